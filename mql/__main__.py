@@ -1,0 +1,3 @@
+from mql.shell.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""DuckDB, and files on their way in and out of it."""

@@ -1,0 +1,140 @@
+"""The connection to DuckDB."""
+
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from mql.data.failures import translated
+from mql.data.query import Piece, Query, literal, quoted
+from mql.data.rows import Rows
+from mql.data.types import Column, SqlType
+from mql.errors import Error
+
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "python_enable_replacements": False,  # Else the caller's local variables would be visible as tables.
+    "storage_compatibility_version": "v1.4.0",
+}
+# DuckDB lets even a locked connection at its folder for spilling, so the sandbox has none.
+_SANDBOX: dict[str, Any] = {"enable_external_access": False, "autoload_known_extensions": False, "temp_directory": ""}
+_DATA_FILE = re.compile(r"\.(csv|tsv|txt|dat|json|jsonl|ndjson|parquet|xlsx)(\.gz|\.zst)?$", re.I)
+_UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
+
+
+class Database:
+    def __init__(self, path: Path | None, read_only: bool, sandbox: bool) -> None:
+        self.sandbox = sandbox
+        if path and _DATA_FILE.search(path.name):  # DuckDB would open it in memory, and keep nothing.
+            raise Error(f"{path} is a data file, not a database", "read it with FROM '...' or LOAD TABLE")
+        config = _CONFIG | (_SANDBOX if sandbox else {})
+        with translated():
+            self._connection = duckdb.connect(path or ":memory:", read_only=read_only, config=config)
+            self._connection.execute(
+                "SET errors_as_json = true; SET enable_progress_bar_print = false; SET enable_progress_bar = true"
+            )
+            self._spill_remover: Any = None
+            if sandbox:
+                with suppress(duckdb.InvalidInputException):  # Another connection to the file has locked it.
+                    self._connection.execute("SET lock_configuration = true")
+            elif path is None:
+                # A file's spills go beside it. These would go to the working folder, for anyone to read.
+                folder = tempfile.mkdtemp(prefix="mql-")
+                self._spill_remover = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+                self._connection.execute(f"SET temp_directory = {literal(folder)}")
+
+    def close(self) -> None:
+        with translated():
+            self._connection.close()
+        if self._spill_remover:
+            self._spill_remover()
+
+    def run(self, *pieces: Piece) -> Rows:
+        """Run one statement to its end."""
+        query = Query(*pieces)
+        with translated(query):
+            relation = self._bind(query)
+            columns = _columns(relation)
+            if any(column.type.in_transit != column.type.sql for column in columns):
+                casts = (f"CAST(#{at} AS {column.type.in_transit})" for at, column in enumerate(columns, 1))
+                relation = relation.project(", ".join(casts))
+            return Rows(columns, relation.to_arrow_table().rename_columns([column.name for column in columns]))
+
+    def fetch(self, *pieces: Piece) -> list[tuple[Any, ...]]:
+        query = Query(*pieces)
+        with translated(query):
+            return self._connection.execute(query.text, query.parameters).fetchall()
+
+    def probe(self, sql: str) -> list[tuple[Any, ...]]:
+        """Run a query over files beside the user's transaction, which a failure then leaves alone."""
+        with translated(), self._connection.cursor() as cursor:
+            return cursor.execute(sql).fetchall()
+
+    def describe(self, *pieces: Piece) -> list[Column]:
+        """A query's columns, without running it."""
+        query = Query(*pieces)
+        with translated(query):
+            return _columns(self._bind(query))
+
+    def no_rows(self, columns: Sequence[Column]) -> Rows:
+        nulls = (f"CAST(NULL AS {kind.sql}) AS {quoted(name)}" for name, kind in columns)
+        return self.run(f"SELECT {', '.join(nulls)} LIMIT 0")
+
+    def register(self, name: str, data: object) -> None:
+        with translated():
+            self._connection.register(name, data)
+
+    def unregister(self, name: str) -> None:
+        with translated():
+            self._connection.unregister(name)
+
+    def limits(self) -> tuple[int, float]:
+        """The settings `threads` and `memory_limit`, the second in bytes."""
+        ((threads, memory),) = self.fetch("SELECT current_setting('threads'), current_setting('memory_limit')")
+        size = re.fullmatch(r"([\d.]+) (\w+)", memory)
+        return threads, float(size[1]) * 1024 ** _UNITS[size[2]] if size and size[2] in _UNITS else float("inf")
+
+    def progress(self) -> float | None:
+        """How much of the running query is done. Any thread may ask."""
+        percent = self._connection.query_progress()
+        return percent / 100 if percent > 0 else None
+
+    def fail_transaction(self) -> None:
+        """Abort the user's transaction, if one is open, as a failure inside DuckDB would."""
+        with suppress(duckdb.Error):
+            self._connection.execute("SELECT error('')").fetchall()
+
+    @contextmanager
+    def atomically(self) -> Iterator[None]:
+        """Make several writes one: in the user's transaction if one is open, else in one of their own."""
+        ids = [self.fetch("SELECT txid_current()") for _ in range(2)]
+        if ids[0] == ids[1]:
+            yield
+            return
+        self.fetch("BEGIN")
+        try:
+            yield
+            self.fetch("COMMIT")
+        except BaseException:
+            with suppress(Error):
+                self.fetch("ROLLBACK")
+            raise
+
+    def _bind(self, query: Query) -> Any:
+        try:
+            return self._connection.sql(query.text, params=query.parameters or None)
+        except (duckdb.BinderException, duckdb.CatalogException) as error:
+            if '"exception_type"' not in str(error):
+                # A relation's errors lack their position, which EXPLAIN gives without running anything.
+                self.fetch("EXPLAIN ", query)
+            raise
+
+
+def _columns(relation: Any) -> list[Column]:
+    return [Column(name, SqlType.of(kind)) for name, kind in zip(relation.columns, relation.types, strict=True)]

@@ -1,0 +1,95 @@
+"""DuckDB's exceptions as MQL errors, at the place in the user's text."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+
+from mql.data.query import PRIVATE, Query
+from mql.errors import Error, Span
+from mql.wording import did_you_mean, listing, shortened
+
+_HINTS = {
+    "Parser": "check the statement at and just before this place",
+    "Binder": "check the names and types; DESCRIBE a table to see them",
+    "Catalog": "check the name; SHOW TABLES lists the tables",
+    "Conversion": "use TRY_CAST to get NULL for the values that do not convert",
+    "Constraint": "change the rows or the table's constraints",
+    "IO": "check the path, its permissions and the free space",
+    "Out of Memory": "read fewer rows or columns, or SET memory_limit higher",
+    "TransactionContext": "end the open transaction, if there is one, with ROLLBACK",
+}
+_OTHERWISE = "check the statement and the values that it reads"
+_PREFIX = re.compile(r"([A-Za-z ]+?) Error: (.*)", re.S)
+_SUGGESTION = re.compile(r"\s*(?:Candidate bindings|Did you mean):?[\s:]*(.*)", re.S)
+
+
+class SqlSyntaxError(Error):
+    """DuckDB could not parse the text."""
+
+
+@contextmanager
+def translated(query: Query | None = None) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
+    except duckdb.Error as error:
+        raise _translate(error, query) from None
+    except RuntimeError as error:
+        if "interrupted" not in str(error).lower():
+            raise
+        raise KeyboardInterrupt from None
+
+
+def sandbox_refusal(what: str, span: Span | None = None) -> Error:
+    return Error(f"the sandbox does not allow {what}", "register the data, or connect without sandbox=True", span)
+
+
+def _translate(error: Exception, query: Query | None) -> Error:
+    kind, text = match.groups() if (match := _PREFIX.match(str(error))) else ("", str(error))
+    details = _details(text)
+    message = str(details.get("exception_message", text))
+    message = re.sub(rf'(Table|Values list) "{PRIVATE}\w+"', "the result", message)
+    span = _locate(details, query) if query else None
+    hint = _HINTS.get(kind, _OTHERWISE)
+    if re.search(r"disabled (by|through) (a )?configuration|configuration has been locked", message):
+        return sandbox_refusal("files, extensions or changes of settings", span)
+    if suggestion := _SUGGESTION.search(message):
+        message = message[: suggestion.start()]
+        names = [name for name in re.findall(r'"([^"]*)"', suggestion[1]) if PRIVATE not in name]
+        missing = str(details.get("name") or (span.text.rpartition(".")[2] if span else ""))
+        others = f"the nearest columns are {listing(names)}" if kind == "Binder" and names else hint
+        hint = did_you_mean(missing, [name.rpartition(".")[2] for name in names], others)
+    elif "already exists" in message:
+        hint = "choose another name, or use OR REPLACE"
+    elif "read-only mode" in message:
+        hint = "open the database for writing, or make a TEMP table"
+    elif "Could not set lock" in message:
+        hint = "another process has the database open; close it, or open the file read-only in both"
+    elif "different configuration" in message:
+        hint = "give every connection to one file the same read_only and sandbox"
+    message = "\n".join(shortened(line.replace("\t", "  "), 400) for line in message.strip().split("\n")[:12])
+    if kind == "Parser" and span and span.start == span.end and "syntax error" in message:
+        message = "syntax error: something is missing here"
+    return (SqlSyntaxError if kind == "Parser" else Error)(message, hint, span)
+
+
+def _details(text: str) -> dict[str, Any]:
+    try:
+        details = json.loads(text)
+    except ValueError:
+        return {}
+    return details if isinstance(details, dict) else {}
+
+
+def _locate(details: dict[str, Any], query: Query) -> Span | None:
+    if "position" not in details:
+        return None
+    start, length = json.loads(details.get("location", f"[{details['position']}, 1]"))
+    encoded = query.text.encode()  # DuckDB counts bytes.
+    first, last = (len(encoded[:end].decode(errors="ignore")) for end in (start, start + length))
+    return query.locate(first, last)

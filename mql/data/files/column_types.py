@@ -1,0 +1,156 @@
+"""Type each column of text from all of its values.
+
+A sample rules most spellings out. DuckDB then tries the narrowest that is left on the whole column, and the
+others only if that fails, so a clean file takes one pass.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mql.data.files.reading import ReadOptions, Report
+from mql.data.files.spellings import MISSING, Spelling, all_spellings, is_missing, looks_like_value
+from mql.data.query import literal
+from mql.wording import listing, shortened
+
+# Runs aggregates over the whole file, and returns their values.
+Scan = Callable[[Sequence[str]], Sequence[Any]]
+
+
+@dataclass
+class TextColumn:
+    name: str
+    sql: str
+    sample: Sequence[str]
+    filled: int = 0
+    fits: list[Spelling] = field(default_factory=list)
+    spelling: Spelling | None = None
+
+    @property
+    def typed_sql(self) -> str:
+        if not self.spelling:
+            return self.sql
+        # Marks for a missing value fail to convert, but for these two.
+        if self.spelling.type == "DOUBLE":
+            return f"nullif({self.spelling.convert(self.sql)}, 'nan'::DOUBLE)"
+        if self.spelling.description and self.spelling.type == "BIGINT":
+            return f"if(regexp_matches({self.sql}, '[0-9]'), {self.spelling.convert(self.sql)}, NULL)"
+        return self.spelling.convert(self.sql)
+
+
+def choose_types(
+    columns: Sequence[TextColumn], scan: Scan, options: ReadOptions, usual_decimal: str, report: Report
+) -> None:
+    """Set each column's `spelling`. `usual_decimal` is the mark that such a file has if it shows none."""
+    chosen = {"DECIMAL": options.decimal, "DATES": options.dates}
+    spellings = [one for one in all_spellings() if chosen.get(one.option) in (None, one.choice)]
+    if options.dates == "MDY":
+        spellings = [one for one in spellings if one.description != "day-first dates"]
+
+    first_tries = [(column, _with_rivals(_plausible(column, spellings))) for column in columns]
+    answers = iter(scan([*(f"count({column.sql})" for column in columns), *_tests(first_tries)]))
+    for column in columns:
+        column.filled = next(answers)
+    _keep_fitting(first_tries, answers)
+    second_tries = [
+        (column, [one for one in _plausible(column, spellings) if one not in tried])
+        for column, tried in first_tries
+        if tried and column.filled and tried[0] not in column.fits
+    ]
+    if any(tries for _, tries in second_tries):
+        _keep_fitting(second_tries, iter(scan(list(_tests(second_tries)))))
+    for column in columns:
+        column.fits = _with_rivals(iter(sorted(column.fits, key=spellings.index)))
+
+    shown = {(one.option, one.choice) for column in columns if len(column.fits) == 1 for one in column.fits}
+    for column in columns:
+        column.spelling = _settle(column, shown, usual_decimal, report)
+    _describe(columns, report)
+    _explain_text([column for column, tried in first_tries if not column.fits], scan, report)
+
+
+def _plausible(column: TextColumn, spellings: Sequence[Spelling]) -> Iterator[Spelling]:
+    values = [value for value in dict.fromkeys(column.sample) if not is_missing(value)]
+    if all(len(value) < 100 and re.search(r"(?i)[0-9]|^(true|false|[-+]?inf(inity)?)$", value) for value in values):
+        yield from (one for one in spellings if all(map(re.compile(one.pattern).fullmatch, values)))
+
+
+def _with_rivals(spellings: Iterator[Spelling]) -> list[Spelling]:
+    """The first spelling, and the first for each other value of its option."""
+    first = next(spellings, None)
+    if first is None:
+        return []
+    by_choice = {first.choice: first}
+    for other in spellings if first.option else ():
+        if other.option == first.option:
+            by_choice.setdefault(other.choice, other)
+    return list(by_choice.values())
+
+
+def _tests(tries: Sequence[tuple[TextColumn, list[Spelling]]]) -> Iterator[str]:
+    for column, spellings in tries:
+        text = column.sql
+        for spelling in spellings:
+            converts = f"if({spelling.convert(text)} IS NULL, 2, 1)" if spelling.fallible else "1"
+            verdict = (
+                f"CASE WHEN {text} IS NULL THEN 0 WHEN {_matches(text, spelling.pattern)} THEN {converts} "
+                f"WHEN {_matches(text, MISSING)} THEN 0 ELSE 2 END"
+            )
+            yield f"max({verdict}) = 1 AND {spelling.condition(text) if spelling.condition else 'true'}"
+
+
+def _matches(text: str, pattern: str) -> str:
+    return f"regexp_full_match({text}, {literal(pattern)})"
+
+
+def _keep_fitting(tries: Sequence[tuple[TextColumn, list[Spelling]]], answers: Iterator[Any]) -> None:
+    for column, spellings in tries:
+        column.fits += [spelling for spelling in spellings if next(answers)]
+
+
+def _settle(column: TextColumn, shown: set[tuple[str, str]], usual_decimal: str, report: Report) -> Spelling | None:
+    """Between rivals, follow the file's other columns. Where they are silent too, change nothing."""
+    if len(column.fits) <= 1:
+        return next(iter(column.fits), None)
+    supported = [one for one in column.fits if (one.option, one.choice) in shown]
+    if len(supported) == 1:
+        return supported[0]
+    plain = column.fits[0]
+    if plain.choice == usual_decimal and plain.type == "DOUBLE":
+        return plain
+    example = next((value for value in column.sample if re.search(r"\d\D\d", value)), "a value")
+    choices = " or ".join(f"{one.option} '{one.choice}'" for one in column.fits)
+    report.cautions.append(
+        f"{column.name} stays text, since the file does not show how to read {example}; LOAD it WITH {choices}"
+    )
+    return None
+
+
+def _describe(columns: Sequence[TextColumn], report: Report) -> None:
+    by_description: dict[str, list[str]] = {}
+    for column in columns:
+        if column.spelling:
+            marks = [value for value in dict.fromkeys(column.sample) if value and is_missing(value)]
+            for description in (column.spelling.description, f"{listing(marks)} as NULL" if marks else ""):
+                by_description.setdefault(description, []).append(column.name)
+    report.choices += [
+        f"{description} in {listing(names)}" for description, names in by_description.items() if description
+    ]
+
+
+def _explain_text(columns: Sequence[TextColumn], scan: Scan, report: Report) -> None:
+    """Name the stray value that keeps a column of numbers or dates as text."""
+    suspects = []
+    for column in columns:
+        values = [value for value in column.sample if not is_missing(value)]
+        strays = {value for value in values if not looks_like_value(value)}
+        if len(values) > 2 * sum(value in strays for value in values) and len(strays) <= 2:
+            common = [value for value in dict.fromkeys(values) if value not in strays]
+            if spelling := next(_plausible(TextColumn("", "", common), all_spellings()), None):
+                fit = f"{_matches(column.sql, spelling.pattern)} AND {spelling.convert(column.sql)} IS NOT NULL"
+                misfit = f"NOT ({fit}) AND NOT {_matches(column.sql, MISSING)}"
+                suspects.append((column, f"max({column.sql}) FILTER ({misfit})"))
+    for (column, _), stray in zip(suspects, scan([sql for _, sql in suspects]) if suspects else [], strict=True):
+        if stray is not None:
+            report.cautions.append(f'{column.name} is text, since it holds "{shortened(stray, 40)}"')

@@ -1,0 +1,174 @@
+"""The ways in which a column of text may spell numbers, dates or truth values."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from mql.data.query import literal
+
+# In a column otherwise of numbers or dates, these mean NULL.
+MISSING = r"(?i:na|n/a|n\.a\.|#n/a|null|nan|none)|\\N|\?|-|–|—|\.|\*{2,}"
+
+CURRENCY = "[$€£¥₹₩₽₺₪]"
+_WHOLE = r"(?:0|[1-9][0-9]{0,14})"
+_GAP = "[ \u00a0\u202f'’]"
+_TIME = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?"
+_CLOCK = f"{_TIME}(?:[ \u202f]?[AaPp][Mm])?"
+_CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S.%f", "%I:%M:%S.%f %p")
+_MONTH = (
+    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|(?:nov|dec)(?:ember)?)\.?"
+)
+_ONE_OR_TWO, _TWO, _FOUR = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}"
+_ISO_DATE = f"{_FOUR}-{_ONE_OR_TWO}-{_ONE_OR_TWO}"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A column is read this way only if every value matches `pattern` and converts."""
+
+    type: str
+    pattern: str
+    # From the SQL for a text to the SQL for its value, NULL where there is none.
+    convert: Callable[[str], str]
+    # Whether a value can match the pattern and still not convert, as 31 February does.
+    fallible: bool = False
+    # The option that chooses between this spelling and its rivals, and its value for this one.
+    option: str = ""
+    choice: str = ""
+    description: str = ""
+    # A further condition on the whole column, as an aggregate.
+    condition: Callable[[str], str] | None = None
+
+
+def is_missing(text: str) -> bool:
+    return not text or bool(re.fullmatch(MISSING, text))
+
+
+def looks_like_value(text: str) -> bool:
+    """A quick look, for telling names from data: is this a number, a date or a time?"""
+    loose = rf"[-+−(]?{CURRENCY}? ?-?\.?\d[\d\s.,'/:+-]*(?:[eE][-+]?\d+|T[\d:.+-]+Z?|[AaPp][Mm])? ?(?:{CURRENCY}|%)?\)?"
+    return any(char.isdigit() for char in text[:12]) and bool(
+        re.fullmatch(loose, text) or re.match(_named_dates(), text)
+    )
+
+
+@cache
+def all_spellings() -> list[Spelling]:
+    """From the narrowest to the widest."""
+    return [_cast("BOOLEAN", "(?i:true|false)"), *_numbers(), *_iso_dates(), *_other_dates(), *_times()]
+
+
+def _cast(kind: str, pattern: str, fallible: bool = False) -> Spelling:
+    return Spelling(kind, pattern, lambda text: f"TRY_CAST({text} AS {kind})", fallible)
+
+
+def _numbers() -> Iterator[Spelling]:
+    # A leading zero marks a code, and so does a plus before many digits: a telephone number.
+    yield _cast("BIGINT", r"-?(?:0|[1-9][0-9]{0,17})|\+(?:0|[1-9][0-9]{0,5})")
+    yield _cast("BIGINT", r"-?(?:0|[1-9][0-9]{0,18})", fallible=True)
+    yield _cast("HUGEINT", r"-?(?:0|[1-9][0-9]{0,37})")
+    yield _dressed("BIGINT", f"{_WHOLE}|[1-9][0-9]{{0,2}}(?:{_GAP}[0-9]{{3}}){{1,5}}", "", "")
+    # 1E5 alone is as likely a code, and 1E+5 or 1.0E5 is not.
+    fraction = r"(?:(?:0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
+    plain = rf"[-+]?(?:{fraction}|{_WHOLE}[eE][-+][0-9]{{1,3}}|(?i:inf|infinity))|-?{_WHOLE}|\+[0-9]{{1,6}}"
+    yield Spelling("DOUBLE", plain, lambda text: f"TRY_CAST({text} AS DOUBLE)", option="DECIMAL", choice=".")
+    yield Spelling(
+        "DOUBLE",
+        rf"{plain}|-?[1-9][eE][0-9]{{1,2}}",
+        lambda text: f"TRY_CAST({text} AS DOUBLE)",
+        option="DECIMAL",
+        choice=".",
+        condition=lambda text: f"bool_or(regexp_matches({text}, '[0-9][.]'))",
+    )
+    for mark, separator in ((".", ","), (",", r"\.")):
+        groups = f"[1-9][0-9]{{0,2}}(?:(?:{separator}|{_GAP})[0-9]{{3}}){{1,4}}"
+        if mark == ".":
+            groups += "|[1-9][0-9]?(?:,[0-9]{2}){1,5},[0-9]{3}"  # As in India.
+        whole = f"(?:{_WHOLE}|{groups})"
+        yield _dressed("BIGINT", whole, mark, "thousands separators")
+        number = rf"{whole}(?:[{mark}][0-9]+)?(?:[eE][-+][0-9]{{1,3}})?|[{mark}][0-9]+"
+        yield _dressed("DOUBLE", number, mark, "decimal commas" if mark == "," else "")
+
+
+def _dressed(kind: str, digits: str, mark: str, description: str) -> Spelling:
+    """Numbers as spreadsheets show them: grouped, with a currency sign, or in brackets when negative."""
+    sign, digits = f"(?:{CURRENCY}[ \u00a0]*)", f"(?:{digits})"
+    amount = f"(?:{sign}?{digits}|{digits}[ \u00a0]?{CURRENCY})"
+    pattern = rf"[-−]?{amount}|{sign}[-−]{digits}|\({amount}\)|{sign}\({digits}\)"
+
+    def convert(text: str) -> str:
+        bare = f"regexp_replace(translate({text}, '−(', '--'), '[^-+0-9eE{mark}]', '', 'g')"
+        return f"TRY_CAST(replace({bare}, ',', '.') AS {kind})"
+
+    def one_currency(text: str) -> str:
+        found = f"nullif(regexp_extract({text}, {literal(CURRENCY)}), '')"
+        return f"min({found}) IS NOT DISTINCT FROM max({found})"
+
+    description = description or "formatted numbers"
+    return Spelling(kind, pattern, convert, False, "DECIMAL" if mark else "", mark, description, one_currency)
+
+
+def _iso_dates() -> Iterator[Spelling]:
+    yield _cast("DATE", _ISO_DATE, fallible=True)
+    yield _cast("TIMESTAMP", f"{_ISO_DATE}(?:[ T]{_TIME}0{{0,3}})?", fallible=True)
+    yield _cast("TIMESTAMP_NS", f"{_ISO_DATE}(?:[ T]{_TIME}[0-9]{{0,3}})?", fallible=True)
+    yield _cast("TIMESTAMPTZ", rf"{_ISO_DATE}[ T]{_TIME}0{{0,3}}(?:Z| UTC|[-+]{_TWO}(?::?{_TWO})?)", fallible=True)
+
+
+def _named_dates() -> str:
+    day = f"{_ONE_OR_TWO}(?:st|nd|rd|th)?"
+    weekday = "(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
+    return rf"{weekday}(?:{day}\.?[-/ ]?{_MONTH},?[-/ ]?|{_MONTH}[-/ ]{day},?[-/ ])(?:{_FOUR}|{_TWO})\b"
+
+
+def _other_dates() -> Iterator[Spelling]:
+    def three(first: str, second: str, third: str, separator: str) -> str:
+        return f"{first}{separator}{second}{separator}{third}"
+
+    day = _ONE_OR_TWO
+    yield from _dates(three(_FOUR, day, day, "[-/.]"), ["%Y %m %d"], "", "")
+    for year, code in ((_FOUR, "%Y"), (_TWO, "%y")):
+        # Dots mean day first. With a short year they need two digits each, or 1.2.10 would be a date.
+        dotted = three(day, day, year, r"\. ?") if code == "%Y" else three(_TWO, _TWO, _TWO, r"\.")
+        yield from _dates(dotted, [f"%d %m {code}"], "", "day-first dates")
+        either = f"{three(day, day, year, '[-/]')}|{dotted}"
+        yield from _dates(either, [f"%d %m {code}"], "DMY", "day-first dates")
+        yield from _dates(three(day, day, year, "[-/]"), [f"%m %d {code}"], "MDY", "month-first dates")
+    yield from _dates(three(_TWO, _TWO, _TWO, "-"), ["%y %m %d"], "YMD", "year-first dates")
+    named = [f"{order} {year}" for order in ("%d %b", "%b %d") for year in ("%y", "%Y")]
+    yield from _dates(_named_dates(), named, "", "", _without_long_names)
+
+
+def _without_long_names(text: str) -> str:
+    text = f"regexp_replace({text}, '(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ', '')"
+    text = rf"regexp_replace({text}, '([0-9])(st|nd|rd|th)', '\1')"
+    # A space on each side of the month, and only its first three letters.
+    return rf"trim(regexp_replace({text}, '([A-Za-z]{{3}})[A-Za-z]*', ' \1 '))"
+
+
+def _dates(
+    pattern: str, formats: list[str], order: str, description: str, prepare: Callable[[str], str] = str
+) -> Iterator[Spelling]:
+    def parsed(text: str, formats: list[str]) -> str:
+        spaced = rf"regexp_replace({prepare(text)}, '^(\w+)\W+(\w+)\W+([0-9]+)[,T]? *', '\1 \2 \3 ')"
+        return f"try_strptime({spaced}, [{', '.join(map(literal, formats))}])"
+
+    timed = [f"{date} {time}" for time in _CLOCK_FORMATS for date in formats] + formats
+    option = "DATES" if order else ""
+    yield Spelling("DATE", pattern, lambda text: f"{parsed(text, formats)}::DATE", True, option, order, description)
+    with_time = f"(?:{pattern})(?:(?:,? +|T){_CLOCK})?"
+    yield Spelling(
+        "TIMESTAMP", with_time, lambda text: parsed(_plain_clock(text), timed), True, option, order, description
+    )
+
+
+def _plain_clock(text: str) -> str:
+    return rf"regexp_replace({text}, '([0-9])\W?([AaPp][Mm])$', '\1 \2')"
+
+
+def _times() -> Iterator[Spelling]:
+    formats = ", ".join(map(literal, (*_CLOCK_FORMATS, "%H.%M.%S")))
+    pattern = rf"{_CLOCK}|{_TWO}\.{_TWO}\.{_TWO}"
+    yield Spelling("TIME", pattern, lambda text: f"try_strptime({_plain_clock(text)}, [{formats}])::TIME", True)

@@ -1,0 +1,112 @@
+"""Bytes to text, a piece at a time."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from mql.errors import Error
+
+MAX_LINE = 2_000_000
+
+_ENCODINGS = (
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1252",
+    "cp1251",
+    "cp1253",
+    "cp932",
+    "gb18030",
+)
+_CHUNK = 1 << 20
+_EVIDENCE = 1 << 18
+
+
+class TextFile:
+    """A possibly gzipped file, read as text whose lines end in a line feed."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path = path
+        self.encoding = _known(encoding) if encoding else self._detect()
+
+    def chunks(self) -> Iterator[str]:
+        """Runs of whole lines."""
+        with self._bytes() as raw:
+            text = io.TextIOWrapper(raw, self.encoding)
+            try:
+                chunk = text.read(_CHUNK).removeprefix("\ufeff")
+                while chunk:
+                    rest = "" if chunk.endswith("\n") else text.readline(MAX_LINE)
+                    if len(rest) == MAX_LINE:
+                        raise Error(
+                            f"a line of {self.path} is longer than {MAX_LINE:,} characters", "check its line ends"
+                        )
+                    chunk += rest
+                    if "\0" in chunk:
+                        raise self._not_text()
+                    yield chunk if chunk.endswith("\n") else chunk.removesuffix("\x1a") + "\n"
+                    chunk = text.read(_CHUNK)
+            except UnicodeError:
+                raise Error(
+                    f"{self.path} is not valid {self.encoding}, from line {self._first_bad_line()} on",
+                    "name its encoding, as in LOAD ... WITH ENCODING 'cp1252'",
+                ) from None
+
+    def lines(self) -> Iterator[str]:
+        return (line for chunk in self.chunks() for line in io.StringIO(chunk, newline="\n"))
+
+    def _detect(self) -> str:
+        import chardet
+
+        evidence = self._evidence()
+        found = chardet.detect(evidence, include_encodings=_ENCODINGS, max_bytes=len(evidence) + 1, compat_names=False)
+        if not found["encoding"]:
+            raise self._not_text()
+        return found["encoding"]
+
+    def _evidence(self) -> bytes:
+        """Lines of plain ASCII say nothing about the encoding, so a large file need not be held whole."""
+        evidence = bytearray()
+        with self._bytes() as raw:
+            while len(evidence) < _EVIDENCE and (chunk := raw.read(_EVIDENCE)):
+                if b"\0" in chunk and not evidence:  # Wide characters have no lines to pick.
+                    return chunk
+                chunk += raw.readline(MAX_LINE)
+                if not chunk.isascii():
+                    evidence += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
+        return bytes(evidence)
+
+    def _first_bad_line(self) -> int:
+        with self._bytes() as raw:
+            lines = io.TextIOWrapper(raw, self.encoding, errors="replace")
+            try:
+                return next((number for number, line in enumerate(lines, 1) if "\ufffd" in line), 1)
+            except UnicodeError:
+                return 1
+
+    def _not_text(self) -> Error:
+        return Error(f"{self.path} is not a text file", "save it as CSV, or name its ENCODING if it is text")
+
+    @contextmanager
+    def _bytes(self) -> Iterator[IO[bytes]]:
+        try:
+            with self.path.open("rb") as raw:
+                yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        except (OSError, EOFError, zlib.error) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise Error(f"cannot read {self.path}: {reason}", "check that it is whole and readable") from None
+
+
+def _known(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise Error(f"there is no encoding {encoding}", "common ones are 'utf-8', 'utf-16' and 'cp1252'") from None
+    return codecs.lookup(encoding).name

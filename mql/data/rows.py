@@ -1,0 +1,73 @@
+"""A finished table: Arrow data with the SQL types that it stands for."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+import pyarrow as pa
+
+from mql.data.failures import translated
+from mql.data.query import quoted
+from mql.data.types import Column
+
+if TYPE_CHECKING:
+    import pandas
+
+_BATCH = 10_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    columns: Sequence[Column]
+    table: pa.Table
+
+    @staticmethod
+    def of(columns: Sequence[Column], arrays: Sequence[pa.Array | pa.ChunkedArray]) -> "Rows":
+        return Rows(columns, pa.Table.from_arrays(list(arrays), names=[column.name for column in columns]))
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def slice(self, start: int, length: int | None = None) -> "Rows":
+        return Rows(self.columns, self.table.slice(min(start, len(self)), length and min(length, len(self))))
+
+    def numbered(self) -> pa.Table:
+        """The data under names that are sure to differ, for `select_list` to read."""
+        return self.table.rename_columns([f"c{at}" for at in range(len(self.columns))])
+
+    def select_list(self, for_display: bool = False) -> str:
+        """SQL that gives the columns of `numbered` their names and types again."""
+        selected = []
+        for at, (name, kind) in enumerate(self.columns):
+            value = f"c{at}" if kind.is_native else f"CAST(c{at} AS {kind.sql})"
+            selected.append(f"{f'CAST({value} AS {kind.for_display})' if for_display else value} AS {quoted(name)}")
+        return ", ".join(selected)
+
+    def tuples(self, for_display: bool = False) -> Iterator[tuple[Any, ...]]:
+        if all(column.type.is_native for column in self.columns):
+            for batch in self.table.to_batches(_BATCH):
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+            return
+        with self._relation(for_display) as relation:
+            yield from relation.iter_rows()
+
+    def frame(self) -> "pandas.DataFrame":
+        if not self.columns:
+            return self.table.to_pandas()
+        with self._relation() as relation:
+            return relation.df()
+
+    @contextmanager
+    def _relation(self, for_display: bool = False) -> Iterator[Any]:
+        # A connection of its own, since a result outlives its database.
+        with translated(), duckdb.connect(config={"enable_external_access": False}) as connection:
+            for field in self.table.schema:
+                if getattr(field.type, "tz", None):
+                    connection.execute("SET TimeZone = $1", [field.type.tz])
+            connection.register("result", self.numbered())
+            yield connection.sql(f"SELECT {self.select_list(for_display)} FROM result")
+
+
+NO_ROWS = Rows.of([], [])

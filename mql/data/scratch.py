@@ -1,0 +1,51 @@
+"""Tables and files that last for one statement."""
+
+import tempfile
+from contextlib import ExitStack, suppress
+from itertools import count
+from pathlib import Path
+
+from mql.data.database import Database
+from mql.data.query import PRIVATE, Piece
+from mql.data.rows import Rows
+from mql.errors import Error
+
+
+class Scratch(ExitStack):
+    def __init__(self, database: Database) -> None:
+        super().__init__()
+        self.database = database
+        self._numbers = count(1)
+        self._folder: Path | None = None
+
+    def table(self, *query: Piece) -> str:
+        """Run a query once, and return the name of its rows."""
+        name = self._name()
+        self.callback(self._drop, name)
+        self.database.fetch(f"CREATE OR REPLACE TEMP TABLE {name} AS ", *query)
+        return name
+
+    def view(self, rows: Rows) -> str:
+        """A query that reads the rows where they lie."""
+        name = self._name()
+        self.callback(self._unregister, name)
+        self.database.register(name, rows.numbered())
+        return f"SELECT {rows.select_list()} FROM {name}"
+
+    def file(self) -> Path:
+        if self._folder is None:
+            self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="mql-")))
+        return self._folder / self._name()
+
+    def _name(self) -> str:
+        return f"{PRIVATE}{next(self._numbers)}"
+
+    # These fail only in an aborted transaction, whose rollback removes what it made.
+
+    def _drop(self, name: str) -> None:
+        with suppress(Error):
+            self.database.fetch(f"DROP TABLE IF EXISTS temp.{name}")
+
+    def _unregister(self, name: str) -> None:
+        with suppress(Error):
+            self.database.unregister(name)

@@ -1,0 +1,95 @@
+"""DuckDB's types, as far as MQL needs to tell them apart."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mql.data.query import quoted
+
+_SMALL_INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")}
+_INTEGERS = _SMALL_INTEGERS | {"hugeint", "uhugeint"}
+_FLOATS = {"float", "double"}
+_NESTED = {"list", "array", "struct", "map"}
+# Arrow holds these as DuckDB does, and gives the same Python values for them.
+_NATIVE = _SMALL_INTEGERS | _FLOATS | {"boolean", "varchar", "decimal", "null"}
+# Arrow's forms of these lose part of the value, so they travel as text.
+_LOSSY = {"bit", "time with time zone", "uhugeint"}
+
+
+@dataclass(frozen=True)
+class SqlType:
+    id: str
+    sql: str
+    children: tuple[tuple[str, "SqlType"], ...] = ()
+
+    @staticmethod
+    def of(duckdb_type: Any) -> "SqlType":
+        children = duckdb_type.children if duckdb_type.id in _NESTED else ()
+        nested = tuple((name, SqlType.of(child)) for name, child in children if not isinstance(child, int))
+        return SqlType(duckdb_type.id, str(duckdb_type), nested)
+
+    def list_of(self) -> "SqlType":
+        return SqlType("list", f"{self.sql}[]", (("child", self),))
+
+    @property
+    def element(self) -> "SqlType":
+        return self.children[0][1]
+
+    @property
+    def is_list(self) -> bool:
+        return self.id in ("list", "array")
+
+    @property
+    def is_integer(self) -> bool:
+        return self.id in _INTEGERS
+
+    @property
+    def is_small_integer(self) -> bool:
+        return self.id in _SMALL_INTEGERS
+
+    @property
+    def is_float(self) -> bool:
+        return self.id in _FLOATS
+
+    @property
+    def is_number(self) -> bool:
+        return self.is_integer or self.is_float or self.id == "decimal"
+
+    @property
+    def is_text(self) -> bool:
+        return self.id in ("varchar", "enum")
+
+    @property
+    def is_native(self) -> bool:
+        if self.id in ("list", "struct"):
+            return all(child.is_native for _, child in self.children)
+        return self.id in _NATIVE and self.sql != "JSON"
+
+    @property
+    def in_transit(self) -> str:
+        """The type in which Arrow carries the values whole."""
+        return self._with_text_for(lambda leaf: leaf.id in _LOSSY)
+
+    @property
+    def for_display(self) -> str:
+        """The type with DuckDB's own spelling for whatever is not a number, a truth value or a container."""
+        return self._with_text_for(lambda leaf: leaf.id not in _NATIVE and not leaf.is_integer)
+
+    def _with_text_for(self, wanted: Callable[["SqlType"], bool]) -> str:
+        if not self.children:
+            return "VARCHAR" if wanted(self) else self.sql
+        inner = [child._with_text_for(wanted) for _, child in self.children]
+        if inner == [child.sql for _, child in self.children]:
+            return self.sql
+        if self.id == "struct":
+            fields = (f"{quoted(name)} {sql}" for (name, _), sql in zip(self.children, inner, strict=True))
+            return f"STRUCT({', '.join(fields)})"
+        return f"{inner[0]}[]" if self.is_list else f"MAP({inner[0]}, {inner[1]})"
+
+
+class Column(NamedTuple):
+    name: str
+    type: SqlType
+
+
+BIGINT, DOUBLE, VARCHAR = (SqlType(name.lower(), name) for name in ("BIGINT", "DOUBLE", "VARCHAR"))

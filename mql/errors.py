@@ -1,0 +1,90 @@
+"""The one exception type, and the source positions that it points at."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mql.wording import printable, width
+
+_EXCERPT_REACH = 70
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Text that a user wrote, and the script it came from, if any."""
+
+    text: str = field(repr=False)
+    path: Path | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    def through(self, last: "Span") -> "Span":
+        return Span(self.source, self.start, last.end)
+
+
+class Error(Exception):
+    """Any failure of MQL. `line` and `column` count from 1, and are None where no text is at fault."""
+
+    def __init__(self, message: str, hint: str, span: Span | None = None) -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+        self.span = span
+
+    @property
+    def line(self) -> int | None:
+        return self.span.line if self.span else None
+
+    @property
+    def column(self) -> int | None:
+        return self.span.column if self.span else None
+
+    def __str__(self) -> str:
+        lines = self.message.split("\n")
+        if self.span:
+            script = f"{self.span.source.path}, " if self.span.source.path else ""
+            lines += [f"  at {script}line {self.line}, column {self.column}", *_excerpt(self.span)]
+        lines += f"hint: {self.hint}".split("\n")
+        return "\n".join(map(printable, lines))
+
+
+@contextmanager
+def located(span: Span) -> Iterator[None]:
+    """Give this position to errors that have none."""
+    try:
+        yield
+    except Error as error:
+        error.span = error.span or span
+        raise
+
+
+def _excerpt(span: Span) -> list[str]:
+    """The line that holds the span, cut to a readable length, with carets under it."""
+    text = span.source.text
+    before = text[span.start - span.column + 1 : span.start]
+    after = text[span.start : span.start + _EXCERPT_REACH + 1].partition("\n")[0].rstrip("\r")
+    if len(before) > _EXCERPT_REACH:
+        before = "..." + before[-_EXCERPT_REACH:]
+    if len(after) > _EXCERPT_REACH:
+        after = after[:_EXCERPT_REACH] + "..."
+    before, after = before.replace("\t", " "), after.replace("\t", " ")
+    carets = "^" * max(1, width(after[: span.end - span.start]))
+    return [f"  | {before}{after}", f"  | {' ' * width(before)}{carets}"]

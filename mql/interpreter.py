@@ -1,0 +1,122 @@
+"""Parse, bind, run. The interpreter owns all state."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from mql.data.database import Database
+from mql.data.files.text import TextFile
+from mql.data.rows import NO_ROWS
+from mql.errors import Error, Source, located
+from mql.plan.context import Context, Settings, Workspace
+from mql.plan.passthrough import checked_sql, is_status
+from mql.result import Result
+from mql.statements.registry import bind
+from mql.syntax.parser import parse
+from mql.syntax.tree import Command, Statement
+
+Parameters = Mapping[str, Any]
+PathLike = str | os.PathLike[str]
+
+
+class Progress(NamedTuple):
+    stage: str
+    fraction: float | None
+    compiling: bool
+
+
+class Interpreter:
+    """A connection to one database. Threads may share it, and their statements then take turns."""
+
+    def __init__(self, path: PathLike | None = None, *, read_only: bool = False, sandbox: bool = False) -> None:
+        file = None if path in (None, "", ":memory:") else Path(os.path.expanduser(path or ""))
+        self._database = Database(file, read_only, sandbox)
+        self._settings = Settings()
+        self._turn = threading.RLock()
+        self._workspace: Workspace | None = None
+
+    def execute(self, text: str, parameters: Parameters | None = None) -> Result:
+        """Run one or more statements, and return the last one's result."""
+        return _last(self.results(Source(text), parameters))
+
+    def run(self, path: PathLike, parameters: Parameters | None = None) -> Result:
+        """Run a script. The paths in it are relative to its folder."""
+        return _last(self.results(read_script(path), parameters))
+
+    def results(self, source: Source, parameters: Parameters | None = None) -> Iterator[Result]:
+        """Run each statement when its result is asked for."""
+        if not isinstance(source.text, str) or not isinstance(parameters, Mapping | None):
+            raise Error("execute takes text and a dict of parameters", 'call it as execute("SELECT $a", {"a": 1})')
+        values = {str(name).lower(): value for name, value in (parameters or {}).items()}
+        try:
+            for statement in parse(source):
+                yield self._run(statement, values)
+        except (Error, KeyboardInterrupt):
+            with self._turn:
+                self._database.fail_transaction()
+            raise
+
+    def register(self, name: str, frame: object) -> None:
+        """Make a pandas, polars or Arrow table readable under a name, without copying it."""
+        with self._turn:
+            self._database.register(name, frame.arrow() if isinstance(frame, Result) else frame)
+
+    def progress(self) -> Progress | None:
+        """What the running statement is doing, if there is one. Any thread may ask."""
+        workspace = self._workspace
+        if workspace is None:
+            return None
+        if (job := workspace.started_job) and job.stage:
+            return Progress(job.stage, job.fraction, job.compiling)
+        return Progress("running", self._database.progress(), compiling=False)
+
+    def close(self) -> None:
+        with self._turn:
+            self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, statement: Statement, parameters: Parameters) -> Result:
+        with self._turn, located(statement.span), Workspace(self._database, self._settings) as self._workspace:
+            context = Context(self._workspace, bind, parameters)
+            try:
+                if isinstance(statement, Command):
+                    return Result(context.bind(statement).run(), context.notes)
+                rows = self._database.run(checked_sql(statement, context))
+                return Result(rows, context.notes, is_status(statement, rows))
+            except MemoryError:
+                raise Error("the machine has run out of memory", "mine fewer rows, or raise SUPPORT") from None
+            except OSError as error:
+                raise Error(f"a file could not be used: {error.strerror or error}", "check the free space") from None
+            finally:
+                self._workspace = None
+
+
+def connect(path: PathLike | None = None, *, read_only: bool = False, sandbox: bool = False) -> Interpreter:
+    """Open a database file, or with no path a database in memory."""
+    return Interpreter(path, read_only=read_only, sandbox=sandbox)
+
+
+def query(text: str, parameters: Parameters | None = None, /, **frames: object) -> Result:
+    """Run statements over the frames, each named by its keyword, in a database that lasts for this call."""
+    with connect() as interpreter:
+        for name, frame in frames.items():
+            interpreter.register(name, frame)
+        return interpreter.execute(text, parameters)
+
+
+def read_script(path: PathLike) -> Source:
+    return Source("".join(TextFile(Path(path), None).chunks()), Path(path))
+
+
+def _last(results: Iterator[Result]) -> Result:
+    result = Result(NO_ROWS)
+    for result in results:  # noqa: B007
+        pass
+    return result

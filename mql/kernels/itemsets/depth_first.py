@@ -1,0 +1,247 @@
+"""Frequent, closed and maximal itemsets by one depth-first search.
+
+Closed and maximal sets need no store of earlier results. Each level keeps the frequent items that it may no
+longer add as witnesses: one that covers all of an itemset's baskets shows that nothing below is closed.
+So the subtrees of the items are independent, and threads share nothing.
+"""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mql.kernels.itemsets import covers
+from mql.kernels.itemsets.covers import DONE, NODES_FULL, TOO_MANY, Stack
+from mql.kernels.itemsets.index import END, Census, Index, bitset_index, list_index
+from mql.kernels.itemsets.model import NODE, UNBOUNDED, Kind, Wanted
+from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.job import Array, Job
+
+INITIAL_ROOM = 1 << 18
+# When every frequent item is in this share of the baskets, projecting on it would hardly shrink the bitsets.
+DENSE_SHARE = 0.25
+
+_ALL, _MAXIMAL = int(Kind.ALL), int(Kind.MAXIMAL)
+_GOAL = np.dtype(
+    [(name, np.int64) for name in ("kind", "min_count", "min_length", "max_length", "top", "budget")]
+    + [(name, np.int64) for name in ("size", "found", "above")]  # The state of the output.
+)
+
+
+class _Output(NamedTuple):
+    nodes: Array
+    histogram: Array  # Itemsets found so far, by count. Only a top-k search keeps it.
+
+
+def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted) -> list[Array]:
+    """The forest, in pieces, of the itemsets of the first `addable` ranks. Later ranks only witness."""
+    counts = census.counts[ranked]
+    dense = counts.min() >= DENSE_SHARE * census.baskets.size
+    index = (bitset_index if dense else list_index)(job, census, ranked)
+    workers = threading.local()
+    found: list[int] = []
+
+    def explore(ranks: tuple[int, int]) -> Array:
+        if not hasattr(workers, "own"):
+            workers.own = _Worker(job, index, counts, census.baskets.size, wanted)
+        # A top-k search keeps only k, though it meets more on the way.
+        budget = UNBOUNDED if wanted.top else job.max_patterns - sum(found)
+        nodes, number = workers.own.explore(ranks, budget)
+        if not wanted.top:
+            found.append(number)
+            job.check_patterns(sum(found), "itemsets")
+            job.check_memory(2 * sum(found) * NODE.itemsize)
+        return nodes
+
+    # A top-k search raises its threshold as it goes, which works best in one pass from the commonest item.
+    blocks = [(0, addable)] if wanted.top else job.ranges(addable, 1, per_thread=24)
+    return job.map("searching itemsets", explore, blocks)
+
+
+class _Worker:
+    """A thread's buffers. When the kernel finds one too small, it grows and the block starts again."""
+
+    def __init__(self, job: Job, index: Index, counts: Array, basket_count: int, wanted: Wanted) -> None:
+        self.job, self.index, self.counts, self.wanted = job, index, counts, wanted
+        self.basket_count = basket_count
+        self.spare_words = basket_count // 64 + 1
+        self.buffers = {
+            covers.CANDIDATES_FULL: np.empty(len(counts) + INITIAL_ROOM, covers.CANDIDATE),
+            covers.LISTS_FULL: np.empty(INITIAL_ROOM, np.uint32),
+            covers.BITS_FULL: np.empty(self.spare_words + INITIAL_ROOM, np.uint64),
+            NODES_FULL: np.empty(INITIAL_ROOM, NODE),
+        }
+        self.stack = self._new_stack()
+
+    def explore(self, ranks: tuple[int, int], budget: int) -> tuple[Array, int]:
+        wanted = self.wanted
+        terms = (wanted.kind, wanted.min_count, wanted.min_length, wanted.max_length, wanted.top, budget, 0, 0, 0)
+        while True:
+            root = (0, *ranks, len(self.counts), 0, self.basket_count, self.index.width, 1, self.spare_words, 0, 0)
+            self.stack.levels[0] = root
+            goal = np.array([terms], _GOAL)
+            histogram = np.zeros(self.counts.max() + 2 if wanted.top else 0, np.int64)
+            output = _Output(self.buffers[NODES_FULL], histogram)
+            status = _search(self.index, self.stack, goal, output, self.job.cancelled)
+            if status not in self.buffers:
+                return output.nodes[: goal["size"][0]].view(np.int32).copy().view(NODE), int(goal["found"][0])
+            full = self.buffers[status]
+            self.job.check_memory(4 * full.nbytes)
+            self.buffers[status] = np.empty(4 * len(full), full.dtype)
+            self.stack = self._new_stack()
+
+    def _new_stack(self) -> Stack:
+        ranks = len(self.counts)
+        candidates = self.buffers[covers.CANDIDATES_FULL]
+        roots: Array = candidates[:ranks]
+        roots["item"], roots["count"], roots["at"] = np.arange(ranks), self.counts, self.index.at
+        return Stack(
+            levels=np.empty(ranks + 2, covers.LEVEL),
+            path=np.empty(ranks + 1, np.uint32),
+            candidates=candidates,
+            lists=self.buffers[covers.LISTS_FULL],
+            bits=self.buffers[covers.BITS_FULL],
+            tally=np.zeros(ranks, np.int32),
+            touched=np.empty(ranks + 1, np.uint32),
+            cursors=np.zeros(ranks, np.uint64),
+            words_per_item=covers.WORDS_PER_ITEM,
+        )
+
+
+@kernel
+def _search(index: Index, stack: Stack, goals: Array, output: _Output, cancelled: Array) -> int:
+    goal, depth = goals[0], 0
+    while depth >= 0 and not cancelled[0]:
+        level, child = stack.levels[depth], stack.levels[depth + 1]
+        if level.next == level.stop:
+            if goal.found == level.found:  # Nothing came of this branch, so its steps go.
+                goal.size = level.node
+            depth -= 1
+            continue
+        chosen = level.next
+        level.next += 1
+        candidate = stack.candidates[chosen]
+        longest = level.length + 1 + chosen - level.first
+        if candidate.count < goal.min_count or (goal.kind == _ALL and longest < goal.min_length):
+            continue
+        if goal.found > goal.budget:
+            return TOO_MANY
+
+        perfect = depth > 0 and candidate.count == level.count
+        if perfect and goal.min_length <= level.length and longest <= goal.max_length and not goal.top:
+            if 2 * goal.size - level.node > len(output.nodes):
+                return NODES_FULL
+            _repeat_branch(goal, output.nodes, level.node, candidate.item)
+            continue
+
+        stack.path[level.length] = candidate.item
+        child.length, child.count = level.length + 1, candidate.count
+        child.first = child.next = child.end = level.end
+        child.lists_end, child.bits_end = level.lists_end, level.bits_end
+        child.node, child.found = goal.size, goal.found
+        status = DONE
+        if goal.kind != _ALL or (chosen > level.first and child.length < goal.max_length):
+            if level.width:
+                bits = stack.bits if depth else index.bits
+                end = chosen if goal.kind == _ALL else level.end
+                status = covers.extend_by_bits(bits, stack, level, chosen, end, goal.min_count, child)
+            else:
+                lists = stack.lists if depth else index.lists
+                cover = lists[candidate.at : candidate.at + candidate.count]
+                below = candidate.item if goal.kind == _ALL else END
+                status = covers.extend_by_lists(index, stack, cover, below, goal.min_count, child)
+        if status != DONE:
+            return status
+
+        child.stop = child.end
+        count = child.count if goal.kind == _ALL else _close(stack, goal, candidate.item, child)
+        if count < 0 or child.length > goal.max_length:
+            continue
+        if goal.size + child.length - level.length > len(output.nodes):
+            return NODES_FULL
+        _record(goal, output, stack.path, level.length, child.length, count)
+        depth += 1
+    return DONE
+
+
+@inline
+def _record(goal: Any, output: _Output, path: Array, recorded: int, length: int, count: int) -> None:
+    """Add the new end of the path to the forest. A count of 0, or too short a path, makes it a mere step."""
+    for at in range(recorded, length):
+        node = output.nodes[goal.size]
+        node.item, node.length, node.count = path[at], at + 1, 0
+        goal.size += 1
+    if count == 0 or length < goal.min_length:
+        return
+    output.nodes[goal.size - 1].count = count
+    goal.found += 1
+    if goal.top:
+        # Ties go to the earlier itemset, so once k are in hand a newcomer must beat the last of them.
+        output.histogram[count] += 1
+        goal.above += 1
+        while goal.above >= goal.top:
+            goal.above -= output.histogram[goal.min_count]
+            goal.min_count += 1
+
+
+@inline
+def _repeat_branch(goal: Any, nodes: Array, start: int, item: int) -> None:
+    """An item in all of an itemset's baskets changes no count: its branch repeats the itemset's so far."""
+    old, new = nodes[start : goal.size], nodes[goal.size :]
+    for at in range(len(old)):
+        new[at].item, new[at].length, new[at].count = old[at].item, old[at].length + 1, old[at].count
+    new[0].item = item
+    goal.size += len(old)
+    goal.found += len(old)
+
+
+@helper
+def _close(stack: Stack, goal: Any, item: int, level: Any) -> int:
+    """Move onto the path the candidates that all the level's baskets hold.
+
+    Returns the count to record for the path: 0 if it is only a step, and -1 if its whole branch is in vain.
+    """
+    candidates = stack.candidates
+    kept = level.stop = level.first
+    for at in range(level.first, level.end):
+        candidate = candidates[at]
+        if candidate.count < level.count:
+            candidates[kept] = candidate
+            kept += 1
+            level.stop += candidate.item < item
+        elif candidate.item < item:
+            stack.path[level.length] = candidate.item
+            level.length += 1
+        else:
+            return -1
+    level.end = kept
+    if level.length + level.stop - level.first < goal.min_length:
+        return -1
+    if goal.kind != _MAXIMAL or level.end == level.first:
+        return int(level.count)
+    if level.stop == level.first:
+        return -1
+    return _look_ahead(stack, goal, level) if level.width else 0
+
+
+@inline
+def _look_ahead(stack: Stack, goal: Any, level: Any) -> int:
+    """If the path with all that may still be added is frequent, nothing else below can be maximal."""
+    candidates, bits, width = stack.candidates, stack.bits, level.width
+    if level.bits_end + 2 * width > len(bits):
+        return 0
+    everything, scratch = bits[level.bits_end :][:width], bits[level.bits_end + width :][:width]
+    cover, count = bits[candidates[level.first].at :], 0
+    for at in range(level.first, level.stop):
+        count = covers.intersect(cover, bits[candidates[at].at :], everything)
+        cover = everything
+        if count < goal.min_count:
+            return 0
+    for at in range(level.stop, level.end):
+        if covers.intersect(everything, bits[candidates[at].at :], scratch) >= goal.min_count:
+            return -1
+    for at in range(level.first, level.stop):
+        stack.path[level.length] = candidates[at].item
+        level.length += 1
+    level.next = level.stop
+    return count

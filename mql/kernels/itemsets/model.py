@@ -1,0 +1,94 @@
+"""What the itemset kernels take and give.
+
+Patterns travel as a *forest*: a prefix tree laid out in preorder, one `NODE` a row. A node stands for the
+items on the path down to it, so its parent is the nearest earlier node of smaller length. A node with count 0
+is only a step on the way to others. Items fall in rank along a path and rise among siblings, so the preorder
+is one fixed order of all itemsets, with subsets first. That is what breaks ties in every result.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.kernels.job import Array
+
+NODE = np.dtype([("item", np.int32), ("length", np.int32), ("count", np.int32)])
+UNBOUNDED = 2**31 - 1
+
+
+class Baskets(NamedTuple):
+    """Basket b holds `items[starts[b]:starts[b + 1]]`: codes in any order, repeats allowed, -1 for no item."""
+
+    starts: Array
+    items: Array
+
+    @staticmethod
+    def of(starts: Array, items: Array) -> "Baskets":
+        # Arrow's buffers are read-only, which numba counts as another type. Making all so saves a compile.
+        views = np.ascontiguousarray(starts, np.int64).view(), np.ascontiguousarray(items, np.int32).view()
+        for view in views:
+            view.flags.writeable = False
+        return Baskets(*views)
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+    def holding(self, item: int) -> "Baskets":
+        keep = np.zeros(self.size, bool)
+        keep[np.searchsorted(self.starts, np.flatnonzero(self.items == item), side="right") - 1] = True
+        lengths = np.diff(self.starts)
+        return Baskets.of(np.append(0, np.cumsum(lengths[keep])), self.items[np.repeat(keep, lengths)])
+
+
+class Kind(IntEnum):
+    ALL = 0
+    CLOSED = 1
+    MAXIMAL = 2
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which itemsets to find. With `top`, at least the first so many by count, then by the forest's order."""
+
+    min_count: int
+    kind: Kind = Kind.ALL
+    min_length: int = 1
+    max_length: int = UNBOUNDED
+    required: frozenset[int] = frozenset()
+    excluded: frozenset[int] = frozenset()
+    top: int = 0
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Which splits make rules. The lengths are inclusive ranges."""
+
+    min_confidence: float = 0.0
+    min_lift: float = 0.0
+    lhs_lengths: tuple[int, int] = (1, UNBOUNDED)
+    rhs_lengths: tuple[int, int] = (1, UNBOUNDED)
+    not_in_lhs: frozenset[int] = frozenset()
+    not_in_rhs: frozenset[int] = frozenset()
+
+
+class Forest(NamedTuple):
+    """Every itemset is `base` plus a path. The first node, of length 0, is `base` alone.
+
+    `base` holds item codes. Nodes hold ranks, and `ranked` gives each rank's code.
+    """
+
+    base: Array
+    ranked: Array
+    nodes: Array
+
+
+class LevelTrace(NamedTuple):
+    """What the level-wise method did with the itemsets of one length."""
+
+    length: int
+    candidates: int
+    pruned: int
+    frequent: int

@@ -1,0 +1,53 @@
+"""Rules that improve on every simpler rule (Bayardo, Agrawal and Gunopulos, 2000)."""
+
+from typing import Any
+
+import numpy as np
+
+from mql.kernels.itemsets.rules import key_of
+from mql.kernels.itemsets.subsets import Family, look_up
+from mql.kernels.jit import inline, kernel
+from mql.kernels.job import Array, Job
+
+
+def nonredundant(job: Job, family: Family, rules: Array) -> Array:
+    """True for each rule whose confidence is above that of every rule with a part of its left side."""
+    keep = np.zeros(len(rules), bool)
+    _judge(family, rules, np.empty(len(family.ranked), np.uint64), keep, job.cancelled)
+    return keep
+
+
+@kernel
+def _judge(family: Family, rules: Array, item_keys: Array, keep: Array, cancelled: Array) -> None:
+    for at in range(len(rules)):
+        if cancelled[0]:
+            return
+        rule = rules[at]
+        rhs_key = key_of(_gather_keys(family, rule.rhs, item_keys), item_keys)
+        everything = _gather_keys(family, rule.lhs, item_keys)
+        lhs_key = key_of(everything, item_keys)
+        # Most redundant rules lose to a rule with one item fewer, so those are tried before all the rest.
+        better, bit, part = True, 0, 0
+        while better and everything >> bit:
+            better = _beats(family, rule, lhs_key ^ item_keys[bit], rhs_key)
+            bit += 1
+        while better and part < everything:
+            better = _beats(family, rule, key_of(part, item_keys), rhs_key)
+            part += 1
+        keep[at] = better
+
+
+@inline
+def _gather_keys(family: Family, node: int, item_keys: Array) -> int:
+    """Put the keys of a node's items in `item_keys`, and return the mask of them all."""
+    length = family.nodes[node].length
+    for at in range(length):
+        item_keys[at] = family.item_keys[family.nodes[node].item]
+        node = family.parents[node]
+    return int((1 << length) - 1)
+
+
+@inline
+def _beats(family: Family, rule: Any, lhs_key: Any, rhs_key: Any) -> bool:
+    lhs, whole = look_up(family.slots, lhs_key), look_up(family.slots, lhs_key ^ rhs_key)
+    return bool(rule.count * lhs.count > whole.count * rule.lhs_count)

@@ -1,0 +1,138 @@
+"""Association rules: the ways to split a family's itemsets in two."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mql.kernels.itemsets.model import UNBOUNDED, Splits
+from mql.kernels.itemsets.subsets import Family, look_up
+from mql.kernels.jit import inline, kernel, popcount
+from mql.kernels.job import Array, Job
+
+# `lhs` and `rhs` are nodes of the family.
+RULE = np.dtype([(name, np.int32) for name in ("lhs", "rhs", "count", "lhs_count", "rhs_count")])
+RULES_AT_ONCE = 1 << 16
+
+_NOT_LEFT, _NOT_RIGHT = 1, 2
+_CURSOR = np.dtype([("itemset", np.int64), ("split", np.int64), ("best_confidence", np.float64)])
+
+Sieve = Callable[[Array], Array]
+
+
+class Rules(NamedTuple):
+    rules: Array
+    best_confidence: float  # Among the splits of a wanted shape, whether or not they qualified.
+
+
+class _Terms(NamedTuple):
+    min_confidence: float
+    min_lift: float
+    min_lhs: int
+    max_lhs: int
+    min_rhs: int
+    max_rhs: int
+    bans: Array
+
+
+def split_itemsets(
+    job: Job, family: Family, itemsets: Array, splits: Splits, sieves: Sequence[Sieve], first: int
+) -> Rules:
+    """The rules of the given nodes, in their order, that pass every sieve. If `first` is not 0, only so many."""
+    bans = np.zeros(len(family.ranked), np.uint8)
+    for rank, item in enumerate(family.ranked.tolist() if splits.not_in_lhs | splits.not_in_rhs else []):
+        bans[rank] = _NOT_LEFT * (item in splits.not_in_lhs) + _NOT_RIGHT * (item in splits.not_in_rhs)
+    terms = _Terms(splits.min_confidence, splits.min_lift, *splits.lhs_lengths, *splits.rhs_lengths, bans)
+    kept = [0]
+
+    def split(part: tuple[int, int]) -> tuple[list[Array], float]:
+        cursor, batches = np.zeros(1, _CURSOR), []
+        own, movable = itemsets[part[0] : part[1]], np.empty(len(family.ranked), np.uint64)
+        while cursor["itemset"][0] < len(own) and not job.cancelled[0] and not 0 < first <= sum(kept):
+            batch = np.empty(RULES_AT_ONCE, RULE)
+            batch = batch[: _split(family, own, terms, cursor, movable, batch, job.cancelled)]
+            for sieve in sieves:
+                batch = batch[sieve(batch)]
+            batches.append(batch.view(np.int32).copy())
+            kept.append(len(batch))
+            job.check_patterns(min(sum(kept), first or UNBOUNDED), "rules")
+            job.check_memory(sum(kept) * 2 * RULE.itemsize)
+        return batches, float(cursor["best_confidence"][0])
+
+    parts = [(0, len(itemsets))] if first else job.ranges(len(itemsets), 256, per_thread=8)
+    outcomes = job.map("forming rules", split, parts)
+    rules = np.concatenate([np.empty(0, np.int32), *(batch for batches, _ in outcomes for batch in batches)]).view(RULE)
+    return Rules(rules[: first or None], max(best for _, best in outcomes))
+
+
+@kernel
+def _split(
+    family: Family, itemsets: Array, terms: _Terms, cursors: Array, movable: Array, rules: Array, cancelled: Array
+) -> int:
+    """Write rules until the itemsets or the room run out, leaving the cursor where to go on.
+
+    A split is a bit mask of the movable items that go right. The masks that add lower bits to a mask follow it
+    directly. They have no higher confidence, so adding its lowest bit to a failed mask skips them all.
+    """
+    cursor, size, basket_count = cursors[0], 0, family.nodes[0].count
+    while cursor.itemset < len(itemsets):
+        node = family.nodes[itemsets[cursor.itemset]]
+        whole_key, fixed_key, fixed, choices = _lay_out(family, itemsets[cursor.itemset], terms.bans, movable)
+        shortest = max(terms.min_rhs, node.length - terms.max_lhs)
+        longest = min(terms.max_rhs, node.length - terms.min_lhs)
+        mask, end = cursor.split, (1 << choices if choices >= 0 else 0)
+        while mask < end:
+            if size == len(rules) or cancelled[0]:
+                cursor.split = mask
+                return size
+            length, skip = fixed + popcount(mask), (mask & -mask if mask else end)
+            if length > longest or length + popcount(skip - 1) < shortest:
+                mask += skip
+                continue
+            rhs_key = fixed_key ^ key_of(mask, movable)
+            lhs = look_up(family.slots, whole_key ^ rhs_key)
+            confidence = node.count / lhs.count
+            if length >= shortest:
+                cursor.best_confidence = max(cursor.best_confidence, confidence)
+            if length >= shortest and confidence >= terms.min_confidence:
+                rhs, rule = look_up(family.slots, rhs_key), rules[size]
+                rule.lhs, rule.rhs = lhs.node, rhs.node
+                rule.count, rule.lhs_count, rule.rhs_count = node.count, lhs.count, rhs.count
+                size += (node.count * basket_count) / (lhs.count * rhs.count) >= terms.min_lift
+            mask += 1 if confidence >= terms.min_confidence and length < longest else skip
+        cursor.itemset += 1
+        cursor.split = 0
+    return size
+
+
+@inline
+def key_of(mask: int, item_keys: Array) -> Any:
+    key = np.uint64(0)
+    while mask:
+        key ^= item_keys[popcount((mask & -mask) - 1)]
+        mask &= mask - 1
+    return key
+
+
+@inline
+def _lay_out(family: Family, node: int, bans: Array, movable: Array) -> tuple[Any, Any, int, int]:
+    """Sort an itemset's items into those that must go right and those that may, whose keys fill `movable`.
+
+    Returns the itemset's key, the key and number of the first kind, and the number of the second: -1 if an
+    item can go to neither side.
+    """
+    whole_key, fixed_key, fixed, choices = np.uint64(0), np.uint64(0), 0, 0
+    while node != 0:
+        item = family.nodes[node].item
+        key = family.item_keys[item]
+        whole_key ^= key
+        if bans[item] == 0:
+            movable[choices] = key
+            choices += 1
+        elif bans[item] == _NOT_LEFT:
+            fixed_key ^= key
+            fixed += 1
+        elif bans[item] != _NOT_RIGHT:
+            return whole_key, fixed_key, fixed, -1
+        node = family.parents[node]
+    return whole_key, fixed_key, fixed, choices

@@ -1,0 +1,85 @@
+"""How kernels are compiled and cached.
+
+Kernels allocate nothing: callers pass every buffer. That lets numba leave out reference counting,
+which would cost more than the work in the inner loops, and halves the time to compile.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, event
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It runs without the GIL."""
+    dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        dispatcher._cache = _KernelCache(function)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A helper in an inner loop, where passing its arrays would cost more than its work."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def on_compile(report: Callable[[bool], None]) -> AbstractContextManager[Any]:
+    """Call `report(True)` when compiling starts and `report(False)` when it ends."""
+    return cast(AbstractContextManager[Any], event.install_listener("numba:compile", _CompileListener(report)))
+
+
+def _popcount(_context: Any, word: Any) -> Any:
+    return numba.int64(word), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+popcount: Callable[[Any], int] = intrinsic(_popcount)
+
+
+class _CompileListener(event.Listener):
+    def __init__(self, report: Callable[[bool], None]) -> None:
+        self._report = report
+        self._depth = 0
+
+    def on_start(self, event: Any) -> None:
+        self._depth += 1
+        self._report(True)
+
+    def on_end(self, event: Any) -> None:
+        self._depth -= 1
+        self._report(self._depth > 0)
+
+
+class _KernelCache(caching.FunctionCache):
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # numba looks only at the kernel's own file, and would keep old code for a helper from another.
+        return (*super()._index_key(sig, codegen), _sources_digest())
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # The base class first loads the whole compiler (0.15 s), which finished code does not need.
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            self._save_overload(sig, data)
+
+
+@cache
+def _sources_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

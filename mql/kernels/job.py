@@ -1,0 +1,92 @@
+"""One statement's share of the machine: threads, limits, progress and cancellation."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mql.errors import Error
+
+Array = np.ndarray[Any, Any]
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+_WAYS_OUT = (
+    "raise SUPPORT, bound the length in HAVING, mine CLOSED or MAXIMAL itemsets, "
+    "or ask for the top k with LIMIT and no SUPPORT"
+)
+
+
+class Job:
+    def __init__(self, threads: int, max_patterns: int, memory_limit: float) -> None:
+        self.threads = threads
+        self.max_patterns = max_patterns
+        self.memory_limit = memory_limit
+        # Kernels poll this, since they run without the interpreter and so never see a signal.
+        self.cancelled = np.zeros(1, np.int64)
+        self.stage = ""
+        self.fraction = 0.0
+        self.compiling = False
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="mql")
+
+    def close(self) -> None:
+        """Stop the workers without waiting: one that is compiling cannot be hurried."""
+        self.cancelled[0] = 1
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def map(self, stage: str, work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
+        """Do the tasks on worker threads, so that this thread stays free to take Ctrl-C."""
+        outcomes: list[Any] = [None] * len(tasks)
+        pending = iter(range(len(tasks)))
+        lock = threading.Lock()
+
+        def drain() -> None:
+            for number in pending:
+                if self.cancelled[0]:
+                    return
+                outcomes[number] = work(tasks[number])
+                with lock:
+                    self.fraction += 1 / len(tasks)
+
+        self.stage, self.fraction = stage, 0.0
+        with self._watching_the_compiler():
+            running = {self._pool.submit(drain) for _ in range(min(self.threads, len(tasks)))}
+            while running:
+                finished, running = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()
+        self.stage = ""
+        return outcomes
+
+    def run(self, stage: str, work: Callable[[], Outcome]) -> Outcome:
+        return self.map(stage, lambda _: work(), [None])[0]
+
+    def ranges(self, size: int, smallest: int, per_thread: int = 1) -> list[tuple[int, int]]:
+        """Cut `range(size)` into parts for the threads, each a multiple of `smallest` long."""
+        step = max(1, -(-size // (self.threads * per_thread * smallest))) * smallest
+        return [(start, min(start + step, size)) for start in range(0, max(size, 1), step)]
+
+    def check_patterns(self, number: int, noun: str) -> None:
+        if number > self.max_patterns:
+            raise Error(
+                f"the search finds more than {self.max_patterns:,} {noun}, the bound set by max_patterns",
+                f"{_WAYS_OUT}; or SET max_patterns higher",
+            )
+
+    def check_memory(self, size: float, hint: str = _WAYS_OUT) -> None:
+        if size > self.memory_limit:
+            raise Error(
+                f"the statement needs at least {size / 2**20:,.0f} MiB, "
+                f"and memory_limit is {self.memory_limit / 2**20:,.0f} MiB",
+                f"{hint}; or SET memory_limit higher",
+            )
+
+    @contextmanager
+    def _watching_the_compiler(self) -> Iterator[None]:
+        from mql.kernels.jit import on_compile
+
+        with on_compile(lambda compiling: setattr(self, "compiling", compiling)):
+            yield

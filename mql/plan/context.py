@@ -1,0 +1,124 @@
+"""All that one statement works with while it is bound and run."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+from mql.data.database import Database
+from mql.data.query import Piece, Query
+from mql.data.rows import Rows
+from mql.data.scratch import Scratch
+from mql.data.types import Column
+from mql.errors import Error, Span, located
+from mql.kernels.job import Job
+from mql.plan.embedding import Definition, render, with_clause
+from mql.syntax.tree import Command, Sql
+from mql.wording import did_you_mean
+
+DEFAULT_MAX_PATTERNS = 10_000_000
+
+
+class Operator(Protocol):
+    """A statement that has been checked, and has told its steps to the context. Only `run` does any work."""
+
+    @property
+    def columns(self) -> Sequence[Column]: ...
+
+    def run(self) -> Rows: ...
+
+
+Binder = Callable[[Command, "Context"], Operator]
+
+
+@dataclass
+class Settings:
+    max_patterns: int = DEFAULT_MAX_PATTERNS
+
+
+@dataclass
+class Step:
+    """A line of EXPLAIN. Running fills in the figures."""
+
+    name: str
+    detail: str
+    rows: int | None = None
+    seconds: float | None = None
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds = (self.seconds or 0) + time.perf_counter() - start
+
+
+class Workspace(Scratch):
+    """The statement's temporary tables, files and threads."""
+
+    def __init__(self, database: Database, settings: Settings) -> None:
+        super().__init__(database)
+        self.settings = settings
+        self.files: dict[str, str] = {}
+
+    @cached_property
+    def job(self) -> Job:
+        threads, memory_limit = self.database.limits()
+        job = Job(threads, self.settings.max_patterns, memory_limit)
+        self.callback(job.close)
+        return job
+
+    @property
+    def started_job(self) -> Job | None:
+        return self.__dict__.get("job")
+
+
+@dataclass(frozen=True)
+class Context:
+    workspace: Workspace
+    binder: Binder
+    parameters: Mapping[str, Any]
+    notes: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    # The CTEs in sight, outermost first.
+    scope: tuple[Definition, ...] = ()
+    # EXPLAIN needs the columns of nested statements, but not their rows.
+    dry: bool = False
+
+    @property
+    def database(self) -> Database:
+        return self.workspace.database
+
+    @property
+    def job(self) -> Job:
+        return self.workspace.job
+
+    def within(self, scope: tuple[Definition, ...]) -> "Context":
+        return replace(self, scope=scope)
+
+    def bind(self, command: Command) -> Operator:
+        with located(command.span):
+            return self.binder(command, self)
+
+    def sql(self, fragment: Sql) -> Query:
+        """The user's SQL as DuckDB is to get it. The statements nested in it run now, so call this once."""
+        return render(fragment, self)
+
+    def select(self, *pieces: Piece) -> Query:
+        """A query that can see the enclosing CTEs."""
+        return Query(with_clause(self.scope), *pieces)
+
+    def parameter(self, name: str, span: Span) -> Any:
+        if name.lower() not in self.parameters:
+            ways = f'pass {{"{name}": ...}} to execute, or --param {name}=... to mql'
+            raise Error(f"the parameter ${name} has no value", did_you_mean(name, self.parameters, ways), span)
+        return self.parameters[name.lower()]
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def step(self, name: str, detail: str) -> Step:
+        self.steps.append(Step(name, detail))
+        return self.steps[-1]

@@ -1,0 +1,168 @@
+"""Fill the holes in SQL: run the statements nested in it, read its files, and bind its parameters.
+
+A CTE that a nested statement reads is materialised first, and the outer query then reads the same rows.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mql.data.files.gate import admit, is_duckdb_format, without_pattern
+from mql.data.files.reading import ReadOptions, Report
+from mql.data.query import Piece, Query, joined, literal, quoted
+from mql.errors import Error, Span, located
+from mql.syntax.tokens import PARAMETER, QUOTED, Token
+from mql.syntax.tree import Command, Cte, FilePath, Hole, Parameter, PathUse, Sql, With
+
+if TYPE_CHECKING:
+    from mql.plan.context import Context
+
+_KEPT_AS_TEXT = {"VIEW": "a view", "MACRO": "a macro", "FUNCTION": "a macro", "PREPARE": "a prepared statement"}
+
+
+@dataclass
+class Definition:
+    """A CTE in sight."""
+
+    cte: Cte
+    recursive: bool
+    body: Query
+    scope: tuple["Definition", ...]
+    table: str | None = None
+
+
+def render(fragment: Sql, context: "Context") -> Query:
+    source, at = fragment.span.source, fragment.span.start
+    pieces: list[Piece] = []
+    for hole in fragment.holes:
+        pieces += [Span(source, at, hole.span.start), _fill(hole, context)]
+        at = hole.span.end
+    return Query(*pieces, Span(source, at, fragment.span.end))
+
+
+def render_statement(statement: Sql, context: "Context") -> Query:
+    keys = [
+        token.key
+        for token in statement.tokens[:5]
+        if token.key not in ("CREATE", "OR", "REPLACE", "TEMP", "TEMPORARY", "RECURSIVE")
+    ]
+    if kept := _KEPT_AS_TEXT.get(keys[0] if keys else ""):
+        for hole in statement.walk():
+            if isinstance(hole, Command):
+                raise Error(
+                    f"a mining statement cannot stand in {kept}", "keep its result with CREATE TABLE ... AS", hole.span
+                )
+            if isinstance(hole, FilePath) and _is_ours_to_read(hole, context):
+                raise Error(
+                    f"{kept} cannot read a text file", "bring it in with LOAD TABLE or CREATE TABLE ... AS", hole.span
+                )
+        if keys[0] == "PREPARE":  # Its parameters get their values later.
+            return Query(statement.span)
+    return render(statement, context)
+
+
+def with_clause(scope: Sequence[Definition]) -> Query:
+    latest = {definition.cte.name: definition.table for definition in scope if definition.table}
+    return (
+        Query("WITH ", joined(f"{quoted(name)} AS (FROM {table})" for name, table in latest.items()), " ")
+        if latest
+        else Query()
+    )
+
+
+def admitted_path(token: Token, context: "Context") -> str:
+    return admit(_written(token, context), token.span, context.database.sandbox)
+
+
+def _written(token: Token, context: "Context") -> str:
+    value = context.parameter(token.value, token.span) if token.kind == PARAMETER else token.value
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise Error(f"{token.span.text} is not a path", "give it a text value", token.span)
+    return os.fspath(value)
+
+
+def _fill(hole: Hole, context: "Context") -> Query:
+    match hole:
+        case Parameter():
+            return Query(hole.span, parameters={hole.name.lower(): context.parameter(hole.name, hole.span)})
+        case FilePath():
+            return _file(hole, context)
+        case With():
+            return _with(hole, context)
+        case Command():
+            for name in hole.names():
+                _materialise(name, context.scope, context)
+            operator = context.bind(hole)
+            with located(hole.span):
+                rows = context.database.no_rows(operator.columns) if context.dry else operator.run()
+            return Query(context.workspace.view(rows))
+
+
+def _with(node: With, context: "Context") -> Query:
+    scope = context.scope
+    for cte in node.ctes:
+        recursive = node.recursive and cte.name in cte.body.names()
+        for hole in cte.body.walk() if recursive else ():
+            if isinstance(hole, Command):
+                hint = "mine in a CTE of its own, or keep the result with CREATE TABLE ... AS"
+                raise Error("a mining statement cannot stand in a recursive CTE", hint, hole.span)
+        scope += (Definition(cte, recursive, render(cte.body, context.within(scope)), scope),)
+    rest = render(node.rest, context.within(scope))
+    ctes = [
+        Query(f"{quoted(own.cte.name)} AS (FROM {own.table})")
+        if own.table
+        else Query(own.cte.head, " (", own.body, ")")
+        for own in scope[len(context.scope) :]
+    ]
+    return Query("WITH RECURSIVE " if node.recursive else "WITH ", joined(ctes), " ", rest)
+
+
+def _materialise(name: str, scope: Sequence[Definition], context: "Context") -> None:
+    definition = next((definition for definition in reversed(scope) if definition.cte.name == name), None)
+    if definition is None or definition.table:
+        return
+    for used in definition.cte.body.names():
+        _materialise(used, definition.scope, context)
+    own = Query("WITH RECURSIVE " if definition.recursive else "WITH ", definition.cte.head, " (", definition.body, ")")
+    limit = " LIMIT 0" if context.dry else ""
+    definition.table = context.workspace.table(
+        with_clause(definition.scope), "FROM (", own, f" FROM {quoted(name)}){limit}"
+    )
+
+
+def _is_ours_to_read(file: FilePath, context: "Context") -> bool:
+    if file.use != PathUse.TABLE:
+        return False
+    written = _written(file.token, context)
+    if is_duckdb_format(written) or not ({".", "/"} & set(written)):  # DuckDB also allows a table's name in quotes.
+        return False
+    return file.token.kind != QUOTED or os.path.isfile(admitted_path(file.token, context))
+
+
+def _file(file: FilePath, context: "Context") -> Query:
+    token = file.token
+    if (
+        token.kind == PARAMETER
+        and file.use == PathUse.READ
+        and isinstance(context.parameter(token.value, file.span), list)
+    ):
+        return _fill(Parameter(file.span, token.value), context)
+    written = _written(token, context)
+    if not _is_ours_to_read(file, context):
+        if file.use == PathUse.TABLE and not is_duckdb_format(written):
+            return Query(quoted(written) if token.kind == PARAMETER else file.span)
+        path = admitted_path(token, context)
+        return Query(literal(path if file.use == PathUse.WRITE else without_pattern(path)))
+
+    from mql.data.files.tables import table_query
+
+    path = admitted_path(token, context)
+    if path not in context.workspace.files:
+        report = Report()
+        with located(file.span):
+            context.workspace.files[path] = table_query(context.workspace, path, ReadOptions(), report)
+        for caution in report.cautions:
+            context.note(f"{written}: {caution}")
+    alias = "" if file.aliased else f" AS {quoted(os.path.basename(written).lstrip('.').partition('.')[0] or 'file')}"
+    return Query(f"({context.workspace.files[path]}){alias}")

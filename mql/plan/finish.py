@@ -1,0 +1,96 @@
+"""HAVING, ORDER BY, LIMIT and OFFSET: SQL over a mining statement's result."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+
+from mql.data.arrow import from_numpy
+from mql.data.query import PRIVATE, Query, joined
+from mql.data.rows import Rows
+from mql.data.types import BIGINT, Column
+from mql.errors import Error
+from mql.plan.context import Context, Step
+from mql.syntax.tree import Command
+
+_PLACE = f"{PRIVATE}place"
+
+
+class Finish:
+    def __init__(self, command: Command, context: Context, columns: Sequence[Column]) -> None:
+        self._command, self._context = command, context
+        having = command.part("having")
+        self.having = context.sql(having) if having else None
+        self._order = [context.sql(term) for term in command.parts("order_by")]
+        self.limit = self._number("limit")
+        self.offset = self._number("offset") or 0
+        self._step: Step | None = None
+        if self.having or self._order:
+            # Mistakes should show before the search, not after it.
+            nothing = context.database.no_rows(columns)
+            context.database.describe(self._query(nothing, self.having, self._order))
+
+    @property
+    def wanted(self) -> int | None:
+        """How many of the first rows can show."""
+        return None if self.limit is None else self.limit + self.offset
+
+    def order_terms(self) -> list[list[str]]:
+        """Each term of ORDER BY as its words, in capitals."""
+        return [[token.value.upper() for token in term.tokens] for term in self._command.parts("order_by")]
+
+    def explain(self) -> None:
+        names = ["having"] * (self.having is not None) + ["order_by", "limit", "offset"]
+        written = [
+            " ".join(self._command.clauses[name].span.text.split()) for name in names if name in self._command.clauses
+        ]
+        if written:
+            self._step = self._context.step("finish", " ".join(written))
+
+    def filter(self, rows: Rows) -> Rows:
+        with self._timed():
+            return self._context.database.run(self._query(rows, self.having, [])) if self.having else rows
+
+    def arrange(self, rows: Rows) -> Rows:
+        """Order and cut rows that are already filtered."""
+        with self._timed():
+            if self._order:
+                cut = "" if self.wanted is None else f" LIMIT {min(self.wanted, len(rows))}"
+                rows = self._context.database.run(self._query(rows, None, self._order), cut)
+            rows = rows.slice(self.offset, self.limit)
+        if self._step:
+            self._step.rows = len(rows)
+        return rows
+
+    def apply(self, rows: Rows) -> Rows:
+        return self.arrange(self.filter(rows))
+
+    def _timed(self) -> AbstractContextManager[None]:
+        return self._step.timed() if self._step else nullcontext()
+
+    def _query(self, rows: Rows, condition: Query | None, order: Sequence[Query]) -> Query:
+        # Ties keep the statement's own order, so that they fall the same way on any number of threads.
+        numbered = Rows.of(
+            [*rows.columns, Column(_PLACE, BIGINT)], [*rows.table.columns, from_numpy(np.arange(len(rows)))]
+        )
+        total = order and self.order_terms()[0][0] == "ALL"
+        return self._context.select(
+            f"SELECT * EXCLUDE ({_PLACE}) FROM ({self._context.workspace.view(numbered)}) AS {PRIVATE}result",
+            Query(" WHERE (", condition, ")") if condition else "",
+            " ORDER BY ",
+            joined(order if total else [*order, _PLACE]),
+        )
+
+    def _number(self, clause: str) -> int | None:
+        part = self._command.part(clause)
+        if part is None or [token.key for token in part.tokens] == ["ALL"]:
+            return None
+        hint = f"write {clause.upper()} and a whole number, as in {clause.upper()} 10"
+        if part.tokens[-1].key in ("%", "PERCENT"):
+            raise Error(f"{clause.upper()} takes a number of rows here", hint, part.span)
+        ((value,),) = self._context.database.fetch(
+            self._context.select("SELECT CAST((", self._context.sql(part), ") AS BIGINT)")
+        )
+        if value is not None and value < 0:
+            raise Error(f"{clause.upper()} cannot be negative", hint, part.span)
+        return None if value is None else int(value)

@@ -1,0 +1,100 @@
+"""Items as small whole numbers that sort as the items do, and back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.types import VARCHAR, SqlType
+from mql.kernels.job import Array, Job
+
+if TYPE_CHECKING:
+    from mql.kernels.itemsets.listing import Lists
+
+# Arrow's text columns hold under 2 GiB each, so results are decoded in parts.
+_BYTES_AT_ONCE = 1 << 22
+
+
+def item_type(source_type: SqlType) -> SqlType:
+    # An enum would sort in its own order, and pandas makes one of any categorical column.
+    return VARCHAR if source_type.id in ("enum", "null") else source_type
+
+
+def select_items(lists: str, kind: SqlType) -> str:
+    """A select list for `encode`. Unless Arrow sorts the type as DuckDB does, sort keys come beside the items."""
+    lists = f"CAST({lists} AS {kind.list_of().sql})"
+    if kind.is_small_integer or kind.id == "varchar":
+        return lists
+    if kind.is_float:  # Adding zero turns -0.0 into 0.0.
+        lists = f"[item + 0 FOR item IN {lists} IF NOT isnan(item)]"
+    return f"{lists}, [if(item IS NULL, NULL, create_sort_key(item, 'ASC NULLS LAST')) FOR item IN {lists}]"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The items in order; an item's code is its place. It may list items that no basket holds."""
+
+    type: SqlType
+    values: pa.Array
+    keys: pa.Array
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def codes_of(self, items: pa.Table) -> list[int]:
+        """The codes of a list from `select_items`, with -1 for an unknown item."""
+        return list(map(int, to_numpy(pc.index_in(pc.list_flatten(items.columns[-1]), value_set=self.keys), -1)))
+
+    def show(self, codes: Any) -> str:
+        return "{" + ", ".join(str(self.values[int(code)].as_py()) for code in sorted(codes)) + "}"
+
+    @cached_property
+    def labels(self) -> Array:
+        """What kernels should write for each item. An INTEGER is written as itself, and needs no decoding."""
+        return to_numpy(self.values) if self.values.type == pa.int32() else np.arange(len(self), dtype=np.int32)
+
+    def decode(self, job: Job, lists: "Lists", rows: int) -> pa.ChunkedArray:
+        """The first `rows` lists of labels, as lists of items."""
+        offsets = lists.offsets[: rows + 1]
+        if self.values.type == pa.int32():
+            return pa.chunked_array([pa.ListArray.from_arrays(from_numpy(offsets), from_numpy(lists.values))])
+        item_size = self.values.nbytes / max(len(self), 1)
+        job.check_memory(item_size * offsets[-1])
+        marks = np.arange(0, offsets[-1], max(1, int(_BYTES_AT_ONCE / (item_size + 1))), dtype=offsets.dtype)
+        cuts = sorted({0, rows, *np.searchsorted(offsets, marks).tolist()})
+
+        def part(number: int) -> pa.Array:
+            own = offsets[cuts[number] : cuts[number + 1] + 1]
+            items = pc.take(self.values, from_numpy(lists.values[own[0] : own[-1]]), boundscheck=False)
+            return pa.ListArray.from_arrays(from_numpy(own - own[0]), items)
+
+        return pa.chunked_array(job.map("naming items", part, range(len(cuts) - 1)), pa.list_(self.values.type))
+
+
+def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:
+    """Lists from `select_items` as their starts, their items' codes (-1 for NULL), and the vocabulary."""
+    starts = np.zeros(lists.num_rows + 1, np.int64)
+    np.cumsum(to_numpy(pc.list_value_length(lists.columns[0])), out=starts[1:])
+    keys = pc.list_flatten(lists.columns[-1])
+    if kind.is_small_integer:
+        least, most = pc.min_max(keys).as_py().values()
+        if least is not None and least >= 0 and most < 1024 + len(keys) // 8:  # They can be their own codes.
+            values = from_numpy(np.arange(most + 1)).cast(keys.type)
+            return starts, to_numpy(keys.cast(pa.int32()), -1), Vocabulary(kind, values, values)
+
+    encoded = pc.dictionary_encode(keys)
+    distinct = encoded.chunks[-1].dictionary if encoded.num_chunks else whole(keys)
+    order = to_numpy(pc.sort_indices(distinct))
+    places = np.full(len(order) + 1, -1, np.int32)
+    places[order] = np.arange(len(order))
+    codes = places[to_numpy(pa.chunked_array([chunk.indices for chunk in encoded.chunks], pa.int32()), -1)]
+    sorted_keys = values = distinct.take(from_numpy(order))
+    if lists.num_columns > 1:
+        seen_at = np.zeros(len(order) + 1, np.int64)
+        seen_at[codes] = np.arange(len(codes))
+        values = whole(pc.list_flatten(lists.columns[0]).take(from_numpy(seen_at[:-1])))
+    return starts, codes, Vocabulary(kind, values, sorted_keys)

@@ -1,0 +1,41 @@
+"""A statement that is not MQL's own goes to DuckDB."""
+
+from mql.data.failures import sandbox_refusal
+from mql.data.query import Query
+from mql.data.rows import Rows
+from mql.plan.context import Context
+from mql.plan.embedding import render_statement
+from mql.syntax.tokens import GROUP, key_at
+from mql.syntax.tree import Sql
+
+_BEYOND_THE_SANDBOX = {"SET", "RESET", "COPY", "EXPORT", "IMPORT", "ATTACH", "INSTALL", "FORCE", "LOAD"}
+_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "("}
+
+
+def checked_sql(statement: Sql, context: Context) -> Query:
+    if context.database.sandbox:
+        _check_sandbox(statement)
+    return render_statement(statement, context)
+
+
+def is_status(statement: Sql, rows: Rows) -> bool:
+    """Whether the rows are only DuckDB's word that it did as asked."""
+    tokens = statement.tokens
+    after_ctes = (key_at(tokens, at + 1) for at, token in enumerate(tokens) if token.kind == GROUP)
+    verb = (
+        tokens[0].key
+        if tokens[0].key != "WITH"
+        else next((key for key in after_ctes if key not in (",", "AS", "USING")), "")
+    )
+    returns = verb in _QUERIES or any(token.key == "RETURNING" for token in tokens[-200:])
+    return not returns and [column.name for column in rows.columns] in (["Count"], ["Success"])
+
+
+def _check_sandbox(statement: Sql) -> None:
+    """DuckDB's own lock stops nearly everything, but still lets COPY overwrite the open database."""
+    tokens = statement.tokens
+    for at, token in enumerate(tokens):
+        opens = at == 0 or (at == 1 and tokens[0].kind == GROUP)
+        prepared = tokens[0].key == "PREPARE" and key_at(tokens, at - 1) == "AS"
+        if (opens or prepared) and token.key in _BEYOND_THE_SANDBOX:
+            raise sandbox_refusal(token.key, token.span)

@@ -1,0 +1,117 @@
+"""The rows that a mining statement reads: FROM and WHERE, and the expressions over them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from mql.data.query import PRIVATE, Piece, Query, joined, quoted
+from mql.data.types import Column, SqlType
+from mql.errors import Error
+from mql.plan.context import Context
+from mql.syntax.tokens import NUMBER
+from mql.syntax.tree import Command, Sql
+from mql.wording import did_you_mean, listing
+
+
+class Field(NamedTuple):
+    name: str
+    type: SqlType
+    # Its name in the query that selects it, where the user's names could clash.
+    alias: str
+
+
+class Selection(NamedTuple):
+    """Expressions over the source, as a select list, with the columns that they give."""
+
+    sql: Query
+    columns: Sequence[Column]
+    # Whether the user named the columns one by one, and so wants each.
+    explicit: bool = True
+
+    def fields(self, prefix: str) -> list[Field]:
+        return [Field(name, kind, f"{PRIVATE}{prefix}{at}") for at, (name, kind) in enumerate(self.columns)]
+
+
+NOTHING = Selection(Query(), [])
+
+
+class Source:
+    def __init__(self, context: Context, rows: Query, description: str) -> None:
+        self.context = context
+        self._rows = rows
+        self.description = description
+
+    @staticmethod
+    def of(command: Command, context: Context) -> "Source":
+        table, condition = command.part("from"), command.part("where")
+        if table is None:
+            raise Error("the statement has no FROM", "name its source, as in FROM Purchases or FROM 'sales.csv'")
+        rows = Query("FROM ", context.sql(table))
+        if condition:
+            rows = Query(rows, " WHERE (", context.sql(condition), ")")
+        written = table.span.text + (f" WHERE {condition.span.text}" if condition else "")
+        return Source(context, rows, " ".join(written.split()))
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return self.context.database.describe(self.select("*"))
+
+    def select(self, *select_list: Piece) -> Query:
+        return self.context.select("SELECT ", *select_list, " ", self._rows)
+
+    def select_fields(self, **selections: Selection) -> Query:
+        """A subquery whose columns bear the aliases of each selection's `fields(prefix)`."""
+        chosen = [selection.sql for selection in selections.values() if selection.columns]
+        aliases = [field.alias for prefix, selection in selections.items() for field in selection.fields(prefix)]
+        return Query("(", self.select(joined(chosen)), f") AS {PRIVATE}rows({', '.join(aliases)})")
+
+    def selection(self, expressions: Sequence[Sql]) -> Selection:
+        if not expressions:
+            return NOTHING
+        sql = joined(map(self.context.sql, expressions))
+        starred = any(
+            token.key == "*" and (at == 0 or part.tokens[at - 1].key == ".")
+            for part in expressions
+            for at, token in enumerate(part.tokens)
+        )
+        return Selection(sql, self.context.database.describe(self.select(sql)), explicit=not starred)
+
+    def named(self, columns: Sequence[Column]) -> Selection:
+        """Some of the source's own columns, chosen for the user."""
+        if list(columns) == self.columns:
+            return Selection(Query("*"), columns, explicit=False)
+        names = [column.name.lower() for column in self.columns]
+        for column in columns:
+            if names.count(column.name.lower()) > 1:
+                raise Error(f"the source has two columns named {column.name}", f"say which, as in OF t.{column.name}")
+        return Selection(joined(quoted(column.name) for column in columns), columns, explicit=False)
+
+    def group_keys(self, command: Command) -> Selection:
+        keys = command.parts("group_by")
+        for key in keys:
+            first = key.tokens[0]
+            if len(key.tokens) == 1 and (first.kind == NUMBER or first.key == "ALL"):
+                raise Error(
+                    "GROUP BY needs the key itself here", f"name it, as in GROUP BY {self.columns[0].name}", key.span
+                )
+            if len(key.tokens) == 1 and any(child.key == "," for child in first.children) and first.key == "(":
+                raise Error("the keys of GROUP BY take no brackets", f"write GROUP BY {key.span.text[1:-1]}", key.span)
+        return self.selection(keys)
+
+    def columns_not_in(self, expressions: Sequence[Sql]) -> list[Column]:
+        used = {name for expression in expressions for name in expression.names()}
+        return [column for column in self.columns if column.name.lower() not in used]
+
+
+def read_method(command: Command, methods: Sequence[str]) -> str | None:
+    """The method that USING names, if any."""
+    found = None
+    for part in command.parts("using"):
+        words = " ".join(token.key or token.span.text for token in part.tokens)
+        if words not in methods:
+            hint = did_you_mean(words, methods, f"write USING {listing(methods)}")
+            raise Error(f"there is no method {part.span.text} for this statement", hint, part.span)
+        if found:
+            raise Error("USING names two methods", "keep one", part.span)
+        found = words
+    return found

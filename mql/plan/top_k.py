@@ -1,0 +1,48 @@
+"""The k patterns of highest count, when nobody has named a support."""
+
+from collections.abc import Callable
+
+from mql.data.rows import Rows
+from mql.errors import Error
+from mql.kernels.job import Job
+from mql.plan.finish import Finish
+from mql.syntax.tree import Command
+
+_FORMS = "write WITH SUPPORT 1% for all patterns above a threshold, or LIMIT 20 for the 20 of highest count"
+
+
+def orders_by_count(finish: Finish) -> bool:
+    terms = finish.order_terms()
+    return not terms or (terms[0][0] in ("COUNT", "SUPPORT") and terms[0][1:2] == ["DESC"])
+
+
+def check_top_k(command: Command, finish: Finish) -> None:
+    """For a statement without SUPPORT."""
+    if finish.limit is None:
+        raise Error("the statement needs a SUPPORT or a LIMIT", _FORMS)
+    if not orders_by_count(finish):
+        raise Error(
+            "without SUPPORT, the patterns can be ranked only by count", _FORMS, command.clauses["order_by"].span
+        )
+
+
+def first_patterns(job: Job, finish: Finish, search: Callable[[int, int], Rows], noun: str) -> Rows:
+    """Filtered rows that hold all those that LIMIT will show.
+
+    `search(top, min_count)` gives the first `top` patterns by count, or all if `top` is 0. Where HAVING has terms
+    that the search cannot obey, it is asked for more until enough are left.
+    """
+    wanted = top = max(finish.wanted or 0, 1)
+    while True:
+        top = min(top, job.max_patterns + 1)
+        found = search(top, 1)
+        rows = finish.filter(found)
+        if len(found) < top:
+            return rows
+        if len(rows) >= wanted and wanted <= job.max_patterns:
+            break
+        job.check_patterns(top, noun)
+        top *= 4
+    if len(finish.order_terms()) > 1:  # The later terms choose among all that tie with the last.
+        return finish.filter(search(0, rows.table["count"][wanted - 1].as_py()))
+    return rows

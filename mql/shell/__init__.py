@@ -1,0 +1,1 @@
+"""The command line and the REPL. Only these print."""

@@ -1,0 +1,130 @@
+"""The `mql` command."""
+
+import argparse
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mql.data.query import quoted
+from mql.errors import Error, Source
+from mql.interpreter import Interpreter, read_script
+from mql.shell.formats import FORMATS
+from mql.shell.session import Session
+
+FAILED, INTERRUPTED = 1, 130
+_SCRIPT_SUFFIXES = (".mql", ".sql")
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    try:
+        code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, `head` perhaps, has seen enough.
+        code = 0
+    except OSError as error:
+        print(f"error: cannot write the output: {error.strerror}", file=sys.stderr)
+        code = FAILED
+    # The database is closed. An ordinary exit would wait for any kernel that is still compiling.
+    os._exit(code)
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    scripts = [Path(name) for name in options.files if name.lower().endswith(_SCRIPT_SUFFIXES)]
+    databases = [name for name in options.files if not name.lower().endswith(_SCRIPT_SUFFIXES)]
+    if len(databases) > 1:
+        parser.error(f"{databases[1]} would be a second database; name a script with -f unless it ends in .mql")
+    if options.readonly and not databases:
+        parser.error("--readonly needs a database file")
+    inputs: list[str | Path] = [*scripts, *options.inputs]
+    for script in inputs:
+        if isinstance(script, Path) and not script.exists():
+            parser.error(f"there is no script {script}")
+
+    try:
+        with Interpreter(*databases, read_only=options.readonly) as interpreter:
+            session = Session(interpreter, options.format, {name: _typed(value) for name, value in options.param})
+            for name, path in options.table:
+                _attach_table(session, name, path)
+            if not inputs and sys.stdin.isatty():
+                from mql.shell.repl import converse
+
+                converse(session)
+            else:
+                for source in _sources(inputs):
+                    session.run(source)
+    except Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mql",
+        usage="mql [DATABASE] [SCRIPT.mql ...] [options]",
+        description="Run MQL statements. With no script, text or piped input, open the REPL.",
+        epilog="""example: mql -c "MINE RULES FROM 'sales.csv' GROUP BY receipt WITH SUPPORT 1% CONFIDENCE 50%" """,
+    )
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="a database (in memory if there is none), and scripts to run")
+    add("-c", dest="inputs", action="append", default=[], metavar="TEXT", help="run these statements")
+    add("-f", dest="inputs", action="append", type=Path, metavar="FILE", help="run this script")
+    add(
+        "--table", action="append", default=[], type=_pair, metavar="NAME=PATH", help="read a file as a temporary table"
+    )
+    add("--param", action="append", default=[], type=_pair, metavar="NAME=VALUE", help="give $NAME a value")
+    add("--format", choices=list(FORMATS), default="table", help="how to write results (default: table)")
+    add("--readonly", action="store_true", help="do not change the database")
+    add("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
+    return parser
+
+
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"mql {version('mql-mining')}")
+        parser.exit()
+
+
+def _pair(argument: str) -> tuple[str, str]:
+    name, equals, value = argument.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"{argument!r} needs a name, = and a value")
+    return name, value
+
+
+def _typed(value: str) -> object:
+    """A parameter is a number or a truth value if it is plainly written as one, so 007 stays text."""
+    if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", value):
+        return int(value)
+    if re.fullmatch(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[0-9][eE]-[0-9]+)", value):
+        return float(value)
+    return {"true": True, "false": False}.get(value, value)
+
+
+def _attach_table(session: Session, name: str, path: str) -> None:
+    try:
+        session.run(Source(f"CREATE TEMP TABLE {quoted(name)} AS FROM $path"), {"path": os.path.join(".", path)})
+    except Error as error:
+        error.span = None  # The user wrote no statement to point into.
+        raise
+
+
+def _sources(inputs: Sequence[str | Path]) -> Iterator[Source]:
+    if not inputs:
+        yield Source(sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape"))
+    for given in inputs:
+        yield read_script(given) if isinstance(given, Path) else Source(given)

@@ -1,0 +1,1 @@
+"""The statements, a family to a module or folder. Families never import each other."""

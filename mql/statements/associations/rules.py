@@ -1,0 +1,157 @@
+"""MINE [NONREDUNDANT] RULES."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mql.data.arrow import from_numpy
+from mql.data.rows import Rows
+from mql.data.types import DOUBLE, Column, SqlType
+from mql.kernels.itemsets.model import UNBOUNDED, Splits, Wanted
+from mql.kernels.job import Array
+from mql.plan.measures import RULE_MEASURES, rule_measures, strongest_first
+from mql.statements.associations.miner import Miner
+
+if TYPE_CHECKING:
+    from mql.kernels.itemsets.rules import Sieve
+    from mql.kernels.itemsets.subsets import Family
+
+# A p-value that equals the threshold may be computed a few roundings above it.
+_ROUNDING = 1 + 1e-12
+
+
+class MineRules(Miner):
+    noun = "rules"
+    lists = ("lhs", "rhs")
+    measures = ("count", "support", "confidence", "lift")
+
+    _best_confidence = 0.0
+
+    def result_columns(self, item_list: SqlType) -> list[Column]:
+        tested = [Column("p_value", DOUBLE)] if self.options["SIGNIFICANCE"] else []
+        return [Column("lhs", item_list), Column("rhs", item_list), *RULE_MEASURES, *tested]
+
+    def description(self) -> str:
+        given = [
+            f"{name} {self.options[name]}" for name in ("SUPPORT", "CONFIDENCE", "SIGNIFICANCE") if self.options[name]
+        ]
+        kind = "nonredundant rules" if "nonredundant" in self.command.clauses else "rules"
+        return f"{kind} with {' '.join(given)}" if given else kind
+
+    def needs_support(self) -> str:
+        return "SIGNIFICANCE" if self.options["SIGNIFICANCE"] else ""
+
+    def limit_can_be_pushed(self) -> bool:
+        return False  # With a SUPPORT, rules are ranked by confidence first.
+
+    def search(self, top: int, min_count: int) -> Rows:
+        from mql.kernels.itemsets.subsets import spell
+
+        shape, job = self._shape(min_count), self.context.job
+        if shape is None:
+            return self.context.database.no_rows(self.columns)
+        family, rules = self._first_rules(*shape, top) if top else self._all_rules(*shape)
+        job.check_memory(len(rules) * 10 * 8)
+        sides = [
+            self.vocabulary.decode(
+                job, spell(job, family, np.ascontiguousarray(rules[side]), self.vocabulary.labels), len(rules)
+            )
+            for side in self.lists
+        ]
+        total = self.census.baskets.size
+        arrays = [*sides, *rule_measures(rules["count"], rules["lhs_count"], rules["rhs_count"], total)]
+        if self.options["SIGNIFICANCE"]:
+            from mql.kernels.itemsets.fisher import p_values
+
+            arrays.append(from_numpy(job.run("testing rules", lambda: p_values(rules, total))))
+        return Rows.of(self.columns, arrays)
+
+    def nearest_miss(self, min_count: int) -> str:
+        shape = self._shape(1)
+        if shape is None:
+            return "HAVING asks for an item that no basket holds, an unsorted list or an impossible length"
+        if self._best_confidence:
+            best = f"the best confidence at this support is {self._best_confidence:.3g}"
+            return (
+                best
+                if self._best_confidence < shape[1].min_confidence
+                else f"{best}, but the other conditions leave none"
+            )
+        pair = self.best_itemset(replace(shape[0], min_length=2, top=1))
+        if pair is None:
+            return "no basket holds two items" + " that meet HAVING" * bool(self.constraints.pushed)
+        unmet = ", but no frequent rule meets HAVING" if pair[1] >= min_count else ""
+        return f"the best supported, from {pair[0]}, holds in {self.reach(pair[1])}{unmet}"
+
+    def _shape(self, min_count: int) -> tuple[Wanted, Splits] | None:
+        """The itemsets to find and the splits to try. None if no rule can meet HAVING."""
+        lhs, rhs = (self.constraints.sides[name] for name in self.lists)
+        left, right = lhs.required(self.vocabulary), rhs.required(self.vocabulary)
+        if left is None or right is None or any(side.min_length > side.max_length for side in (lhs, rhs)):
+            return None
+        splits = Splits(
+            min_confidence=max(self.options["CONFIDENCE"], self.constraints.least["confidence"]),
+            min_lift=float(self.constraints.least["lift"]),
+            lhs_lengths=(lhs.min_length, lhs.max_length),
+            rhs_lengths=(rhs.min_length, rhs.max_length),
+            not_in_lhs=lhs.excluded(self.vocabulary) | right,
+            not_in_rhs=rhs.excluded(self.vocabulary) | left,
+        )
+        longest = min(lhs.max_length + rhs.max_length, UNBOUNDED)
+        return Wanted(
+            min_count, max_length=longest, required=left | right, excluded=splits.not_in_lhs & splits.not_in_rhs
+        ), splits
+
+    def _all_rules(self, wanted: Wanted, splits: Splits) -> tuple["Family", Array]:
+        from mql.kernels.itemsets.subsets import mine_family
+
+        family = mine_family(self.context.job, self.census, wanted, self.levels)
+        rules = self._split(family, np.arange(family.first_wanted, len(family.nodes)), splits, 0, wanted)
+        return family, np.take(rules, strongest_first(rules["count"], rules["lhs_count"]))
+
+    def _first_rules(self, wanted: Wanted, splits: Splits, top: int) -> tuple["Family", Array]:
+        """Split the itemsets of highest count, taking more of them until they give enough rules."""
+        from mql.kernels.itemsets.subsets import mine_family
+
+        job, itemsets = self.context.job, 64
+        while True:
+            self.levels = [] if self.apriori else None
+            family = mine_family(job, self.census, replace(wanted, top=itemsets), self.levels)
+            # The first of these is the required items alone, which the search does not count.
+            by_count = np.argsort(-family.nodes["count"][family.first_wanted :], kind="stable")[: itemsets + 1]
+            rules = self._split(family, family.first_wanted + by_count, splits, top, wanted)
+            if len(rules) == top or len(by_count) <= itemsets:
+                return family, rules
+            job.check_patterns(itemsets + 1, "itemsets")
+            itemsets = min(4 * itemsets, job.max_patterns)
+
+    def _split(self, family: "Family", itemsets: Array, splits: Splits, first: int, wanted: Wanted) -> Array:
+        from mql.kernels.itemsets.rules import split_itemsets
+
+        sieves: list[Sieve] = []
+        if "nonredundant" in self.command.clauses:
+            from mql.kernels.itemsets.redundancy import nonredundant
+
+            sieves.append(partial(nonredundant, self.context.job, family))
+        if self.options["SIGNIFICANCE"]:
+            sieves.append(self._significance_sieve(family, wanted))
+        rules, self._best_confidence = split_itemsets(self.context.job, family, itemsets, splits, sieves, first)
+        return rules
+
+    def _significance_sieve(self, family: "Family", wanted: Wanted) -> "Sieve":
+        from mql.kernels.itemsets.fisher import p_values
+        from mql.kernels.itemsets.mine import mine
+
+        assert self.support is not None
+        total = self.census.baskets.size
+        # Bonferroni's correction counts every rule that meets SUPPORT, whatever HAVING has cut from the search.
+        everything = Wanted(self.support.at_least(total))
+        nodes = family.nodes if wanted == everything else mine(self.context.job, self.census, everything).nodes
+        tested = sum(
+            number * (2**length - 2) for length, number in enumerate(np.bincount(nodes["length"]).tolist()) if length
+        )
+        threshold = self.options["SIGNIFICANCE"] / max(tested, 1)
+        self.step.detail += f"; {tested:,} rules tested, so p_value <= {threshold:.3g}"
+        return lambda rules: p_values(rules, total) <= threshold * _ROUNDING

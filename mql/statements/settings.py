@@ -1,0 +1,30 @@
+"""MQL's own settings. All others are DuckDB's."""
+
+from mql.data.failures import sandbox_refusal
+from mql.errors import Error
+from mql.plan.context import DEFAULT_MAX_PATTERNS, Context
+from mql.plan.declaration import Action, Declaration
+from mql.plan.options import Options
+from mql.syntax.tree import Command
+
+_HIGHEST = 2_000_000_000
+
+
+def _set_max_patterns(command: Command, _: Options, context: Context) -> Action:
+    if context.database.sandbox:
+        raise sandbox_refusal("SET")
+    number = DEFAULT_MAX_PATTERNS
+    if value := command.part("value"):
+        ((number,),) = context.database.fetch("SELECT TRY_CAST((", context.sql(value), ") AS BIGINT)")
+        if number is None or not 1 <= number <= _HIGHEST:
+            raise Error(
+                "max_patterns cannot take this value", f"give a whole number from 1 to {_HIGHEST:,}", value.span
+            )
+    context.step("set", f"max_patterns = {number}")
+    return Action(lambda: setattr(context.workspace.settings, "max_patterns", number))
+
+
+DECLARATIONS = [
+    Declaration("set_max_patterns", _set_max_patterns),
+    Declaration("reset_max_patterns", _set_max_patterns),
+]

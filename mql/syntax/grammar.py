@@ -1,0 +1,55 @@
+"""The Lark grammar, and the two things asked of it: what may come next, and the tree of a statement."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import Any
+
+import lark
+from lark.lexer import Lexer
+
+END = "$END"
+
+
+class _NoLexer(Lexer):
+    """Tokens are fed to the parser one by one, already tagged."""
+
+    def __init__(self, _: Any) -> None:
+        pass
+
+    def lex(self, *_: Any) -> Iterator[lark.Token]:
+        return iter(())
+
+
+def grammar_text() -> str:
+    parts = sorted(files("mql").joinpath("grammar").iterdir(), key=lambda file: (file.name != "core.lark", file.name))
+    return "\n".join(file.read_text("utf-8") for file in parts if file.name.endswith(".lark"))
+
+
+@cache
+def _parser() -> lark.Lark:
+    return lark.Lark(grammar_text(), parser="lalr", lexer=_NoLexer, start=["statement", "query"], keep_all_tokens=True)
+
+
+@cache
+def spellings() -> dict[str, str]:
+    """Each keyword's terminal, with its words."""
+    return {terminal.name: terminal.pattern.value for terminal in _parser().terminals}
+
+
+@lru_cache(maxsize=4096)
+def expected(start: str, history: tuple[str, ...]) -> frozenset[str]:
+    """The terminals that may follow these."""
+    return frozenset(_fed(start, history).accepts())
+
+
+def parse(start: str, terminals: Sequence[str]) -> lark.Tree[lark.Token]:
+    """The tree of a valid statement. Each leaf's value is its place among the terminals."""
+    return _fed(start, terminals).feed_eof()
+
+
+def _fed(start: str, terminals: Sequence[str]) -> Any:
+    parser = _parser().parse_interactive("", start=start)
+    for place, terminal in enumerate(terminals):
+        parser.feed_token(lark.Token(terminal, str(place)))
+    return parser

@@ -1,0 +1,118 @@
+"""Statements to trees. Plain SQL is only searched for holes; the grammar sees MQL's own statements alone."""
+
+from collections.abc import Iterator, Sequence
+
+from mql.errors import Error, Source
+from mql.syntax import grammar, tagging
+from mql.syntax.paths import PathFinder
+from mql.syntax.tokens import GROUP, PARAMETER, QUOTED, WORD, Token, key_at, span_of, split_statements
+from mql.syntax.tree import Clause, Command, Cte, Hole, Parameter, Sql, Statement, With
+
+# Statements that may end in a query without brackets, and the words with which SQL's own query would begin.
+_QUERY_HOSTS = {"CREATE", "INSERT", "DESCRIBE", "SUMMARIZE", "PREPARE"}
+_SQL_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE"}
+
+
+def parse(source: Source) -> Iterator[Statement]:
+    return map(_statement, split_statements(source))
+
+
+def _statement(tokens: Sequence[Token]) -> Statement:
+    return _command("statement", tokens) if _is_command(tokens) else _sql(tokens)
+
+
+def _is_command(tokens: Sequence[Token]) -> bool:
+    """MQL shares words like CREATE and SET with SQL. A statement is MQL's once its opening words are whole."""
+    if tagging.opening("query", tokens) or (tokens[0].key == "LOAD" and len(tokens) > 4):
+        return True
+    history = tagging.opening("statement", tokens)
+    return any(
+        not grammar.expected("statement", history[:length]) <= grammar.spellings().keys()
+        for length in range(1, len(history) + 1)
+    ) or history[:2] == ("SET", "MAX_PATTERNS")
+
+
+def _is_query(tokens: Sequence[Token]) -> bool:
+    """Inside SQL, `mine` may as well be a column or a table. The next word decides."""
+    if len(tokens) < 2 or tokens[0].key not in grammar.expected("query", ()):
+        return False
+    misspelt = tokens[1].kind == WORD and tokens[1].key != "AS" and key_at(tokens, 2) in ("OF", "FROM")
+    return len(tagging.opening("query", tokens)) > 1 or misspelt
+
+
+def _command(start: str, tokens: Sequence[Token]) -> Command:
+    tagged = tagging.tag(start, tokens)
+    terminals = [item.terminal for item in tagged]
+    tree = grammar.parse(start, terminals)
+    clauses: dict[str, Clause] = {}
+    for child in tree.children:
+        if isinstance(child, str):
+            continue
+        name, items = str(child.data), [tagged[int(str(leaf))] for leaf in child.children]
+        if name in clauses:
+            keyword = span_of(items[0].tokens)
+            raise Error(f"{keyword.text.upper()} is given twice", "write each clause once", keyword)
+        parts = [_part(item) for item in items if item.terminal not in grammar.spellings()]
+        clauses[name] = Clause(span_of([items[0].tokens[0], items[-1].tokens[-1]]), parts)
+    following = grammar.expected(start, tuple(terminals))
+    keywords = frozenset(grammar.spellings()[terminal] for terminal in following if terminal in grammar.spellings())
+    return Command(span_of(tokens), str(tree.data), clauses, keywords)
+
+
+def _part(item: tagging.Tagged) -> Statement:
+    if item.terminal == "STATEMENT":
+        if item.tokens[0].key == "EXPLAIN":
+            raise Error("EXPLAIN cannot stand here", "leave it out", item.tokens[0].span)
+        return _statement(item.tokens)
+    return _sql(item.tokens, in_from=item.terminal == "SOURCE")
+
+
+def _sql(tokens: Sequence[Token], in_from: bool = False) -> Sql:
+    return Sql(span_of(tokens), tokens, list(_holes(tokens, PathFinder(tokens, in_from))))
+
+
+def _holes(tokens: Sequence[Token], paths: PathFinder) -> Iterator[Hole]:
+    query_may_start = True
+    for at, token in enumerate(tokens):
+        if query_may_start and token.kind == WORD:
+            if query := _query_at(tokens, at):
+                yield query
+                return
+            declares_table = token.key == "TABLE" and tokens[0].key == "CREATE"
+            query_may_start = tokens[0].key in _QUERY_HOSTS and (token.key not in _SQL_QUERIES or declares_table)
+        query_may_start &= tokens[0].kind == WORD
+        if path := paths.visit(at):
+            yield path
+        elif token.kind == PARAMETER:
+            yield Parameter(token.span, token.value)
+        elif token.children:
+            yield from _holes(token.children, paths.inside(at))
+
+
+def _query_at(tokens: Sequence[Token], at: int) -> Command | With | None:
+    if tokens[at].key == "WITH":
+        return _with(tokens[at:])
+    named = key_at(tokens, at - 1) in ("TABLE", "INTO", ".")
+    return _command("query", tokens[at:]) if not named and _is_query(tokens[at : at + 4]) else None
+
+
+def _with(tokens: Sequence[Token]) -> With | None:
+    """None if this is not a well-formed list of CTEs. DuckDB will then say why, or know what else it is."""
+    recursive = key_at(tokens, 1) == "RECURSIVE"
+    bounds: list[tuple[int, int]] = []
+    at = int(recursive)
+    while not bounds or key_at(tokens, at) == ",":
+        name = at + 1
+        at = next((body for body in range(name + 1, len(tokens)) if _opens_cte_body(tokens, body)), -1) + 1
+        if at in (0, len(tokens)) or tokens[name].kind not in (WORD, QUOTED):
+            return None
+        bounds.append((name, at - 1))
+    ctes = [
+        Cte(tokens[name].value.lower(), span_of(tokens[name:body]), _sql(tokens[body].children))
+        for name, body in bounds
+    ]
+    return With(span_of(tokens), recursive, ctes, _sql(tokens[at:]))
+
+
+def _opens_cte_body(tokens: Sequence[Token], at: int) -> bool:
+    return tokens[at].kind == GROUP and bool(tokens[at].children) and tokens[at - 1].key in ("AS", "MATERIALIZED")

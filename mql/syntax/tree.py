@@ -1,0 +1,105 @@
+"""The syntax tree. SQL stays text, with holes where MQL has something to do."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from mql.errors import Span
+from mql.syntax.tokens import QUOTED, WORD, Token, key_at
+
+
+@dataclass(frozen=True)
+class Sql:
+    span: Span
+    tokens: Sequence[Token]
+    holes: Sequence["Hole"] = ()
+
+    def names(self) -> set[str]:
+        """Every word or quoted name in the text that is not an alias, in lower case."""
+        return set(_names(self.tokens))
+
+    def walk(self) -> Iterator["Hole"]:
+        """The holes, and those inside any WITH among them."""
+        for hole in self.holes:
+            yield hole
+            if isinstance(hole, With):
+                for part in (*(cte.body for cte in hole.ctes), hole.rest):
+                    yield from part.walk()
+
+
+@dataclass(frozen=True)
+class Clause:
+    span: Span
+    parts: Sequence["Statement"]
+
+    @property
+    def sql(self) -> list[Sql]:
+        return [part for part in self.parts if isinstance(part, Sql)]
+
+
+@dataclass(frozen=True)
+class Command:
+    """One of MQL's own statements. It and its clauses are named by their rules in the grammar."""
+
+    span: Span
+    name: str
+    clauses: Mapping[str, Clause]
+    # The words that could have opened a clause, for suggestions.
+    keywords: frozenset[str]
+
+    def names(self) -> set[str]:
+        return {name for clause in self.clauses.values() for part in clause.parts for name in part.names()}
+
+    def parts(self, clause: str) -> list[Sql]:
+        return self.clauses[clause].sql if clause in self.clauses else []
+
+    def part(self, clause: str) -> Sql | None:
+        return next(iter(self.parts(clause)), None)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    span: Span
+    name: str
+
+
+class PathUse(Enum):
+    TABLE = auto()
+    READ = auto()
+    WRITE = auto()
+
+
+@dataclass(frozen=True)
+class FilePath:
+    """A string or parameter that names a file."""
+
+    span: Span
+    token: Token
+    use: PathUse
+    aliased: bool = False
+
+
+@dataclass(frozen=True)
+class Cte:
+    name: str
+    head: Span  # From the name up to the bracket that opens the body.
+    body: Sql
+
+
+@dataclass(frozen=True)
+class With:
+    span: Span
+    recursive: bool
+    ctes: Sequence[Cte]
+    rest: Sql
+
+
+Statement = Sql | Command
+Hole = Command | Parameter | FilePath | With
+
+
+def _names(tokens: Sequence[Token]) -> Iterator[str]:
+    for at, token in enumerate(tokens):
+        if token.kind in (WORD, QUOTED) and key_at(tokens, at - 1) != "AS":
+            yield token.value.lower()
+        yield from _names(token.children)

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import mql
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+
+_shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("seeded", derandomize=True, max_examples=60, **_shared)
+settings.register_profile("thorough", max_examples=1500, **_shared)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rewrite", action="store_true", help="write actual output into golden scripts and docs")
+
+
+@pytest.fixture
+def db():
+    with mql.connect() as interpreter:
+        yield interpreter
+
+
+@pytest.fixture
+def shop(db):
+    db.execute("LOAD TABLE Purchases FROM $path", {"path": EXAMPLES / "data/purchases.csv"})
+    return db
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -1,0 +1,66 @@
+"""Itemsets and rules straight from their definitions."""
+
+import math
+from collections import Counter
+from fractions import Fraction
+from itertools import combinations
+
+
+def subsets(items, smallest=1):
+    items = sorted(items)
+    return [part for size in range(smallest, len(items) + 1) for part in combinations(items, size)]
+
+
+def frequent(baskets, min_count):
+    counts = Counter(itemset for basket in baskets for itemset in subsets(set(basket) - {None}))
+    return {itemset: count for itemset, count in counts.items() if count >= min_count}
+
+
+def itemsets(baskets, min_count, kind=""):
+    """Rows of MINE ITEMSETS, in its order."""
+    found = frequent(baskets, min_count)
+
+    def subsumed(itemset):
+        larger = [count for other, count in found.items() if set(itemset) < set(other)]
+        return {"": False, "CLOSED": found[itemset] in larger, "MAXIMAL": bool(larger)}[kind]
+
+    singles = frequent(baskets, 1)
+    by_rank = sorted((itemset[0] for itemset in singles if len(itemset) == 1), key=lambda item: (-singles[item,], item))
+    kept = [itemset for itemset in found if not subsumed(itemset)]
+    kept.sort(key=lambda itemset: (-found[itemset], sum(2 ** by_rank.index(item) for item in itemset)))
+    return [(list(itemset), found[itemset], found[itemset] / len(baskets)) for itemset in kept]
+
+
+def fisher(both, left, right, total):
+    tail = sum(math.comb(right, k) * math.comb(total - right, left - k) for k in range(both, min(left, right) + 1))
+    return Fraction(tail, math.comb(total, left))
+
+
+def rules(baskets, min_count, confidence=0.0, nonredundant=False, significance=None):
+    """Rows of MINE RULES, in no order."""
+    total = len(baskets)
+    counts = frequent(baskets, min_count) | {(): total}
+    splits = [(lhs, tuple(sorted(set(whole) - set(lhs)))) for whole in counts for lhs in subsets(whole)[:-1]]
+
+    def strength(lhs, rhs):
+        return Fraction(counts[tuple(sorted(lhs + rhs))], counts[lhs])
+
+    rows = []
+    for lhs, rhs in splits:
+        both, left, right = counts[tuple(sorted(lhs + rhs))], counts[lhs], counts[rhs]
+        if both / left < confidence:
+            continue
+        if nonredundant and any(strength(part, rhs) >= strength(lhs, rhs) for part in subsets(lhs, 0)[:-1]):
+            continue
+        if both < left:
+            conviction = float((1 - Fraction(right, total)) / (1 - Fraction(both, left)))
+        else:
+            conviction = math.inf if right < total else None
+        lift = float(Fraction(both, left) / Fraction(right, total))
+        leverage = float(Fraction(both, total) - Fraction(left, total) * Fraction(right, total))
+        row = (list(lhs), list(rhs), both, both / total, both / left, lift, leverage, conviction, left, right)
+        if significance is None:
+            rows.append(row)
+        elif (p_value := fisher(both, left, right, total)) <= Fraction(significance) / len(splits):
+            rows.append((*row, float(p_value)))
+    return rows
