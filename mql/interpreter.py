@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from mql.data.database import Database
 from mql.data.files.text import TextFile
 from mql.data.rows import NO_ROWS
 from mql.errors import Error, Source, located
 from mql.plan.context import Context, Settings, Workspace
-from mql.plan.passthrough import checked_sql, is_status
+from mql.plan.passthrough import is_status, run_sql
 from mql.result import Result
 from mql.statements.registry import bind
 from mql.syntax.parser import parse
@@ -49,7 +51,7 @@ class Interpreter:
         """Run each statement when its result is asked for."""
         if not isinstance(source.text, str) or not isinstance(parameters, Mapping | None):
             raise Error("execute takes text and a dict of parameters", 'call it as execute("SELECT $a", {"a": 1})')
-        values = {str(name).lower(): value for name, value in (parameters or {}).items()}
+        values = {str(name).lower(): _plain(value) for name, value in (parameters or {}).items()}
         try:
             for statement in parse(source):
                 yield self._run(statement, values)
@@ -88,7 +90,7 @@ class Interpreter:
             try:
                 if isinstance(statement, Command):
                     return Result(context.bind(statement).run(), context.notes)
-                rows = self._database.run(checked_sql(statement, context))
+                rows = run_sql(statement, context)
                 return Result(rows, context.notes, is_status(statement, rows))
             except MemoryError:
                 raise Error("the machine has run out of memory", "mine fewer rows, or raise SUPPORT") from None
@@ -113,6 +115,13 @@ def query(text: str, parameters: Parameters | None = None, /, **frames: object) 
 
 def read_script(path: PathLike) -> Source:
     return Source("".join(TextFile(Path(path), None).chunks()), Path(path))
+
+
+def _plain(value: Any) -> Any:
+    """DuckDB binds none of numpy's values, which is what a cell or column of a frame is."""
+    if isinstance(value, np.generic | np.ndarray):
+        return (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _last(results: Iterator[Result]) -> Result:

@@ -37,5 +37,5 @@ def counted(number: int, noun: str) -> str:
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str) -> str:
     by_lower = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(shortened(word).lower(), by_lower, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(shortened(word).lower(), by_lower, n=1, cutoff=0.65)
     return f"did you mean {by_lower[close[0]]}?" if close else otherwise

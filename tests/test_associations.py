@@ -25,7 +25,7 @@ def basket_lists(draw):
     """A few kinds of basket, each repeated, so that ties, perfect extensions and several words all occur."""
     kinds = draw(st.lists(st.lists(st.sampled_from([*ITEMS, None]), max_size=9), max_size=12))
     everywhere = draw(st.lists(st.sampled_from(ITEMS), max_size=1))
-    baskets = [kind + everywhere for kind in kinds for _ in range(draw(st.sampled_from([1, 1, 1, 2, 3, 40])))]
+    baskets = [kind + everywhere for kind in kinds for _ in range(draw(st.sampled_from([1, 1, 1, 2, 3, 40, 150])))]
     random.Random(draw(st.integers(0, 9))).shuffle(baskets)
     return baskets
 
@@ -53,7 +53,7 @@ def tunings(draw):
         (covers, "WORDS_PER_ITEM"): draw(st.sampled_from([0, 1, 10**6])),
         (index, "BASKETS_PER_TASK"): draw(st.sampled_from([64, 1024])),
         (listing, "NODES_PER_TASK"): draw(st.sampled_from([1, 4096])),
-        (counting, "WORDS"): draw(st.sampled_from([1, 64])),
+        (counting, "WORDS"): draw(st.sampled_from([4, 64])),
         (apriori, "CANDIDATES_AT_ONCE"): draw(st.sampled_from([3, 1000])),
         (rules, "RULES_AT_ONCE"): draw(st.sampled_from([3, 1000])),
         "threads": draw(st.sampled_from([1, 2])),

@@ -4,10 +4,11 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
@@ -16,6 +17,8 @@ from mql.data.query import Piece, Query, literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import Column, SqlType
 from mql.errors import Error
+
+Outcome = TypeVar("Outcome")
 
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -31,6 +34,8 @@ _UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
 class Database:
     def __init__(self, path: Path | None, read_only: bool, sandbox: bool) -> None:
         self.sandbox = sandbox
+        self._caller = ThreadPoolExecutor(1, thread_name_prefix="mql-sql")
+        self._closed = False
         if path and _DATA_FILE.search(path.name):  # DuckDB would open it in memory, and keep nothing.
             raise Error(f"{path} is a data file, not a database", "read it with FROM '...' or LOAD TABLE")
         config = _CONFIG | (_SANDBOX if sandbox else {})
@@ -50,6 +55,8 @@ class Database:
                 self._connection.execute(f"SET temp_directory = {literal(folder)}")
 
     def close(self) -> None:
+        self._closed = True
+        self._caller.shutdown()
         with translated():
             self._connection.close()
         if self._spill_remover:
@@ -58,29 +65,21 @@ class Database:
     def run(self, *pieces: Piece) -> Rows:
         """Run one statement to its end."""
         query = Query(*pieces)
-        with translated(query):
-            relation = self._bind(query)
-            columns = _columns(relation)
-            if any(column.type.in_transit != column.type.sql for column in columns):
-                casts = (f"CAST(#{at} AS {column.type.in_transit})" for at, column in enumerate(columns, 1))
-                relation = relation.project(", ".join(casts))
-            return Rows(columns, relation.to_arrow_table().rename_columns([column.name for column in columns]))
+        return self._wait(query, lambda: _rows(self._bind(query)))
 
     def fetch(self, *pieces: Piece) -> list[tuple[Any, ...]]:
         query = Query(*pieces)
-        with translated(query):
-            return self._connection.execute(query.text, query.parameters).fetchall()
+        return self._wait(query, lambda: self._connection.execute(query.text, query.parameters).fetchall())
 
     def probe(self, sql: str) -> list[tuple[Any, ...]]:
         """Run a query over files beside the user's transaction, which a failure then leaves alone."""
         with translated(), self._connection.cursor() as cursor:
-            return cursor.execute(sql).fetchall()
+            return self._wait(None, lambda: cursor.execute(sql).fetchall(), cursor)
 
     def describe(self, *pieces: Piece) -> list[Column]:
         """A query's columns, without running it."""
         query = Query(*pieces)
-        with translated(query):
-            return _columns(self._bind(query))
+        return self._wait(query, lambda: _columns(self._bind(query)))
 
     def no_rows(self, columns: Sequence[Column]) -> Rows:
         nulls = (f"CAST(NULL AS {kind.sql}) AS {quoted(name)}" for name, kind in columns)
@@ -126,14 +125,40 @@ class Database:
                 self.fetch("ROLLBACK")
             raise
 
+    def _wait(self, query: Query | None, call: Callable[[], Outcome], cursor: Any = None) -> Outcome:
+        """Make the call on another thread, since DuckDB does not always notice Ctrl-C by itself."""
+        if self._closed:
+            raise Error("the database is closed", "connect again")
+        future = self._caller.submit(call)
+        try:
+            while not wait([future], timeout=0.1).done:
+                pass
+        finally:
+            while not future.done():
+                with suppress(KeyboardInterrupt):
+                    (cursor or self._connection).interrupt()
+                    wait([future], timeout=0.02)
+        with translated(query):
+            return future.result()
+
     def _bind(self, query: Query) -> Any:
         try:
             return self._connection.sql(query.text, params=query.parameters or None)
         except (duckdb.BinderException, duckdb.CatalogException) as error:
             if '"exception_type"' not in str(error):
                 # A relation's errors lack their position, which EXPLAIN gives without running anything.
-                self.fetch("EXPLAIN ", query)
+                explain = Query("EXPLAIN ", query)
+                with translated(explain):
+                    self._connection.execute(explain.text, explain.parameters).fetchall()
             raise
+
+
+def _rows(relation: Any) -> Rows:
+    columns = _columns(relation)
+    if any(column.type.in_transit != column.type.sql for column in columns):
+        casts = (f"CAST(#{at} AS {column.type.in_transit})" for at, column in enumerate(columns, 1))
+        relation = relation.project(", ".join(casts))
+    return Rows(columns, relation.to_arrow_table().rename_columns([column.name for column in columns]))
 
 
 def _columns(relation: Any) -> list[Column]:

@@ -80,7 +80,7 @@ class Expression:
         return Expression(self._node[key], self._statement, self._whole)
 
     def _children(self) -> list["Expression"]:
-        nodes = [self._node["child"]] if "child" in self._node else self._node.get("children", [])
+        nodes = [self._node["child"]] if self._node.get("child") else self._node.get("children", [])
         return [Expression(node, self._statement, self._whole) for node in nodes]
 
     def _walk(self) -> list["Expression"]:

@@ -24,7 +24,7 @@ _HINTS = {
 }
 _OTHERWISE = "check the statement and the values that it reads"
 _PREFIX = re.compile(r"([A-Za-z ]+?) Error: (.*)", re.S)
-_SUGGESTION = re.compile(r"\s*(?:Candidate bindings|Did you mean):?[\s:]*(.*)", re.S)
+_SUGGESTION = re.compile(r"\s*(?:Candidate bindings|Candidate tables|Did you mean):?[\s:]*(.*)", re.S)
 
 
 class SqlSyntaxError(Error):
@@ -35,11 +35,9 @@ class SqlSyntaxError(Error):
 def translated(query: Query | None = None) -> Iterator[None]:
     try:
         yield
-    except duckdb.InterruptException:
-        raise KeyboardInterrupt from None
     except duckdb.Error as error:
         raise _translate(error, query) from None
-    except RuntimeError as error:
+    except RuntimeError as error:  # How DuckDB reports a Ctrl-C that it has noticed.
         if "interrupted" not in str(error).lower():
             raise
         raise KeyboardInterrupt from None
@@ -62,7 +60,7 @@ def _translate(error: Exception, query: Query | None) -> Error:
         message = message[: suggestion.start()]
         names = [name for name in re.findall(r'"([^"]*)"', suggestion[1]) if PRIVATE not in name]
         missing = str(details.get("name") or (span.text.rpartition(".")[2] if span else ""))
-        others = f"the nearest columns are {listing(names)}" if kind == "Binder" and names else hint
+        others = f"the nearest names in sight are {listing(names)}" if kind == "Binder" and names else hint
         hint = did_you_mean(missing, [name.rpartition(".")[2] for name in names], others)
     elif "already exists" in message:
         hint = "choose another name, or use OR REPLACE"

@@ -15,6 +15,7 @@ class Scratch(ExitStack):
     def __init__(self, database: Database) -> None:
         super().__init__()
         self.database = database
+        self.viewed_columns: set[str] = set()
         self._numbers = count(1)
         self._folder: Path | None = None
 
@@ -29,6 +30,7 @@ class Scratch(ExitStack):
         """A query that reads the rows where they lie."""
         name = self._name()
         self.callback(self._unregister, name)
+        self.viewed_columns.update(column.name for column in rows.columns)
         self.database.register(name, rows.numbered())
         return f"SELECT {rows.select_list()} FROM {name}"
 

@@ -13,7 +13,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, event
-from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,13 +40,6 @@ def inline(function: Function) -> Function:
 def on_compile(report: Callable[[bool], None]) -> AbstractContextManager[Any]:
     """Call `report(True)` when compiling starts and `report(False)` when it ends."""
     return cast(AbstractContextManager[Any], event.install_listener("numba:compile", _CompileListener(report)))
-
-
-def _popcount(_context: Any, word: Any) -> Any:
-    return numba.int64(word), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
-
-
-popcount: Callable[[Any], int] = intrinsic(_popcount)
 
 
 class _CompileListener(event.Listener):

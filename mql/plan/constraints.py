@@ -5,8 +5,9 @@ DuckDB parses the terms and works out their constants, so a pushed term means wh
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -42,6 +43,11 @@ class Side:
         return frozenset(code for items in self.lacks for code in vocabulary.codes_of(items) if code >= 0)
 
 
+class _Constant(NamedTuple):
+    items: pa.Table
+    text: str
+
+
 class Constraints:
     def __init__(
         self,
@@ -59,12 +65,9 @@ class Constraints:
         self.complete = True
         if having:
             whole = Expression.parse(context.database, having)
+            self.complete = whole is not None
             for term in whole.conjuncts() if whole else []:
-                if self._push(term):
-                    self.pushed.append(term.sql(context.database).text)
-                else:
-                    self.complete = False
-            self.complete &= whole is not None
+                self._push(term)
 
     def min_count(self, support: Amount | None, total: int) -> int:
         amounts = [
@@ -74,61 +77,71 @@ class Constraints:
         ]
         return max(amount.at_least(total) for amount in amounts)
 
-    def _push(self, term: Expression) -> bool:
+    def _push(self, term: Expression) -> None:
         if arguments := (term.negated or term).arguments_of(*_CONTAINS):
-            return self._push_membership(arguments, negated=term.negated is not None)
-        pushed = [self._push_comparison(*comparison) for comparison in term.comparisons()]
-        self.complete &= all(pushed)
-        return any(pushed)
+            outcomes = [self._push_membership(arguments[0].column, arguments[-1], negated=term.negated is not None)]
+        else:
+            outcomes = [self._push_comparison(*comparison) for comparison in term.comparisons()]
+        self.pushed += filter(None, outcomes)
+        self.complete &= bool(outcomes) and all(outcomes)
 
-    def _push_membership(self, arguments: Sequence[Expression], negated: bool) -> bool:
-        side, item = self.sides.get(arguments[0].column), arguments[-1]
-        if side is None or not item.is_constant:
-            return False
-        items = self._items(Query("[", item.sql(self._context.database), "]"))
-        if items is not None:
-            (side.lacks if negated else side.holds).append(items)
-        return items is not None
+    # Each of these returns the term in words if it has pushed it.
 
-    def _push_comparison(self, subject: Expression, operator: str, constant: Expression) -> bool:
+    def _push_membership(self, column: str, item: Expression, negated: bool) -> str | None:
+        if column not in self.sides or not item.is_constant:
+            return None
+        constant = self._items(Query("[", item.sql(self._context.database), "]"))
+        if constant is None:
+            return None
+        (self.sides[column].lacks if negated else self.sides[column].holds).append(constant.items)
+        return f"{constant.text[1:-1]} {'NOT IN' if negated else 'IN'} {column}"
+
+    def _push_comparison(self, subject: Expression, operator: str, other: Expression) -> str | None:
         if subject.column in self.sides:
-            items = self._items(constant.sql(self._context.database)) if operator == "=" else None
-            if items is not None:
-                self.sides[subject.column].holds.append(items)
-                _bound_length(self.sides[subject.column], "=", len(items[0][0]))
-            return items is not None
+            constant = self._items(other.sql(self._context.database)) if operator == "=" else None
+            if constant is None:
+                return None
+            self.sides[subject.column].holds.append(constant.items)
+            _bound_length(self.sides[subject.column], "=", len(constant.items[0][0]))
+            return f"{subject.column} = {constant.text}"
 
         measured = [argument.column for argument in subject.arguments_of(*_LENGTH)]
-        is_length = len(measured) == 1 and measured[0] in self.sides
-        if not is_length and (subject.column not in self._measures or operator not in (">", ">=", "=")):
-            return False
-        rows = self._context.database.run("SELECT ", constant.sql(self._context.database))
-        ((value,),) = rows.tuples() if rows.columns[0].type.is_number else [(None,)]
-        if value is None or not math.isfinite(value):
-            return False
-        if is_length:
+        if len(measured) == 1 and measured[0] in self.sides and (value := self._number(other)) is not None:
             _bound_length(self.sides[measured[0]], operator, value)
-            return True
+            return f"len({measured[0]}) {operator} {value}"
+
+        if subject.column not in self._measures or "<" in operator or (value := self._number(other)) is None:
+            return None
         if subject.column == "count":
-            least = math.floor(value) + 1 if operator == ">" else math.ceil(value)
+            least: float = math.floor(value) + 1 if operator == ">" else math.ceil(value)
         else:
             least = math.nextafter(float(value), math.inf) if operator == ">" else float(value)
         self.least[subject.column] = max(self.least[subject.column], least)
         self.complete &= operator != "="
-        return True
+        return f"{subject.column} {'>=' if operator == '=' else operator} {value}"
 
-    def _items(self, constant: Query) -> pa.Table | None:
-        """A constant list as items. None if SQL would compare it as another type, or with NULL's logic."""
-        database, list_type = self._context.database, self._item_type.list_of().sql
-        items = Query("TRY_CAST(", constant, f" AS {list_type})")
-        ((exact,),) = database.fetch(
-            "SELECT list_count(items) = len(items) AND items::VARCHAR = constant::VARCHAR",
-            *([" AND NOT list_contains(items, 'nan')"] if self._item_type.is_float else []),
-            " FROM (SELECT ", items, " AS items, ", constant, " AS constant)",
-        )  # fmt: skip
-        if not exact:
+    def _number(self, constant: Expression) -> float | None:
+        rows = self._context.database.run("SELECT ", constant.sql(self._context.database))
+        ((value,),) = rows.tuples() if rows.columns[0].type.is_number else [(None,)]
+        return value if value is not None and math.isfinite(value) else None
+
+    def _items(self, constant: Query) -> _Constant | None:
+        """A constant list as items. None if SQL would compare the two in a coarser type, or by NULL's logic."""
+        database, kind = self._context.database, self._item_type
+        both = Query(
+            " FROM (SELECT TRY_CAST(", constant, f" AS {kind.list_of().sql}) AS items, ", constant, " AS given)"
+        )
+        ((_, given),) = database.describe("SELECT given", both)
+        if given.is_list and given.element.is_number and kind.is_number:
+            unchanged = "items = given AND NOT list_contains(items::DOUBLE[], 'nan')"
+        elif given.is_list and (given.element.is_text or given.element == kind):
+            unchanged = "items::VARCHAR = given::VARCHAR"
+        else:
             return None
-        return database.run(f"SELECT {select_items('items', self._item_type)} FROM (SELECT ", items, " AS items)").table
+        ((exact, text),) = database.fetch(
+            f"SELECT list_count(items) = len(items) AND {unchanged}, items::VARCHAR", both
+        )
+        return _Constant(database.run(f"SELECT {select_items('items', kind)}", both).table, text) if exact else None
 
 
 def _bound_length(side: Side, operator: str, value: float) -> None:

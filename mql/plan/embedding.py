@@ -77,9 +77,9 @@ def admitted_path(token: Token, context: "Context") -> str:
 
 def _written(token: Token, context: "Context") -> str:
     value = context.parameter(token.value, token.span) if token.kind == PARAMETER else token.value
-    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+    if not isinstance(value, str) or "\0" in value:
         raise Error(f"{token.span.text} is not a path", "give it a text value", token.span)
-    return os.fspath(value)
+    return value
 
 
 def _fill(hole: Hole, context: "Context") -> Query:

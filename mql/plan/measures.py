@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from mql.data.arrow import from_numpy
 from mql.data.types import BIGINT, DOUBLE, Column
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 
 RULE_MEASURES = [
     Column("count", BIGINT),
@@ -13,21 +13,35 @@ RULE_MEASURES = [
     Column("lhs_count", BIGINT),
     Column("rhs_count", BIGINT),
 ]
+_ROWS_AT_ONCE = 1 << 15
 
 
-def rule_measures(count: Array, lhs_count: Array, rhs_count: Array, total: int) -> list[pa.Array]:
-    count, lhs_count, rhs_count = (array.astype(np.int64) for array in (count, lhs_count, rhs_count))
-    observed, expected = count * total, lhs_count * rhs_count
-    with np.errstate(divide="ignore", invalid="ignore"):
-        conviction = (lhs_count * (total - rhs_count)) / ((lhs_count - count) * total)
-        ratios = count / total, count / lhs_count, observed / expected, (observed - expected) / (total * total)
-    return [
-        *map(from_numpy, (count, *ratios)),
-        from_numpy(conviction, valid=~np.isnan(conviction)),
-        *map(from_numpy, (lhs_count, rhs_count)),
-    ]
+def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array, total: int) -> list[pa.Array]:
+    job.check_memory(8 * len(RULE_MEASURES) * len(counts))
+    wholes, ratios = np.empty((3, len(counts)), np.int64), np.empty((5, len(counts)))
+
+    def measure(start: int) -> None:
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        count, lhs, rhs = wholes[:, rows] = np.array([counts[rows], lhs_counts[rows], rhs_counts[rows]], np.int64)
+        support, confidence, lift, leverage, conviction = ratios[:, rows]
+        np.divide(count, total, out=support)
+        np.divide(count, lhs, out=confidence)
+        np.divide(count * total, lhs * rhs, out=lift)
+        np.divide(count * total - lhs * rhs, total * total, out=leverage)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            np.divide(lhs * (total - rhs), (lhs - count) * total, out=conviction)
+
+    job.map("measuring rules", measure, range(0, len(counts), _ROWS_AT_ONCE))
+    conviction = from_numpy(ratios[4], valid=~np.isnan(ratios[4]))
+    return [from_numpy(wholes[0]), *map(from_numpy, ratios[:4]), conviction, *map(from_numpy, wholes[1:])]
 
 
 def strongest_first(count: Array, lhs_count: Array) -> Array:
     """The order of rules by falling confidence, then by falling count. Ties stay as they are."""
-    return np.lexsort((-count, -(count / lhs_count)))
+    count_bits, place_bits = int(lhs_count.max(initial=0)).bit_length(), len(count).bit_length()
+    if 3 * count_bits + place_bits > 62:
+        return np.lexsort((-count, -(count / lhs_count)))
+    # Ten times as fast, when one word has room for all. Unequal confidences differ within 2 * count_bits bits.
+    confidence = (count.astype(np.int64) << 2 * count_bits) // lhs_count
+    keys = -(confidence << count_bits | count) << place_bits | np.arange(len(count))
+    return np.sort(keys) & ((1 << place_bits) - 1)

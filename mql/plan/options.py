@@ -1,7 +1,6 @@
 """The WITH clause. A statement declares its options once, and they are read by their declarations."""
 
 import math
-import numbers
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -60,11 +59,11 @@ class Values:
         if token.kind == GROUP and token.key == "[":
             return [self._value(child) for child in token.children if child.key != ","]
         if token.kind == NUMBER:
-            return Decimal(token.value.replace("_", ""))
+            return Decimal(token.value.replace("_", "")) if not re.search("[eE].{5}", token.value) else None
         if token.kind == PARAMETER:
             value = self._context.parameter(token.value, token.span)
-            if isinstance(value, numbers.Real) and not isinstance(value, bool):
-                value = Decimal(str(float(value)) if not isinstance(value, int) else value)
+            if isinstance(value, int | float) and not isinstance(value, bool):
+                value = Decimal(str(value))
             return None if isinstance(value, Decimal) and not value.is_finite() else value
         return token.value if token.kind in (STRING, WORD) else None
 

@@ -1,14 +1,17 @@
 """A statement that is not MQL's own goes to DuckDB."""
 
-from mql.data.failures import sandbox_refusal
+from mql.data.failures import SqlSyntaxError, sandbox_refusal
 from mql.data.query import Query
 from mql.data.rows import Rows
+from mql.errors import Error
 from mql.plan.context import Context
 from mql.plan.embedding import render_statement
 from mql.syntax.tokens import GROUP, key_at
 from mql.syntax.tree import Sql
+from mql.wording import did_you_mean
 
 _BEYOND_THE_SANDBOX = {"SET", "RESET", "COPY", "EXPORT", "IMPORT", "ATTACH", "INSTALL", "FORCE", "LOAD"}
+_COMMON_VERBS = ("MINE", "LOAD", "SELECT", "CREATE", "INSERT", "EXPLAIN", "DESCRIBE")
 _QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "("}
 
 
@@ -16,6 +19,19 @@ def checked_sql(statement: Sql, context: Context) -> Query:
     if context.database.sandbox:
         _check_sandbox(statement)
     return render_statement(statement, context)
+
+
+def run_sql(statement: Sql, context: Context) -> Rows:
+    query = checked_sql(statement, context)
+    try:
+        return context.database.run(query)
+    except Error as error:
+        word = error.span.text if error.span else ""
+        if isinstance(error, SqlSyntaxError) and error.span and error.span.start == statement.span.start:
+            error.hint = did_you_mean(word, _COMMON_VERBS, error.hint)
+        elif "does not have a column named" in error.message:  # DuckDB suggests none of a subquery's columns.
+            error.hint = did_you_mean(word.rpartition(".")[2], context.workspace.viewed_columns, error.hint)
+        raise
 
 
 def is_status(statement: Sql, rows: Rows) -> bool:

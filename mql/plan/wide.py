@@ -36,7 +36,7 @@ def read_wide(source: Source, selection: Selection, bins: int) -> tuple[Baskets,
             raise Error("every column looks like an identifier", "name the columns to mine with OF, or add GROUP BY")
     one_hot = all(one.is_truth for one in profiles)
     items = "the names of its true columns" if one_hot else "its column=value pairs"
-    context.note(f"with no GROUP BY, each row is a basket of {items}")
+    context.note(f"with no GROUP BY, the source is read as wide: each row is a basket of {items}")
 
     labels: list[pa.Array] = []
     codes = np.empty((profiles[0].rows, len(profiles)), np.int32)

@@ -1,6 +1,7 @@
 """The `mql` command."""
 
 import argparse
+import gc
 import io
 import os
 import re
@@ -20,6 +21,7 @@ _SCRIPT_SUFFIXES = (".mql", ".sql")
 
 
 def main() -> NoReturn:
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

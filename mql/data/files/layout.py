@@ -111,7 +111,11 @@ def find_layout(head: Sequence[str], options: ReadOptions, report: Report, space
         f"separated by {delimiter_name(delimiter)}",
         f"header on line {first.start + 1}" if has_header else "no header",
     ]
-    return Layout(delimiter, names, has_header, first.end if has_header else first.start, rest if has_header else rows)
+    if not has_header:
+        return Layout(delimiter, names, has_header, first.start, rows)
+    return Layout(
+        delimiter, names, has_header, first.end, [row for row in rest if row.fields != first.fields or len(names) == 1]
+    )
 
 
 def _usual(numbers: Iterable[int]) -> int:

@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.itemsets.covers import intersect
+from mql.kernels.intrinsics import LANES, intersect
 from mql.kernels.itemsets.index import END, Index
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 
 # Baskets are taken 64 * WORDS at a time, which bounds the bitsets however many items there are.
-WORDS = 64
+WORDS = 16 * LANES
 
 
 class _Scratch(NamedTuple):
-    slots: Array  # Each rank's row in `bits`. Row 0 is a spare for the ranks that a tree lacks.
-    bits: Array
-    path_bits: Array
+    slots: Array  # Where each rank's bitset is. The first is a spare for the ranks that a tree lacks.
+    bits: Array  # The ranks' bitsets, and from the end backwards those of the path.
+    width: int
 
 
 def count_nodes(job: Job, index: Index, item_counts: Array, nodes: Array) -> Array:
@@ -27,11 +27,8 @@ def count_nodes(job: Job, index: Index, item_counts: Array, nodes: Array) -> Arr
 
     def count(trees: tuple[int, int]) -> None:
         ranks, part = len(item_counts), slice(tops[trees[0]], tops[trees[1]])
-        scratch = _Scratch(
-            np.zeros(ranks, np.uint32),
-            np.empty((min(ranks, part.stop - part.start) + 1, WORDS), np.uint64),
-            np.empty((longest + 1, WORDS), np.uint64),
-        )
+        bitsets = min(ranks, part.stop - part.start) + 1 + longest
+        scratch = _Scratch(np.zeros(ranks, np.int64), np.empty(bitsets * WORDS, np.uint64), WORDS)
         _count_trees(index, item_counts, nodes[part], scratch, counts[part], job.cancelled)
 
     job.map("counting itemsets", count, job.ranges(len(tops) - 1, 1, per_thread=8))
@@ -42,38 +39,35 @@ def count_nodes(job: Job, index: Index, item_counts: Array, nodes: Array) -> Arr
 def _count_trees(
     index: Index, item_counts: Array, nodes: Array, scratch: _Scratch, counts: Array, cancelled: Array
 ) -> None:
-    top, batch = 0, 64 * scratch.bits.shape[1]
+    top, bits, width = 0, scratch.bits, scratch.width
     while top < len(nodes):
-        end, slots = top + 1, 1
+        end, used = top + 1, width
         while end < len(nodes) and nodes[end].length > 1:
             if scratch.slots[nodes[end].item] == 0:
-                scratch.slots[nodes[end].item] = slots
-                slots += 1
+                scratch.slots[nodes[end].item] = used
+                used += width
             end += 1
         item = nodes[top].item
         counts[top] = item_counts[item]
         cover = index.lists[index.at[item] :][: item_counts[item]]
-        while len(cover) and slots > 1 and not cancelled[0]:
-            width = _project(index.rows, cover[:batch], scratch, slots)
+        while len(cover) and end > top + 1 and not cancelled[0]:
+            _project(index.rows, cover[: 64 * width], scratch, used)
             for at in range(top + 1, end):
-                own, length = scratch.bits[scratch.slots[nodes[at].item]], nodes[at].length
-                parent = scratch.path_bits[length - 1] if length > 2 else own
-                counts[at] += intersect(parent, own, scratch.path_bits[length][:width])
-            cover = cover[batch:]
+                own, path = scratch.slots[nodes[at].item], len(bits) - nodes[at].length * width
+                parent = path + width if nodes[at].length > 2 else own
+                counts[at] += intersect(bits, parent, own, bits, path, width)
+            cover = cover[64 * width :]
         for at in range(top + 1, end):
             scratch.slots[nodes[at].item] = 0
         top = end
 
 
 @inline
-def _project(rows: Array, cover: Array, scratch: _Scratch, slots: int) -> int:
-    width = (len(cover) + 63) // 64
-    for slot in range(slots):
-        for word in range(width):
-            scratch.bits[slot, word] = 0
+def _project(rows: Array, cover: Array, scratch: _Scratch, used: int) -> None:
+    for word in range(used):
+        scratch.bits[word] = 0
     for number in range(len(cover)):
-        at = int(cover[number])
+        at = np.int64(cover[number])
         while rows[at] != END:
-            scratch.bits[scratch.slots[rows[at]], number >> 6] |= np.uint64(1) << np.uint64(number & 63)
+            scratch.bits[scratch.slots[rows[at]] + (number >> 6)] |= np.uint64(1) << np.uint64(number & 63)
             at += 1
-    return width

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mql.kernels.intrinsics import LANES, intersect, prefetch
 from mql.kernels.itemsets.index import END, Index
-from mql.kernels.jit import helper, inline, popcount
+from mql.kernels.jit import helper, inline
 from mql.kernels.job import Array
 from mql.kernels.sorting import shell_sort
 
@@ -42,7 +43,8 @@ DONE, CANDIDATES_FULL, LISTS_FULL, BITS_FULL, NODES_FULL, TOO_MANY = range(6)
 
 # Reading one item of a basket takes about as long as intersecting this many words,
 # and starting an intersection as long as this many.
-WORDS_PER_ITEM, _WORDS_PER_START = 8, 16
+WORDS_PER_ITEM, _WORDS_PER_START = 16, 8
+_LOOK_AHEAD = 12
 
 
 class Stack(NamedTuple):
@@ -60,27 +62,17 @@ class Stack(NamedTuple):
 
 
 @inline
-def intersect(left: Array, right: Array, both: Array) -> int:
-    count = 0
-    for at in range(len(both)):
-        word = left[at] & right[at]
-        both[at] = word
-        count += popcount(word)
-    return count
-
-
-@inline
 def extend_by_bits(bits: Array, stack: Stack, level: Any, chosen: int, end: int, min_count: int, child: Any) -> int:
     """Give `child` the siblings before `end` that are frequent together with the chosen one."""
     width, candidates = level.width, stack.candidates
     if child.end + end - level.first > len(candidates):
         return CANDIDATES_FULL
-    cover = bits[candidates[chosen].at :]
+    cover = candidates[chosen].at
     added, free = child.end, child.bits_end
     for sibling in range(level.first, end):
         if free + width > len(stack.bits):
             return BITS_FULL
-        count = intersect(cover, bits[candidates[sibling].at :], stack.bits[free : free + width])
+        count = intersect(bits, cover, candidates[sibling].at, stack.bits, free, width)
         candidate = candidates[added]
         candidate.item, candidate.count, candidate.at = candidates[sibling].item, count, free
         keep = (count >= min_count) & (sibling != chosen)
@@ -106,7 +98,7 @@ def extend_by_lists(index: Index, stack: Stack, cover: Array, below: int, min_co
             stack.tally[item] = 0
     shell_sort(stack.touched[:frequent])
 
-    width = (len(cover) + 63) // 64
+    width = (len(cover) + 64 * LANES - 1) // (64 * LANES) * LANES
     cost_by_bits = float(frequent) * frequent * (width + _WORDS_PER_START) / 2
     cost_by_lists = float(total) * (read / len(cover) + 8) * stack.words_per_item
     child.width = width if cost_by_bits <= cost_by_lists else 0
@@ -142,8 +134,9 @@ def extend_by_lists(index: Index, stack: Stack, cover: Array, below: int, min_co
 def _tally(rows: Array, cover: Array, below: int, tally: Array, touched: Array) -> tuple[int, int]:
     """Count the ranks in the covered baskets. Returns how many differ, and how many were read."""
     distinct, read = np.uint32(0), 0
-    for row in cover:
-        at = row
+    for number in range(len(cover)):
+        prefetch(rows, cover[min(number + _LOOK_AHEAD, len(cover) - 1)])
+        at = row = cover[number]
         while rows[at] < below:
             item = rows[at]
             touched[distinct] = item
@@ -158,6 +151,7 @@ def _tally(rows: Array, cover: Array, below: int, tally: Array, touched: Array) 
 def _deliver(rows: Array, cover: Array, below: int, stack: Stack, width: int) -> None:
     """Write the covers at their cursors. Other items' cursors are 0, a spare stretch, which saves a branch."""
     for number in range(len(cover)):
+        prefetch(rows, cover[min(number + _LOOK_AHEAD, len(cover) - 1)])
         at = cover[number]
         word, bit = np.uint64(number >> 6), np.uint64(1) << np.uint64(number & 63)
         while rows[at] < below:

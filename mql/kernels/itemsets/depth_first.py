@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mql.kernels.intrinsics import intersect
 from mql.kernels.itemsets import covers
 from mql.kernels.itemsets.covers import DONE, NODES_FULL, TOO_MANY, Stack
-from mql.kernels.itemsets.index import END, Census, Index, bitset_index, list_index
+from mql.kernels.itemsets.index import END, Census, Index, bitset_index, list_index, words_for
 from mql.kernels.itemsets.model import NODE, UNBOUNDED, Kind, Wanted
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
@@ -64,7 +65,7 @@ class _Worker:
     def __init__(self, job: Job, index: Index, counts: Array, basket_count: int, wanted: Wanted) -> None:
         self.job, self.index, self.counts, self.wanted = job, index, counts, wanted
         self.basket_count = basket_count
-        self.spare_words = basket_count // 64 + 1
+        self.spare_words = words_for(basket_count)
         self.buffers = {
             covers.CANDIDATES_FULL: np.empty(len(counts) + INITIAL_ROOM, covers.CANDIDATE),
             covers.LISTS_FULL: np.empty(INITIAL_ROOM, np.uint32),
@@ -230,15 +231,15 @@ def _look_ahead(stack: Stack, goal: Any, level: Any) -> int:
     candidates, bits, width = stack.candidates, stack.bits, level.width
     if level.bits_end + 2 * width > len(bits):
         return 0
-    everything, scratch = bits[level.bits_end :][:width], bits[level.bits_end + width :][:width]
-    cover, count = bits[candidates[level.first].at :], 0
+    everything, scratch = level.bits_end, level.bits_end + width
+    cover, count = candidates[level.first].at, 0
     for at in range(level.first, level.stop):
-        count = covers.intersect(cover, bits[candidates[at].at :], everything)
+        count = intersect(bits, cover, candidates[at].at, bits, everything, width)
         cover = everything
         if count < goal.min_count:
             return 0
     for at in range(level.stop, level.end):
-        if covers.intersect(everything, bits[candidates[at].at :], scratch) >= goal.min_count:
+        if intersect(bits, everything, candidates[at].at, bits, scratch, width) >= goal.min_count:
             return -1
     for at in range(level.first, level.stop):
         stack.path[level.length] = candidates[at].item

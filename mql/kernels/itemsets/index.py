@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mql.kernels.intrinsics import LANES
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
@@ -36,6 +37,10 @@ class Index(NamedTuple):
     width: int
 
 
+def words_for(baskets: int) -> int:
+    return -(-baskets // (64 * LANES)) * LANES
+
+
 def take_census(job: Job, baskets: Baskets, item_count: int) -> Census:
     blocks = job.ranges(baskets.size, BASKETS_PER_TASK)
 
@@ -49,7 +54,7 @@ def take_census(job: Job, baskets: Baskets, item_count: int) -> Census:
 
 
 def bitset_index(job: Job, census: Census, ranked: Array) -> Index:
-    width = -(-census.baskets.size // 64)
+    width = words_for(census.baskets.size)
     # A spare bitset takes the unranked items, which saves a branch.
     bits = np.zeros((len(ranked) + 1) * width, np.uint64)
     at = _ranks(census, ranked, len(ranked)).astype(np.uint64) * np.uint64(width)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.errors import Error
+from mql.kernels.intrinsics import prefetch
 from mql.kernels.itemsets.index import Census
 from mql.kernels.itemsets.model import UNBOUNDED, Forest
 from mql.kernels.jit import inline, kernel
@@ -115,6 +116,8 @@ def _write(
             continue
         row, at = cursors[node.count, 0], cursors[node.count, 1]
         cursors[node.count, 0], cursors[node.count, 1] = row + 1, at + length
+        prefetch(lists.values, at + 48)
+        prefetch(lists.offsets, row + 16)
         lists.offsets[row] = written[length] = at
         if length > 1 and written[length - 1] >= 0:
             _copy_inserting(lists.values, written[length - 1], length - 1, path[length - 1], at)

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mql.kernels.intrinsics import popcount
 from mql.kernels.itemsets.model import UNBOUNDED, Splits
 from mql.kernels.itemsets.subsets import Family, look_up
-from mql.kernels.jit import inline, kernel, popcount
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 
 # `lhs` and `rhs` are nodes of the family.

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mql.kernels.intrinsics import prefetch
 from mql.kernels.itemsets.counting import count_nodes
 from mql.kernels.itemsets.index import Census, list_index
 from mql.kernels.itemsets.listing import Lists
@@ -111,6 +112,9 @@ def _fill(family: Family, path: Array) -> bool:
 @kernel
 def _spell(family: Family, chosen: Array, start: int, stop: int, labels: Array, lists: Lists) -> None:
     for row in range(start, stop):
+        ahead = chosen[min(row + 16, stop - 1)]
+        prefetch(family.nodes, ahead)
+        prefetch(family.parents, ahead)
         items, node = lists.values[lists.offsets[row] : lists.offsets[row + 1]], chosen[row]
         for at in range(len(items)):
             items[at] = labels[family.nodes[node].item]

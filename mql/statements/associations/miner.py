@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+import pyarrow.compute as pc
+
 from mql.data.rows import Rows
 from mql.data.types import Column, SqlType
 from mql.errors import Error
@@ -31,6 +33,7 @@ class Miner(ABC):
     # Known once the statement runs.
     vocabulary: Vocabulary
     census: "Census"
+    best_count: int | None
 
     def __init__(self, command: Command, options: Options, context: Context) -> None:
         self.command, self.options, self.context = command, options, context
@@ -91,6 +94,7 @@ class Miner(ABC):
             with self.step.timed():
                 found = self.search(top, max(min_count, at_least))
             self.step.rows = len(found)
+            self.best_count = pc.max(found.table["count"]).as_py() if self.finish.having else None
             return found
 
         if self.top_k:
@@ -120,8 +124,8 @@ class Miner(ABC):
     def _why_empty(self, min_count: int) -> str:
         if not self.census.counts.any():
             return "the baskets are all empty" if self.census.baskets.size else "the source has no rows"
-        if self.step.rows:
-            return f"HAVING removed all {self.step.rows:,} that the search found"
+        if self.best_count:
+            return f"HAVING removed all that the search found, the best of which is in {self.reach(self.best_count)}"
         return self.nearest_miss(min_count)
 
     def _explain_levels(self) -> None:

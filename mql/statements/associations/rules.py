@@ -53,7 +53,6 @@ class MineRules(Miner):
         if shape is None:
             return self.context.database.no_rows(self.columns)
         family, rules = self._first_rules(*shape, top) if top else self._all_rules(*shape)
-        job.check_memory(len(rules) * 10 * 8)
         sides = [
             self.vocabulary.decode(
                 job, spell(job, family, np.ascontiguousarray(rules[side]), self.vocabulary.labels), len(rules)
@@ -61,7 +60,7 @@ class MineRules(Miner):
             for side in self.lists
         ]
         total = self.census.baskets.size
-        arrays = [*sides, *rule_measures(rules["count"], rules["lhs_count"], rules["rhs_count"], total)]
+        arrays = [*sides, *rule_measures(job, rules["count"], rules["lhs_count"], rules["rhs_count"], total)]
         if self.options["SIGNIFICANCE"]:
             from mql.kernels.itemsets.fisher import p_values
 

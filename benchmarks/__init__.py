@@ -1,0 +1,1 @@
+"""MQL beside the specialist libraries. See docs/performance.md."""

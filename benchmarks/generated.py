@@ -1,0 +1,23 @@
+"""Data to stand in for the public files."""
+
+import numpy as np
+import pyarrow as pa
+
+
+def till_lines(baskets, items=1000, patterns=2000, seed=0):
+    """Baskets of about ten items, each the union of a few recurring patterns with some items dropped."""
+    random = np.random.default_rng(seed)
+    members = random.zipf(1.15, (patterns, 5)) % items
+    popularity = random.exponential(size=patterns)
+    basket = np.repeat(np.arange(baskets), 1 + random.poisson(2, baskets))
+    chosen = members[random.choice(patterns, len(basket), p=popularity / popularity.sum())]
+    kept = random.random(chosen.shape) < 0.7
+    return pa.table({"basket": np.repeat(basket, kept.sum(axis=1)), "item": chosen[kept].astype(np.int32)})
+
+
+def dense_lines(baskets, attributes=30, seed=0):
+    """Each basket has one of two values of every attribute, some nearly always the same."""
+    random = np.random.default_rng(seed)
+    rare = random.random((baskets, attributes)) < np.linspace(0.001, 0.4, attributes)
+    items = (2 * np.arange(attributes) + rare).astype(np.int32)
+    return pa.table({"basket": np.repeat(np.arange(baskets), attributes), "item": items.ravel()})

@@ -1,0 +1,39 @@
+"""Time and memory at one size and at ten times that size, on generated data."""
+
+import tempfile
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from benchmarks import generated
+from benchmarks.timing import header, in_new_process, row
+
+AS_LISTS = "SELECT list(item) AS items FROM {} GROUP BY basket"
+WORKLOADS = [
+    ("Itemsets, lists", generated.till_lines, 100_000, AS_LISTS, "MINE ITEMSETS FROM t WITH SUPPORT 0.1%"),
+    ("Itemsets, dense lists", generated.dense_lines, 100_000, AS_LISTS, "MINE ITEMSETS FROM t WITH SUPPORT 70%"),
+    (
+        "Rules, till rows",
+        generated.till_lines,
+        100_000,
+        "FROM {}",
+        "MINE RULES FROM t GROUP BY basket WITH SUPPORT 0.1% CONFIDENCE 50%",
+    ),
+]
+
+
+def run(_data):
+    header("Workload", "Size", "Seconds", "At ten times", "Growth", "Peak MB", "At ten times", "Growth")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "rows.parquet"
+        for name, generate, size, shape, text in WORKLOADS:
+            figures = []
+            for scale in (1, 10):
+                pq.write_table(generate(size * scale), path)
+                figures.append(in_new_process("CREATE TABLE t AS " + shape.format(f"'{path}'"), text))
+            (time, memory), (time_10, memory_10) = figures
+            row(name, size, time, time_10, time_10 / time, round(memory), round(memory_10), memory_10 / memory)
+
+    setup = "CREATE TABLE t AS SELECT i AS basket, unnest(['own ' || i, 'tea', 'jam ' || i % 7]) AS item FROM range(100000) r(i)"
+    seconds, memory = in_new_process(setup, "MINE RULES FROM t GROUP BY basket WITH SUPPORT COUNT 1")
+    print(f"\nAll rules of 100,000 baskets that each have an item of their own: {seconds:.2f} s, {memory:.0f} MB")

@@ -1,0 +1,108 @@
+"""A column's type comes from all of its values, and never changes one."""
+
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+
+import pytest
+
+APRIL = [date(2025, 4, 3), date(2025, 4, 25)]
+
+
+@pytest.fixture
+def read(db, folder):
+    def run(values, options="", beside="x"):
+        lines = [f"{value}\t{beside}\n" for value in values.split("|")]
+        Path("f.tsv").write_text("v\tother\n" + "".join(lines), "utf-8")
+        notes = db.execute(f"LOAD TABLE t FROM 'f.tsv' {options and 'WITH ' + options}").notes
+        return [value for (value,) in db.execute("SELECT v FROM t").fetchall()], "\n".join(notes)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ("1|-2|+3|", [1, -2, 3, None]),
+        ("9223372036854775807|1", [2**63 - 1, 1]),
+        ("9223372036854775808|1", [2**63, 1]),
+        ("1|2.6|1e-3|.5|1E5", [1.0, 2.6, 0.001, 0.5, 1e5]),
+        ("3|NA|N/A|null|?|-|.|NaN|4.5", [3.0, *[None] * 7, 4.5]),
+        ("3|NA|-|.|****", [3, None, None, None, None]),
+        ("TRUE|false|", [True, False, None]),
+        ("1.234|2.500", [1.234, 2.5]),
+        ("1,234|1,012,412|-", [1234, 1012412, None]),
+        ("1,234|2,5|-0,25", [1.234, 2.5, -0.25]),
+        ("1.234|1.200,75", [1234.0, 1200.75]),
+        ("1 234,5|1\u00a0000|1'000", [1234.5, 1000.0, 1000.0]),
+        ("£1,200.50|-£3|£-4|(£5.00)|6|−7", [1200.5, -3.0, -4.0, -5.0, 6.0, -7.0]),
+        ("2,50 €|1.000 €|N/A", [2.5, 1000.0, None]),
+        ("$5|$12", [5, 12]),
+        ("2025-04-03|2025-4-25|NA", [*APRIL, None]),
+        ("2025/04/03|2025/04/25", APRIL),
+        ("03/04/2025|25/4/2025", APRIL),
+        ("04/03/25|4/25/25", APRIL),
+        ("03-04-2025|25-04-2025", APRIL),
+        ("03.04.2025|05.04.2025", [date(2025, 4, 3), date(2025, 4, 5)]),
+        ("April 3, 2025|25 Apr 2025", APRIL),
+        ("03-Apr-25|Friday, 25th April 2025", APRIL),
+        ("2025-04-03T08:26:01.5|2025-04-04", [datetime(2025, 4, 3, 8, 26, 1, 500000), datetime(2025, 4, 4)]),
+        ("12/1/2010 8:26|12/13/2010 2:05:09 PM", [datetime(2010, 12, 1, 8, 26), datetime(2010, 12, 13, 14, 5, 9)]),
+        ("2025-04-03T08:00:00+02:00|2025-04-03 06:00:00Z", [datetime(2025, 4, 3, 6, tzinfo=UTC)] * 2),
+        ("9:05|18:00:30|7:15pm", [time(9, 5), time(18, 0, 30), time(19, 15)]),
+        ("18.00.00|09.30.00", [time(18), time(9, 30)]),
+    ],
+)
+def test_spellings(read, values, expected):
+    found, _ = read(values)
+    assert [(value, type(value)) for value in found] == [(value, type(value)) for value in expected]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        "007|7",
+        "1E5|12",
+        "C536379|536365",
+        "yes|no",
+        "NA|-",
+        "NA|None|EU",
+        "+4915112345678|+4930123456",
+        "$5|€5",
+        "12%|5%",
+        "1.5|2,5",
+        "1.2.10|1.3.11",
+        "0.5|12345678901234567",
+        "2025-02-28|2025-02-31",
+        "13/04/2025|04/13/2025",
+    ],
+)
+def test_what_only_looks_like_a_number_or_date_stays_text(read, values):
+    assert read(values)[0] == values.split("|")
+
+
+@pytest.mark.parametrize(("late", "last"), [("2.6", 2.6), ("005", "005"), ("1,000,000", 10**6), ("NA", None)])
+def test_a_late_value_counts(read, late, last):
+    assert read("5|" * 30_000 + late)[0][-1] == last
+
+
+def test_a_stray_value_is_named(read):
+    assert '"n/k"' in read("1|2|n/k|3|4")[1]
+
+
+@pytest.mark.parametrize(
+    ("values", "option", "evidence", "expected"),
+    [
+        ("1,234|2,500", "DECIMAL ','", "0,5", [1.234, 2.5]),
+        ("1,234|2,500", "DECIMAL '.'", "0.5", [1234, 2500]),
+        ("03/04/2025|05/04/2025", "DATES 'DMY'", "25/04/2025", [date(2025, 4, 3), date(2025, 4, 5)]),
+        ("03/04/2025|05/04/2025", "DATES 'MDY'", "04/25/2025", [date(2025, 3, 4), date(2025, 5, 4)]),
+    ],
+)
+def test_ambiguity_is_settled_only_by_an_option_or_the_file(db, read, values, option, evidence, expected):
+    found, notes = read(values)
+    assert found == values.split("|")
+    assert option in notes
+    db.execute("DROP TABLE t")
+    assert read(values, options=option)[0] == expected
+    db.execute("DROP TABLE t")
+    assert read(values, beside=evidence)[0] == expected
