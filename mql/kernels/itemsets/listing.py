@@ -43,49 +43,62 @@ class Itemsets(NamedTuple):
 def list_itemsets(job: Job, forest: Forest, census: Census, labels: Array | None) -> Itemsets:
     """Items are written as their codes, or as `labels` that sort the same way."""
     labels = np.arange(len(census.counts), dtype=np.int32) if labels is None else labels
-    basket_count, max_count = census.baskets.size, int(census.counts.max(initial=0))
     nodes, base = forest.nodes, labels[forest.base]
     pieces = job.ranges(len(nodes), NODES_PER_TASK)
+    highest = int(max(nodes[0]["count"], census.counts[forest.ranked].max(initial=0)))
 
     def measure(piece: tuple[int, int]) -> Array:
-        sizes = np.zeros((max_count + 1, 2), np.int64)
-        _measure(nodes[piece[0] : piece[1]], len(base), sizes)
-        return sizes
+        sizes = np.zeros((highest + 1, 2), np.int64)
+        return sizes[: _measure(nodes[piece[0] : piece[1]], len(base), highest, sizes)]
 
     # By falling count, then by piece: how many itemsets and items there are, and so where each run starts.
-    sizes = np.stack(job.map("ordering itemsets", measure, pieces), axis=1)
-    present = np.flatnonzero(sizes[:, :, 0].sum(axis=1))[::-1]
-    runs = sizes[present].reshape(-1, 2)
-    sizes[present] = (np.cumsum(runs, axis=0) - runs).reshape(-1, len(pieces), 2)
-    rows, values = map(int, runs.sum(axis=0))
+    measured = job.map("ordering itemsets", measure, pieces)
+    runs = np.zeros((max(map(len, measured)), len(pieces), 2), np.int64)
+    for number, sizes in enumerate(measured):
+        runs[: len(sizes), number] = sizes
+    rows, values = _accumulate(runs)
     result = Itemsets(Lists.empty(job, rows, values), np.empty(rows, np.int64), np.empty(rows, np.float64))
     by_rank = labels[forest.ranked]
 
     def write(number: int) -> None:
         path = np.append(base, np.empty(len(by_rank), np.int32))
         written = np.full(len(path) + 1, -1, np.int64)
-        cursors = sizes[:, number].copy()
-        _write(nodes, *pieces[number], by_rank, len(base), path, written, cursors, result.items)
-        _fill_counts(sizes[:, number].copy(), cursors, basket_count, result)
+        cursors = runs[:, number].copy()
+        _write(nodes, *pieces[number], by_rank, len(base), path, written, highest, cursors, result.items)
+        _fill_counts(runs[:, number].copy(), cursors, highest, census.baskets.size, result)
 
     job.map("ordering itemsets", write, range(len(pieces)))
     return result
 
 
+def _accumulate(runs: Array) -> tuple[int, int]:
+    """Turn sizes into starts. Returns the totals."""
+    totals = []
+    for sizes in runs.reshape(-1, 2).T:
+        ends = np.cumsum(sizes)
+        totals.append(int(ends[-1]) if len(ends) else 0)
+        sizes[:] = ends - sizes
+    return totals[0], totals[1]
+
+
 @kernel
-def _measure(nodes: Array, base_length: int, sizes: Array) -> None:
+def _measure(nodes: Array, base_length: int, highest: int, sizes: Array) -> int:
+    """Row r of `sizes` is for count `highest - r`. Returns how many rows are in use."""
+    lowest = highest + 1
     for node in nodes:
         if node.count > 0:
-            sizes[node.count, 0] += 1
-            sizes[node.count, 1] += base_length + node.length
+            sizes[highest - node.count, 0] += 1
+            sizes[highest - node.count, 1] += base_length + node.length
+            lowest = min(lowest, node.count)
+    return highest + 1 - lowest
 
 
 @kernel
-def _fill_counts(starts: Array, ends: Array, basket_count: int, result: Itemsets) -> None:
-    for count in range(len(starts)):
-        for row in range(starts[count, 0], ends[count, 0]):
-            result.counts[row] = count
-            result.supports[row] = count / basket_count
+def _fill_counts(starts: Array, ends: Array, highest: int, basket_count: int, result: Itemsets) -> None:
+    for run in range(len(starts)):
+        counts, supports = result.counts[starts[run, 0] : ends[run, 0]], result.supports[starts[run, 0] :]
+        for row in range(len(counts)):
+            counts[row], supports[row] = highest - run, (highest - run) / basket_count
 
 
 @kernel
@@ -97,6 +110,7 @@ def _write(
     base_length: int,
     path: Array,
     written: Array,
+    highest: int,
     cursors: Array,
     lists: Lists,
 ) -> None:
@@ -114,8 +128,9 @@ def _write(
         if node.count == 0:
             written[length] = -1
             continue
-        row, at = cursors[node.count, 0], cursors[node.count, 1]
-        cursors[node.count, 0], cursors[node.count, 1] = row + 1, at + length
+        run = np.uint64(highest - node.count)
+        row, at = cursors[run, 0], cursors[run, 1]
+        cursors[run, 0], cursors[run, 1] = row + 1, at + length
         prefetch(lists.values, at + 48)
         prefetch(lists.offsets, row + 16)
         lists.offsets[row] = written[length] = at
