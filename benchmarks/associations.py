@@ -33,7 +33,7 @@ def run(data):
             till = {"path": data / "baskets/online_retail.csv.gz"}
             db.execute("CREATE TABLE till AS SELECT InvoiceNo AS basket, StockCode AS item FROM $path", till)
         else:
-            counts, dense, sparse = {"dense": 2700, "sparse": 30}, "dense", "sparse"
+            counts, dense, sparse = {"dense": 1700, "sparse": 30}, "dense", "sparse"
             for table, lines in ((dense, generated.dense_lines(5000)), (sparse, generated.till_lines(100_000))):
                 db.register("lines", lines)
                 db.execute(f"CREATE TABLE {table} AS SELECT list(DISTINCT item) AS items FROM lines GROUP BY basket")

@@ -185,6 +185,11 @@ def test_constraints_make_an_exponential_search_feasible(db, statement, rows):
     assert len(mine(db, [list(range(60))], statement)) == rows
 
 
+def test_nonredundant_rules_are_not_filtered_from_all(db):
+    with_and_without_a_rare_item = [list(range(17)), list(range(16))]
+    assert mine(db, with_and_without_a_rare_item, "MINE NONREDUNDANT RULES FROM b WITH SUPPORT COUNT 1") == []
+
+
 def test_maximal_sets_are_not_filtered_from_closed_ones(db):
     each_without_one = [[item for item in range(60) if item != left_out] for left_out in range(60)]
     assert len(mine(db, each_without_one, "MINE MAXIMAL ITEMSETS FROM b WITH SUPPORT COUNT 1")) == 60

@@ -17,6 +17,27 @@ def nonredundant(job: Job, family: Family, rules: Array) -> Array:
     return keep
 
 
+def generators(job: Job, family: Family) -> Array:
+    """True for each itemset that is rarer than all its subsets. Only such a one leads a nonredundant rule."""
+    flags = np.ones(len(family.nodes), bool)
+
+    def mark(nodes: tuple[int, int]) -> None:
+        _mark_generators(family, *nodes, np.empty(len(family.ranked), np.uint64), flags)
+
+    job.map("finding generators", mark, job.ranges(len(flags), 4096, per_thread=8))
+    return flags
+
+
+@kernel
+def _mark_generators(family: Family, start: int, stop: int, item_keys: Array, flags: Array) -> None:
+    for node in range(start, stop):
+        key = key_of(_gather_keys(family, node, item_keys), item_keys)
+        for item_key in item_keys[: family.nodes[node].length]:
+            if look_up(family.slots, key ^ item_key).count == family.nodes[node].count:
+                flags[node] = False
+                break
+
+
 @kernel
 def _judge(family: Family, rules: Array, item_keys: Array, keep: Array, cancelled: Array) -> None:
     for at in range(len(rules)):

@@ -34,16 +34,20 @@ class _Terms(NamedTuple):
     min_rhs: int
     max_rhs: int
     bans: Array
+    may_lead: Array
 
 
 def split_itemsets(
-    job: Job, family: Family, itemsets: Array, splits: Splits, sieves: Sequence[Sieve], first: int
+    job: Job, family: Family, itemsets: Array, splits: Splits, may_lead: Array, sieves: Sequence[Sieve], first: int
 ) -> Rules:
-    """The rules of the given nodes, in their order, that pass every sieve. If `first` is not 0, only so many."""
+    """The rules of the given nodes, in their order, that pass every sieve. If `first` is not 0, only so many.
+
+    Unless it is empty, `may_lead` marks the nodes that can be a left side, which must include their subsets.
+    """
     bans = np.zeros(len(family.ranked), np.uint8)
     for rank, item in enumerate(family.ranked.tolist() if splits.not_in_lhs | splits.not_in_rhs else []):
         bans[rank] = _NOT_LEFT * (item in splits.not_in_lhs) + _NOT_RIGHT * (item in splits.not_in_rhs)
-    terms = _Terms(splits.min_confidence, splits.min_lift, *splits.lhs_lengths, *splits.rhs_lengths, bans)
+    terms = _Terms(splits.min_confidence, splits.min_lift, *splits.lhs_lengths, *splits.rhs_lengths, bans, may_lead)
     kept = [0]
 
     def split(part: tuple[int, int]) -> tuple[list[Array], float]:
@@ -91,6 +95,11 @@ def _split(
                 mask += skip
                 continue
             rhs_key = fixed_key ^ key_of(mask, movable)
+            if len(terms.may_lead):
+                stays_left = look_up(family.slots, whole_key ^ rhs_key ^ key_of(skip - 1, movable))
+                if not terms.may_lead[stays_left.node]:
+                    mask += skip
+                    continue
             lhs = look_up(family.slots, whole_key ^ rhs_key)
             confidence = node.count / lhs.count
             if length >= shortest:

@@ -81,7 +81,7 @@ class MineRules(Miner):
         pair = self.best_itemset(replace(shape[0], min_length=2, top=1))
         if pair is None:
             return "no basket holds two items" + " that meet HAVING" * bool(self.constraints.pushed)
-        unmet = ", but no frequent rule meets HAVING" if pair[1] >= min_count else ""
+        unmet = ", but the other conditions leave none" if pair[1] >= min_count else ""
         return f"the best supported, from {pair[0]}, holds in {self.reach(pair[1])}{unmet}"
 
     def _shape(self, min_count: int) -> tuple[Wanted, Splits] | None:
@@ -130,13 +130,17 @@ class MineRules(Miner):
         from mql.kernels.itemsets.rules import split_itemsets
 
         sieves: list[Sieve] = []
+        may_lead = np.empty(0, bool)
         if "nonredundant" in self.command.clauses:
-            from mql.kernels.itemsets.redundancy import nonredundant
+            from mql.kernels.itemsets.redundancy import generators, nonredundant
 
+            may_lead = generators(self.context.job, family)
             sieves.append(partial(nonredundant, self.context.job, family))
         if self.options["SIGNIFICANCE"]:
             sieves.append(self._significance_sieve(family, wanted))
-        rules, self._best_confidence = split_itemsets(self.context.job, family, itemsets, splits, sieves, first)
+        rules, self._best_confidence = split_itemsets(
+            self.context.job, family, itemsets, splits, may_lead, sieves, first
+        )
         return rules
 
     def _significance_sieve(self, family: "Family", wanted: Wanted) -> "Sieve":
