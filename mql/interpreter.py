@@ -8,14 +8,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mql.data.catalog import Catalog
 from mql.data.database import Database
 from mql.data.files.text import TextFile
 from mql.data.rows import NO_ROWS
 from mql.errors import Error, Source, located
-from mql.plan.context import Context, Settings, Workspace
+from mql.plan.context import Context, State, Workspace
 from mql.plan.passthrough import is_status, run_sql
 from mql.result import Result
-from mql.statements.registry import bind
+from mql.statements import registry
 from mql.syntax.parser import parse
 from mql.syntax.tree import Command, Statement
 
@@ -35,7 +36,13 @@ class Interpreter:
     def __init__(self, path: PathLike | None = None, *, read_only: bool = False, sandbox: bool = False) -> None:
         file = None if path in (None, "", ":memory:") else Path(os.path.expanduser(path or ""))
         self._database = Database(file, read_only, sandbox)
-        self._settings = Settings()
+        try:
+            if file:
+                Catalog(self._database).check_format()
+        except Error:
+            self._database.close()
+            raise
+        self._state = State()
         self._turn = threading.RLock()
         self._workspace: Workspace | None = None
 
@@ -76,6 +83,7 @@ class Interpreter:
 
     def close(self) -> None:
         with self._turn:
+            self._state.loaded.clear()
             self._database.close()
 
     def __enter__(self) -> Self:
@@ -85,8 +93,8 @@ class Interpreter:
         self.close()
 
     def _run(self, statement: Statement, parameters: Parameters) -> Result:
-        with self._turn, located(statement.span), Workspace(self._database, self._settings) as self._workspace:
-            context = Context(self._workspace, bind, parameters)
+        with self._turn, located(statement.span), Workspace(self._database, self._state) as self._workspace:
+            context = Context(self._workspace, registry, parameters)
             try:
                 if isinstance(statement, Command):
                     return Result(context.bind(statement).run(), context.notes)
@@ -119,7 +127,8 @@ def read_script(path: PathLike) -> Source:
 
 def _plain(value: Any) -> Any:
     """DuckDB binds none of numpy's values, which is what a cell or column of a frame is."""
-    if isinstance(value, np.generic | np.ndarray):
+    if hasattr(value, "__array__"):
+        value = np.asarray(value)
         return (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 

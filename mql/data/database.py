@@ -4,13 +4,14 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
+import pyarrow as pa
 
 from mql.data.failures import translated
 from mql.data.query import Piece, Query, literal, quoted
@@ -70,6 +71,16 @@ class Database:
     def fetch(self, *pieces: Piece) -> list[tuple[Any, ...]]:
         query = Query(*pieces)
         return self._wait(query, lambda: self._connection.execute(query.text, query.parameters).fetchall())
+
+    def stream(self, *pieces: Piece, rows: int) -> Generator[pa.RecordBatch, None, None]:
+        """A query's rows in batches. Nothing else can run until the iterator is used up or closed."""
+        query = Query(*pieces)
+        reader = self._wait(query, lambda: self._bind(query).to_arrow_reader(rows))
+        try:
+            while (batch := self._wait(query, lambda: next(reader, None))) is not None:
+                yield batch
+        finally:
+            reader.close()
 
     def probe(self, sql: str) -> list[tuple[Any, ...]]:
         """Run a query over files beside the user's transaction, which a failure then leaves alone."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from mql.data.query import PRIVATE, Query
 from mql.errors import Error, Span
@@ -37,6 +38,10 @@ def translated(query: Query | None = None) -> Iterator[None]:
         yield
     except duckdb.Error as error:
         raise _translate(error, query) from None
+    except (OSError, pa.ArrowException) as error:  # What goes wrong in a stream arrives through Arrow.
+        if not _PREFIX.match(str(error)):
+            raise
+        raise _translate(error, query) from None
     except RuntimeError as error:  # How DuckDB reports a Ctrl-C that it has noticed.
         if "interrupted" not in str(error).lower():
             raise
@@ -64,6 +69,8 @@ def _translate(error: Exception, query: Query | None) -> Error:
         hint = did_you_mean(missing, [name.rpartition(".")[2] for name in names], others)
     elif "already exists" in message:
         hint = "choose another name, or use OR REPLACE"
+    elif "is of type View" in message:
+        hint = "use DROP VIEW, DROP MODEL or DROP SERIES"
     elif "read-only mode" in message:
         hint = "open the database for writing, or make a TEMP table"
     elif "Could not set lock" in message:

@@ -60,6 +60,10 @@ class SqlType:
         return self.id in ("varchar", "enum")
 
     @property
+    def is_time(self) -> bool:
+        return self.id.startswith(("date", "time", "interval"))
+
+    @property
     def is_native(self) -> bool:
         if self.id in ("list", "struct"):
             return all(child.is_native for _, child in self.children)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -30,6 +30,7 @@ class Job:
         self.stage = ""
         self.fraction = 0.0
         self.compiling = False
+        self._thread = threading.local()
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="mql")
 
     def close(self) -> None:
@@ -38,12 +39,18 @@ class Job:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def map(self, stage: str, work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
-        """Do the tasks on worker threads, so that this thread stays free to take Ctrl-C."""
+        """Do the tasks on worker threads, so that this thread stays free to take Ctrl-C.
+
+        A task that calls this again does the inner tasks itself, which is the cheapest way through many steps.
+        """
+        if getattr(self._thread, "is_worker", False):
+            return [self._unless_cancelled(work(task)) for task in tasks]
         outcomes: list[Any] = [None] * len(tasks)
         pending = iter(range(len(tasks)))
         lock = threading.Lock()
 
         def drain() -> None:
+            self._thread.is_worker = True
             for number in pending:
                 if self.cancelled[0]:
                     return
@@ -83,6 +90,11 @@ class Job:
                 f"and memory_limit is {self.memory_limit / 2**20:,.0f} MiB",
                 f"{hint}; or SET memory_limit higher",
             )
+
+    def _unless_cancelled(self, outcome: Outcome) -> Outcome:
+        if self.cancelled[0]:
+            raise CancelledError
+        return outcome
 
     @contextmanager
     def _watching_the_compiler(self) -> Iterator[None]:

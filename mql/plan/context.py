@@ -1,12 +1,13 @@
 """All that one statement works with while it is bound and run."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from mql.data.catalog import Catalog
 from mql.data.database import Database
 from mql.data.query import Piece, Query
 from mql.data.rows import Rows
@@ -17,6 +18,9 @@ from mql.kernels.job import Job
 from mql.plan.embedding import Definition, render, with_clause
 from mql.syntax.tree import Command, Sql
 from mql.wording import did_you_mean
+
+if TYPE_CHECKING:
+    from mql.plan.models import Model
 
 DEFAULT_MAX_PATTERNS = 10_000_000
 
@@ -30,12 +34,21 @@ class Operator(Protocol):
     def run(self) -> Rows: ...
 
 
-Binder = Callable[[Command, "Context"], Operator]
+class Registry(Protocol):
+    """The families of statements, which lie above this layer."""
+
+    def bind(self, command: Command, context: "Context") -> Operator: ...
+
+    def model_class(self, method: str) -> "type[Model]": ...
 
 
 @dataclass
-class Settings:
+class State:
+    """What lasts from one statement to the next, outside the database."""
+
     max_patterns: int = DEFAULT_MAX_PATTERNS
+    # Stored objects in the form that kernels read, by id. An object never changes, so an entry is never stale.
+    loaded: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -57,15 +70,19 @@ class Step:
 class Workspace(Scratch):
     """The statement's temporary tables, files and threads."""
 
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, state: State) -> None:
         super().__init__(database)
-        self.settings = settings
+        self.state = state
         self.files: dict[str, str] = {}
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.database)
 
     @cached_property
     def job(self) -> Job:
         threads, memory_limit = self.database.limits()
-        job = Job(threads, self.settings.max_patterns, memory_limit)
+        job = Job(threads, self.state.max_patterns, memory_limit)
         self.callback(job.close)
         return job
 
@@ -77,7 +94,7 @@ class Workspace(Scratch):
 @dataclass(frozen=True)
 class Context:
     workspace: Workspace
-    binder: Binder
+    registry: Registry
     parameters: Mapping[str, Any]
     notes: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
@@ -99,7 +116,7 @@ class Context:
 
     def bind(self, command: Command) -> Operator:
         with located(command.span):
-            return self.binder(command, self)
+            return self.registry.bind(command, self)
 
     def sql(self, fragment: Sql) -> Query:
         """The user's SQL as DuckDB is to get it. The statements nested in it run now, so call this once."""

@@ -39,6 +39,12 @@ class Finish:
         """Each term of ORDER BY as its words, in capitals."""
         return [[token.value.upper() for token in term.tokens] for term in self._command.parts("order_by")]
 
+    def is_ordered_by(self, *columns: str, descending: bool) -> bool:
+        """Whether there is no ORDER BY, or it begins with one of the columns in that direction."""
+        terms = self.order_terms()
+        directions = [["DESC"]] if descending else [[], ["ASC"], ["NULLS"]]
+        return not terms or (terms[0][0].lower() in columns and terms[0][1:2] in directions)
+
     def explain(self) -> None:
         names = ["having"] * (self.having is not None) + ["order_by", "limit", "offset"]
         written = [

@@ -153,6 +153,11 @@ def whole(least: int, most: int = 2**31 - 1) -> Form:
     return Form(read, f"{{}} and a whole number {bounds}")
 
 
+def _read_distance(values: Values) -> float | None:
+    value = values.take()
+    return float(value) if isinstance(value, Decimal) and 0 <= value < 10**300 else None
+
+
 def choice(*choices: str) -> Form:
     def read(values: Values) -> str | None:
         value = str(values.take()).upper()
@@ -172,5 +177,9 @@ def text(example: str, pattern: str = ".+") -> Form:
 SHARE = Form(_read_share, "a share from 0 to 1, as {} 0.8 or {} 80%")
 POSITIVE_SHARE = Form(lambda values: _read_share(values) or None, "a share above 0 and up to 1, as {} 0.01 or {} 1%")
 AMOUNT = Form(_read_amount, "a share above 0 and up to 1, as {} 0.03 or {} 3%, or a number, as {} COUNT 3")
+DISTANCE = Form(_read_distance, "{} and a number of at least 0")
+FLAG = Form(lambda _: True, "{} alone")
 TRUTH = Form(_read_truth, "{} true or {} false")
 TEXTS = Form(_read_texts, "{} 'a' or {} ['a', 'b']")
+
+SEED = Option("SEED", whole(0), "varies the random choices; one seed always gives one result", 0)

@@ -11,7 +11,7 @@ from mql.syntax.tree import Sql
 from mql.wording import did_you_mean
 
 _BEYOND_THE_SANDBOX = {"SET", "RESET", "COPY", "EXPORT", "IMPORT", "ATTACH", "INSTALL", "FORCE", "LOAD"}
-_COMMON_VERBS = ("MINE", "LOAD", "SELECT", "CREATE", "INSERT", "EXPLAIN", "DESCRIBE")
+_COMMON_VERBS = ("MINE", "FIND", "PREDICT", "EVALUATE", "LOAD", "SELECT", "CREATE", "INSERT", "EXPLAIN", "DESCRIBE")
 _QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "("}
 
 

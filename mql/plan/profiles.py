@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mql.data.database import Database
+from mql.data.query import Piece, Query
 from mql.plan.source import Field
 
 _FEWEST_ROWS = 100
@@ -33,17 +34,25 @@ class Profile(NamedTuple):
         return all_distinct and (self.extent == self.distinct or _named_like_id(self.field.name))
 
 
-def profile(database: Database, table: str, fields: Sequence[Field]) -> list[Profile]:
-    profiles = []
-    for field in fields:
-        kind = field.type
-        value = f"nullif({field.alias}, 'nan')" if kind.is_float else field.alias
+def profile(
+    database: Database, rows: Piece, fields: Sequence[Field], distinct_among: int | None = None
+) -> list[Profile]:
+    """With `distinct_among`, memory is bounded: values count as all distinct if they are in that many first rows."""
+    if not fields:
+        return []
+    values = [f"nullif({field.alias}, 'nan')" if field.type.is_float else field.alias for field in fields]
+    figures = ["count(*)"]
+    for (_, kind, _), value in zip(fields, values, strict=True):
         extent = f"max({value})::HUGEINT - min({value})::HUGEINT + 1" if kind.is_small_integer else "NULL"
         truth = f"coalesce(bool_and({value} IN (0, 1)), true)" if kind.is_number else str(kind.id == "boolean")
-        (figures,) = database.fetch(
-            f"SELECT count(*), count({value}), count(DISTINCT {value}), {extent}, {truth} FROM {table}"
-        )
-        profiles.append(Profile(field, *figures))
+        figures.append(f"(count({value}), {extent}, {truth})")
+    ((size, *totals),) = database.fetch(f"SELECT {', '.join(figures)} FROM ", rows)
+
+    profiles = []
+    for field, value, (filled, extent, truth) in zip(fields, values, totals, strict=True):
+        first_rows = Query(f"(SELECT {value} AS value FROM ", rows, f" LIMIT {distinct_among or 'ALL'})")
+        ((seen, distinct),) = database.fetch("SELECT count(value), count(DISTINCT value) FROM ", first_rows)
+        profiles.append(Profile(field, size, filled, filled if seen == distinct else distinct, extent, truth))
     return profiles
 
 

@@ -27,6 +27,8 @@ class Selection(NamedTuple):
     columns: Sequence[Column]
     # Whether the user named the columns one by one, and so wants each.
     explicit: bool = True
+    # The SQL for each expression that the user wrote.
+    parts: Sequence[Query] = ()
 
     def fields(self, prefix: str) -> list[Field]:
         return [Field(name, kind, f"{PRIVATE}{prefix}{at}") for at, (name, kind) in enumerate(self.columns)]
@@ -42,14 +44,18 @@ class Source:
         self.description = description
 
     @staticmethod
-    def of(command: Command, context: Context) -> "Source":
+    def of(command: Command, context: Context, instead: str | None = None) -> "Source":
+        """`instead` is SQL to read in the place of what FROM says."""
         table, condition = command.part("from"), command.part("where")
-        if table is None:
+        if instead:
+            rows = Query("FROM ", instead)
+        elif table:
+            rows = Query("FROM ", context.sql(table))
+        else:
             raise Error("the statement has no FROM", "name its source, as in FROM Purchases or FROM 'sales.csv'")
-        rows = Query("FROM ", context.sql(table))
         if condition:
             rows = Query(rows, " WHERE (", context.sql(condition), ")")
-        written = table.span.text + (f" WHERE {condition.span.text}" if condition else "")
+        written = (table.span.text if table else instead or "") + (f" WHERE {condition.span.text}" if condition else "")
         return Source(context, rows, " ".join(written.split()))
 
     @cached_property
@@ -68,13 +74,10 @@ class Source:
     def selection(self, expressions: Sequence[Sql]) -> Selection:
         if not expressions:
             return NOTHING
-        sql = joined(map(self.context.sql, expressions))
-        starred = any(
-            token.key == "*" and (at == 0 or part.tokens[at - 1].key == ".")
-            for part in expressions
-            for at, token in enumerate(part.tokens)
-        )
-        return Selection(sql, self.context.database.describe(self.select(sql)), explicit=not starred)
+        parts = [self.context.sql(expression) for expression in expressions]
+        sql = joined(parts)
+        starred = any(map(is_star, expressions))
+        return Selection(sql, self.context.database.describe(self.select(sql)), not starred, parts)
 
     def named(self, columns: Sequence[Column]) -> Selection:
         """Some of the source's own columns, chosen for the user."""
@@ -101,6 +104,26 @@ class Source:
     def columns_not_in(self, expressions: Sequence[Sql]) -> list[Column]:
         used = {name for expression in expressions for name in expression.names()}
         return [column for column in self.columns if column.name.lower() not in used]
+
+
+def is_star(expression: Sql) -> bool:
+    tokens = expression.tokens
+    return any(token.key == "*" and (at == 0 or tokens[at - 1].key == ".") for at, token in enumerate(tokens))
+
+
+def beside(theirs: Sequence[Column], own: Sequence[Column], context: Context) -> list[Column]:
+    """The source's columns under the names that they get in a result that also has columns of its own."""
+    taken = {column.name.lower() for column in (*theirs, *own)}
+    renamed = []
+    for name, kind in theirs:
+        if any(name.lower() == column.name.lower() for column in own):
+            original = name
+            while name.lower() in taken:
+                name = f"source_{name}"
+            taken.add(name.lower())
+            context.note(f"the source's column {original} is named {name} in the result")
+        renamed.append(Column(name, kind))
+    return renamed
 
 
 def read_method(command: Command, methods: Sequence[str]) -> str | None:

@@ -12,8 +12,7 @@ _FORMS = "write WITH SUPPORT 1% for all patterns above a threshold, or LIMIT 20 
 
 
 def orders_by_count(finish: Finish) -> bool:
-    terms = finish.order_terms()
-    return not terms or (terms[0][0] in ("COUNT", "SUPPORT") and terms[0][1:2] == ["DESC"])
+    return finish.is_ordered_by("count", "support", descending=True)
 
 
 def check_top_k(command: Command, finish: Finish) -> None:

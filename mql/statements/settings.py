@@ -21,7 +21,7 @@ def _set_max_patterns(command: Command, _: Options, context: Context) -> Action:
                 "max_patterns cannot take this value", f"give a whole number from 1 to {_HIGHEST:,}", value.span
             )
     context.step("set", f"max_patterns = {number}")
-    return Action(lambda: setattr(context.workspace.settings, "max_patterns", number))
+    return Action(lambda: setattr(context.workspace.state, "max_patterns", number))
 
 
 DECLARATIONS = [

@@ -36,8 +36,11 @@ def _is_query(tokens: Sequence[Token]) -> bool:
     """Inside SQL, `mine` may as well be a column or a table. The next word decides."""
     if len(tokens) < 2 or tokens[0].key not in grammar.expected("query", ()):
         return False
+    opening = tagging.opening("query", tokens)
+    if grammar.END in grammar.expected("query", opening[:1]):  # One word opens it, as in PREDICT FROM t USING m.
+        return len(opening) > 1 and any(token.key == "USING" for token in tokens)
     misspelt = tokens[1].kind == WORD and tokens[1].key != "AS" and key_at(tokens, 2) in ("OF", "FROM")
-    return len(tagging.opening("query", tokens)) > 1 or misspelt
+    return len(opening) > 1 or misspelt
 
 
 def _command(start: str, tokens: Sequence[Token]) -> Command:
@@ -93,7 +96,7 @@ def _query_at(tokens: Sequence[Token], at: int) -> Command | With | None:
     if tokens[at].key == "WITH":
         return _with(tokens[at:])
     named = key_at(tokens, at - 1) in ("TABLE", "INTO", ".")
-    return _command("query", tokens[at:]) if not named and _is_query(tokens[at : at + 4]) else None
+    return _command("query", tokens[at:]) if not named and _is_query(tokens[at:]) else None
 
 
 def _with(tokens: Sequence[Token]) -> With | None:

@@ -107,6 +107,7 @@ def _belongs_to_sql(tokens: Sequence[Token], at: int) -> bool:
         (tokens[at].kind == WORD and (before in (".", "AS") or after == "."))
         or (before, word) == ("DISTINCT", "FROM")
         or (word, after) in {("WITH", "ORDINALITY"), ("WITH", "TIME"), ("USING", "SAMPLE")}
+        or (word, after, key_at(tokens, at + 2)) == ("WITHIN", "GROUP", "(")
     )
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from mql.data.files.delimited import SAMPLE_LINES, read_lines, trimmed, without_lines
+from mql.data.files.delimited import SAMPLE_LINES, copy_lines, trimmed
 from mql.data.files.faults import unclosed_quote
 from mql.data.files.layout import BLANKS, declared_delimiter, delimiter_name, records
 from mql.data.files.reading import ReadOptions, Report
@@ -30,10 +30,9 @@ def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report:
         report.cautions.append(f"set aside the header {first.quote()}")
         skip = first.end
 
-    copy = scratch.file()
-    with copy.open("w", encoding="utf-8", newline="\n") as out:
-        out.writelines(without_lines(text.chunks(), skip))
-    lines = scratch.table(f"SELECT line, {_items(delimiter, options.nulls)} AS items FROM {read_lines(copy)}")
+    lines = scratch.table(
+        f"SELECT line, {_items(delimiter, options.nulls)} AS items FROM {copy_lines(scratch, text, skip)}"
+    )
     fits = "bool_and(regexp_full_match(item, '-?(0|[1-9][0-9]{{0,{}}})'))"
     ((small, large),) = scratch.database.fetch(
         f"SELECT {fits.format(8)}, {fits.format(17)} FROM (SELECT DISTINCT unnest(items) AS item FROM {lines})"

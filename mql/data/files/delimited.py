@@ -45,9 +45,17 @@ def read_delimited(scratch: Scratch, text: TextFile, options: ReadOptions, repor
     return sql
 
 
-def read_lines(path: Path) -> str:
+def _read_lines(path: Path) -> str:
     """SQL for a table of a UTF-8 file's lines, in column `line`."""
     return _read_csv(path, ["line"], "delim = '', quote = '', escape = ''")
+
+
+def copy_lines(scratch: Scratch, text: TextFile, skip: int) -> str:
+    """SQL for a table of the file's lines after the first few, in column `line`."""
+    copy = scratch.file()
+    with copy.open("w", encoding="utf-8", newline="\n") as out:
+        out.writelines(_without_lines(text.chunks(), skip))
+    return _read_lines(copy)
 
 
 def trimmed(text: str) -> str:
@@ -58,7 +66,7 @@ def trimmed(text: str) -> str:
     return f"CASE WHEN {padded} THEN nullif(trim({text}, '{BLANKS}'), '') ELSE {text} END"
 
 
-def without_lines(chunks: Iterator[str], skip: int) -> Iterator[str]:
+def _without_lines(chunks: Iterator[str], skip: int) -> Iterator[str]:
     for chunk in chunks:
         if skip:
             *skipped, chunk = chunk.split("\n", skip)
@@ -102,7 +110,7 @@ def _head(text: TextFile, skip: int) -> Iterator[str]:
 
 def _copy_data(text: TextFile, layout: Layout, head: Sequence[str], copy: Path, report: Report) -> int:
     """Write the data rows and the end mark. Returns how many rows of the sample are footers."""
-    chunks = without_lines(text.chunks(), layout.skipped_lines)
+    chunks = _without_lines(text.chunks(), layout.skipped_lines)
     delimiter = re.escape(layout.delimiter)
     if layout.delimiter not in (SPACES, " ") and any(re.search(f'(^|{delimiter} ) +"', line) for line in head):
         # DuckDB allows one space before a quote, and would keep the quotes after more.
@@ -198,7 +206,7 @@ class _Rows:
             columns = ", ".join(f"fields[{at}] AS {name}" for at, name in enumerate(names, 1))
             uneven = f"if(len(fields) IN (0, {len(names)}), NULL, 'uneven')"
             source = (
-                f"SELECT {columns}, {uneven} AS spare FROM (SELECT {split} AS fields FROM {read_lines(self._copy)})"
+                f"SELECT {columns}, {uneven} AS spare FROM (SELECT {split} AS fields FROM {_read_lines(self._copy)})"
             )
         else:
             dialect = (

@@ -4,6 +4,7 @@ from mql.data.files.basket_lines import read_baskets
 from mql.data.files.delimited import read_delimited
 from mql.data.files.gate import existing_file, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
+from mql.data.files.series_lines import read_series
 from mql.data.files.text import TextFile
 from mql.data.query import literal
 from mql.data.scratch import Scratch
@@ -21,6 +22,10 @@ def table_query(scratch: Scratch, path: str, options: ReadOptions, report: Repor
 
 def baskets_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
     return read_baskets(scratch, _text(path, options, report), options, report)
+
+
+def series_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
+    return read_series(scratch, _text(path, options, report), options, report)
 
 
 def _text(path: str, options: ReadOptions, report: Report) -> TextFile:

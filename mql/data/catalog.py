@@ -1,0 +1,132 @@
+"""Models and series, kept in the database as plain tables. docs/storage.md describes the format.
+
+An object's tables lie in a schema of MQL's, and its name is a view of one of them. A view cannot be written to,
+so an object never changes; and it exists exactly as long as its view does, whatever SQL does to that.
+"""
+
+import uuid
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from mql.data.database import Database
+from mql.data.query import Piece, Query, literal, quoted
+from mql.errors import Error
+from mql.wording import did_you_mean, listing
+
+FORMAT_VERSION = 1
+SCHEMA = "_mql"
+
+_HERE = "database_name = current_database()"
+_VIEWED = f"""
+    {SCHEMA}.objects JOIN duckdb_views()
+    ON {_HERE} AND NOT internal AND ends_with(sql, 'FROM {SCHEMA}.' || id || '_rows;')
+"""
+
+
+class Stored(NamedTuple):
+    name: str
+    id: str
+    kind: str
+    method: str
+    statement: str
+
+    def table(self, part: str) -> str:
+        return f"{SCHEMA}.{quoted(f'{self.id}_{part}')}"
+
+
+class Catalog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def check_format(self) -> bool:
+        """Whether the database has a catalog. One of a later format is refused."""
+        if not self._database.fetch(
+            f"FROM duckdb_tables() WHERE {_HERE} AND schema_name = '{SCHEMA}' AND table_name = 'format'"
+        ):
+            return False
+        ((version,),) = self._database.fetch(f"SELECT max(version) FROM {SCHEMA}.format")
+        if version != FORMAT_VERSION:
+            raise Error(
+                f"the database is from a newer version of MQL: it has format {version}, not {FORMAT_VERSION}",
+                "upgrade MQL; the file has not been changed",
+            )
+        return True
+
+    def all(self, kind: str | None = None) -> list[Stored]:
+        if not self.check_format():
+            return []
+        rows = self._database.fetch(
+            f"SELECT view_name, id, kind, method, statement FROM {_VIEWED} "
+            "WHERE schema_name = current_schema() ORDER BY view_name"
+        )
+        return [stored for stored in map(Stored._make, rows) if kind in (None, stored.kind)]
+
+    def find(self, name: str, kind: str) -> Stored | None:
+        return next((stored for stored in self.all(kind) if stored.name.lower() == name.lower()), None)
+
+    def get(self, name: str, kind: str) -> Stored:
+        if found := self.find(name, kind):
+            return found
+        names = [stored.name for stored in self.all(kind)]
+        others = f"the database has {listing(names)}" if names else f"make one with CREATE {kind.upper()}"
+        raise Error(f"there is no {kind} {name}", did_you_mean(name, names, others))
+
+    def is_hidden(self, stored: Stored) -> bool:
+        """Whether a temporary table or a registered frame has the object's name, so that SQL would read that."""
+        temporary = (
+            "SELECT table_name FROM duckdb_tables() WHERE temporary "
+            "UNION ALL SELECT view_name FROM duckdb_views() WHERE temporary AND NOT internal"
+        )
+        return any(name.lower() == stored.name.lower() for (name,) in self._database.fetch(temporary))
+
+    def check_name(self, name: str, kind: str, replace: bool) -> None:
+        """Only an object of the same kind may be replaced."""
+        if self.find(name, kind):
+            if not replace:
+                raise Error(f"the {kind} {name} already exists", "choose another name, or use OR REPLACE")
+        elif self._database.fetch(
+            "FROM information_schema.tables WHERE table_catalog IN (current_database(), 'temp') "
+            f"AND table_schema = current_schema() AND lower(table_name) = lower({literal(name)})"
+        ):
+            raise Error(f"{name} already exists, and is not a {kind}", "choose another name, or drop it first")
+
+    def create(
+        self, name: str, kind: str, method: str, statement: str, parts: Mapping[str, Piece], hidden: str = ""
+    ) -> Stored:
+        """Store the parts, and show the one called `rows`, less its hidden column, under the name."""
+        stored, database = Stored(name, f"o{uuid.uuid4().hex}", kind, method, statement), self._database
+        with database.atomically():
+            if not self.check_format():
+                database.fetch(
+                    f"CREATE SCHEMA {SCHEMA}; CREATE TABLE {SCHEMA}.format AS SELECT {FORMAT_VERSION} AS version;"
+                    f"CREATE TABLE {SCHEMA}.objects (id VARCHAR, kind VARCHAR, method VARCHAR, statement VARCHAR)"
+                )
+            for part, query in parts.items():
+                database.fetch(f"CREATE TABLE {stored.table(part)} AS ", query)
+            values = {field: getattr(stored, field) for field in ("id", "kind", "method", "statement")}
+            database.fetch(
+                Query(f"INSERT INTO {SCHEMA}.objects VALUES ($id, $kind, $method, $statement)", parameters=values)
+            )
+            shown = f"* EXCLUDE ({hidden})" if hidden else "*"
+            database.fetch(f"CREATE OR REPLACE VIEW {quoted(name)} AS SELECT {shown} FROM {SCHEMA}.{stored.id}_rows")
+            self._sweep()
+        return stored
+
+    def drop(self, stored: Stored) -> None:
+        with self._database.atomically():
+            self._database.fetch(f"DROP VIEW {self._qualified(stored.name)}")
+            self._sweep()
+
+    def _qualified(self, name: str) -> str:
+        (place,) = self._database.fetch("SELECT current_database(), current_schema()")
+        return ".".join(map(quoted, (*place, name)))
+
+    def _sweep(self) -> None:
+        """Remove the objects whose views have gone."""
+        self._database.fetch(f"DELETE FROM {SCHEMA}.objects WHERE id NOT IN (SELECT id FROM {_VIEWED})")
+        for (table,) in self._database.fetch(
+            f"SELECT table_name FROM duckdb_tables() WHERE {_HERE} AND schema_name = '{SCHEMA}' "
+            f"AND regexp_matches(table_name, '^o[0-9a-f]{{32}}_') "
+            f"AND table_name[:33] NOT IN (SELECT id FROM {SCHEMA}.objects)"
+        ):
+            self._database.fetch(f"DROP TABLE {SCHEMA}.{quoted(table)}")

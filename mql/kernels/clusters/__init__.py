@@ -1,0 +1,1 @@
+"""Clustering. Points are the rows of a matrix of finite float64."""

@@ -1,0 +1,105 @@
+"""Distances between many points, a block at a time, and what is read off them."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from mql.kernels.clusters.model import Measure, Metric
+from mql.kernels.jit import inline, kernel
+from mql.kernels.job import Array, Job
+
+CELLS_AT_ONCE = 1 << 17
+
+_EUCLIDEAN, _COSINE, _GOWER = int(Metric.EUCLIDEAN), int(Metric.COSINE), int(Metric.GOWER)
+
+
+def each_block(
+    job: Job, stage: str, points: Array, others: Array, measure: Measure, use: Callable[[slice, Array], object]
+) -> None:
+    """Call `use(rows, distances)` for blocks of the points, with a column of distances for each of the others."""
+    points, columns = _prepared(points, measure), np.ascontiguousarray(_prepared(others, measure).T)
+    height = max(1, CELLS_AT_ONCE // max(len(others), 1))
+
+    def work(start: int) -> None:
+        block = points[start : start + height]
+        distances = np.zeros((len(block), len(others)))
+        _measure(block, columns, measure, distances)
+        use(slice(start, start + len(block)), distances)
+
+    job.map(stage, work, range(0, len(points), height))
+
+
+def nearest(job: Job, points: Array, others: Array, measure: Measure) -> Array:
+    """For each point, the first of the others that is closest."""
+    places = np.empty(len(points), np.int64)
+    each_block(
+        job, "assigning rows", points, others, measure, lambda rows, block: block.argmin(axis=1, out=places[rows])
+    )
+    return places
+
+
+def paired(points: Array, others: Array, measure: Measure) -> Array:
+    """The distance from each point to the other in the same row."""
+    gaps = np.abs(_prepared(points, measure) - _prepared(others, measure))
+    if measure.metric == Metric.MANHATTAN:
+        return gaps.sum(axis=1)
+    if measure.metric == Metric.GOWER:
+        return np.where(measure.is_category, gaps > 0, gaps).mean(axis=1)
+    squares = (gaps * gaps).sum(axis=1)
+    return squares / 2 if measure.metric == Metric.COSINE else np.sqrt(squares)
+
+
+def silhouette(job: Job, points: Array, labels: Array, measure: Measure) -> float | None:
+    """The mean silhouette (Rousseeuw, 1987), or None if there are not two clusters."""
+    order = np.argsort(labels, kind="stable")
+    _, starts, labels, sizes = np.unique(labels[order], return_index=True, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        return None
+    scores = np.zeros(len(points))
+
+    def score(rows: slice, distances: Array) -> None:
+        sums, own = np.add.reduceat(distances, starts, axis=1), (np.arange(len(distances)), labels[rows])
+        inside = sums[own] / np.maximum(sizes[labels[rows]] - 1, 1)
+        sums[own] = np.inf
+        outside = (sums / sizes).min(axis=1)
+        larger = np.maximum(inside, outside)
+        np.divide(outside - inside, larger, out=scores[rows], where=(sizes[labels[rows]] > 1) & (larger > 0))
+
+    each_block(job, "scoring clusters", points[order], points[order], measure, score)
+    return float(scores.mean())
+
+
+def _prepared(points: Array, measure: Measure) -> Array:
+    """Cosine distance is half the squared distance of unit vectors. The origin gets a direction of its own."""
+    if measure.metric != Metric.COSINE:
+        return np.require(points, np.float64, ["C", "W"])
+    lengths = np.linalg.norm(points, axis=1, keepdims=True)
+    return np.ascontiguousarray(np.hstack([points / np.where(lengths > 0, lengths, 1), lengths == 0]))
+
+
+@kernel
+def _measure(points: Array, columns: Array, measure: Measure, distances: Array) -> None:
+    for point in range(len(points)):
+        row = distances[point]
+        for dimension in range(len(columns)):
+            is_category = measure.metric == _GOWER and measure.is_category[dimension]
+            _add(points[point, dimension], columns[dimension], measure.metric, is_category, row)
+        if measure.metric == _EUCLIDEAN:
+            for at in range(len(row)):
+                row[at] = math.sqrt(row[at])
+        elif measure.metric in (_COSINE, _GOWER):
+            divisor = 2 if measure.metric == _COSINE else len(columns)
+            for at in range(len(row)):
+                row[at] /= divisor
+
+
+@inline
+def _add(value: float, others: Array, metric: int, is_category: bool, row: Array) -> None:
+    if metric in (_EUCLIDEAN, _COSINE):
+        for at in range(len(row)):
+            row[at] += (value - others[at]) ** 2
+    else:
+        most = 1.0 if is_category else math.inf
+        for at in range(len(row)):
+            row[at] += min(abs(value - others[at]), most)

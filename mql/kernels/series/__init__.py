@@ -1,0 +1,1 @@
+"""Similarity search over sequences of numbers."""

@@ -1,0 +1,92 @@
+"""The exact distance between the query and one window, Euclidean or warped.
+
+Warping follows the UCR suite (Rakthanmanon et al., 2012): Keogh's lower bound first, and then what is left
+of that bound lets the dynamic programme stop early. Distances are squared here.
+"""
+
+import math
+
+import numpy as np
+
+from mql.kernels.jit import helper, kernel
+from mql.kernels.job import Array, Job
+from mql.kernels.series.model import Probe
+
+
+def make_probe(job: Job, query: Array, band: int, normalize: bool, whole: bool) -> Probe:
+    points = np.array(query, np.float64)
+    if normalize:
+        job.run("normalising", lambda: _normalize_query(points))
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(points, band, "edge"), 2 * band + 1)
+    lower, upper = windows.min(axis=1), windows.max(axis=1)
+    # Whole series are far apart in memory, so their first values are the cheapest to read.
+    extremity = np.maximum(lower - points.mean(), points.mean() - upper)
+    order = np.arange(len(points)) if whole else np.argsort(-extremity, kind="stable")
+    return Probe(points, lower, upper, order.astype(np.uint64), band, normalize)
+
+
+@kernel
+def _normalize_query(points: Array) -> None:
+    z_normalize(points)
+
+
+@helper
+def z_normalize(window: Array) -> None:
+    """Measuring from the first value keeps the digits far from the origin, and makes a flat window exactly 0."""
+    origin, total, largest, squares = window[0], 0.0, 0.0, 0.0
+    for at in range(len(window)):
+        window[at] -= origin
+        total += window[at]
+        largest = max(largest, abs(window[at]))
+    if largest == 0:
+        return
+    mean, shrink = total / len(window), 1 / largest
+    for at in range(len(window)):
+        window[at] = (window[at] - mean) * shrink
+        squares += window[at] * window[at]
+    deviation = math.sqrt(squares / len(window))
+    for at in range(len(window)):
+        window[at] /= deviation
+
+
+@helper
+def load_window(values: Array, position: int, normalize: bool, window: Array) -> bool:
+    """Copy a window as it is to be compared. False if it has a gap."""
+    finite, source = True, values[position:]
+    for at in range(len(window)):
+        window[at] = source[at]
+        finite &= abs(source[at]) < math.inf
+    if finite and normalize:
+        z_normalize(window)
+    return finite
+
+
+@helper
+def squared_distance(window: Array, probe: Probe, bound: float, scratch: Array) -> float:
+    """Exact, or infinite if it is certain to pass `bound`. `scratch` has three rows, with a spare entry."""
+    length = len(window)
+    if probe.band == 0:
+        total = 0.0
+        for at in range(length):
+            total += (window[at] - probe.points[at]) ** 2
+        return total
+
+    rest, previous, current = scratch[0], scratch[1], scratch[2]
+    rest[length] = 0.0
+    for at in range(length - 1, -1, -1):
+        rest[at] = rest[at + 1] + max(window[at] - probe.upper[at], probe.lower[at] - window[at], 0.0) ** 2
+    for at in range(length + 1):
+        previous[at] = current[at] = math.inf
+    previous[0] = least = 0.0
+    # Entry j + 1 of a row is the best alignment that ends at the query's point j.
+    for at in range(length):
+        if least + rest[at] > bound:
+            return math.inf
+        first = max(0, at - probe.band)
+        current[first] = least = left = math.inf
+        for other in range(first, min(length, at + probe.band + 1)):
+            left = (window[at] - probe.points[other]) ** 2 + min(left, min(previous[other], previous[other + 1]))
+            current[other + 1] = left
+            least = min(least, left)
+        previous, current = current, previous
+    return previous[length]

@@ -1,0 +1,47 @@
+"""What the similarity kernels take and give. All series lie end to end in one array of values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.kernels.job import Array
+
+
+class Trails(NamedTuple):
+    """Runs of neighbouring windows: trail t has `sizes[t]` windows, the first of which starts at `firsts[t]`."""
+
+    firsts: Array
+    sizes: Array
+
+    @staticmethod
+    def of(starts: Array, length: int, whole: bool) -> "Trails":
+        """The windows of a length in the series that begin at `starts`; if `whole`, only those that fill one."""
+        windows = np.diff(starts) - length + 1
+        windows = np.where(windows == 1, 1, 0) if whole else np.maximum(windows, 0)
+        longest = max(16, length // 4)
+        trails = -(-windows // longest)
+        series = np.repeat(np.arange(len(trails)), trails)
+        skipped = (np.arange(len(series)) - (np.cumsum(trails) - trails)[series]) * longest
+        return Trails(starts[series] + skipped, np.minimum(windows[series] - skipped, longest))
+
+    def take(self, chosen: Array | slice) -> "Trails":
+        return Trails(self.firsts[chosen], self.sizes[chosen])
+
+
+class Probe(NamedTuple):
+    """The query, normalised if the windows are to be, with the least and greatest value within its band."""
+
+    points: Array
+    lower: Array
+    upper: Array
+    order: Array  # The places to compare first, to give up on a window soonest.
+    band: int
+    normalize: bool
+
+
+class Matches(NamedTuple):
+    positions: Array
+    distances: Array
+
+    def take(self, chosen: Array | slice) -> "Matches":
+        return Matches(self.positions[chosen], self.distances[chosen])

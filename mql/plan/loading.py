@@ -1,0 +1,59 @@
+"""What every kind of LOAD does: read its options, read the file, and report."""
+
+from collections.abc import Callable
+
+from mql.data.files.reading import ReadOptions, Report
+from mql.data.scratch import Scratch
+from mql.errors import located
+from mql.plan.context import Context
+from mql.plan.declaration import Action
+from mql.plan.embedding import admitted_path
+from mql.plan.options import TEXTS, TRUTH, Option, Options, choice, text, whole
+from mql.syntax.tree import Command
+from mql.wording import counted, listing
+
+TEXT_OPTIONS = (
+    Option("SKIP", whole(0), "the lines to pass over before anything else"),
+    Option("ENCODING", text("cp1252"), "how bytes become text"),
+    Option("NULLS", TEXTS, "values that mean NULL in every column", ()),
+)
+LINE_OPTIONS = (
+    Option(
+        "DELIMITER", text(";", r'(?a)[^"\r\n\w\x80-\U0010ffff]|\\t'), "the character between values; '\\t' is a tab"
+    ),
+    Option("HEADER", TRUTH, "whether the first row holds names"),
+    *TEXT_OPTIONS,
+)
+TABLE_OPTIONS = (
+    *LINE_OPTIONS,
+    Option("DECIMAL", choice(".", ","), "the decimal mark"),
+    Option("DATES", choice("DMY", "MDY", "YMD"), "the order of day, month and year"),
+    Option("COLUMNS", TEXTS, "names for the columns; the first row is then data, unless HEADER is true"),
+)
+
+Reader = Callable[[Scratch, str, ReadOptions, Report], str]
+
+
+def load(command: Command, options: Options, context: Context, reader: Reader, keep: Callable[[str], None]) -> Action:
+    """`keep` stores the reader's query under the statement's name."""
+    (name,), (file,) = command.parts("name"), command.parts("path")
+    path = admitted_path(file.tokens[0], context)
+    if options.get("DELIMITER") == "\\t":
+        options["DELIMITER"] = "\t"
+    read_options = ReadOptions(**{option.lower(): value for option, value in options.items()})
+    step = context.step("load", f"{name.span.text} from {file.span.text}")
+
+    def effect() -> None:
+        report, database = Report(), context.database
+        with step.timed(), located(file.span):
+            keep(reader(context.workspace, path, read_options, report))
+        ((rows,),) = database.fetch("SELECT count(*) FROM ", name.span)
+        step.rows = rows
+        columns = listing(
+            (f"{column.name} {column.type.sql}" for column in database.describe("FROM ", name.span)), most=40
+        )
+        context.note(f"loaded {counted(rows, 'row')} into {name.span.text} ({columns})")
+        for note in (["; ".join(report.choices)] if report.choices else []) + report.cautions:
+            context.note(note)
+
+    return Action(effect)

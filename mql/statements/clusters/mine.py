@@ -1,0 +1,125 @@
+"""MINE CLUSTERS."""
+
+import numpy as np
+
+from mql.data.arrow import from_numpy
+from mql.data.rows import Rows
+from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column, SqlType
+from mql.errors import Error
+from mql.plan.context import Context
+from mql.plan.features import Features
+from mql.plan.finish import Finish
+from mql.plan.models import Fitted
+from mql.plan.options import Options
+from mql.plan.source import Source, beside, read_method
+from mql.statements.clusters.methods import Clusters, by_birch, by_hierarchy, by_kmeans, merge_rows
+from mql.statements.clusters.model import model_parts
+from mql.statements.clusters.space import in_original_terms
+from mql.syntax.tree import Command
+from mql.wording import counted, listing
+
+_METHODS = {"KMEANS": by_kmeans, "BIRCH": by_birch, "HIERARCHICAL": by_hierarchy}
+_OWNERS = {"THRESHOLD": "BIRCH", "MAXCLUSTERS": "BIRCH", "LINKAGE": "HIERARCHICAL", "DISTANCE": "HIERARCHICAL"}
+_SUMMARY = [Column("cluster", BIGINT), Column("count", BIGINT), Column("radius", DOUBLE)]
+_MERGES = [
+    *(Column(name, BIGINT) for name in ("step", "first", "second")),
+    Column("distance", DOUBLE),
+    Column("count", BIGINT),
+]
+# BIRCH's memory must not grow with the rows, even to tell identifiers.
+_BIRCH_LOOKS_AT = 20_000
+
+
+class MineClusters:
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        self._options, self._context = options, context
+        self._method = read_method(command, list(_METHODS)) or "KMEANS"
+        self._check_options()
+        self._lists_merges = self._method == "HIERARCHICAL" and options["K"] is None
+        source = Source.of(command, context)
+        look_at = _BIRCH_LOOKS_AT if self._method == "BIRCH" else None
+        self._features = Features.choose(source, command.parts("of"), self._suits, look_at)
+        centre = [Column(name, self._centre_type(name, kind)) for name, kind in self._features.columns]
+        self.columns = _MERGES if self._lists_merges else [*_SUMMARY, *beside(centre, _SUMMARY, context)]
+        self._finish = Finish(command, context, self.columns)
+
+        given = " ".join(f"{name} {options[name]}" for name in options.spans)
+        scale = "standardised" if options["SCALE"] == "STANDARD" else "as they are"
+        context.step("points", f"{listing(name for name, _ in centre)} from {source.description}, {scale}")
+        self._step = context.step("cluster", f"{self._method} {given}".strip())
+        self._finish.explain()
+
+    def run(self) -> Rows:
+        return self._merges() if self._lists_merges else self._result(self._clusters())
+
+    def fit(self) -> Fitted:
+        if self._lists_merges:
+            raise Error("a model needs clusters, and without K there are only merges", "add WITH K and a number")
+        select_list = self._features.select_list()
+        clusters = self._clusters()
+        if not len(clusters.counts):
+            raise Error(
+                "there are no complete rows to learn from", "check FROM and WHERE, or leave out columns with NULLs"
+            )
+        names = [field.name for field in self._features.fields]
+        return Fitted(self._method.lower(), self._result(clusters), model_parts(clusters, names, select_list))
+
+    def _check_options(self) -> None:
+        options = self._options
+        for name, span in options.spans.items():
+            if _OWNERS.get(name, self._method) != self._method:
+                raise Error(f"{name} is not an option of {self._method}", f"add USING {_OWNERS[name]}", span)
+        euclidean = options["DISTANCE"] == "EUCLIDEAN"
+        options["LINKAGE"] = options["LINKAGE"] or ("WARD" if euclidean else "AVERAGE")
+        if options["LINKAGE"] == "WARD" and not euclidean:
+            raise Error("WARD needs the EUCLIDEAN distance", "write LINKAGE AVERAGE", options.spans["LINKAGE"])
+        if self._method == "BIRCH" and (options["K"] or 0) > options["MAXCLUSTERS"]:
+            raise Error(
+                f"K is more than MAXCLUSTERS, which is {options['MAXCLUSTERS']:,}",
+                "raise MAXCLUSTERS",
+                options.spans["K"],
+            )
+
+    def _suits(self, kind: SqlType) -> bool:
+        return kind.is_number or (self._options["DISTANCE"] == "GOWER" and (kind.is_text or kind.id == "boolean"))
+
+    def _centre_type(self, name: str, kind: SqlType) -> SqlType:
+        if self._suits(kind):
+            return DOUBLE if kind.is_number else VARCHAR
+        if kind.id in ("boolean", "null"):
+            return DOUBLE
+        ways = f"write OF epoch({name})" if kind.is_time else "text needs USING HIERARCHICAL WITH DISTANCE GOWER"
+        raise Error(f"{name} is {kind.sql}, and clusters are made of numbers", ways)
+
+    def _clusters(self) -> Clusters:
+        with self._step.timed():
+            found = _METHODS[self._method](self._features, self._options, self._step)
+        self._step.rows = size = len(found.counts)
+        if size < (self._options["K"] or 0):
+            self._context.note(f"K is {self._options['K']}, but only {counted(size, 'cluster')} can be told apart")
+        order = np.lexsort((*found.centres.T[::-1], -found.counts))
+        places = np.argsort(order)
+        return Clusters(
+            found.space,
+            found.counts[order],
+            found.radii[order],
+            found.centres[order],
+            found.anchors,
+            places[found.anchor_clusters],
+        )
+
+    def _result(self, clusters: Clusters) -> Rows:
+        summary = np.arange(1, len(clusters.counts) + 1), clusters.counts.astype(np.int64), clusters.radii
+        centre = in_original_terms(clusters.centres, clusters.space.categories)
+        return self._finish.apply(Rows.of(self.columns, [*map(from_numpy, summary), *centre]))
+
+    def _merges(self) -> Rows:
+        with self._step.timed():
+            *_, merges = merge_rows(self._features, self._options)
+        rows = self._context.database.no_rows(self.columns)
+        if merges:
+            steps = np.arange(1, len(merges.counts) + 1)
+            arrays = steps, merges.firsts + 1, merges.seconds + 1, merges.distances, merges.counts
+            rows = Rows.of(self.columns, list(map(from_numpy, arrays)))
+        self._step.rows = len(rows)
+        return self._finish.apply(rows)

@@ -1,0 +1,147 @@
+"""Stored clusters: their tables, and how they label and judge new rows."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.data.arrow import from_numpy, from_texts, to_numpy, whole
+from mql.data.rows import Rows
+from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.errors import Error
+from mql.kernels.clusters.model import Metric
+from mql.kernels.job import Array
+from mql.plan.context import Context
+from mql.plan.features import Features
+from mql.plan.models import Use
+from mql.plan.source import Source, beside
+from mql.statements.clusters.methods import Clusters
+from mql.statements.clusters.space import (
+    SILHOUETTE_ROWS,
+    Space,
+    as_input,
+    note_incomplete,
+    raw_points,
+    silhouette_sample,
+)
+from mql.wording import listing
+
+_SETTINGS = [Column("select_list", VARCHAR), Column("distance", VARCHAR)]
+_FEATURES = [
+    Column("name", VARCHAR),
+    Column("origin", DOUBLE),
+    Column("unit", DOUBLE),
+    Column("categories", VARCHAR.list_of()),
+]
+_POINTS = [Column("cluster", BIGINT), Column("point", DOUBLE.list_of())]
+_PREDICTION = [Column("cluster", BIGINT), Column("distance", DOUBLE)]
+_EVALUATION = [Column("count", BIGINT), Column("inertia", DOUBLE), Column("silhouette", DOUBLE)]
+
+
+def model_parts(clusters: Clusters, names: Sequence[str], select_list: str) -> dict[str, Rows]:
+    space = clusters.space
+    categories = pa.concat_arrays(
+        [pa.nulls(1, pa.list_(pa.string())) if values is None else _lists(values, 1) for values in space.categories]
+    )
+    return {
+        "settings": Rows.of(_SETTINGS, [from_texts([select_list]), from_texts([space.metric.name])]),
+        "features": Rows.of(
+            _FEATURES, [from_texts(names), from_numpy(space.origins), from_numpy(space.units), categories]
+        ),
+        "centres": _point_rows(np.arange(len(clusters.centres)), space.scaled(clusters.centres)),
+        "anchors": _point_rows(clusters.anchor_clusters, clusters.anchors),
+    }
+
+
+def _lists(values: pa.Array, number: int) -> pa.Array:
+    return pa.ListArray.from_arrays(from_numpy(np.arange(number + 1, dtype=np.int32) * (len(values) // number)), values)
+
+
+def _point_rows(clusters: Array, points: Array) -> Rows:
+    return Rows.of(_POINTS, [from_numpy(clusters + 1), _lists(from_numpy(points.ravel()), len(points))])
+
+
+def _points(rows: Rows) -> tuple[Array, Array]:
+    return to_numpy(rows.table["cluster"]) - 1, to_numpy(pc.list_flatten(rows.table["point"])).reshape(len(rows), -1)
+
+
+class _Placed(NamedTuple):
+    complete: Array  # For every row. The others are for the complete rows alone.
+    points: Array
+    labels: Array
+    distances: Array
+
+
+class ClusterModel:
+    def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
+        self._context = context
+        ((self._select_list, distance),) = part("settings").tuples()
+        features = part("features").table
+        self._names = features["name"].to_pylist()
+        categories = [values.values if values.is_valid else None for values in whole(features["categories"])]
+        self._space = Space(Metric[distance], categories, to_numpy(features["origin"]), to_numpy(features["unit"]))
+        self._centres = _points(part("centres"))[1]
+        self._anchor_clusters, self._anchors = _points(part("anchors"))
+
+    def predict(self, source: Source) -> Use:
+        features, inputs = self._inputs(source)
+        everything = source.named(source.columns)
+        columns = [*beside(source.columns, _PREDICTION, self._context), *_PREDICTION]
+
+        def run() -> Rows:
+            kept = ", ".join(field.alias for field in everything.fields("source"))
+            found = self._context.database.run(
+                f"SELECT {kept}, {inputs} FROM ", features.rows(source=everything)
+            ).table.columns
+            placed = self._place(found[len(source.columns) :])
+            note_incomplete(self._context, len(placed.complete) - len(placed.labels), "gave no cluster to")
+            clusters, distances = np.zeros(len(placed.complete), np.int64), np.zeros(len(placed.complete))
+            clusters[placed.complete], distances[placed.complete] = placed.labels + 1, placed.distances
+            added = [from_numpy(array, placed.complete) for array in (clusters, distances)]
+            return Rows.of(columns, [*found[: len(source.columns)], *added])
+
+        return Use(columns, run)
+
+    def evaluate(self, source: Source) -> Use:
+        features, inputs = self._inputs(source)
+
+        def run() -> Rows:
+            from mql.kernels.clusters.distances import silhouette
+
+            context = self._context
+            complete, points, labels, distances = self._place(
+                context.database.run(f"SELECT {inputs} FROM ", features.rows(), " ORDER BY ALL").table.columns
+            )
+            note_incomplete(context, len(complete) - len(labels))
+            sample = silhouette_sample(len(points), seed=0)
+            if len(sample) < len(points):
+                context.note(f"the silhouette is that of a sample of {SILHOUETTE_ROWS:,} rows")
+            score = silhouette(context.job, points[sample], labels[sample], self._space.measure)
+            figures = [from_numpy(np.array([figure])) for figure in (len(labels), (distances**2).sum())]
+            return Rows.of(_EVALUATION, [*figures, from_numpy(np.array([score or 0.0]), np.array([score is not None]))])
+
+        return Use(_EVALUATION, run)
+
+    def _inputs(self, source: Source) -> tuple[Features, str]:
+        features, is_category = Features.recall(source, self._select_list, self._names), self._space.measure.is_category
+        for field, category in zip(features.fields, is_category, strict=True):
+            if not (category or field.type.is_number or field.type.id in ("boolean", "null")):
+                raise Error(f"{field.name} is {field.type.sql} here, and the model needs a number", "cast it in FROM")
+        return features, as_input(features.fields, is_category.tolist())
+
+    def _place(self, columns: Sequence[pa.ChunkedArray]) -> _Placed:
+        from mql.kernels.clusters.distances import nearest, paired
+
+        space = self._space
+        raw, complete = raw_points(columns, space.categories)
+        for name, column, known in zip(self._names, columns, space.categories, strict=True):
+            if known is not None and len(
+                unseen := column.filter(pc.invert(pc.is_in(column, value_set=known))).drop_null()
+            ):
+                values = listing(pc.unique(unseen)[:6].to_pylist(), most=5)
+                self._context.note(f"the model has not seen {values} in {name}; they count as unlike every value")
+        points = space.scaled(raw)
+        labels = self._anchor_clusters[nearest(self._context.job, points, self._anchors, space.measure)]
+        return _Placed(complete, points, labels, paired(points, self._centres[labels], space.measure))

@@ -1,0 +1,150 @@
+"""FIND SEQUENCES and FIND [DISTINCT] SUBSEQUENCES."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow.compute as pc
+
+from mql.data.arrow import to_numpy
+from mql.data.rows import Rows
+from mql.errors import Error
+from mql.kernels.job import Array
+from mql.plan.context import Context
+from mql.plan.finish import Finish
+from mql.plan.options import Amount, Options
+from mql.plan.source import read_method
+from mql.statements.similarity.collection import Collection, read_collection, stored_collection
+from mql.statements.similarity.matches import MatchTable
+from mql.statements.similarity.origin import origin_of
+from mql.statements.similarity.shapes import is_numeric_list
+from mql.syntax.tree import Command
+from mql.wording import counted
+
+if TYPE_CHECKING:
+    from mql.statements.similarity.search import Search
+
+_FORMS = "write WITHIN 2.5 for all matches within a distance, or LIMIT 10 for the 10 nearest"
+
+
+class Find:
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        self._options, self._context = options, context
+        self._whole, self._distinct = command.name == "find_sequences", "distinct" in command.clauses
+        self._method = read_method(command, ["INDEX", "SCAN"])
+        self._points, self._radius = _query(command, context), _radius(command, context)
+        self._origin = origin_of(command, context)
+        self._table = MatchTable(context, self._origin.shape, len(self._points), self._whole)
+        self.columns = self._table.columns
+        self._finish = finish = Finish(command, context, self.columns)
+        self._nearest_first = finish.limit is not None and finish.is_ordered_by("distance", descending=False)
+        if "within" not in command.clauses:
+            if finish.limit is None:
+                raise Error("the statement needs a WITHIN or a LIMIT", _FORMS)
+            if not self._nearest_first:
+                raise Error(
+                    "without WITHIN, matches can be ranked only by distance", _FORMS, command.clauses["order_by"].span
+                )
+
+        self._read_step = context.step("series", self._origin.description)
+        how = f"warped in a band of {self._band}" if self._band else "Euclidean"
+        terms = [f"{'whole series' if self._whole else 'windows'} of {counted(len(self._points), 'point')}", how]
+        terms += ["normalised"] * options["NORMALIZE"] + [f"within {self._radius:g}"] * math.isfinite(self._radius)
+        context.step("compare", ", ".join(terms + [f"the nearest {finish.wanted}"] * self._nearest_first))
+        self._search_step = context.step("search", self._planned_method() if context.dry else "")
+        finish.explain()
+
+    @property
+    def _band(self) -> int:
+        """floor(WARP * length), by the division that makes 29% of 100 exactly 29."""
+        length, warp = len(self._points), self._options["WARP"]
+        steps = Amount(share=warp).at_least(length) if warp else 0
+        return min(steps - (steps / length > warp), length - 1)
+
+    @property
+    def _reach(self) -> int:
+        return -(-len(self._points) // 4) if self._distinct else 0
+
+    def run(self) -> Rows:
+        with self._read_step.timed():
+            collection = self._collection()
+        self._read_step.rows = len(collection.starts) - 1
+        search, finish = self._search(collection), self._finish
+        if left_out := search.windows.series_left_out:
+            why = "of another length than" if self._whole else "shorter than"
+            self._context.note(
+                f"passed over {left_out:,} series {why} the query, which has {counted(len(self._points), 'point')}"
+            )
+
+        # HAVING may remove some of the nearest, and then more are needed.
+        wanted = asked = max(finish.wanted or 0, 1) if self._nearest_first else 0
+        while True:
+            nearest = asked * (2 * self._reach + 1)  # Each distinct match hides at most its neighbours.
+            with self._search_step.timed():
+                matches = search.matches(nearest)
+                cut = asked if len(finish.order_terms()) < 2 else 0
+                rows = self._table.rows(collection, matches, self._reach, cut)
+            self._search_step.rows = len(rows)
+            exhausted = len(matches.positions) < nearest and (not cut or len(rows) < cut)
+            rows = finish.filter(rows)
+            if not asked or len(rows) >= wanted or exhausted:
+                break
+            asked *= 4
+        method = "R-tree" if search.used_index else "scan"
+        checked = f"{counted(search.candidates, 'candidate')} of {search.windows.count:,}"
+        self._search_step.detail = (
+            f"{method}: {checked}, {self._search_step.rows:,} {'match' if self._search_step.rows == 1 else 'matches'}"
+        )
+        return finish.arrange(rows)
+
+    def _collection(self) -> Collection:
+        if self._origin.stored:
+            return stored_collection(self._context, self._origin.stored)
+        return read_collection(self._context, self._origin.shape.query())
+
+    def _search(self, collection: Collection) -> "Search":
+        from mql.statements.similarity.search import Question, Search
+
+        question = Question(self._points, self._whole, self._options["NORMALIZE"], self._band, self._radius)
+        return Search(self._context.job, collection, question, self._method, is_kept=self._origin.stored is not None)
+
+    def _planned_method(self) -> str:
+        if self._method or not self._origin.stored:
+            return "R-tree" if self._method == "INDEX" else "scan"
+        nearest = (self._finish.wanted or 0) * (2 * self._reach + 1) * self._nearest_first
+        return "R-tree" if self._search(self._collection()).prefers_index(nearest) else "scan"
+
+
+def _query(command: Command, context: Context) -> Array:
+    written, hint = command.part("near"), "give a list of numbers, as in NEAR [1, 2, 3]"
+    if written is None:
+        raise Error("the statement has no NEAR", hint)
+    sql = context.sql(written)
+    ((_, kind), *_) = context.database.describe(context.select("SELECT (", sql, ")"))
+    if not is_numeric_list(kind):
+        raise Error(
+            f"NEAR is {kind.sql}, not a list of numbers", f"{hint}; a subquery can use list(x ORDER BY t)", written.span
+        )
+    lists = context.database.run(context.select("SELECT CAST((", sql, ") AS DOUBLE[])")).table.column(0)
+    points = to_numpy(pc.list_flatten(lists), np.nan)
+    if not len(points):
+        if context.dry:  # A nested statement has not run.
+            return np.zeros(1)
+        raise Error("NEAR is empty or NULL", hint, written.span)
+    if not np.isfinite(points).all():
+        raise Error(
+            "NEAR holds a NULL, NaN or infinity, which nothing could match", "fill or remove the gaps", written.span
+        )
+    return points
+
+
+def _radius(command: Command, context: Context) -> float:
+    written = command.part("within")
+    if written is None:
+        return math.inf
+    ((radius,),) = context.database.fetch(context.select("SELECT CAST((", context.sql(written), ") AS DOUBLE)"))
+    if radius is None and context.dry:
+        return 0.0
+    if radius is None or not radius >= 0:
+        raise Error("WITHIN must be a number of at least 0", "write it as in WITHIN 2.5", written.span)
+    return float(radius)

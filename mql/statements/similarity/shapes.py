@@ -1,0 +1,130 @@
+"""Series from a long, a list or a row source, all brought to one shape: keys, points and perhaps times."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from mql.data.query import PRIVATE, Query, joined, quoted
+from mql.data.types import DOUBLE, Column, SqlType
+from mql.errors import Error
+from mql.plan.source import NOTHING, Selection, Source, beside
+from mql.syntax.tree import Command
+from mql.wording import counted, listing
+
+POINTS = Column("points", DOUBLE.list_of())
+# This name is part of the storage format.
+TIMES = f"{PRIVATE}times"
+
+
+class Shape(NamedTuple):
+    keys: Sequence[Column]
+    time: SqlType | None
+    description: str
+    # Gives a query for the keys, the points and the times. For a long source, that is when it is read.
+    query: Callable[[], Query]
+
+
+def is_numeric_list(kind: SqlType) -> bool:
+    return kind.is_list and (kind.element.is_number or kind.element.id == "null")
+
+
+def shape_of(command: Command, source: Source) -> Shape:
+    values = source.selection(command.parts("of"))
+    if "sequence_by" in command.clauses:
+        return _long(command, source, values)
+    if "group_by" in command.clauses:
+        raise Error(
+            "the rows of a group have no order", "add one, as in SEQUENCE BY date", command.clauses["group_by"].span
+        )
+    if not values.columns:
+        lists = [column for column in source.columns if is_numeric_list(column.type)]
+        if len(lists) != 1:
+            ways = "add SEQUENCE BY for a value a row, or name a list or a row's numbers with OF"
+            hint = f"name it with OF; the candidates are {listing(column.name for column in lists)}" if lists else ways
+            raise Error("it is not clear which column holds the series", hint)
+        values = source.named(lists)
+
+    fields = values.fields("value")
+    if len(fields) == 1 and is_numeric_list(fields[0].type):
+        points, description = fields[0].alias, "a list a row"
+    elif len(fields) == 1 and fields[0].type.is_number:
+        raise Error("one number a row needs an order to make a series", "add one, as in SEQUENCE BY date")
+    else:
+        _check_numbers(values)
+        points, description = f"[{', '.join(f'{field.alias}::DOUBLE' for field in fields)}]", "a row of numbers"
+    used = {field.name.lower() for field in fields}
+    others = source.columns_not_in(command.parts("of")) if values.explicit else source.columns
+    keys = [column for column in others if column.name.lower() not in used]
+    everything = source.named(source.columns)
+    key_aliases = [field.alias for field in everything.fields("key") if Column(field.name, field.type) in keys]
+    keys = beside(keys, [POINTS], source.context)
+    rows = source.select_fields(key=everything, value=values)
+    return Shape(keys, None, description, lambda: Query(_select(key_aliases, keys, points), " FROM ", rows))
+
+
+def _long(command: Command, source: Source, values: Selection) -> Shape:
+    context, clause = source.context, command.clauses["sequence_by"]
+    keys, times = source.group_keys(command), source.selection(command.parts("sequence_by"))
+    time = times.fields("time")[0]
+    if len(times.columns) > 1 or not (time.type.is_number or time.type.is_time):
+        what = "text" if time.type.is_text else time.type.sql
+        hint = f"use a number, date or timestamp: for text, strptime({time.name}, '%d/%m/%Y') or LOAD ... WITH DATES"
+        raise Error(f"{time.name} is {what}, which cannot order a series", hint, clause.span)
+    if values is NOTHING:
+        others = source.columns_not_in([*command.parts("group_by"), *command.parts("sequence_by")])
+        numbers = [column for column in others if column.type.is_number]
+        if len(numbers) != 1:
+            hint = f"name it with OF; the candidates are {listing(column.name for column in numbers or others)}"
+            raise Error("it is not clear which column holds the values", hint)
+        values = source.named(numbers)
+    _check_numbers(values)
+    if len(values.columns) > 1:
+        raise Error("with SEQUENCE BY, OF takes one value", "keep one", command.clauses["of"].span)
+
+    key_columns, aliases = beside(keys.columns, [POINTS], context), [field.alias for field in keys.fields("key")]
+    moment = f"nullif({time.alias}, 'nan')" if time.type.is_float else time.alias
+    placed = " AND ".join(f"{value} IS NOT NULL" for value in (*aliases, moment))
+
+    def query() -> Query:
+        pair = f"{{time: {moment}, value: {values.fields('value')[0].alias}::DOUBLE}}"
+        groups = context.workspace.table(
+            f"SELECT {''.join(f'{alias}, ' for alias in aliases)}count(*) FILTER (NOT ({placed})) AS left_out, "
+            f"list_sort(list({pair}) FILTER ({placed}), 'ASC') AS pairs FROM ",
+            source.select_fields(key=keys, time=times, value=values),
+            " GROUP BY ALL",
+        )
+        ((left_out,),) = context.database.fetch(f"SELECT sum(left_out) FROM {groups}")
+        if left_out:
+            names = " or ".join(column.name for column in (*keys.columns, *times.columns))
+            context.note(f"left out {counted(left_out, 'row')} whose {names} is NULL")
+        _check_times(source, groups, aliases, time.name, command)
+        selected = _select(aliases, key_columns, "[pair.value FOR pair IN pairs]")
+        order = f" ORDER BY {', '.join(f'{alias} ASC' for alias in aliases)}" if aliases else ""
+        return Query(f"{selected}, [pair.time FOR pair IN pairs] AS {TIMES} FROM {groups} WHERE len(pairs) > 0{order}")
+
+    by = f" for each {listing(key.name for key in keys.columns)}" if aliases else ""
+    return Shape(key_columns, time.type, f"{values.columns[0].name} by {time.name}{by}", query)
+
+
+def _check_times(source: Source, groups: str, keys: Sequence[str], name: str, command: Command) -> None:
+    repeats = "[pairs[i].time FOR i IN range(2, len(pairs) + 1) IF pairs[i].time = pairs[i - 1].time]"
+    described = joined(["repeated[1]::VARCHAR", *(f"{key}::VARCHAR" for key in keys)])
+    found = source.context.database.fetch(
+        "SELECT ",
+        described,
+        f" FROM (SELECT *, {repeats} AS repeated FROM {groups}) WHERE len(repeated) > 0 ORDER BY ALL LIMIT 1",
+    )
+    for time, *key in found:
+        where = f"the series {', '.join(key)}" if key else "the series"
+        hint = "add the key that tells the rows apart to GROUP BY, or combine them in a subquery"
+        raise Error(f"{name} {time} is repeated in {where}", hint, command.clauses["sequence_by"].span)
+
+
+def _check_numbers(values: Selection) -> None:
+    for name, kind in values.columns:
+        if not (kind.is_number or kind.id == "null"):
+            raise Error(f"{name} is {kind.sql}, and a series is made of numbers", "leave it out of OF, or cast it")
+
+
+def _select(aliases: Sequence[str], keys: Sequence[Column], points: str) -> str:
+    named = "".join(f"{alias} AS {quoted(key.name)}, " for alias, key in zip(aliases, keys, strict=True))
+    return f"SELECT {named}CAST({points} AS DOUBLE[]) AS points"

@@ -1,0 +1,81 @@
+"""Clustering from the definitions."""
+
+import math
+from itertools import combinations, product
+from statistics import fmean
+
+
+def manhattan(one, other):
+    return sum(abs(x - y) for x, y in zip(one, other, strict=True))
+
+
+def cosine(one, other):
+    if not any(one) or not any(other):
+        return float(any(one) != any(other))
+    return 1 - sum(x * y for x, y in zip(one, other, strict=True)) / math.hypot(*one) / math.hypot(*other)
+
+
+def gower(rows):
+    ranges = [None if isinstance(column[0], str) else max(column) - min(column) for column in zip(*rows, strict=True)]
+    return lambda one, other: fmean(
+        x != y if not spread else abs(x - y) / spread for x, y, spread in zip(one, other, ranges, strict=True)
+    )
+
+
+def centre(points):
+    return [fmean(column) for column in zip(*points, strict=True)]
+
+
+def scatter(points):
+    return sum(math.dist(point, centre(points)) ** 2 for point in points)
+
+
+def linkage_distance(one, other, linkage, distance):
+    if linkage == "WARD":
+        return math.sqrt(max(0, 2 * (scatter(one + other) - scatter(one) - scatter(other))))
+    return {"SINGLE": min, "COMPLETE": max, "AVERAGE": fmean}[linkage]([distance(x, y) for x in one for y in other])
+
+
+def least_linkage_distance(clusters, linkage, distance):
+    return min(linkage_distance(one, other, linkage, distance) for one, other in combinations(clusters, 2))
+
+
+def least_error(points, k):
+    """The best of all the ways to put the points in k clusters."""
+    return min(
+        sum(
+            scatter([point for point, label in zip(points, (0, *labels), strict=True) if label == own])
+            for own in range(k)
+        )
+        for labels in product(range(k), repeat=len(points) - 1)
+    )
+
+
+def silhouette(points, labels):
+    def mean_distance(at, label):
+        return fmean(
+            math.dist(points[at], points[other])
+            for other in range(len(points))
+            if labels[other] == label and other != at
+        )
+
+    scores = []
+    for at, label in enumerate(labels):
+        if labels.count(label) == 1:
+            scores.append(0)
+            continue
+        inside, outside = mean_distance(at, label), min(mean_distance(at, other) for other in set(labels) - {label})
+        scores.append((outside - inside) / max(inside, outside))
+    return fmean(scores)
+
+
+def summaries(points, threshold):
+    """BIRCH with one unbounded leaf: a point joins the nearest cluster if that stays within the threshold."""
+    clusters = []
+    for point in points:
+        nearest = min(clusters, key=lambda cluster: math.dist(centre(cluster), point), default=None)
+        if nearest and math.sqrt(scatter([*nearest, point]) / (len(nearest) + 1)) <= threshold:
+            nearest.append(point)
+        else:
+            clusters.append([point])
+    return clusters

@@ -1,0 +1,43 @@
+"""Similarity search by trying every window."""
+
+import math
+from fractions import Fraction
+
+
+def normalized(window):
+    exact = [Fraction(value) for value in window]
+    mean = sum(exact) / len(exact)
+    variance = sum((value - mean) ** 2 for value in exact) / len(exact)
+    if variance == 0:
+        return [0.0] * len(window)
+    return [math.copysign(math.sqrt((value - mean) ** 2 / variance), value - mean) for value in exact]
+
+
+def distance(one, other, band=0):
+    best = {(-1, -1): 0.0}
+    for i, x in enumerate(one):
+        for j, y in enumerate(other):
+            if abs(i - j) <= band:
+                before = min(best.get(cell, math.inf) for cell in ((i - 1, j), (i, j - 1), (i - 1, j - 1)))
+                best[i, j] = before + (x - y) ** 2
+    return math.sqrt(best[len(one) - 1, len(other) - 1])
+
+
+def distances(series, query, whole, normalize=False, band=0):
+    """The distance of each window that can match, by its series' number and its start from 1."""
+    prepare, found = normalized if normalize else list, {}
+    for number, points in enumerate(series):
+        for start in range(len(points) - len(query) + 1):
+            window = points[start : start + len(query)]
+            if all(value is not None and math.isfinite(value) for value in window) and (not whole or window == points):
+                found[number, start + 1] = distance(prepare(window), prepare(query), band)
+    return found
+
+
+def distinct(matches, length):
+    """From (series, start, distance) in order."""
+    kept = []
+    for match in matches:
+        if all(match[0] != other[0] or abs(match[1] - other[1]) > math.ceil(length / 4) for other in kept):
+            kept.append(match)
+    return kept
