@@ -21,3 +21,20 @@ def dense_lines(baskets, attributes=30, seed=0):
     rare = random.random((baskets, attributes)) < np.linspace(0.001, 0.4, attributes)
     items = (2 * np.arange(attributes) + rare).astype(np.int32)
     return pa.table({"basket": np.repeat(np.arange(baskets), attributes), "item": items.ravel()})
+
+
+def blobs(size, side=10, dimensions=2, seed=0):
+    """Points around the nodes of a square grid, in random order."""
+    random = np.random.default_rng(seed)
+    points = random.normal(0, 0.22, (size, dimensions))
+    points[:, :2] += random.integers(0, side, (size, 2))
+    return pa.table(list(points.T), names=["x", "y", *(f"z{at}" for at in range(dimensions - 2))])
+
+
+def random_walks(number, length, seed=0):
+    return np.random.default_rng(seed).standard_normal((number, length)).cumsum(axis=1)
+
+
+def walk_table(number, length=64):
+    walks = random_walks(number, length)
+    return pa.table({"id": np.arange(number), "points": pa.FixedSizeListArray.from_arrays(walks.ravel(), length)})

@@ -19,6 +19,15 @@ WORKLOADS = [
         "FROM {}",
         "MINE RULES FROM t GROUP BY basket WITH SUPPORT 0.1% CONFIDENCE 50%",
     ),
+    ("k-means, K 100", generated.blobs, 200_000, "FROM {}", "MINE CLUSTERS FROM t WITH K 100"),
+    ("BIRCH, from Parquet", generated.blobs, 1_000_000, None, "MINE CLUSTERS FROM t USING BIRCH WITH MAXCLUSTERS 1000"),
+    (
+        "Subsequences of lists",
+        generated.walk_table,
+        50_000,
+        "FROM {}",
+        "FIND SUBSEQUENCES FROM t NEAR range(32) WITH NORMALIZE LIMIT 5",
+    ),
 ]
 
 
@@ -30,7 +39,8 @@ def run(_data):
             figures = []
             for scale in (1, 10):
                 pq.write_table(generate(size * scale), path)
-                figures.append(in_new_process("CREATE TABLE t AS " + shape.format(f"'{path}'"), text))
+                setup = "CREATE TABLE t AS " + shape.format(f"'{path}'") if shape else f"CREATE VIEW t AS FROM '{path}'"
+                figures.append(in_new_process(setup, text))
             (time, memory), (time_10, memory_10) = figures
             row(name, size, time, time_10, time_10 / time, round(memory), round(memory_10), memory_10 / memory)
 

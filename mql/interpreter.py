@@ -34,7 +34,7 @@ class Interpreter:
     """A connection to one database. Threads may share it, and their statements then take turns."""
 
     def __init__(self, path: PathLike | None = None, *, read_only: bool = False, sandbox: bool = False) -> None:
-        file = None if path in (None, "", ":memory:") else Path(os.path.expanduser(path or ""))
+        file = None if path in (None, "", ":memory:") else _path(path)
         self._database = Database(file, read_only, sandbox)
         try:
             if file:
@@ -69,6 +69,8 @@ class Interpreter:
 
     def register(self, name: str, frame: object) -> None:
         """Make a pandas, polars or Arrow table readable under a name, without copying it."""
+        if not isinstance(name, str) or frame is None:
+            raise Error("register takes a name and a frame", 'call it as register("sales", frame)')
         with self._turn:
             self._database.register(name, frame.arrow() if isinstance(frame, Result) else frame)
 
@@ -122,7 +124,13 @@ def query(text: str, parameters: Parameters | None = None, /, **frames: object) 
 
 
 def read_script(path: PathLike) -> Source:
-    return Source("".join(TextFile(Path(path), None).chunks()), Path(path))
+    return Source("".join(TextFile(_path(path), None).chunks()), _path(path))
+
+
+def _path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"{path!r} is not a path", "give text or a pathlib.Path")
+    return Path(os.path.expanduser(path))
 
 
 def _plain(value: Any) -> Any:

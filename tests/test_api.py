@@ -31,6 +31,35 @@ def test_frames_go_in_and_outlive_the_database(frame):
     assert result.df()["count"].dtype == np.int64
 
 
+def test_awkward_pandas_columns_are_read():
+    frame = pd.DataFrame(
+        {
+            "sets": [{"b", "a"}, None],
+            "arrays": [np.array(["x"]), np.array(["y"])],
+            "cut": pd.cut([1, 9], [0, 5, 10]),
+            "sparse": pd.arrays.SparseArray([True, False]),
+            "month": pd.period_range("2020-01", periods=2, freq="M"),
+        }
+    )
+    assert mql.query("FROM t", t=frame).fetchall()[0] == (
+        ["a", "b"],
+        ["x"],
+        "(0, 5]",
+        True,
+        datetime.datetime(2020, 1, 1),
+    )
+    assert frame["sets"][0] == {"a", "b"}
+
+
+def test_only_paths_are_made_relative_to_a_script(folder, db):
+    (folder / "work").mkdir()
+    (folder / "work/in2.csv").write_text("a\n1E5\n12\n")
+    (folder / "work/job.mql").write_text(
+        "CREATE MACRO read_flag(x) AS x; SELECT read_flag('y'), 'ab' GLOB ('a*'), a FROM in2.csv"
+    )
+    assert db.run("work/job.mql").fetchall() == [("y", True, "1E5"), ("y", True, "12")]
+
+
 def test_fetchall_gives_plain_values(db):
     (row,) = db.execute(
         "SELECT sum(1), 1.50, DATE '2020-01-02', INTERVAL 1 DAY, MAP {1: 'a'}, '101'::BIT, "
@@ -110,6 +139,9 @@ def test_an_error_has_its_place_and_hint(shop):
         lambda db: db.execute("MINE ITEMSETS FROM (SELECT [1]) WITH SUPPORT 1e999999999999999999999"),
         lambda db: db.execute("MINE ITEMSETS FROM (SELECT [1]) LIMIT 1 HAVING count > 0" + " + 0" * 5000),
         lambda db: db.register("t", 5),
+        lambda db: db.register("t", None),
+        lambda db: db.run(None),
+        lambda db: mql.connect(5),
         lambda db: db.run("no such script.mql"),
         lambda db: (db.close(), db.execute("SELECT 1")),
         lambda db: mql.connect("no/such/folder/a.duckdb"),

@@ -160,6 +160,10 @@ def test_long_and_list_sources_of_any_type_agree(db, baskets, kind, shift):
     assert all(row[0] == sorted(row[0]) for row in found)
 
 
+def test_a_bound_on_count_does_not_change_what_is_maximal(db):
+    assert mine(db, [[1, 2], [1]], "MINE MAXIMAL ITEMSETS FROM b WITH SUPPORT COUNT 1 HAVING count >= 2") == []
+
+
 def test_a_clash_of_keys_is_retried(db, monkeypatch):
     words = subsets._random_words
     monkeypatch.setattr(subsets, "_random_words", lambda size, seed: words(size, seed) * (seed > 0))
@@ -178,6 +182,7 @@ def test_a_clash_of_keys_is_retried(db, monkeypatch):
         ("MINE CLOSED ITEMSETS FROM b WITH SUPPORT 0.5", 1),
         ("MINE RULES FROM b WITH SUPPORT 0.5 HAVING rhs = [3] AND len(lhs) <= 2", 59 + 1711),
         ("MINE RULES FROM b LIMIT 5", 5),
+        ("MINE RULES FROM b HAVING lift > 2 LIMIT 5", 0),
     ],
 )
 def test_constraints_make_an_exponential_search_feasible(db, statement, rows):

@@ -88,9 +88,11 @@ def test_database_scripts_tables_and_parameters(shell, folder):
     assert shell("a.duckdb", "--readonly", "-c", "DROP TABLE t")[0] == 1
 
 
-@pytest.mark.parametrize("arguments", ["--format xml", "--param x", "a.db b.db", "missing.mql", "--readonly"])
+@pytest.mark.parametrize(
+    "arguments", ["--format xml", "--param x", "a.db b.db", "missing.mql", "--readonly", "SELECT\t1"]
+)
 def test_wrong_usage_exits_with_2(shell, folder, arguments):
-    assert shell(*arguments.split())[0] == 2
+    assert shell(*arguments.split(" "))[0] == 2
     assert not list(folder.iterdir())
 
 

@@ -16,6 +16,7 @@ BLOCK = re.compile(r"```(sql|python)\n(.*?)```\n(?:\n```output\n(.*?)```\n)?", r
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
 def test_page(page, db, folder, request):
     shutil.copytree(EXAMPLES / "data", folder, dirs_exist_ok=True)
+    shutil.copytree(EXAMPLES, folder / "examples")
     names = {}
 
     def run(block):

@@ -57,7 +57,7 @@ class Catalog:
             return []
         rows = self._database.fetch(
             f"SELECT view_name, id, kind, method, statement FROM {_VIEWED} "
-            "WHERE schema_name = current_schema() ORDER BY view_name"
+            "WHERE schema_name = current_schema() ORDER BY view_name ASC"
         )
         return [stored for stored in map(Stored._make, rows) if kind in (None, stored.kind)]
 

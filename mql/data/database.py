@@ -14,6 +14,7 @@ import duckdb
 import pyarrow as pa
 
 from mql.data.failures import translated
+from mql.data.frames import readable
 from mql.data.query import Piece, Query, literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import Column, SqlType
@@ -23,6 +24,7 @@ Outcome = TypeVar("Outcome")
 
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
+    "enable_external_file_cache": False,  # Else streaming a Parquet file would keep all of it in memory.
     "python_enable_replacements": False,  # Else the caller's local variables would be visible as tables.
     "storage_compatibility_version": "v1.4.0",
 }
@@ -92,13 +94,22 @@ class Database:
         query = Query(*pieces)
         return self._wait(query, lambda: _columns(self._bind(query)))
 
+    def has_table(self, name: str) -> bool:
+        """Whether a table or view goes by this name, alone or after its schema or database."""
+        spellings = "[table_name, table_schema || '.' || table_name, table_catalog || '.' || table_name]"
+        return bool(
+            self.fetch(
+                f"FROM information_schema.tables WHERE lower({literal(name)}) IN [lower(s) FOR s IN {spellings}]"
+            )
+        )
+
     def no_rows(self, columns: Sequence[Column]) -> Rows:
         nulls = (f"CAST(NULL AS {kind.sql}) AS {quoted(name)}" for name, kind in columns)
         return self.run(f"SELECT {', '.join(nulls)} LIMIT 0")
 
     def register(self, name: str, data: object) -> None:
         with translated():
-            self._connection.register(name, data)
+            self._connection.register(name, readable(data))
 
     def unregister(self, name: str) -> None:
         with translated():
@@ -114,6 +125,13 @@ class Database:
         """How much of the running query is done. Any thread may ask."""
         percent = self._connection.query_progress()
         return percent / 100 if percent > 0 else None
+
+    def is_aborted(self) -> bool:
+        try:
+            self.fetch("SELECT 1")
+        except Error:
+            return True
+        return False
 
     def fail_transaction(self) -> None:
         """Abort the user's transaction, if one is open, as a failure inside DuckDB would."""

@@ -71,6 +71,8 @@ def _translate(error: Exception, query: Query | None) -> Error:
         hint = "choose another name, or use OR REPLACE"
     elif "is of type View" in message:
         hint = "use DROP VIEW, DROP MODEL or DROP SERIES"
+    elif "database does not exist" in message:
+        hint = _HINTS["IO"]
     elif "read-only mode" in message:
         hint = "open the database for writing, or make a TEMP table"
     elif "Could not set lock" in message:

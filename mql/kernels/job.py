@@ -15,8 +15,8 @@ Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _WAYS_OUT = (
-    "raise SUPPORT, bound the length in HAVING, mine CLOSED or MAXIMAL itemsets, "
-    "or ask for the top k with LIMIT and no SUPPORT"
+    "ask for less: a higher SUPPORT or CONFIDENCE, a bound on the length in HAVING, "
+    "CLOSED or MAXIMAL itemsets, NONREDUNDANT rules, or the top k by LIMIT"
 )
 
 

@@ -15,7 +15,7 @@ from mql.kernels.itemsets.model import Baskets
 from mql.plan.context import Context
 from mql.plan.items import Vocabulary, encode, item_type, select_items
 from mql.plan.options import Option, Options, whole
-from mql.plan.source import Selection, Source
+from mql.plan.source import Field, Selection, Source
 from mql.plan.wide import read_wide, text_of
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
@@ -36,7 +36,9 @@ class BasketInput:
         lists = [column for column in items.columns or source.columns if column.type.is_list]
         self._read: Callable[[], BasketData]
         if keys.columns:
+            starred = not items.explicit
             items = items if items.columns else self._default_items(command)
+            self._fields = [field for field in items.fields("item") if not (starred and _is_key(field, keys))]
             shape, self._read = f"long, by {listing(key.name for key in keys.columns)}", lambda: self._long(keys, items)
         elif len(lists) == 1 and len(items.columns) <= 1:
             items = items if items.columns else source.named(lists)
@@ -48,11 +50,14 @@ class BasketInput:
             hint = "leave out BINS, or cut the values yourself in OF"
             raise Error("BINS applies only to a wide source", hint, options.spans["BINS"])
 
-        kind = items.columns[0].type
+        fields = self._fields if keys.columns else items.fields("item")
+        if not fields:
+            raise Error("OF leaves no column but the keys", "name the items with OF")
+        kind = fields[0].type
         self.item_type = (
-            VARCHAR if shape == "wide" or len(items.columns) > 1 else item_type(kind.element if kind.is_list else kind)
+            VARCHAR if shape == "wide" or len(fields) > 1 else item_type(kind.element if kind.is_list else kind)
         )
-        names = listing(column.name for column in items.columns)
+        names = listing(field.name for field in fields)
         self._step = context.step("baskets", f"{names} from {source.description} ({shape})")
 
     def read(self) -> BasketData:
@@ -73,7 +78,7 @@ class BasketInput:
         return self._source.named(chosen)
 
     def _long(self, keys: Selection, items: Selection) -> BasketData:
-        fields, key_names = items.fields("item"), [key.alias for key in keys.fields("key")]
+        fields, key_names = self._fields, [key.alias for key in keys.fields("key")]
         if len(fields) > 1:
             labelled = (
                 f"{literal(field.name + '=')} || {text_of(field.alias, field.type.is_float)}" for field in fields
@@ -118,3 +123,7 @@ class BasketInput:
             self._context.note(
                 f"{example} differ only in letter case, and count as two items{more}; OF lower(...) merges them"
             )
+
+
+def _is_key(field: Field, keys: Selection) -> bool:
+    return any(field.name == key.name for key in keys.columns)

@@ -18,34 +18,43 @@ from mql.kernels.itemsets.model import UNBOUNDED
 from mql.plan.context import Context
 from mql.plan.items import Vocabulary, select_items
 from mql.plan.options import Amount
+from mql.wording import did_you_mean
 
 _LENGTH = ("len", "length", "array_length")
 _CONTAINS = ("contains", "list_contains", "array_contains", "list_has", "array_has")
 
 
+class Constant(NamedTuple):
+    items: pa.Table  # One row, from `select_items`.
+    text: str
+
+
 @dataclass
 class Side:
-    """What is known of one list column. Items are one-row tables from `select_items`."""
+    """What is known of one list column."""
 
     min_length: int = 1
     max_length: int = UNBOUNDED
-    holds: list[pa.Table] = field(default_factory=list)
-    lacks: list[pa.Table] = field(default_factory=list)
+    holds: list[Constant] = field(default_factory=list)
+    lacks: list[Constant] = field(default_factory=list)
 
-    def required(self, vocabulary: Vocabulary) -> frozenset[int] | None:
-        """The codes of the items that it must hold. None if no list can: one is unknown, or they are unsorted."""
-        lists = [vocabulary.codes_of(items) for items in self.holds]
-        if any(min(codes, default=0) < 0 or codes != sorted(set(codes)) for codes in lists):
-            return None
-        return frozenset(code for codes in lists for code in codes)
+    def required(self, vocabulary: Vocabulary) -> frozenset[int]:
+        return frozenset(code for held in self.holds for code in vocabulary.codes_of(held.items))
+
+    def obstacle(self, vocabulary: Vocabulary) -> str | None:
+        """Why no list can meet the terms, if none can."""
+        for held in self.holds:
+            codes = vocabulary.codes_of(held.items)
+            if -1 in codes:
+                item = str(held.items[0][0].as_py()[codes.index(-1)])
+                known = vocabulary.values[:20_000].to_pylist() if vocabulary.type.is_text else []
+                return f"no basket holds {item}" + (f"; {hint}" if (hint := did_you_mean(item, known, "")) else "")
+            if codes != sorted(set(codes)):
+                return f"lists are sorted and have no repeats, unlike {held.text}"
+        return "no length meets HAVING" if self.min_length > self.max_length else None
 
     def excluded(self, vocabulary: Vocabulary) -> frozenset[int]:
-        return frozenset(code for items in self.lacks for code in vocabulary.codes_of(items) if code >= 0)
-
-
-class _Constant(NamedTuple):
-    items: pa.Table
-    text: str
+        return frozenset(code for lacked in self.lacks for code in vocabulary.codes_of(lacked.items) if code >= 0)
 
 
 class Constraints:
@@ -93,7 +102,7 @@ class Constraints:
         constant = self._items(Query("[", item.sql(self._context.database), "]"))
         if constant is None:
             return None
-        (self.sides[column].lacks if negated else self.sides[column].holds).append(constant.items)
+        (self.sides[column].lacks if negated else self.sides[column].holds).append(constant)
         return f"{constant.text[1:-1]} {'NOT IN' if negated else 'IN'} {column}"
 
     def _push_comparison(self, subject: Expression, operator: str, other: Expression) -> str | None:
@@ -101,7 +110,7 @@ class Constraints:
             constant = self._items(other.sql(self._context.database)) if operator == "=" else None
             if constant is None:
                 return None
-            self.sides[subject.column].holds.append(constant.items)
+            self.sides[subject.column].holds.append(constant)
             _bound_length(self.sides[subject.column], "=", len(constant.items[0][0]))
             return f"{subject.column} = {constant.text}"
 
@@ -125,7 +134,7 @@ class Constraints:
         ((value,),) = rows.tuples() if rows.columns[0].type.is_number else [(None,)]
         return value if value is not None and math.isfinite(value) else None
 
-    def _items(self, constant: Query) -> _Constant | None:
+    def _items(self, constant: Query) -> Constant | None:
         """A constant list as items. None if SQL would compare the two in a coarser type, or by NULL's logic."""
         database, kind = self._context.database, self._item_type
         both = Query(
@@ -135,13 +144,13 @@ class Constraints:
         if given.is_list and given.element.is_number and kind.is_number:
             unchanged = "items = given AND NOT list_contains(items::DOUBLE[], 'nan')"
         elif given.is_list and (given.element.is_text or given.element == kind):
-            unchanged = "items::VARCHAR = given::VARCHAR"
+            unchanged = "items::VARCHAR = given::VARCHAR AND current_setting('default_collation') = ''"
         else:
             return None
         ((exact, text),) = database.fetch(
             f"SELECT list_count(items) = len(items) AND {unchanged}, items::VARCHAR", both
         )
-        return _Constant(database.run(f"SELECT {select_items('items', kind)}", both).table, text) if exact else None
+        return Constant(database.run(f"SELECT {select_items('items', kind)}", both).table, text) if exact else None
 
 
 def _bound_length(side: Side, operator: str, value: float) -> None:

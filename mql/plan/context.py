@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from mql.data.catalog import Catalog
 from mql.data.database import Database
-from mql.data.query import Piece, Query
+from mql.data.query import Piece, Query, literal
 from mql.data.rows import Rows
 from mql.data.scratch import Scratch
 from mql.data.types import Column
@@ -128,6 +128,11 @@ class Context:
 
     def parameter(self, name: str, span: Span) -> Any:
         if name.lower() not in self.parameters:
+            # As in DuckDB, a variable stands in for a parameter of its name.
+            key = literal(name.lower())
+            variable = f"SELECT getvariable({key}) FROM duckdb_variables() WHERE lower(name) = {key}"
+            for (value,) in self.database.fetch(variable):
+                return value
             ways = f'pass {{"{name}": ...}} to execute, or --param {name}=... to mql'
             raise Error(f"the parameter ${name} has no value", did_you_mean(name, self.parameters, ways), span)
         return self.parameters[name.lower()]

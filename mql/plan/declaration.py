@@ -3,15 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mql.data.failures import SqlSyntaxError
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import Column
 from mql.errors import Error
+from mql.plan.advice import advice
 from mql.plan.context import Context, Operator
 from mql.plan.options import Option, Options, read_options
-from mql.syntax.tokens import WORD
 from mql.syntax.tree import Command
-from mql.wording import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -23,20 +21,9 @@ class Declaration:
     def bind(self, command: Command, context: Context) -> Operator:
         try:
             return self.operator(command, read_options(command, self.options, context), context)
-        except SqlSyntaxError as error:
-            error.hint = self._swallowed_keyword(command, error) or error.hint
+        except Error as error:
+            error.hint = advice(command, [option.name for option in self.options], error) or error.hint
             raise
-
-    def _swallowed_keyword(self, command: Command, error: Error) -> str:
-        """A misspelt or forgotten keyword makes its clause part of the SQL before it."""
-        at = error.span.start if error.span else 0
-        tokens = [token for clause in command.clauses.values() for part in clause.sql for token in part.tokens]
-        for token in [token for token in tokens if token.start <= at][-2:]:
-            if any(token.key == option.name for option in self.options):
-                return f"options follow WITH, as in WITH {token.key} ..."
-            if token.kind == WORD and (hint := did_you_mean(token.key, command.keywords, "")):
-                return hint
-        return ""
 
 
 @dataclass(frozen=True)

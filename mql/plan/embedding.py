@@ -12,7 +12,8 @@ from mql.data.files.gate import admit, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.query import Piece, Query, joined, literal, quoted
 from mql.errors import Error, Span, located
-from mql.syntax.tokens import PARAMETER, QUOTED, Token
+from mql.syntax.paths import table_names
+from mql.syntax.tokens import PARAMETER, STRING, Token
 from mql.syntax.tree import Command, Cte, FilePath, Hole, Parameter, PathUse, Sql, With
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def _fill(hole: Hole, context: "Context") -> Query:
         case With():
             return _with(hole, context)
         case Command():
-            for name in hole.names():
+            for name in table_names(hole):
                 _materialise(name, context.scope, context)
             operator = context.bind(hole)
             with located(hole.span):
@@ -102,7 +103,7 @@ def _fill(hole: Hole, context: "Context") -> Query:
 def _with(node: With, context: "Context") -> Query:
     scope = context.scope
     for cte in node.ctes:
-        recursive = node.recursive and cte.name in cte.body.names()
+        recursive = node.recursive and cte.name in table_names(cte.body)
         for hole in cte.body.walk() if recursive else ():
             if isinstance(hole, Command):
                 hint = "mine in a CTE of its own, or keep the result with CREATE TABLE ... AS"
@@ -122,7 +123,7 @@ def _materialise(name: str, scope: Sequence[Definition], context: "Context") -> 
     definition = next((definition for definition in reversed(scope) if definition.cte.name == name), None)
     if definition is None or definition.table:
         return
-    for used in definition.cte.body.names():
+    for used in table_names(definition.cte.body):
         _materialise(used, definition.scope, context)
     own = Query("WITH RECURSIVE " if definition.recursive else "WITH ", definition.cte.head, " (", definition.body, ")")
     limit = " LIMIT 0" if context.dry else ""
@@ -137,7 +138,9 @@ def _is_ours_to_read(file: FilePath, context: "Context") -> bool:
     written = _written(file.token, context)
     if is_duckdb_format(written) or not ({".", "/"} & set(written)):  # DuckDB also allows a table's name in quotes.
         return False
-    return file.token.kind != QUOTED or os.path.isfile(admitted_path(file.token, context))
+    if any(definition.cte.name == written.lower() for definition in context.scope):
+        return False
+    return file.token.kind in (STRING, PARAMETER) or not context.database.has_table(written)
 
 
 def _file(file: FilePath, context: "Context") -> Query:

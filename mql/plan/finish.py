@@ -84,7 +84,7 @@ class Finish:
             f"SELECT * EXCLUDE ({_PLACE}) FROM ({self._context.workspace.view(numbered)}) AS {PRIVATE}result",
             Query(" WHERE (", condition, ")") if condition else "",
             " ORDER BY ",
-            joined(order if total else [*order, _PLACE]),
+            joined(order if total else [*order, f"{_PLACE} ASC"]),
         )
 
     def _number(self, clause: str) -> int | None:

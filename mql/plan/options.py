@@ -99,6 +99,8 @@ def read_options(command: Command, declared: Sequence[Option], context: Context)
         word = values.tokens[values.at]
         if word.key not in by_name:
             known = f"the options here are {listing(by_name)}"
+            if word.key in ("LIFT", "LEVERAGE", "CONVICTION"):
+                raise Error(f"{word.key} is not an option", f"write HAVING {word.key.lower()} >= ...", word.span)
             message = f"there is no option {word.span.text}" if word.kind == WORD else "expected the name of an option"
             raise Error(message, did_you_mean(word.span.text, [*by_name, *command.keywords], known), word.span)
         if word.key in options.spans:

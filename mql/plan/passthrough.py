@@ -12,7 +12,7 @@ from mql.wording import did_you_mean
 
 _BEYOND_THE_SANDBOX = {"SET", "RESET", "COPY", "EXPORT", "IMPORT", "ATTACH", "INSTALL", "FORCE", "LOAD"}
 _COMMON_VERBS = ("MINE", "FIND", "PREDICT", "EVALUATE", "LOAD", "SELECT", "CREATE", "INSERT", "EXPLAIN", "DESCRIBE")
-_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "("}
+_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "EXECUTE", "CALL", "("}
 
 
 def checked_sql(statement: Sql, context: Context) -> Query:
@@ -23,6 +23,8 @@ def checked_sql(statement: Sql, context: Context) -> Query:
 
 def run_sql(statement: Sql, context: Context) -> Rows:
     query = checked_sql(statement, context)
+    if statement.tokens[0].key in ("COMMIT", "END") and context.database.is_aborted():
+        context.note("the transaction had failed, so it was rolled back")
     try:
         return context.database.run(query)
     except Error as error:

@@ -8,7 +8,7 @@ from mql.data.query import PRIVATE, Piece, Query, joined, quoted
 from mql.data.types import Column, SqlType
 from mql.errors import Error
 from mql.plan.context import Context
-from mql.syntax.tokens import NUMBER
+from mql.syntax.tokens import NUMBER, STRING
 from mql.syntax.tree import Command, Sql
 from mql.wording import did_you_mean, listing
 
@@ -74,6 +74,14 @@ class Source:
     def selection(self, expressions: Sequence[Sql]) -> Selection:
         if not expressions:
             return NOTHING
+        for expression in expressions:
+            first = expression.tokens[0]
+            if (
+                len(expression.tokens) == 1
+                and first.kind == STRING
+                and first.value.lower() in (c.name.lower() for c in self.columns)
+            ):
+                raise Error(f"{first.span.text} is text, not the column", f"write {quoted(first.value)}", first.span)
         parts = [self.context.sql(expression) for expression in expressions]
         sql = joined(parts)
         starred = any(map(is_star, expressions))

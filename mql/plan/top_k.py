@@ -31,17 +31,20 @@ def first_patterns(job: Job, finish: Finish, search: Callable[[int, int], Rows],
     `search(top, min_count)` gives the first `top` patterns by count, or all if `top` is 0. Where HAVING has terms
     that the search cannot obey, it is asked for more until enough are left.
     """
-    wanted = top = max(finish.wanted or 0, 1)
+    wanted = max(finish.wanted or 0, 1)
+    top = min(wanted, job.max_patterns + 1)
     while True:
-        top = min(top, job.max_patterns + 1)
         found = search(top, 1)
+        job.check_patterns(len(found), noun)
         rows = finish.filter(found)
         if len(found) < top:
             return rows
-        if len(rows) >= wanted and wanted <= job.max_patterns:
+        if len(rows) >= wanted:
             break
-        job.check_patterns(top, noun)
-        top *= 4
+        if top == job.max_patterns:
+            message = f"only {len(rows):,} of the first {top:,} {noun}, the bound set by max_patterns, meet HAVING"
+            raise Error(message, "loosen HAVING, or add a SUPPORT below which to stop looking")
+        top = min(4 * top, job.max_patterns)
     if len(finish.order_terms()) > 1:  # The later terms choose among all that tie with the last.
         return finish.filter(search(0, rows.table["count"][wanted - 1].as_py()))
     return rows

@@ -38,6 +38,13 @@ def read_wide(source: Source, selection: Selection, bins: int) -> tuple[Baskets,
     items = "the names of its true columns" if one_hot else "its column=value pairs"
     context.note(f"with no GROUP BY, the source is read as wide: each row is a basket of {items}")
 
+    if (
+        len(profiles) > 2
+        and all(one.field.type.is_text for one in profiles)
+        and 2 * profiles[-1].filled < profiles[-1].rows
+    ):
+        context.note("if each line of a file is a list of items, read it with LOAD BASKETS")
+
     labels: list[pa.Array] = []
     codes = np.empty((profiles[0].rows, len(profiles)), np.int32)
     context.job.check_memory(2 * codes.nbytes, "mine fewer rows or columns")
@@ -74,9 +81,9 @@ def _ranges(database: Database, table: str, field: Field, bins: int) -> tuple[Ar
     value = f"nullif({field.alias}, 'nan')" if field.type.is_float else field.alias
     ranked = (
         f"SELECT rowid AS place, {value} AS value, "
-        f"if({value} IS NULL, 0, dense_rank() OVER (ORDER BY {value} NULLS LAST)) - 1 AS rank FROM {table}"
+        f"if({value} IS NULL, 0, dense_rank() OVER (ORDER BY {value} ASC NULLS LAST)) - 1 AS rank FROM {table}"
     )
-    ranks = to_numpy(database.run(f"SELECT rank FROM ({ranked}) ORDER BY place").table.column(0))
+    ranks = to_numpy(database.run(f"SELECT rank FROM ({ranked}) ORDER BY place ASC").table.column(0))
     counts = np.bincount(ranks[ranks >= 0])
     starts = equal_frequency(counts, bins)
     edges = ", ".join(map(str, [*starts, len(counts) - 1]))

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 _NEEDS_QUOTES = re.compile(r"""[,\[\]{}]|^[\s']|\s$|^$|^NULL$""")
+_MOST_ELEMENTS = 30
 
 
 def cell_text(value: Any, rounded: bool = False) -> str:
@@ -14,6 +15,8 @@ def cell_text(value: Any, rounded: bool = False) -> str:
             return str(value).lower()
         case float() if rounded and value != round(value, 4):
             return f"{value:.4g}" if abs(value) < 0.1 else str(round(value, 4))
+        case list() if rounded and len(value) > _MOST_ELEMENTS:
+            return f"{cell_text(value[:_MOST_ELEMENTS], rounded)[:-1]}, ... {len(value):,} in all]"
         case list() | tuple():
             return "[" + ", ".join(_element(item, rounded) for item in value) + "]"
         case dict():

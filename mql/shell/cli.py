@@ -44,6 +44,8 @@ def run(arguments: Sequence[str]) -> int:
     databases = [name for name in options.files if not name.lower().endswith(_SCRIPT_SUFFIXES)]
     if len(databases) > 1:
         parser.error(f"{databases[1]} would be a second database; name a script with -f unless it ends in .mql")
+    if databases and re.match(r"(?i)\s*(select|from|with|mine|find|load|create|explain)\s", databases[0]):
+        parser.error("that looks like a statement, not a database; put -c before it")
     if options.readonly and not databases:
         parser.error("--readonly needs a database file")
     inputs: list[str | Path] = [*scripts, *options.inputs]
@@ -109,11 +111,13 @@ def _pair(argument: str) -> tuple[str, str]:
 
 
 def _typed(value: str) -> object:
-    """A parameter is a number or a truth value if it is plainly written as one, so 007 stays text."""
+    """A parameter is a number or a truth value if it is plainly written as one, so 007 stays text, as does '7'."""
     if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", value):
         return int(value)
     if re.fullmatch(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[0-9][eE]-[0-9]+)", value):
         return float(value)
+    if re.fullmatch("'.*'", value, re.S):
+        return value[1:-1]
     return {"true": True, "false": False}.get(value, value)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from mql.errors import Error, Source
 from mql.syntax import grammar, tagging
 from mql.syntax.paths import PathFinder
-from mql.syntax.tokens import GROUP, PARAMETER, QUOTED, WORD, Token, key_at, span_of, split_statements
+from mql.syntax.tokens import GROUP, PARAMETER, QUOTED, STRING, WORD, Token, key_at, span_of, split_statements
 from mql.syntax.tree import Clause, Command, Cte, Hole, Parameter, Sql, Statement, With
 
 # Statements that may end in a query without brackets, and the words with which SQL's own query would begin.
@@ -23,7 +23,9 @@ def _statement(tokens: Sequence[Token]) -> Statement:
 
 def _is_command(tokens: Sequence[Token]) -> bool:
     """MQL shares words like CREATE and SET with SQL. A statement is MQL's once its opening words are whole."""
-    if tagging.opening("query", tokens) or (tokens[0].key == "LOAD" and len(tokens) > 4):
+    if tagging.opening("query", tokens) or (
+        tokens[0].key == "LOAD" and any(token.kind == STRING for token in tokens[3:])
+    ):
         return True
     history = tagging.opening("statement", tokens)
     return any(
@@ -44,6 +46,8 @@ def _is_query(tokens: Sequence[Token]) -> bool:
 
 
 def _command(start: str, tokens: Sequence[Token]) -> Command:
+    if tokens[0].key in grammar.expected("query", ()):
+        _refuse_what_follows(tokens)
     tagged = tagging.tag(start, tokens)
     terminals = [item.terminal for item in tagged]
     tree = grammar.parse(start, terminals)
@@ -62,6 +66,21 @@ def _command(start: str, tokens: Sequence[Token]) -> Command:
     return Command(span_of(tokens), str(tree.data), clauses, keywords)
 
 
+def _refuse_what_follows(tokens: Sequence[Token]) -> None:
+    for at, token in enumerate(tokens[2:], 2):
+        before = tokens[at - 1].key
+        continues = token.key in ("UNION", "EXCEPT", "INTERSECT", "RETURNING") or (before, token.key) == (
+            "ON",
+            "CONFLICT",
+        )
+        if continues and before not in ("*", ".", "AS"):
+            hint = "put the mining statement in brackets, as in SELECT * FROM (MINE ...)"
+            raise Error(f"{token.key} cannot follow a mining statement", hint, token.span)
+        if token.key in ("MINE", "FIND") and len(tagging.opening("query", tokens[at : at + 2])) > 1:
+            hint = "put it in brackets" if before in ("FROM", "JOIN") else "end the one before with a semicolon"
+            raise Error("another statement starts here", hint, token.span)
+
+
 def _part(item: tagging.Tagged) -> Statement:
     if item.terminal == "STATEMENT":
         if item.tokens[0].key == "EXPLAIN":
@@ -71,7 +90,7 @@ def _part(item: tagging.Tagged) -> Statement:
 
 
 def _sql(tokens: Sequence[Token], in_from: bool = False) -> Sql:
-    return Sql(span_of(tokens), tokens, list(_holes(tokens, PathFinder(tokens, in_from))))
+    return Sql(span_of(tokens), tokens, list(_holes(tokens, PathFinder(tokens, in_from))), in_from)
 
 
 def _holes(tokens: Sequence[Token], paths: PathFinder) -> Iterator[Hole]:
@@ -84,6 +103,12 @@ def _holes(tokens: Sequence[Token], paths: PathFinder) -> Iterator[Hole]:
             declares_table = token.key == "TABLE" and tokens[0].key == "CREATE"
             query_may_start = tokens[0].key in _QUERY_HOSTS and (token.key not in _SQL_QUERIES or declares_table)
         query_may_start &= tokens[0].kind == WORD
+        if (
+            token.key in ("MINE", "FIND")
+            and key_at(tokens, at - 1) in ("FROM", "JOIN")
+            and key_at(tokens, at + 2) in ("FROM", "OF")
+        ):
+            raise Error("a mining statement needs brackets here", "write FROM (MINE ...)", token.span)
         if path := paths.visit(at):
             yield path
         elif token.kind == PARAMETER:

@@ -1,9 +1,10 @@
-"""Find the strings in SQL that name files."""
+"""Find the places in SQL where a table stands, and the strings that name files."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 from mql.syntax.tokens import PARAMETER, QUOTED, STRING, WORD, Token, key_at
-from mql.syntax.tree import FilePath, PathUse
+from mql.syntax.tree import Command, FilePath, PathUse, Statement
 
 _ENDS_FROM = {
     *("WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "QUALIFY", "WINDOW", "SELECT", "RETURNING"),
@@ -15,38 +16,56 @@ _FOLLOWS_TABLE = _ENDS_FROM | {
 }
 _FUNCTIONS_WITH_FROM = {"EXTRACT", "TRIM", "SUBSTRING", "OVERLAY"}
 _TABLE_STATEMENTS = {"DESCRIBE", "SUMMARIZE", "PIVOT", "UNPIVOT", "TABLE"}
-_READERS = ("READ_", "PARQUET_", "SNIFF_CSV", "GLOB")
-_TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx")
+_READER = re.compile(
+    r"READ_(CSV|(ND)?JSON(_OBJECTS)?|PARQUET|TEXT|BLOB)(_AUTO)?|PARQUET_(SCAN|SCHEMA|\w*METADATA)|SNIFF_CSV|GLOB"
+)
+# DuckDB takes such a name for a file, quoted or not, if no table has it.
+_NAME_OF_FILE = re.compile(r"(?i).+\.(csv|tsv|xlsx)(\.gz)?")
 
 
 class PathFinder:
-    """Follows one run of tokens, knowing whether a table may stand at each."""
+    """Follows one run of tokens, knowing whether a table may stand at each. `visit` must see each token in turn."""
 
-    def __init__(self, tokens: Sequence[Token], in_from: bool = False, function: str = "") -> None:
+    def __init__(
+        self, tokens: Sequence[Token], in_from: bool = False, after: str = "", table_function: str = ""
+    ) -> None:
         self._tokens = tokens
         self._in_from = self._opens_with_table = in_from
-        self._function = function
+        self._after = after
+        self.table_function = table_function
 
     def inside(self, at: int) -> "PathFinder":
         group, before = self._tokens[at], key_at(self._tokens, at - 1)
-        joined = group.key == "(" and self._is_table_place(at) and group.children[0].key != "VALUES"
-        return PathFinder(group.children, joined, self._function if group.key == "[" and at == 0 else before)
+        if group.key == "[":
+            return PathFinder(group.children, table_function=self.table_function if at == 0 else "")
+        joined = self.is_table_place(at) and group.children[0].key != "VALUES"
+        return PathFinder(group.children, joined, before, before if at and self.is_table_place(at - 1) else "")
 
     def visit(self, at: int) -> FilePath | None:
-        """Must be called for each token in turn."""
-        tokens = self._tokens
+        tokens, end = self._tokens, at + 1
         token = tokens[at]
         if token.key == "FROM" and not self._compares(at):
-            self._in_from = self._function not in _FUNCTIONS_WITH_FROM
+            self._in_from = self._after not in _FUNCTIONS_WITH_FROM
         elif token.key in _ENDS_FROM:
             self._in_from = False
-        if token.kind == QUOTED and not token.value.lower().endswith(_TEXT_SUFFIXES):
+        if token.kind not in (STRING, PARAMETER, QUOTED, WORD) or not (use := self._use(at)):
             return None
-        if token.kind not in (STRING, PARAMETER, QUOTED) or not (use := self._use(at)):
+        if token.kind == WORD:
+            while key_at(tokens, end) == "." and end + 1 < len(tokens):
+                end += 2
+            token = token._replace(end=tokens[end - 1].end)
+        if token.kind in (WORD, QUOTED) and not (use == PathUse.TABLE and _NAME_OF_FILE.fullmatch(token.value)):
             return None
-        follower = tokens[at + 1] if at + 1 < len(tokens) else token._replace(kind="")
-        aliased = follower.kind in (WORD, QUOTED) and follower.key not in _FOLLOWS_TABLE
+        aliased = end < len(tokens) and tokens[end].kind in (WORD, QUOTED) and tokens[end].key not in _FOLLOWS_TABLE
         return FilePath(token.span, token, use, aliased or key_at(tokens, at - 1) in _TABLE_STATEMENTS)
+
+    def is_table_place(self, at: int) -> bool:
+        if at == 0:
+            return self._opens_with_table
+        before = self._tokens[at - 1].key
+        if before == "JOIN" or (at == 1 and before in _TABLE_STATEMENTS):
+            return True
+        return self._in_from and before in ("FROM", ",") and not self._compares(at - 1)
 
     def _use(self, at: int) -> PathUse | None:
         verb, before = self._tokens[0].key, key_at(self._tokens, at - 1)
@@ -54,19 +73,28 @@ class PathFinder:
             return {"TO": PathUse.WRITE, "FROM": PathUse.READ}.get(before)
         if verb in ("ATTACH", "IMPORT", "EXPORT"):
             return PathUse.READ if before in ("ATTACH", "DATABASE", "EXISTS", "REPLACE") else None
-        if self._is_table_place(at) or (at == 1 and verb in _TABLE_STATEMENTS):
+        if self.is_table_place(at):
             return PathUse.TABLE
-        whole_argument = at == 0 and key_at(self._tokens, 1) in ("", ",")
-        in_list = before == "," and all(
-            token.kind == STRING or token.key == "," for token in self._tokens[at - 2 : at + 2]
-        )
-        return PathUse.READ if self._function.startswith(_READERS) and (whole_argument or in_list) else None
-
-    def _is_table_place(self, at: int) -> bool:
-        if at == 0:
-            return self._opens_with_table
-        before = self._tokens[at - 1].key
-        return before == "JOIN" or (self._in_from and before in ("FROM", ",") and not self._compares(at - 1))
+        alone = before in ("", ",") and key_at(self._tokens, at + 1) in ("", ",")
+        return PathUse.READ if alone and _READER.fullmatch(self.table_function) else None
 
     def _compares(self, at: int) -> bool:
         return key_at(self._tokens, at - 1) == "DISTINCT" and key_at(self._tokens, at - 2) in ("IS", "NOT")
+
+
+def table_names(statement: Statement) -> set[str]:
+    """The names that stand in a table's place anywhere in the statement, in lower case."""
+    if isinstance(statement, Command):
+        return {name for clause in statement.clauses.values() for part in clause.parts for name in table_names(part)}
+    return set(_table_names(statement.tokens, PathFinder(statement.tokens, statement.is_from_clause)))
+
+
+def _table_names(tokens: Sequence[Token], finder: PathFinder) -> Iterator[str]:
+    for at, token in enumerate(tokens):
+        finder.visit(at)
+        if token.children:
+            yield from _table_names(token.children, finder.inside(at))
+        elif token.kind == STRING and finder.table_function in ("QUERY", "QUERY_TABLE"):
+            yield from re.findall(r"\w+", token.value.lower())
+        elif finder.is_table_place(at) and key_at(tokens, at + 1) != ".":
+            yield token.value.lower()

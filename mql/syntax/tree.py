@@ -12,7 +12,8 @@ from mql.syntax.tokens import QUOTED, WORD, Token, key_at
 class Sql:
     span: Span
     tokens: Sequence[Token]
-    holes: Sequence["Hole"] = ()
+    holes: Sequence["Hole"]
+    is_from_clause: bool
 
     def names(self) -> set[str]:
         """Every word or quoted name in the text that is not an alias, in lower case."""
@@ -46,9 +47,6 @@ class Command:
     clauses: Mapping[str, Clause]
     # The words that could have opened a clause, for suggestions.
     keywords: frozenset[str]
-
-    def names(self) -> set[str]:
-        return {name for clause in self.clauses.values() for part in clause.parts for name in part.names()}
 
     def parts(self, clause: str) -> list[Sql]:
         return self.clauses[clause].sql if clause in self.clauses else []

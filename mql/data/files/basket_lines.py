@@ -81,7 +81,7 @@ def _check_quotes(scratch: Scratch, text: TextFile, lines: str, delimiter: str, 
     left = rf"regexp_replace(regexp_replace(line, {closed}, '\1\2', 'g'), {closed}, '\1\2', 'g')"
     faulty = scratch.database.fetch(
         f"""SELECT rowid - (SELECT min(rowid) FROM {lines}), line FROM {lines} """
-        f"""WHERE contains(line, '"') AND regexp_matches({left}, {rest}) ORDER BY rowid LIMIT 1"""
+        f"""WHERE contains(line, '"') AND regexp_matches({left}, {rest}) ORDER BY rowid ASC LIMIT 1"""
     )
     for number, line in faulty:
         raise unclosed_quote(text, skip + number + 1, line)

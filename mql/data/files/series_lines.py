@@ -34,7 +34,7 @@ def read_series(scratch: Scratch, text: TextFile, options: ReadOptions, report: 
         f"FROM (SELECT number, trim(line, ' \t') AS line FROM ({lines})) "
         "WHERE NOT regexp_full_match(line, '[,; \t]*'))"
     )
-    faulty = f"SELECT number, stray FROM {parsed} WHERE stray IS NOT NULL OR len(points) = 0 ORDER BY 1 LIMIT 1"
+    faulty = f"SELECT number, stray FROM {parsed} WHERE stray IS NOT NULL OR len(points) = 0 ORDER BY 1 ASC LIMIT 1"
     for number, stray in scratch.database.fetch(faulty):
         what = f'holds "{shortened(stray, 40)}", which is not a number' if stray else "has no values"
         hint = (

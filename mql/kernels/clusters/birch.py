@@ -68,7 +68,7 @@ class CfTree:
         radii = np.full(len(leaves), tree.state["refused"][0] if len(leaves) == 1 else np.inf)
         self._job.run("summarising", lambda: _least_merged_radii(tree, leaves, radii))
         radii = np.sort(np.append(radii[np.isfinite(radii)], tree.state["refused"]))
-        self.threshold = max(1.05 * self.threshold, float(radii[len(radii) // 3]) * (1 + 1e-9), 1e-150)
+        self.threshold = max(1.05 * self.threshold, float(radii[(len(radii) - 1) // 3]) * (1 + 1e-9), 1e-150)
         self.rebuilds += 1
         self._tree = self._empty(len(tree.sizes))
         self._insert(tree.entries[leaves])

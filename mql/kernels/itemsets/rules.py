@@ -16,7 +16,9 @@ RULE = np.dtype([(name, np.int32) for name in ("lhs", "rhs", "count", "lhs_count
 RULES_AT_ONCE = 1 << 16
 
 _NOT_LEFT, _NOT_RIGHT = 1, 2
-_CURSOR = np.dtype([("itemset", np.int64), ("split", np.int64), ("best_confidence", np.float64)])
+_CURSOR = np.dtype(
+    [("itemset", np.int64), ("split", np.int64), ("best_confidence", np.float64), ("best_lift", np.float64)]
+)
 
 Sieve = Callable[[Array], Array]
 
@@ -24,6 +26,7 @@ Sieve = Callable[[Array], Array]
 class Rules(NamedTuple):
     rules: Array
     best_confidence: float  # Among the splits of a wanted shape, whether or not they qualified.
+    best_lift: float  # Among those of them with enough confidence.
 
 
 class _Terms(NamedTuple):
@@ -50,7 +53,7 @@ def split_itemsets(
     terms = _Terms(splits.min_confidence, splits.min_lift, *splits.lhs_lengths, *splits.rhs_lengths, bans, may_lead)
     kept = [0]
 
-    def split(part: tuple[int, int]) -> tuple[list[Array], float]:
+    def split(part: tuple[int, int]) -> tuple[list[Array], Array]:
         cursor, batches = np.zeros(1, _CURSOR), []
         own, movable = itemsets[part[0] : part[1]], np.empty(len(family.ranked), np.uint64)
         while cursor["itemset"][0] < len(own) and not job.cancelled[0] and not 0 < first <= sum(kept):
@@ -62,12 +65,13 @@ def split_itemsets(
             kept.append(len(batch))
             job.check_patterns(min(sum(kept), first or UNBOUNDED), "rules")
             job.check_memory(sum(kept) * 2 * RULE.itemsize)
-        return batches, float(cursor["best_confidence"][0])
+        return batches, cursor
 
     parts = [(0, len(itemsets))] if first else job.ranges(len(itemsets), 256, per_thread=8)
     outcomes = job.map("forming rules", split, parts)
     rules = np.concatenate([np.empty(0, np.int32), *(batch for batches, _ in outcomes for batch in batches)]).view(RULE)
-    return Rules(rules[: first or None], max(best for _, best in outcomes))
+    cursors = np.concatenate([cursor for _, cursor in outcomes])
+    return Rules(rules[: first or None], cursors["best_confidence"].max(), cursors["best_lift"].max())
 
 
 @kernel
@@ -108,8 +112,14 @@ def _split(
                 rhs, rule = look_up(family.slots, rhs_key), rules[size]
                 rule.lhs, rule.rhs = lhs.node, rhs.node
                 rule.count, rule.lhs_count, rule.rhs_count = node.count, lhs.count, rhs.count
-                size += (node.count * basket_count) / (lhs.count * rhs.count) >= terms.min_lift
-            mask += 1 if confidence >= terms.min_confidence and length < longest else skip
+                lift = (node.count * basket_count) / (lhs.count * rhs.count)
+                cursor.best_lift = max(cursor.best_lift, lift)
+                size += lift >= terms.min_lift
+            # The right side is never rarer than the whole, so lift is at most confidence over support.
+            hopeless = confidence < terms.min_confidence or basket_count / lhs.count * (1 + 1e-9) < min(
+                terms.min_lift, cursor.best_lift
+            )
+            mask += skip if hopeless or length == longest else 1
         cursor.itemset += 1
         cursor.split = 0
     return size

@@ -13,16 +13,28 @@ from mql.kernels.job import Array, Job
 from mql.kernels.series.model import Probe
 
 
-def make_probe(job: Job, query: Array, band: int, normalize: bool, whole: bool) -> Probe:
+def make_probe(job: Job, query: Array, band: int, normalize: bool) -> Probe:
     points = np.array(query, np.float64)
     if normalize:
         job.run("normalising", lambda: _normalize_query(points))
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(points, band, "edge"), 2 * band + 1)
-    lower, upper = windows.min(axis=1), windows.max(axis=1)
-    # Whole series are far apart in memory, so their first values are the cheapest to read.
-    extremity = np.maximum(lower - points.mean(), points.mean() - upper)
-    order = np.arange(len(points)) if whole else np.argsort(-extremity, kind="stable")
-    return Probe(points, lower, upper, order.astype(np.uint64), band, normalize)
+    return Probe(
+        points, windows.min(axis=1), windows.max(axis=1), np.arange(len(points), dtype=np.uint64), band, normalize
+    )
+
+
+def with_best_order(probe: Probe, windows: Array, neighbours: int) -> tuple[Probe, Array]:
+    """Compare first the places where some sample windows differ most from the query, so many neighbours at a time.
+
+    Also returns how the lower bound of each sample's squared distance grows in that order.
+    """
+    with np.errstate(all="ignore"):
+        if probe.normalize:
+            windows = (windows - windows.mean(axis=1, keepdims=True)) / windows.std(axis=1, keepdims=True)
+        squares = np.nan_to_num((windows - windows.clip(probe.lower, probe.upper)) ** 2, posinf=0)
+        groups = np.arange(len(probe.points)) // neighbours
+        order = np.argsort(-np.bincount(groups, squares.sum(axis=0))[groups], kind="stable")
+        return probe._replace(order=order.astype(np.uint64)), squares[:, order].cumsum(axis=1)
 
 
 @kernel

@@ -67,7 +67,9 @@ def _scan(values: Array, trails: Trails, probe: Probe, work: _Work, abandon: boo
         first, windows = trails.firsts[trail], trails.sizes[trail]
         if size + windows > len(work.found.positions):
             return trail, size
-        prefetch(values, trails.firsts[min(trail + 16, len(trails.firsts) - 1)])
+        ahead = trails.firsts[min(trail + 12, len(trails.firsts) - 1)]
+        prefetch(values, ahead + np.int64(probe.order[0]))
+        prefetch(values, ahead + np.int64(probe.order[min(7, length - 1)]))
         radius = work.radius[0]
         bound = radius * radius * _SLACK
         # The running moments are a little off, which can add up to this much to a distance.

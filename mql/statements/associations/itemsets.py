@@ -1,5 +1,6 @@
 """MINE [CLOSED | MAXIMAL] ITEMSETS."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mql.data.arrow import from_numpy
@@ -16,7 +17,6 @@ _LONGEST_TO_SUGGEST = 4
 class MineItemsets(Miner):
     noun = "itemsets"
     lists = ("items",)
-    measures = ("count", "support")
 
     @property
     def kind(self) -> Kind:
@@ -24,6 +24,10 @@ class MineItemsets(Miner):
 
     def result_columns(self, item_list: SqlType) -> list[Column]:
         return [Column("items", item_list), Column("count", BIGINT), Column("support", DOUBLE)]
+
+    def measures(self) -> Sequence[str]:
+        # A higher threshold would make sets maximal that are not so at SUPPORT.
+        return () if self.kind == Kind.MAXIMAL else ("count", "support")
 
     def description(self) -> str:
         kind = "frequent" if self.kind == Kind.ALL else self.kind.name.lower()
@@ -41,8 +45,6 @@ class MineItemsets(Miner):
         from mql.kernels.itemsets.mine import mine
 
         wanted, job = self._wanted(top, min_count), self.context.job
-        if wanted is None:
-            return self.context.database.no_rows(self.columns)
         found = list_itemsets(job, mine(job, self.census, wanted, self.levels), self.census, self.vocabulary.labels)
         size = min(len(found.counts), top or len(found.counts))
         if not top:
@@ -52,8 +54,6 @@ class MineItemsets(Miner):
 
     def nearest_miss(self, min_count: int) -> str:
         wanted = self._wanted(1, 1)
-        if wanted is None:
-            return "HAVING asks for an item that no basket holds, or for an unsorted list"
         if wanted.min_length > _LONGEST_TO_SUGGEST + len(wanted.required):
             wanted = Wanted(min_count=1, top=1)
         best = self.best_itemset(replace(wanted, kind=Kind.ALL))
@@ -62,11 +62,9 @@ class MineItemsets(Miner):
         unmet = ", but those that are frequent do not meet HAVING" if best[1] >= min_count else ""
         return f"the best, {best[0]}, is in {self.reach(best[1])}{unmet}"
 
-    def _wanted(self, top: int, min_count: int) -> Wanted | None:
+    def _wanted(self, top: int, min_count: int) -> Wanted:
         side = self.constraints.sides["items"]
         required = side.required(self.vocabulary)
-        if required is None or side.min_length > side.max_length:
-            return None
         return Wanted(
             min_count, self.kind, side.min_length, side.max_length, required, side.excluded(self.vocabulary), top
         )

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 class Miner(ABC):
     noun: ClassVar[str]
     lists: ClassVar[Sequence[str]]
-    measures: ClassVar[Sequence[str]]
 
     # Known once the statement runs.
     vocabulary: Vocabulary
@@ -46,7 +45,7 @@ class Miner(ABC):
             if word := self.needs_support():
                 raise Error(f"{word} needs a SUPPORT", "add one, as in WITH SUPPORT 1%")
             check_top_k(command, self.finish)
-        self.constraints = Constraints(context, self.finish.having, self.input.item_type, self.lists, self.measures)
+        self.constraints = Constraints(context, self.finish.having, self.input.item_type, self.lists, self.measures())
         if self.constraints.complete:
             self.finish.having = None
         self.top_k = self.support is None or self.limit_can_be_pushed()
@@ -61,6 +60,10 @@ class Miner(ABC):
 
     @abstractmethod
     def result_columns(self, item_list: SqlType) -> list[Column]: ...
+
+    @abstractmethod
+    def measures(self) -> Sequence[str]:
+        """The columns whose lower bounds can be pushed into the search."""
 
     @abstractmethod
     def description(self) -> str: ...
@@ -88,6 +91,11 @@ class Miner(ABC):
         with self.step.timed():
             self.census = take_census(self.context.job, baskets, len(self.vocabulary))
         min_count = self.constraints.min_count(self.support, baskets.size)
+
+        obstacles = (side.obstacle(self.vocabulary) for side in self.constraints.sides.values())
+        if obstacle := next(filter(None, obstacles), None) if baskets.size else "there are no baskets":
+            self.context.note(f"no {self.noun} qualify: {obstacle}")
+            return self.finish.arrange(self.context.database.no_rows(self.columns))
 
         def search(top: int, at_least: int) -> Rows:
             self.levels = [] if self.apriori else None
@@ -123,7 +131,7 @@ class Miner(ABC):
 
     def _why_empty(self, min_count: int) -> str:
         if not self.census.counts.any():
-            return "the baskets are all empty" if self.census.baskets.size else "the source has no rows"
+            return "the baskets are all empty"
         if self.best_count:
             return f"HAVING removed all that the search found, the best of which is in {self.reach(self.best_count)}"
         return self.nearest_miss(min_count)

@@ -1,5 +1,6 @@
 """MINE [NONREDUNDANT] RULES."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -25,13 +26,17 @@ _ROUNDING = 1 + 1e-12
 class MineRules(Miner):
     noun = "rules"
     lists = ("lhs", "rhs")
-    measures = ("count", "support", "confidence", "lift")
 
-    _best_confidence = 0.0
+    # What the best rule of the wanted shape reached in the last search.
+    _best_confidence = _best_lift = 0.0
+    _best_p_value = 1.0
 
     def result_columns(self, item_list: SqlType) -> list[Column]:
         tested = [Column("p_value", DOUBLE)] if self.options["SIGNIFICANCE"] else []
         return [Column("lhs", item_list), Column("rhs", item_list), *RULE_MEASURES, *tested]
+
+    def measures(self) -> Sequence[str]:
+        return "count", "support", "confidence", "lift"
 
     def description(self) -> str:
         given = [
@@ -50,7 +55,7 @@ class MineRules(Miner):
         from mql.kernels.itemsets.subsets import spell
 
         shape, job = self._shape(min_count), self.context.job
-        if shape is None:
+        if shape[1].min_lift > self.census.baskets.size / min_count:  # No rule has a lift above 1 / support.
             return self.context.database.no_rows(self.columns)
         family, rules = self._first_rules(*shape, top) if top else self._all_rules(*shape)
         sides = [
@@ -69,27 +74,22 @@ class MineRules(Miner):
 
     def nearest_miss(self, min_count: int) -> str:
         shape = self._shape(1)
-        if shape is None:
-            return "HAVING asks for an item that no basket holds, an unsorted list or an impossible length"
-        if self._best_confidence:
-            best = f"the best confidence at this support is {self._best_confidence:.3g}"
-            return (
-                best
-                if self._best_confidence < shape[1].min_confidence
-                else f"{best}, but the other conditions leave none"
-            )
+        if 0 < self._best_confidence < shape[1].min_confidence:
+            return f"the best confidence at this support is {self._best_confidence:.3g}"
+        if 0 < self._best_lift < shape[1].min_lift:
+            return f"the best lift at this support and confidence is {self._best_lift:.3g}"
+        if self._best_p_value < 1:
+            return f"the best p_value is {self._best_p_value:.3g}, too high for the number of rules tested"
         pair = self.best_itemset(replace(shape[0], min_length=2, top=1))
         if pair is None:
             return "no basket holds two items" + " that meet HAVING" * bool(self.constraints.pushed)
         unmet = ", but the other conditions leave none" if pair[1] >= min_count else ""
         return f"the best supported, from {pair[0]}, holds in {self.reach(pair[1])}{unmet}"
 
-    def _shape(self, min_count: int) -> tuple[Wanted, Splits] | None:
-        """The itemsets to find and the splits to try. None if no rule can meet HAVING."""
+    def _shape(self, min_count: int) -> tuple[Wanted, Splits]:
+        """The itemsets to find and the splits to try."""
         lhs, rhs = (self.constraints.sides[name] for name in self.lists)
         left, right = lhs.required(self.vocabulary), rhs.required(self.vocabulary)
-        if left is None or right is None or any(side.min_length > side.max_length for side in (lhs, rhs)):
-            return None
         splits = Splits(
             min_confidence=max(self.options["CONFIDENCE"], self.constraints.least["confidence"]),
             min_lift=float(self.constraints.least["lift"]),
@@ -135,10 +135,12 @@ class MineRules(Miner):
             from mql.kernels.itemsets.redundancy import generators, nonredundant
 
             may_lead = generators(self.context.job, family)
+            if family.nodes["length"][may_lead].max() < splits.lhs_lengths[0]:
+                itemsets = itemsets[:0]
             sieves.append(partial(nonredundant, self.context.job, family))
         if self.options["SIGNIFICANCE"]:
             sieves.append(self._significance_sieve(family, wanted))
-        rules, self._best_confidence = split_itemsets(
+        rules, self._best_confidence, self._best_lift = split_itemsets(
             self.context.job, family, itemsets, splits, may_lead, sieves, first
         )
         return rules
@@ -157,4 +159,10 @@ class MineRules(Miner):
         )
         threshold = self.options["SIGNIFICANCE"] / max(tested, 1)
         self.step.detail += f"; {tested:,} rules tested, so p_value <= {threshold:.3g}"
-        return lambda rules: p_values(rules, total) <= threshold * _ROUNDING
+
+        def sieve(rules: Array) -> Array:
+            found = p_values(rules, total)
+            self._best_p_value = min(self._best_p_value, found.min(initial=1))
+            return found <= threshold * _ROUNDING
+
+        return sieve

@@ -118,7 +118,7 @@ def _read_sorted(
     context, fields = features.source.context, features.fields
     is_category = [metric == Metric.GOWER and not field.type.is_number for field in fields]
     table = context.database.run(
-        f"SELECT {as_input(fields, is_category)} FROM ", features.rows(), " ORDER BY ALL"
+        f"SELECT {as_input(fields, is_category)} FROM ", features.rows(), " ORDER BY ALL ASC"
     ).table
     context.job.check_memory(3 * table.nbytes, "cluster fewer rows, or use BIRCH")
     categories = [

@@ -112,7 +112,7 @@ class ClusterModel:
 
             context = self._context
             complete, points, labels, distances = self._place(
-                context.database.run(f"SELECT {inputs} FROM ", features.rows(), " ORDER BY ALL").table.columns
+                context.database.run(f"SELECT {inputs} FROM ", features.rows(), " ORDER BY ALL ASC").table.columns
             )
             note_incomplete(context, len(complete) - len(labels))
             sample = silhouette_sample(len(points), seed=0)
