@@ -1,13 +1,16 @@
 """The one exception type, and the source positions that it points at."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mql.wording import printable, width
+from mql.wording import printable, width, without_passwords
 
 _EXCERPT_REACH = 70
+_CONTEXT = 1000  # Enough around an excerpt to recognise a password in it.
+_MASK = "\0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,7 @@ class Error(Exception):
     """Any failure of MQL. `line` and `column` count from 1, and are None where no text is at fault."""
 
     def __init__(self, message: str, hint: str, span: Span | None = None) -> None:
+        message, hint = without_passwords(message), without_passwords(hint)
         super().__init__(message, hint)
         self.message = message
         self.hint = hint
@@ -78,13 +82,15 @@ def located(span: Span) -> Iterator[None]:
 
 def _excerpt(span: Span) -> list[str]:
     """The line that holds the span, cut to a readable length, with carets under it."""
-    text = span.source.text
-    before = text[span.start - span.column + 1 : span.start]
-    after = text[span.start : span.start + _EXCERPT_REACH + 1].partition("\n")[0].rstrip("\r")
+    text, line_start = span.source.text, span.start - span.column + 1
+    first = max(line_start, span.start - _CONTEXT)
+    line = without_passwords(text[first : span.start + _CONTEXT].partition("\n")[0].rstrip("\r"), _MASK)
+    parts = line[: span.start - first], line[span.start - first :], line[span.start - first : span.end - first]
+    before, after, marked = (re.sub(f"{_MASK}+", "***", part) for part in parts)
     if len(before) > _EXCERPT_REACH:
         before = "..." + before[-_EXCERPT_REACH:]
     if len(after) > _EXCERPT_REACH:
         after = after[:_EXCERPT_REACH] + "..."
     before, after = before.replace("\t", " "), after.replace("\t", " ")
-    carets = "^" * max(1, width(after[: span.end - span.start]))
+    carets = "^" * max(1, width(after[: len(marked)]))
     return [f"  | {before}{after}", f"  | {' ' * width(before)}{carets}"]

@@ -120,6 +120,12 @@ def test_line_breaks_in_values_do_not_abort_a_transaction(load, db):
     assert load('a,b\n"x\ny",1\n').fetchall() == [("x\ny", 1)]
 
 
+def test_a_pattern_reads_each_file_in_its_own_way(db, folder):
+    Path("may.csv").write_text("a,b\n1,x\n")
+    Path("may2.csv").write_text("b;a\ny;2,5\n")
+    assert db.execute("FROM 'may*.csv'").fetchall() == [(1.0, "x"), (2.5, "y")]
+
+
 def test_a_path_is_never_a_pattern(db, folder):
     db.execute("COPY (SELECT 1 AS a) TO 'a1.csv'; COPY (SELECT 1 AS a) TO 'a1.parquet'")
     db.execute("COPY (SELECT 2 AS a) TO 'a[1].csv'; COPY (SELECT 2 AS a) TO 'a[1].parquet'")

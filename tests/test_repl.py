@@ -64,7 +64,8 @@ def test_an_interrupted_script_exits_with_130(folder):
 
 
 def test_history_is_private_and_lasts(repl, folder):
-    ask(repl, "SELECT 6 * 7;", "42")
+    ask(repl, "SELECT 6 * 7, len('postgresql://me:hunter2@host');", "42")
+    assert "me:***@host" in (folder / "mql/history").read_text()
     assert stat.S_IMODE((folder / "mql/history").stat().st_mode) == 0o600
     with launch(folder) as second:
         second.expect("mql>")

@@ -39,6 +39,11 @@ class Database:
         self.sandbox = sandbox
         self._caller = ThreadPoolExecutor(1, thread_name_prefix="mql-sql")
         self._closed = False
+        if path and re.match(r"\w\w+:/", str(path)):
+            raise Error(
+                "a database is a local file", "read a table of a server with LOAD TABLE ... FROM 'postgresql://...'"
+            )
+        self.path = path and path.resolve()
         if path and _DATA_FILE.search(path.name):  # DuckDB would open it in memory, and keep nothing.
             raise Error(f"{path} is a data file, not a database", "read it with FROM '...' or LOAD TABLE")
         config = _CONFIG | (_SANDBOX if sandbox else {})

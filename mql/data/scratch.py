@@ -1,9 +1,13 @@
 """Tables and files that last for one statement."""
 
+import shutil
 import tempfile
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
+
+import pyarrow as pa
 
 from mql.data.database import Database
 from mql.data.query import PRIVATE, Piece
@@ -26,6 +30,17 @@ class Scratch(ExitStack):
         self.database.fetch(f"CREATE OR REPLACE TEMP TABLE {name} AS ", *query)
         return name
 
+    def table_of_batches(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
+        """Gather a stream into a table, holding one batch at a time."""
+        batch_name = self._name()
+        self.callback(self._unregister, batch_name)
+        self.database.register(batch_name, schema.empty_table())
+        table = self.table(f"FROM {batch_name}")
+        for batch in batches:
+            self.database.register(batch_name, pa.Table.from_batches([batch]))
+            self.database.fetch(f"INSERT INTO {table} FROM {batch_name}")
+        return table
+
     def view(self, rows: Rows) -> str:
         """A query that reads the rows where they lie."""
         name = self._name()
@@ -38,6 +53,13 @@ class Scratch(ExitStack):
         if self._folder is None:
             self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="mql-")))
         return self._folder / self._name()
+
+    def copy_of(self, pipe: Path) -> Path:
+        """What a pipe gives, in a file that can be read more than once."""
+        copy = self.file()
+        with pipe.open("rb") as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        return copy
 
     def _name(self) -> str:
         return f"{PRIVATE}{next(self._numbers)}"

@@ -52,6 +52,10 @@ class SqlType:
         return self.id in _FLOATS
 
     @property
+    def holds_floats(self) -> bool:
+        return self.is_float or any(child.holds_floats for _, child in self.children)
+
+    @property
     def is_number(self) -> bool:
         return self.is_integer or self.is_float or self.id == "decimal"
 

@@ -13,14 +13,12 @@ _MEASURES = {"support", "confidence", "lift", "leverage", "conviction", "count",
 _OVER_THE_RESULT = {
     "cannot contain aggregates": "name the result's columns as they are, as in HAVING count > 2",
     "Cannot deduce template type": "the value must have the items' type: text goes in single quotes",
-    r"destination type \w+\[\]": "compare a list with a list, as in rhs = ['ink'], or write 'ink' IN rhs",
 }
 
 
 def advice(command: Command, options: Collection[str], error: Error) -> str | None:
-    over_the_result = next((hint for sign, hint in _OVER_THE_RESULT.items() if re.search(sign, error.message)), None)
-    if error.span is None:  # Raised over a constant of HAVING, which DuckDB has written out anew.
-        return over_the_result
+    if error.span is None:
+        return None
     at = error.span.start
     clause = next((name for name, clause in command.clauses.items() if clause.span.start <= at <= clause.span.end), "")
     if isinstance(error, SqlSyntaxError):
@@ -29,7 +27,9 @@ def advice(command: Command, options: Collection[str], error: Error) -> str | No
         return "WHERE filters the source's rows; filter the result with HAVING"
     if "Referenced table" in error.message:
         return f"{error.hint}; a mining statement cannot refer to the query around it"
-    return over_the_result if clause in ("having", "order_by") else None
+    if clause in ("having", "order_by"):
+        return next((hint for sign, hint in _OVER_THE_RESULT.items() if re.search(sign, error.message)), None)
+    return None
 
 
 def _for_syntax(command: Command, options: Collection[str], at: int) -> str | None:

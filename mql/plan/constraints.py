@@ -14,6 +14,7 @@ import pyarrow as pa
 from mql.data.expressions import Expression
 from mql.data.query import Query
 from mql.data.types import SqlType
+from mql.errors import Error
 from mql.kernels.itemsets.model import UNBOUNDED
 from mql.plan.context import Context
 from mql.plan.items import Vocabulary, select_items
@@ -145,6 +146,8 @@ class Constraints:
             unchanged = "items = given AND NOT list_contains(items::DOUBLE[], 'nan')"
         elif given.is_list and (given.element.is_text or given.element == kind):
             unchanged = "items::VARCHAR = given::VARCHAR AND current_setting('default_collation') = ''"
+        elif given.is_text and not database.fetch("SELECT items IS NOT NULL OR given IS NULL", both)[0][0]:
+            raise Error(f"{constant.text} is not a list", f"write [{constant.text}], or test for the item with IN")
         else:
             return None
         ((exact, text),) = database.fetch(

@@ -17,7 +17,7 @@ from mql.errors import Error, Span, located
 from mql.kernels.job import Job
 from mql.plan.embedding import Definition, render, with_clause
 from mql.syntax.tree import Command, Sql
-from mql.wording import did_you_mean
+from mql.wording import did_you_mean, without_passwords
 
 if TYPE_CHECKING:
     from mql.plan.models import Model
@@ -142,5 +142,5 @@ class Context:
             self.notes.append(text)
 
     def step(self, name: str, detail: str) -> Step:
-        self.steps.append(Step(name, detail))
+        self.steps.append(Step(name, without_passwords(detail)))
         return self.steps[-1]

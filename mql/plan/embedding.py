@@ -73,13 +73,13 @@ def with_clause(scope: Sequence[Definition]) -> Query:
 
 
 def admitted_path(token: Token, context: "Context") -> str:
-    return admit(_written(token, context), token.span, context.database.sandbox)
+    return admit(written_text(token, context), token.span, context.database.sandbox)
 
 
-def _written(token: Token, context: "Context") -> str:
+def written_text(token: Token, context: "Context") -> str:
     value = context.parameter(token.value, token.span) if token.kind == PARAMETER else token.value
     if not isinstance(value, str) or "\0" in value:
-        raise Error(f"{token.span.text} is not a path", "give it a text value", token.span)
+        raise Error(f"{token.span.text} is not text", "give it a text value", token.span)
     return value
 
 
@@ -135,7 +135,7 @@ def _materialise(name: str, scope: Sequence[Definition], context: "Context") -> 
 def _is_ours_to_read(file: FilePath, context: "Context") -> bool:
     if file.use != PathUse.TABLE:
         return False
-    written = _written(file.token, context)
+    written = written_text(file.token, context)
     if is_duckdb_format(written) or not ({".", "/"} & set(written)):  # DuckDB also allows a table's name in quotes.
         return False
     if any(definition.cte.name == written.lower() for definition in context.scope):
@@ -151,7 +151,7 @@ def _file(file: FilePath, context: "Context") -> Query:
         and isinstance(context.parameter(token.value, file.span), list)
     ):
         return _fill(Parameter(file.span, token.value), context)
-    written = _written(token, context)
+    written = written_text(token, context)
     if not _is_ours_to_read(file, context):
         if file.use == PathUse.TABLE and not is_duckdb_format(written):
             return Query(quoted(written) if token.kind == PARAMETER else file.span)

@@ -8,7 +8,7 @@ from mql.errors import located
 from mql.plan.context import Context
 from mql.plan.declaration import Action
 from mql.plan.embedding import admitted_path
-from mql.plan.options import TEXTS, TRUTH, Option, Options, choice, text, whole
+from mql.plan.options import NAME, TEXTS, TRUTH, Option, Options, choice, text, whole
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
@@ -22,6 +22,7 @@ LINE_OPTIONS = (
         "DELIMITER", text(";", r'(?a)[^"\r\n\w\x80-\U0010ffff]|\\t'), "the character between values; '\\t' is a tab"
     ),
     Option("HEADER", TRUTH, "whether the first row holds names"),
+    Option("SHEET", NAME, "a workbook's sheet, by its name or its number from 1"),
     *TEXT_OPTIONS,
 )
 TABLE_OPTIONS = (
@@ -29,6 +30,8 @@ TABLE_OPTIONS = (
     Option("DECIMAL", choice(".", ","), "the decimal mark"),
     Option("DATES", choice("DMY", "MDY", "YMD"), "the order of day, month and year"),
     Option("COLUMNS", TEXTS, "names for the columns; the first row is then data, unless HEADER is true"),
+    Option("TABLE", text("sales"), "the table or view to read from SQLite or PostgreSQL"),
+    Option("QUERY", text("SELECT * FROM sales"), "a query for SQLite or PostgreSQL to run"),
 )
 
 Reader = Callable[[Scratch, str, ReadOptions, Report], str]

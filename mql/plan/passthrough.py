@@ -6,6 +6,7 @@ from mql.data.rows import Rows
 from mql.errors import Error
 from mql.plan.context import Context
 from mql.plan.embedding import render_statement
+from mql.plan.export import find_export
 from mql.syntax.tokens import GROUP, key_at
 from mql.syntax.tree import Sql
 from mql.wording import did_you_mean
@@ -22,6 +23,12 @@ def checked_sql(statement: Sql, context: Context) -> Query:
 
 
 def run_sql(statement: Sql, context: Context) -> Rows:
+    if (
+        statement.tokens[0].key == "COPY"
+        and not context.database.sandbox
+        and (export := find_export(statement, context))
+    ):
+        return export.run()
     query = checked_sql(statement, context)
     if statement.tokens[0].key in ("COMMIT", "END") and context.database.is_aborted():
         context.note("the transaction had failed, so it was rolled back")

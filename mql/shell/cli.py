@@ -15,6 +15,7 @@ from mql.errors import Error, Source
 from mql.interpreter import Interpreter, read_script
 from mql.shell.formats import FORMATS
 from mql.shell.session import Session
+from mql.wording import printable, without_passwords
 
 FAILED, INTERRUPTED = 1, 130
 _SCRIPT_SUFFIXES = (".mql", ".sql")
@@ -75,7 +76,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="mql",
         usage="mql [DATABASE] [SCRIPT.mql ...] [options]",
         description="Run MQL statements. With no script, text or piped input, open the REPL.",
@@ -93,6 +94,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--readonly", action="store_true", help="do not change the database")
     add("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     return parser
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(without_passwords(message)))
 
 
 class _ShowVersion(argparse.Action):
@@ -122,8 +128,9 @@ def _typed(value: str) -> object:
 
 
 def _attach_table(session: Session, name: str, path: str) -> None:
+    file = path if "." in path or "/" in path else f"./{path}"  # A bare word would name a table.
     try:
-        session.run(Source(f"CREATE TEMP TABLE {quoted(name)} AS FROM $path"), {"path": os.path.join(".", path)})
+        session.run(Source(f"CREATE TEMP TABLE {quoted(name)} AS FROM $path"), {"path": file})
     except Error as error:
         error.span = None  # The user wrote no statement to point into.
         raise

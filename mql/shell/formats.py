@@ -9,9 +9,8 @@ from decimal import Decimal
 from typing import Any, TextIO
 
 from mql.result import Result
-from mql.shell.cells import cell_text
 from mql.shell.table import write_table
-from mql.wording import printable
+from mql.wording import cell_text, printable
 
 
 def _write_csv(result: Result, out: TextIO) -> None:

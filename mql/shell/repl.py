@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from prompt_toolkit import PromptSession
@@ -12,6 +13,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from mql.errors import Error, Source
 from mql.shell.session import Session
 from mql.syntax.tokens import is_complete
+from mql.wording import without_passwords
 
 _QUIT = {".quit", ".exit", "\\q", "quit", "exit"}
 _HELP = {".help", "\\?", "help"}
@@ -78,6 +80,12 @@ def _bindings() -> KeyBindings:
     return bindings
 
 
+class _History(FileHistory):
+    def store_string(self, string: str) -> None:
+        with suppress(OSError):  # A full disk is no reason to stop.
+            super().store_string(without_passwords(string))
+
+
 def _history() -> History:
     try:
         path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "mql/history"
@@ -86,4 +94,4 @@ def _history() -> History:
         os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600))
     except (OSError, RuntimeError):
         return InMemoryHistory()
-    return FileHistory(path)
+    return _History(path)

@@ -8,8 +8,7 @@ from numbers import Number
 from typing import Any, TextIO
 
 from mql.result import Result
-from mql.shell.cells import cell_text
-from mql.wording import counted, listing, printable, width
+from mql.wording import cell_text, counted, listing, printable, width
 
 TERMINAL_ROWS = 40
 _GAP = "  "

@@ -21,7 +21,8 @@ def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report:
     head = list(islice(text.lines(), (options.skip or 0) + SAMPLE_LINES))
     delimiter, skip = declared_delimiter(head, options)
     delimiter = delimiter or _likeliest_delimiter(text, head[skip:])
-    report.choices.append(f"separated by {delimiter_name(delimiter)}")
+    if not text.is_sheet:
+        report.choices.append(f"separated by {delimiter_name(delimiter)}")
     first = next((row for row in records(head[skip:], delimiter, skip) if row.filled), None)
     if first is None:
         raise Error("the file is empty", "check the file and its path")

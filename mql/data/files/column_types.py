@@ -7,6 +7,7 @@ others only if that fails, so a clean file takes one pass.
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 from mql.data.files.reading import ReadOptions, Report
@@ -16,6 +17,14 @@ from mql.wording import listing, shortened
 
 # Runs aggregates over the whole file, and returns their values.
 Scan = Callable[[Sequence[str]], Sequence[Any]]
+
+
+class PointDefault(Enum):
+    """When 1.234 is a fraction, though its column would also allow thousands."""
+
+    ALWAYS = auto()  # A workbook's numbers are written out that way.
+    UNLESS_SHOWN = auto()
+    NEVER = auto()  # Semicolons suggest a decimal comma, so the file must show it.
 
 
 @dataclass
@@ -40,9 +49,9 @@ class TextColumn:
 
 
 def choose_types(
-    columns: Sequence[TextColumn], scan: Scan, options: ReadOptions, usual_decimal: str, report: Report
+    columns: Sequence[TextColumn], scan: Scan, options: ReadOptions, point: PointDefault, report: Report
 ) -> None:
-    """Set each column's `spelling`. `usual_decimal` is the mark that such a file has if it shows none."""
+    """Set each column's `spelling`."""
     chosen = {"DECIMAL": options.decimal, "DATES": options.dates}
     spellings = [one for one in all_spellings() if chosen.get(one.option) in (None, one.choice)]
     if options.dates == "MDY":
@@ -64,8 +73,11 @@ def choose_types(
         column.fits = _with_rivals(iter(sorted(column.fits, key=spellings.index)))
 
     shown = {(one.option, one.choice) for column in columns if len(column.fits) == 1 for one in column.fits}
+    if point == PointDefault.ALWAYS:  # Its numbers say nothing of how text was typed into it.
+        shown.discard(("DECIMAL", "."))
     for column in columns:
-        column.spelling = _settle(column, shown, usual_decimal, report)
+        column.spelling = _settle(column, shown, point)
+    _explain_doubts(columns, report)
     _describe(columns, report)
     _explain_text([column for column, tried in first_tries if not column.fits], scan, report)
 
@@ -109,22 +121,31 @@ def _keep_fitting(tries: Sequence[tuple[TextColumn, list[Spelling]]], answers: I
         column.fits += [spelling for spelling in spellings if next(answers)]
 
 
-def _settle(column: TextColumn, shown: set[tuple[str, str]], usual_decimal: str, report: Report) -> Spelling | None:
+def _settle(column: TextColumn, shown: set[tuple[str, str]], point: PointDefault) -> Spelling | None:
     """Between rivals, follow the file's other columns. Where they are silent too, change nothing."""
     if len(column.fits) <= 1:
         return next(iter(column.fits), None)
     supported = [one for one in column.fits if (one.option, one.choice) in shown]
+    first = column.fits[0]
+    is_fraction = (first.choice, first.type) == (".", "DOUBLE")
+    if is_fraction and (point == PointDefault.ALWAYS or (point == PointDefault.UNLESS_SHOWN and len(supported) != 1)):
+        return first
     if len(supported) == 1:
         return supported[0]
-    plain = column.fits[0]
-    if plain.choice == usual_decimal and plain.type == "DOUBLE":
-        return plain
-    example = next((value for value in column.sample if re.search(r"\d\D\d", value)), "a value")
-    choices = " or ".join(f"{one.option} '{one.choice}'" for one in column.fits)
-    report.cautions.append(
-        f"{column.name} stays text, since the file does not show how to read {example}; LOAD it WITH {choices}"
-    )
     return None
+
+
+def _explain_doubts(columns: Sequence[TextColumn], report: Report) -> None:
+    by_choices: dict[str, list[TextColumn]] = {}
+    for column in columns:
+        if column.fits and not column.spelling:
+            by_choices.setdefault(" or ".join(f"{one.option} '{one.choice}'" for one in column.fits), []).append(column)
+    for choices, doubtful in by_choices.items():
+        example = next((value for value in doubtful[0].sample if re.search(r"\d\D\d", value)), "its values")
+        names = listing(column.name for column in doubtful)
+        report.cautions.append(
+            f"kept {names} as text, since the file does not show how to read {example}; LOAD it WITH {choices}"
+        )
 
 
 def _describe(columns: Sequence[TextColumn], report: Report) -> None:

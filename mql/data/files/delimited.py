@@ -10,11 +10,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from mql.data.files.column_types import TextColumn, choose_types
+from mql.data.files.column_types import PointDefault, TextColumn, choose_types
 from mql.data.files.faults import first_fault
 from mql.data.files.footers import find_footers
 from mql.data.files.gate import without_pattern
-from mql.data.files.layout import BLANKS, SPACES, Layout, find_layout
+from mql.data.files.layout import BLANKS, SPACES, Layout, delimiter_name, find_layout
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.text import MAX_LINE, TextFile
 from mql.data.query import literal, quoted
@@ -77,6 +77,8 @@ def _without_lines(chunks: Iterator[str], skip: int) -> Iterator[str]:
 def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report, spaces_may_delimit: bool) -> str:
     head = list(_head(text, options.skip or 0))
     layout = find_layout(head, options, report, spaces_may_delimit)
+    if not text.is_sheet:
+        report.choices.insert(0, f"separated by {delimiter_name(layout.delimiter)}")
     copy = scratch.file()
     sample = layout.sample[: len(layout.sample) - _copy_data(text, layout, head, copy, report)]
     rows = _Rows(scratch, text, layout, copy, options)
@@ -88,7 +90,7 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
         )
         for at, name in enumerate(_unique_names(layout.names, report))
     ]
-    choose_types(columns, rows.scan, options, "" if layout.delimiter == ";" else ".", report)
+    choose_types(columns, rows.scan, options, _point_default(text, layout), report)
     while len(columns) > 1 and not columns[-1].filled and not layout.names[len(columns) - 1]:
         columns.pop()
     if rows.repeated_headers:
@@ -97,6 +99,12 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
     return (
         f"SELECT {selected} FROM ({rows.sql}) WHERE coalesce({', '.join(column.sql for column in columns)}) IS NOT NULL"
     )
+
+
+def _point_default(text: TextFile, layout: Layout) -> PointDefault:
+    if text.is_sheet:
+        return PointDefault.ALWAYS
+    return PointDefault.NEVER if layout.delimiter == ";" else PointDefault.UNLESS_SHOWN
 
 
 def _head(text: TextFile, skip: int) -> Iterator[str]:

@@ -33,7 +33,7 @@ def first_fault(text: TextFile, layout: Layout) -> Error | None:
         for row in records(pending, layout.delimiter):
             if any(row.fields[len(layout.names) :]):
                 return Error(
-                    f"line {start} of {text.path} has {counted(len(row.fields), 'field')}, "
+                    f"line {start} of {text.name} has {counted(len(row.fields), 'field')}, "
                     f"and the table has {len(layout.names)}: {shortened(record.strip())}",
                     f"quote values that hold {delimiter_name(layout.delimiter)}, or give DELIMITER or SKIP; "
                     "for a basket a line, use LOAD BASKETS",
@@ -46,7 +46,7 @@ def first_fault(text: TextFile, layout: Layout) -> Error | None:
 
 def unclosed_quote(text: TextFile, number: int, line: str) -> Error:
     return Error(
-        f"line {number} of {text.path} has a quote that is not closed at the end of its field: "
+        f"line {number} of {text.name} has a quote that is not closed at the end of its field: "
         f"{shortened(line.strip(BLANKS + chr(10)))}",
         'close it, and write a quote inside a quoted value as ""',
     )

@@ -1,5 +1,6 @@
 """The one gate that every path passes."""
 
+import glob
 import os
 import re
 from pathlib import Path
@@ -24,7 +25,7 @@ def admit(written: str, span: Span, sandbox: bool) -> str:
 
 def existing_file(path: str) -> Path:
     if "://" in path:
-        raise Error("MQL reads text only from local files", "download the file first")
+        raise Error("MQL reads files only from this machine", "download the file first")
     if os.path.isdir(path):
         raise Error(f"{path} is a folder", "name one file in it")
     if not os.path.exists(path):
@@ -35,6 +36,11 @@ def existing_file(path: str) -> Path:
         elsewhere = f"it was looked for in {os.path.abspath(folder)}"
         raise Error(f"there is no file {path}", did_you_mean(name, neighbours, elsewhere))
     return Path(path)
+
+
+def matching_files(path: str) -> list[str]:
+    """The files that a pattern matches; or the path itself, if it names a file or matches none."""
+    return [path] if os.path.exists(path) or "://" in path else sorted(glob.glob(path, recursive=True)) or [path]
 
 
 def is_duckdb_format(path: str) -> bool:

@@ -107,10 +107,7 @@ def find_layout(head: Sequence[str], options: ReadOptions, report: Report, space
             given = counted(len(options.columns), "column")
             raise Error(f"COLUMNS names {given}, but the file has {needed}", "give one name for each")
         names = list(options.columns)
-    report.choices += [
-        f"separated by {delimiter_name(delimiter)}",
-        f"header on line {first.start + 1}" if has_header else "no header",
-    ]
+    report.choices.append(f"header on line {first.start + 1}" if has_header else "no header")
     if not has_header:
         return Layout(delimiter, names, has_header, first.start, rows)
     return Layout(

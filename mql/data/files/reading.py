@@ -1,7 +1,9 @@
 """What a reader is told, and what it gives back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+
+from mql.errors import Error
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,16 @@ class ReadOptions:
     dates: str | None = None
     nulls: Sequence[str] = ()
     columns: Sequence[str] | None = None
+    sheet: str | None = None
+    table: str | None = None
+    query: str | None = None
+
+    def allow(self, what: str, *names: str) -> None:
+        """Refuse the options that would have no effect on this kind of source."""
+        for option in fields(self):
+            if option.name not in names and getattr(self, option.name) != option.default:
+                hint = f"its options are {', '.join(names).upper()}" if names else "leave out WITH"
+                raise Error(f"{option.name.upper()} does not apply to {what}", hint)
 
 
 @dataclass

@@ -40,7 +40,7 @@ def read_series(scratch: Scratch, text: TextFile, options: ReadOptions, report: 
         hint = (
             "a line is a label and the numbers of one series; SKIP 1 passes over a header, and LOAD TABLE reads others"
         )
-        raise Error(f"line {number} of {text.path} {what}", hint)
+        raise Error(f"line {number} of {text.name} {what}", hint)
 
     number = "TRY_CAST(label AS DOUBLE)"
     ((rows, numeric, whole),) = scratch.database.fetch(

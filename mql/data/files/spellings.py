@@ -57,7 +57,7 @@ def looks_like_value(text: str) -> bool:
 @cache
 def all_spellings() -> list[Spelling]:
     """From the narrowest to the widest."""
-    return [_cast("BOOLEAN", "(?i:true|false)"), *_numbers(), *_iso_dates(), *_other_dates(), *_times()]
+    return [_cast("BOOLEAN", "(?i:true|false)"), *_numbers(), *iso_dates(), *_other_dates(), *_times()]
 
 
 def _cast(kind: str, pattern: str, fallible: bool = False) -> Spelling:
@@ -110,7 +110,7 @@ def _dressed(kind: str, digits: str, mark: str, description: str) -> Spelling:
     return Spelling(kind, pattern, convert, False, "DECIMAL" if mark else "", mark, description, one_currency)
 
 
-def _iso_dates() -> Iterator[Spelling]:
+def iso_dates() -> Iterator[Spelling]:
     yield _cast("DATE", _ISO_DATE, fallible=True)
     yield _cast("TIMESTAMP", f"{_ISO_DATE}(?:[ T]{_TIME}0{{0,3}})?", fallible=True)
     yield _cast("TIMESTAMP_NS", f"{_ISO_DATE}(?:[ T]{_TIME}[0-9]{{0,3}})?", fallible=True)

@@ -1,34 +1,76 @@
-"""The one reader behind LOAD, a path in a table's place, and --table."""
+"""The one reader behind LOAD, a path in a table's place, and --table.
+
+Each function takes an admitted path, and gives SQL for its rows that holds as long as the scratch space does.
+"""
+
+import os
+from dataclasses import replace
 
 from mql.data.files.basket_lines import read_baskets
 from mql.data.files.delimited import read_delimited
-from mql.data.files.gate import existing_file, is_duckdb_format, without_pattern
+from mql.data.files.gate import existing_file, is_duckdb_format, matching_files, without_pattern
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.series_lines import read_series
 from mql.data.files.text import TextFile
 from mql.data.query import literal
 from mql.data.scratch import Scratch
-from mql.errors import Error
+
+_TABLE_OPTIONS = ("header", "skip", "nulls", "decimal", "dates", "columns")
+_SIGNATURES = {b"SQLite format 3\0": "sqlite", b"PK\3\4": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 
 
 def table_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    """SQL for the rows of the table at an admitted path. It holds as long as the scratch space does."""
+    if path.startswith(("postgresql://", "postgres://")):
+        from mql.data.files.postgres import read_postgres
+
+        options.allow("PostgreSQL", "table", "query")
+        return read_postgres(scratch, path, options, report)
     if is_duckdb_format(path):
-        if options != ReadOptions():
-            raise Error("Parquet and JSON files describe themselves, and take no options", "leave out WITH")
+        options.allow("Parquet or JSON")
         return f"FROM {literal(without_pattern(path))}"
-    return read_delimited(scratch, _text(path, options, report), options, report)
+    if len(files := matching_files(path)) > 1:
+        report.choices.append(f"{len(files)} files, with their columns matched by name")
+        return " UNION ALL BY NAME ".join(f"({_one_of_many(scratch, file, options, report)})" for file in files)
+    if _kind(files[0]) == "sqlite":
+        from mql.data.files.sqlite import read_sqlite
+
+        options.allow("SQLite", "table", "query")
+        return read_sqlite(scratch, existing_file(files[0]), options, report)
+    return read_delimited(scratch, *_as_text(scratch, files[0], options, report), report)
 
 
 def baskets_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    return read_baskets(scratch, _text(path, options, report), options, report)
+    return read_baskets(scratch, *_as_text(scratch, path, options, report), report)
 
 
 def series_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    return read_series(scratch, _text(path, options, report), options, report)
+    return read_series(scratch, *_as_text(scratch, path, options, report), report)
 
 
-def _text(path: str, options: ReadOptions, report: Report) -> TextFile:
-    text = TextFile(existing_file(path), options.encoding)
+def _one_of_many(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
+    own = Report()
+    query = table_query(scratch, path, options, own)
+    report.cautions += [f"{os.path.basename(path)}: {caution}" for caution in own.cautions]
+    return query
+
+
+def _kind(path: str) -> str:
+    """By a file's first bytes, since names mislead. A pipe cannot be read twice, and is taken for text."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return "text"
+    with open(path, "rb") as file:
+        start = file.read(16)
+    return next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), "text")
+
+
+def _as_text(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> tuple[TextFile, ReadOptions]:
+    file = existing_file(path)
+    if _kind(path) == "workbook":
+        from mql.data.files.workbook import sheet_as_text
+
+        options.allow("a workbook", *_TABLE_OPTIONS, "sheet")
+        return sheet_as_text(scratch, file, options.sheet, report), replace(options, delimiter=",")
+    options.allow("a text file", *_TABLE_OPTIONS, "delimiter", "encoding")
+    text = TextFile(file if file.is_file() else scratch.copy_of(file), options.encoding)
     report.choices.append(f"encoding {text.encoding}")
-    return text
+    return text, options

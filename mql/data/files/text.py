@@ -32,8 +32,9 @@ _EVIDENCE = 1 << 18
 class TextFile:
     """A possibly gzipped file, read as text whose lines end in a line feed."""
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path = path
+    def __init__(self, path: Path, encoding: str | None, sheet: str | None = None) -> None:
+        """If the file is a copy of a workbook's sheet, `sheet` names that."""
+        self.path, self.name, self.is_sheet = path, sheet or str(path), sheet is not None
         self.encoding = _known(encoding) if encoding else self._detect()
 
     def chunks(self) -> Iterator[str]:
@@ -46,7 +47,7 @@ class TextFile:
                     rest = "" if chunk.endswith("\n") else text.readline(MAX_LINE)
                     if len(rest) == MAX_LINE:
                         raise Error(
-                            f"a line of {self.path} is longer than {MAX_LINE:,} characters", "check its line ends"
+                            f"a line of {self.name} is longer than {MAX_LINE:,} characters", "check its line ends"
                         )
                     chunk += rest
                     if "\0" in chunk:
@@ -55,7 +56,7 @@ class TextFile:
                     chunk = text.read(_CHUNK)
             except UnicodeError:
                 raise Error(
-                    f"{self.path} is not valid {self.encoding}, from line {self._first_bad_line()} on",
+                    f"{self.name} is not valid {self.encoding}, from line {self._first_bad_line()} on",
                     "name its encoding, as in LOAD ... WITH ENCODING 'cp1252'",
                 ) from None
 
@@ -92,7 +93,7 @@ class TextFile:
                 return 1
 
     def _not_text(self) -> Error:
-        return Error(f"{self.path} is not a text file", "save it as CSV, or name its ENCODING if it is text")
+        return Error(f"{self.name} is not a text file", "save it as CSV, or name its ENCODING if it is text")
 
     @contextmanager
     def _bytes(self) -> Iterator[IO[bytes]]:
@@ -101,7 +102,7 @@ class TextFile:
                 yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error
-            raise Error(f"cannot read {self.path}: {reason}", "check that it is whole and readable") from None
+            raise Error(f"cannot read {self.name}: {reason}", "check that it is whole and readable") from None
 
 
 def _known(encoding: str) -> str:

@@ -1,0 +1,140 @@
+"""A table or query of a PostgreSQL server, streamed in batches through ADBC."""
+
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+
+from mql.data.files.reading import ReadOptions, Report
+from mql.data.query import literal, quoted
+from mql.data.scratch import Scratch
+from mql.errors import Error
+
+Outcome = TypeVar("Outcome")
+
+_SECONDS_TO_CONNECT = 10
+# The driver reads these well. It gives others, such as uuid and inet, as raw bytes, so the server spells them.
+_READ_AS_THEY_ARE = {
+    *("bool", "int2", "int4", "int8", "float4", "float8", "text", "varchar", "bpchar", "bytea"),
+    *("date", "time", "timestamp", "timestamptz", "interval"),
+}
+
+
+def read_postgres(scratch: Scratch, address: str, options: ReadOptions, report: Report) -> str:
+    try:
+        from adbc_driver_postgresql import dbapi
+    except ImportError:
+        hint = """install it with pip install ".[postgres]" or uv sync --extra postgres, in MQL's folder"""
+        raise Error("reading from PostgreSQL needs the postgres extra", hint) from None
+    if (options.table is None) == (options.query is None):
+        raise Error(
+            "reading from PostgreSQL needs either TABLE or QUERY", "write LOAD TABLE t FROM '...' WITH TABLE 'sales'"
+        )
+
+    address, passwords = _escaped(address)
+    try:
+        with _connect(lambda: dbapi.connect(address)) as connection, connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION READ ONLY")
+            query = (
+                options.query.strip().removesuffix(";") if options.query else _whole_table(cursor, options.table or "")
+            )
+            return _read(scratch, cursor, query)
+    except (dbapi.Error, pa.ArrowException, OSError) as error:
+        message = re.sub(r"^\w+: (\[libpq\] )?|\nQuery was:.*|\. SQLSTATE:.*", "", str(error), flags=re.S).strip()
+        for password in passwords:
+            message = message.replace(password, "***")
+        raise Error(
+            f"PostgreSQL says: {message}", "check the address, the account's rights, and TABLE or QUERY"
+        ) from None
+
+
+def _escaped(address: str) -> tuple[str, list[str]]:
+    """Escape the password, or a piece of one with an @ or a / would be taken for a host, and be looked up and shown."""
+    passwords = re.findall(r"[?&]\w*password=([^&]+)", address)
+    if parts := re.fullmatch(
+        r"(\w+://[^:/]*:)(.*)(@.*)", address.partition("?password=")[0].partition("&password=")[0], re.S
+    ):
+        passwords.append(parts[2])
+        escaped = re.sub(r"%(?![0-9A-Fa-f]{2})|[^%]", lambda match: quote(match[0], safe=""), parts[2])
+        address = parts[1] + escaped + address[parts.end(2) :]
+    if "connect_timeout=" not in address:
+        address += f"{'&' if '?' in address else '?'}connect_timeout={_SECONDS_TO_CONNECT}"
+    return address, [spelling for password in passwords if password for spelling in (password, unquote(password))]
+
+
+def _connect(connect: Callable[[], Outcome]) -> Outcome:
+    """On another thread, since libpq does not notice Ctrl-C while it waits for a server."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(connect).result()
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _whole_table(cursor: Any, name: str) -> str:
+    """The table of exactly this name; else the name as PostgreSQL reads it, with a schema or in quotes."""
+    cursor.execute("SELECT to_regclass($1::text)::text", [quoted(name)])
+    (found,) = cursor.fetchone()
+    if found is None:
+        cursor.execute("SELECT $1::text::regclass::text", [name])
+        (found,) = cursor.fetchone()
+    return f"SELECT * FROM {found}"
+
+
+def _read(scratch: Scratch, cursor: Any, query: str) -> str:
+    names = cursor.adbc_execute_schema(f"SELECT * FROM ({query}\n) AS source").names
+    aliases = [f"c{at}" for at in range(len(names))]
+    source = f"({query}\n) AS source({', '.join(aliases)})"
+    asked = ", ".join(f"(SELECT typname::text FROM pg_type WHERE oid = pg_typeof({alias}))" for alias in aliases)
+    cursor.execute(
+        f"SELECT {asked} FROM (SELECT 1) AS one LEFT JOIN (SELECT * FROM {source} LIMIT 0) AS nothing ON true"
+    )
+    kinds = cursor.fetchone()
+
+    # The name of an array's type is its element's, after an underscore.
+    fetched = (
+        alias if kind.lstrip("_") in _READ_AS_THEY_ARE else f"{alias}::text{'[]' * kind.startswith('_')}"
+        for alias, kind in zip(aliases, kinds, strict=True)
+    )
+    cursor.execute(
+        f"SELECT {', '.join(f'{sql} AS {alias}' for sql, alias in zip(fetched, aliases, strict=True))} FROM {source}"
+    )
+    reader = cursor.fetch_record_batch()
+    table = scratch.table_of_batches(reader.schema, _batches(reader, cursor))
+    typed = (
+        f"{_typed(scratch, table, alias, kind)} AS {quoted(name)}"
+        for alias, kind, name in zip(aliases, kinds, names, strict=True)
+    )
+    return f"SELECT {', '.join(typed)} FROM {table}"
+
+
+def _batches(reader: pa.RecordBatchReader, cursor: Any) -> Iterator[pa.RecordBatch]:
+    """Each is awaited on another thread, so that Ctrl-C can cancel a query that is slow to give one."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            while (batch := pool.submit(next, reader, None).result()) is not None:
+                yield batch
+        except KeyboardInterrupt:
+            with suppress(Exception):
+                cursor.adbc_cancel()
+            raise
+
+
+def _typed(scratch: Scratch, table: str, column: str, kind: str) -> str:
+    """A NUMERIC becomes the narrowest DECIMAL that holds all its values, and stays text if there is none."""
+    if kind in ("uuid", "json", "jsonb"):
+        return f"{column}::{kind[:4].upper()}"
+    if kind.lstrip("_") != "numeric":
+        return column
+    values = f"unnest({column})" if kind.startswith("_") else column
+    ((digits, scale, finite),) = scratch.database.fetch(
+        "SELECT coalesce(max(len(split_part(ltrim(value, '-'), '.', 1))), 1), "
+        "coalesce(max(len(split_part(value, '.', 2))), 0), "
+        f"bool_and(regexp_matches(value, {literal('[0-9]$')})) FROM (SELECT {values} AS value FROM {table})"
+    )
+    exact = f"DECIMAL({max(18, digits + scale)}, {scale})" if digits + scale <= 38 else "VARCHAR"
+    return f"{column}::{'DOUBLE' if finite is False else exact}{'[]' * kind.startswith('_')}"

@@ -1,0 +1,80 @@
+"""A sheet of a workbook as comma-separated text, so that one set of rules finds its header and types."""
+
+import csv
+import re
+import zipfile
+from contextlib import suppress
+from datetime import datetime, time, timedelta
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from mql.data.files.reading import Report
+from mql.data.files.text import TextFile
+from mql.data.scratch import Scratch
+from mql.errors import Error
+from mql.wording import did_you_mean, listing
+
+# The library holds the whole rectangle around a sheet's values, and ends the process if that does not fit.
+MAX_CELLS = 100_000_000
+
+
+def sheet_as_text(scratch: Scratch, path: Path, wanted: str | None, report: Report) -> TextFile:
+    _check_size(path)
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheet = _choose_sheet(workbook, wanted, report)
+    except CalamineError as error:
+        hint = "save it again as xlsx without a password; unpack it if it is a zip archive"
+        raise Error(f"{path} cannot be read as a workbook: {error}", hint) from None
+    copy = scratch.file()
+    with copy.open("w", encoding="utf-8", newline="") as out:
+        if sheet.start:
+            csv.writer(out).writerows(map(_cell_text, row) for row in sheet.iter_rows())
+    return TextFile(copy, "utf-8", sheet=f"sheet {sheet.name} of {path}")
+
+
+def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None, report: Report) -> CalamineSheet:
+    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
+    if wanted is None:
+        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        chosen = next((sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.start), None)
+        if chosen is None:
+            raise Error("the workbook is empty", "check the file, or name a hidden sheet with SHEET")
+        if others := visible[visible.index(chosen.name) + 1 :]:
+            report.cautions.append(f"read the sheet {chosen.name}; SHEET chooses among the others: {listing(others)}")
+    else:
+        by_key = {str(number): name for number, name in enumerate(names, 1)} | {name.lower(): name for name in names}
+        if wanted.lower() not in by_key:
+            raise Error(f"there is no sheet {wanted}", did_you_mean(wanted, names, f"the sheets are {listing(names)}"))
+        chosen = workbook.get_sheet_by_name(by_key[wanted.lower()])
+    report.choices.append(f"sheet {chosen.name}")
+    return chosen
+
+
+def _cell_text(value: Any) -> str:
+    match value:
+        case float() if value.is_integer() and abs(value) < 1e15:  # Every number of a workbook is a float.
+            return str(int(value))
+        case float() if abs(value) >= 1e15:
+            return f"{value:.16e}"
+        case datetime() if value.time() == time():
+            return value.date().isoformat()
+        case timedelta():
+            minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+            return f"{'-' * (value < timedelta())}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(value)
+
+
+def _check_size(path: Path) -> None:
+    with suppress(zipfile.BadZipFile, NotImplementedError, RuntimeError), zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/"):
+                with archive.open(name) as sheet:
+                    corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d+)"', sheet.read(4096))
+                columns = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(corner[1]))) if corner else 0
+                if corner and columns * int(corner[2]) > MAX_CELLS:
+                    message = f"a sheet of {path} is too large: {columns:,} columns by {int(corner[2]):,} rows"
+                    raise Error(message, "delete the stray rows and columns, or save the data as CSV")

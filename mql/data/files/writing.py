@@ -1,0 +1,53 @@
+"""Writing a result to a file, whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mql.data.query import quoted
+from mql.data.types import SqlType
+from mql.errors import Error
+
+
+@contextmanager
+def written_aside(path: str, database: Path | None) -> Iterator[Path]:
+    """A path of the same name to write to, which takes the real one's place if all goes well."""
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
+        raise Error(f"{path} is a folder", "name a file in it")
+    if database and target in (database, Path(f"{database}.wal")):
+        raise Error(f"{path} is the open database", "write to another file")
+    try:
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(0, "Permission denied")
+        with tempfile.TemporaryDirectory(prefix=".mql-", dir=target.parent) as folder:
+            aside = Path(folder) / os.path.basename(path)
+            yield aside
+            if target.exists():
+                shutil.copymode(target, aside)
+            aside.replace(target)
+    except OSError as error:
+        raise Error(
+            f"cannot write {path}: {error.strerror}", "check the folder, its permissions and the free space"
+        ) from None
+
+
+def for_json(value: str, kind: SqlType, depth: int = 0) -> str:
+    """SQL for the value with its infinities and NaNs as strings, since JSON has no such numbers."""
+    if kind.is_float:
+        word = f"CASE WHEN isnan({value}) THEN 'NaN' WHEN {value} > 0 THEN 'Infinity' ELSE '-Infinity' END"
+        return f"CASE WHEN isfinite({value}) THEN to_json({value}) WHEN {value} IS NOT NULL THEN to_json({word}) END"
+    if not kind.holds_floats:
+        return value
+    inner = f"inner{depth}"
+    if kind.is_list:
+        return f"[{for_json(inner, kind.element, depth + 1)} FOR {inner} IN {value}]"
+    if kind.id == "map":
+        return f"map(map_keys({value}), {for_json(f'map_values({value})', kind.children[1][1].list_of(), depth)})"
+    fields = (
+        f"{quoted(name)} := {for_json(f'({value}).{quoted(name)}', child, depth)}" for name, child in kind.children
+    )
+    return f"CASE WHEN {value} IS NOT NULL THEN struct_pack({', '.join(fields)}) END"

@@ -1,0 +1,130 @@
+"""xlsx in and out."""
+
+import zipfile
+from datetime import date, datetime, time
+from pathlib import Path
+
+import pytest
+from python_calamine import CalamineWorkbook
+from xlsxwriter import Workbook
+
+import mql
+
+
+def save(path="f.xlsx", corner=(0, 0), **sheets):
+    with Workbook(path, {"default_date_format": "dd/mm/yyyy hh:mm"}) as workbook:
+        for name, rows in sheets.items():
+            sheet = workbook.add_worksheet(name)
+            for number, row in enumerate(rows, corner[0]):
+                sheet.write_row(number, corner[1], row)
+
+
+def cells(path="out.xlsx"):
+    return CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
+
+
+@pytest.mark.parametrize("corner", [(0, 0), (2, 1)])
+def test_a_sheet_is_read_by_the_rules_for_text(db, folder, corner):
+    rows = [
+        ["Sales in May"],
+        [],
+        ["id", " code ", "price", "typed", "day", "at", "ok"],
+        [1, "007", 1.234, "2,5", date(2025, 4, 3), datetime(2025, 4, 3), True],
+        [],
+        [2, 7, 2.125, "1.000", date(2025, 4, 5), datetime(2025, 4, 3, 8, 30), False],
+        ["Total", None, 3.359],
+    ]
+    save(corner=corner, Sales=rows)
+    result = db.execute("FROM 'f.xlsx'")
+    assert result.columns == ["id", "code", "price", "typed", "day", "at", "ok"]
+    assert result.fetchall() == [
+        (1, "007", 1.234, 2.5, date(2025, 4, 3), datetime(2025, 4, 3), True),
+        (2, "7", 2.125, 1000.0, date(2025, 4, 5), datetime(2025, 4, 3, 8, 30), False),
+    ]
+    assert "Total" in " ".join(result.notes)
+
+
+def test_sheets_are_chosen_and_the_others_named(db, folder):
+    save(Blank=[], May=[["a"], [5]], June=[["a"], [6]])
+    assert "June" in " ".join(db.execute("LOAD TABLE t FROM 'f.xlsx'").notes)
+    assert db.execute("FROM t").fetchall() == [(5,)]
+    for sheet in ("'june'", "3"):
+        assert db.execute(f"LOAD OR REPLACE TABLE t FROM 'f.xlsx' WITH SHEET {sheet}; FROM t").fetchall() == [(6,)]
+    with pytest.raises(mql.Error, match="did you mean June"):
+        db.execute("LOAD OR REPLACE TABLE t FROM 'f.xlsx' WITH SHEET 'Juen'")
+
+
+def test_skip_counts_the_rows_that_excel_shows(db, folder):
+    save(corner=(2, 1), Only=[["x", "y"], ["a", "b"], [1, 2]])
+    assert db.execute("LOAD TABLE t FROM 'f.xlsx' WITH SKIP 3; SELECT a, b FROM t").fetchall() == [(1, 2)]
+
+
+def test_baskets_and_misnamed_files(db, folder):
+    save("f.csv", Baskets=[["green tea"], ["salt, coarse", "jam"]])
+    Path("text.xlsx").write_text("a\n1\n")
+    assert db.execute("LOAD BASKETS b FROM 'f.csv'; SELECT items FROM b").fetchall() == [
+        (["green tea"],),
+        (["salt, coarse", "jam"],),
+    ]
+    assert db.execute("FROM 'text.xlsx'").fetchall() == [(1,)]
+
+
+def test_what_is_not_a_usable_workbook_is_refused(db, folder):
+    with zipfile.ZipFile("archive.xlsx", "w") as archive:
+        archive.writestr("a.csv", "a\n1\n")
+    save("empty.xlsx", Blank=[])
+    with Workbook("vast.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write(0, 0, 1)
+        sheet.write(1_000_000, 16_000, 1)
+    Path("cut.xlsx").write_bytes(Path("empty.xlsx").read_bytes()[:500])
+    for name, words in {"archive": "workbook", "cut": "workbook", "empty": "empty", "vast": "too large"}.items():
+        with pytest.raises(mql.Error, match=words):
+            db.execute(f"FROM '{name}.xlsx'")
+
+
+@pytest.mark.parametrize(
+    ("sql", "cell"),
+    [
+        ("'=1+1'", "=1+1"),
+        ("'007'", "007"),
+        ("'http://example.org'", "http://example.org"),
+        ("'<r><t>x</t></r>'", "<r><t>x</t></r>"),
+        ("['ink', 'a, b']", "[ink, 'a, b']"),
+        ("'inf'::DOUBLE", "inf"),
+        ("999999999999999", 999999999999999.0),
+        ("1000000000000001", "1000000000000001"),
+        ("1.50", 1.5),
+        ("0.12345678901234567890", "0.12345678901234567890"),
+        ("true", True),
+        ("DATE '2025-04-03'", date(2025, 4, 3)),
+        ("DATE '1850-04-03'", "1850-04-03"),
+        ("'infinity'::DATE", "infinity"),
+        ("TIMESTAMP '2025-04-03 08:30:00'", datetime(2025, 4, 3, 8, 30)),
+        ("TIME '08:30:00'", time(8, 30)),
+        ("NULL", ""),
+    ],
+)
+def test_a_written_cell_keeps_its_value(db, folder, sql, cell):
+    db.execute(f"COPY (SELECT {sql} AS \"=name\", 1 AS last) TO 'out.xlsx'")
+    assert cells() == [["=name", "last"], [cell, 1]]
+    assert type(cells()[1][0]) is type(cell)
+
+
+def test_rules_and_tables_are_written(shop, folder):
+    shop.execute("COPY (MINE RULES FROM Purchases GROUP BY transid LIMIT 1) TO $file", {"file": "out.xlsx"})
+    assert cells()[1][:3] == ["[ink]", "[pen]", 3]
+    assert shop.execute("COPY Purchases (date, qty) TO 'out.xlsx' (FORMAT xlsx, SHEET 'Till')").fetchall() == [(12,)]
+    assert (
+        shop.execute("LOAD TABLE back FROM 'out.xlsx' WITH SHEET 'Till'; FROM back").fetchall()
+        == shop.execute("SELECT date, qty FROM Purchases").fetchall()
+    )
+
+
+@pytest.mark.parametrize(
+    ("query", "words"), [("FROM range(10000000000)", "1,048,575 rows"), ("SELECT repeat('x', 40000)", "32,767")]
+)
+def test_what_a_sheet_cannot_hold_is_refused(db, folder, query, words):
+    with pytest.raises(mql.Error, match=words):
+        db.execute(f"COPY ({query}) TO 'out.xlsx'")
+    assert not list(folder.iterdir())
