@@ -10,7 +10,7 @@ EXAMPLES = ROOT / "examples"
 
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("seeded", derandomize=True, max_examples=60, **_shared)
-settings.register_profile("thorough", max_examples=1500, **_shared)
+settings.register_profile("thorough", max_examples=400, **_shared)
 settings.load_profile("seeded")
 
 

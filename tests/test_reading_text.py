@@ -44,6 +44,11 @@ VARIANTS = {
     "total under the text": CLEAN + ",Total,1207.25\n",
     "bare total": CLEAN + ",,1207.25\n",
     "footnotes": CLEAN + "\nSource: the till, May\nPrices include tax\n",
+    "units": CLEAN.replace("price\n", "price\n-,,EUR\n"),
+    "a rule under the header": CLEAN.replace("price\n", "price\n---,----,-----\n") + "\n(3 rows affected)\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "stray NUL": CLEAN.replace("tea", "tea\0"),
+    "end-of-file mark": CLEAN + "\x1a",
     "joined files": CLEAN.replace("3,tea", "id,item,price\n3,tea"),
 }
 
@@ -144,6 +149,9 @@ def test_a_path_is_never_a_pattern(db, folder):
         ("a b\tc\nd\n", [["a b", "c"], ["d"]]),
         ("Item 1,Item 2\ntea,jam\n", [["tea", "jam"]]),
         ("item1,item2\nitem2\n", [["item1", "item2"], ["item2"]]),
+        ("# Exported today\nSales in May,,\n,,\n" + "a,b\n" * 6 + "Total,6\nSource: till\n", [["a", "b"]] * 6),
+        ("1 2\n" * 6 + "\nEnd of file, thanks\n", [[1, 2]] * 6),
+        ("Green tea\n\n" + "Green tea,b\n" * 6 + "Total\n", [["Green tea"], *[["Green tea", "b"]] * 6, ["Total"]]),
         ("green tea\n" * 2000 + "a,b\n", [["green tea"]] * 2000 + [["a", "b"]]),
     ],
     ids=lambda value: str(value)[:24],

@@ -20,7 +20,7 @@ def save(path="f.xlsx", corner=(0, 0), **sheets):
 
 
 def cells(path="out.xlsx"):
-    return CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
+    return CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
 
 
 @pytest.mark.parametrize("corner", [(0, 0), (2, 1)])
@@ -45,13 +45,22 @@ def test_a_sheet_is_read_by_the_rules_for_text(db, folder, corner):
 
 
 def test_sheets_are_chosen_and_the_others_named(db, folder):
-    save(Blank=[], May=[["a"], [5]], June=[["a"], [6]])
+    save(Blank=[], About=[["Notes"], ["Exported from the till"]], May=[["a"], [5]], June=[["a"], [6]])
     assert "June" in " ".join(db.execute("LOAD TABLE t FROM 'f.xlsx'").notes)
     assert db.execute("FROM t").fetchall() == [(5,)]
-    for sheet in ("'june'", "3"):
+    for sheet in ("'june'", "4"):
         assert db.execute(f"LOAD OR REPLACE TABLE t FROM 'f.xlsx' WITH SHEET {sheet}; FROM t").fetchall() == [(6,)]
     with pytest.raises(mql.Error, match="did you mean June"):
         db.execute("LOAD OR REPLACE TABLE t FROM 'f.xlsx' WITH SHEET 'Juen'")
+
+
+def test_a_cell_merged_down_a_column_counts_in_each_row(db, folder):
+    with Workbook("f.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row(1, 2, ["receipt", "item"])
+        sheet.merge_range(2, 2, 3, 2, 111)
+        sheet.write_column(2, 3, ["pen", "ink", "milk"])
+    assert db.execute("SELECT receipt, item FROM 'f.xlsx'").fetchall() == [(111, "pen"), (111, "ink"), (None, "milk")]
 
 
 def test_skip_counts_the_rows_that_excel_shows(db, folder):

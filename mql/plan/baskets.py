@@ -65,7 +65,7 @@ class BasketInput:
             data = self._read()
         self._step.rows = data.baskets.size
         if self.item_type.id == "varchar":
-            self._note_case(data.vocabulary)
+            self._note_look_alikes(data.vocabulary)
         return data
 
     def _default_items(self, command: Command) -> Selection:
@@ -112,17 +112,20 @@ class BasketInput:
         starts, codes, vocabulary = encode(table, self.item_type)
         return BasketData(Baskets.of(starts, codes), vocabulary)
 
-    def _note_case(self, vocabulary: Vocabulary) -> None:
-        folded = to_numpy(pc.dictionary_encode(pc.utf8_lower(vocabulary.values)).indices)
-        clashing = np.flatnonzero(np.bincount(folded) > 1)
-        if len(clashing):
-            example = " and ".join(
-                repr(vocabulary.values[int(at)].as_py()) for at in np.flatnonzero(folded == clashing[0])[:2]
-            )
-            more = f" (and {counted(len(clashing) - 1, 'more such set')})" if len(clashing) > 1 else ""
-            self._context.note(
-                f"{example} differ only in letter case, and count as two items{more}; OF lower(...) merges them"
-            )
+    def _note_look_alikes(self, vocabulary: Vocabulary) -> None:
+        texts = vocabulary.values
+        # A no-break space, or an accent as a character of its own, cannot be seen on a screen.
+        same_look = pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC"))
+        for folded, how in (
+            (same_look, "only in blanks or unseen marks"),
+            (pc.utf8_lower(texts), "only in letter case"),
+        ):
+            groups = to_numpy(pc.dictionary_encode(folded).indices)
+            if len(clashing := np.flatnonzero(np.bincount(groups) > 1)):
+                example = " and ".join(repr(texts[int(at)].as_py()) for at in np.flatnonzero(groups == clashing[0])[:2])
+                more = f" (and {counted(len(clashing) - 1, 'more such set')})" if len(clashing) > 1 else ""
+                remedy = "; OF lower(...) merges them" if folded is not same_look else ""
+                self._context.note(f"{example} differ {how}, and count as two items{more}{remedy}")
 
 
 def _is_key(field: Field, keys: Selection) -> bool:

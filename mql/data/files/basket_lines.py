@@ -6,12 +6,14 @@ from itertools import islice
 
 from mql.data.files.delimited import SAMPLE_LINES, copy_lines, trimmed
 from mql.data.files.faults import unclosed_quote
+from mql.data.files.footers import count_remarks_above, count_remarks_below
 from mql.data.files.layout import BLANKS, declared_delimiter, delimiter_name, records
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.text import TextFile
 from mql.data.query import literal
 from mql.data.scratch import Scratch
 from mql.errors import Error
+from mql.wording import listing
 
 _NUMBERED_NAME = re.compile(r"(?i)(item|product|article|column|col|v)[ _]?\d+")
 
@@ -20,6 +22,9 @@ def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report:
     """A query with columns `basket` and `items`."""
     head = list(islice(text.lines(), (options.skip or 0) + SAMPLE_LINES))
     delimiter, skip = declared_delimiter(head, options)
+    if options.skip is None and (remarks := count_remarks_above(head[skip:])):
+        _tell(report, "above", head[skip : skip + remarks])
+        skip += remarks
     delimiter = delimiter or _likeliest_delimiter(text, head[skip:])
     if not text.is_sheet:
         report.choices.append(f"separated by {delimiter_name(delimiter)}")
@@ -31,9 +36,13 @@ def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report:
         report.cautions.append(f"set aside the header {first.quote()}")
         skip = first.end
 
-    lines = scratch.table(
-        f"SELECT line, {_items(delimiter, options.nulls)} AS items FROM {copy_lines(scratch, text, skip)}"
-    )
+    def without_remarks(tail: Sequence[str]) -> int:
+        kept = len(tail) - count_remarks_below(tail)
+        _tell(report, "below", tail[kept:])
+        return kept
+
+    copy = copy_lines(scratch, text, skip, without_remarks)
+    lines = scratch.table(f"SELECT line, {_items(delimiter, options.nulls)} AS items FROM {copy}")
     fits = "bool_and(regexp_full_match(item, '-?(0|[1-9][0-9]{{0,{}}})'))"
     ((small, large),) = scratch.database.fetch(
         f"SELECT {fits.format(8)}, {fits.format(17)} FROM (SELECT DISTINCT unnest(items) AS item FROM {lines})"
@@ -43,14 +52,22 @@ def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report:
     return f"SELECT row_number() OVER () AS basket, items::{kind}[] AS items FROM {lines} WHERE len(items) > 0"
 
 
+def _tell(report: Report, where: str, remarks: Sequence[str]) -> None:
+    if quotes := [f'"{text}"' for line in remarks if (text := line.strip(",;\t\n "))]:
+        report.cautions.append(f"set aside {where} the baskets: {listing(quotes)}")
+
+
 def _likeliest_delimiter(text: TextFile, head: Sequence[str]) -> str:
     def lines_with(delimiter: str, lines: Sequence[str]) -> int:
         return sum(delimiter in re.sub('"[^"]*"', "", line).strip(BLANKS + "\n") for line in lines)
 
+    head = head[: len(head) - count_remarks_below(head)]
     best = max("\t;,", key=lambda delimiter: lines_with(delimiter, head))
     if lines_with(best, head):
         return best
     # The first lines may all be baskets of one item, whose name has a space in it.
+    if len(head) < SAMPLE_LINES or not any(map(str.isalpha, "".join(head))):
+        return " "
     return next((delimiter for chunk in text.chunks() for delimiter in ";," if delimiter in chunk), " ")
 
 

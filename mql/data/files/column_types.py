@@ -84,7 +84,7 @@ def choose_types(
 
 def _plausible(column: TextColumn, spellings: Sequence[Spelling]) -> Iterator[Spelling]:
     values = [value for value in dict.fromkeys(column.sample) if not is_missing(value)]
-    if all(len(value) < 100 and re.search(r"(?i)[0-9]|^(true|false|[-+]?inf(inity)?)$", value) for value in values):
+    if all(len(value) < 100 and re.search(r'(?i)[0-9]|^="|^(true|false|[-+]?inf(inity)?)$', value) for value in values):
         yield from (one for one in spellings if all(map(re.compile(one.pattern).fullmatch, values)))
 
 

@@ -5,7 +5,7 @@ sniffer is never asked, as it drops and changes rows without a word.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from mql.data.files.column_types import PointDefault, TextColumn, choose_types
 from mql.data.files.faults import first_fault
 from mql.data.files.footers import find_footers
 from mql.data.files.gate import without_pattern
-from mql.data.files.layout import BLANKS, SPACES, Layout, delimiter_name, find_layout
+from mql.data.files.layout import BLANKS, SPACES, Layout, Record, delimiter_name, find_layout
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.text import MAX_LINE, TextFile
 from mql.data.query import literal, quoted
@@ -27,6 +27,9 @@ SAMPLE_LINES = 1000
 # When it pads short rows, DuckDB silently drops all that follows an unclosed quote. So the copy ends with a
 # row that has this in one column more than the data, and a scan that misses the mark is known to be short.
 _END_MARK = "mql-end-of-data"
+_BLANK_ROWS = f"\n{BLANKS},;|"
+
+Trim = Callable[[Sequence[str]], int]
 
 
 class _UnevenError(Exception):
@@ -50,12 +53,29 @@ def _read_lines(path: Path) -> str:
     return _read_csv(path, ["line"], "delim = '', quote = '', escape = ''")
 
 
-def copy_lines(scratch: Scratch, text: TextFile, skip: int) -> str:
+def copy_lines(scratch: Scratch, text: TextFile, skip: int, trim: Trim = len) -> str:
     """SQL for a table of the file's lines after the first few, in column `line`."""
     copy = scratch.file()
-    with copy.open("w", encoding="utf-8", newline="\n") as out:
-        out.writelines(_without_lines(text.chunks(), skip))
+    _write(_without_lines(text.chunks(), skip), copy, trim, "")
     return _read_lines(copy)
+
+
+def _write(chunks: Iterator[str], path: Path, trim: Trim, ending: str) -> None:
+    """Write text, but of its last lines only as many as `trim` says. It is told them without any blank rows after."""
+    with path.open("w", encoding="utf-8", newline="\n") as out:
+        before = last = ""
+        for chunk in chunks:
+            if chunk.strip(_BLANK_ROWS):
+                out.write(before)
+                before, last = last, ""
+            last += chunk
+        rest = before + last
+        end = rest.find("\n", len(rest.rstrip(_BLANK_ROWS)))
+        lines = rest[: max(end, 0)].rsplit("\n", SAMPLE_LINES)
+        tail = [line + "\n" for line in lines]
+        if len(tail) > SAMPLE_LINES:
+            out.write(tail.pop(0))
+        out.writelines([*tail[: trim(tail)], ending])
 
 
 def trimmed(text: str) -> str:
@@ -124,19 +144,15 @@ def _copy_data(text: TextFile, layout: Layout, head: Sequence[str], copy: Path, 
         # DuckDB allows one space before a quote, and would keep the quotes after more.
         padding = re.compile(f'(^|{delimiter}) *("(?:[^"]|"")*")', re.M)
         chunks = (padding.sub(r"\1\2", chunk) for chunk in chunks)
-    with copy.open("w", encoding="utf-8", newline="\n") as out:
-        held = ["", ""]
-        for chunk in chunks:
-            out.write(held[0])
-            held = [held[1], chunk]
-        *above, last = "".join(held).rstrip(f"\n{BLANKS},;|").rsplit("\n", 100)
-        last += "".join(held)[len("\n".join([*above, last])) :].partition("\n")[0]
-        tail = [line + "\n" for line in (*above, last)]
-        whole_file = out.tell() == 0 and sum(line.count("\n") for line in tail) + layout.skipped_lines <= len(head)
-        footers = find_footers(tail, layout, whole_file)
-        out.writelines(tail[: footers[0].start if footers else None])
-        if layout.delimiter != SPACES:
-            out.write(layout.delimiter * len(layout.names) + _END_MARK + "\n")
+    whole_file = next(islice(text.lines(), len(head), None), None) is None
+    footers: list[Record] = []
+
+    def without_footers(tail: Sequence[str]) -> int:
+        footers.extend(find_footers(tail, layout, whole_file))
+        return footers[0].start if footers else len(tail)
+
+    end_mark = "" if layout.delimiter == SPACES else layout.delimiter * len(layout.names) + _END_MARK + "\n"
+    _write(chunks, copy, without_footers, end_mark)
     if footers:
         report.cautions.append(f"set aside below the data: {listing(row.quote() for row in footers)}")
     return len(footers) if whole_file else 0

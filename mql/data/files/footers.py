@@ -1,17 +1,19 @@
-"""Recognise totals and footnotes under a table."""
+"""Recognise the totals and footnotes under a table, and the remarks around a file of baskets."""
 
 import re
 from collections.abc import Sequence
 
-from mql.data.files.layout import Layout, Record, records
+from mql.data.files.layout import Layout, Record, column_of, holds_values, records
 from mql.data.files.spellings import is_missing, looks_like_value
 
 _MOST_FOOTERS = 12
+_PADDING = ' \t,;"\n'
 _TOTAL = re.compile(
     r"(?i)(grand |sub-?|overall )?(total[se]?|totaal|sum|summe|suma|gesamt(summe|ergebnis)?|итого|合計|合计)\b.{0,30}"
 )
 _REMARK = re.compile(
-    r"(?i)(sources?|notes?|quelle)\s*:|(generated|exported|printed|created|end of) |[*†©#]+ |\(?\d+ (rows?|records?)\b"
+    r"(?i)(sources?|notes?|quelle)\s*:|(generated|exported|printed|created|end of) "
+    r"|[*†©#]+ |```|\(?\d+ (rows?|records?)\b"
 )
 
 
@@ -32,37 +34,64 @@ def find_footers(tail: Sequence[str], layout: Layout, whole_file: bool) -> list[
     return []
 
 
+def count_remarks_above(lines: Sequence[str]) -> int:
+    """Among baskets, only a marked line or a phrase that stands apart can be told from a basket of one item."""
+    texts = [line.strip(_PADDING) for line in lines]
+    marked = next((at for at, text in enumerate(texts) if text and not _REMARK.match(text)), len(texts))
+    is_title = len(texts) > marked + 6 and not texts[marked + 1] and _is_phrase(texts[marked], texts[marked + 2 :])
+    return marked + is_title
+
+
+def count_remarks_below(lines: Sequence[str]) -> int:
+    texts = [line.strip(_PADDING) for line in lines]
+    end = len(texts)
+    while end > 1:
+        text, above = texts[end - 1], texts[: end - 1]
+        is_total = _TOTAL.fullmatch(text) and re.search(r"[\s,;:]\d", text) and not _recurs(text, above)
+        stands_apart = end > 6 and not above[-1] and _is_phrase(text, above)
+        if text and not (_REMARK.match(text) or is_total or stands_apart):
+            break
+        end -= 1
+    return len(texts) - end
+
+
+def _is_phrase(text: str, others: Sequence[str]) -> bool:
+    blanks_are_rare = sum(not other for other in others) <= 1 + len(others) // 50
+    return (
+        bool(re.fullmatch(r"[^,;\t]+ [^,;\t]+", text))
+        and text[0].isupper()
+        and blanks_are_rare
+        and not _recurs(text, others)
+    )
+
+
+def _recurs(text: str, others: Sequence[str]) -> bool:
+    first = re.split("[,;\t]", text)[0]
+    return any(first in other for other in others)
+
+
 def _is_total(row: Record, body: Sequence[Record], whole_file: bool) -> bool:
     words = [
         (at, field) for at, field in enumerate(row.fields) if not is_missing(field) and not looks_like_value(field)
     ]
-    sums = any(_is_sum(field, _column(body, at), whole_file) for at, field in enumerate(row.fields))
-    gaps = sum(not field and len(_column(body, at)) == len(body) for at, field in enumerate(row.fields))
+    sums = any(_is_sum(field, column_of(body, at), whole_file) for at, field in enumerate(row.fields))
+    gaps = sum(not field and len(column_of(body, at)) == len(body) for at, field in enumerate(row.fields))
     if not words:
         return sums and not row.fields[0] and gaps >= len(row.filled) and len(body) > 2
     at, label = words[0]
-    if len(words) > 1 or not _TOTAL.fullmatch(label) or label in _column(body, at):
+    if len(words) > 1 or not _TOTAL.fullmatch(label) or label in column_of(body, at):
         return False
-    return sums or _holds_values(body, at) or (gaps > 0 and " " not in label.lower().replace("grand ", ""))
+    return sums or holds_values(body, at) or (gaps > 0 and " " not in label.lower().replace("grand ", ""))
 
 
 def _is_footnote(row: Record, body: Sequence[Record], set_apart: bool) -> bool:
     first, usual = row.fields[0], min(len(other.filled) for other in body)
     set_apart = set_apart and body[-1].end - body[0].start < 1.5 * len(body)
     if _REMARK.match(first):
-        return set_apart or len(row.filled) < usual or _holds_values(body, 0)
+        return first.startswith("```") or set_apart or len(row.filled) < usual or holds_values(body, 0)
     if not first or is_missing(first) or looks_like_value(first) or len(row.filled) >= usual:
         return False
-    return " " in first and (_holds_values(body, 0) or (set_apart and len(row.filled) == 1))
-
-
-def _column(body: Sequence[Record], at: int) -> list[str]:
-    return [row.fields[at] for row in body if at < len(row.fields) and not is_missing(row.fields[at])]
-
-
-def _holds_values(body: Sequence[Record], at: int) -> bool:
-    values = _column(body, at)
-    return bool(values) and all(map(looks_like_value, values))
+    return " " in first and (holds_values(body, 0) or (set_apart and len(row.filled) == 1))
 
 
 def _is_sum(text: str, column: Sequence[str], whole_file: bool) -> bool:

@@ -110,9 +110,11 @@ def find_layout(head: Sequence[str], options: ReadOptions, report: Report, space
     report.choices.append(f"header on line {first.start + 1}" if has_header else "no header")
     if not has_header:
         return Layout(delimiter, names, has_header, first.start, rows)
-    return Layout(
-        delimiter, names, has_header, first.end, [row for row in rest if row.fields != first.fields or len(names) == 1]
-    )
+    rest = [row for row in rest if row.fields != first.fields or len(names) == 1]
+    if options.skip is None and rest and _is_units(rest[0], rest[1:]):
+        report.cautions.append(f"set aside the row under the header: {rest[0].quote()} (SKIP 0 keeps it)")
+        first, *rest = rest
+    return Layout(delimiter, names, has_header, first.end, rest)
 
 
 def _usual(numbers: Iterable[int]) -> int:
@@ -173,13 +175,25 @@ def _is_header(row: Record, below: Sequence[Record]) -> bool:
     return _heads_values(row, below) or (running and not looks_like_value(row.fields[0]))
 
 
+def _is_units(row: Record, below: Sequence[Record]) -> bool:
+    """A rule of dashes, or units: words over columns of numbers, and nothing over the other columns."""
+    if all(re.fullmatch(r":?[-=+]{3,}:?", field) for field in row.filled):
+        return len(row.filled) > 1
+    words = [at for at, field in enumerate(row.fields) if not is_missing(field)]
+    is_unit = (not looks_like_value(row.fields[at]) and holds_values(below, at, fewest=2) for at in words)
+    return len(row.fields) > 1 and bool(words) and all(is_unit)
+
+
 def _heads_values(row: Record, below: Sequence[Record]) -> bool:
     """Whether some word in the row stands above a column of nothing but numbers or dates."""
-    for at, name in enumerate(row.fields):
-        if name and not is_missing(name) and not re.search(r"\d", name) and not looks_like_value(name):
-            values = [
-                other.fields[at] for other in below[:100] if at < len(other.fields) and not is_missing(other.fields[at])
-            ]
-            if len(values) > 1 and all(map(looks_like_value, values)):
-                return True
-    return False
+    words = (at for at, name in enumerate(row.fields) if not is_missing(name) and not re.search(r"\d", name))
+    return any(holds_values(below[:100], at, fewest=2) for at in words)
+
+
+def column_of(rows: Sequence[Record], at: int) -> list[str]:
+    return [row.fields[at] for row in rows if at < len(row.fields) and not is_missing(row.fields[at])]
+
+
+def holds_values(rows: Sequence[Record], at: int, fewest: int = 1) -> bool:
+    values = column_of(rows, at)
+    return len(values) >= fewest and all(map(looks_like_value, values))

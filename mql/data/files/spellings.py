@@ -8,7 +8,7 @@ from functools import cache
 from mql.data.query import literal
 
 # In a column otherwise of numbers or dates, these mean NULL.
-MISSING = r"(?i:na|n/a|n\.a\.|#n/a|null|nan|none)|\\N|\?|-|–|—|\.|\*{2,}"
+MISSING = r"(?i:na|n/a|n\.a\.|#n/a|null|nan|none)|#(?:DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)|\\N|\?|-|–|—|\.|\*{2,}"
 
 CURRENCY = "[$€£¥₹₩₽₺₪]"
 _WHOLE = r"(?:0|[1-9][0-9]{0,14})"
@@ -57,7 +57,14 @@ def looks_like_value(text: str) -> bool:
 @cache
 def all_spellings() -> list[Spelling]:
     """From the narrowest to the widest."""
-    return [_cast("BOOLEAN", "(?i:true|false)"), *_numbers(), *iso_dates(), *_other_dates(), *_times()]
+    # Exports write ="007" to stop a spreadsheet from taking a code for a number.
+    guarded = Spelling(
+        "VARCHAR",
+        '="[^"]*"',
+        lambda text: f"regexp_replace({text}, '^=\"(.*)\"$', '\\1')",
+        description='="..." as text',
+    )
+    return [_cast("BOOLEAN", "(?i:true|false)"), *_numbers(), *iso_dates(), *_other_dates(), *_times(), guarded]
 
 
 def _cast(kind: str, pattern: str, fallible: bool = False) -> Spelling:
@@ -93,14 +100,17 @@ def _numbers() -> Iterator[Spelling]:
 
 
 def _dressed(kind: str, digits: str, mark: str, description: str) -> Spelling:
-    """Numbers as spreadsheets show them: grouped, with a currency sign, or in brackets when negative."""
+    """Numbers as spreadsheets show them: grouped, with a currency sign, and negative by brackets or a final minus."""
     sign, digits = f"(?:{CURRENCY}[ \u00a0]*)", f"(?:{digits})"
     amount = f"(?:{sign}?{digits}|{digits}[ \u00a0]?{CURRENCY})"
-    pattern = rf"[-−]?{amount}|{sign}[-−]{digits}|\({amount}\)|{sign}\({digits}\)"
+    pattern = rf"[-−]?{amount}|{sign}[-−]{digits}|\({amount}\)|{sign}\({digits}\)|{amount}-"
 
     def convert(text: str) -> str:
+        # Marks for a missing value have no digit but in #DIV/0!, which must not become 0.
+        text = f"nullif({text}, '#DIV/0!')"
         bare = f"regexp_replace(translate({text}, '−(', '--'), '[^-+0-9eE{mark}]', '', 'g')"
-        return f"TRY_CAST(replace({bare}, ',', '.') AS {kind})"
+        signed = rf"regexp_replace({bare}, '^(.+)-$', '-\1')"
+        return f"TRY_CAST(replace({signed}, ',', '.') AS {kind})"
 
     def one_currency(text: str) -> str:
         found = f"nullif(regexp_extract({text}, {literal(CURRENCY)}), '')"

@@ -4,6 +4,7 @@ Each function takes an admitted path, and gives SQL for its rows that holds as l
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 
 from mql.data.files.basket_lines import read_baskets
@@ -36,15 +37,15 @@ def table_query(scratch: Scratch, path: str, options: ReadOptions, report: Repor
 
         options.allow("SQLite", "table", "query")
         return read_sqlite(scratch, existing_file(files[0]), options, report)
-    return read_delimited(scratch, *_as_text(scratch, files[0], options, report), report)
+    return _read_text(read_delimited, scratch, files[0], options, report)
 
 
 def baskets_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    return read_baskets(scratch, *_as_text(scratch, path, options, report), report)
+    return _read_text(read_baskets, scratch, path, options, report)
 
 
 def series_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    return read_series(scratch, *_as_text(scratch, path, options, report), report)
+    return _read_text(read_series, scratch, path, options, report)
 
 
 def _one_of_many(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
@@ -63,14 +64,25 @@ def _kind(path: str) -> str:
     return next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), "text")
 
 
-def _as_text(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> tuple[TextFile, ReadOptions]:
+def _read_text(
+    read: Callable[[Scratch, TextFile, ReadOptions, Report], str],
+    scratch: Scratch,
+    path: str,
+    options: ReadOptions,
+    report: Report,
+) -> str:
     file = existing_file(path)
     if _kind(path) == "workbook":
         from mql.data.files.workbook import sheet_as_text
 
         options.allow("a workbook", *_TABLE_OPTIONS, "sheet")
-        return sheet_as_text(scratch, file, options.sheet, report), replace(options, delimiter=",")
+        return read(
+            scratch, sheet_as_text(scratch, file, options.sheet, report), replace(options, delimiter=","), report
+        )
     options.allow("a text file", *_TABLE_OPTIONS, "delimiter", "encoding")
     text = TextFile(file if file.is_file() else scratch.copy_of(file), options.encoding)
-    report.choices.append(f"encoding {text.encoding}")
-    return text, options
+    query = read(scratch, text, options, report)
+    report.choices.insert(0, f"encoding {text.encoding}")
+    if text.had_nuls:
+        report.cautions.append("dropped the NUL characters that the file held")
+    return query

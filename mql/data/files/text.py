@@ -27,6 +27,8 @@ _ENCODINGS = (
 )
 _CHUNK = 1 << 20
 _EVIDENCE = 1 << 18
+# More NULs than this are no accident: they are half of each character, or the file is not text.
+_WIDE_SHARE = 0.1
 
 
 class TextFile:
@@ -35,6 +37,7 @@ class TextFile:
     def __init__(self, path: Path, encoding: str | None, sheet: str | None = None) -> None:
         """If the file is a copy of a workbook's sheet, `sheet` names that."""
         self.path, self.name, self.is_sheet = path, sheet or str(path), sheet is not None
+        self.had_nuls = False
         self.encoding = _known(encoding) if encoding else self._detect()
 
     def chunks(self) -> Iterator[str]:
@@ -50,8 +53,10 @@ class TextFile:
                             f"a line of {self.name} is longer than {MAX_LINE:,} characters", "check its line ends"
                         )
                     chunk += rest
-                    if "\0" in chunk:
-                        raise self._not_text()
+                    if "\0" in chunk:  # Old exports pad with these.
+                        if chunk.rstrip("\0\n").count("\0") > len(chunk) * _WIDE_SHARE:
+                            raise self._not_text()
+                        chunk, self.had_nuls = chunk.replace("\0", ""), True
                     yield chunk if chunk.endswith("\n") else chunk.removesuffix("\x1a") + "\n"
                     chunk = text.read(_CHUNK)
             except UnicodeError:
@@ -77,12 +82,13 @@ class TextFile:
         evidence = bytearray()
         with self._bytes() as raw:
             while len(evidence) < _EVIDENCE and (chunk := raw.read(_EVIDENCE)):
-                if b"\0" in chunk and not evidence:  # Wide characters have no lines to pick.
+                is_wide = b"\0" in chunk and chunk.rstrip(b"\0").count(0) > len(chunk) * _WIDE_SHARE
+                if is_wide or chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # It has no lines to pick.
                     return chunk
                 chunk += raw.readline(MAX_LINE)
                 if not chunk.isascii():
                     evidence += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
-        return bytes(evidence)
+        return bytes(evidence).replace(b"\0", b"")
 
     def _first_bad_line(self) -> int:
         with self._bytes() as raw:

@@ -3,8 +3,11 @@
 import csv
 import re
 import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, time, timedelta
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,27 +34,53 @@ def sheet_as_text(scratch: Scratch, path: Path, wanted: str | None, report: Repo
     copy = scratch.file()
     with copy.open("w", encoding="utf-8", newline="") as out:
         if sheet.start:
-            csv.writer(out).writerows(map(_cell_text, row) for row in sheet.iter_rows())
+            csv.writer(out).writerows(map(_cell_text, row) for row in _rows(sheet))
     return TextFile(copy, "utf-8", sheet=f"sheet {sheet.name} of {path}")
 
 
 def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None, report: Report) -> CalamineSheet:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
+    read = partial(workbook.get_sheet_by_name, load_merged_cells=True)
     if wanted is None:
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-        chosen = next((sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.start), None)
-        if chosen is None:
+        filled = (sheet for sheet in map(read, visible) if sheet.start)
+        first = next(filled, None)
+        if first is None:
             raise Error("the workbook is empty", "check the file, or name a hidden sheet with SHEET")
-        if others := visible[visible.index(chosen.name) + 1 :]:
+        chosen = next((sheet for sheet in chain([first], filled) if not _is_prose(sheet)), first)
+        if others := [name for name in visible[visible.index(first.name) :] if name != chosen.name]:
             report.cautions.append(f"read the sheet {chosen.name}; SHEET chooses among the others: {listing(others)}")
     else:
         by_key = {str(number): name for number, name in enumerate(names, 1)} | {name.lower(): name for name in names}
         if wanted.lower() not in by_key:
             raise Error(f"there is no sheet {wanted}", did_you_mean(wanted, names, f"the sheets are {listing(names)}"))
-        chosen = workbook.get_sheet_by_name(by_key[wanted.lower()])
+        chosen = read(by_key[wanted.lower()])
     report.choices.append(f"sheet {chosen.name}")
     return chosen
+
+
+def _is_prose(sheet: CalamineSheet) -> bool:
+    """A cover or a page of notes: a few phrases in one column."""
+    if sheet.width > 1 or sheet.height > 50:
+        return False
+    return all(isinstance(cell, str) and (not cell or " " in cell) for (cell,) in sheet.to_python()[sheet.height > 1 :])
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
+    """A cell that is merged down a column, such as a receipt's number beside its lines, counts in each of its rows."""
+    first_column = sheet.start[1] if sheet.start else 0
+    continued: dict[int, list[int]] = {}
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or []:
+        for row in range(top + 1, min(bottom, sheet.total_height) + 1) if left == right else ():
+            continued.setdefault(row, []).append(left - first_column)
+    above: list[Any] = []
+    for number, row_cells in enumerate(sheet.iter_rows()):
+        cells = list(row_cells)
+        for at in continued.get(number, ()):
+            if 0 <= at < min(len(cells), len(above)):
+                cells[at] = above[at]
+        yield (above := cells)
 
 
 def _cell_text(value: Any) -> str:
