@@ -99,6 +99,7 @@ def test_shapes_and_options(load, content, options, columns, rows):
         ('a,b\n1,x\n2,"open', "line 3 .* quote"),
         ('a,b\n1,"x" y\n', "line 2 .* quote"),
         ("a,b\n" + "1,2\n" * 300_000 + '3,"4\n' + "1,2\n" * 10, "line 300002 .* quote"),
+        (b"a,b\n" + "1,é\n".encode() * 400_000 + b"2,\xe9\n", "not valid utf-8, from line 400002"),
         ("", "empty"),
         (bytes(range(256)) * 9, "not a text file"),
         (gzip.compress(CLEAN.encode())[:-9], "cannot read"),

@@ -1,9 +1,14 @@
 """A column's type comes from all of its values, and never changes one."""
 
+import csv
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mql.data.files import delimited, fields
 
 APRIL = [date(2025, 4, 3), date(2025, 4, 25)]
 
@@ -108,3 +113,54 @@ def test_ambiguity_is_settled_only_by_an_option_or_the_file(db, read, values, op
     assert read(values, options=option)[0] == expected
     db.execute("DROP TABLE t")
     assert read(values, beside=evidence)[0] == expected
+
+
+COLUMN_VALUES = st.sampled_from(
+    [
+        ["1", "-20", "+3", "0"],
+        ["1", "2.5", "1e-3", "1.", "inf", "1.234"],
+        ["2,5", "1", "1,234"],
+        ["2024-02-29", "2025-12-31", "2025-04-03 08:15", "2025-04-03T08:15:09.5"],
+        ["2024-02-29", "2000-02-29"],
+        ["03/04/2025", "25/04/2025"],
+        ["tea", 'a "b" c', "a,b;c", "é", "true"],
+        [""],
+    ]
+)
+STRAYS = [
+    "",
+    " ",
+    "NA",
+    "nan",
+    "-",
+    "#DIV/0!",
+    "007",
+    "2.6",
+    "2023-02-29",
+    "2100-02-29",
+    "x",
+    "v0",
+    "a\nb",
+    '5"',
+    "\u00a0",
+]
+
+
+@given(st.data(), st.lists(COLUMN_VALUES, min_size=2, max_size=4), st.sampled_from(",;\t"))
+def test_the_shortcut_over_whole_lines_changes_nothing(db, folder, monkeypatch, data, columns, delimiter):
+    rows = [[data.draw(st.sampled_from(values)) for values in columns] for _ in range(7)]
+    for _ in range(data.draw(st.integers(0, 2))):
+        row, at = data.draw(st.sampled_from(rows[2:])), data.draw(st.integers(0, len(columns) - 1))
+        row[at] = data.draw(st.sampled_from([*STRAYS, f" {row[at]}", f"{row[at]}  ", f"{row[at]}\u00a0"]))
+    with open("f.csv", "w", encoding="utf-8", newline="") as file:
+        quoting = data.draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+        csv.writer(file, delimiter=delimiter, quoting=quoting).writerows(
+            [[f"v{at}" for at in range(len(columns))], *rows]
+        )
+    monkeypatch.setattr(delimited, "SAMPLE_LINES", 3)
+    outcomes = []
+    for most in (200, 0):
+        monkeypatch.setattr(fields, "MOST_COLUMNS_AT_ONCE", most)
+        notes = db.execute("LOAD OR REPLACE TABLE t FROM 'f.csv'").notes
+        outcomes.append((notes, db.execute("FROM t").fetchall()))
+    assert outcomes[0] == outcomes[1]

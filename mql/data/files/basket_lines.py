@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from mql.data.files.delimited import SAMPLE_LINES, copy_lines, trimmed
+from mql.data.files.clean_copy import SAMPLE_LINES, copy_lines, trimmed
 from mql.data.files.faults import unclosed_quote
 from mql.data.files.footers import count_remarks_above, count_remarks_below
 from mql.data.files.layout import BLANKS, declared_delimiter, delimiter_name, records

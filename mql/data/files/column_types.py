@@ -5,18 +5,16 @@ others only if that fails, so a clean file takes one pass.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+from mql.data.files.fields import Fields
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.spellings import MISSING, Spelling, all_spellings, is_missing, looks_like_value
 from mql.data.query import literal
 from mql.wording import listing, shortened
-
-# Runs aggregates over the whole file, and returns their values.
-Scan = Callable[[Sequence[str]], Sequence[Any]]
 
 
 class PointDefault(Enum):
@@ -32,7 +30,7 @@ class TextColumn:
     name: str
     sql: str
     sample: Sequence[str]
-    filled: int = 0
+    is_filled: bool = False
     fits: list[Spelling] = field(default_factory=list)
     spelling: Spelling | None = None
 
@@ -48,8 +46,12 @@ class TextColumn:
         return self.spelling.convert(self.sql)
 
 
+# A column, and the spellings to try on it.
+Tries = tuple[TextColumn, list[Spelling]]
+
+
 def choose_types(
-    columns: Sequence[TextColumn], scan: Scan, options: ReadOptions, point: PointDefault, report: Report
+    columns: Sequence[TextColumn], fields: Fields, options: ReadOptions, point: PointDefault, report: Report
 ) -> None:
     """Set each column's `spelling`."""
     chosen = {"DECIMAL": options.decimal, "DATES": options.dates}
@@ -58,17 +60,20 @@ def choose_types(
         spellings = [one for one in spellings if one.description != "day-first dates"]
 
     first_tries = [(column, _with_rivals(_plausible(column, spellings))) for column in columns]
-    answers = iter(scan([*(f"count({column.sql})" for column in columns), *_tests(first_tries)]))
-    for column in columns:
-        column.filled = next(answers)
-    _keep_fitting(first_tries, answers)
+    if unproven := _after_shortcut(first_tries, fields):
+        answers = iter(
+            fields.scan([*(f"count({column.sql}) > 0" for column, _ in unproven), *_tests(unproven)], _names(unproven))
+        )
+        for column, _ in unproven:
+            column.is_filled = next(answers)
+        _keep_fitting(unproven, answers)
     second_tries = [
         (column, [one for one in _plausible(column, spellings) if one not in tried])
         for column, tried in first_tries
-        if tried and column.filled and tried[0] not in column.fits
+        if tried and column.is_filled and tried[0] not in column.fits
     ]
-    if any(tries for _, tries in second_tries):
-        _keep_fitting(second_tries, iter(scan(list(_tests(second_tries)))))
+    if second_tries := [(column, tries) for column, tries in second_tries if tries]:
+        _keep_fitting(second_tries, iter(fields.scan(list(_tests(second_tries)), _names(second_tries))))
     for column in columns:
         column.fits = _with_rivals(iter(sorted(column.fits, key=spellings.index)))
 
@@ -79,7 +84,30 @@ def choose_types(
         column.spelling = _settle(column, shown, point)
     _explain_doubts(columns, report)
     _describe(columns, report)
-    _explain_text([column for column, tried in first_tries if not column.fits], scan, report)
+    _explain_text([column for column, tried in first_tries if not column.fits], fields, report)
+
+
+def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
+    """Settle the columns that the sample leaves in no doubt, if whole lines bear it out. Returns the others."""
+    patterns: list[str | None] = []
+    for column, spellings in tries:
+        has_values = not all(map(is_missing, column.sample))
+        sure = spellings[0].sure if has_values and len(spellings) == 1 else None
+        patterns.append(sure if any(column.sample) else "")
+    casts = [
+        spellings[0].type if pattern and spellings[0].is_cast else None
+        for (_, spellings), pattern in zip(tries, patterns, strict=True)
+    ]
+    if not fields.all_match(patterns, casts):
+        return tries
+    for (column, spellings), pattern in zip(tries, patterns, strict=True):
+        column.is_filled = pattern != ""
+        column.fits = spellings if pattern else []
+    return [
+        (column, spellings)
+        for (column, spellings), pattern in zip(tries, patterns, strict=True)
+        if spellings and pattern is None
+    ]
 
 
 def _plausible(column: TextColumn, spellings: Sequence[Spelling]) -> Iterator[Spelling]:
@@ -100,7 +128,7 @@ def _with_rivals(spellings: Iterator[Spelling]) -> list[Spelling]:
     return list(by_choice.values())
 
 
-def _tests(tries: Sequence[tuple[TextColumn, list[Spelling]]]) -> Iterator[str]:
+def _tests(tries: Sequence[Tries]) -> Iterator[str]:
     for column, spellings in tries:
         text = column.sql
         for spelling in spellings:
@@ -112,11 +140,15 @@ def _tests(tries: Sequence[tuple[TextColumn, list[Spelling]]]) -> Iterator[str]:
             yield f"max({verdict}) = 1 AND {spelling.condition(text) if spelling.condition else 'true'}"
 
 
+def _names(pairs: Sequence[tuple[TextColumn, object]]) -> list[str]:
+    return [column.sql for column, _ in pairs]
+
+
 def _matches(text: str, pattern: str) -> str:
     return f"regexp_full_match({text}, {literal(pattern)})"
 
 
-def _keep_fitting(tries: Sequence[tuple[TextColumn, list[Spelling]]], answers: Iterator[Any]) -> None:
+def _keep_fitting(tries: Sequence[Tries], answers: Iterator[Any]) -> None:
     for column, spellings in tries:
         column.fits += [spelling for spelling in spellings if next(answers)]
 
@@ -160,7 +192,7 @@ def _describe(columns: Sequence[TextColumn], report: Report) -> None:
     ]
 
 
-def _explain_text(columns: Sequence[TextColumn], scan: Scan, report: Report) -> None:
+def _explain_text(columns: Sequence[TextColumn], fields: Fields, report: Report) -> None:
     """Name the stray value that keeps a column of numbers or dates as text."""
     suspects = []
     for column in columns:
@@ -172,6 +204,8 @@ def _explain_text(columns: Sequence[TextColumn], scan: Scan, report: Report) -> 
                 fit = f"{_matches(column.sql, spelling.pattern)} AND {spelling.convert(column.sql)} IS NOT NULL"
                 misfit = f"NOT ({fit}) AND NOT {_matches(column.sql, MISSING)}"
                 suspects.append((column, f"max({column.sql}) FILTER ({misfit})"))
-    for (column, _), stray in zip(suspects, scan([sql for _, sql in suspects]) if suspects else [], strict=True):
+    for (column, _), stray in zip(
+        suspects, fields.scan([sql for _, sql in suspects], _names(suspects)) if suspects else [], strict=True
+    ):
         if stray is not None:
             report.cautions.append(f'{column.name} is text, since it holds "{shortened(stray, 40)}"')

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mql.data.files.layout import Layout, Record, column_of, holds_values, records
 from mql.data.files.spellings import is_missing, looks_like_value
 
-_MOST_FOOTERS = 12
+_MOST_FOOTERS, _ENOUGH_TO_JUDGE = 12, 300
 _PADDING = ' \t,;"\n'
 _TOTAL = re.compile(
     r"(?i)(grand |sub-?|overall )?(total[se]?|totaal|sum|summe|suma|gesamt(summe|ergebnis)?|итого|合計|合计)\b.{0,30}"
@@ -26,11 +26,11 @@ def find_footers(tail: Sequence[str], layout: Layout, whole_file: bool) -> list[
         candidates += [row for row in records(tail[at : at + 1], layout.delimiter, at) if row.filled]
     # The longest run that is all footers when judged against the rows above it.
     for size in range(len(candidates), 0, -1):
-        body = layout.sample[:-size] if whole_file else layout.sample
-        rows = candidates[:size][::-1]
-        set_apart = size < len(candidates) and candidates[size].end < rows[0].start
-        if body and all(_is_total(row, body, whole_file) or _is_footnote(row, body, set_apart) for row in rows):
-            return rows
+        body = layout.sample[:-size] if whole_file else layout.sample[:_ENOUGH_TO_JUDGE]
+        rows = candidates[:size]
+        set_apart = size < len(candidates) and candidates[size].end < rows[-1].start
+        if body and all(_is_footnote(row, body, set_apart) or _is_total(row, body, whole_file) for row in rows):
+            return rows[::-1]
     return []
 
 
@@ -74,24 +74,29 @@ def _is_total(row: Record, body: Sequence[Record], whole_file: bool) -> bool:
     words = [
         (at, field) for at, field in enumerate(row.fields) if not is_missing(field) and not looks_like_value(field)
     ]
-    sums = any(_is_sum(field, column_of(body, at), whole_file) for at, field in enumerate(row.fields))
-    gaps = sum(not field and len(column_of(body, at)) == len(body) for at, field in enumerate(row.fields))
-    if not words:
-        return sums and not row.fields[0] and gaps >= len(row.filled) and len(body) > 2
-    at, label = words[0]
-    if len(words) > 1 or not _TOTAL.fullmatch(label) or label in column_of(body, at):
+    if len(words) > 1 or (words and not _TOTAL.fullmatch(words[0][1])) or (not words and row.fields[0]):
         return False
-    return sums or holds_values(body, at) or (gaps > 0 and " " not in label.lower().replace("grand ", ""))
+    gaps = sum(not field and len(column_of(body, at)) == len(body) for at, field in enumerate(row.fields))
+    sums = (_is_sum(field, column_of(body, at), whole_file) for at, field in enumerate(row.fields) if field)
+    if not words:
+        return gaps >= len(row.filled) and len(body) > 2 and any(sums)
+    ((at, label),) = words
+    if label in column_of(body, at):
+        return False
+    return holds_values(body, at) or (gaps > 0 and " " not in label.lower().replace("grand ", "")) or any(sums)
 
 
 def _is_footnote(row: Record, body: Sequence[Record], set_apart: bool) -> bool:
-    first, usual = row.fields[0], min(len(other.filled) for other in body)
+    first = row.fields[0]
+    if " " not in first and not _REMARK.match(first):
+        return False
+    usual = min(len(other.filled) for other in body)
     set_apart = set_apart and body[-1].end - body[0].start < 1.5 * len(body)
     if _REMARK.match(first):
         return first.startswith("```") or set_apart or len(row.filled) < usual or holds_values(body, 0)
-    if not first or is_missing(first) or looks_like_value(first) or len(row.filled) >= usual:
+    if looks_like_value(first) or len(row.filled) >= usual:
         return False
-    return " " in first and (holds_values(body, 0) or (set_apart and len(row.filled) == 1))
+    return holds_values(body, 0) or (set_apart and len(row.filled) == 1)
 
 
 def _is_sum(text: str, column: Sequence[str], whole_file: bool) -> bool:

@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import NamedTuple
 
-from mql.data.files.delimited import copy_lines
+from mql.data.files.clean_copy import copy_lines
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.spellings import MISSING
 from mql.data.files.text import TextFile

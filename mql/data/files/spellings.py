@@ -22,6 +22,11 @@ _MONTH = (
 )
 _ONE_OR_TWO, _TWO, _FOUR = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}"
 _ISO_DATE = f"{_FOUR}-{_ONE_OR_TWO}-{_ONE_OR_TWO}"
+_REAL_DATE = (
+    "(?:[12][0-9]{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+    "|(?:2000|[12][0-9](?:0[48]|[2468][048]|[13579][26]))-02-29)"
+)
+_REAL_TIME = r"(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,6})?)?"
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,12 @@ class Spelling:
     description: str = ""
     # A further condition on the whole column, as an aggregate.
     condition: Callable[[str], str] | None = None
+    # A pattern whose every match converts, even between spaces. A comma in it must be written [,].
+    sure: str | None = None
+
+    @property
+    def is_cast(self) -> bool:
+        return self.convert("text") == f"TRY_CAST(text AS {self.type})"
 
 
 def is_missing(text: str) -> bool:
@@ -67,20 +78,23 @@ def all_spellings() -> list[Spelling]:
     return [_cast("BOOLEAN", "(?i:true|false)"), *_numbers(), *iso_dates(), *_other_dates(), *_times(), guarded]
 
 
-def _cast(kind: str, pattern: str, fallible: bool = False) -> Spelling:
-    return Spelling(kind, pattern, lambda text: f"TRY_CAST({text} AS {kind})", fallible)
+def _cast(kind: str, pattern: str, fallible: bool = False, sure: str | None = None) -> Spelling:
+    return Spelling(kind, pattern, lambda text: f"TRY_CAST({text} AS {kind})", fallible, sure=sure)
 
 
 def _numbers() -> Iterator[Spelling]:
     # A leading zero marks a code, and so does a plus before many digits: a telephone number.
-    yield _cast("BIGINT", r"-?(?:0|[1-9][0-9]{0,17})|\+(?:0|[1-9][0-9]{0,5})")
+    whole = r"-?(?:0|[1-9][0-9]{0,17})|\+(?:0|[1-9][0-9]{0,5})"
+    yield _cast("BIGINT", whole, sure=whole)
     yield _cast("BIGINT", r"-?(?:0|[1-9][0-9]{0,18})", fallible=True)
     yield _cast("HUGEINT", r"-?(?:0|[1-9][0-9]{0,37})")
     yield _dressed("BIGINT", f"{_WHOLE}|[1-9][0-9]{{0,2}}(?:{_GAP}[0-9]{{3}}){{1,5}}", "", "")
     # 1E5 alone is as likely a code, and 1E+5 or 1.0E5 is not.
     fraction = r"(?:(?:0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
     plain = rf"[-+]?(?:{fraction}|{_WHOLE}[eE][-+][0-9]{{1,3}}|(?i:inf|infinity))|-?{_WHOLE}|\+[0-9]{{1,6}}"
-    yield Spelling("DOUBLE", plain, lambda text: f"TRY_CAST({text} AS DOUBLE)", option="DECIMAL", choice=".")
+    yield Spelling(
+        "DOUBLE", plain, lambda text: f"TRY_CAST({text} AS DOUBLE)", option="DECIMAL", choice=".", sure=plain
+    )
     yield Spelling(
         "DOUBLE",
         rf"{plain}|-?[1-9][eE][0-9]{{1,2}}",
@@ -95,8 +109,15 @@ def _numbers() -> Iterator[Spelling]:
             groups += "|[1-9][0-9]?(?:,[0-9]{2}){1,5},[0-9]{3}"  # As in India.
         whole = f"(?:{_WHOLE}|{groups})"
         yield _dressed("BIGINT", whole, mark, "thousands separators")
+        if mark == ",":  # The commonest of what the next one allows, which converts faster.
+            bare = f"-?{_WHOLE}(?:[,][0-9]+)?"
+            yield Spelling("DOUBLE", bare, _from_decimal_comma, False, "DECIMAL", ",", "decimal commas", sure=bare)
         number = rf"{whole}(?:[{mark}][0-9]+)?(?:[eE][-+][0-9]{{1,3}})?|[{mark}][0-9]+"
         yield _dressed("DOUBLE", number, mark, "decimal commas" if mark == "," else "")
+
+
+def _from_decimal_comma(text: str) -> str:
+    return f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
 
 
 def _dressed(kind: str, digits: str, mark: str, description: str) -> Spelling:
@@ -121,8 +142,10 @@ def _dressed(kind: str, digits: str, mark: str, description: str) -> Spelling:
 
 
 def iso_dates() -> Iterator[Spelling]:
-    yield _cast("DATE", _ISO_DATE, fallible=True)
-    yield _cast("TIMESTAMP", f"{_ISO_DATE}(?:[ T]{_TIME}0{{0,3}})?", fallible=True)
+    yield _cast("DATE", _ISO_DATE, fallible=True, sure=_REAL_DATE)
+    yield _cast(
+        "TIMESTAMP", f"{_ISO_DATE}(?:[ T]{_TIME}0{{0,3}})?", fallible=True, sure=f"{_REAL_DATE}(?:[ T]{_REAL_TIME})?"
+    )
     yield _cast("TIMESTAMP_NS", f"{_ISO_DATE}(?:[ T]{_TIME}[0-9]{{0,3}})?", fallible=True)
     yield _cast("TIMESTAMPTZ", rf"{_ISO_DATE}[ T]{_TIME}0{{0,3}}(?:Z| UTC|[-+]{_TWO}(?::?{_TWO})?)", fallible=True)
 
@@ -162,16 +185,19 @@ def _dates(
     pattern: str, formats: list[str], order: str, description: str, prepare: Callable[[str], str] = str
 ) -> Iterator[Spelling]:
     def parsed(text: str, formats: list[str]) -> str:
-        spaced = rf"regexp_replace({prepare(text)}, '^(\w+)\W+(\w+)\W+([0-9]+)[,T]? *', '\1 \2 \3 ')"
-        return f"try_strptime({spaced}, [{', '.join(map(literal, formats))}])"
+        spaced = rf"regexp_replace({prepare(_plain_clock(text))}, '^(\w+)\W+(\w+)\W+([0-9]+)[,T]? *', '\1 \2 \3 ')"
+        general = f"try_strptime({spaced}, [{', '.join(map(literal, formats))}])"
+        if prepare is not str:
+            return general
+        # Most values parse as they stand, which saves rewriting them.
+        usual = (literal(spelling.replace(" ", "/" if "/" in pattern else ".", 2)) for spelling in formats[:2])
+        return f"coalesce(try_strptime({text}, [{', '.join(usual)}]), {general})"
 
     timed = [f"{date} {time}" for time in _CLOCK_FORMATS for date in formats] + formats
     option = "DATES" if order else ""
     yield Spelling("DATE", pattern, lambda text: f"{parsed(text, formats)}::DATE", True, option, order, description)
     with_time = f"(?:{pattern})(?:(?:,? +|T){_CLOCK})?"
-    yield Spelling(
-        "TIMESTAMP", with_time, lambda text: parsed(_plain_clock(text), timed), True, option, order, description
-    )
+    yield Spelling("TIMESTAMP", with_time, lambda text: parsed(text, timed), True, option, order, description)
 
 
 def _plain_clock(text: str) -> str:

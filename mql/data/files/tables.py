@@ -4,6 +4,7 @@ Each function takes an admitted path, and gives SQL for its rows that holds as l
 """
 
 import os
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from mql.data.files.series_lines import read_series
 from mql.data.files.text import TextFile
 from mql.data.query import literal
 from mql.data.scratch import Scratch
+from mql.errors import Error
 
 _TABLE_OPTIONS = ("header", "skip", "nulls", "decimal", "dates", "columns")
 _SIGNATURES = {b"SQLite format 3\0": "sqlite", b"PK\3\4": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
@@ -81,7 +83,12 @@ def _read_text(
         )
     options.allow("a text file", *_TABLE_OPTIONS, "delimiter", "encoding")
     text = TextFile(file if file.is_file() else scratch.copy_of(file), options.encoding)
-    query = read(scratch, text, options, report)
+    try:
+        query = read(scratch, text, options, report)
+    except Error as error:
+        if "Invalid unicode" in error.message:
+            deque(text.chunks(), maxlen=0)  # Fails too, and names the line.
+        raise
     report.choices.insert(0, f"encoding {text.encoding}")
     if text.had_nuls:
         report.cautions.append("dropped the NUL characters that the file held")

@@ -42,10 +42,19 @@ class TextFile:
 
     def chunks(self) -> Iterator[str]:
         """Runs of whole lines."""
+        return self._chunks(self.encoding, "\ufeff")
+
+    def utf8_chunks(self) -> Iterator[bytes]:
+        """The same in UTF-8. A file that is so already is passed on unchecked, which takes half the time."""
+        if self.encoding in ("utf-8", "utf-8-sig"):
+            return (chunk.encode("latin-1") for chunk in self._chunks("latin-1", codecs.BOM_UTF8.decode("latin-1")))
+        return map(str.encode, self.chunks())
+
+    def _chunks(self, encoding: str, byte_order_mark: str) -> Iterator[str]:
         with self._bytes() as raw:
-            text = io.TextIOWrapper(raw, self.encoding)
+            text = io.TextIOWrapper(raw, encoding)
             try:
-                chunk = text.read(_CHUNK).removeprefix("\ufeff")
+                chunk = text.read(_CHUNK).removeprefix(byte_order_mark)
                 while chunk:
                     rest = "" if chunk.endswith("\n") else text.readline(MAX_LINE)
                     if len(rest) == MAX_LINE:

@@ -1,0 +1,157 @@
+"""The copy of a delimited file as a table of trimmed text, in columns c0, c1 and so on."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mql.data.database import Database
+from mql.data.files.clean_copy import read_csv, read_lines, trimmed
+from mql.data.files.faults import first_fault
+from mql.data.files.layout import BLANKS, SPACES, Layout
+from mql.data.files.reading import ReadOptions
+from mql.data.files.spellings import MISSING
+from mql.data.files.text import TextFile
+from mql.data.query import literal
+from mql.errors import Error
+
+# Past this, the pattern for a whole line gets too large to be fast.
+MOST_COLUMNS_AT_ONCE = 200
+_MOST_COLUMNS_TO_GROUP = 12
+
+# When it pads short rows, DuckDB silently drops all that follows an unclosed quote. So the copy ends with a
+# row that has this in one column more than the data, and a scan that misses the mark is known to be short.
+_END_MARK = "mql-end-of-data"
+_TIDY, _PADDED, _IRREGULAR = range(3)
+
+
+class UnevenError(Exception):
+    """Runs of spaces do not split every row alike."""
+
+
+def last_row(layout: Layout) -> str:
+    return "" if layout.delimiter == SPACES else layout.delimiter * len(layout.names) + _END_MARK + "\n"
+
+
+class Fields:
+    def __init__(self, database: Database, text: TextFile, layout: Layout, copy: Path, options: ReadOptions) -> None:
+        self._database, self._text, self._layout, self._copy = database, text, layout, copy
+        self._nulls, self._may_repeat = options.nulls, layout.has_header and options.columns is None
+        self._delimiter_is_given = options.delimiter is not None
+        self._names = [f"c{at}" for at in range(len(layout.names))]
+        self._untrimmed: set[str] = set()
+        self._parsed: dict[str, str] = {}
+        self._parallel = True
+        self.repeated_headers = 0
+
+    @property
+    def sql(self) -> str:
+        return f"FROM ({self._fields()}) WHERE NOT repeated"
+
+    def all_match(self, patterns: Sequence[str | None], casts: Sequence[str | None]) -> bool:
+        """Whether every line is a whole row whose fields match their patterns, or are missing. None allows any text.
+
+        One pattern over the line is several times as fast as one for each field. If it holds, no field needs
+        checking again, and where there is nothing to tidy either, DuckDB can make the `casts` as it parses.
+        """
+        layout, mark = self._layout, self._layout.delimiter
+        if mark not in ",;\t|" or len(patterns) > MOST_COLUMNS_AT_ONCE or self._nulls:
+            return False
+        # A repeated header must be among the lines that do not match.
+        if self._may_repeat and all(
+            not pattern or re.fullmatch(f"{pattern}|{MISSING}|", name)
+            for pattern, name in zip(patterns, layout.names, strict=True)
+        ):
+            return False
+        tests = (
+            f"regexp_full_match(line, {literal(_line_pattern(patterns, mark, padded))})" for padded in (False, True)
+        )
+        verdict = "CASE WHEN line IS NULL OR {} THEN {tidy} WHEN {} THEN {padded} ELSE {irregular} END".format(
+            *tests, tidy=_TIDY, padded=_PADDED, irregular=_IRREGULAR
+        )
+        try:
+            ((worst,),) = self._database.probe(
+                f"SELECT max({verdict}) FROM {read_lines(self._copy)} WHERE line != {literal(last_row(layout)[:-1])}"
+            )
+        except Error:
+            return False
+        if worst == _IRREGULAR:
+            return False
+        self._may_repeat = False
+        # A cast skips spaces by itself.
+        self._untrimmed = {
+            name for name, pattern in zip(self._names, patterns, strict=True) if pattern is not None or worst == _TIDY
+        }
+        self._parsed = {name: cast for name, cast in zip(self._names, casts, strict=True) if cast and worst == _TIDY}
+        return True
+
+    def scan(self, aggregates: Sequence[str], columns: Sequence[str]) -> Sequence[Any]:
+        """Aggregates of the columns, which must not depend on how often a value occurs."""
+        rows = f"SELECT *, 1 AS times FROM ({self._fields()})"
+        if len(columns) <= _MOST_COLUMNS_TO_GROUP:  # Then each value is tested once.
+            sets = ", ".join(f"({name})" for name in ("spare, repeated", *columns))
+            kept = ", ".join(["spare, repeated, count(*) AS times", *columns])
+            rows = f"SELECT {kept} FROM ({self._fields()}) GROUP BY GROUPING SETS ({sets})"
+        checks = "sum(times) FILTER (spare IS NOT NULL), max(spare), sum(times) FILTER (repeated)"
+        try:
+            ((spares, spare, self.repeated_headers, *values),) = self._database.probe(
+                f"SELECT {', '.join([checks, *aggregates])} FROM ({rows})"
+            )
+        except Error as error:
+            if self._parallel and "parallel" in error.message:  # Values hold line breaks.
+                self._parallel = False
+                return self.scan(aggregates, columns)
+            raise first_fault(self._text, self._layout) or error from None
+        if self._layout.delimiter != SPACES:
+            if (spares, spare) != (1, _END_MARK):
+                raise first_fault(self._text, self._layout) or Error("the file's quotes do not pair up", "check them")
+        elif spares and not self._delimiter_is_given:
+            raise UnevenError
+        elif spares and (fault := first_fault(self._text, self._layout)):
+            raise fault
+        return values
+
+    def _fields(self) -> str:
+        # Files that were joined end to end have the header again.
+        named = [(name, header) for name, header in zip(self._names, self._layout.names, strict=True) if header][:20]
+        repeated = " AND ".join(f"{name} IS NOT DISTINCT FROM {literal(header)}" for name, header in named)
+        marks = ", ".join(map(literal, self._nulls))
+        blanked = (
+            f"if(repeated{f' OR {name} IN ({marks})' if marks else ''}, NULL, {name}) AS {name}" for name in self._names
+        )
+        repeated = repeated if self._may_repeat and len(named) > 1 else "false"
+        rows = f"SELECT *, {repeated} AS repeated FROM ({self._split()})"
+        return f"SELECT {', '.join(blanked)}, spare, repeated FROM ({rows})"
+
+    def _split(self) -> str:
+        """The fields, and `spare`, which is NULL unless a row has too many."""
+        names = self._names
+        if self._layout.delimiter == SPACES:
+            split = "list_filter(string_split(replace(line, '\t', ' '), ' '), lambda field: field != '')"
+            columns = ", ".join(f"fields[{at}] AS {name}" for at, name in enumerate(names, 1))
+            uneven = f"if(len(fields) IN (0, {len(names)}), NULL, 'uneven')"
+            return f"SELECT {columns}, {uneven} AS spare FROM (SELECT {split} AS fields FROM {read_lines(self._copy)})"
+        dialect = f"delim = {literal(self._layout.delimiter)}, quote = '\"', escape = '\"', null_padding = true"
+        columns = ", ".join(
+            f"{name if name in self._untrimmed else trimmed(name)} AS {name}" for name in (*names, "spare")
+        )
+        types = {name: self._parsed.get(name, "VARCHAR") for name in (*names, "spare")}
+        return f"SELECT {columns} FROM {read_csv(self._copy, types, f'{dialect}, parallel = {self._parallel}')}"
+
+
+def _line_pattern(patterns: Sequence[str | None], mark: str, padded: bool) -> str:
+    if padded:
+        text, space = f'(?:[^"{mark} ][^{mark}]*| +(?:[^"{mark} ][^{mark}]*)?|"(?:[^"]|"")*"|)', " *"
+    else:
+        edge, quoted_edge = f'[^"{mark}{BLANKS}]', f'(?:[^"{BLANKS}]|"")'
+        text, space = f'(?:{edge}(?:[^{mark}]*{edge})?|"(?:{quoted_edge}(?:(?:[^"]|"")*{quoted_edge})?)?"|)', ""
+
+    def field(pattern: str | None) -> str:
+        if not pattern:
+            return text if pattern is None else '(?:"")?'
+        value = f"{space}(?:{pattern}|{MISSING}){space}" if padded else f"(?:{pattern})"
+        # Unquoted, a decimal comma would be a delimiter.
+        bare = "" if mark == "," and "[,]" in pattern else f"{value}|"
+        return f'(?:{bare}"{value}"|""|)'
+
+    return f"[{mark}]".join(map(field, patterns)) + f"|[{mark}]*"
