@@ -23,7 +23,10 @@ COLUMNS = {
         "i // 20 AS invoice, 'item ' || hash(i) % 4000 AS name, replace((hash(i, 2) % 2000 / 100)::VARCHAR, '.', ',') AS price, "
         "strftime(TIMESTAMP '2024-01-01' + INTERVAL (i // 20) MINUTE, '%d/%m/%Y %H:%M') AS sold, hash(i, 1) % 2400 AS qty",
     ),
-    "Line breaks in values": (2_400_000, "i AS id, hash(i) % 999 AS qty, md5(i::VARCHAR) || chr(10) || md5((-i)::VARCHAR) AS remark"),
+    "Line breaks in values": (
+        2_400_000,
+        "i AS id, hash(i) % 999 AS qty, md5(i::VARCHAR) || chr(10) || md5((-i)::VARCHAR) AS remark",
+    ),
 }
 
 

@@ -103,7 +103,7 @@ def test_shapes_and_options(load, content, options, columns, rows):
         ("", "empty"),
         (bytes(range(256)) * 9, "not a text file"),
         (gzip.compress(CLEAN.encode())[:-9], "cannot read"),
-        ("a," * 20_000, "10,000 columns"),
+        ("a," * 20_000, "2,000 columns"),
         ("a" * 4_000_000, "longer than"),
     ],
     ids=lambda value: str(value)[:24],

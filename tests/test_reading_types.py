@@ -159,8 +159,8 @@ def test_the_shortcut_over_whole_lines_changes_nothing(db, folder, monkeypatch, 
         )
     monkeypatch.setattr(delimited, "SAMPLE_LINES", 3)
     outcomes = []
-    for most in (200, 0):
-        monkeypatch.setattr(fields, "MOST_COLUMNS_AT_ONCE", most)
+    for shortcut in (True, False):
+        monkeypatch.setattr(fields, "MATCH_WHOLE_LINES", shortcut)
         notes = db.execute("LOAD OR REPLACE TABLE t FROM 'f.csv'").notes
         outcomes.append((notes, db.execute("FROM t").fetchall()))
     assert outcomes[0] == outcomes[1]

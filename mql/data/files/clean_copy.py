@@ -22,7 +22,7 @@ Trim = Callable[[Sequence[str]], int]
 
 def copy_lines(scratch: Scratch, text: TextFile, skip: int, trim: Trim = len) -> str:
     """SQL for a table of the file's lines after the first few, in column `line`."""
-    return read_lines(write_copy(scratch, after_lines(text, skip), trim, ""))
+    return read_lines(write_copy(scratch, after_lines(text, skip), trim))
 
 
 def after_lines(text: TextFile, skip: int) -> Iterator[bytes]:
@@ -33,7 +33,7 @@ def after_lines(text: TextFile, skip: int) -> Iterator[bytes]:
         yield chunk
 
 
-def write_copy(scratch: Scratch, chunks: Iterator[bytes], trim: Trim, ending: str) -> Path:
+def write_copy(scratch: Scratch, chunks: Iterator[bytes], trim: Trim) -> Path:
     """Blank rows at the end are left out, so that `trim` sees what comes before them."""
     path = scratch.file()
     with path.open("wb") as out:
@@ -49,7 +49,7 @@ def write_copy(scratch: Scratch, chunks: Iterator[bytes], trim: Trim, ending: st
         if len(lines) > SAMPLE_LINES:
             out.write(lines.pop(0) + b"\n")
         kept = trim([line.decode(errors="replace") + "\n" for line in lines])
-        out.writelines([*(line + b"\n" for line in lines[:kept]), ending.encode()])
+        out.writelines(line + b"\n" for line in lines[:kept])
     return path
 
 
@@ -66,7 +66,8 @@ def read_csv(path: Path, types: Mapping[str, str], dialect: str) -> str:
     )
 
 
-def trimmed(text: str) -> str:
+def trimmed(text: str, look_first: bool = True) -> str:
     """SQL for the text without the blanks around it, and NULL if nothing is left. Looking costs less than trimming."""
     padded = " OR ".join(f"{end}({text}, '{blank}')" for blank in BLANKS for end in ("prefix", "suffix"))
-    return f"CASE WHEN {padded} THEN nullif(trim({text}, '{BLANKS}'), '') ELSE {text} END"
+    bare = f"nullif(trim({text}, '{BLANKS}'), '')"
+    return f"CASE WHEN {padded} THEN {bare} ELSE {text} END" if look_first else bare

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mql.data.files.clean_copy import SAMPLE_LINES, after_lines, write_copy
 from mql.data.files.column_types import PointDefault, TextColumn, choose_types
-from mql.data.files.fields import Fields, UnevenError, last_row
+from mql.data.files.fields import Fields, UnevenError
 from mql.data.files.footers import find_footers
 from mql.data.files.layout import SPACES, Layout, Record, delimiter_name, find_layout
 from mql.data.files.reading import ReadOptions, Report
@@ -84,7 +84,7 @@ def _copy_data(
         footers.extend(find_footers(tail, layout, whole_file))
         return footers[0].start if footers else len(tail)
 
-    copy = write_copy(scratch, chunks, without_footers, last_row(layout))
+    copy = write_copy(scratch, chunks, without_footers)
     if footers:
         report.cautions.append(f"set aside below the data: {listing(row.quote() for row in footers)}")
     return copy, layout.sample[: len(layout.sample) - len(footers) * whole_file]

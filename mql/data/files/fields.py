@@ -15,22 +15,21 @@ from mql.data.files.text import TextFile
 from mql.data.query import literal
 from mql.errors import Error
 
-# Past this, the pattern for a whole line gets too large to be fast.
-MOST_COLUMNS_AT_ONCE = 200
+# Off, every field is checked by itself.
+MATCH_WHOLE_LINES = True
+
+# DuckDB's planning grows with the square of the expressions, so many columns get the shortest.
+_MANY_COLUMNS = 100
 _MOST_COLUMNS_TO_GROUP = 12
 
-# When it pads short rows, DuckDB silently drops all that follows an unclosed quote. So the copy ends with a
-# row that has this in one column more than the data, and a scan that misses the mark is known to be short.
+# When it pads short rows, DuckDB silently drops all that follows an unclosed quote. So the copy is given a
+# last row that has this in one column more than the data, and a scan that misses the mark is known to be short.
 _END_MARK = "mql-end-of-data"
 _TIDY, _PADDED, _IRREGULAR = range(3)
 
 
 class UnevenError(Exception):
     """Runs of spaces do not split every row alike."""
-
-
-def last_row(layout: Layout) -> str:
-    return "" if layout.delimiter == SPACES else layout.delimiter * len(layout.names) + _END_MARK + "\n"
 
 
 class Fields:
@@ -41,7 +40,7 @@ class Fields:
         self._names = [f"c{at}" for at in range(len(layout.names))]
         self._untrimmed: set[str] = set()
         self._parsed: dict[str, str] = {}
-        self._parallel = True
+        self._pads, self._parallel = False, True
         self.repeated_headers = 0
 
     @property
@@ -55,7 +54,7 @@ class Fields:
         checking again, and where there is nothing to tidy either, DuckDB can make the `casts` as it parses.
         """
         layout, mark = self._layout, self._layout.delimiter
-        if mark not in ",;\t|" or len(patterns) > MOST_COLUMNS_AT_ONCE or self._nulls:
+        if mark not in ",;\t|" or not MATCH_WHOLE_LINES or self._nulls:
             return False
         # A repeated header must be among the lines that do not match.
         if self._may_repeat and all(
@@ -70,9 +69,7 @@ class Fields:
             *tests, tidy=_TIDY, padded=_PADDED, irregular=_IRREGULAR
         )
         try:
-            ((worst,),) = self._database.probe(
-                f"SELECT max({verdict}) FROM {read_lines(self._copy)} WHERE line != {literal(last_row(layout)[:-1])}"
-            )
+            ((worst,),) = self._database.probe(f"SELECT max({verdict}) FROM {read_lines(self._copy)}")
         except Error:
             return False
         if worst == _IRREGULAR:
@@ -98,18 +95,27 @@ class Fields:
                 f"SELECT {', '.join([checks, *aggregates])} FROM ({rows})"
             )
         except Error as error:
-            if self._parallel and "parallel" in error.message:  # Values hold line breaks.
-                self._parallel = False
+            if self._make_lenient(error):
                 return self.scan(aggregates, columns)
             raise first_fault(self._text, self._layout) or error from None
-        if self._layout.delimiter != SPACES:
-            if (spares, spare) != (1, _END_MARK):
-                raise first_fault(self._text, self._layout) or Error("the file's quotes do not pair up", "check them")
-        elif spares and not self._delimiter_is_given:
-            raise UnevenError
-        elif spares and (fault := first_fault(self._text, self._layout)):
-            raise fault
+        if self._pads and (spares, spare) != (1, _END_MARK):
+            raise first_fault(self._text, self._layout) or Error("the file's quotes do not pair up", "check them")
+        if spares and self._layout.delimiter == SPACES:
+            if not self._delimiter_is_given:
+                raise UnevenError
+            if fault := first_fault(self._text, self._layout):
+                raise fault
         return values
+
+    def _make_lenient(self, error: Error) -> bool:
+        """Go on to a slower way of parsing, if there is one: with short rows, then with line breaks in values too."""
+        if not self._pads and self._layout.delimiter != SPACES:
+            self._pads = True
+            with self._copy.open("a", encoding="utf-8", newline="") as copy:
+                copy.write(self._layout.delimiter * len(self._names) + _END_MARK + "\n")
+            return True
+        was_parallel, self._parallel = self._parallel, False
+        return was_parallel and "parallel" in error.message
 
     def _fields(self) -> str:
         # Files that were joined end to end have the header again.
@@ -131,12 +137,14 @@ class Fields:
             columns = ", ".join(f"fields[{at}] AS {name}" for at, name in enumerate(names, 1))
             uneven = f"if(len(fields) IN (0, {len(names)}), NULL, 'uneven')"
             return f"SELECT {columns}, {uneven} AS spare FROM (SELECT {split} AS fields FROM {read_lines(self._copy)})"
-        dialect = f"delim = {literal(self._layout.delimiter)}, quote = '\"', escape = '\"', null_padding = true"
+        dialect = f"delim = {literal(self._layout.delimiter)}, quote = '\"', escape = '\"'"
+        dialect += f", null_padding = {self._pads}, parallel = {self._parallel}"
+        types = {name: self._parsed.get(name, "VARCHAR") for name in names + ["spare"] * self._pads}
         columns = ", ".join(
-            f"{name if name in self._untrimmed else trimmed(name)} AS {name}" for name in (*names, "spare")
+            f"{name if name in self._untrimmed else trimmed(name, len(names) <= _MANY_COLUMNS)} AS {name}"
+            for name in types
         )
-        types = {name: self._parsed.get(name, "VARCHAR") for name in (*names, "spare")}
-        return f"SELECT {columns} FROM {read_csv(self._copy, types, f'{dialect}, parallel = {self._parallel}')}"
+        return f"SELECT {columns}{'' if self._pads else ', NULL::VARCHAR AS spare'} FROM {read_csv(self._copy, types, dialect)}"
 
 
 def _line_pattern(patterns: Sequence[str | None], mark: str, padded: bool) -> str:
@@ -154,4 +162,4 @@ def _line_pattern(patterns: Sequence[str | None], mark: str, padded: bool) -> st
         bare = "" if mark == "," and "[,]" in pattern else f"{value}|"
         return f'(?:{bare}"{value}"|""|)'
 
-    return f"[{mark}]".join(map(field, patterns)) + f"|[{mark}]*"
+    return f"[{mark}]".join(map(field, patterns)) + f"|[{mark}]{{{len(patterns) - 1}}}"

@@ -16,7 +16,7 @@ from mql.wording import counted, listing, shortened
 
 SPACES = "runs of spaces"
 BLANKS = " \t\u00a0"
-MAX_COLUMNS = 10_000
+MAX_COLUMNS = 2_000
 
 # Between equals the earlier wins: a comma is the likeliest of these to be part of a value.
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
@@ -83,7 +83,8 @@ def find_layout(head: Sequence[str], options: ReadOptions, report: Report, space
         )
     if max(len(row.fields) for row in rows) > MAX_COLUMNS:
         raise Error(
-            f"the file has more than {MAX_COLUMNS:,} columns", "check its line ends, or read it with LOAD BASKETS"
+            f"the file has more than {MAX_COLUMNS:,} columns",
+            "check its line ends, or read it with LOAD BASKETS, LOAD SERIES or read_csv",
         )
     titles = _count_titles(rows) if options.skip is None else 0
     if titles:
