@@ -11,7 +11,7 @@ from scipy.cluster import hierarchy
 
 import mql
 from mql.kernels.clusters import birch, distances, kmeans, lloyd
-from mql.statements.clusters import methods
+from mql.statements.clusters import points as reading
 from tests.twins import clusters as twin
 
 grid_points = st.tuples(st.integers(-4, 4), st.integers(-4, 4))
@@ -152,7 +152,7 @@ def test_birch_keeps_its_bound_and_every_moment(db, monkeypatch, seed, size, mos
     points = np.round(blobs(seed, size)[0], digits)
     outcomes = []
     for batch in (700, 10_000):
-        monkeypatch.setattr(methods, "ROWS_PER_BATCH", batch)
+        monkeypatch.setattr(reading, "ROWS_PER_BATCH", batch)
         outcomes.append(mine(db, points.tolist(), f"USING BIRCH WITH MAXCLUSTERS {most} SCALE NONE"))
     assert outcomes[0] == outcomes[1]
     rows = np.array(outcomes[0])

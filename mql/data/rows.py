@@ -1,6 +1,6 @@
 """A finished table: Arrow data with the SQL types that it stands for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 import pyarrow as pa
 
+from mql.data.arrow import from_numpy
 from mql.data.failures import translated
 from mql.data.query import quoted
 from mql.data.types import Column
@@ -32,6 +33,14 @@ class Rows:
 
     def slice(self, start: int, length: int | None = None) -> "Rows":
         return Rows(self.columns, self.table.slice(min(start, len(self)), length and min(length, len(self))))
+
+    def select(self, places: Iterable[int]) -> "Rows":
+        places = list(places)
+        return Rows([self.columns[at] for at in places], self.table.select(places))
+
+    def take(self, rows: Any) -> "Rows":
+        """The rows at the places in a numpy array."""
+        return Rows(self.columns, self.table.take(from_numpy(rows)))
 
     def numbered(self) -> pa.Table:
         """The data under names that are sure to differ, for `select_list` to read."""

@@ -64,6 +64,10 @@ class SqlType:
         return self.id in ("varchar", "enum")
 
     @property
+    def is_dated(self) -> bool:
+        return self.id.startswith(("date", "timestamp"))
+
+    @property
     def is_time(self) -> bool:
         return self.id.startswith(("date", "time", "interval"))
 

@@ -68,6 +68,10 @@ class Job:
         self.stage = ""
         return outcomes
 
+    def each(self, stage: str, work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
+        """For tasks that can use every thread themselves: many share the threads out, and a few take them in turn."""
+        return self.map(stage, work, tasks) if len(tasks) > 4 * self.threads else [work(task) for task in tasks]
+
     def run(self, stage: str, work: Callable[[], Outcome]) -> Outcome:
         return self.map(stage, lambda _: work(), [None])[0]
 

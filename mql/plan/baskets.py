@@ -31,7 +31,7 @@ class BasketData(NamedTuple):
 class BasketInput:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
         self._context = context
-        source = self._source = Source.of(command, context)
+        source = self._source = Source.of(command, options, context)
         keys, items = source.group_keys(command), source.selection(command.parts("of"))
         lists = [column for column in items.columns or source.columns if column.type.is_list]
         self._read: Callable[[], BasketData]

@@ -30,7 +30,7 @@ class Declaration:
 class Action:
     """An operator that changes something, and gives no rows."""
 
-    effect: Callable[[], None]
+    effect: Callable[[], object]
     columns: Sequence[Column] = ()
 
     def run(self) -> Rows:

@@ -72,6 +72,21 @@ def with_clause(scope: Sequence[Definition]) -> Query:
     )
 
 
+def for_keeping(fragment: Sql, context: "Context") -> str:
+    """SQL that will mean the same when the statement is over: its parameters are written out."""
+    for hole in fragment.walk():
+        if isinstance(hole, Command | FilePath):
+            raise Error("a file or a mining statement cannot be kept here", "put its rows in a table first", hole.span)
+    query = render(fragment, context)
+    texts = [piece if isinstance(piece, str) else piece.text for piece in query.pieces]
+    for at, text in enumerate(texts):
+        if text[:1] == "$" and text[1:].lower() in query.parameters:
+            spelt = Query("SELECT $v::VARCHAR, typeof($v)", parameters={"v": query.parameters[text[1:].lower()]})
+            ((value, kind),) = context.database.fetch(spelt)
+            texts[at] = "NULL" if value is None else f"CAST({literal(value)} AS {kind})"
+    return "".join(texts)
+
+
 def admitted_path(token: Token, context: "Context") -> str:
     return admit(written_text(token, context), token.span, context.database.sandbox)
 

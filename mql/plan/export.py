@@ -15,7 +15,7 @@ from mql.data.types import BIGINT, Column
 from mql.errors import Error, located
 from mql.plan.context import Context
 from mql.plan.embedding import admitted_path, written_text
-from mql.syntax.tokens import Token, span_of
+from mql.syntax.tokens import Token
 from mql.syntax.tree import FilePath, PathUse, Sql
 
 # With these, COPY writes a folder or tells the files' names.
@@ -80,11 +80,7 @@ class Export:
         return written_text(self.options[option][-1], self.context) if option in self.options else otherwise
 
     def _sql(self, tokens: Sequence[Token]) -> Query:
-        if not tokens:
-            return Query()
-        span = span_of(tokens)
-        holes = [hole for hole in self.statement.holes if span.start <= hole.span.start < span.end]
-        return self.context.sql(Sql(span, tokens, holes, is_from_clause=False))
+        return self.context.sql(self.statement.only(tokens)) if tokens else Query()
 
 
 def find_export(statement: Sql, context: Context) -> Export | None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from mql.data.query import Query, literal, quoted
+from mql.data.query import Query, quoted
 from mql.data.types import Column, SqlType
-from mql.errors import Error, Span
+from mql.errors import Error
+from mql.plan.embedding import for_keeping
 from mql.plan.profiles import profile
 from mql.plan.source import Field, Selection, Source, is_star
 from mql.syntax.tokens import QUOTED, WORD, key_at
-from mql.syntax.tree import Parameter, Sql
+from mql.syntax.tree import Sql
 from mql.wording import listing
 
 
@@ -29,6 +30,7 @@ class Features:
         if not selection.explicit:
             named = {name for part in written if not is_star(part) for name in part.names()}
             fields = [field for field in fields if suits(field.type) or field.name.lower() in named]
+            fields = [field for field in fields if field.name.lower() not in source.partition_names - named]
             suspects = [
                 field
                 for field in fields
@@ -69,18 +71,15 @@ class Features:
 
     def rows(self, **others: Selection) -> Query:
         """A subquery in which each field has its alias."""
-        return self.source.select_fields(**others, feature=self._selection)
+        return self.source.select_fields(**others, part=self.source.partition, feature=self._selection)
 
     def select_list(self) -> str:
         """SQL that gives these features from any source with the same columns."""
         if all(map(_only_names_columns, self._written)):
             return ", ".join(quoted(field.name) for field in self.fields)
-        for part in self._written:
-            if any(not isinstance(hole, Parameter) for hole in part.holes):
-                raise Error("a model cannot keep a file or a statement in OF", "compute the column in FROM", part.span)
         texts = []
         for written, query in zip(self._written, self._selection.parts, strict=True):
-            text = "".join(map(self._with_values, query.pieces))
+            text = for_keeping(written, self.source.context)
             # DuckDB names a column by its text, which has changed if it had a parameter.
             if query.parameters and not is_star(written) and key_at(written.tokens, len(written.tokens) - 2) != "AS":
                 (column,) = self.source.context.database.describe(self.source.select(query))
@@ -89,16 +88,6 @@ class Features:
                 written.tokens[-1].span.text if _only_names_columns(written) and not is_star(written) else text
             )
         return ", ".join(texts)
-
-    def _with_values(self, piece: str | Span) -> str:
-        """A parameter's value will be gone when the model is used, so it is written out."""
-        text = piece if isinstance(piece, str) else piece.text
-        parameters = self._selection.sql.parameters
-        if text[:1] != "$" or text[1:].lower() not in parameters:
-            return text
-        spelt = Query("SELECT $value::VARCHAR, typeof($value)", parameters={"value": parameters[text[1:].lower()]})
-        ((value, kind),) = self.source.context.database.fetch(spelt)
-        return "NULL" if value is None else f"CAST({literal(value)} AS {kind})"
 
 
 def _only_names_columns(expression: Sql) -> bool:

@@ -5,11 +5,9 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from mql.data.rows import Rows
 from mql.data.types import Column
-from mql.errors import Error
 from mql.plan.context import Context
 from mql.plan.source import Source
-from mql.syntax.tokens import QUOTED, WORD
-from mql.syntax.tree import Sql
+from mql.syntax.tree import Command
 
 
 class Fitted(NamedTuple):
@@ -37,14 +35,6 @@ class Use(NamedTuple):
 class Model(Protocol):
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None: ...
 
-    def predict(self, source: Source) -> Use: ...
+    def predict(self, source: Source, command: Command) -> Use: ...
 
-    def evaluate(self, source: Source) -> Use: ...
-
-
-def stored_name(name: Sql) -> str:
-    """The name of a model or series, as written."""
-    if len(name.tokens) > 1 or name.tokens[0].kind not in (WORD, QUOTED):
-        hint = "models and series belong to the current schema; switch to another with USE"
-        raise Error("expected a plain name", hint, name.span)
-    return name.tokens[0].value
+    def evaluate(self, source: Source, command: Command) -> Use: ...

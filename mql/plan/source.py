@@ -1,4 +1,4 @@
-"""The rows that a mining statement reads: FROM and WHERE, and the expressions over them."""
+"""The rows that a mining statement reads, and the expressions over them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,8 +7,11 @@ from typing import NamedTuple
 from mql.data.query import PRIVATE, Piece, Query, joined, quoted
 from mql.data.types import Column, SqlType
 from mql.errors import Error
+from mql.plan.calendars import in_calendar
 from mql.plan.context import Context
-from mql.syntax.tokens import NUMBER, STRING
+from mql.plan.options import Options
+from mql.plan.sampling import draw, highest_draw
+from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Command, Sql
 from mql.wording import did_you_mean, listing
 
@@ -38,32 +41,54 @@ NOTHING = Selection(Query(), [])
 
 
 class Source:
-    def __init__(self, context: Context, rows: Query, description: str) -> None:
-        self.context = context
-        self._rows = rows
-        self.description = description
+    def __init__(self, context: Context, table: Query, description: str) -> None:
+        self.context, self.description = context, description
+        self.partition = NOTHING
+        # The columns that PARTITION BY uses, which defaults then pass over.
+        self.partition_names: set[str] = set()
+        self._table, self._conditions, self._ending = table, list[Query](), Query()
 
     @staticmethod
-    def of(command: Command, context: Context, instead: str | None = None) -> "Source":
-        """`instead` is SQL to read in the place of what FROM says."""
-        table, condition = command.part("from"), command.part("where")
-        if instead:
-            rows = Query("FROM ", instead)
-        elif table:
-            rows = Query("FROM ", context.sql(table))
-        else:
+    def of(command: Command, options: Options, context: Context, instead: str | None = None) -> "Source":
+        """The rows left by FROM, WHERE, DURING and SAMPLE. `instead` is SQL to read in the place of what FROM says."""
+        table = command.part("from")
+        if not (instead or table):
             raise Error("the statement has no FROM", "name its source, as in FROM Purchases or FROM 'sales.csv'")
-        if condition:
-            rows = Query(rows, " WHERE (", context.sql(condition), ")")
-        written = (table.span.text if table else instead or "") + (f" WHERE {condition.span.text}" if condition else "")
-        return Source(context, rows, " ".join(written.split()))
+        written = [table.span.text if table else instead or ""]
+        written += [
+            command.clauses[name].span.text for name in ("where", "during", "partition_by") if name in command.clauses
+        ]
+        written += [f"SAMPLE {options['SAMPLE']}"] if options.get("SAMPLE") else []
+        rows = context.sql(table) if table and not instead else Query(instead or "")
+        source = Source(context, rows, " ".join(" ".join(written).split()))
+
+        if condition := command.part("where"):
+            source._conditions.append(context.sql(condition))
+        if "during" in command.clauses:
+            source._conditions.append(in_calendar(source, command.clauses["during"]))
+        if amount := options.get("SAMPLE"):
+            keys = command.parts("group_by")
+            drawn = draw(source, keys, options["SEED"])
+            chosen = Query(drawn, f" <= {highest_draw(source, drawn, amount)}")
+            if keys:
+                source._conditions.append(chosen)
+            else:  # A window leaves rows in no fixed order.
+                source._ending = Query(" QUALIFY ", chosen, " ORDER BY ", drawn, " ASC")
+        source.partition = source.group_keys(command, "partition_by")
+        source.partition_names = {
+            key.name().lower()
+            for part in command.parts("partition_by")
+            if len((key := part.without_alias()).tokens) == 1 and key.tokens[0].kind in (WORD, QUOTED)
+        }
+        return source
 
     @cached_property
     def columns(self) -> list[Column]:
         return self.context.database.describe(self.select("*"))
 
     def select(self, *select_list: Piece) -> Query:
-        return self.context.select("SELECT ", *select_list, " ", self._rows)
+        where = Query(" WHERE (", joined(self._conditions, ") AND ("), ")") if self._conditions else ""
+        return self.context.select("SELECT ", *select_list, " FROM ", self._table, where, self._ending)
 
     def select_fields(self, **selections: Selection) -> Query:
         """A subquery whose columns bear the aliases of each selection's `fields(prefix)`."""
@@ -97,20 +122,20 @@ class Source:
                 raise Error(f"the source has two columns named {column.name}", f"say which, as in OF t.{column.name}")
         return Selection(joined(quoted(column.name) for column in columns), columns, explicit=False)
 
-    def group_keys(self, command: Command) -> Selection:
-        keys = command.parts("group_by")
+    def group_keys(self, command: Command, clause: str = "group_by") -> Selection:
+        keys, words = command.parts(clause), clause.upper().replace("_", " ")
         for key in keys:
             first = key.tokens[0]
             if len(key.tokens) == 1 and (first.kind == NUMBER or first.key == "ALL"):
                 raise Error(
-                    "GROUP BY needs the key itself here", f"name it, as in GROUP BY {self.columns[0].name}", key.span
+                    f"{words} needs the key itself here", f"name it, as in {words} {self.columns[0].name}", key.span
                 )
             if len(key.tokens) == 1 and any(child.key == "," for child in first.children) and first.key == "(":
-                raise Error("the keys of GROUP BY take no brackets", f"write GROUP BY {key.span.text[1:-1]}", key.span)
+                raise Error(f"the keys of {words} take no brackets", f"write {words} {key.span.text[1:-1]}", key.span)
         return self.selection(keys)
 
     def columns_not_in(self, expressions: Sequence[Sql]) -> list[Column]:
-        used = {name for expression in expressions for name in expression.names()}
+        used = {name for expression in expressions for name in expression.names()} | self.partition_names
         return [column for column in self.columns if column.name.lower() not in used]
 
 
@@ -134,13 +159,16 @@ def beside(theirs: Sequence[Column], own: Sequence[Column], context: Context) ->
     return renamed
 
 
-def read_method(command: Command, methods: Sequence[str]) -> str | None:
+def read_method(command: Command, methods: Sequence[str], besides: Sequence[str] = ()) -> str | None:
     """The method that USING names, if any."""
     found = None
     for part in command.parts("using"):
+        if part.tokens[0].key in besides:
+            continue
         words = " ".join(token.key or token.span.text for token in part.tokens)
         if words not in methods:
-            hint = did_you_mean(words, methods, f"write USING {listing(methods)}")
+            known = [*methods, *besides]
+            hint = did_you_mean(words.split()[0], known, f"write USING {listing(known)}")
             raise Error(f"there is no method {part.span.text} for this statement", hint, part.span)
         if found:
             raise Error("USING names two methods", "keep one", part.span)

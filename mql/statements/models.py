@@ -5,15 +5,16 @@ from mql.errors import Error, located
 from mql.plan.context import Context
 from mql.plan.declaration import Action, Declaration
 from mql.plan.finish import Finish
-from mql.plan.models import Learner, stored_name
+from mql.plan.models import Learner
 from mql.plan.options import Options
+from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.plan.source import Source
 from mql.syntax.tree import Command, Sql
 
 
 def _create_model(command: Command, _: Options, context: Context) -> Action:
     (written,), (subject,) = command.parts("name"), command.clauses["subject"].parts
-    name, catalog = stored_name(written), context.workspace.catalog
+    name, catalog = written.name(), context.workspace.catalog
     with located(written.span):
         catalog.check_name(name, "model", "replace" in command.clauses)
     if (
@@ -24,8 +25,11 @@ def _create_model(command: Command, _: Options, context: Context) -> Action:
         subject = subject.holes[0]  # It stands in brackets.
     learner = context.bind(subject) if isinstance(subject, Command) else None
     if not isinstance(learner, Learner):
-        hint = "a model comes from MINE CLUSTERS; keep other results with CREATE TABLE ... AS"
+        hint = "a model comes from MINE CLUSTERS or MINE RULES; keep other results with CREATE TABLE ... AS"
         raise Error("this statement makes no model", hint, subject.span)
+    if isinstance(subject, Command) and "partition_by" in subject.clauses:
+        hint = "make a model for each with WHERE, or keep the result with CREATE TABLE ... AS"
+        raise Error("a model cannot have partitions", hint, subject.clauses["partition_by"].span)
     context.step("store", f"the model {name}")
 
     def create() -> None:
@@ -40,16 +44,16 @@ def _create_model(command: Command, _: Options, context: Context) -> Action:
 class UseModel:
     """PREDICT or EVALUATE."""
 
-    def __init__(self, command: Command, _: Options, context: Context) -> None:
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
         if len(command.parts("using")) != 1:
             raise Error("the statement needs one model", f"write {command.name.upper()} FROM source USING model")
         (name,) = command.parts("using")
         with located(name.span):
-            stored = context.workspace.catalog.get(stored_name(name), "model")
+            stored = context.workspace.catalog.get(name.name(), "model")
             model_class = context.registry.model_class(stored.method)
             model = model_class(stored.method, lambda part: context.database.run(f"FROM {stored.table(part)}"), context)
-        source = Source.of(command, context)
-        self.columns, self._run = model.predict(source) if command.name == "predict" else model.evaluate(source)
+        source = Source.of(command, options, context)
+        self.columns, self._run = (model.predict if command.name == "predict" else model.evaluate)(source, command)
         self._step = context.step(command.name, f"{source.description} by the {stored.method} model {stored.name}")
         self._finish = Finish(command, context, self.columns)
         self._finish.explain()
@@ -63,6 +67,6 @@ class UseModel:
 
 DECLARATIONS = [
     Declaration("create_model", _create_model),
-    Declaration("predict", UseModel),
-    Declaration("evaluate", UseModel),
+    Declaration("predict", UseModel, SAMPLE_OPTIONS),
+    Declaration("evaluate", UseModel, SAMPLE_OPTIONS),
 ]

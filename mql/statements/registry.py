@@ -10,6 +10,7 @@ from mql.syntax.tree import Command
 
 _FAMILIES = {
     "associations": ("mine_itemsets", "mine_rules"),
+    "calendars": ("create_calendar",),
     "clusters": ("mine_clusters",),
     "explain": ("explain",),
     "loading": ("load_table", "load_baskets"),

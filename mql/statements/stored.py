@@ -1,4 +1,4 @@
-"""SHOW and DROP, for models and series."""
+"""SHOW and DROP, for models, series and calendars."""
 
 from mql.data.arrow import from_texts
 from mql.data.rows import Rows
@@ -6,13 +6,12 @@ from mql.data.types import VARCHAR, Column
 from mql.errors import located
 from mql.plan.context import Context
 from mql.plan.declaration import Action, Declaration
-from mql.plan.models import stored_name
 from mql.plan.options import Options
 from mql.syntax.tree import Command
 
 
 def _kind(command: Command) -> str:
-    return "series" if "series" in command.clauses else "model"
+    return next(kind for kind in ("model", "series", "calendar") if {kind, f"{kind}s"} & command.clauses.keys())
 
 
 class Show:
@@ -32,7 +31,7 @@ class Show:
 def _drop(command: Command, _: Options, context: Context) -> Action:
     (name,), catalog = command.parts("name"), context.workspace.catalog
     with located(name.span):
-        stored = (catalog.find if "if_exists" in command.clauses else catalog.get)(stored_name(name), _kind(command))
+        stored = (catalog.find if "if_exists" in command.clauses else catalog.get)(name.name(), _kind(command))
     context.step("drop", f"the {_kind(command)} {name.span.text}")
 
     def drop() -> None:

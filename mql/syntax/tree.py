@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from mql.errors import Span
-from mql.syntax.tokens import QUOTED, WORD, Token, key_at
+from mql.errors import Error, Span
+from mql.syntax.tokens import QUOTED, WORD, Token, key_at, span_of
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,21 @@ class Sql:
     def names(self) -> set[str]:
         """Every word or quoted name in the text that is not an alias, in lower case."""
         return set(_names(self.tokens))
+
+    def name(self) -> str:
+        """The name of a model, series or calendar, which is all that the text may be."""
+        if len(self.tokens) > 1 or self.tokens[0].kind not in (WORD, QUOTED):
+            hint = "models, series and calendars belong to the current schema; switch to another with USE"
+            raise Error("expected a plain name", hint, self.span)
+        return self.tokens[0].value
+
+    def only(self, tokens: Sequence[Token]) -> "Sql":
+        """A stretch of this text, or of what is inside one of its brackets."""
+        span = span_of(tokens)
+        return Sql(span, tokens, [hole for hole in self.holes if span.start <= hole.span.start < span.end], False)
+
+    def without_alias(self) -> "Sql":
+        return self.only(self.tokens[:-2]) if key_at(self.tokens, len(self.tokens) - 2) == "AS" else self
 
     def walk(self) -> Iterator["Hole"]:
         """The holes, and those inside any WITH among them."""

@@ -144,7 +144,8 @@ class Fields:
             f"{name if name in self._untrimmed else trimmed(name, len(names) <= _MANY_COLUMNS)} AS {name}"
             for name in types
         )
-        return f"SELECT {columns}{'' if self._pads else ', NULL::VARCHAR AS spare'} FROM {read_csv(self._copy, types, dialect)}"
+        spare = "" if self._pads else ", NULL::VARCHAR AS spare"
+        return f"SELECT {columns}{spare} FROM {read_csv(self._copy, types, dialect)}"
 
 
 def _line_pattern(patterns: Sequence[str | None], mark: str, padded: bool) -> str:

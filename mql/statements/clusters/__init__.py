@@ -2,7 +2,8 @@
 
 from mql.kernels.clusters.model import Linkage, Metric
 from mql.plan.declaration import Declaration
-from mql.plan.options import DISTANCE, SEED, Option, choice, whole
+from mql.plan.options import DISTANCE, Option, choice, whole
+from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.statements.clusters.mine import MineClusters
 from mql.statements.clusters.model import ClusterModel
 
@@ -13,7 +14,7 @@ _OPTIONS = [
     Option("MAXCLUSTERS", whole(1, 10_000_000), "the most summaries that BIRCH holds", 10_000),
     Option("LINKAGE", choice(*Linkage.__members__), "how far apart two clusters are, for HIERARCHICAL"),
     Option("DISTANCE", choice(*Metric.__members__), "how far apart two rows are, for HIERARCHICAL", "EUCLIDEAN"),
-    SEED,
+    *SAMPLE_OPTIONS,
 ]
 
 DECLARATIONS = [Declaration("mine_clusters", MineClusters, _OPTIONS)]

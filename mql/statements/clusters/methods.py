@@ -1,24 +1,18 @@
-"""The three ways of clustering, from a source's features to clusters in its own units."""
+"""The three ways of clustering, from one partition's rows to clusters in its own units."""
 
-from collections.abc import Iterator
-from contextlib import closing
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mql.errors import Error
 from mql.kernels.clusters.model import Linkage, Metric, summarise
-from mql.kernels.job import Array
-from mql.plan.context import Step
-from mql.plan.features import Features
+from mql.kernels.job import Array, Job
 from mql.plan.options import Options
+from mql.statements.clusters.points import Points
 from mql.statements.clusters.space import (
     Space,
-    as_input,
-    note_incomplete,
-    raw_points,
     silhouette_sample,
-    sorted_categories,
 )
 from mql.wording import counted
 
@@ -26,7 +20,6 @@ if TYPE_CHECKING:
     from mql.kernels.clusters.linkage import Merges
 
 MOST_HIERARCHICAL_ROWS = 20_000
-ROWS_PER_BATCH = 1 << 15
 
 _K_CHOICES = range(2, 21)
 
@@ -41,44 +34,56 @@ class Clusters(NamedTuple):
     anchor_clusters: Array
 
 
-def by_kmeans(features: Features, options: Options, step: Step) -> Clusters:
+@dataclass
+class Report:
+    """What a method has to tell: in notes, and in EXPLAIN ANALYZE."""
+
+    notes: list[str] = field(default_factory=list)
+    detail: str = ""
+
+
+def by_kmeans(job: Job, rows: Points, options: Options, report: Report) -> Clusters:
     from mql.kernels.clusters.kmeans import choose_k, kmeans
 
-    context, k, seed = features.source.context, options["K"], options["SEED"]
-    raw, space = _read_sorted(features, options, Metric.EUCLIDEAN)
+    k, seed = options["K"], options["SEED"]
+    raw, space = _in_space(rows, options, Metric.EUCLIDEAN)
     if not len(raw):
         return _labelled(space, raw, np.empty(0, np.int64))
     points = space.scaled(raw)
     if k is None:
         sample = points[silhouette_sample(len(points), seed)]
         choices = range(_K_CHOICES.start, min(_K_CHOICES.stop, max(len(sample), 3)))
-        k, score = choose_k(context.job, sample, choices, seed)
+        k, score = choose_k(job, sample, choices, seed)
         if score is not None:
-            context.note(f"chose K {k}, which has the best silhouette ({score:.2f}) from {choices[0]} to {choices[-1]}")
-    found = kmeans(context.job, points, k, seed)
-    step.detail += f"; error {found.error:.6g}"
+            report.notes.append(
+                f"chose K {k}, which has the best silhouette ({score:.2f}) from {choices[0]} to {choices[-1]}"
+            )
+    found = kmeans(job, points, k, seed)
+    report.detail += f"; error {found.error:.6g}"
     return _labelled(space, raw, found.labels)._replace(
         anchors=found.centres, anchor_clusters=np.arange(len(found.centres))
     )
 
 
-def by_birch(features: Features, options: Options, step: Step) -> Clusters:
+def by_birch(job: Job, rows: Points, options: Options, report: Report) -> Clusters:
     from mql.kernels.clusters.birch import CfTree
     from mql.kernels.clusters.moments import Moments
 
-    context, dimensions = features.source.context, len(features.fields)
-    job, moments = context.job, Moments(dimensions)
+    dimensions = len(rows.categories)
+    moments = Moments(dimensions)
     if options["SCALE"] == "STANDARD":
-        for raw in _batches(features):
+        for raw in rows.batches():
             moments.add(job, raw)
     space = Space(Metric.EUCLIDEAN, [None] * dimensions, moments.means, _units(moments.deviations))
     tree = CfTree(job, dimensions, options["THRESHOLD"], options["MAXCLUSTERS"])
-    for raw in _batches(features):
+    for raw in rows.batches():
         job.run("summarising", lambda raw=raw: tree.add(space.scaled(raw)))  # type: ignore[misc]
     counts, centres, scatters = tree.summaries()
-    step.detail += f"; {len(counts):,} summaries, threshold {tree.threshold:.4g}, {counted(tree.rebuilds, 'rebuild')}"
+    report.detail += f"; {len(counts):,} summaries, threshold {tree.threshold:.4g}, {counted(tree.rebuilds, 'rebuild')}"
     if tree.rebuilds and options["K"] is None:
-        context.note(f"THRESHOLD grew to {tree.threshold:.4g}, to keep within MAXCLUSTERS {options['MAXCLUSTERS']}")
+        report.notes.append(
+            f"THRESHOLD grew to {tree.threshold:.4g}, to keep within MAXCLUSTERS {options['MAXCLUSTERS']}"
+        )
     if not len(counts):
         return _labelled(space, centres, np.empty(0, np.int64))
 
@@ -93,66 +98,31 @@ def by_birch(features: Features, options: Options, step: Step) -> Clusters:
     return Clusters(space, merged.counts, radii, space.unscaled(merged.centres), merged.centres, np.arange(len(radii)))
 
 
-def by_hierarchy(features: Features, options: Options, step: Step) -> Clusters:
-    raw, space, merges = merge_rows(features, options)
+def by_hierarchy(job: Job, rows: Points, options: Options, report: Report) -> Clusters:
+    raw, space, merges = merge_rows(job, rows, options)
     return _labelled(space, raw, merges.cut(options["K"]) if merges else np.zeros(len(raw), np.int64))
 
 
-def merge_rows(features: Features, options: Options) -> "tuple[Array, Space, Merges | None]":
+def merge_rows(job: Job, rows: Points, options: Options) -> "tuple[Array, Space, Merges | None]":
     from mql.kernels.clusters.linkage import merge_all
 
-    raw, space = _read_sorted(features, options, Metric[options["DISTANCE"]], MOST_HIERARCHICAL_ROWS)
+    raw, space = _in_space(rows, options, Metric[options["DISTANCE"]])
+    if len(raw) > MOST_HIERARCHICAL_ROWS:
+        message = f"HIERARCHICAL takes at most {MOST_HIERARCHICAL_ROWS:,} rows, and there are {len(raw):,}"
+        raise Error(message, "use BIRCH, or add WITH SAMPLE COUNT 5000")
     if len(raw) < 2:
         return raw, space, None
-    return (
-        raw,
-        space,
-        merge_all(features.source.context.job, space.scaled(raw), Linkage[options["LINKAGE"]], space.measure),
-    )
+    return raw, space, merge_all(job, space.scaled(raw), Linkage[options["LINKAGE"]], space.measure)
 
 
-def _read_sorted(
-    features: Features, options: Options, metric: Metric, most_rows: int | None = None
-) -> tuple[Array, Space]:
-    """Sorted rows give one result whatever order they came in."""
-    context, fields = features.source.context, features.fields
-    is_category = [metric == Metric.GOWER and not field.type.is_number for field in fields]
-    table = context.database.run(
-        f"SELECT {as_input(fields, is_category)} FROM ", features.rows(), " ORDER BY ALL ASC"
-    ).table
-    context.job.check_memory(3 * table.nbytes, "cluster fewer rows, or use BIRCH")
-    categories = [
-        sorted_categories(column) if category else None
-        for column, category in zip(table.columns, is_category, strict=True)
-    ]
-    raw, _ = raw_points(table.columns, categories)
-    note_incomplete(context, table.num_rows - len(raw))
-    if most_rows and len(raw) > most_rows:
-        raise Error(
-            f"HIERARCHICAL takes at most {most_rows:,} rows, and there are {len(raw):,}",
-            "use BIRCH, or cluster a sample",
-        )
-
-    origins, units = np.zeros(len(fields)), np.ones(len(fields))
+def _in_space(rows: Points, options: Options, metric: Metric) -> tuple[Array, Space]:
+    (raw,), is_category = rows.batches(), [values is not None for values in rows.categories]
+    origins, units = np.zeros(raw.shape[1]), np.ones(raw.shape[1])
     if len(raw) and options["SCALE"] == "STANDARD":
         offsets = raw - raw[0]
         origins = raw[0] + offsets.mean(axis=0)
         units = _units(np.ptp(raw, axis=0) if metric == Metric.GOWER else offsets.std(axis=0))
-    return raw, Space(metric, categories, np.where(is_category, 0, origins), np.where(is_category, 1, units))
-
-
-def _batches(features: Features) -> Iterator[Array]:
-    context, width, incomplete = features.source.context, len(features.fields), 0
-    select = f"SELECT {as_input(features.fields, [False] * width)} FROM "
-    # Whatever stops the statement must find the stream closed, or the connection would stay busy.
-    stream = context.workspace.enter_context(
-        closing(context.database.stream(select, features.rows(), rows=ROWS_PER_BATCH))
-    )
-    for batch in stream:
-        raw, _ = raw_points(batch.columns, [None] * width)
-        incomplete += batch.num_rows - len(raw)
-        yield raw
-    note_incomplete(context, incomplete)
+    return raw, Space(metric, rows.categories, np.where(is_category, 0, origins), np.where(is_category, 1, units))
 
 
 def _units(spreads: Array) -> Array:

@@ -1,9 +1,10 @@
 """MINE CLUSTERS."""
 
 import numpy as np
+import pyarrow as pa
 
 from mql.data.arrow import from_numpy
-from mql.data.rows import Rows
+from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column, SqlType
 from mql.errors import Error
 from mql.plan.context import Context
@@ -11,9 +12,11 @@ from mql.plan.features import Features
 from mql.plan.finish import Finish
 from mql.plan.models import Fitted
 from mql.plan.options import Options
+from mql.plan.partitions import Partitions, with_partition_keys
 from mql.plan.source import Source, beside, read_method
-from mql.statements.clusters.methods import Clusters, by_birch, by_hierarchy, by_kmeans, merge_rows
+from mql.statements.clusters.methods import Clusters, Report, by_birch, by_hierarchy, by_kmeans, merge_rows
 from mql.statements.clusters.model import model_parts
+from mql.statements.clusters.points import Points, read_sorted, stream
 from mql.statements.clusters.space import in_original_terms
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
@@ -36,11 +39,12 @@ class MineClusters:
         self._method = read_method(command, list(_METHODS)) or "KMEANS"
         self._check_options()
         self._lists_merges = self._method == "HIERARCHICAL" and options["K"] is None
-        source = Source.of(command, context)
+        source = Source.of(command, options, context)
         look_at = _BIRCH_LOOKS_AT if self._method == "BIRCH" else None
         self._features = Features.choose(source, command.parts("of"), self._suits, look_at)
         centre = [Column(name, self._centre_type(name, kind)) for name, kind in self._features.columns]
-        self.columns = _MERGES if self._lists_merges else [*_SUMMARY, *beside(centre, _SUMMARY, context)]
+        own = _MERGES if self._lists_merges else [*_SUMMARY, *beside(centre, _SUMMARY, context)]
+        self.columns = with_partition_keys(source, own)
         self._finish = Finish(command, context, self.columns)
 
         given = " ".join(f"{name} {options[name]}" for name in options.spans)
@@ -50,19 +54,19 @@ class MineClusters:
         self._finish.explain()
 
     def run(self) -> Rows:
-        return self._merges() if self._lists_merges else self._result(self._clusters())
+        return self._mine()[0]
 
     def fit(self) -> Fitted:
         if self._lists_merges:
             raise Error("a model needs clusters, and without K there are only merges", "add WITH K and a number")
         select_list = self._features.select_list()
-        clusters = self._clusters()
+        result, (clusters,) = self._mine()
         if not len(clusters.counts):
             raise Error(
                 "there are no complete rows to learn from", "check FROM and WHERE, or leave out columns with NULLs"
             )
         names = [field.name for field in self._features.fields]
-        return Fitted(self._method.lower(), self._result(clusters), model_parts(clusters, names, select_list))
+        return Fitted(self._method.lower(), result, model_parts(clusters, names, select_list))
 
     def _check_options(self) -> None:
         options = self._options
@@ -91,35 +95,42 @@ class MineClusters:
         ways = f"write OF epoch({name})" if kind.is_time else "text needs USING HIERARCHICAL WITH DISTANCE GOWER"
         raise Error(f"{name} is {kind.sql}, and clusters are made of numbers", ways)
 
-    def _clusters(self) -> Clusters:
+    def _mine(self) -> tuple[Rows, list[Clusters]]:
+        context, source, kept, report = self._context, self._features.source, [], Report()
+
+        def mine(points: Points) -> list[pa.Array]:
+            if self._lists_merges:
+                return self._merges(points)
+            kept.append(clusters := self._clusters(points, Report() if source.partition.columns else report))
+            summary = np.arange(1, len(clusters.counts) + 1), clusters.counts.astype(np.int64), clusters.radii
+            return [*map(from_numpy, summary), *in_original_terms(clusters.centres, clusters.space.categories)]
+
         with self._step.timed():
-            found = _METHODS[self._method](self._features, self._options, self._step)
-        self._step.rows = size = len(found.counts)
-        if size < (self._options["K"] or 0):
-            self._context.note(f"K is {self._options['K']}, but only {counted(size, 'cluster')} can be told apart")
+            if self._method == "BIRCH" and not source.partition.columns:
+                partitions, parts = Partitions(NO_ROWS, []), [stream(self._features)]
+            else:
+                partitions, parts = read_sorted(self._features, self._options["DISTANCE"] == "GOWER")
+            rows = partitions.gather(source, self.columns, context.job.each("clustering", mine, parts))
+        self._step.rows, self._step.detail = len(rows), self._step.detail + report.detail
+        for note in report.notes:
+            context.note(note)
+        return self._finish.apply(rows), kept
+
+    def _clusters(self, points: Points, report: Report) -> Clusters:
+        found = _METHODS[self._method](self._context.job, points, self._options, report)
+        if len(found.counts) < (self._options["K"] or 0):
+            report.notes.append(
+                f"K is {self._options['K']}, but only {counted(len(found.counts), 'cluster')} can be told apart"
+            )
         order = np.lexsort((*found.centres.T[::-1], -found.counts))
-        places = np.argsort(order)
+        anchor_clusters = np.argsort(order)[found.anchor_clusters]
         return Clusters(
-            found.space,
-            found.counts[order],
-            found.radii[order],
-            found.centres[order],
-            found.anchors,
-            places[found.anchor_clusters],
+            found.space, found.counts[order], found.radii[order], found.centres[order], found.anchors, anchor_clusters
         )
 
-    def _result(self, clusters: Clusters) -> Rows:
-        summary = np.arange(1, len(clusters.counts) + 1), clusters.counts.astype(np.int64), clusters.radii
-        centre = in_original_terms(clusters.centres, clusters.space.categories)
-        return self._finish.apply(Rows.of(self.columns, [*map(from_numpy, summary), *centre]))
-
-    def _merges(self) -> Rows:
-        with self._step.timed():
-            *_, merges = merge_rows(self._features, self._options)
-        rows = self._context.database.no_rows(self.columns)
-        if merges:
-            steps = np.arange(1, len(merges.counts) + 1)
-            arrays = steps, merges.firsts + 1, merges.seconds + 1, merges.distances, merges.counts
-            rows = Rows.of(self.columns, list(map(from_numpy, arrays)))
-        self._step.rows = len(rows)
-        return self._finish.apply(rows)
+    def _merges(self, points: Points) -> list[pa.Array]:
+        *_, merges = merge_rows(self._context.job, points, self._options)
+        if merges is None:
+            return [from_numpy(np.empty(0, np.float64 if kind == DOUBLE else np.int64)) for _, kind in _MERGES]
+        steps = np.arange(1, len(merges.counts) + 1)
+        return list(map(from_numpy, (steps, merges.firsts + 1, merges.seconds + 1, merges.distances, merges.counts)))

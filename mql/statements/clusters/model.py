@@ -1,6 +1,7 @@
 """Stored clusters: their tables, and how they label and judge new rows."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from mql.kernels.job import Array
 from mql.plan.context import Context
 from mql.plan.features import Features
 from mql.plan.models import Use
+from mql.plan.partitions import read_partitioned, with_partition_keys
 from mql.plan.source import Source, beside
 from mql.statements.clusters.methods import Clusters
 from mql.statements.clusters.space import (
@@ -26,6 +28,7 @@ from mql.statements.clusters.space import (
     raw_points,
     silhouette_sample,
 )
+from mql.syntax.tree import Command
 from mql.wording import listing
 
 _SETTINGS = [Column("select_list", VARCHAR), Column("distance", VARCHAR)]
@@ -85,46 +88,57 @@ class ClusterModel:
         self._centres = _points(part("centres"))[1]
         self._anchor_clusters, self._anchors = _points(part("anchors"))
 
-    def predict(self, source: Source) -> Use:
-        features, inputs = self._inputs(source)
+    def predict(self, source: Source, command: Command) -> Use:
+        features, inputs = self._inputs(source, command)
         everything = source.named(source.columns)
-        columns = [*beside(source.columns, _PREDICTION, self._context), *_PREDICTION]
+        kept = [field for field in everything.fields("source") if field.name.lower() not in source.partition_names]
+        theirs = beside([Column(field.name, field.type) for field in kept], _PREDICTION, self._context)
+        columns = with_partition_keys(source, [*theirs, *_PREDICTION])
 
         def run() -> Rows:
-            kept = ", ".join(field.alias for field in everything.fields("source"))
+            selected = ", ".join([*(field.alias for field in (*source.partition.fields("part"), *kept)), inputs])
             found = self._context.database.run(
-                f"SELECT {kept}, {inputs} FROM ", features.rows(source=everything)
+                f"SELECT {selected} FROM ", features.rows(source=everything)
             ).table.columns
-            placed = self._place(found[len(source.columns) :])
+            placed = self._place(found[-len(self._names) :])
             note_incomplete(self._context, len(placed.complete) - len(placed.labels), "gave no cluster to")
             clusters, distances = np.zeros(len(placed.complete), np.int64), np.zeros(len(placed.complete))
             clusters[placed.complete], distances[placed.complete] = placed.labels + 1, placed.distances
             added = [from_numpy(array, placed.complete) for array in (clusters, distances)]
-            return Rows.of(columns, [*found[: len(source.columns)], *added])
+            return Rows.of(columns, [*found[: -len(self._names)], *added])
 
         return Use(columns, run)
 
-    def evaluate(self, source: Source) -> Use:
-        features, inputs = self._inputs(source)
+    def evaluate(self, source: Source, command: Command) -> Use:
+        features, inputs = self._inputs(source, command)
+        context, columns = self._context, with_partition_keys(source, _EVALUATION)
 
         def run() -> Rows:
-            from mql.kernels.clusters.distances import silhouette
-
-            context = self._context
-            complete, points, labels, distances = self._place(
-                context.database.run(f"SELECT {inputs} FROM ", features.rows(), " ORDER BY ALL ASC").table.columns
+            partitions, rows = read_partitioned(source, inputs, features.rows(), "ALL ASC")
+            placed = self._place(rows.table.columns)
+            note_incomplete(context, len(rows) - len(placed.labels))
+            ends = np.append(0, np.cumsum(placed.complete))[partitions.bounds].tolist()
+            judged = context.job.each(
+                "scoring clusters", lambda part: self._judge(placed, slice(*part)), list(pairwise(ends))
             )
-            note_incomplete(context, len(complete) - len(labels))
-            sample = silhouette_sample(len(points), seed=0)
-            if len(sample) < len(points):
-                context.note(f"the silhouette is that of a sample of {SILHOUETTE_ROWS:,} rows")
-            score = silhouette(context.job, points[sample], labels[sample], self._space.measure)
-            figures = [from_numpy(np.array([figure])) for figure in (len(labels), (distances**2).sum())]
-            return Rows.of(_EVALUATION, [*figures, from_numpy(np.array([score or 0.0]), np.array([score is not None]))])
+            return partitions.gather(source, columns, judged)
 
-        return Use(_EVALUATION, run)
+        return Use(columns, run)
 
-    def _inputs(self, source: Source) -> tuple[Features, str]:
+    def _judge(self, placed: _Placed, part: slice) -> list[pa.Array]:
+        from mql.kernels.clusters.distances import silhouette
+
+        points, labels = placed.points[part], placed.labels[part]
+        sample = silhouette_sample(len(points), seed=0)
+        if len(sample) < len(points):
+            self._context.note(f"the silhouette is that of a sample of {SILHOUETTE_ROWS:,} rows")
+        score = silhouette(self._context.job, points[sample], labels[sample], self._space.measure)
+        figures = [from_numpy(np.array([figure])) for figure in (len(labels), (placed.distances[part] ** 2).sum())]
+        return [*figures, from_numpy(np.array([score or 0.0]), np.array([score is not None]))]
+
+    def _inputs(self, source: Source, command: Command) -> tuple[Features, str]:
+        for clause in command.clauses.keys() & {"of", "group_by"}:
+            raise Error("a model of clusters takes rows as they are", "leave this out", command.clauses[clause].span)
         features, is_category = Features.recall(source, self._select_list, self._names), self._space.measure.is_category
         for field, category in zip(features.fields, is_category, strict=True):
             if not (category or field.type.is_number or field.type.id in ("boolean", "null")):

@@ -31,9 +31,13 @@ class Find:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
         self._options, self._context = options, context
         self._whole, self._distinct = command.name == "find_sequences", "distinct" in command.clauses
+        if options["SAMPLE"] and "sequence_by" in command.clauses and "group_by" not in command.clauses:
+            raise Error(
+                "there is only one series to sample", "add GROUP BY, or leave out SAMPLE", options.spans["SAMPLE"]
+            )
         self._method = read_method(command, ["INDEX", "SCAN"])
         self._points, self._radius = _query(command, context), _radius(command, context)
-        self._origin = origin_of(command, context)
+        self._origin = origin_of(command, options, context)
         self._table = MatchTable(context, self._origin.shape, len(self._points), self._whole)
         self.columns = self._table.columns
         self._finish = finish = Finish(command, context, self.columns)

@@ -4,9 +4,11 @@ import re
 from typing import NamedTuple, TypeVar
 
 from mql.data.catalog import SCHEMA, Stored
-from mql.data.query import PRIVATE, quoted
+from mql.data.query import PRIVATE, joined, quoted
 from mql.errors import Error
 from mql.plan.context import Context
+from mql.plan.options import Options
+from mql.plan.partitions import with_partition_keys
 from mql.plan.source import Source
 from mql.statements.similarity.shapes import TIMES, Shape, shape_of
 from mql.syntax.tokens import QUOTED, WORD
@@ -25,7 +27,7 @@ class Origin(NamedTuple):
     stored: Stored | None = None
 
 
-def origin_of(command: Command, context: Context) -> Origin:
+def origin_of(command: Command, options: Options, context: Context) -> Origin:
     table, alias, stored = None, "", None
     if written := command.part("from"):
         names = [token.value for token in written.tokens if token.kind in (WORD, QUOTED) and token.key != "AS"]
@@ -40,15 +42,20 @@ def origin_of(command: Command, context: Context) -> Origin:
 
     if stored is None or {"of", "group_by", "sequence_by"} & command.clauses.keys():
         instead = ".".join(map(quoted, table)) if table else quoted(alias) if stored and not written else None
-        source = Source.of(command, context, instead)
+        source = Source.of(command, options, context, instead)
         shape = shape_of(command, source)
         return Origin(shape, f"{table[-1] if table else source.description} ({shape.description})")
 
-    source = Source.of(command, context, f"{stored.table('rows')} AS {quoted(alias)}")
+    source = Source.of(command, options, context, f"{stored.table('rows')} AS {quoted(alias)}")
     timed = source.columns[-1].name == TIMES
     time = source.columns[-1].type.element if timed else None
-    shape = Shape(source.columns[: -1 - timed], time, "stored", lambda: source.select("*"))
-    filtered = "where" in command.clauses
+    keys = source.columns[: -1 - timed]
+    moved = [quoted(key.name) for key in keys if key.name.lower() in source.partition_names]
+    rest = f"* EXCLUDE ({', '.join(moved)})" if moved else "*"
+    selected = joined([source.partition.sql, rest] if source.partition.columns else [rest])
+    keys = with_partition_keys(source, [key for key in keys if quoted(key.name) not in moved])
+    shape = Shape(keys, time, "stored", lambda: source.select(selected))
+    filtered = bool({"where", "during", "partition_by"} & command.clauses.keys() or options["SAMPLE"])
     return Origin(shape, f"{'part of ' * filtered}the stored series {stored.name}", None if filtered else stored)
 
 

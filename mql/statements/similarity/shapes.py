@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mql.data.query import PRIVATE, Query, joined, quoted
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
+from mql.plan.partitions import with_partition_keys
 from mql.plan.source import NOTHING, Selection, Source, beside
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
@@ -53,11 +54,12 @@ def shape_of(command: Command, source: Source) -> Shape:
         points, description = f"[{', '.join(f'{field.alias}::DOUBLE' for field in fields)}]", "a row of numbers"
     used = {field.name.lower() for field in fields}
     others = source.columns_not_in(command.parts("of")) if values.explicit else source.columns
-    keys = [column for column in others if column.name.lower() not in used]
+    keys = [column for column in others if column.name.lower() not in used | source.partition_names]
     everything = source.named(source.columns)
     key_aliases = [field.alias for field in everything.fields("key") if Column(field.name, field.type) in keys]
-    keys = beside(keys, [POINTS], source.context)
-    rows = source.select_fields(key=everything, value=values)
+    key_aliases[:0] = [field.alias for field in source.partition.fields("part")]
+    keys = beside(with_partition_keys(source, keys), [POINTS], source.context)
+    rows = source.select_fields(part=source.partition, key=everything, value=values)
     return Shape(keys, None, description, lambda: Query(_select(key_aliases, keys, points), " FROM ", rows))
 
 
@@ -80,16 +82,19 @@ def _long(command: Command, source: Source, values: Selection) -> Shape:
     if len(values.columns) > 1:
         raise Error("with SEQUENCE BY, OF takes one value", "keep one", command.clauses["of"].span)
 
-    key_columns, aliases = beside(keys.columns, [POINTS], context), [field.alias for field in keys.fields("key")]
+    # LIMIT applies to the whole result, so a partition's key is just one more key of its series.
+    key_columns = beside(with_partition_keys(source, keys.columns), [POINTS], context)
+    required = [field.alias for field in keys.fields("key")]
+    aliases = [*(field.alias for field in source.partition.fields("part")), *required]
     moment = f"nullif({time.alias}, 'nan')" if time.type.is_float else time.alias
-    placed = " AND ".join(f"{value} IS NOT NULL" for value in (*aliases, moment))
+    placed = " AND ".join(f"{value} IS NOT NULL" for value in (*required, moment))
 
     def query() -> Query:
         pair = f"{{time: {moment}, value: {values.fields('value')[0].alias}::DOUBLE}}"
         groups = context.workspace.table(
             f"SELECT {''.join(f'{alias}, ' for alias in aliases)}count(*) FILTER (NOT ({placed})) AS left_out, "
             f"list_sort(list({pair}) FILTER ({placed}), 'ASC') AS pairs FROM ",
-            source.select_fields(key=keys, time=times, value=values),
+            source.select_fields(part=source.partition, key=keys, time=times, value=values),
             " GROUP BY ALL",
         )
         ((left_out,),) = context.database.fetch(f"SELECT sum(left_out) FROM {groups}")
@@ -101,7 +106,7 @@ def _long(command: Command, source: Source, values: Selection) -> Shape:
         order = f" ORDER BY {', '.join(f'{alias} ASC' for alias in aliases)}" if aliases else ""
         return Query(f"{selected}, [pair.time FOR pair IN pairs] AS {TIMES} FROM {groups} WHERE len(pairs) > 0{order}")
 
-    by = f" for each {listing(key.name for key in keys.columns)}" if aliases else ""
+    by = f" for each {listing(key.name for key in key_columns)}" if aliases else ""
     return Shape(key_columns, time.type, f"{values.columns[0].name} by {time.name}{by}", query)
 
 
@@ -114,7 +119,7 @@ def _check_times(source: Source, groups: str, keys: Sequence[str], name: str, co
         f" FROM (SELECT *, {repeats} AS repeated FROM {groups}) WHERE len(repeated) > 0 ORDER BY ALL LIMIT 1",
     )
     for time, *key in found:
-        where = f"the series {', '.join(key)}" if key else "the series"
+        where = f"the series {listing(key)}" if key else "the series"
         hint = "add the key that tells the rows apart to GROUP BY, or combine them in a subquery"
         raise Error(f"{name} {time} is repeated in {where}", hint, command.clauses["sequence_by"].span)
 

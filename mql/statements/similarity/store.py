@@ -8,7 +8,6 @@ from mql.errors import located
 from mql.plan.context import Context
 from mql.plan.declaration import Action
 from mql.plan.loading import load
-from mql.plan.models import stored_name
 from mql.plan.options import Options
 from mql.plan.source import Source
 from mql.statements.similarity.collection import stored_collection
@@ -19,8 +18,8 @@ from mql.syntax.tree import Command
 FEWEST_TO_INDEX = 50_000
 
 
-def create_series(command: Command, _: Options, context: Context) -> Action:
-    name, source = _checked_name(command, context), Source.of(command, context)
+def create_series(command: Command, options: Options, context: Context) -> Action:
+    name, source = _checked_name(command, context), Source.of(command, options, context)
     shape = shape_of(command, source)
     step = context.step("store", f"the series {name}, from {source.description} ({shape.description})")
 
@@ -39,8 +38,8 @@ def load_series(command: Command, options: Options, context: Context) -> Action:
 def _checked_name(command: Command, context: Context) -> str:
     (name,) = command.parts("name")
     with located(name.span):
-        context.workspace.catalog.check_name(stored_name(name), "series", "replace" in command.clauses)
-    return stored_name(name)
+        context.workspace.catalog.check_name(name.name(), "series", "replace" in command.clauses)
+    return name.name()
 
 
 def _store(command: Command, context: Context, name: str, query: Piece, hidden: str = "") -> None:

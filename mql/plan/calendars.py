@@ -1,0 +1,40 @@
+"""DURING: the rows whose date is in a stored calendar."""
+
+from typing import TYPE_CHECKING
+
+from mql.data.query import Query, quoted
+from mql.errors import Error, located
+from mql.syntax.tree import Clause
+from mql.wording import listing
+
+if TYPE_CHECKING:
+    from mql.plan.source import Source
+
+
+def in_calendar(source: "Source", clause: Clause) -> Query:
+    """A condition on the source's rows. The calendar is asked once about each date that the source has."""
+    context, (name, *on) = source.context, clause.sql
+    with located(name.span):
+        stored = context.workspace.catalog.get(name.name(), "calendar")
+    moment = context.sql(on[0]) if on else Query(quoted(_only_date_column(source, clause)))
+    ((_, kind),) = context.database.describe(source.select("(", moment, ")"))
+    if not kind.is_dated:
+        hint = "use a date or timestamp; for text, strptime(...) or LOAD ... WITH DATES"
+        raise Error(f"DURING needs a date, and this is {'text' if kind.is_text else kind.sql}", hint, on[0].span)
+
+    day = Query("CAST((", moment, ") AS DATE)")
+    ((condition,),) = context.database.fetch(f"SELECT condition FROM {stored.table('rows')}")
+    days = Query("SELECT date::VARCHAR FROM (", source.select("DISTINCT ", day, " AS date"), f") WHERE ({condition})")
+    with located(name.span):
+        chosen = [] if context.dry else context.database.fetch(days)
+    # Constants, unlike a subquery, keep the rows in their order.
+    listed = ", ".join(f"DATE '{date}'" for (date,) in chosen if date)
+    return Query(day, f" IN ({listed})") if listed else Query("false")
+
+
+def _only_date_column(source: "Source", clause: Clause) -> str:
+    names = [column.name for column in source.columns if column.type.is_dated]
+    if len(names) != 1:
+        choices = f"one of {listing(names)}" if names else "an expression that gives a date"
+        raise Error("it is not clear which date DURING is to look at", f"add ON and {choices}", clause.span)
+    return names[0]

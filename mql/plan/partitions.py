@@ -1,0 +1,62 @@
+"""PARTITION BY: one query reads every partition, each is mined by itself, and their keys lead the result."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mql.data.arrow import from_numpy, to_numpy
+from mql.data.query import PRIVATE, Piece
+from mql.data.rows import NO_ROWS, Rows
+from mql.data.types import Column
+from mql.plan.source import Source, beside
+
+
+class Partitions(NamedTuple):
+    """Without PARTITION BY there is one partition, and it has no keys."""
+
+    keys: Rows
+    # Partition p is the rows from bounds[p] up to bounds[p + 1] of what was read.
+    bounds: Sequence[int]
+
+    @property
+    def slices(self) -> list[slice]:
+        return [slice(*pair) for pair in pairwise(self.bounds)]
+
+    def lead(self, sizes: Sequence[int]) -> list[pa.ChunkedArray]:
+        """The keys for a result that has so many rows for each partition in turn."""
+        if not self.keys.columns:
+            return []
+        return list(self.keys.table.take(from_numpy(np.repeat(np.arange(len(sizes)), sizes))).columns)
+
+    def gather(self, source: Source, columns: Sequence[Column], results: Sequence[Sequence[pa.Array]]) -> Rows:
+        """One result, in all its `columns`, from each partition's own arrays."""
+        if not results:
+            return source.context.database.no_rows(columns)
+        arrays = [_chained(parts) for parts in zip(*results, strict=True)]
+        return Rows.of(columns, [*self.lead([len(result[0]) for result in results]), *arrays])
+
+
+def with_partition_keys(source: Source, own: Sequence[Column]) -> list[Column]:
+    return [*beside(source.partition.columns, own, source.context), *own]
+
+
+def read_partitioned(source: Source, select_list: str, rows: Piece, order: str = "") -> tuple[Partitions, Rows]:
+    """`rows` must have the fields of `source.partition`, under the prefix `part`. `order` is within a partition."""
+    database, keys = source.context.database, [field.alias for field in source.partition.fields("part")]
+    if not keys:
+        found = database.run(f"SELECT {select_list} FROM ", rows, f" ORDER BY {order}" if order else "")
+        return Partitions(NO_ROWS, [0, len(found)]), found
+    rank = f"dense_rank() OVER (ORDER BY {', '.join(f'{key} ASC NULLS LAST' for key in keys)}) AS {PRIVATE}rank"
+    order = order if order == "ALL ASC" else f"{PRIVATE}rank ASC{', ' * bool(order)}{order}"
+    found = database.run(f"SELECT {rank}, {', '.join(keys)}, {select_list} FROM ", rows, f" ORDER BY {order}")
+    starts = np.flatnonzero(np.diff(to_numpy(found.table.column(0)), prepend=0))
+    key_rows = found.select(range(1, len(keys) + 1)).take(starts)
+    return Partitions(key_rows, [*starts.tolist(), len(found)]), found.select(range(len(keys) + 1, len(found.columns)))
+
+
+def _chained(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
+    chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
+    return pa.chunked_array(chunks, parts[0].type)

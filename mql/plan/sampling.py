@@ -1,0 +1,41 @@
+"""WITH SAMPLE: whole groups where there are groups, else rows, chosen by a hash so that it can be repeated."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mql.data.query import Query, joined, quoted
+from mql.plan.options import AMOUNT, SEED, Amount, Option
+from mql.syntax.tree import Sql
+
+if TYPE_CHECKING:
+    from mql.plan.source import Source
+
+SAMPLE_OPTIONS = (Option("SAMPLE", AMOUNT, "the share or number of groups, or else of rows, to mine"), SEED)
+
+_HASHES = 2**64
+
+
+def draw(source: "Source", keys: Sequence[Sql], seed: int) -> Query:
+    """SQL for a number that is as good as random, and the same for all rows of a group."""
+    if keys:
+        identity = joined(source.context.sql(key.without_alias()) for key in keys)
+    else:
+        # Identical rows are told apart by their number, and it does not matter which has which.
+        names = [column.name for column in source.columns]
+        columns = (
+            ", ".join(quoted(name) for name in names if [other.lower() for other in names].count(name.lower()) == 1)
+            or "1"
+        )
+        identity = Query(f"{columns}, row_number() OVER (PARTITION BY {columns})")
+    return Query("hash(xor(hash(", identity, f"), hash({seed + 1}::UBIGINT)))")
+
+
+def highest_draw(source: "Source", drawn: Query, amount: Amount) -> int:
+    if amount.share or source.context.dry:
+        return min(int(amount.share * _HASHES), _HASHES - 1)
+    ((highest,),) = source.context.database.fetch(
+        "SELECT max(drawn) FROM (FROM (",
+        source.select("DISTINCT ", drawn, " AS drawn"),
+        f") ORDER BY 1 ASC LIMIT {amount.number})",
+    )
+    return highest or 0
