@@ -104,4 +104,4 @@ class Column(NamedTuple):
     type: SqlType
 
 
-BIGINT, DOUBLE, VARCHAR = (SqlType(name.lower(), name) for name in ("BIGINT", "DOUBLE", "VARCHAR"))
+INTEGER, BIGINT, DOUBLE, VARCHAR = (SqlType(name.lower(), name) for name in ("INTEGER", "BIGINT", "DOUBLE", "VARCHAR"))

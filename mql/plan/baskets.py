@@ -1,116 +1,229 @@
 """Baskets as a statement's input, from a long, a list or a wide source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, to_numpy
-from mql.data.query import literal
-from mql.data.types import VARCHAR
+from mql.data.arrow import to_numpy
+from mql.data.query import PRIVATE, Query, literal
+from mql.data.rows import Rows
+from mql.data.types import VARCHAR, Column
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
-from mql.plan.context import Context
+from mql.plan.basket_data import BasketData
+from mql.plan.hierarchy import Ancestry, Hierarchy
 from mql.plan.items import Vocabulary, encode, item_type, select_items
 from mql.plan.options import Option, Options, whole
-from mql.plan.source import Field, Selection, Source
+from mql.plan.partitions import read_partitioned
+from mql.plan.sampling import SAMPLE_OPTIONS
+from mql.plan.source import NOTHING, Field, Selection, Source
 from mql.plan.wide import read_wide, text_of
-from mql.syntax.tree import Command
+from mql.syntax.tree import Command, Sql
 from mql.wording import counted, listing
 
-BINS = Option("BINS", whole(2, 1000), "the ranges that a numeric column of a wide source is cut into", 3)
+BASKET_OPTIONS = (
+    Option("BINS", whole(2, 1000), "the ranges that a numeric column of a wide source is cut into", 3),
+    *SAMPLE_OPTIONS,
+)
 
 
-class BasketData(NamedTuple):
-    baskets: Baskets
-    vocabulary: Vocabulary
+class Carried(NamedTuple):
+    """A number that each row of a long source brings along: its time, or its measure."""
+
+    selection: Selection
+    # From the SQL for the selected value to that for a BIGINT or a DOUBLE.
+    as_number: Callable[[str], str]
+    # Whether a row without it is left out.
+    is_required: bool
 
 
 class BasketInput:
-    def __init__(self, command: Command, options: Options, context: Context) -> None:
-        self._context = context
-        source = self._source = Source.of(command, options, context)
-        keys, items = source.group_keys(command), source.selection(command.parts("of"))
-        lists = [column for column in items.columns or source.columns if column.type.is_list]
-        self._read: Callable[[], BasketData]
-        if keys.columns:
-            starred = not items.explicit
-            items = items if items.columns else self._default_items(command)
-            self._fields = [field for field in items.fields("item") if not (starred and _is_key(field, keys))]
-            shape, self._read = f"long, by {listing(key.name for key in keys.columns)}", lambda: self._long(keys, items)
-        elif len(lists) == 1 and len(items.columns) <= 1:
-            items = items if items.columns else source.named(lists)
-            shape, self._read = "a list a row", lambda: self._lists(items)
+    def __init__(
+        self,
+        command: Command,
+        options: Options,
+        source: Source,
+        carried: Carried | None = None,
+        with_keys: bool = False,
+        items: Selection = NOTHING,
+    ) -> None:
+        """`with_keys` asks for each basket's keys, or its whole row. `items` stands in for a missing OF."""
+        context = source.context
+        self.source, self._context, self._carried, self._bins = source, context, carried, options.get("BINS")
+        self._groups = source.group_keys(command)
+        self._items = source.selection(command.parts("of")) if "of" in command.clauses else items
+        starred, columns = not self._items.explicit, self._items.columns or source.columns_not_in([])
+        lists = [column for column in columns if column.type.is_list]
+        if self._groups.columns:
+            self.shape, description = "long", f"long, by {listing(key.name for key in self._groups.columns)}"
+            self._items = self._items if self._items.columns else self._default_items(command)
+        elif len(lists) == 1 and len(self._items.columns) <= 1:
+            self.shape, description = "list", "a list a row"
+            self._items = self._items if self._items.columns else source.named(lists)
         else:
-            items = items if items.columns else source.named(source.columns)
-            shape, self._read = "wide", lambda: BasketData(*read_wide(source, items, options["BINS"]))
-        if shape != "wide" and "BINS" in options.spans:
-            hint = "leave out BINS, or cut the values yourself in OF"
-            raise Error("BINS applies only to a wide source", hint, options.spans["BINS"])
+            self.shape = description = "wide"
+            self._items = self._items if self._items.columns else source.named(columns)
+        if self.shape != "wide" and "BINS" in options.spans:
+            raise Error(
+                "BINS applies only to a wide source",
+                "leave it out, or cut the values yourself in OF",
+                options.spans["BINS"],
+            )
 
-        fields = self._fields if keys.columns else items.fields("item")
-        if not fields:
+        taken = {key.name.lower() for key in self._groups.columns} | source.partition_names
+        self._fields = [field for field in self._items.fields("item") if not (starred and field.name.lower() in taken)]
+        if not self._fields:
             raise Error("OF leaves no column but the keys", "name the items with OF")
-        kind = fields[0].type
-        self.item_type = (
-            VARCHAR if shape == "wide" or len(fields) > 1 else item_type(kind.element if kind.is_list else kind)
-        )
-        names = listing(field.name for field in fields)
-        self._step = context.step("baskets", f"{names} from {source.description} ({shape})")
+        self._keys = (self._groups if self._groups.columns else source.named(source.columns)) if with_keys else NOTHING
+        self.key_columns = [Column(field.name, field.type) for field in self._key_fields]
+
+        self._hierarchy = Hierarchy.of(command, context)
+        self.ancestry: Ancestry | None = None
+        kind = self._fields[0].type
+        is_text = self.shape == "wide" or len(self._fields) > 1 or self._hierarchy
+        self.item_type = VARCHAR if is_text else item_type(kind.element if kind.is_list else kind)
+        names = listing(field.name for field in self._fields)
+        self._step = context.step("baskets", f"{names} from {source.description} ({description})")
+
+    @property
+    def _key_fields(self) -> list[Field]:
+        return [field for field in self._keys.fields("key") if field.name.lower() not in self.source.partition_names]
 
     def read(self) -> BasketData:
+        self.ancestry = self._hierarchy.read() if self._hierarchy else self.ancestry
         with self._step.timed():
-            data = self._read()
+            data = {"long": self._long, "list": self._lists, "wide": self._wide}[self.shape]()
+            if self.item_type.id == "varchar":
+                self._note_look_alikes(data.vocabulary)
+            if self.ancestry:
+                data = data.with_ancestors(self.ancestry, self._context)
         self._step.rows = data.baskets.size
-        if self.item_type.id == "varchar":
-            self._note_look_alikes(data.vocabulary)
         return data
 
+    def pattern(self, written: Sql, nested: bool, example: str) -> Rows:
+        """A list of items that the user gave, or a list of such lists: a row for each, for `Vocabulary.codes_of`."""
+        context, sql, hint = self._context, self._context.sql(written), f"write it as in {example}"
+        kind = given = context.database.describe(context.select("SELECT (", sql, ")"))[0].type
+        for _ in range(1 + nested):
+            if not kind.is_list:
+                raise Error(f"this is {given.sql}, not a list of {'lists of ' * nested}items", hint, written.span)
+            kind = kind.element
+        if kind.is_list and not self.item_type.is_list:
+            raise Error("a list of lists is a sequence", f"add SEQUENCE BY, or {hint}", written.span)
+
+        lists = Query(" FROM (SELECT unnest((" if nested else " FROM (SELECT ((", sql, ")) AS items)")
+        # A cast would round 1.6, and find the baskets of 2.
+        same = "= item" if kind.is_number and self.item_type.is_number else "IS NOT NULL"
+        misfits = f"[item FOR item IN items IF (TRY_CAST(item AS {self.item_type.sql}) {same}) IS NOT TRUE]"
+        checks = context.database.fetch(context.select(f"SELECT len(items), {misfits}::VARCHAR[]", lists))
+        if not context.dry and not (checks and all(size for size, _ in checks)):
+            raise Error("a list of the pattern is empty or NULL", hint, written.span)
+        for item in (item for _, items in checks for item in items or ()):
+            raise Error(f"{item or 'NULL'} cannot be an item", f"the items are {self.item_type.sql}", written.span)
+        return context.database.run(context.select(f"SELECT {select_items('items', self.item_type)}", lists))
+
     def _default_items(self, command: Command) -> Selection:
-        others = self._source.columns_not_in(command.parts("group_by"))
-        chosen = [column for column in self._source.columns if column.name.lower() == "item"][:1] or others
+        others = self.source.columns_not_in(
+            [part for name in ("group_by", "sequence_by", "measure") for part in command.parts(name)]
+        )
+        chosen = [column for column in self.source.columns if column.name.lower() == "item"][:1] or others
         if len(chosen) != 1:
-            candidates = chosen or self._source.columns
-            hint = f"name it with OF; the candidates are {listing(column.name for column in candidates)}"
+            candidates = listing(column.name for column in chosen or self.source.columns)
+            hint = f"name it with OF; the candidates are {candidates}"
             raise Error("it is not clear which column holds the items", hint)
-        return self._source.named(chosen)
+        return self.source.named(chosen)
 
-    def _long(self, keys: Selection, items: Selection) -> BasketData:
-        fields, key_names = self._fields, [key.alias for key in keys.fields("key")]
-        if len(fields) > 1:
-            labelled = (
-                f"{literal(field.name + '=')} || {text_of(field.alias, field.type.is_float)}" for field in fields
-            )
-            gathered = f"flatten(list([{', '.join(labelled)}]))"
-        else:
-            gathered = f"flatten(list({fields[0].alias}))" if fields[0].type.is_list else f"list({fields[0].alias})"
-        unkeyed = " OR ".join(f"{key} IS NULL" for key in key_names)
-        table = self._context.database.run(
-            f"SELECT left_out, {select_items('items', self.item_type)} "
-            f"FROM (SELECT if({unkeyed}, count(*), 0) AS left_out, {gathered} AS items FROM ",
-            self._source.select_fields(key=keys, item=items),
-            f" GROUP BY {', '.join(key_names)})",
-        ).table
-        left_out = to_numpy(table.column(0))
-        table = table.remove_column(0)
-        if left_out.any():
-            names = " or ".join(key.name for key in keys.columns)
-            self._context.note(f"left out {counted(int(left_out.sum()), 'row')} whose {names} is NULL")
-            table = table.filter(from_numpy(left_out == 0))
-        return self._encoded(table)
+    def _long(self) -> BasketData:
+        fields, carried, source = self._fields, self._carried, self.source
+        keys = [key.alias for key in self._groups.fields("key")]
+        number = carried.as_number(carried.selection.fields("carried")[0].alias) if carried else ""
+        needs_number = carried is not None and carried.is_required
+        placed = " AND ".join(f"{value} IS NOT NULL" for value in [*keys, *[number] * needs_number])
+        only = f" FILTER ({placed})" if needs_number else ""
 
-    def _lists(self, items: Selection) -> BasketData:
-        selected = select_items(items.fields("item")[0].alias, self.item_type)
-        return self._encoded(
-            self._context.database.run(f"SELECT {selected} FROM ", self._source.select_fields(item=items)).table
+        several = len(fields) > 1 or fields[0].type.is_list
+        labelled = (f"{literal(field.name + '=')} || {text_of(field.alias, field.type.is_float)}" for field in fields)
+        value = f"[{', '.join(labelled)}]" if len(fields) > 1 else fields[0].alias
+        gathered = [
+            f"count(*) FILTER (NOT ({placed})) AS left_out"
+            if needs_number
+            else f"if({placed}, 0, count(*)) AS left_out",
+            "count(*) AS size",
+            f"flatten(list({value}){only}) AS items" if several else f"list({value}){only} AS items",
+            *[f"list({number}){only} AS numbers"] * bool(carried),
+            *[f"list(coalesce(len({value}), 0)){only} AS sizes"] * bool(carried and several),
+        ]
+        grouped = ", ".join([*(field.alias for field in source.partition.fields("part")), *keys])
+        rows = source.select_fields(
+            part=source.partition, key=self._groups, item=self._items, carried=carried.selection if carried else NOTHING
+        )
+        extras = ["left_out", "size", *(column.rpartition(" ")[2] for column in gathered[3:])]
+        order = ", ".join(f"{key} ASC" for key in keys) if self._keys.columns else ""
+        data, (left_out, sizes, *lists) = self._encoded(
+            Query(f"(SELECT {grouped}, {', '.join(gathered)} FROM ", rows, f" GROUP BY {grouped})"),
+            "items",
+            extras,
+            order,
+        )
+        if lists:
+            numbers, *repeats = (to_numpy(pc.list_flatten(column)) for column in lists)
+            origins = np.repeat(np.arange(len(numbers)), repeats[0] if repeats else 1)
+            data = replace(data, carried=numbers[origins], rows=origins)
+        if not (lost := to_numpy(left_out)).any():
+            return data
+        names = " or ".join(
+            column.name
+            for column in (*self._groups.columns, *(carried.selection.columns if carried and needs_number else ()))
+        )
+        self._context.note(f"left out {counted(int(lost.sum()), 'row')} whose {names} is NULL")
+        keep = lost < to_numpy(sizes)
+        partitions = data.partitions._replace(bounds=np.append(0, np.cumsum(keep))[data.partitions.bounds].tolist())
+        return replace(
+            data.where(keep),
+            partitions=partitions,
+            keys=data.keys.take(np.flatnonzero(keep)) if data.keys.columns else data.keys,
         )
 
-    def _encoded(self, table: pa.Table) -> BasketData:
-        self._context.job.check_memory(table.nbytes, "mine fewer rows")
-        starts, codes, vocabulary = encode(table, self.item_type)
-        return BasketData(Baskets.of(starts, codes), vocabulary)
+    def _lists(self) -> BasketData:
+        rows, order = self._rows_in_order()
+        return self._encoded(rows, self._fields[0].alias, [], order)[0]
+
+    def _wide(self) -> BasketData:
+        rows, order = self._rows_in_order()
+        if order:
+            keys = "".join(f"{field.alias} ASC NULLS LAST, " for field in self.source.partition.fields("part"))
+            rows = Query("(FROM ", rows, f" ORDER BY {keys}{order})")
+        table = self._context.workspace.table("FROM ", rows)
+        partitions, found = read_partitioned(
+            self.source, ", ".join(["true", *(field.alias for field in self._key_fields)]), table, order
+        )
+        baskets, vocabulary = read_wide(self._context, table, self._fields, self._items.explicit, self._bins or 3)
+        return BasketData(baskets, vocabulary, partitions, found.select(range(1, len(found.columns))))
+
+    def _rows_in_order(self) -> tuple[Query, str]:
+        """The rows, and what keeps them in the source's order once they are sorted into partitions."""
+        rows = self.source.select_fields(part=self.source.partition, key=self._keys, item=self._items)
+        if not self.source.partition.columns:
+            return rows, ""
+        return Query(f"(SELECT *, row_number() OVER () AS {PRIVATE}place FROM ", rows, ")"), f"{PRIVATE}place ASC"
+
+    def _encoded(
+        self, rows: Query, lists: str, extras: Sequence[str], order: str
+    ) -> tuple[BasketData, list[pa.ChunkedArray]]:
+        keys = [field.alias for field in self._key_fields]
+        partitions, found = read_partitioned(
+            self.source, ", ".join([*keys, *extras, select_items(lists, self.item_type)]), rows, order
+        )
+        self._context.job.check_memory(found.table.nbytes, "mine fewer rows")
+        first = len(keys) + len(extras)
+        starts, codes, vocabulary = encode(found.select(range(first, len(found.columns))).table, self.item_type)
+        return BasketData(
+            Baskets.of(starts, codes), vocabulary, partitions, found.select(range(len(keys)))
+        ), found.table.columns[len(keys) : first]
 
     def _note_look_alikes(self, vocabulary: Vocabulary) -> None:
         texts = vocabulary.values
@@ -126,7 +239,3 @@ class BasketInput:
                 more = f" (and {counted(len(clashing) - 1, 'more such set')})" if len(clashing) > 1 else ""
                 remedy = "; OF lower(...) merges them" if folded is not same_look else ""
                 self._context.note(f"{example} differ {how}, and count as two items{more}{remedy}")
-
-
-def _is_key(field: Field, keys: Selection) -> bool:
-    return any(field.name == key.name for key in keys.columns)

@@ -19,7 +19,6 @@ from mql.kernels.itemsets.model import UNBOUNDED
 from mql.plan.context import Context
 from mql.plan.items import Vocabulary, select_items
 from mql.plan.options import Amount
-from mql.wording import did_you_mean
 
 _LENGTH = ("len", "length", "array_length")
 _CONTAINS = ("contains", "list_contains", "array_contains", "list_has", "array_has")
@@ -32,7 +31,7 @@ class Constant(NamedTuple):
 
 @dataclass
 class Side:
-    """What is known of one list column."""
+    """What is known of one list column. One named `len(x)` has only lengths, and `flatten(x)` only members."""
 
     min_length: int = 1
     max_length: int = UNBOUNDED
@@ -47,9 +46,7 @@ class Side:
         for held in self.holds:
             codes = vocabulary.codes_of(held.items)
             if -1 in codes:
-                item = str(held.items[0][0].as_py()[codes.index(-1)])
-                known = vocabulary.values[:20_000].to_pylist() if vocabulary.type.is_text else []
-                return f"no basket holds {item}" + (f"; {hint}" if (hint := did_you_mean(item, known, "")) else "")
+                return vocabulary.unknown_in(held.items)
             if codes != sorted(set(codes)):
                 return f"lists are sorted and have no repeats, unlike {held.text}"
         return "no length meets HAVING" if self.min_length > self.max_length else None
@@ -89,7 +86,9 @@ class Constraints:
 
     def _push(self, term: Expression) -> None:
         if arguments := (term.negated or term).arguments_of(*_CONTAINS):
-            outcomes = [self._push_membership(arguments[0].column, arguments[-1], negated=term.negated is not None)]
+            nested = arguments[0].arguments_of("flatten")
+            column = f"flatten({nested[0].column})" if nested else arguments[0].column
+            outcomes = [self._push_membership(column, arguments[-1], negated=term.negated is not None)]
         else:
             outcomes = [self._push_comparison(*comparison) for comparison in term.comparisons()]
         self.pushed += filter(None, outcomes)
@@ -98,11 +97,14 @@ class Constraints:
     # Each of these returns the term in words if it has pushed it.
 
     def _push_membership(self, column: str, item: Expression, negated: bool) -> str | None:
-        if column not in self.sides or not item.is_constant:
+        nested = f"flatten({column})"
+        if not (self.sides.keys() & {column, nested} and item.is_constant):
             return None
         constant = self._items(Query("[", item.sql(self._context.database), "]"))
         if constant is None:
             return None
+        if nested in self.sides:
+            raise Error(f"{column} is a list of elements, not of items", f"look for an item with IN {nested}")
         (self.sides[column].lacks if negated else self.sides[column].holds).append(constant)
         return f"{constant.text[1:-1]} {'NOT IN' if negated else 'IN'} {column}"
 
@@ -116,8 +118,9 @@ class Constraints:
             return f"{subject.column} = {constant.text}"
 
         measured = [argument.column for argument in subject.arguments_of(*_LENGTH)]
-        if len(measured) == 1 and measured[0] in self.sides and (value := self._number(other)) is not None:
-            _bound_length(self.sides[measured[0]], operator, value)
+        side = self.sides.get(measured[0], self.sides.get(f"len({measured[0]})")) if len(measured) == 1 else None
+        if side and (value := self._number(other)) is not None:
+            _bound_length(side, operator, value)
             return f"len({measured[0]}) {operator} {value}"
 
         if subject.column not in self._measures or "<" in operator or (value := self._number(other)) is None:

@@ -90,6 +90,11 @@ class Features:
         return ", ".join(texts)
 
 
+def kept_select_list(source: Source, written: Sequence[Sql]) -> str:
+    selection = source.selection(written)
+    return Features(source, selection, selection.fields("feature"), written).select_list()
+
+
 def _only_names_columns(expression: Sql) -> bool:
     """Such as `t.x` and `* EXCLUDE (y)`, which new rows need not match in anything but the columns' names."""
     tokens = expression.tokens

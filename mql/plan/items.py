@@ -1,8 +1,9 @@
 """Items as small whole numbers that sort as the items do, and back."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,9 @@ import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.types import VARCHAR, SqlType
+from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
-
-if TYPE_CHECKING:
-    from mql.kernels.itemsets.listing import Lists
+from mql.wording import did_you_mean
 
 # Arrow's text columns hold under 2 GiB each, so results are decoded in parts.
 _BYTES_AT_ONCE = 1 << 22
@@ -30,7 +30,7 @@ def select_items(lists: str, kind: SqlType) -> str:
     if kind.is_small_integer or kind.id == "varchar":
         return lists
     if kind.is_float:  # Adding zero turns -0.0 into 0.0.
-        lists = f"[item + 0 FOR item IN {lists} IF NOT isnan(item)]"
+        lists = f"[nullif(item, 'nan') + 0 FOR item IN {lists}]"
     return f"{lists}, [if(item IS NULL, NULL, create_sort_key(item, 'ASC NULLS LAST')) FOR item IN {lists}]"
 
 
@@ -49,6 +49,15 @@ class Vocabulary:
         """The codes of a list from `select_items`, with -1 for an unknown item."""
         return list(map(int, to_numpy(pc.index_in(pc.list_flatten(items.columns[-1]), value_set=self.keys), -1)))
 
+    def unknown_in(self, items: pa.Table) -> str:
+        """Words on the first of these items, from `select_items`, that no basket holds; or none."""
+        codes = self.codes_of(items)
+        if -1 not in codes:
+            return ""
+        item = str(pc.list_flatten(items.columns[0])[codes.index(-1)].as_py())
+        known = self.values[:20_000].to_pylist() if self.type.is_text else []
+        return f"no basket holds {item}" + (f"; {hint}" if (hint := did_you_mean(item, known, "")) else "")
+
     def show(self, codes: Any) -> str:
         return "{" + ", ".join(str(self.values[int(code)].as_py()) for code in sorted(codes)) + "}"
 
@@ -57,22 +66,39 @@ class Vocabulary:
         """What kernels should write for each item. An INTEGER is written as itself, and needs no decoding."""
         return to_numpy(self.values) if self.values.type == pa.int32() else np.arange(len(self), dtype=np.int32)
 
-    def decode(self, job: Job, lists: "Lists", rows: int) -> pa.ChunkedArray:
-        """The first `rows` lists of labels, as lists of items."""
-        offsets = lists.offsets[: rows + 1]
+    def itemsets(self, *sides: pa.Array) -> Baskets:
+        """Lists of labels as sets of codes, with each row's sides joined."""
+
+        def codes(lists: pa.Array) -> Baskets:
+            offsets = to_numpy(lists.offsets)
+            return Baskets.of(offsets - offsets[0], np.searchsorted(self.labels, to_numpy(lists.flatten())))
+
+        return reduce(Baskets.joined, map(codes, sides))
+
+    def decode(self, job: Job, lists: pa.Array) -> pa.Array | pa.ChunkedArray:
+        """Lists of labels, or lists of such lists, with items for the labels."""
         if self.values.type == pa.int32():
-            return pa.chunked_array([pa.ListArray.from_arrays(from_numpy(offsets), from_numpy(lists.values))])
+            return lists
+        offsets = to_numpy(lists.offsets)
+        if pa.types.is_list(lists.type.value_type):
+            offsets = to_numpy(lists.values.offsets)[offsets]
         item_size = self.values.nbytes / max(len(self), 1)
         job.check_memory(item_size * offsets[-1])
         marks = np.arange(0, offsets[-1], max(1, int(_BYTES_AT_ONCE / (item_size + 1))), dtype=offsets.dtype)
-        cuts = sorted({0, rows, *np.searchsorted(offsets, marks).tolist()})
+        cuts = sorted({0, *np.searchsorted(offsets, marks).tolist()})
+        parts = [lists[start:end] for start, end in pairwise([*cuts, len(lists)])]
+        return pa.chunked_array(job.map("naming items", self._named, parts))
 
-        def part(number: int) -> pa.Array:
-            own = offsets[cuts[number] : cuts[number + 1] + 1]
-            items = pc.take(self.values, from_numpy(lists.values[own[0] : own[-1]]), boundscheck=False)
-            return pa.ListArray.from_arrays(from_numpy(own - own[0]), items)
+    def _named(self, labels: pa.Array) -> pa.Array:
+        if not pa.types.is_list(labels.type):
+            return pc.take(self.values, labels, boundscheck=False)
+        offsets = to_numpy(labels.offsets)
+        return list_array(offsets - offsets[0], self._named(labels.flatten()))
 
-        return pa.chunked_array(job.map("naming items", part, range(len(cuts) - 1)), pa.list_(self.values.type))
+
+def list_array(offsets: Array, values: Array | pa.Array) -> pa.Array:
+    values = from_numpy(values) if isinstance(values, np.ndarray) else values
+    return pa.ListArray.from_arrays(from_numpy(offsets.astype(np.int32, copy=False)), values)
 
 
 def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:

@@ -60,3 +60,14 @@ def load(command: Command, options: Options, context: Context, reader: Reader, k
             context.note(note)
 
     return Action(effect)
+
+
+def load_table(reader: Reader, command: Command, options: Options, context: Context) -> Action:
+    (name,) = command.parts("name")
+
+    def keep(query: str) -> None:
+        create = "CREATE OR REPLACE TABLE " if "replace" in command.clauses else "CREATE TABLE "
+        with located(name.span):
+            context.database.fetch(create, name.span, " AS ", query)
+
+    return load(command, options, context, reader, keep)

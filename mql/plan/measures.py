@@ -24,16 +24,25 @@ def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array,
         rows = slice(start, start + _ROWS_AT_ONCE)
         count, lhs, rhs = wholes[:, rows] = np.array([counts[rows], lhs_counts[rows], rhs_counts[rows]], np.int64)
         support, confidence, lift, leverage, conviction = ratios[:, rows]
-        np.divide(count, total, out=support)
-        np.divide(count, lhs, out=confidence)
-        np.divide(count * total, lhs * rhs, out=lift)
-        np.divide(count * total - lhs * rhs, total * total, out=leverage)
         with np.errstate(divide="ignore", invalid="ignore"):
+            np.divide(count, total, out=support)
+            np.divide(count, lhs, out=confidence)
+            np.divide(count * total, lhs * rhs, out=lift)
+            np.divide(count * total - lhs * rhs, total * total, out=leverage)
             np.divide(lhs * (total - rhs), (lhs - count) * total, out=conviction)
 
     job.map("measuring rules", measure, range(0, len(counts), _ROWS_AT_ONCE))
-    conviction = from_numpy(ratios[4], valid=~np.isnan(ratios[4]))
-    return [from_numpy(wholes[0]), *map(from_numpy, ratios[:4]), conviction, *map(from_numpy, wholes[1:])]
+    return [from_numpy(wholes[0]), *map(defined, ratios), *map(from_numpy, wholes[1:])]
+
+
+def shares(counts: Array, total: int) -> pa.Array:
+    return from_numpy(counts / total) if total else pa.nulls(len(counts), pa.float64())
+
+
+def defined(ratios: Array) -> pa.Array:
+    """With NULL for each 0/0."""
+    undefined = np.isnan(ratios)
+    return from_numpy(ratios, ~undefined if undefined.any() else None)
 
 
 def strongest_first(count: Array, lhs_count: Array) -> Array:

@@ -39,7 +39,7 @@ class Values:
     """The tokens after an option's name."""
 
     def __init__(self, tokens: Sequence[Token], context: Context) -> None:
-        self.tokens, self.at, self._context = tokens, 0, context
+        self.tokens, self.at, self.context = tokens, 0, context
 
     def accept(self, *keys: str) -> bool:
         found = key_at(self.tokens, self.at) in keys
@@ -61,7 +61,7 @@ class Values:
         if token.kind == NUMBER:
             return Decimal(token.value.replace("_", "")) if not re.search("[eE].{5}", token.value) else None
         if token.kind == PARAMETER:
-            value = self._context.parameter(token.value, token.span)
+            value = self.context.parameter(token.value, token.span)
             if isinstance(value, int | float) and not isinstance(value, bool):
                 value = Decimal(str(value))
             return None if isinstance(value, Decimal) and not value.is_finite() else value
@@ -86,13 +86,14 @@ class Option:
 class Options(dict[str, Any]):
     """Values by option name. Those that the user gave also have a span."""
 
-    spans: dict[str, Span]
+    def __init__(self, **defaults: Any) -> None:
+        super().__init__(defaults)
+        self.spans: dict[str, Span] = {}
 
 
 def read_options(command: Command, declared: Sequence[Option], context: Context) -> Options:
     by_name = {option.name: option for option in declared}
-    options = Options({option.name: option.default for option in declared})
-    options.spans = {}
+    options = Options(**{option.name: option.default for option in declared})
     clause: Sql | None = command.part("with")
     values = Values(clause.tokens if clause else (), context)
     while values.at < len(values.tokens):

@@ -35,7 +35,7 @@ class Partitions(NamedTuple):
         """One result, in all its `columns`, from each partition's own arrays."""
         if not results:
             return source.context.database.no_rows(columns)
-        arrays = [_chained(parts) for parts in zip(*results, strict=True)]
+        arrays = [chained(parts) for parts in zip(*results, strict=True)]
         return Rows.of(columns, [*self.lead([len(result[0]) for result in results]), *arrays])
 
 
@@ -57,6 +57,6 @@ def read_partitioned(source: Source, select_list: str, rows: Piece, order: str =
     return Partitions(key_rows, [*starts.tolist(), len(found)]), found.select(range(len(keys) + 1, len(found.columns)))
 
 
-def _chained(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
+def chained(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
     chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
     return pa.chunked_array(chunks, parts[0].type)

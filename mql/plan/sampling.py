@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 
 SAMPLE_OPTIONS = (Option("SAMPLE", AMOUNT, "the share or number of groups, or else of rows, to mine"), SEED)
 
-_HASHES = 2**64
-
 
 def draw(source: "Source", keys: Sequence[Sql], seed: int) -> Query:
     """SQL for a number that is as good as random, and the same for all rows of a group."""
@@ -31,11 +29,9 @@ def draw(source: "Source", keys: Sequence[Sql], seed: int) -> Query:
 
 
 def highest_draw(source: "Source", drawn: Query, amount: Amount) -> int:
-    if amount.share or source.context.dry:
-        return min(int(amount.share * _HASHES), _HASHES - 1)
-    ((highest,),) = source.context.database.fetch(
-        "SELECT max(drawn) FROM (FROM (",
-        source.select("DISTINCT ", drawn, " AS drawn"),
-        f") ORDER BY 1 ASC LIMIT {amount.number})",
-    )
-    return highest or 0
+    if source.context.dry:
+        return 0
+    draws = Query("(", source.select("DISTINCT ", drawn, " AS drawn"), ")")
+    ((total,),) = source.context.database.fetch("SELECT count(*) FROM ", draws)
+    lowest = Query("(FROM ", draws, f" ORDER BY 1 ASC LIMIT {amount.at_least(total)})")
+    return source.context.database.fetch("SELECT max(drawn) FROM ", lowest)[0][0] or 0

@@ -134,6 +134,18 @@ class Source:
                 raise Error(f"the keys of {words} take no brackets", f"write {words} {key.span.text[1:-1]}", key.span)
         return self.selection(keys)
 
+    def times(self, command: Command) -> Selection:
+        """What SEQUENCE BY orders a group's rows by."""
+        span, written = command.clauses["sequence_by"].span, command.parts("sequence_by")
+        times = self.group_keys(command, "sequence_by")
+        if len(written) > 1 or len(times.columns) > 1:
+            raise Error("SEQUENCE BY takes one expression", "keep one, or combine them, as in day + time", span)
+        ((name, kind),) = times.columns
+        if not (kind.is_number or kind.is_time):
+            hint = f"use a number, date or timestamp: for text, strptime({name}, '%d/%m/%Y') or LOAD ... WITH DATES"
+            raise Error(f"{name} is {'text' if kind.is_text else kind.sql}, which cannot order a sequence", hint, span)
+        return times
+
     def columns_not_in(self, expressions: Sequence[Sql]) -> list[Column]:
         used = {name for expression in expressions for name in expression.names()} | self.partition_names
         return [column for column in self.columns if column.name.lower() not in used]

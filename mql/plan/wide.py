@@ -1,5 +1,7 @@
 """A basket a row, with an item for each column."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,9 +14,10 @@ from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array
 from mql.plan.binning import MOST_UNBINNED, equal_frequency
+from mql.plan.context import Context
 from mql.plan.items import Vocabulary
 from mql.plan.profiles import profile
-from mql.plan.source import Field, Selection, Source
+from mql.plan.source import Field
 from mql.wording import listing
 
 
@@ -25,11 +28,11 @@ def text_of(value: str, is_float: bool) -> str:
     return f"CAST({value} AS VARCHAR)"
 
 
-def read_wide(source: Source, selection: Selection, bins: int) -> tuple[Baskets, Vocabulary]:
-    context, fields = source.context, selection.fields("item")
-    table = context.workspace.table("FROM ", source.select_fields(item=selection))
+def read_wide(
+    context: Context, table: str, fields: Sequence[Field], explicit: bool, bins: int
+) -> tuple[Baskets, Vocabulary]:
     profiles = profile(context.database, table, fields)
-    if not selection.explicit and (identifiers := [one.field.name for one in profiles if one.is_identifier]):
+    if not explicit and (identifiers := [one.field.name for one in profiles if one.is_identifier]):
         profiles = [one for one in profiles if not one.is_identifier]
         context.note(f"left out as identifiers: {listing(identifiers)}")
         if not profiles:

@@ -15,7 +15,7 @@ _FOLLOWS_TABLE = _ENDS_FROM | {
     *("ON", "USING", "TABLESAMPLE", "PIVOT", "UNPIVOT", "FETCH", "WITH"),
 }
 _FUNCTIONS_WITH_FROM = {"EXTRACT", "TRIM", "SUBSTRING", "OVERLAY"}
-_TABLE_STATEMENTS = {"DESCRIBE", "SUMMARIZE", "PIVOT", "UNPIVOT", "TABLE"}
+_OPENS_WITH_TABLE = {"DESCRIBE", "SUMMARIZE", "PIVOT", "UNPIVOT", "TABLE", "HIERARCHY"}
 _READER = re.compile(
     r"READ_(CSV|(ND)?JSON(_OBJECTS)?|PARQUET|TEXT|BLOB)(_AUTO)?|PARQUET_(SCAN|SCHEMA|\w*METADATA)|SNIFF_CSV|GLOB"
 )
@@ -57,13 +57,13 @@ class PathFinder:
         if token.kind in (WORD, QUOTED) and not (use == PathUse.TABLE and _NAME_OF_FILE.fullmatch(token.value)):
             return None
         aliased = end < len(tokens) and tokens[end].kind in (WORD, QUOTED) and tokens[end].key not in _FOLLOWS_TABLE
-        return FilePath(token.span, token, use, aliased or key_at(tokens, at - 1) in _TABLE_STATEMENTS)
+        return FilePath(token.span, token, use, aliased or key_at(tokens, at - 1) in _OPENS_WITH_TABLE)
 
     def is_table_place(self, at: int) -> bool:
         if at == 0:
             return self._opens_with_table
         before = self._tokens[at - 1].key
-        if before == "JOIN" or (at == 1 and before in _TABLE_STATEMENTS):
+        if before == "JOIN" or (at == 1 and before in _OPENS_WITH_TABLE):
             return True
         return self._in_from and before in ("FROM", ",") and not self._compares(at - 1)
 

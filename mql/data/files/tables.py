@@ -12,6 +12,7 @@ from mql.data.files.basket_lines import read_baskets
 from mql.data.files.delimited import read_delimited
 from mql.data.files.gate import existing_file, is_duckdb_format, matching_files, without_pattern
 from mql.data.files.reading import ReadOptions, Report
+from mql.data.files.sequence_lines import read_sequences
 from mql.data.files.series_lines import read_series
 from mql.data.files.text import TextFile
 from mql.data.query import literal
@@ -48,6 +49,10 @@ def baskets_query(scratch: Scratch, path: str, options: ReadOptions, report: Rep
 
 def series_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
     return _read_text(read_series, scratch, path, options, report)
+
+
+def sequences_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
+    return _read_text(read_sequences, scratch, path, options, report)
 
 
 def _one_of_many(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:

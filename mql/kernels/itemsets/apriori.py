@@ -12,6 +12,7 @@ from mql.kernels.itemsets.counting import count_nodes
 from mql.kernels.itemsets.index import Census, Index, list_index
 from mql.kernels.itemsets.model import NODE, Kind, LevelTrace, Wanted
 from mql.kernels.job import Array, Job
+from mql.kernels.links import Links
 
 CANDIDATES_AT_ONCE = 200_000
 
@@ -22,7 +23,9 @@ class _Level(NamedTuple):
     subsumed: Array  # True where a superset shows that the itemset is not closed, or not maximal.
 
 
-def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted, trace: list[LevelTrace]) -> Array:
+def search(
+    job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted, conflicts: Links, trace: list[LevelTrace]
+) -> Array:
     """The forest of the itemsets of the first `addable` ranks. Later ranks only witness."""
     index, item_counts = list_index(job, census, ranked), census.counts[ranked]
     level = _Level(np.arange(len(ranked), dtype=np.int32)[:, None], item_counts, np.zeros(len(ranked), bool))
@@ -34,7 +37,7 @@ def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted
         job.check_patterns(held, "itemsets")
         longer = _Level(level.itemsets[:0], level.counts[:0], level.subsumed[:0])
         if length < wanted.max_length + (wanted.kind != Kind.ALL):
-            longer = _next_level(job, index, item_counts, level, wanted.kind, min_count, trace)
+            longer = _next_level(job, index, item_counts, level, wanted.kind, min_count, conflicts, trace)
         if wanted.min_length <= length <= wanted.max_length:
             keep = ~level.subsumed & (level.itemsets[:, 0] < addable)
             found.append((level.itemsets[keep], level.counts[keep]))
@@ -46,7 +49,14 @@ def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted
 
 
 def _next_level(
-    job: Job, index: Index, item_counts: Array, level: _Level, kind: Kind, min_count: int, trace: list[LevelTrace]
+    job: Job,
+    index: Index,
+    item_counts: Array,
+    level: _Level,
+    kind: Kind,
+    min_count: int,
+    conflicts: Links,
+    trace: list[LevelTrace],
 ) -> _Level:
     length = level.itemsets.shape[1]
     known = _as_keys(level.itemsets)
@@ -56,6 +66,9 @@ def _next_level(
         # The row's last rank is the higher of the two, so the partner's goes after it.
         candidates = np.hstack([level.itemsets[rows], level.itemsets[partners, -1:]])
         subsets = np.column_stack([rows, partners])
+        if length == 1:  # A longer itemset with a conflict then lacks a frequent subset.
+            allowed = ~np.isin(_as_keys(candidates), _as_keys(np.column_stack(conflicts.follow(np.arange(len(known))))))
+            candidates, subsets = candidates[allowed], subsets[allowed]
         for left_out in range(length - 1):
             keys = _as_keys(np.delete(candidates, left_out, axis=1))
             at = np.minimum(np.searchsorted(known, keys), len(known) - 1)

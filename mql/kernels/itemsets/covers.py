@@ -13,6 +13,7 @@ from mql.kernels.intrinsics import LANES, intersect, prefetch
 from mql.kernels.itemsets.index import END, Index
 from mql.kernels.jit import helper, inline
 from mql.kernels.job import Array
+from mql.kernels.links import Links
 from mql.kernels.sorting import shell_sort
 
 # A frequent extension of an itemset, with its cover at `at` in the lists or the bitsets.
@@ -59,6 +60,8 @@ class Stack(NamedTuple):
     touched: Array
     cursors: Array
     words_per_item: int
+    conflicts: Links
+    marks: Array
 
 
 @inline

@@ -12,11 +12,13 @@ import numpy as np
 
 from mql.kernels.intrinsics import intersect
 from mql.kernels.itemsets import covers
+from mql.kernels.itemsets.conflicts import conflicts_with_lower, drop_conflicting, is_entangled, mark_candidates
 from mql.kernels.itemsets.covers import DONE, NODES_FULL, TOO_MANY, Stack
 from mql.kernels.itemsets.index import END, Census, Index, bitset_index, list_index, words_for
 from mql.kernels.itemsets.model import NODE, UNBOUNDED, Kind, Wanted
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
+from mql.kernels.links import Links
 
 INITIAL_ROOM = 1 << 18
 # When every frequent item is in this share of the baskets, projecting on it would hardly shrink the bitsets.
@@ -34,7 +36,7 @@ class _Output(NamedTuple):
     histogram: Array  # Itemsets found so far, by count. Only a top-k search keeps it.
 
 
-def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted) -> list[Array]:
+def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted, conflicts: Links) -> list[Array]:
     """The forest, in pieces, of the itemsets of the first `addable` ranks. Later ranks only witness."""
     counts = census.counts[ranked]
     dense = counts.min() >= DENSE_SHARE * census.baskets.size
@@ -44,7 +46,7 @@ def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted
 
     def explore(ranks: tuple[int, int]) -> Array:
         if not hasattr(workers, "own"):
-            workers.own = _Worker(job, index, counts, census.baskets.size, wanted)
+            workers.own = _Worker(job, index, counts, census.baskets.size, wanted, conflicts)
         # A top-k search keeps only k, though it meets more on the way.
         budget = UNBOUNDED if wanted.top else job.max_patterns - sum(found)
         nodes, number = workers.own.explore(ranks, budget)
@@ -62,9 +64,11 @@ def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted
 class _Worker:
     """A thread's buffers. When the kernel finds one too small, it grows and the block starts again."""
 
-    def __init__(self, job: Job, index: Index, counts: Array, basket_count: int, wanted: Wanted) -> None:
+    def __init__(
+        self, job: Job, index: Index, counts: Array, basket_count: int, wanted: Wanted, conflicts: Links
+    ) -> None:
         self.job, self.index, self.counts, self.wanted = job, index, counts, wanted
-        self.basket_count = basket_count
+        self.basket_count, self.conflicts = basket_count, conflicts
         self.spare_words = words_for(basket_count)
         self.buffers = {
             covers.CANDIDATES_FULL: np.empty(len(counts) + INITIAL_ROOM, covers.CANDIDATE),
@@ -106,6 +110,8 @@ class _Worker:
             touched=np.empty(ranks + 1, np.uint32),
             cursors=np.zeros(ranks, np.uint64),
             words_per_item=covers.WORDS_PER_ITEM,
+            conflicts=self.conflicts,
+            marks=np.zeros(ranks + 1, np.int64),
         )
 
 
@@ -128,8 +134,14 @@ def _search(index: Index, stack: Stack, goals: Array, output: _Output, cancelled
         if goal.found > goal.budget:
             return TOO_MANY
 
-        perfect = depth > 0 and candidate.count == level.count
-        if perfect and goal.min_length <= level.length and longest <= goal.max_length and not goal.top:
+        perfect = depth > 0 and candidate.count == level.count and not conflicts_with_lower(stack, candidate.item)
+        if (
+            perfect
+            and goal.kind == _ALL
+            and goal.min_length <= level.length
+            and longest <= goal.max_length
+            and not goal.top
+        ):
             if 2 * goal.size - level.node > len(output.nodes):
                 return NODES_FULL
             _repeat_branch(goal, output.nodes, level.node, candidate.item)
@@ -153,6 +165,8 @@ def _search(index: Index, stack: Stack, goals: Array, output: _Output, cancelled
                 status = covers.extend_by_lists(index, stack, cover, below, goal.min_count, child)
         if status != DONE:
             return status
+        if len(stack.conflicts.targets):
+            drop_conflicting(stack, child, level.length if level.width else 0)
 
         child.stop = child.end
         count = child.count if goal.kind == _ALL else _close(stack, goal, candidate.item, child)
@@ -204,9 +218,16 @@ def _close(stack: Stack, goal: Any, item: int, level: Any) -> int:
     """
     candidates = stack.candidates
     kept = level.stop = level.first
+    count, any_entangled = level.count, False
+    if len(stack.conflicts.targets):
+        mark_candidates(stack, level)
     for at in range(level.first, level.end):
         candidate = candidates[at]
-        if candidate.count < level.count:
+        # Adding an item that conflicts with another candidate is a choice, even if it costs no basket.
+        entangled = (candidate.count == level.count or goal.kind == _MAXIMAL) and is_entangled(stack, candidate.item)
+        any_entangled |= entangled
+        if candidate.count < level.count or entangled:
+            count *= candidate.count < level.count
             candidates[kept] = candidate
             kept += 1
             level.stop += candidate.item < item
@@ -219,10 +240,10 @@ def _close(stack: Stack, goal: Any, item: int, level: Any) -> int:
     if level.length + level.stop - level.first < goal.min_length:
         return -1
     if goal.kind != _MAXIMAL or level.end == level.first:
-        return int(level.count)
+        return count
     if level.stop == level.first:
         return -1
-    return _look_ahead(stack, goal, level) if level.width else 0
+    return _look_ahead(stack, goal, level) if level.width and not any_entangled else 0
 
 
 @inline

@@ -1,5 +1,6 @@
 """From baskets and what is wanted to a forest, by either method."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from mql.kernels.itemsets import apriori, depth_first
 from mql.kernels.itemsets.index import Census, take_census
 from mql.kernels.itemsets.model import NODE, Forest, Kind, LevelTrace, Wanted
 from mql.kernels.job import Array, Job
+from mql.kernels.links import Links
 
 
 def mine(job: Job, census: Census, wanted: Wanted, trace: list[LevelTrace] | None = None) -> Forest:
@@ -17,22 +19,23 @@ def mine(job: Job, census: Census, wanted: Wanted, trace: list[LevelTrace] | Non
     """
     # Ranks come from all the baskets, so that constraints do not disturb the order of ties.
     by_rank = np.argsort(-census.counts, kind="stable")[: np.count_nonzero(census.counts)]
+    conflicts = wanted.conflicts or Links.none(len(census.counts))
     if wanted.required:
-        baskets = census.baskets
-        for item in wanted.required:
-            baskets = baskets.holding(item)
-        census = take_census(job, baskets, len(census.counts))
+        census = take_census(job, census.baskets.where(census.baskets.holding(wanted.required)), len(census.counts))
     counts, size = census.counts, census.baskets.size
 
-    in_base = _mask(wanted.required, len(counts)) | ((counts == size) & (wanted.kind != Kind.ALL))
-    excluded = _mask(wanted.excluded, len(counts))
+    required, excluded = _mask(wanted.required, len(counts)), _mask(wanted.excluded, len(counts))
+    barred = _mask(conflicts.follow(np.flatnonzero(required))[0], len(counts))
+    everywhere = (counts == size) & ~barred & ~required & (wanted.kind != Kind.ALL)
+    in_base = required | (everywhere & (np.diff(conflicts.starts) == 0))
     base = np.flatnonzero(in_base).astype(np.int32)
     root = np.zeros(1, NODE)
-    if size < wanted.min_count or len(base) > wanted.max_length or (in_base & excluded).any():
+    if size < wanted.min_count or len(base) > wanted.max_length or (in_base & (excluded | barred)).any():
         return Forest(base, base[:0], root)
 
-    frequent = by_rank[(counts[by_rank] >= wanted.min_count) & ~in_base[by_rank]]
-    if len(base) >= wanted.min_length and not (wanted.kind == Kind.MAXIMAL and len(frequent)):
+    frequent = by_rank[(counts[by_rank] >= wanted.min_count) & ~(in_base | barred)[by_rank]]
+    subsumed = len(frequent) if wanted.kind == Kind.MAXIMAL else everywhere[frequent].any()
+    if len(base) >= wanted.min_length and not subsumed:
         root["count"] = size
     ranked = frequent[~excluded[frequent]]
     addable = len(ranked)
@@ -45,14 +48,14 @@ def mine(job: Job, census: Census, wanted: Wanted, trace: list[LevelTrace] | Non
         trace.append(LevelTrace(1, int(np.count_nonzero(counts[~in_base])), 0, len(ranked)))
     if addable and rest.max_length > 0:
         if trace is None:
-            pieces = depth_first.search(job, census, ranked, addable, rest)
+            pieces = depth_first.search(job, census, ranked, addable, rest, conflicts.among(ranked))
         else:
-            pieces = [apriori.search(job, census, ranked, addable, rest, trace)]
+            pieces = [apriori.search(job, census, ranked, addable, rest, conflicts.among(ranked), trace)]
     nodes = np.concatenate([piece.view(np.int32) for piece in (root, *pieces)]).view(NODE)
     return Forest(base, ranked.astype(np.int32), nodes)
 
 
-def _mask(items: frozenset[int], size: int) -> Array:
+def _mask(items: Iterable[int], size: int) -> Array:
     mask = np.zeros(size, bool)
     mask[list(items)] = True
     return mask

@@ -6,13 +6,15 @@ is only a step on the way to others. Items fall in rank along a path and rise am
 is one fixed order of all itemsets, with subsets first. That is what breaks ties in every result.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from mql.kernels.job import Array
+from mql.kernels.links import Links
 
 NODE = np.dtype([("item", np.int32), ("length", np.int32), ("count", np.int32)])
 UNBOUNDED = 2**31 - 1
@@ -36,9 +38,27 @@ class Baskets(NamedTuple):
     def size(self) -> int:
         return len(self.starts) - 1
 
-    def holding(self, item: int) -> "Baskets":
-        keep = np.zeros(self.size, bool)
-        keep[np.searchsorted(self.starts, np.flatnonzero(self.items == item), side="right") - 1] = True
+    def owners(self) -> Array:
+        """Each entry's basket."""
+        return np.repeat(np.arange(self.size), np.diff(self.starts))
+
+    def holding(self, items: Iterable[int]) -> Array:
+        """True for each basket that holds all the items."""
+        held = np.ones(self.size, bool)
+        for item in items:
+            holds = np.zeros(self.size, bool)
+            holds[np.searchsorted(self.starts, np.flatnonzero(self.items == item), side="right") - 1] = item >= 0
+            held &= holds
+        return held
+
+    def joined(self, other: "Baskets") -> "Baskets":
+        """Each basket followed by the other's at the same place."""
+        items = np.empty(len(self.items) + len(other.items), np.int32)
+        items[np.arange(len(self.items)) + other.starts[self.owners()]] = self.items
+        items[np.arange(len(other.items)) + self.starts[other.owners() + 1]] = other.items
+        return Baskets.of(self.starts + other.starts, items)
+
+    def where(self, keep: Array) -> "Baskets":
         lengths = np.diff(self.starts)
         return Baskets.of(np.append(0, np.cumsum(lengths[keep])), self.items[np.repeat(keep, lengths)])
 
@@ -60,6 +80,8 @@ class Wanted:
     required: frozenset[int] = frozenset()
     excluded: frozenset[int] = frozenset()
     top: int = 0
+    # The pairs of items that no itemset may hold, each way round.
+    conflicts: Links | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

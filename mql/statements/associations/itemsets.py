@@ -1,14 +1,26 @@
-"""MINE [CLOSED | MAXIMAL] ITEMSETS."""
+"""MINE [CLOSED | MAXIMAL] ITEMSETS, and FIND BASKETS."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from mql.data.arrow import from_numpy
-from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, Column, SqlType
 from mql.kernels.itemsets.model import Kind, Wanted
+from mql.kernels.job import Array
+from mql.plan.basket_data import BasketData
+from mql.plan.baskets import BasketInput
+from mql.plan.context import Context
+from mql.plan.items import list_array
+from mql.plan.measures import shares
+from mql.plan.options import Options
+from mql.plan.patterns import Found
+from mql.plan.source import Source
+from mql.plan.supporters import FindSupporters
 from mql.plan.top_k import orders_by_count
 from mql.statements.associations.miner import Miner
+from mql.syntax.tree import Command
 
 # The best of very long itemsets can take longer to find than the statement took.
 _LONGEST_TO_SUGGEST = 4
@@ -16,14 +28,15 @@ _LONGEST_TO_SUGGEST = 4
 
 class MineItemsets(Miner):
     noun = "itemsets"
-    lists = ("items",)
+    pattern_columns = 1
+    sides = ("items",)
 
     @property
     def kind(self) -> Kind:
         return next((kind for kind in Kind if kind.name.lower() in self.command.clauses), Kind.ALL)
 
     def result_columns(self, item_list: SqlType) -> list[Column]:
-        return [Column("items", item_list), Column("count", BIGINT), Column("support", DOUBLE)]
+        return [Column("items", item_list), Column("count", BIGINT), Column("support", DOUBLE), *self.value_columns]
 
     def measures(self) -> Sequence[str]:
         # A higher threshold would make sets maximal that are not so at SUPPORT.
@@ -31,31 +44,39 @@ class MineItemsets(Miner):
 
     def description(self) -> str:
         kind = "frequent" if self.kind == Kind.ALL else self.kind.name.lower()
-        return f"{kind} itemsets" + (f" with SUPPORT {self.support}" if self.support else "")
+        return f"{kind} itemsets" + (f" with SUPPORT {self.support}" if self.support else "") + f", {self.method}"
 
     def needs_support(self) -> str:
         return "MAXIMAL" if self.kind == Kind.MAXIMAL else ""
 
     def limit_can_be_pushed(self) -> bool:
         limited = self.finish.limit is not None and orders_by_count(self.finish)
-        return limited and self.constraints.complete and self.kind != Kind.MAXIMAL and not self.apriori
+        return limited and self.finish.having is None and self.kind != Kind.MAXIMAL and not self.apriori
 
-    def search(self, top: int, min_count: int) -> Rows:
+    def search(self, top: int, min_count: int) -> Found:
         from mql.kernels.itemsets.listing import list_itemsets
         from mql.kernels.itemsets.mine import mine
 
         wanted, job = self._wanted(top, min_count), self.context.job
-        found = list_itemsets(job, mine(job, self.census, wanted, self.levels), self.census, self.vocabulary.labels)
+        found = list_itemsets(
+            job, mine(job, self.census, wanted, self.new_trace()), self.census, self.data.vocabulary.labels
+        )
         size = min(len(found.counts), top or len(found.counts))
         if not top:
             job.check_patterns(size, self.noun)
-        items = self.vocabulary.decode(job, found.items, size)
-        return Rows.of(self.columns, [items, from_numpy(found.counts[:size]), from_numpy(found.supports[:size])])
+        items = list_array(*found.items)[:size]
+        return [items, from_numpy(found.counts[:size]), from_numpy(found.supports[:size]), *self.values(items)]
+
+    def recount(self, patterns: Found) -> Found:
+        counts = self.counts(self.data.vocabulary.itemsets(*patterns))
+        order = np.argsort(-counts, kind="stable")
+        items = patterns[0].take(from_numpy(order))
+        return [items, from_numpy(counts[order]), shares(counts[order], self.total), *self.values(items)]
 
     def nearest_miss(self, min_count: int) -> str:
         wanted = self._wanted(1, 1)
         if wanted.min_length > _LONGEST_TO_SUGGEST + len(wanted.required):
-            wanted = Wanted(min_count=1, top=1)
+            wanted = Wanted(min_count=1, top=1, conflicts=self.data.conflicts)
         best = self.best_itemset(replace(wanted, kind=Kind.ALL))
         if best is None:
             return "no basket holds an itemset that meets HAVING"
@@ -63,8 +84,18 @@ class MineItemsets(Miner):
         return f"the best, {best[0]}, is in {self.reach(best[1])}{unmet}"
 
     def _wanted(self, top: int, min_count: int) -> Wanted:
-        side = self.constraints.sides["items"]
-        required = side.required(self.vocabulary)
+        side, vocabulary = self.constraints.sides["items"], self.data.vocabulary
+        required, excluded = side.required(vocabulary), side.excluded(vocabulary)
         return Wanted(
-            min_count, self.kind, side.min_length, side.max_length, required, side.excluded(self.vocabulary), top
+            min_count, self.kind, side.min_length, side.max_length, required, excluded, top, self.data.conflicts
         )
+
+
+class FindBaskets(FindSupporters):
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        super().__init__(
+            command, BasketInput(command, options, Source.of(command, options, context), with_keys=True), nested=False
+        )
+
+    def supports(self, data: BasketData, elements: list[list[int]]) -> Array:
+        return data.baskets.holding(elements[0])

@@ -1,23 +1,21 @@
 """What mining itemsets and mining rules have in common."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-import pyarrow.compute as pc
+import numpy as np
+import pyarrow as pa
 
-from mql.data.rows import Rows
-from mql.data.types import Column, SqlType
+from mql.data.arrow import from_numpy
+from mql.data.types import BIGINT, DOUBLE, Column
 from mql.errors import Error
-from mql.kernels.itemsets.model import LevelTrace, Wanted
-from mql.plan.baskets import BasketInput
-from mql.plan.constraints import Constraints
+from mql.kernels.itemsets.model import Baskets, LevelTrace, Wanted
+from mql.kernels.job import Array
+from mql.plan.baskets import BasketInput, Carried
 from mql.plan.context import Context, Step
-from mql.plan.finish import Finish
-from mql.plan.items import Vocabulary
-from mql.plan.options import Amount, Options
-from mql.plan.source import read_method
-from mql.plan.top_k import check_top_k, first_patterns
+from mql.plan.options import Options
+from mql.plan.patterns import PatternMiner
+from mql.plan.source import Source, read_method
 from mql.syntax.tree import Command
 from mql.wording import counted
 
@@ -25,94 +23,55 @@ if TYPE_CHECKING:
     from mql.kernels.itemsets.index import Census
 
 
-class Miner(ABC):
-    noun: ClassVar[str]
-    lists: ClassVar[Sequence[str]]
-
-    # Known once the statement runs.
-    vocabulary: Vocabulary
-    census: "Census"
-    best_count: int | None
+class Miner(PatternMiner):
+    levels: list[LevelTrace] | None = None
 
     def __init__(self, command: Command, options: Options, context: Context) -> None:
-        self.command, self.options, self.context = command, options, context
-        self.support: Amount | None = options["SUPPORT"]
-        self.apriori = read_method(command, ["APRIORI"]) is not None
-        self.input = BasketInput(command, options, context)
-        self.columns = self.result_columns(self.input.item_type.list_of())
-        self.finish = Finish(command, context, self.columns)
-        if self.support is None:
-            if word := self.needs_support():
-                raise Error(f"{word} needs a SUPPORT", "add one, as in WITH SUPPORT 1%")
-            check_top_k(command, self.finish)
-        self.constraints = Constraints(context, self.finish.having, self.input.item_type, self.lists, self.measures())
-        if self.constraints.complete:
-            self.finish.having = None
-        self.top_k = self.support is None or self.limit_can_be_pushed()
+        self.apriori = read_method(command, ["APRIORI"], besides=["HIERARCHY"]) is not None
+        source, measure = Source.of(command, options, context), None
+        self.value_columns = []
+        if "measure" in command.clauses:
+            span, selection = command.clauses["measure"].span, source.selection(command.parts("measure"))
+            if "group_by" not in command.clauses:
+                raise Error("MEASURE needs a row for each item", "use a long source, with GROUP BY", span)
+            if len(selection.columns) > 1 or not selection.columns[0].type.is_number:
+                raise Error("MEASURE takes one number", "write it as in MEASURE qty * price", span)
+            measure = Carried(selection, lambda value: f"{value}::DOUBLE", is_required=False)
+            self.value_columns = [Column("value", BIGINT if selection.columns[0].type.is_integer else DOUBLE)]
+        super().__init__(command, options, BasketInput(command, options, source, measure))
 
-        pushed = self.constraints.pushed + [f"the top {self.finish.wanted} by count"] * self.top_k
-        if pushed:
-            context.step("pushed down", "; ".join(pushed))
-        method = "level by level (Apriori)" if self.apriori else "depth first"
-        self.step = context.step("search", f"{self.description()}, {method}")
-        self.levels: list[LevelTrace] | None = [] if self.apriori else None
-        self.finish.explain()
+    @property
+    def method(self) -> str:
+        return "level by level (Apriori)" if self.apriori else "depth first"
 
-    @abstractmethod
-    def result_columns(self, item_list: SqlType) -> list[Column]: ...
-
-    @abstractmethod
-    def measures(self) -> Sequence[str]:
-        """The columns whose lower bounds can be pushed into the search."""
-
-    @abstractmethod
-    def description(self) -> str: ...
-
-    @abstractmethod
-    def needs_support(self) -> str:
-        """The word of the statement that rules out a top-k search, if any."""
-
-    @abstractmethod
-    def limit_can_be_pushed(self) -> bool:
-        """Whether the first rows of the whole result are those that a top-k search gives."""
-
-    @abstractmethod
-    def search(self, top: int, min_count: int) -> Rows:
-        """The patterns that meet the pushed terms: all, or if `top` is not 0, so many of the highest count."""
-
-    @abstractmethod
-    def nearest_miss(self, min_count: int) -> str:
-        """What the best pattern reached, when the search has found none."""
-
-    def run(self) -> Rows:
+    @cached_property
+    def census(self) -> "Census":
         from mql.kernels.itemsets.index import take_census
 
-        baskets, self.vocabulary = self.input.read()
-        with self.step.timed():
-            self.census = take_census(self.context.job, baskets, len(self.vocabulary))
-        min_count = self.constraints.min_count(self.support, baskets.size)
+        return take_census(self.context.job, self.data.baskets, len(self.data.vocabulary))
 
-        obstacles = (side.obstacle(self.vocabulary) for side in self.constraints.sides.values())
-        if obstacle := next(filter(None, obstacles), None) if baskets.size else "there are no baskets":
-            self.context.note(f"no {self.noun} qualify: {obstacle}")
-            return self.finish.arrange(self.context.database.no_rows(self.columns))
+    def new_trace(self) -> list[LevelTrace] | None:
+        self.levels = [] if self.apriori else None
+        return self.levels
 
-        def search(top: int, at_least: int) -> Rows:
-            self.levels = [] if self.apriori else None
-            with self.step.timed():
-                found = self.search(top, max(min_count, at_least))
-            self.step.rows = len(found)
-            self.best_count = pc.max(found.table["count"]).as_py() if self.finish.having else None
-            return found
+    def counts(self, itemsets: Baskets) -> Array:
+        from mql.kernels.itemsets.matching import tally
 
-        if self.top_k:
-            rows = first_patterns(self.context.job, self.finish, search, self.noun)
-        else:
-            rows = self.finish.filter(search(0, 1))
-        self._explain_levels()
-        if not len(rows):
-            self.context.note(f"no {self.noun} qualify: {self._why_empty(min_count)}")
-        return self.finish.arrange(rows)
+        return tally(self.context.job, self.data.baskets, itemsets, len(self.data.vocabulary))[0]
+
+    def values(self, *sides: pa.Array) -> list[pa.Array]:
+        """The column that MEASURE adds, if any, for the patterns with these sides."""
+        if self.data.carried is None or self.data.rows is None:
+            return []
+        from mql.kernels.itemsets.matching import Amounts, tally
+
+        itemsets, amounts = self.data.vocabulary.itemsets(*sides), Amounts(self.data.rows, self.data.carried)
+        sums = tally(self.context.job, self.data.baskets, itemsets, len(self.data.vocabulary), amounts)[1]
+        if self.value_columns[0].type == DOUBLE:
+            return [from_numpy(sums)]
+        if np.abs(sums).max(initial=0) >= 2**53:
+            raise Error("a sum of MEASURE is too large to be exact", "write MEASURE (...)::DOUBLE")
+        return [from_numpy(sums.astype(np.int64))]
 
     def best_itemset(self, wanted: Wanted) -> tuple[str, int] | None:
         """The first itemset of a top-k search, and its count."""
@@ -123,20 +82,9 @@ class Miner(ABC):
         found = list_itemsets(job, mine(job, self.census, wanted), self.census, None)
         if not len(found.counts):
             return None
-        return self.vocabulary.show(found.items.values[: found.items.offsets[1]]), int(found.counts[0])
+        return self.data.vocabulary.show(found.items.values[: found.items.offsets[1]]), int(found.counts[0])
 
-    def reach(self, count: int) -> str:
-        total = self.census.baskets.size
-        return f"{count:,} of {counted(total, 'basket')} (support {count / total:.3g})"
-
-    def _why_empty(self, min_count: int) -> str:
-        if not self.census.counts.any():
-            return "the baskets are all empty"
-        if self.best_count:
-            return f"HAVING removed all that the search found, the best of which is in {self.reach(self.best_count)}"
-        return self.nearest_miss(min_count)
-
-    def _explain_levels(self) -> None:
+    def explain_search(self) -> None:
         steps = self.context.steps
         at = next(at for at, step in enumerate(steps) if step is self.step) + 1
         steps[at:at] = [

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mql.data.arrow import from_numpy
-from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.kernels.itemsets.model import UNBOUNDED, Splits, Wanted
 from mql.kernels.job import Array
+from mql.plan.items import list_array
 from mql.plan.measures import RULE_MEASURES, rule_measures, strongest_first
+from mql.plan.models import Fitted
+from mql.plan.patterns import Found
 from mql.statements.associations.miner import Miner
+from mql.statements.associations.model import fitted_rules
 
 if TYPE_CHECKING:
     from mql.kernels.itemsets.rules import Sieve
@@ -25,15 +28,17 @@ _ROUNDING = 1 + 1e-12
 
 class MineRules(Miner):
     noun = "rules"
-    lists = ("lhs", "rhs")
+    pattern_columns = 2
+    sides = ("lhs", "rhs")
 
     # What the best rule of the wanted shape reached in the last search.
     _best_confidence = _best_lift = 0.0
     _best_p_value = 1.0
+    _correction = ""
 
     def result_columns(self, item_list: SqlType) -> list[Column]:
         tested = [Column("p_value", DOUBLE)] if self.options["SIGNIFICANCE"] else []
-        return [Column("lhs", item_list), Column("rhs", item_list), *RULE_MEASURES, *tested]
+        return [Column("lhs", item_list), Column("rhs", item_list), *RULE_MEASURES, *tested, *self.value_columns]
 
     def measures(self) -> Sequence[str]:
         return "count", "support", "confidence", "lift"
@@ -43,34 +48,45 @@ class MineRules(Miner):
             f"{name} {self.options[name]}" for name in ("SUPPORT", "CONFIDENCE", "SIGNIFICANCE") if self.options[name]
         ]
         kind = "nonredundant rules" if "nonredundant" in self.command.clauses else "rules"
-        return f"{kind} with {' '.join(given)}" if given else kind
+        return kind + f" with {' '.join(given)}" * bool(given) + f", {self.method}"
 
     def needs_support(self) -> str:
         return "SIGNIFICANCE" if self.options["SIGNIFICANCE"] else ""
 
-    def limit_can_be_pushed(self) -> bool:
-        return False  # With a SUPPORT, rules are ranked by confidence first.
+    def fit(self) -> Fitted:
+        return fitted_rules(self.run(), self.command, self.input)
 
-    def search(self, top: int, min_count: int) -> Rows:
+    def search(self, top: int, min_count: int) -> Found:
         from mql.kernels.itemsets.subsets import spell
 
-        shape, job = self._shape(min_count), self.context.job
-        if shape[1].min_lift > self.census.baskets.size / min_count:  # No rule has a lift above 1 / support.
-            return self.context.database.no_rows(self.columns)
-        family, rules = self._first_rules(*shape, top) if top else self._all_rules(*shape)
-        sides = [
-            self.vocabulary.decode(
-                job, spell(job, family, np.ascontiguousarray(rules[side]), self.vocabulary.labels), len(rules)
-            )
-            for side in self.lists
-        ]
-        total = self.census.baskets.size
-        arrays = [*sides, *rule_measures(job, rules["count"], rules["lhs_count"], rules["rhs_count"], total)]
+        (wanted, splits), job = self._shape(min_count), self.context.job
+        if splits.min_lift > self.total / min_count:  # No rule has a lift above 1 / support.
+            wanted = replace(wanted, min_count=self.total + 1)
+        family, rules = self._first_rules(wanted, splits, top) if top else self._all_rules(wanted, splits)
+        labels = self.data.vocabulary.labels
+        sides = [list_array(*spell(job, family, np.ascontiguousarray(rules[side]), labels)) for side in self.sides]
+        return self._measured(sides, rules)
+
+    def recount(self, patterns: Found) -> Found:
+        from mql.kernels.itemsets.rules import RULE
+
+        rules, (lhs, rhs) = np.zeros(len(patterns[0]), RULE), map(self.data.vocabulary.itemsets, patterns)
+        rules["count"], rules["lhs_count"], rules["rhs_count"] = map(self.counts, (lhs.joined(rhs), lhs, rhs))
+        order = strongest_first(rules["count"], np.maximum(rules["lhs_count"], 1))
+        return self._measured([side.take(from_numpy(order)) for side in patterns], rules[order])
+
+    def explain_search(self) -> None:
+        self.step.detail += self._correction
+        super().explain_search()
+
+    def _measured(self, sides: Found, rules: Array) -> Found:
+        job = self.context.job
+        arrays = [*sides, *rule_measures(job, rules["count"], rules["lhs_count"], rules["rhs_count"], self.total)]
         if self.options["SIGNIFICANCE"]:
             from mql.kernels.itemsets.fisher import p_values
 
-            arrays.append(from_numpy(job.run("testing rules", lambda: p_values(rules, total))))
-        return Rows.of(self.columns, arrays)
+            arrays.append(from_numpy(job.run("testing rules", lambda: p_values(rules, self.total))))
+        return [*arrays, *self.values(*sides)]
 
     def nearest_miss(self, min_count: int) -> str:
         shape = self._shape(1)
@@ -88,25 +104,29 @@ class MineRules(Miner):
 
     def _shape(self, min_count: int) -> tuple[Wanted, Splits]:
         """The itemsets to find and the splits to try."""
-        lhs, rhs = (self.constraints.sides[name] for name in self.lists)
-        left, right = lhs.required(self.vocabulary), rhs.required(self.vocabulary)
+        lhs, rhs = (self.constraints.sides[name] for name in self.sides)
+        left, right = lhs.required(self.data.vocabulary), rhs.required(self.data.vocabulary)
         splits = Splits(
             min_confidence=max(self.options["CONFIDENCE"], self.constraints.least["confidence"]),
             min_lift=float(self.constraints.least["lift"]),
             lhs_lengths=(lhs.min_length, lhs.max_length),
             rhs_lengths=(rhs.min_length, rhs.max_length),
-            not_in_lhs=lhs.excluded(self.vocabulary) | right,
-            not_in_rhs=rhs.excluded(self.vocabulary) | left,
+            not_in_lhs=lhs.excluded(self.data.vocabulary) | right,
+            not_in_rhs=rhs.excluded(self.data.vocabulary) | left,
         )
         longest = min(lhs.max_length + rhs.max_length, UNBOUNDED)
         return Wanted(
-            min_count, max_length=longest, required=left | right, excluded=splits.not_in_lhs & splits.not_in_rhs
+            min_count,
+            max_length=longest,
+            required=left | right,
+            excluded=splits.not_in_lhs & splits.not_in_rhs,
+            conflicts=self.data.conflicts,
         ), splits
 
     def _all_rules(self, wanted: Wanted, splits: Splits) -> tuple["Family", Array]:
         from mql.kernels.itemsets.subsets import mine_family
 
-        family = mine_family(self.context.job, self.census, wanted, self.levels)
+        family = mine_family(self.context.job, self.census, wanted, self.new_trace())
         rules = self._split(family, np.arange(family.first_wanted, len(family.nodes)), splits, 0, wanted)
         return family, np.take(rules, strongest_first(rules["count"], rules["lhs_count"]))
 
@@ -116,8 +136,7 @@ class MineRules(Miner):
 
         job, itemsets = self.context.job, 64
         while True:
-            self.levels = [] if self.apriori else None
-            family = mine_family(job, self.census, replace(wanted, top=itemsets), self.levels)
+            family = mine_family(job, self.census, replace(wanted, top=itemsets), self.new_trace())
             # The first of these is the required items alone, which the search does not count.
             by_count = np.argsort(-family.nodes["count"][family.first_wanted :], kind="stable")[: itemsets + 1]
             rules = self._split(family, family.first_wanted + by_count, splits, top, wanted)
@@ -152,13 +171,13 @@ class MineRules(Miner):
         assert self.support is not None
         total = self.census.baskets.size
         # Bonferroni's correction counts every rule that meets SUPPORT, whatever HAVING has cut from the search.
-        everything = Wanted(self.support.at_least(total))
+        everything = Wanted(self.support.at_least(total), conflicts=self.data.conflicts)
         nodes = family.nodes if wanted == everything else mine(self.context.job, self.census, everything).nodes
         tested = sum(
             number * (2**length - 2) for length, number in enumerate(np.bincount(nodes["length"]).tolist()) if length
         )
         threshold = self.options["SIGNIFICANCE"] / max(tested, 1)
-        self.step.detail += f"; {tested:,} rules tested, so p_value <= {threshold:.3g}"
+        self._correction = f"; {tested:,} rules tested, so p_value <= {threshold:.3g}"
 
         def sieve(rules: Array) -> Array:
             found = p_values(rules, total)

@@ -1,0 +1,161 @@
+"""Given itemsets against baskets: how many hold each, what they are worth, and what rules suggest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.kernels.itemsets.model import Baskets
+from mql.kernels.jit import kernel
+from mql.kernels.job import Array, Job
+from mql.kernels.links import Links
+
+_LIMBS, _LIMB_BITS = 3, 26
+
+
+class Amounts(NamedTuple):
+    """For each entry of the baskets, the row that it came from and that row's amount."""
+
+    rows: Array
+    values: Array
+
+
+def tally(
+    job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts | None = None
+) -> tuple[Array, Array]:
+    """For each itemset, the baskets that hold it; and in those, the sum of the amounts of its items' rows."""
+    holders = _holders(baskets, item_count)
+    rarest = _rarest_items(itemsets, np.diff(holders.starts))
+    rows, limbs = (
+        (amounts.rows, _exact_parts(amounts.values)) if amounts else (np.empty(0, np.int64), np.empty((0, _LIMBS)))
+    )
+    counts, sums = np.zeros(itemsets.size, np.int64), np.zeros((itemsets.size, _LIMBS))
+
+    def work(part: tuple[int, int]) -> None:
+        marks = np.full((2, item_count + 1), -1, np.int64)
+        _tally(baskets, holders, itemsets, rarest, *part, rows, limbs, marks, counts, sums, job.cancelled)
+
+    job.map("counting patterns", work, job.ranges(itemsets.size, 16, per_thread=16))
+    return counts, sums[:, ::-1].sum(axis=1)
+
+
+def suggest(job: Job, baskets: Baskets, lhs: Baskets, rhs: Baskets, item_count: int) -> Array:
+    """Rows of (basket, item, rule): each item that a basket lacks, with the first rule that leads it there."""
+    counts = np.bincount(baskets.items[baskets.items >= 0], minlength=item_count)
+    rules_by_item = Links.of(_rarest_items(lhs, counts), np.arange(lhs.size), item_count)
+    kept = [0]
+
+    def work(part: tuple[int, int]) -> Array:
+        start, stop = part
+        found, held, best = [np.empty((0, 3), np.int64)], np.full(item_count + 1, -1), np.full(item_count, -1)
+        while start < stop and not job.cancelled[0]:
+            out = np.empty((item_count + (1 << 16), 3), np.int64)
+            start, size = _suggest(baskets, start, stop, lhs, rhs, rules_by_item, held, best, out, job.cancelled)
+            found.append(out[:size].copy())
+            kept.append(size)
+            job.check_memory(64 * sum(kept), "predict for fewer baskets, or keep fewer rules")
+        return np.concatenate(found)
+
+    return np.concatenate(job.map("applying rules", work, job.ranges(baskets.size, 256, per_thread=8)))
+
+
+def _holders(baskets: Baskets, item_count: int) -> Links:
+    known = baskets.items >= 0
+    pairs = np.sort(baskets.items[known].astype(np.int64) << 32 | baskets.owners()[known])
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    return Links(np.searchsorted(pairs, np.arange(item_count + 1) << 32), (pairs & 0xFFFFFFFF).astype(np.int32))
+
+
+def _rarest_items(itemsets: Baskets, counts: Array) -> Array:
+    """-1 for an itemset with an unknown item."""
+    if not itemsets.size:
+        return np.empty(0, np.int64)
+    keys = np.append(counts, 0)[itemsets.items].astype(np.int64) << 32 | (itemsets.items + 1)
+    return (np.minimum.reduceat(keys, itemsets.starts[:-1]) & 0xFFFFFFFF) - 1
+
+
+def _exact_parts(values: Array) -> Array:
+    """Split numbers into parts on fixed grids. Sums of those are exact, so the order of rows cannot change them."""
+    finite = np.where(np.isfinite(values), values, 0)
+    _, exponent = np.frexp(np.abs(finite).max(initial=1e-200))
+    parts = np.empty((len(values), _LIMBS))
+    for limb in range(_LIMBS):
+        grid = 2.0 ** (int(exponent) - _LIMB_BITS * (limb + 1))
+        parts[:, limb] = np.trunc(finite / grid) * grid
+        finite = finite - parts[:, limb]
+    parts[np.isinf(values), 0] = values[np.isinf(values)]
+    return parts
+
+
+@kernel
+def _tally(
+    baskets: Baskets,
+    holders: Links,
+    itemsets: Baskets,
+    rarest: Array,
+    start: int,
+    stop: int,
+    rows: Array,
+    limbs: Array,
+    marks: Array,
+    counts: Array,
+    sums: Array,
+    cancelled: Array,
+) -> None:
+    wanted, seen, visit = marks[0], marks[1], 0
+    for itemset in range(start, stop):
+        if rarest[itemset] < 0 or cancelled[0]:
+            continue
+        for item in itemsets.items[itemsets.starts[itemset] : itemsets.starts[itemset + 1]]:
+            wanted[item] = itemset
+        for basket in holders.targets[holders.starts[rarest[itemset]] : holders.starts[rarest[itemset] + 1]]:
+            visit, found = visit + 1, 0
+            for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
+                found += (wanted[item] == itemset) & (seen[item] != visit)
+                seen[item] = visit
+            if found < len(itemsets.items[itemsets.starts[itemset] : itemsets.starts[itemset + 1]]):
+                continue
+            counts[itemset] += 1
+            counted = -1  # A row below two of the itemset's categories still counts once.
+            for entry in range(baskets.starts[basket], baskets.starts[basket + 1] if len(rows) else 0):
+                if wanted[baskets.items[entry]] == itemset and rows[entry] != counted:
+                    counted = rows[entry]
+                    for limb in range(_LIMBS):
+                        sums[itemset, limb] += limbs[entry, limb]
+
+
+@kernel
+def _suggest(
+    baskets: Baskets,
+    start: int,
+    stop: int,
+    lhs: Baskets,
+    rhs: Baskets,
+    rules_by_item: Links,
+    held: Array,
+    best: Array,
+    out: Array,
+    cancelled: Array,
+) -> tuple[int, int]:
+    """Returns the basket at which the room ran out, and the rows written."""
+    size = 0
+    for basket in range(start, stop):
+        if size + len(best) > len(out) or cancelled[0]:
+            return basket, size
+        first = size
+        for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
+            held[item] = basket
+        for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
+            for rule in rules_by_item.targets[rules_by_item.starts[item] : rules_by_item.starts[item + 1]]:
+                matches = item >= 0
+                for needed in lhs.items[lhs.starts[rule] : lhs.starts[rule + 1]]:
+                    matches &= held[needed] == basket
+                for offered in rhs.items[rhs.starts[rule] : rhs.starts[rule + 1]][: len(best) * matches]:
+                    if held[offered] != basket:
+                        if best[offered] < 0:
+                            best[offered] = size
+                            out[size, 0], out[size, 1], out[size, 2] = basket, offered, rule
+                            size += 1
+                        out[best[offered], 2] = min(out[best[offered], 2], rule)
+        for row in range(first, size):
+            best[out[row, 1]] = -1
+    return stop, size

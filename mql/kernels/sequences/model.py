@@ -1,0 +1,64 @@
+"""What the sequence kernels take and give.
+
+A pattern grows by *steps*. Step 2 * item adds the item to the last element, and step 2 * item + 1 starts a new
+element with it. Patterns travel as a forest in preorder, as itemsets do, whose nodes hold steps.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.kernels.itemsets.model import UNBOUNDED
+from mql.kernels.job import Array
+from mql.kernels.links import Links
+
+# The items of an element end at `end`. A pattern that has reached it may go on among the items from `first` up
+# to `last`, and one that starts at it must end before `horizon`. All four are places in the array of items.
+ELEMENT = np.dtype([(name, np.uint32) for name in ("end", "first", "last", "horizon", "group")])
+
+# Where a pattern's last item was matched, and the horizon of the latest start from which it can get there.
+OCCURRENCE = np.dtype([("at", np.uint32), ("horizon", np.uint32)])
+
+
+class Timelines(NamedTuple):
+    """All groups end to end: their elements in order of time, and each element's items in rising order."""
+
+    items: Array
+    element_of: Array
+    elements: Array
+    # Whether a pattern's earliest occurrence in a group can do all that the later ones can.
+    earliest_suffices: bool
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Inclusive, in the units of the times. None for no limit."""
+
+    min_gap: float | None = None
+    max_gap: float | None = None
+    max_span: float | None = None
+    max_step: int | None = None
+
+    @property
+    def keep_subpatterns_frequent(self) -> bool:
+        """Leaving an element out of a pattern widens a gap, which a greatest gap may not allow."""
+        return self.max_gap is None and self.max_step is None
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """With `top`, at least the first so many by count, then by the forest's order."""
+
+    min_count: int
+    min_elements: int = 1
+    max_elements: int = UNBOUNDED
+    top: int = 0
+    conflicts: Links | None = field(default=None, compare=False)
+
+
+class Steps(NamedTuple):
+    """Pattern p is `steps[starts[p]:starts[p + 1]]`."""
+
+    starts: Array
+    steps: Array

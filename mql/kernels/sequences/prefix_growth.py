@@ -1,0 +1,222 @@
+"""Frequent sequences by growing prefixes depth first, as in PrefixSpan (Pei et al., 2001).
+
+A prefix of a frequent pattern is frequent under any limits on gaps, and nothing else is used to prune.
+"""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mql.kernels.itemsets.model import NODE, UNBOUNDED
+from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.job import Array, Job
+from mql.kernels.links import Links
+from mql.kernels.sequences.model import OCCURRENCE, Timelines, Wanted
+from mql.kernels.sequences.occurrences import Roots, onward
+from mql.kernels.sorting import shell_sort
+
+INITIAL_ROOM = 1 << 16
+
+_CANDIDATE = np.dtype([("step", np.int32), ("count", np.int32), ("start", np.int64), ("end", np.int64)])
+_LEVEL = np.dtype([(name, np.int64) for name in ("next", "end", "used", "step", "elements")])
+_TALLY = np.dtype([("group", np.uint32), ("count", np.uint32), ("size", np.uint32), ("cursor", np.uint32)])
+_GOAL = np.dtype(
+    [(name, np.int64) for name in ("min_count", "min_elements", "max_elements", "top", "budget", "size", "above")]
+)
+_DONE, _TOO_MANY, _CANDIDATES_FULL, _OCCURRENCES_FULL, _NODES_FULL = range(5)
+_NO_GROUP = 2**32 - 1
+
+
+class _Stack(NamedTuple):
+    levels: Array
+    tallies: Array  # By step. All but `group` are 0 between uses.
+    touched: Array
+    conflicts: Links
+    histogram: Array
+    candidates: Array
+    occurrences: Array
+    nodes: Array
+
+
+def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted) -> Array:
+    """The forest of the frequent patterns, under a first node for the empty one."""
+    frequent = np.flatnonzero(roots.counts >= wanted.min_count)
+    longest = int(np.bincount(timelines.elements["group"][timelines.element_of]).max(initial=0))
+    conflicts, workers, found = wanted.conflicts or Links.none(len(roots.counts)), threading.local(), [0]
+
+    def explore(part: tuple[int, int]) -> Array:
+        if not hasattr(workers, "room"):
+            workers.room = [np.empty(INITIAL_ROOM, dtype) for dtype in (_CANDIDATE, OCCURRENCE, NODE)]
+        budget = UNBOUNDED if wanted.top else job.max_patterns - sum(found)
+        while True:
+            goal = np.array(
+                [(wanted.min_count, wanted.min_elements, wanted.max_elements, wanted.top, budget, 0, 0)], _GOAL
+            )
+            tallies = np.zeros(2 * len(roots.counts), _TALLY)
+            tallies["group"] = _NO_GROUP
+            histogram = np.zeros(roots.counts.max(initial=0) + 2 if wanted.top else 0, np.int64)
+            touched = np.empty(len(tallies) + 1, np.uint32)
+            stack = _Stack(np.empty(longest + 2, _LEVEL), tallies, touched, conflicts, histogram, *workers.room)
+            status = _search(timelines, roots, frequent[part[0] : part[1]], stack, goal, job.cancelled)
+            if status < _CANDIDATES_FULL:
+                break
+            full = workers.room[status - _CANDIDATES_FULL]
+            job.check_memory(4 * full.nbytes)
+            workers.room[status - _CANDIDATES_FULL] = np.empty(4 * len(full), full.dtype)
+        if not wanted.top:
+            found.append(int(goal["size"][0]))
+            job.check_patterns(sum(found), "sequences")
+        return stack.nodes[: goal["size"][0]].view(np.int32).copy()
+
+    parts = [(0, len(frequent))] if wanted.top else job.ranges(len(frequent), 1, per_thread=32)
+    return np.concatenate([np.zeros(1, NODE).view(np.int32), *job.map("searching sequences", explore, parts)]).view(
+        NODE
+    )
+
+
+@kernel
+def _search(timelines: Timelines, roots: Roots, items: Array, stack: _Stack, goals: Array, cancelled: Array) -> int:
+    goal, levels = goals[0], stack.levels
+    for item in items:
+        first = stack.candidates[0]
+        first.step, first.count, first.start, first.end = (
+            2 * item + 1,
+            roots.counts[item],
+            roots.starts[item],
+            roots.starts[item + 1],
+        )
+        levels[0].next, levels[0].end, levels[0].used, levels[0].elements = 0, 1, 1, 0
+        depth = 0
+        while depth >= 0 and not cancelled[0]:
+            level, child = levels[depth], levels[depth + 1]
+            if level.next == level.end:
+                depth -= 1
+                continue
+            candidate = stack.candidates[level.next]
+            level.next += 1
+            if candidate.count < goal.min_count:
+                continue
+            if goal.size > goal.budget:
+                return _TOO_MANY
+            if goal.size == len(stack.nodes):
+                return _NODES_FULL
+            child.step, child.elements = candidate.step, level.elements + (candidate.step & 1)
+            child.next = child.end = level.end
+            child.used = level.used
+            _record(stack, goal, candidate, depth + 1, child.elements)
+            if candidate.count >= goal.min_count:
+                occurrences = (stack.occurrences if depth else roots.occurrences)[candidate.start : candidate.end]
+                status = _extend(timelines, occurrences, stack, goal, depth + 1)
+                if status != _DONE:
+                    return status
+                depth += 1
+    return _DONE
+
+
+@inline
+def _record(stack: _Stack, goal: Any, candidate: Any, length: int, elements: int) -> None:
+    node = stack.nodes[goal.size]
+    node.item, node.length, node.count = candidate.step, length, candidate.count
+    goal.size += 1
+    if goal.top and elements >= goal.min_elements:
+        # Ties go to the earlier pattern, so once k are in hand a newcomer must beat the last of them.
+        stack.histogram[candidate.count] += 1
+        goal.above += 1
+        while goal.above >= goal.top:
+            goal.above -= stack.histogram[goal.min_count]
+            goal.min_count += 1
+
+
+@helper
+def _extend(timelines: Timelines, occurrences: Array, stack: _Stack, goal: Any, depth: int) -> int:
+    """Give the level its frequent steps, each with its occurrences."""
+    level, tallies = stack.levels[depth], stack.tallies
+    may_follow = level.elements < goal.max_elements
+    touched = _count_steps(timelines, occurrences, may_follow, tallies, stack.touched)
+    while True:  # No element holds two items that conflict.
+        step = stack.levels[depth].step
+        for other in stack.conflicts.targets[
+            stack.conflicts.starts[step >> 1] : stack.conflicts.starts[(step >> 1) + 1]
+        ]:
+            tallies[2 * other].count = 0
+        if step & 1:
+            break
+        depth -= 1
+
+    frequent = 0
+    for step in stack.touched[:touched]:
+        tally = tallies[step]
+        stack.touched[frequent] = step
+        is_frequent = tally.count >= goal.min_count
+        frequent += is_frequent
+        tally.group, tally.count, tally.size = _NO_GROUP, tally.count * is_frequent, tally.size * is_frequent
+    shell_sort(stack.touched[:frequent])
+    if level.end + frequent > len(stack.candidates):
+        return _CANDIDATES_FULL
+    for step in stack.touched[:frequent]:
+        tally, candidate = tallies[step], stack.candidates[level.end]
+        size = tally.count if timelines.earliest_suffices else tally.size
+        candidate.step, candidate.count, candidate.start, candidate.end = (
+            step,
+            tally.count,
+            level.used,
+            level.used + size,
+        )
+        tally.cursor = level.used
+        level.end += 1
+        level.used += size + 1  # The spare place takes the writes that do not count, which saves a branch.
+    if level.used > min(len(stack.occurrences), _NO_GROUP):
+        return _OCCURRENCES_FULL
+    if frequent:
+        _deliver(timelines, occurrences, may_follow, tallies, stack.occurrences)
+    for step in stack.touched[:frequent]:
+        tally = tallies[step]
+        tally.group, tally.count, tally.size, tally.cursor = _NO_GROUP, 0, 0, 0
+    return _DONE
+
+
+@inline
+def _count_steps(timelines: Timelines, occurrences: Array, may_follow: bool, tallies: Array, touched: Array) -> int:
+    size = np.uint32(0)
+    for number in range(len(occurrences)):
+        element = timelines.elements[timelines.element_of[occurrences[number].at]]
+        end = onward(timelines, occurrences, number)
+        for at in range(np.uint32(occurrences[number].at + 1), element.end):
+            size = _count(tallies, np.uint32(2 * timelines.items[at]), element.group, touched, size)
+        for at in range(element.first, end if may_follow else element.first):
+            size = _count(tallies, np.uint32(2 * timelines.items[at] + 1), element.group, touched, size)
+    return np.int64(size)  # type: ignore[return-value]
+
+
+@inline
+def _count(tallies: Array, step: Any, group: Any, touched: Array, size: Any) -> Any:
+    tally = tallies[step]
+    touched[size] = step
+    is_new = tally.size == 0
+    tally.count += tally.group != group
+    tally.size += 1
+    tally.group = group
+    return np.uint32(size + is_new)
+
+
+@inline
+def _deliver(timelines: Timelines, occurrences: Array, may_follow: bool, tallies: Array, out: Array) -> None:
+    every = not timelines.earliest_suffices
+    for number in range(len(occurrences)):
+        element = timelines.elements[timelines.element_of[occurrences[number].at]]
+        end = onward(timelines, occurrences, number)
+        horizon = occurrences[number].horizon
+        for at in range(np.uint32(occurrences[number].at + 1), element.end):
+            _write(tallies[np.uint32(2 * timelines.items[at])], at, horizon, element.group, every, out)
+        for at in range(element.first, end if may_follow else element.first):
+            _write(tallies[np.uint32(2 * timelines.items[at] + 1)], at, horizon, element.group, every, out)
+
+
+@inline
+def _write(tally: Any, at: Any, horizon: Any, group: Any, every: bool, out: Array) -> None:
+    cursor = tally.cursor
+    if cursor:
+        out[cursor].at, out[cursor].horizon = at, horizon
+        tally.cursor = cursor + (every | (tally.group != group))
+        tally.group = group

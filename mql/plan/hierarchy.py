@@ -1,0 +1,92 @@
+"""USING HIERARCHY: which categories an item belongs to, and which names may not stand in one itemset."""
+
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations
+from typing import NamedTuple
+
+from mql.data.query import Query, literal
+from mql.data.rows import Rows
+from mql.errors import Error
+from mql.plan.context import Context
+from mql.syntax.tree import Command
+from mql.wording import shortened
+
+
+class Ancestry(NamedTuple):
+    # Pairs of text. An item without ancestors has one row, with NULL.
+    ancestors: Rows
+    conflicts: Rows
+
+
+class Hierarchy:
+    def __init__(self, context: Context, command: Command) -> None:
+        (part, *more) = (part for part in command.parts("using") if part.tokens[0].key == "HIERARCHY")
+        if more or len(part.tokens) == 1:
+            raise Error(
+                "USING HIERARCHY takes one source", "write USING HIERARCHY categories", (more or [part])[0].span
+            )
+        written = part.only(part.tokens[1:])
+        self._context, self._span, self._table = context, written.span, context.sql(written)
+        self._names = [column.name for column in context.database.describe(context.select("FROM ", self._table))]
+        if len(self._names) < 2:
+            raise Error(
+                "a hierarchy needs two columns or more",
+                "give (child, parent) edges, or levels with the leaf first",
+                self._span,
+            )
+        shape = "edges" if len(self._names) == 2 else f"{len(self._names)} levels"
+        self._step = context.step("hierarchy", f"{shape} from {' '.join(written.span.text.split())}")
+
+    @staticmethod
+    def of(command: Command, context: Context) -> "Hierarchy | None":
+        given = any(part.tokens[0].key == "HIERARCHY" for part in command.parts("using"))
+        return Hierarchy(context, command) if given else None
+
+    def read(self) -> Ancestry:
+        levels = ", ".join(f"c{at}" for at in range(len(self._names)))
+        with self._step.timed():
+            rows = Query("(", self._context.select("FROM ", self._table), f") AS levels({levels})")
+            table = self._context.workspace.table("SELECT DISTINCT COLUMNS(*)::VARCHAR FROM ", rows)
+            ancestry = self._edges(table) if len(self._names) == 2 else self._levels(table)
+        self._step.rows = len(ancestry.ancestors)
+        return ancestry
+
+    def _shown(self, name: str, at: int, namesakes: str) -> str:
+        return f"if({name} IN ({namesakes}), {name} || {literal(f' ({self._names[at]})')}, {name})"
+
+    def _levels(self, table: str) -> Ancestry:
+        size, database = len(self._names), self._context.database
+        below = (" UNION ALL ".join(f"SELECT c{lower} FROM {table}" for lower in range(at)) for at in range(1, size))
+        shown = ", ".join(f"{self._shown(f'c{at}', at, names)} AS c{at}" for at, names in enumerate(below, 1))
+        table = self._context.workspace.table(f"SELECT c0, {shown} FROM {table}")
+
+        def pairs(columns: list[tuple[int, int]]) -> Rows:
+            return database.run(" UNION ".join(f"SELECT c{lower}, c{upper} FROM {table}" for lower, upper in columns))
+
+        return Ancestry(pairs([(0, at) for at in range(1, size)]), pairs(list(combinations(range(size), 2))))
+
+    def _edges(self, table: str) -> Ancestry:
+        namesakes = f"SELECT c0 FROM {table} WHERE c0 = c1"
+        child = f"if(c0 = c1, c0, {self._shown('c0', 1, namesakes)})"
+        edges = self._context.workspace.table(
+            f"SELECT {child} AS child, {self._shown('c1', 1, namesakes)} AS parent FROM {table}"
+        )
+        self._refuse_cycles(edges)
+        closure = self._context.database.run(
+            f"WITH RECURSIVE above(item, ancestor) AS (FROM {edges} "
+            f"UNION SELECT item, parent FROM above JOIN {edges} ON child = ancestor WHERE parent IS NOT NULL) "
+            "FROM above"
+        )
+        return Ancestry(closure, closure)
+
+    def _refuse_cycles(self, edges: str) -> None:
+        """Only categories can be on a cycle, and they are few beside the items."""
+        inner = f"FROM {edges} WHERE parent IS NOT NULL AND child IN (SELECT parent FROM {edges}) ORDER BY ALL ASC"
+        sorter: TopologicalSorter[str] = TopologicalSorter()
+        for child, parent in self._context.database.fetch(inner):
+            sorter.add(parent, child)
+        try:
+            sorter.prepare()
+        except CycleError as error:
+            path = shortened(" -> ".join(error.args[1]), 300)
+            raise Error(f"the hierarchy has a cycle: {path}", "remove one of these edges", self._span) from None

@@ -1,0 +1,48 @@
+"""FIND BASKETS: from a pattern back to the groups that support it."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from mql.data.rows import Rows
+from mql.errors import Error
+from mql.kernels.job import Array
+from mql.plan.basket_data import BasketData
+from mql.plan.baskets import BasketInput
+from mql.plan.finish import Finish
+from mql.plan.partitions import with_partition_keys
+from mql.plan.source import read_method
+from mql.syntax.tree import Command
+
+
+class FindSupporters(ABC):
+    def __init__(self, command: Command, baskets: BasketInput, nested: bool) -> None:
+        context, example = baskets.source.context, "[['pen'], ['ink', 'milk']]" if nested else "['pen', 'ink']"
+        written = command.part("matching")
+        if written is None:
+            raise Error("the statement has no MATCHING", f"name the pattern, as in MATCHING {example}")
+        read_method(command, [], besides=["HIERARCHY"])
+        self.context, self._input, self._pattern = context, baskets, baskets.pattern(written, nested, example)
+        self.columns = with_partition_keys(baskets.source, baskets.key_columns)
+        self._step = context.step("match", " ".join(written.span.text.split()))
+        self._finish = Finish(command, context, self.columns)
+        self._finish.explain()
+
+    @abstractmethod
+    def supports(self, data: BasketData, elements: list[list[int]]) -> Array:
+        """True for each group that supports the pattern, whose items are all known."""
+
+    def run(self) -> Rows:
+        data = self._input.read()
+        with self._step.timed():
+            elements = [
+                sorted(set(data.vocabulary.codes_of(self._pattern.table.slice(at, 1))))
+                for at in range(len(self._pattern))
+            ]
+            if unknown := data.vocabulary.unknown_in(self._pattern.table):
+                self.context.note(unknown)
+            chosen = np.empty(0, np.int64) if unknown else np.flatnonzero(self.supports(data, elements))
+        self._step.rows = len(chosen)
+        leading = data.partitions.lead(np.diff(np.searchsorted(chosen, data.partitions.bounds)).tolist())
+        keys = data.keys.take(chosen).table.columns if data.keys.columns else []
+        return self._finish.apply(Rows.of(self.columns, [*leading, *keys]))

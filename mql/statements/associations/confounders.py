@@ -1,0 +1,94 @@
+"""FIND CONFOUNDERS: whether a third item explains a rule."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from mql.data.arrow import from_numpy
+from mql.data.rows import Rows
+from mql.data.types import DOUBLE, Column
+from mql.errors import Error
+from mql.kernels.job import Array
+from mql.plan.basket_data import BasketData
+from mql.plan.baskets import BasketInput
+from mql.plan.context import Context
+from mql.plan.finish import Finish
+from mql.plan.measures import defined
+from mql.plan.options import Options
+from mql.plan.partitions import with_partition_keys
+from mql.plan.source import Source, read_method
+from mql.syntax.tree import Command
+
+_EXAMPLE = "FOR ['pencil'] => ['ink']"
+
+
+class FindConfounders:
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        if "rule" not in command.clauses:
+            raise Error("the statement has no FOR", f"name the rule, as in {_EXAMPLE}")
+        read_method(command, [], besides=["HIERARCHY"])
+        self._context, self._span = context, command.clauses["rule"].span
+        self._input = BasketInput(command, options, Source.of(command, options, context))
+        self._sides = [self._input.pattern(side, False, _EXAMPLE).table for side in command.parts("rule")]
+        own = [
+            Column("item", self._input.item_type),
+            *(Column(name, DOUBLE) for name in ("lift", "adjusted_lift", "p_value")),
+        ]
+        self.columns = with_partition_keys(self._input.source, own)
+        self._step = context.step("stratify", " ".join(self._span.text.split()))
+        self._finish = Finish(command, context, self.columns)
+        self._finish.explain()
+
+    def run(self) -> Rows:
+        data = self._input.read()
+        lhs, rhs = map(data.vocabulary.codes_of, self._sides)
+        parts = data.split()
+        if unknown := next(filter(None, map(data.vocabulary.unknown_in, self._sides)), None):
+            self._context.note(unknown)
+            parts = []
+        elif set(lhs) & set(rhs):
+            raise Error("the sides of the rule share an item", "leave it on one side", self._span)
+        with self._step.timed():
+            results = self._context.job.each("stratifying", lambda part: self._test(part, lhs, rhs), parts)
+        rows = data.partitions.gather(self._input.source, self.columns, results)
+        self._step.rows = len(rows)
+        return self._finish.apply(rows)
+
+    def _test(self, data: BasketData, lhs: list[int], rhs: list[int]) -> list[pa.Array]:
+        from mql.kernels.itemsets.index import take_census
+
+        baskets, size = data.baskets, len(data.vocabulary)
+        left, right = baskets.holding(lhs), baskets.holding(rhs)
+
+        def strata(held: Array) -> Array:
+            """For each item, how many of these baskets hold it, and how many do not."""
+            holding = take_census(self._context.job, baskets.where(held), size).counts
+            return np.array([holding, held.sum() - holding], np.float64)
+
+        sizes, lefts, rights, both = (
+            strata(np.ones(baskets.size, bool)),
+            strata(left),
+            strata(right),
+            float((left & right).sum()),
+        )
+        others = sizes[0] > 0
+        others[lhs + rhs] = False
+        if data.conflicts:
+            others[data.conflicts.follow(np.array(lhs + rhs))[0]] = False
+        sizes, lefts, rights = sizes[:, others], lefts[:, others], rights[:, others]
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            lift = np.full(len(sizes[0]), np.float64(both * baskets.size) / (left.sum() * right.sum()))
+            divisors = np.maximum(sizes, 1)
+            # Over one denominator, so that the ratio is one division.
+            scale, expected = divisors.prod(axis=0), (lefts * rights * divisors[::-1]).sum(axis=0)
+            adjusted = both * scale / expected
+            variance = (
+                lefts * (sizes - lefts) * rights * (sizes - rights) / (divisors**2 * np.maximum(sizes - 1, 1))
+            ).sum(axis=0)
+            deviations = np.where(variance > 0, np.abs(both * scale - expected) / scale / np.sqrt(2 * variance), np.nan)
+        order = np.argsort(np.abs(adjusted - 1), kind="stable")
+        p_values = np.vectorize(math.erfc, otypes=[float])(np.nan_to_num(deviations)) + 0 * deviations
+        items = data.vocabulary.values.take(from_numpy(np.flatnonzero(others)[order]))
+        return [items, *(defined(figures[order]) for figures in (lift, adjusted, p_values))]

@@ -1,0 +1,164 @@
+"""Rules as a model: they suggest what a basket lacks, and can be counted again on new baskets."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.data.arrow import from_numpy, from_texts, to_numpy, whole
+from mql.data.query import Query, literal, quoted
+from mql.data.rows import Rows
+from mql.data.types import DOUBLE, VARCHAR, Column
+from mql.errors import Error
+from mql.kernels.itemsets.model import Baskets
+from mql.plan.basket_data import BasketData
+from mql.plan.baskets import BasketInput
+from mql.plan.context import Context
+from mql.plan.features import kept_select_list
+from mql.plan.hierarchy import Ancestry
+from mql.plan.items import Vocabulary, encode, select_items
+from mql.plan.measures import RULE_MEASURES, rule_measures
+from mql.plan.models import Fitted, Use
+from mql.plan.options import Options
+from mql.plan.partitions import with_partition_keys
+from mql.plan.source import NOTHING, Selection, Source, beside
+from mql.plan.wide import text_of
+from mql.syntax.tree import Command
+
+_SETTINGS = [Column("shape", VARCHAR), Column("select_list", VARCHAR)]
+_RANGE = re.compile(r"\[([^,]+), ([^,]+)([)\]])")
+
+
+def fitted_rules(result: Rows, command: Command, baskets: BasketInput) -> Fitted:
+    written = command.parts("of")
+    select_list = kept_select_list(baskets.source, written) if written else ""
+    parts = {"settings": Rows.of(_SETTINGS, [from_texts([baskets.shape]), from_texts([select_list])])}
+    pairs = [Column("item", VARCHAR), Column("ancestor", VARCHAR)]
+    parts["ancestors"] = (
+        Rows.of(pairs, baskets.ancestry.ancestors.table.columns)
+        if baskets.ancestry
+        else baskets.source.context.database.no_rows(pairs)
+    )
+    return Fitted("rules", result, parts)
+
+
+class RuleModel:
+    def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
+        self._context, self._rules, self._ancestors = context, part("rows"), part("ancestors")
+        ((self._shape, self._select_list),) = part("settings").tuples()
+        self._item_type = self._rules.columns[0].type.element
+
+    def predict(self, source: Source, command: Command) -> Use:
+        baskets = self._baskets(source, command, with_keys=True)
+        own = [Column("item", self._item_type), Column("confidence", DOUBLE), self._rules.columns[0]]
+        columns = with_partition_keys(source, [*beside(baskets.key_columns, own, self._context), *own])
+
+        def run() -> Rows:
+            from mql.kernels.itemsets.matching import suggest
+
+            data, confidences = baskets.read(), to_numpy(self._rules.table["confidence"])
+            rules = self._rules.take(np.argsort(-confidences, kind="stable"))
+            held, lhs, rhs, vocabulary = self._encoded(data, rules)
+            found = suggest(self._context.job, held, lhs, rhs, len(vocabulary))
+            confidences = to_numpy(rules.table["confidence"])[found[:, 2]]
+            order = np.lexsort((found[:, 1], -confidences, found[:, 0]))
+            basket, item, rule = found[order].T
+            leading = data.partitions.lead(np.diff(np.searchsorted(basket, data.partitions.bounds)).tolist())
+            keys = data.keys.take(basket).table.columns if data.keys.columns else []
+            suggested = (
+                vocabulary.values.take(from_numpy(item)),
+                from_numpy(confidences[order]),
+                rules.table["lhs"].take(from_numpy(rule)),
+            )
+            return Rows.of(columns, [*leading, *keys, *suggested])
+
+        return Use(columns, run)
+
+    def evaluate(self, source: Source, command: Command) -> Use:
+        baskets, job = self._baskets(source, command, with_keys=False), self._context.job
+        columns = with_partition_keys(source, [*self._rules.columns[:2], *RULE_MEASURES])
+
+        def run() -> Rows:
+            from mql.kernels.itemsets.matching import tally
+
+            data = baskets.read()
+            held, lhs, rhs, vocabulary = self._encoded(data, self._rules)
+
+            def recount(part: BasketData) -> list[pa.Array]:
+                counts = (tally(job, part.baskets, sets, len(vocabulary))[0] for sets in (lhs.joined(rhs), lhs, rhs))
+                return [
+                    *self._rules.table.columns[:2],
+                    *rule_measures(job, next(counts), next(counts), next(counts), part.baskets.size),
+                ]
+
+            parts = BasketData(held, vocabulary, data.partitions).split()
+            job.check_patterns(len(parts) * len(self._rules), "rules")
+            return data.partitions.gather(source, columns, job.each("counting rules", recount, parts))
+
+        return Use(columns, run)
+
+    def _baskets(self, source: Source, command: Command, with_keys: bool) -> BasketInput:
+        """New rows become baskets as the model's own did, unless the statement has an OF."""
+        items = NOTHING
+        if "of" not in command.clauses:
+            try:
+                items = self._items_as_learnt(source, "group_by" in command.clauses)
+            except Error as error:
+                raise Error(
+                    error.message,
+                    f"the model was learnt OF {self._select_list}; name the items here with OF",
+                    error.span,
+                ) from None
+        baskets = BasketInput(command, Options(), source, with_keys=with_keys, items=items)
+        if baskets.shape == "wide":
+            raise Error("the model needs baskets, and these are single rows", "add GROUP BY, or name a list with OF")
+        baskets.item_type = self._item_type
+        if len(self._ancestors):
+            baskets.ancestry = Ancestry(self._ancestors, self._ancestors.slice(0, 0))
+        return baskets
+
+    def _items_as_learnt(self, source: Source, is_grouped: bool) -> Selection:
+        describe, select_list = self._context.database.describe, self._select_list
+        if self._shape == "wide" and not is_grouped:
+            select_list = self._wide_items(source)
+        elif not select_list or (self._shape == "long") != is_grouped:
+            return NOTHING
+        return Selection(Query(select_list), describe(source.select(select_list)))
+
+    def _wide_items(self, source: Source) -> str:
+        """A list of a row's items, with numbers put in the ranges that the rules name."""
+        sides = (pc.list_flatten(column) for column in self._rules.table.columns[:2])
+        labels = sorted({label for side in sides for label in pc.unique(side).to_pylist()})
+        items = ["NULL::VARCHAR"]
+        for name, kind in self._context.database.describe(source.select(self._select_list or "*")):
+            column = quoted(name)
+            items.append(f"{literal(name + '=')} || {text_of(column, kind.is_float)}")
+            if name in labels:
+                items.append(f"if(TRY_CAST({column} AS BOOLEAN), {literal(name)}, NULL)")
+            for label in labels if kind.is_number else ():
+                if label.startswith(f"{name}=") and (bounds := _RANGE.fullmatch(label, len(name) + 1)):
+                    low, high = (f"{literal(bound)}::DOUBLE" for bound in bounds.groups()[:2])
+                    inside = f"{column} >= {low} AND {column} {'<=' if bounds[3] == ']' else '<'} {high}"
+                    items.append(f"if({inside}, {literal(label)}, NULL)")
+        listed = f"[{', '.join(items)}]"
+        return (
+            f"(SELECT {listed} FROM (SELECT {self._select_list})) AS items"
+            if self._select_list
+            else f"{listed} AS items"
+        )
+
+    def _encoded(self, data: BasketData, rules: Rows) -> tuple[Baskets, Baskets, Baskets, Vocabulary]:
+        """The baskets and both sides of the rules, in the codes of the rules' items."""
+        sides = Rows.of([rules.columns[0]], [pa.concat_arrays([whole(column) for column in rules.table.columns[:2]])])
+        view = self._context.workspace.view(sides)
+        lists = self._context.database.run(f"SELECT {select_items('lhs', self._item_type)} FROM ({view})").table
+        starts, codes, vocabulary = encode(lists, self._item_type)
+        middle = starts[len(rules)]
+        lhs, rhs = (
+            Baskets.of(starts[: len(rules) + 1], codes[:middle]),
+            Baskets.of(starts[len(rules) :] - middle, codes[middle:]),
+        )
+        recoded = np.append(to_numpy(pc.index_in(data.vocabulary.keys, value_set=vocabulary.keys), -1), -1)
+        return Baskets.of(data.baskets.starts, recoded[data.baskets.items]), lhs, rhs, vocabulary

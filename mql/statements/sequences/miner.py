@@ -1,0 +1,88 @@
+"""What mining sequences and mining sequential rules have in common."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mql.kernels.job import Array
+from mql.kernels.sequences.model import Steps, Wanted
+from mql.plan.basket_data import BasketData
+from mql.plan.context import Context
+from mql.plan.options import Options
+from mql.plan.patterns import PatternMiner
+from mql.plan.source import read_method
+from mql.statements.sequences.events import index_events, read_events
+from mql.syntax.tree import Command
+
+if TYPE_CHECKING:
+    from mql.kernels.sequences.forest import Forest
+
+
+class SequenceMiner(PatternMiner):
+    group_noun = "group"
+
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        read_method(command, [], besides=["HIERARCHY"])
+        baskets, self.limits = read_events(command, options, context)
+        super().__init__(command, options, baskets)
+
+    def terms(self) -> str:
+        given = (
+            " ".join(span.text.split()) for name, span in self.options.spans.items() if name not in ("SAMPLE", "SEED")
+        )
+        return "".join(f", {text}" for text in given)
+
+    def grow(self, wanted: Wanted, data: BasketData | None = None, excluded: frozenset[int] = frozenset()) -> "Forest":
+        from mql.kernels.itemsets.index import take_census
+        from mql.kernels.sequences.forest import Forest
+        from mql.kernels.sequences.prefix_growth import grow
+
+        job, data = self.context.job, data or self.data
+        counts = take_census(job, data.baskets, len(data.vocabulary)).counts
+        counts[list(excluded)] = 0
+        # A top-k search that starts low wanders among rare patterns, so it is tried from high thresholds down.
+        least = max(int(counts.max(initial=0)) // 2 if wanted.top else 0, wanted.min_count)
+        while True:
+            events = index_events(job, data, self.limits, counts >= least)
+            forest = Forest(grow(job, *events, replace(wanted, min_count=least, conflicts=data.conflicts)))
+            if least == wanted.min_count or np.count_nonzero(forest.elements >= wanted.min_elements) >= wanted.top:
+                return forest
+            least = max(least // 2, wanted.min_count)
+
+    def first_by_count(self, wanted: Wanted, top: int, choose: Callable[["Forest"], Array]) -> tuple["Forest", Array]:
+        """The first nodes that `choose` picks, for a choice that needs all patterns down to their count."""
+        asked = top
+        while True:
+            counts = np.sort(self.grow(replace(wanted, top=asked)).counts[1:])
+            least = int(counts[-asked]) if len(counts) >= asked else wanted.min_count
+            forest = self.grow(replace(wanted, min_count=least))
+            chosen = by_count(forest, choose(forest))
+            if len(chosen) >= top or least == wanted.min_count:
+                return forest, chosen[:top]
+            asked = 3 * max(asked, len(forest.counts))
+
+    def counts(self, *patterns: Steps) -> list[Array]:
+        from mql.kernels.sequences.occurrences import count_patterns
+
+        keep = np.zeros(len(self.data.vocabulary), bool)
+        for some in patterns:
+            keep[some.steps >> 1] = True
+        events = index_events(self.context.job, self.data, self.limits, keep)
+        return [count_patterns(self.context.job, *events, some) for some in patterns]
+
+    def best_sequence(self, elements: int) -> str:
+        forest = self.grow(Wanted(1, min_elements=elements, max_elements=elements, top=1))
+        best = by_count(forest, np.flatnonzero(forest.elements == elements))[:1]
+        if not len(best):
+            return f"no group has a sequence of {elements} elements within the limits"
+        steps = forest.spell(best).steps
+        shown = " ".join(
+            self.data.vocabulary.show(element >> 1) for element in np.split(steps, np.flatnonzero(steps & 1)[1:])
+        )
+        return f"the best, <{shown}>, is in {self.reach(int(forest.counts[best[0]]))}"
+
+
+def by_count(forest: "Forest", nodes: Array) -> Array:
+    return np.sort(-forest.counts[nodes] << 32 | nodes) & 0xFFFFFFFF

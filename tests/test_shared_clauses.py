@@ -1,0 +1,94 @@
+"""DURING, PARTITION BY and SAMPLE mean the same for every statement."""
+
+import pytest
+
+import mql
+
+STATEMENTS = [
+    "MINE ITEMSETS FROM {} GROUP BY id MEASURE x WITH SUPPORT 0.2",
+    "MINE CLOSED ITEMSETS OF item, x FROM {} WITH SUPPORT 0.1",
+    "MINE MAXIMAL ITEMSETS OF [item, 'z'] FROM {} WITH SUPPORT 0.1",
+    "MINE RULES FROM {} GROUP BY id WITH SUPPORT 0.2 CONFIDENCE 0.5 HAVING lift > 0.9",
+    "MINE SEQUENCES FROM {} GROUP BY id SEQUENCE BY t WITH SUPPORT 0.3 MAXSTEP 2",
+    "MINE RULES FROM {} GROUP BY id SEQUENCE BY t WITH SUPPORT 0.3",
+    "FIND BASKETS MATCHING ['a', 'b'] FROM {} GROUP BY id",
+    "FIND BASKETS MATCHING [['a'], ['b']] FROM {} GROUP BY id SEQUENCE BY t",
+    "FIND CONFOUNDERS FOR ['a'] => ['b'] FROM {} GROUP BY id",
+    "MINE CLUSTERS OF x, t FROM {} USING KMEANS WITH K 2",
+    "FIND SUBSEQUENCES NEAR [1, 2] WITHIN 2 OF x FROM {} GROUP BY id SEQUENCE BY t",
+    "PREDICT FROM {} GROUP BY id USING advice",
+    "EVALUATE FROM {} GROUP BY id USING advice",
+]
+
+
+@pytest.fixture
+def log(db):
+    db.execute(
+        """CREATE TABLE log AS SELECT range // 5 AS id, range % 5 AS t, chr(97 + (range * range // 7 % 4)::INT) AS item,
+               range * 7 % 4 AS x, DATE '2026-01-01' + (range // 10)::INT AS day, nullif(range // 5 % 3, 2) AS shop
+           FROM range(300);
+           CREATE CALENDAR weekends AS isodow(date) >= 6;
+           CREATE MODEL advice AS MINE RULES FROM log GROUP BY id WITH SUPPORT 0.2"""
+    )
+    return db
+
+
+@pytest.mark.parametrize("statement", STATEMENTS)
+def test_a_partition_is_mined_as_if_alone(log, statement):
+    expected = []
+    for shop in (0, 1, None):
+        rows = log.execute(statement.format("log WHERE shop IS NOT DISTINCT FROM $shop"), {"shop": shop}).fetchall()
+        expected += [(shop, *row) for row in rows]
+    assert expected
+    assert sorted(log.execute(statement.format("log PARTITION BY shop")).fetchall(), key=str) == sorted(
+        expected, key=str
+    )
+
+
+@pytest.mark.parametrize("statement", STATEMENTS)
+def test_during_is_a_filter_on_the_date(log, statement):
+    expected = log.execute(statement.format("log WHERE isodow(day) >= 6")).fetchall()
+    assert log.execute(statement.format("log DURING weekends")).fetchall() == expected
+
+
+@pytest.mark.parametrize("statement", STATEMENTS)
+def test_an_empty_source_has_no_partitions(log, statement):
+    assert log.execute(statement.format("log WHERE false PARTITION BY shop")).fetchall() == []
+
+
+@pytest.mark.parametrize(("noun", "sides"), [("ITEMSETS", "items"), ("RULES", "lhs, rhs")])
+def test_compare_lists_each_pattern_for_each_partition(log, noun, sides):
+    statement = f"MINE {noun} FROM log GROUP BY id MEASURE x PARTITION BY shop WITH SUPPORT"
+    compared = log.execute(f"{statement} 0.6 COMPARE").fetchall()
+    expected = log.execute(f"FROM ({statement} COUNT 1) SEMI JOIN ({statement} 0.6) USING ({sides})").fetchall()
+    assert len(expected) > len(log.execute(f"{statement} 0.6").fetchall())
+    assert sorted(compared, key=str) == sorted(expected, key=str)
+
+
+def test_compare_gives_null_for_what_a_partition_cannot_measure(db):
+    source = "(VALUES (1, ['a', 'b']), (2, ['c'])) t(p, items)"
+    rows = db.execute(
+        f"SELECT p, count, confidence FROM (MINE RULES FROM {source} PARTITION BY p WITH SUPPORT 1 COMPARE)"
+    )
+    assert rows.fetchall() == [(1, 1, 1), (1, 1, 1), (2, 0, None), (2, 0, None)]
+
+
+def test_max_patterns_counts_partitions_together(log):
+    log.execute("SET max_patterns = 20")
+    with pytest.raises(mql.Error, match="max_patterns"):
+        log.execute("MINE ITEMSETS FROM log GROUP BY id PARTITION BY shop WITH SUPPORT COUNT 1")
+
+
+@pytest.mark.parametrize(("amount", "groups"), [("10%", 6), ("0.251", 16), ("COUNT 7", 7), ("COUNT 999", 60)])
+def test_a_sample_takes_whole_groups(log, amount, groups):
+    rows = log.execute(f"MINE ITEMSETS OF t FROM log GROUP BY id WITH SUPPORT COUNT 1 SAMPLE {amount}").fetchall()
+    assert {row[1] for row in rows} == {groups}
+
+
+def test_a_sample_depends_on_its_seed_alone(log):
+    def sample(seed, source="log"):
+        return log.execute(
+            f"FIND BASKETS MATCHING [0] OF t FROM {source} GROUP BY id WITH SAMPLE 20% SEED {seed}"
+        ).fetchall()
+
+    assert sample(1) == sample(1, "(FROM log ORDER BY item)") != sample(2)
