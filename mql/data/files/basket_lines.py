@@ -7,7 +7,7 @@ from itertools import islice
 from mql.data.files.clean_copy import SAMPLE_LINES, copy_lines, trimmed
 from mql.data.files.faults import unclosed_quote
 from mql.data.files.footers import count_remarks_above, count_remarks_below
-from mql.data.files.layout import BLANKS, declared_delimiter, delimiter_name, records
+from mql.data.files.layout import BLANKS, Record, declared_delimiter, delimiter_name, numbers_columns, records
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.text import TextFile
 from mql.data.query import literal
@@ -15,7 +15,11 @@ from mql.data.scratch import Scratch
 from mql.errors import Error
 from mql.wording import listing
 
-_NUMBERED_NAME = re.compile(r"(?i)(item|product|article|column|col|v)[ _]?\d+")
+_DELIMITERS = "\t;,|"
+_NUMBERED_NAME = re.compile(r"(?i)(item|product|article|column|col|v|x)[ _.]?\d+")
+_PLURAL_NAME = re.compile(r"(?i)items|item\(s\)|products|baskets|transactions")
+_QUOTED_LINE = '"((?:[^"]|"")*)"'
+_PADDING_MARKS = ("NA", "N/A", "NaN", "nan", "NULL", "null", "None")
 
 
 def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report) -> str:
@@ -25,23 +29,36 @@ def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report:
     if options.skip is None and (remarks := count_remarks_above(head[skip:])):
         _tell(report, "above", head[skip : skip + remarks])
         skip += remarks
-    delimiter = delimiter or _likeliest_delimiter(text, head[skip:])
+    inner = _inside_quotes(head[skip:], delimiter)
+    data = inner or head[skip:]
+    delimiter = delimiter or _likeliest_delimiter(text, data)
     if not text.is_sheet:
         report.choices.append(f"separated by {delimiter_name(delimiter)}")
-    first = next((row for row in records(head[skip:], delimiter, skip) if row.filled), None)
-    if first is None:
+    line = "line"
+    if inner:
+        report.cautions.append("each line is quoted as a whole, so its items were read from inside the quotes")
+        line = f"""if(regexp_full_match(trim(line), '{_QUOTED_LINE}'), replace(trim(line)[2:-2], '""', '"'), line)"""
+    rows = [row for row in records(data, delimiter, skip) if row.filled]
+    if not rows:
         raise Error("the file is empty", "check the file and its path")
-    numbered = len(first.filled) > 1 and all(_NUMBERED_NAME.fullmatch(name) for name in first.filled)
-    if options.header or (options.header is None and numbered and not _recurs(first.filled, head[first.end :])):
-        report.cautions.append(f"set aside the header {first.quote()}")
-        skip = first.end
+    first, *rest = rows
+    if options.header or (options.header is None and _is_header(first, rest)):
+        report.cautions.append(f"set aside the header {first.quote()} (HEADER false keeps it)")
+        skip, rows = first.end, rest
+        if _first_column_is_no_item(first, rest):
+            report.cautions.append("set aside the first column, which numbers the baskets or counts their items")
+            line = f"""regexp_replace({line}, '^ *"?[0-9]+"?', '')"""
+    if marks := [
+        mark for mark in _PADDING_MARKS if mark not in options.nulls and any(row.filled[-1] == mark for row in rows)
+    ]:
+        report.cautions.append(f"read {marks[0]} as an item (if it pads the baskets, NULLS '{marks[0]}' drops it)")
 
     def without_remarks(tail: Sequence[str]) -> int:
-        kept = len(tail) - count_remarks_below(tail)
+        kept = len(tail) - (count_remarks_below(tail) if options.skip is None else 0)
         _tell(report, "below", tail[kept:])
         return kept
 
-    copy = copy_lines(scratch, text, skip, without_remarks)
+    copy = f"(SELECT {line} AS line FROM {copy_lines(scratch, text, skip, without_remarks)})"
     lines = scratch.table(f"SELECT line, {_items(delimiter, options.nulls)} AS items FROM {copy}")
     fits = "bool_and(regexp_full_match(item, '-?(0|[1-9][0-9]{{0,{}}})'))"
     ((small, large),) = scratch.database.fetch(
@@ -54,16 +71,31 @@ def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report:
 
 def _tell(report: Report, where: str, remarks: Sequence[str]) -> None:
     if quotes := [f'"{text}"' for line in remarks if (text := line.strip(",;\t\n "))]:
-        report.cautions.append(f"set aside {where} the baskets: {listing(quotes)}")
+        report.cautions.append(f"set aside {where} the baskets: {listing(quotes)} (SKIP 0 keeps all)")
+
+
+def _inside_quotes(lines: Sequence[str], delimiter: str | None) -> list[str] | None:
+    """A column of baskets that was saved as CSV has each in quotes, but for those of one item."""
+    marks = delimiter or _DELIMITERS
+    inner, splits = [], False
+    for line in lines:
+        whole = re.fullmatch(_QUOTED_LINE, line.strip())
+        has_mark = any(mark in line for mark in marks)
+        if not whole and (has_mark or line.startswith('"')):
+            return None
+        splits |= has_mark
+        inner.append(whole[1].replace('""', '"') + "\n" if whole else line)
+    return inner if splits else None
 
 
 def _likeliest_delimiter(text: TextFile, head: Sequence[str]) -> str:
-    def lines_with(delimiter: str, lines: Sequence[str]) -> int:
-        return sum(delimiter in re.sub('"[^"]*"', "", line).strip(BLANKS + "\n") for line in lines)
-
     head = head[: len(head) - count_remarks_below(head)]
-    best = max("\t;,", key=lambda delimiter: lines_with(delimiter, head))
-    if lines_with(best, head):
+    bare = [re.sub('"[^"]*"', "", line).strip(BLANKS + "\n") for line in head]
+    if any(mark in line for line in bare for mark in "\t;|"):
+        # Beside another delimiter, the comma of `Milch 1,5%` is a decimal mark.
+        bare = [re.sub(r"(?<=\d),(?=\d)", "", line) if any(map(str.isalpha, line)) else line for line in bare]
+    best = max(_DELIMITERS, key=lambda delimiter: sum(delimiter in line for line in bare))
+    if any(best in line for line in bare):
         return best
     # The first lines may all be baskets of one item, whose name has a space in it.
     if len(head) < SAMPLE_LINES or not any(map(str.isalpha, "".join(head))):
@@ -71,8 +103,24 @@ def _likeliest_delimiter(text: TextFile, head: Sequence[str]) -> str:
     return next((delimiter for chunk in text.chunks() for delimiter in ";," if delimiter in chunk), " ")
 
 
-def _recurs(names: Sequence[str], lines: Sequence[str]) -> bool:
-    return any(names[0] in line or names[-1] in line for line in lines)
+def _is_header(row: Record, below: Sequence[Record]) -> bool:
+    names, items = row.filled, [item for other in below for item in other.filled]
+    if numbers_columns(row, below) and any(map(str.isalpha, "".join(items))):
+        return True
+    if not set(names).isdisjoint(items) or not (_PLURAL_NAME.fullmatch(names[0]) or len(names) > 1):
+        return False
+    numbered = names[1:] if _PLURAL_NAME.fullmatch(names[0]) else names
+    # Where the items are codes such as X7, so is the first row.
+    codes = sum(bool(_NUMBERED_NAME.fullmatch(item) or re.fullmatch(r"[A-Za-z]\d+", item)) for item in items)
+    return all(map(_NUMBERED_NAME.fullmatch, numbered)) and (not numbered or 2 * codes < len(items))
+
+
+def _first_column_is_no_item(header: Record, below: Sequence[Record]) -> bool:
+    """An index, which has no name, or the number of items under `Item(s)`."""
+    if not below or len(header.fields) == 1 or not all(row.fields[0].isdecimal() for row in below):
+        return False
+    counts = all(row.fields[0] == str(len(row.filled) - 1) for row in below)
+    return not header.fields[0] or (counts and bool(_PLURAL_NAME.fullmatch(header.fields[0])))
 
 
 def _field(delimiter: str) -> str:

@@ -3,6 +3,7 @@
 DuckDB's own sniffer is never asked, as it drops and changes rows without a word.
 """
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def after_lines(text: TextFile, skip: int) -> Iterator[bytes]:
         if skip:
             *skipped, chunk = chunk.split(b"\n", skip)
             skip -= len(skipped)
-        yield chunk
+        # Each of several joined files may begin with a byte-order mark.
+        yield chunk if chunk.isascii() else chunk.removeprefix(BOM_UTF8).replace(b"\n" + BOM_UTF8, b"\n")
 
 
 def write_copy(scratch: Scratch, chunks: Iterator[bytes], trim: Trim) -> Path:

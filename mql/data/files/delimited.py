@@ -8,8 +8,8 @@ from pathlib import Path
 from mql.data.files.clean_copy import SAMPLE_LINES, after_lines, write_copy
 from mql.data.files.column_types import PointDefault, TextColumn, choose_types
 from mql.data.files.fields import Fields, UnevenError
-from mql.data.files.footers import find_footers
-from mql.data.files.layout import SPACES, Layout, Record, delimiter_name, find_layout
+from mql.data.files.footers import doubtful_footers, find_footers, last_rows
+from mql.data.files.layout import SPACES, Layout, Record, delimiter_name, find_layout, records
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.text import MAX_LINE, TextFile
 from mql.data.query import quoted
@@ -34,7 +34,7 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
     layout = find_layout(head, options, report, spaces_may_delimit)
     if not text.is_sheet:
         report.choices.insert(0, f"separated by {delimiter_name(layout.delimiter)}")
-    copy, sample = _copy_data(scratch, text, layout, head, report)
+    copy, sample = _copy_data(scratch, text, layout, head, options, report)
     fields = Fields(scratch.database, text, layout, copy, options)
     columns = []
     for at, name in enumerate(_unique_names(layout.names, report)):
@@ -69,7 +69,7 @@ def _head(text: TextFile, skip: int) -> Iterator[str]:
 
 
 def _copy_data(
-    scratch: Scratch, text: TextFile, layout: Layout, head: Sequence[str], report: Report
+    scratch: Scratch, text: TextFile, layout: Layout, head: Sequence[str], options: ReadOptions, report: Report
 ) -> tuple[Path, list[Record]]:
     """The copy and the sample, both without the footers."""
     chunks, delimiter = after_lines(text, layout.skipped_lines), re.escape(layout.delimiter)
@@ -78,16 +78,27 @@ def _copy_data(
         padding = re.compile(f'(^|{delimiter}) *("(?:[^"]|"")*")'.encode(), re.M)
         chunks = (padding.sub(rb"\1\2", chunk) for chunk in chunks)
     whole_file = next(islice(text.lines(), len(head), None), None) is None
+    last: list[Record] = []
     footers: list[Record] = []
 
+    def all_rows() -> Iterator[Record]:
+        return records(islice(text.lines(), layout.skipped_lines, None), layout.delimiter)
+
     def without_footers(tail: Sequence[str]) -> int:
-        footers.extend(find_footers(tail, layout, whole_file))
+        last.extend(last_rows(tail, layout.delimiter))
+        if options.skip is None:
+            footers.extend(find_footers(last, layout, whole_file, all_rows))
         return footers[0].start if footers else len(tail)
 
     copy = write_copy(scratch, chunks, without_footers)
+    sample = layout.sample[: len(layout.sample) - len(footers) * whole_file]
     if footers:
-        report.cautions.append(f"set aside below the data: {listing(row.quote() for row in footers)}")
-    return copy, layout.sample[: len(layout.sample) - len(footers) * whole_file]
+        quotes = listing(row.quote() for row in footers)
+        report.cautions.append(f"set aside below the data: {quotes} (SKIP {layout.first_line} keeps all)")
+    if doubtful := doubtful_footers(last[: len(last) - len(footers)], sample):
+        quotes = listing(row.quote() for row in doubtful)
+        report.cautions.append(f"kept as data what may be a total or a footnote: {quotes}")
+    return copy, sample
 
 
 def _unique_names(names: Sequence[str], report: Report) -> list[str]:

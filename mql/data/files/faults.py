@@ -8,6 +8,8 @@ from mql.data.files.text import MAX_LINE, TextFile
 from mql.errors import Error
 from mql.wording import counted, shortened
 
+_MOST_ROWS_OF_PREAMBLE = 30
+
 
 def first_fault(text: TextFile, layout: Layout) -> Error | None:
     delimiter = re.escape(layout.delimiter)
@@ -35,13 +37,30 @@ def first_fault(text: TextFile, layout: Layout) -> Error | None:
                 return Error(
                     f"line {start} of {text.name} has {counted(len(row.fields), 'field')}, "
                     f"and the table has {len(layout.names)}: {shortened(record.strip())}",
-                    f"quote values that hold {delimiter_name(layout.delimiter)}, or give DELIMITER or SKIP; "
-                    "for a basket a line, use LOAD BASKETS",
+                    _hint(layout, start, len(row.fields)),
                 )
         pending = []
     if pending:
         return unclosed_quote(text, start, pending[0])
     return None
+
+
+def _hint(layout: Layout, number: int, width: int) -> str:
+    marks, names = delimiter_name(layout.delimiter), len(layout.names)
+    above = [row for row in layout.sample if row.end < number]
+    below = layout.sample[len(above) :]
+    is_wider_from_here = bool(below) and all(len(row.fields) == width for row in below[:20])
+    skip = f"if the table begins at this line, give SKIP {number - 1}"
+    if names == 1 and layout.delimiter == ",":
+        return f"if the file has one column, give DELIMITER '\\t'; {skip}; for a basket a line, use LOAD BASKETS"
+    if is_wider_from_here and not above and layout.has_header and width == names + 1:
+        return (
+            "every row has one field more than the header, as when R writes row names: "
+            f"give HEADER true and COLUMNS with {width} names, or quote values that hold {marks}"
+        )
+    if is_wider_from_here and len(below) > 1 and len(above) < _MOST_ROWS_OF_PREAMBLE:
+        return f"{skip}; otherwise quote values that hold {marks}, or for a basket a line, use LOAD BASKETS"
+    return f"quote values that hold {marks}, or give DELIMITER or SKIP; for a basket a line, use LOAD BASKETS"
 
 
 def unclosed_quote(text: TextFile, number: int, line: str) -> Error:

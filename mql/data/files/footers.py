@@ -1,43 +1,98 @@
-"""Recognise the totals and footnotes under a table, and the remarks around a file of baskets."""
+"""Recognise the totals and footnotes under a table, and the remarks around a file of baskets.
+
+A first word is never enough, since goods are named `Total 0%` and `Printed mug`. In doubt a row is kept.
+"""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 
-from mql.data.files.layout import Layout, Record, column_of, holds_values, records
+from mql.data.files.layout import REMARK, Layout, Record, column_of, holds_values, is_rule, records
 from mql.data.files.spellings import is_missing, looks_like_value
 
 _MOST_FOOTERS, _ENOUGH_TO_JUDGE = 12, 300
 _PADDING = ' \t,;"\n'
-_TOTAL = re.compile(
-    r"(?i)(grand |sub-?|overall )?(total[se]?|totaal|sum|summe|suma|gesamt(summe|ergebnis)?|итого|合計|合计)\b.{0,30}"
+_TOTAL = r"(?i)(grand |sub-?|overall )?(total[se]?|totaal|sum|summe|suma|gesamt(summe|ergebnis)?|итого|合計|合计)\b"
+_BARE_TOTAL = re.compile(_TOTAL + r" ?:?")
+_NAMED_TOTAL = re.compile(_TOTAL + r".{1,30}")
+_BASKET_TOTAL = re.compile(
+    _TOTAL + r"([\w ]{1,30}:)?([\s,;:|]+(\d[\d.]*|(basket|item|transaction|order|row|record)s))+"
 )
-_REMARK = re.compile(
-    r"(?i)(sources?|notes?|quelle)\s*:|(generated|exported|printed|created|end of) "
-    r"|[*†©#]+ |```|\(?\d+ (rows?|records?)\b"
-)
+_SUMMARY = re.compile(r"(?i)(all|overall|average|avg|mean|median|count|min(imum)?|max(imum)?|vat|tax) ?:?")
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 
 
-def find_footers(tail: Sequence[str], layout: Layout, whole_file: bool) -> list[Record]:
-    """The rows to set aside, at the end of the given lines. `whole_file` says that the sample holds all rows."""
-    candidates: list[Record] = []
+@dataclass(frozen=True)
+class _Body:
+    """The rows above some that may be footers."""
+
+    rows: Sequence[Record]  # Only the first, in a long file.
+    is_whole: bool
+    whole_column: Callable[[int], Counter[str]]
+
+    def may_add_up_to(self, row: Record) -> bool:
+        return any(self._may_be_sum(field, at) for at, field in enumerate(row.fields))
+
+    def adds_up_to(self, row: Record) -> bool:
+        """This reads a long file once more. Two numbers give a third too often by chance."""
+        likely = ((at, field) for at, field in enumerate(row.fields) if self._may_be_sum(field, at))
+        return len(self.rows) > 2 and any(_is_sum(field, self.whole_column(at)) for at, field in likely)
+
+    def _may_be_sum(self, text: str, at: int) -> bool:
+        if not (total := _amount(text)):
+            return False
+        column = Counter(column_of(self.rows, at))
+        return _is_sum(text, column) if self.is_whole else 0 < (_sum(column) or 0) <= total
+
+
+def last_rows(tail: Sequence[str], delimiter: str) -> list[Record]:
+    rows: list[Record] = []
     for at in range(len(tail) - 1, -1, -1):
-        if tail[at].count('"') % 2 or len(candidates) == _MOST_FOOTERS:  # Part of a quoted value, perhaps.
+        if tail[at].count('"') % 2 or len(rows) == _MOST_FOOTERS:  # Part of a quoted value, perhaps.
             break
-        candidates += [row for row in records(tail[at : at + 1], layout.delimiter, at) if row.filled]
-    # The longest run that is all footers when judged against the rows above it.
-    for size in range(len(candidates), 0, -1):
-        body = layout.sample[:-size] if whole_file else layout.sample[:_ENOUGH_TO_JUDGE]
-        rows = candidates[:size]
-        set_apart = size < len(candidates) and candidates[size].end < rows[-1].start
-        if body and all(_is_footnote(row, body, set_apart) or _is_total(row, body, whole_file) for row in rows):
-            return rows[::-1]
+        rows += [row for row in records(tail[at : at + 1], delimiter, at) if row.filled]
+    return rows[::-1]
+
+
+def find_footers(
+    last: Sequence[Record], layout: Layout, whole_file: bool, all_rows: Callable[[], Iterator[Record]]
+) -> Sequence[Record]:
+    """The longest run of last rows that is all footers. `whole_file` says that the sample holds all rows."""
+
+    @cache
+    def whole_column(at: int) -> Counter[str]:
+        return Counter(row.fields[at] for row in all_rows() if at < len(row.fields))
+
+    for start in range(len(last)):
+        run = last[start:]
+
+        def column_above(at: int, run: Sequence[Record] = run) -> Counter[str]:
+            return whole_column(at) - Counter(column_of(run, at))
+
+        rows = layout.sample[: -len(run)] if whole_file else layout.sample[:_ENOUGH_TO_JUDGE]
+        set_apart = start > 0 and last[start - 1].end < run[0].start
+        if rows and _are_footers(run, _Body(rows, whole_file, column_above), set_apart):
+            return run
     return []
+
+
+def doubtful_footers(last: Sequence[Record], sample: Sequence[Record]) -> list[Record]:
+    """Of the last rows that are kept, those that read like a total or a remark."""
+    labels = Counter(field for row in sample[:_ENOUGH_TO_JUDGE] for field in row.filled)
+    doubtful = [row for row in last if _has_summary_label(row) and labels[_words(row)[0][1]] < 2]
+    if last and last[-1] not in doubtful and len(last[-1].filled) == 1 and " " in last[-1].fields[0]:
+        fuller = sum(len(row.filled) > 1 for row in sample)
+        if fuller >= max(len(sample) - 1, 1) and not looks_like_value(last[-1].fields[0]):
+            doubtful.append(last[-1])
+    return doubtful
 
 
 def count_remarks_above(lines: Sequence[str]) -> int:
     """Among baskets, only a marked line or a phrase that stands apart can be told from a basket of one item."""
     texts = [line.strip(_PADDING) for line in lines]
-    marked = next((at for at, text in enumerate(texts) if text and not _REMARK.match(text)), len(texts))
+    marked = next((at for at, text in enumerate(texts) if text and not _is_remark(text, texts[at + 1 :])), len(texts))
     is_title = len(texts) > marked + 6 and not texts[marked + 1] and _is_phrase(texts[marked], texts[marked + 2 :])
     return marked + is_title
 
@@ -47,18 +102,32 @@ def count_remarks_below(lines: Sequence[str]) -> int:
     end = len(texts)
     while end > 1:
         text, above = texts[end - 1], texts[: end - 1]
-        is_total = _TOTAL.fullmatch(text) and re.search(r"[\s,;:]\d", text) and not _recurs(text, above)
+        is_total = (
+            _BASKET_TOTAL.fullmatch(text.replace('"', "")) and re.search(r"\d", text) and not _recurs(text, above)
+        )
         stands_apart = end > 6 and not above[-1] and _is_phrase(text, above)
-        if text and not (_REMARK.match(text) or is_total or stands_apart):
+        if text and not (_is_remark(text, above) or is_total or stands_apart):
             break
         end -= 1
     return len(texts) - end
 
 
+def _is_remark(text: str, others: Sequence[str]) -> bool:
+    """A marked line, unless it goes on with an item of the other baskets."""
+    if not REMARK.match(text):
+        return False
+    words = {item for item in _items(text)[1:] if any(map(str.isalpha, item))}
+    return not words or all(words.isdisjoint(_items(other)) for other in others if not REMARK.match(other))
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip(_PADDING) for item in re.split("[,;|\t]", text)]
+
+
 def _is_phrase(text: str, others: Sequence[str]) -> bool:
     blanks_are_rare = sum(not other for other in others) <= 1 + len(others) // 50
     return (
-        bool(re.fullmatch(r"[^,;\t]+ [^,;\t]+", text))
+        bool(re.fullmatch(r"[^,;|\t]+ [^,;|\t]+", text))
         and text[0].isupper()
         and blanks_are_rare
         and not _recurs(text, others)
@@ -66,45 +135,79 @@ def _is_phrase(text: str, others: Sequence[str]) -> bool:
 
 
 def _recurs(text: str, others: Sequence[str]) -> bool:
-    first = re.split("[,;\t]", text)[0]
+    first = _items(text)[0]
     return any(first in other for other in others)
 
 
-def _is_total(row: Record, body: Sequence[Record], whole_file: bool) -> bool:
-    words = [
-        (at, field) for at, field in enumerate(row.fields) if not is_missing(field) and not looks_like_value(field)
+def _are_footers(run: Sequence[Record], body: _Body, set_apart: bool) -> bool:
+    under_total = False
+    for row in run:
+        if _is_total(row, body):
+            under_total = True
+        elif under_total and (_has_summary_label(row) or (len(row.filled) == 1 and _words(row))):
+            continue
+        elif not _is_footnote(row, body.rows, set_apart):
+            return False
+    return True
+
+
+def _words(row: Record) -> list[tuple[int, str]]:
+    """The fields that are neither values nor counts such as `2 items`, with their places."""
+    return [
+        (at, field)
+        for at, field in enumerate(row.fields)
+        if not (is_missing(field) or looks_like_value(field) or (at and re.fullmatch(r"\d+ [a-z]+s", field)))
     ]
-    if len(words) > 1 or (words and not _TOTAL.fullmatch(words[0][1])) or (not words and row.fields[0]):
+
+
+def _has_summary_label(row: Record) -> bool:
+    words = _words(row)
+    labels = (_BARE_TOTAL, _NAMED_TOTAL, _SUMMARY)
+    return len(words) == 1 < len(row.fields) and any(label.fullmatch(words[0][1]) for label in labels)
+
+
+def _is_total(row: Record, body: _Body) -> bool:
+    words, rows = _words(row), body.rows
+    if len(words) > 1 or (not words and row.fields[0]):
         return False
-    gaps = sum(not field and len(column_of(body, at)) == len(body) for at, field in enumerate(row.fields))
-    sums = (_is_sum(field, column_of(body, at), whole_file) for at, field in enumerate(row.fields) if field)
+    gaps = sum(not field and len(column_of(rows, at)) == len(rows) for at, field in enumerate(row.fields))
     if not words:
-        return gaps >= len(row.filled) and len(body) > 2 and any(sums)
+        return gaps >= len(row.filled) and body.adds_up_to(row)
     ((at, label),) = words
-    if label in column_of(body, at):
+    if label in column_of(rows, at):
         return False
-    return holds_values(body, at) or (gaps > 0 and " " not in label.lower().replace("grand ", "")) or any(sums)
+    if _BARE_TOTAL.fullmatch(label):
+        return holds_values(rows, at) or gaps > 0 or body.may_add_up_to(row)
+    if not _NAMED_TOTAL.fullmatch(label):
+        return False
+    return (holds_values(rows, at) and (len(row.filled) == 1 or body.may_add_up_to(row))) or body.adds_up_to(row)
 
 
 def _is_footnote(row: Record, body: Sequence[Record], set_apart: bool) -> bool:
-    first = row.fields[0]
-    if " " not in first and not _REMARK.match(first):
+    first, filled = row.fields[0], len(row.filled)
+    if is_rule(row) or first.startswith("```") or _ROW_COUNT.fullmatch(" ".join(row.filled)):
+        return True
+    # Prose may hold delimiters, but it leaves no field out.
+    if row.fields[:filled] != row.filled or looks_like_value(first):
         return False
-    usual = min(len(other.filled) for other in body)
+    is_short = filled < min(len(other.filled) for other in body)
     set_apart = set_apart and body[-1].end - body[0].start < 1.5 * len(body)
-    if _REMARK.match(first):
-        return first.startswith("```") or set_apart or len(row.filled) < usual or holds_values(body, 0)
-    if looks_like_value(first) or len(row.filled) >= usual:
+    if REMARK.match(first):
+        return set_apart or is_short or holds_values(body, 0)
+    if not is_short or len(first.split()) < 2 or any(map(looks_like_value, row.filled)):
         return False
-    return holds_values(body, 0) or (set_apart and len(row.filled) == 1)
+    is_sentence = len(first.split()) > 2 and not first.istitle()
+    return (is_sentence or filled == 1) if holds_values(body, 0) else (is_sentence and filled == 1 and set_apart)
 
 
-def _is_sum(text: str, column: Sequence[str], whole_file: bool) -> bool:
-    total, parts = _amount(text), [_amount(value) for value in column]
-    if total is None or None in parts or not total:
-        return False
-    known = sum(part or 0 for part in parts)
-    return abs(total - known) <= 0.001 * abs(total) if whole_file else 0 < known <= total
+def _is_sum(text: str, column: Counter[str]) -> bool:
+    total, known = _amount(text), _sum(column)
+    return total is not None and known is not None and abs(total - known) <= 0.001 * abs(total)
+
+
+def _sum(column: Counter[str]) -> float | None:
+    parts = [(_amount(value), times) for value, times in column.items() if not is_missing(value)]
+    return None if any(part is None for part, _ in parts) else sum((part or 0) * times for part, times in parts)
 
 
 def _amount(text: str) -> float | None:

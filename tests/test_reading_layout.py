@@ -1,0 +1,175 @@
+"""Telling a file's data from what stands around it: no real row is lost, and a doubt is told."""
+
+from pathlib import Path
+
+import pytest
+
+import mql
+
+NUMBERED = "id,item,qty\n1,milk,1\n2,bread,2\n3,tea,4\n"
+NAMED = "item,colour,qty\nmug,red,1\ncap,blue,2\npen,red,4\n"
+PAIRS = "item,qty\nmilk,1\nbread,2\ntea,4\n"
+LONG = "item,qty\n" + "".join(f"item{at},2\n" for at in range(2000))
+
+
+def cases(names, *rows):
+    return pytest.mark.parametrize(names, rows, ids=lambda value: str(value)[-24:])
+
+
+@pytest.fixture
+def load(db, folder):
+    def run(content, options="", kind="TABLE"):
+        Path("f.csv").write_bytes(content.encode())
+        notes = db.execute(f"LOAD OR REPLACE {kind} t FROM 'f.csv' {options and 'WITH ' + options}").notes
+        result = db.execute("FROM t")
+        return result.columns, result.fetchall(), "\n".join(notes)
+
+    return run
+
+
+@cases(
+    "content",
+    NAMED + "Printed mug,,3\n",
+    NAMED + "Created folder,,3\n",
+    NAMED + "End of the Road,black,\n",
+    NAMED + "\nCy Dunn,,\n",
+    NUMBERED + "GIFT CARD,,5\n",
+    PAIRS + "Total Greek Yoghurt,900\n",
+    LONG + "Total Greek Yoghurt,900\n",
+    LONG + ",900\n",
+    *(f"x,y\n{row}\n1,5\n2,6\n" for row in ("control,ND", "<0.5,<0.5", "C536379,", "Inf,Inf", "A,absent")),
+    "customer,items,,,\nAnn,milk,bread,eggs,tea\nBob,jam,ham,oil,salt\n",
+    "items,,\nmilk,bread,tea\njam,tea,oil\n",
+    "tags\na|b\nc|d\n",
+    "Film genres\na;b\nc;a\n",
+)
+def test_every_real_row_is_kept(load, content):
+    _, rows, notes = load(content)
+    assert len(rows) == len([line for line in content.splitlines() if line]) - 1
+    assert "set aside" not in notes
+
+
+@cases(
+    ("clean", "footer"),
+    (PAIRS, "Total,7\nAverage,2.33\n"),
+    (PAIRS, "Total,7\nThank you\n"),
+    (PAIRS, "Total sales,7\n"),
+    (PAIRS, "Subtotal,7\nVAT,1.4\nTotal,8.4\n"),
+    (PAIRS, "Exported on 2025-05-01\n"),
+    (PAIRS, "\nPrices include tax\n"),
+    (PAIRS, "\n(3 rows affected)\n\nCompletion time: 2025-01-02T10:00:00\n"),
+    (NUMBERED, "Total,3 items,7\n"),
+    (LONG, "Total sales,4000\n"),
+    (LONG, ",4000\n"),
+)
+def test_footers_are_set_aside_unless_skip_is_given(load, clean, footer):
+    columns, rows, notes = load(clean + footer)
+    assert (columns, rows) == load(clean)[:2]
+    assert "SKIP 0 keeps" in notes
+    assert len(load(clean + footer, "SKIP 0")[1]) == len(rows) + len([line for line in footer.splitlines() if line])
+
+
+@cases(
+    "content",
+    " id | item\n----+------\n  1 | milk\n  2 | tea\n(2 rows)\n",
+    "id,item\n--,----\n1,milk\n2,tea\n\n(2 rows affected)\n",
+    "\ufeffid,item\n1,milk\n\ufeffid,item\n2,tea\n",
+    '\ufeff"id","item"\n1,milk\n\ufeff"id","item"\n2,tea\n',
+    "Store:,Leeds\nDate:,2025-01-02\n\nid,item\n1,milk\n2,tea\n",
+    "Sales\nid,item\n1,milk\n2,tea\n",
+    "id,item\nmg/l,\n1,milk\n2,tea\n",
+    "id,item\n[count],\n1,milk\n2,tea\n",
+)
+def test_a_variant_reads_as_the_clean_file(load, content):
+    assert load(content)[:2] == (["id", "item"], [(1, "milk"), (2, "tea")])
+
+
+@pytest.mark.parametrize("title", ["Our staff\n", "Staff,\n", "Staff\n\n"])
+def test_a_title_above_a_table_of_text(load, title):
+    assert load(title + "name,city\nAnn,Rome\n")[:2] == (["name", "city"], [("Ann", "Rome")])
+
+
+@cases(
+    ("content", "options", "count"),
+    ("green tea\nbread,eggs,tea\njam,ham,tea\n", "HEADER false", 3),
+    ("Ann Lee,,\nBob,x,y\nCy,p,q\n", "COLUMNS ['a', 'b', 'c']", 3),
+    ("Sales in May\n1,x,y\n2,p,q\n", "COLUMNS ['a', 'b', 'c']", 2),
+    ("Sales in May\n" + NAMED, "HEADER true COLUMNS ['a', 'b', 'c']", 3),
+    ("FR,2000,2005\nDE,1999,2010\n", "", 2),
+    ("a,2025-01-01,2025-02-01\nb,2025-01-03,2025-02-04\n", "", 2),
+    ("0,1,2\n3,4,5\n", "", 2),
+)
+def test_a_first_row_that_may_be_data(load, content, options, count):
+    assert len(load(content, options)[1]) == count
+
+
+@pytest.mark.parametrize(
+    "header", ["k,2025-01,2025-02,2025-03", "k,1/22/20,1/23/20,1/24/20", "k,2000,2005,2010", ",0,1,2"]
+)
+def test_periods_and_column_numbers_are_names(load, header):
+    columns, rows, _ = load(header + "\n0,1,2,3\n1,4,5,6\n")
+    assert (columns[1:], rows) == (header.split(",")[1:], [(0, 1, 2, 3), (1, 4, 5, 6)])
+
+
+@cases(
+    ("content", "words"),
+    (PAIRS + "All,7\n", 'may be a total or a footnote: "All, 7"'),
+    (PAIRS + "Prices include VAT\n", 'footnote: "Prices include VAT"'),
+    ("full name\nAnn Lee\nBob Ray\n", "DELIMITER ','"),
+    ("tags\na|b\nc|d\n", "SKIP 1"),
+    ("Report,May,,\nname,city,job,team\nAnn,Rome,cook,red\n", "SKIP 1"),
+)
+def test_a_doubt_is_told_wherever_the_file_is_read(load, db, content, words):
+    assert words in load(content)[2]
+    assert words in " ".join(db.execute("FROM 'f.csv'").notes)
+
+
+@cases(
+    ("content", "hint", "options"),
+    ('"a" "b"\n"1" 5 "x"\n"2" 6 "y"\n', "row names", "HEADER true COLUMNS ['row', 'a', 'b']"),
+    ("a\tb\nr1\t5\t1\nr2\t6\t2\n", "row names", "HEADER true COLUMNS ['row', 'a', 'b']"),
+    ("item\nbread, white\ntea, green\n", r"DELIMITER '\t'", r"DELIMITER '\t'"),
+    ("Store,Leeds\nTill,Front\nid,item,qty\n1,milk,1\n2,tea,2\n", "SKIP 2", "SKIP 2"),
+)
+def test_the_hint_of_an_error_works(load, content, hint, options):
+    with pytest.raises(mql.Error) as raised:
+        load(content)
+    assert hint in raised.value.hint
+    assert len(load(content, options)[1]) == 2
+
+
+@cases(
+    "content",
+    "milk|tea\njam\n",
+    '"milk,tea"\njam\n',
+    'items\n"milk, tea"\n"jam"\n',
+    "Item(s),Item 1,Item 2\n2,milk,tea\n1,jam,\n",
+    "0,1\nmilk,tea\njam,\n",
+    ",0,1\n0,milk,tea\n1,jam,\n",
+    '"","V1","V2"\n"1","milk","tea"\n"2","jam",""\n',
+    "X1,X2\nmilk,tea\njam,\n",
+    "milk,tea\njam\nTotal number of baskets: 2\n",
+)
+def test_a_variant_reads_as_the_clean_baskets(load, content):
+    assert load(content, kind="BASKETS")[1] == [(1, ["milk", "tea"]), (2, ["jam"])]
+
+
+@cases(
+    ("content", "delimiter", "options"),
+    ("Printed mug,tea\nmilk,jam\nPrinted cap,oil\n", ",", ""),
+    ("milk,jam\nTotal 0% yoghurt\n", ",", ""),
+    ("milk,tea\n# 2 combo,tea\n", ",", ""),
+    ("Milch 1,5%;Brot\nMilch 1,5%\nTee;Milch 3,5%\n", ";", ""),
+    ("X1,X2\nX3,Y4\n", ",", ""),
+    ("# top\nmilk,jam\nTotal,2\n", ",", "SKIP 0"),
+)
+def test_every_real_basket_is_kept(load, content, delimiter, options):
+    baskets = [items for _, items in load(content, options, "BASKETS")[1]]
+    assert baskets == [line.split(delimiter) for line in content.splitlines()]
+
+
+def test_padding_in_baskets_gets_a_hint(load):
+    assert "NULLS 'NA'" in load("milk,tea\njam,NA\n", kind="BASKETS")[2]
+    _, rows, notes = load("milk,tea\njam,NA\n", "NULLS 'NA'", "BASKETS")
+    assert rows == [(1, ["milk", "tea"]), (2, ["jam"])]
+    assert "NULLS" not in notes
