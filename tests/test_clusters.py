@@ -194,3 +194,49 @@ def test_a_failure_inside_birch_s_scan_leaves_the_database_usable(db):
     with pytest.raises(mql.Error, match="too large"):
         db.execute("MINE CLUSTERS OF range * 1e200 FROM range(4000000) USING BIRCH")
     assert db.execute("SELECT 1").fetchall() == [(1,)]
+
+
+WIDE = "SELECT range * 1.5 AS x, (range % 3)::DOUBLE AS y, {x: range % 4 * 7.0} AS st, [range % 2] AS l FROM range(12)"
+
+
+@pytest.mark.parametrize(
+    "of",
+    [
+        "*, x * y AS product",
+        "* EXCLUDE (y), y * 2",
+        "a.* EXCLUDE (a.y), ln(a.y + 1)",
+        "* REPLACE (a.x * a.x AS x) RENAME (y AS z)",
+        "* LIKE 'x%', y + 1",
+        "st.*, y",
+        "st.x",
+        "a.st.x + 1e-3, memory.main.a.y",
+        "a.x * $two, #2",
+        "COLUMNS('^[xy]$') * 2",
+        "x * 2 AS twice, twice + y AS total",
+        "[st.x FOR st IN [{x: a.y}]][1] AS first",
+    ],
+)
+def test_a_model_finds_its_columns_in_another_table(db, of):
+    db.execute(f"CREATE TABLE a AS {WIDE}; CREATE TABLE other AS SELECT 9 AS twice, l, st, y, x FROM a")
+    rows = db.execute(f"CREATE MODEL m AS MINE CLUSTERS OF {of} FROM a WITH K 2; FROM m", {"two": 2}).fetchall()
+    assert db.execute("EVALUATE FROM other USING m").fetchall()[0][:2] == (12, pytest.approx(error(rows)))
+
+
+def test_new_rows_need_only_the_columns_that_a_star_chose(db):
+    db.execute(f"CREATE MODEL m AS MINE CLUSTERS OF * EXCLUDE (y), x * x FROM ({WIDE}) WITH K 2")
+    assert len(db.execute("PREDICT FROM (SELECT 1 AS x) USING m")) == 1
+
+
+@pytest.mark.parametrize(
+    ("of", "words"),
+    [
+        ("a.x - avg(a.x) OVER ()", "window"),
+        ("a.x / (SELECT max(x) FROM t)", "subquery"),
+        ("sum(a.x)", "aggregate"),
+        ("geomean(a.x + 1)", "aggregate"),
+        ("a.x - b.x", "two columns named x"),
+    ],
+)
+def test_a_model_refuses_what_one_new_row_cannot_give(db, of, words):
+    with pytest.raises(mql.Error, match=words):
+        db.execute(f"CREATE TABLE t AS {WIDE}; CREATE MODEL m AS MINE CLUSTERS OF {of} FROM t a, t b WITH K 1")

@@ -1,14 +1,14 @@
 """The columns that a model learns from, and finds again in new rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from mql.data.query import Query, quoted
+from mql.data.row_expressions import RowExpressions
 from mql.data.types import Column, SqlType
 from mql.errors import Error
 from mql.plan.embedding import for_keeping
 from mql.plan.profiles import profile
 from mql.plan.source import Field, Selection, Source, is_star
-from mql.syntax.tokens import QUOTED, WORD, key_at
 from mql.syntax.tree import Sql
 from mql.wording import listing
 
@@ -75,31 +75,34 @@ class Features:
 
     def select_list(self) -> str:
         """SQL that gives these features from any source with the same columns."""
-        if all(map(_only_names_columns, self._written)):
+        if not self._written:
             return ", ".join(quoted(field.name) for field in self.fields)
-        texts = []
-        for written, query in zip(self._written, self._selection.parts, strict=True):
-            text = for_keeping(written, self.source.context)
-            # DuckDB names a column by its text, which has changed if it had a parameter.
-            if query.parameters and not is_star(written) and key_at(written.tokens, len(written.tokens) - 2) != "AS":
-                (column,) = self.source.context.database.describe(self.source.select(query))
-                text += f" AS {quoted(column.name)}"
-            texts.append(
-                written.tokens[-1].span.text if _only_names_columns(written) and not is_star(written) else text
-            )
-        return ", ".join(texts)
+        places = {at for at, field in enumerate(self._selection.fields("feature")) if field in self.fields}
+        return kept_select_list(self.source, self._written, places)
 
 
-def kept_select_list(source: Source, written: Sequence[Sql]) -> str:
-    selection = source.selection(written)
-    return Features(source, selection, selection.fields("feature"), written).select_list()
+def kept_select_list(source: Source, written: Sequence[Sql], places: Container[int] | None = None) -> str:
+    """A select list without stars that gives the same columns, under the same names, from any other table.
 
-
-def _only_names_columns(expression: Sql) -> bool:
-    """Such as `t.x` and `* EXCLUDE (y)`, which new rows need not match in anything but the columns' names."""
-    tokens = expression.tokens
-    if is_star(expression):
-        return not any(token.key in ("REPLACE", "RENAME") for token in tokens)
-    return all(token.kind in (WORD, QUOTED) for token in tokens[::2]) and all(
-        token.key == "." for token in tokens[1::2]
-    )
+    With `places`, it gives only the columns at those, so that new rows need not have what the others read.
+    """
+    texts = [for_keeping(part, source.context) for part in written]
+    expressions = RowExpressions(source.context.database, source.select, source.columns)
+    nodes = [
+        (part, node)
+        for part, text in zip(written, texts, strict=True)
+        for node in expressions.expand(text, is_star(part))
+    ]
+    columns, kept = source.selection(written).columns, []
+    hint = "compute it in a subquery in FROM, and give new rows that column too"
+    if len(nodes) != len(columns):
+        raise Error("a model cannot keep an expression that packs or unpacks columns", hint, written[0].span)
+    for at, ((part, node), (name, _)) in enumerate(zip(nodes, columns, strict=True)):
+        if places is not None and at not in places:
+            continue
+        sql = expressions.standalone(node)
+        if sql is None:
+            message = "a model keeps only what one row's columns give, so no window, aggregate or subquery"
+            raise Error(message, hint, part.span)
+        kept.append(sql if sql == quoted(name) else f"{sql} AS {quoted(name)}")
+    return ", ".join(kept)

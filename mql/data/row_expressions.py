@@ -1,0 +1,118 @@
+"""Expressions over one source, rewritten to need nothing of it but its columns' names."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from mql.data.database import Database
+from mql.data.query import Query, quoted
+from mql.data.types import Column
+from mql.errors import Error
+
+# A node of DuckDB's own parse.
+Node = dict[str, Any]
+
+
+class RowExpressions:
+    def __init__(self, database: Database, select: Callable[[str], Query], columns: Sequence[Column]) -> None:
+        """`select` puts a select list over the source, whose columns these are."""
+        self._database, self._select, self._columns = database, select, columns
+        self._types = {name.lower(): kind for name, kind in columns}
+        self._aliases: dict[str, Node] = {}
+        self._tables: dict[str, str] = {}
+        self._frame = self._parse("1")
+
+    def expand(self, text: str, is_star: bool) -> list[Node]:
+        """An expression for each column that the next entry of the select list gives."""
+        (node,) = self._parse(text)["node"]["select_list"]
+        if node["alias"]:
+            self._aliases.setdefault(node["alias"].lower(), node)
+        star = next(_find(node, "STAR"), None)
+        if star is None or any(_find(node, "SUBQUERY")):
+            return [node]
+        described = self._database.describe(self._select(text if is_star else self._text(star)))
+        replaced = {entry["key"].lower(): entry["value"] for entry in star["replace_list"]}
+        renamed = {entry["value"]: entry["key"]["column"] for entry in star["rename_list"]}
+        table = [star["relation_name"]] if star["relation_name"] else []
+        columns = [replaced.get(name.lower()) or _reference([*table, renamed.get(name, name)]) for name, _ in described]
+        if is_star:
+            return columns
+        return [_mapped(node, "STAR", lambda _, column=column: column) for column in columns]  # type: ignore[misc]
+
+    def standalone(self, node: Node) -> str | None:
+        """SQL without tables' names or earlier aliases. None if it takes more than one row's columns."""
+        node = self._resolved(node)
+        if node["class"] == "COLUMN_REF" and node["column_names"][0].lower() in self._types:
+            return ".".join(map(quoted, node["column_names"]))
+        if any(_find(node, "SUBQUERY")):
+            return None
+        text = self._text(node)
+        try:  # WHERE refuses a window or an aggregate, even one inside a macro.
+            self._database.describe("FROM (", self._select("*"), f") WHERE ({text}) IS NULL")
+        except Error:
+            return None
+        return text
+
+    def _resolved(self, node: Node) -> Node:
+        variables = {
+            variable["column_names"][0].lower()
+            for function in _find(node, "LAMBDA")
+            for variable in _find(function["lhs"], "COLUMN_REF")
+        }
+
+        def resolve(reference: Node) -> Node:
+            names = reference["column_names"]
+            first = names[0].lower()
+            if first in variables:
+                return reference
+            if len(names) == 1 and first not in self._types and first in self._aliases:
+                return self._resolved(self._aliases[first]) | {"alias": reference["alias"]}
+            return reference | {"column_names": self._unqualified(names)}
+
+        node = _mapped(node, "POSITIONAL_REFERENCE", lambda at: _reference([self._columns[at["index"] - 1].name]))
+        resolved: Node = _mapped(node, "COLUMN_REF", resolve)
+        return resolved
+
+    def _unqualified(self, names: list[str]) -> list[str]:
+        """In `a.b`, `a` is a table unless it is a column that has fields."""
+        for at, name in enumerate(names):
+            kind = self._types.get(name.lower())
+            if kind and (
+                at == len(names) - 1 or kind.id in ("struct", "map", "union", "variant") or kind.sql == "JSON"
+            ):
+                if at and self._tables.setdefault(name.lower(), names[at - 1].lower()) != names[at - 1].lower():
+                    raise Error(f"new rows cannot have two columns named {name}", "rename one in a subquery in FROM")
+                return names[at:]
+        return names
+
+    def _parse(self, text: str) -> Node:
+        query = Query("SELECT json_serialize_sql($sql)", parameters={"sql": f"SELECT {text}"})
+        statement: Node = json.loads(self._database.fetch(query)[0][0])["statements"][0]
+        return statement
+
+    def _text(self, node: Node) -> str:
+        statement = self._frame | {"node": self._frame["node"] | {"select_list": [node | {"alias": ""}]}}
+        tree = json.dumps({"error": False, "statements": [statement]})
+        ((text,),) = self._database.fetch(Query("SELECT json_deserialize_sql($tree)", parameters={"tree": tree}))
+        return str(text).removeprefix("SELECT ")
+
+
+def _reference(names: list[str]) -> Node:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": "", "column_names": names}
+
+
+def _find(tree: Any, kind: str) -> Iterator[Node]:
+    if isinstance(tree, dict) and tree.get("class") == kind:
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _find(child, kind)
+
+
+def _mapped(tree: Any, kind: str, change: Callable[[Node], Node]) -> Any:
+    if isinstance(tree, list):
+        return [_mapped(child, kind, change) for child in tree]
+    if not isinstance(tree, dict):
+        return tree
+    if tree.get("class") == kind:
+        return change(tree)
+    return {key: _mapped(child, kind, change) for key, child in tree.items()}
