@@ -161,6 +161,12 @@ def test_the_band_is_the_floor_of_its_share(db, warp, length, band):
         ("  -1.0000000e+00   5.0e-01  2\n\n 1.0e+00 NaN 3\r\n", [(1, -1, [0.5, 2]), (2, 1, [None, 3])]),
         ("a b\t1\t2\nc\t3\t\t4\n", [(1, "a b", [1, 2]), (2, "c", [3, None, 4])]),
         ("0.5,1,2,,\n", [(1, 0.5, [1, 2])]),
+        ('"a, ""b""",1,2\nc,3,4\n', [(1, 'a, "b"', [1, 2]), (2, "c", [3, 4])]),
+        ('"a, b"  1 2\n', [(1, "a, b", [1, 2])]),
+        ("\t1\t2\n7\t3\t4\t\n", [(1, None, [1, 2]), (2, 7, [3, 4])]),
+        ("# made in 2020\n#1,1,2\n#2,3,4\n", [(1, "#1", [1, 2]), (2, "#2", [3, 4])]),
+        ("1,NaN,2,NaN,nan\n2,1,?\n3,NaN\n", [(1, 1, [None, 2]), (2, 2, [1, None]), (3, 3, [])]),
+        ("# 2020\n@data\n1,NaN\n", [(1, None, [1, None])]),
         (
             "# about\n@problemName x\n@classLabel true up down\n@data\n1,?,3:up\n4:down\n",
             [(1, "up", [1, None, 3]), (2, "down", [4])],
@@ -187,3 +193,10 @@ def test_a_faulty_series_file_is_named(db, folder, content, words):
     with pytest.raises(mql.Error, match=words):
         db.execute("LOAD SERIES s FROM 'f.txt'")
     assert not len(db.execute("SHOW SERIES"))
+
+
+def test_comments_and_padding_are_told(db, folder):
+    Path("f.txt").write_text("# about\n1,2,NaN\n")
+    notes = " ".join(db.execute("LOAD SERIES s FROM 'f.txt'").notes)
+    assert "1 comment line" in notes
+    assert "padding at the end of 1 series" in notes

@@ -1,40 +1,47 @@
 """Files with one series a line: the UCR archive's text, and the .ts format."""
 
+import re
 from itertools import islice
 from typing import NamedTuple
 
 from mql.data.files.clean_copy import copy_lines
 from mql.data.files.reading import ReadOptions, Report
-from mql.data.files.spellings import MISSING
+from mql.data.files.spellings import MISSING, is_missing, looks_like_value
 from mql.data.files.text import TextFile
 from mql.data.query import literal
 from mql.data.scratch import Scratch
 from mql.errors import Error
-from mql.wording import shortened
+from mql.wording import counted, shortened
+
+_QUOTED = '"(?:[^"]|"")*"'
 
 
 class _Format(NamedTuple):
-    """Where the data begins, and SQL for the label and the values of a `line`."""
+    """Where the data begins, SQL for the label and the values of a `line`, and a pattern for padding."""
 
     skip: int
     label: str
     values: str
+    padding: str = ""
 
 
 def read_series(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report) -> str:
     """A query with columns `id`, `label` and `points`."""
-    skip, label, values = _format(text, options.skip or 0, report)
+    skip, label, values, padding = _format(text, options.skip or 0, report)
     marks = ", ".join(map(literal, ("", *options.nulls)))
     missing = f"value IN ({marks}) OR regexp_full_match(value, {literal(MISSING)})"
     lines = f"SELECT row_number() OVER () + {skip} AS number, line FROM {copy_lines(scratch, text, skip)}"
+    last = f"[i FOR i IN range(1, len(texts) + 1) IF NOT regexp_full_match(texts[i], '{padding}')][-1]"
+    length = f"if(regexp_full_match(texts[-1], '{padding}'), coalesce({last}, 0), len(texts))"
     parsed = scratch.table(
-        f"SELECT number, label, [if({missing}, NULL, TRY_CAST(value AS DOUBLE)) FOR value IN texts] AS points, "
-        f"[value FOR value IN texts IF TRY_CAST(value AS DOUBLE) IS NULL AND NOT ({missing})][1] AS stray "
-        f"FROM (SELECT number, {label} AS label, {values} AS texts "
-        f"FROM (SELECT number, trim(line, ' \t') AS line FROM ({lines})) "
+        "SELECT number, label, "
+        f"[if({missing}, NULL, TRY_CAST(value AS DOUBLE)) FOR value IN texts[:{length}]] AS points, "
+        f"[value FOR value IN texts IF TRY_CAST(value AS DOUBLE) IS NULL AND NOT ({missing})][1] AS stray, "
+        "len(texts) AS fields, coalesce(list_max(texts), '') = '' AS bare "
+        f"FROM (SELECT number, nullif({label}, '') AS label, {values} AS texts FROM ({lines}) "
         "WHERE NOT regexp_full_match(line, '[,; \t]*'))"
     )
-    faulty = f"SELECT number, stray FROM {parsed} WHERE stray IS NOT NULL OR len(points) = 0 ORDER BY 1 ASC LIMIT 1"
+    faulty = f"SELECT number, stray FROM {parsed} WHERE stray IS NOT NULL OR bare ORDER BY 1 ASC LIMIT 1"
     for number, stray in scratch.database.fetch(faulty):
         what = f'holds "{shortened(stray, 40)}", which is not a number' if stray else "has no values"
         hint = (
@@ -43,36 +50,66 @@ def read_series(scratch: Scratch, text: TextFile, options: ReadOptions, report: 
         raise Error(f"line {number} of {text.name} {what}", hint)
 
     number = "TRY_CAST(label AS DOUBLE)"
-    ((rows, numeric, whole),) = scratch.database.fetch(
-        f"SELECT count(*), bool_and(coalesce(abs({number}) < 1e15, false) AND NOT regexp_matches(label, '^0[0-9]')), "
+    ((rows, padded, numeric, whole),) = scratch.database.fetch(
+        "SELECT count(*), count_if(len(points) < fields), "
+        f"bool_and(coalesce(abs({number}) < 1e15, false) AND NOT regexp_matches(label, '^0[0-9]')) "
+        "FILTER (label IS NOT NULL), "
         f"bool_and({number} = round({number})) FROM {parsed}"
     )
     if not rows:
         raise Error("the file holds no series", "check the file and its path")
+    if padded:
+        report.cautions.append(f"left out the padding at the end of {padded:,} series")
     typed = "label" if not numeric else f"{number}::BIGINT" if whole else number
     return f"SELECT row_number() OVER () AS id, {typed} AS label, points FROM {parsed}"
 
 
 def _format(text: TextFile, skip: int, report: Report) -> _Format:
     tags: dict[str, str] = {}
+    first: tuple[int, str] | None = None
+    comments = 0
     for number, line in enumerate(islice(text.lines(), skip, None), skip):
         words = line.lower().split(maxsplit=2)
         if words[:1] == ["@data"]:
             report.choices.append("the .ts format")
             return _ts_format(tags, number + 1)
-        if words and words[0].startswith("@"):
-            tags[words[0]] = "".join(words[1:2])
-        elif words and not words[0].startswith(("#", "%")):
+        if not words:
+            continue
+        if not words[0].startswith(("@", "#", "%")):
+            first = first or (number, line)
             break
-    else:
+        tags[words[0]] = "".join(words[1:2])
+        # A label may begin as a comment does, and only a later @data would tell.
+        if first is None and _holds_values(line):
+            first = (number, line)
+        comments += first is None
+    if first is None:
         raise Error("the file holds no series", "check the file and its path")
     report.choices.append("a label first, then the values")
-    delimiter = next((mark for mark in "\t;," if mark in line.strip()), None)
-    if delimiter:
-        fields = f"[trim(field, ' \"') FOR field IN string_split(rtrim(line, '{delimiter}'), '{delimiter}')]"
-    else:
-        fields = "[field FOR field IN string_split(line, ' ') IF field != '']"
-    return _Format(number, f"{fields}[1]", f"{fields}[2:]")
+    if comments:
+        report.cautions.append(f"passed over {counted(comments, 'comment line')} before the data")
+    return _label_first(first[0], _delimiter(first[1]))
+
+
+def _delimiter(line: str) -> str | None:
+    return next((mark for mark in "\t;," if mark in re.sub(_QUOTED, "q", line).strip()), None)
+
+
+def _holds_values(line: str) -> bool:
+    values = [field.strip(' "\t\r\n') for field in line.split(_delimiter(line))[1:]]
+    return any(map(looks_like_value, values)) and all(is_missing(value) or looks_like_value(value) for value in values)
+
+
+def _label_first(skip: int, delimiter: str | None) -> _Format:
+    # Where tabs separate, one at the start follows an empty label.
+    line = "trim(line, ' ')" if delimiter == "\t" else "trim(line, ' \t')"
+    mark = delimiter or " "
+    head = literal(f"^({_QUOTED} *|[^{mark}]*)(?:{mark}|$)")
+    written = f"trim(regexp_extract({line}, {head}, 1))"
+    label = f"""if({written} LIKE '"%"', replace({written}[2:-2], '""', '"'), {written})"""
+    fields = f"string_split(regexp_replace({line}, {head}, ''), '{mark}')"
+    values = f"""[trim(field, ' "') FOR field IN {fields}{"" if delimiter else " IF field != ''"}]"""
+    return _Format(skip, label, values, padding="(?i:nan)?")
 
 
 def _ts_format(tags: dict[str, str], skip: int) -> _Format:
@@ -80,5 +117,5 @@ def _ts_format(tags: dict[str, str], skip: int) -> _Format:
         raise Error("the file has time stamps or several dimensions", "LOAD SERIES reads one plain dimension")
     labelled = "true" in (tags.get("@classlabel"), tags.get("@targetlabel"))
     values = "regexp_replace(line, ':[^:]*$', '')" if labelled else "line"
-    label = "trim(regexp_extract(line, ':([^:]*)$', 1))" if labelled else "NULL::VARCHAR"
-    return _Format(skip, label, f"[trim(field) FOR field IN string_split({values}, ',')]")
+    label = "trim(regexp_extract(line, ':([^:]*)$', 1), ' \t')" if labelled else "NULL::VARCHAR"
+    return _Format(skip, label, f"[trim(field, ' \t') FOR field IN string_split({values}, ',')]")
