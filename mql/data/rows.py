@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import pandas
 
 _BATCH = 10_000
+# Arrow marks a VARIANT on its field, which an array does not carry. Unmarked, DuckDB would read it as a struct.
+_VARIANT = {"ARROW:extension:name": "arrow.parquet.variant", "ARROW:extension:metadata": ""}
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,11 @@ class Rows:
 
     @staticmethod
     def of(columns: Sequence[Column], arrays: Sequence[pa.Array | pa.ChunkedArray]) -> "Rows":
-        return Rows(columns, pa.Table.from_arrays(list(arrays), names=[column.name for column in columns]))
+        fields = [
+            pa.field(name, array.type, metadata=_VARIANT if kind.id == "variant" else None)
+            for (name, kind), array in zip(columns, arrays, strict=True)
+        ]
+        return Rows(columns, pa.Table.from_arrays(list(arrays), schema=pa.schema(fields)))
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
