@@ -1,6 +1,7 @@
 """Where a search finds its series: in FROM, or else in the only place that the database has."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from mql.data.catalog import SCHEMA, Stored
@@ -10,9 +11,9 @@ from mql.plan.context import Context
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
 from mql.plan.source import Source
-from mql.statements.similarity.shapes import TIMES, Shape, shape_of
-from mql.syntax.tokens import QUOTED, WORD
-from mql.syntax.tree import Command
+from mql.statements.similarity.shapes import POINTS, TIMES, Shape, shape_of
+from mql.syntax.tokens import QUOTED, WORD, Token
+from mql.syntax.tree import Command, Sql
 from mql.wording import listing
 
 Candidate = TypeVar("Candidate")
@@ -30,17 +31,14 @@ class Origin(NamedTuple):
 def origin_of(command: Command, options: Options, context: Context) -> Origin:
     table, alias, stored = None, "", None
     if written := command.part("from"):
-        names = [token.value for token in written.tokens if token.kind in (WORD, QUOTED) and token.key != "AS"]
-        plain = len(names) in (1, 2) and all(token.kind in (WORD, QUOTED) for token in written.tokens)
-        if plain and not any(definition.cte.name == names[0].lower() for definition in context.scope):
-            stored, alias = _unshadowed(context, names[0]), names[-1]
+        stored, alias = _stored_in(written, context)
     elif everything := context.workspace.catalog.all("series"):
         stored, alias = _only(everything, [one.name for one in everything], "series"), everything[0].name
     else:
         tables = _tables_with_lists(context)
         table = _only(tables, [name for *_, name in tables], "tables with a numeric list column")
 
-    if stored is None or {"of", "group_by", "sequence_by"} & command.clauses.keys():
+    if stored is None or {"group_by", "sequence_by"} & command.clauses.keys() or not _takes_points(command, alias):
         instead = ".".join(map(quoted, table)) if table else quoted(alias) if stored and not written else None
         source = Source.of(command, options, context, instead)
         shape = shape_of(command, source)
@@ -55,14 +53,39 @@ def origin_of(command: Command, options: Options, context: Context) -> Origin:
     selected = joined([source.partition.sql, rest] if source.partition.columns else [rest])
     keys = with_partition_keys(source, [key for key in keys if quoted(key.name) not in moved])
     shape = Shape(keys, time, "stored", lambda: source.select(selected))
-    filtered = bool({"where", "during", "partition_by"} & command.clauses.keys() or options["SAMPLE"])
+    filtered = bool({"where", "during", "partition_by"} & command.clauses.keys() or options.get("SAMPLE"))
     return Origin(shape, f"{'part of ' * filtered}the stored series {stored.name}", None if filtered else stored)
 
 
-def _unshadowed(context: Context, name: str) -> Stored | None:
-    """The stored series of that name, unless a temporary table or a registered frame hides it."""
-    stored = context.workspace.catalog.find(name, "series")
-    return None if stored is None or context.workspace.catalog.is_hidden(stored) else stored
+def _stored_in(written: Sql, context: Context) -> tuple[Stored | None, str]:
+    """The stored series that is all of a from-clause, unless something hides it, and the name that it goes by."""
+    tokens, alias = written.without_alias().tokens, written.tokens[-1].value
+    if len(tokens) % 2 == 0:  # An alias without AS.
+        tokens = tokens[:-1]
+    path, catalog = _path(tokens), context.workspace.catalog
+    if not path or written.tokens[-1].kind not in (WORD, QUOTED):
+        return None, alias
+    *place, name = path
+    if place:
+        ((database, schema),) = context.database.fetch("SELECT lower(current_database()), lower(current_schema())")
+        if place not in ([schema], [database], [database, schema]):
+            return None, alias
+    elif any(definition.cte.name == name for definition in context.scope):
+        return None, alias
+    stored = catalog.find(name, "series")
+    return None if stored is None or catalog.is_hidden(stored) else stored, alias
+
+
+def _takes_points(command: Command, alias: str) -> bool:
+    """Whether OF leaves a stored series as it is, so that its times still fit."""
+    paths = [_path(part.without_alias().tokens) for part in command.parts("of")]
+    return paths in ([], [[POINTS.name]], [[alias.lower(), POINTS.name]])
+
+
+def _path(tokens: Sequence[Token]) -> list[str]:
+    """The parts of a dotted name in lower case, or nothing if it is not one."""
+    is_name = all(token.kind in (WORD, QUOTED) for token in tokens[::2]) and all(dot.key == "." for dot in tokens[1::2])
+    return [token.value.lower() for token in tokens[::2]] if is_name else []
 
 
 def _only(candidates: list[Candidate], names: list[str], what: str) -> Candidate:

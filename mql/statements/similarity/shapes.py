@@ -8,7 +8,7 @@ from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
 from mql.plan.partitions import with_partition_keys
 from mql.plan.source import NOTHING, Selection, Source, beside
-from mql.syntax.tree import Command
+from mql.syntax.tree import Command, Sql
 from mql.wording import counted, listing
 
 POINTS = Column("points", DOUBLE.list_of())
@@ -45,7 +45,8 @@ def shape_of(command: Command, source: Source) -> Shape:
         values = source.named(lists)
 
     fields = values.fields("value")
-    if len(fields) == 1 and is_numeric_list(fields[0].type):
+    is_list = len(fields) == 1 and is_numeric_list(fields[0].type)
+    if is_list:
         points, description = fields[0].alias, "a list a row"
     elif len(fields) == 1 and fields[0].type.is_number:
         raise Error("one number a row needs an order to make a series", "add one, as in SEQUENCE BY date")
@@ -53,8 +54,12 @@ def shape_of(command: Command, source: Source) -> Shape:
         _check_numbers(values)
         points, description = f"[{', '.join(f'{field.alias}::DOUBLE' for field in fields)}]", "a row of numbers"
     used = {field.name.lower() for field in fields}
-    others = source.columns_not_in(command.parts("of")) if values.explicit else source.columns
-    keys = [column for column in others if column.name.lower() not in used | source.partition_names]
+    if values.explicit:
+        used.update(*(part.names() for part in command.parts("of")))
+    if is_list and not any(map(_spells_out_list, command.parts("of"))):
+        # In `points[:n]`, n is not among the values, so it stays a key.
+        used &= {column.name.lower() for column in source.columns if is_numeric_list(column.type)}
+    keys = [column for column in source.columns if column.name.lower() not in used | source.partition_names]
     everything = source.named(source.columns)
     key_aliases = [field.alias for field in everything.fields("key") if Column(field.name, field.type) in keys]
     key_aliases[:0] = [field.alias for field in source.partition.fields("part")]
@@ -63,14 +68,29 @@ def shape_of(command: Command, source: Source) -> Shape:
     return Shape(keys, None, description, lambda: Query(_select(key_aliases, keys, points), " FROM ", rows))
 
 
+def sequence_by(command: Command, source: Source) -> Selection:
+    """The one number, date or timestamp that orders a group."""
+    span, times = command.clauses["sequence_by"].span, source.selection(command.parts("sequence_by"))
+    (name, kind), *others = times.columns
+    if others:
+        raise Error(
+            "SEQUENCE BY takes one expression", "combine them, as in date + time, or move one to GROUP BY", span
+        )
+    if not (kind.is_number or kind.is_time):
+        hint = f"use a number, date or timestamp: for text, strptime({name}, '%d/%m/%Y') or LOAD ... WITH DATES"
+        raise Error(f"{name} is {'text' if kind.is_text else kind.sql}, which cannot order a series", hint, span)
+    return times
+
+
+def _spells_out_list(expression: Sql) -> bool:
+    """Such as `[a, b, c]`, which is a row of numbers by another spelling."""
+    first = expression.tokens[0]
+    return first.key == "LIST_VALUE" or (first.key == "[" and all(token.key != "FOR" for token in first.children))
+
+
 def _long(command: Command, source: Source, values: Selection) -> Shape:
-    context, clause = source.context, command.clauses["sequence_by"]
-    keys, times = source.group_keys(command), source.selection(command.parts("sequence_by"))
-    time = times.fields("time")[0]
-    if len(times.columns) > 1 or not (time.type.is_number or time.type.is_time):
-        what = "text" if time.type.is_text else time.type.sql
-        hint = f"use a number, date or timestamp: for text, strptime({time.name}, '%d/%m/%Y') or LOAD ... WITH DATES"
-        raise Error(f"{time.name} is {what}, which cannot order a series", hint, clause.span)
+    context, keys, times = source.context, source.group_keys(command), sequence_by(command, source)
+    (time,) = times.fields("time")
     if values is NOTHING:
         others = source.columns_not_in([*command.parts("group_by"), *command.parts("sequence_by")])
         numbers = [column for column in others if column.type.is_number]

@@ -4,14 +4,14 @@ import numpy as np
 
 from mql.data.files.tables import series_query
 from mql.data.query import Piece
-from mql.errors import located
+from mql.errors import Error, located
 from mql.plan.context import Context
 from mql.plan.declaration import Action
 from mql.plan.loading import load
 from mql.plan.options import Options
-from mql.plan.source import Source
 from mql.statements.similarity.collection import stored_collection
-from mql.statements.similarity.shapes import TIMES, shape_of
+from mql.statements.similarity.origin import origin_of
+from mql.statements.similarity.shapes import TIMES
 from mql.syntax.tree import Command
 
 # A scan of fewer series is over before an index has answered.
@@ -19,9 +19,11 @@ FEWEST_TO_INDEX = 50_000
 
 
 def create_series(command: Command, options: Options, context: Context) -> Action:
-    name, source = _checked_name(command, context), Source.of(command, options, context)
-    shape = shape_of(command, source)
-    step = context.step("store", f"the series {name}, from {source.description} ({shape.description})")
+    name = _checked_name(command, context)
+    if "from" not in command.clauses:
+        raise Error("the statement has no FROM", "name its source, as in FROM Prices or FROM 'prices.csv'")
+    shape, description, _ = origin_of(command, options, context)
+    step = context.step("store", f"the series {name}, from {description}")
 
     def create() -> None:
         with step.timed():
