@@ -135,6 +135,8 @@ def _path(path: object) -> Path:
 
 def _plain(value: Any) -> Any:
     """DuckDB binds none of numpy's values, which is what a cell or column of a frame is."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
     if hasattr(value, "__array__"):
         value = np.asarray(value)
         return (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).tolist()

@@ -136,3 +136,9 @@ def test_a_second_process_compiles_nothing():
         "print(len(seen.buffer))"
     )
     assert process("-c", program, TEXTBOOK, check=True).stdout == "0\n"
+
+
+def test_a_parameter_may_be_a_list_of_numbers(shell):
+    statement = "SELECT distance, $text AS text FROM (FIND SEQUENCES FROM (SELECT [1, 2]) NEAR $q LIMIT 1)"
+    outcome = shell("-c", statement, "--param", "q=[1, -2.0]", "--param", "text=[a]", "--format", "csv")
+    assert outcome == (0, "distance,text\n4.0,[a]\n", "")

@@ -117,7 +117,10 @@ def _pair(argument: str) -> tuple[str, str]:
 
 
 def _typed(value: str) -> object:
-    """A parameter is a number or a truth value if it is plainly written as one, so 007 stays text, as does '7'."""
+    """A number, a list of them or a truth value if it is plainly written as one, so 007 stays text, as does '7'."""
+    if value.startswith("[") and value.endswith("]"):
+        numbers = [_typed(part.strip()) for part in value[1:-1].split(",")]
+        return numbers if all(type(number) in (int, float) for number in numbers) else value
     if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", value):
         return int(value)
     if re.fullmatch(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[0-9][eE]-[0-9]+)", value):
