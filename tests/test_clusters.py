@@ -101,9 +101,8 @@ def test_each_merge_is_of_a_closest_pair(db, linkage, name, rows):
         name
     ]
     register(db, rows)
-    scale = "" if name == "GOWER" else "SCALE NONE"
     merges = db.execute(
-        f"MINE CLUSTERS FROM t USING HIERARCHICAL WITH LINKAGE {linkage} DISTANCE {name} {scale}"
+        f"MINE CLUSTERS FROM t USING HIERARCHICAL WITH LINKAGE {linkage} DISTANCE {name} SCALE NONE"
     ).fetchall()
     clusters = {number: [row] for number, row in enumerate(rows, 1)}
     for step, first, second, height, count in merges:
@@ -240,3 +239,40 @@ def test_new_rows_need_only_the_columns_that_a_star_chose(db):
 def test_a_model_refuses_what_one_new_row_cannot_give(db, of, words):
     with pytest.raises(mql.Error, match=words):
         db.execute(f"CREATE TABLE t AS {WIDE}; CREATE MODEL m AS MINE CLUSTERS OF {of} FROM t a, t b WITH K 1")
+
+
+@pytest.mark.parametrize("method", ["KMEANS", "BIRCH"])
+def test_a_column_without_values_is_named(db, method):
+    statement = f"MINE CLUSTERS OF x, NULL::DOUBLE AS gap FROM ({WIDE}) USING {method} WITH K 2"
+    assert "no row has a value in gap;" in " ".join(db.execute(statement).notes)
+    with pytest.raises(mql.Error, match="no row has a value in gap"):
+        db.execute(f"CREATE MODEL m AS {statement}")
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("MINE CLUSTERS OF sum(x) FROM t GROUP BY y", "subquery"),
+        ("MINE CLUSTERS OF x FROM t WHERE y > 0 GROUP BY x", "subquery"),
+        ("PREDICT FROM t USING MODEL m", "write USING m"),
+        ("PREDICT FROM t WHERE cluster = 1 USING m", "HAVING"),
+        ("MINE CLUSTERS OF x FROM reader USING BIRCH", "SCALE NONE"),
+    ],
+)
+def test_a_mistake_gets_a_way_out(db, statement, words):
+    db.execute(f"CREATE TABLE t AS {WIDE}; CREATE MODEL m AS MINE CLUSTERS FROM t WITH K 2")
+    db.register("reader", pa.table({"x": [1.0, 2.0]}).to_reader())
+    with pytest.raises(mql.Error, match=words):
+        db.execute(statement)
+
+
+def test_birch_reads_once_without_scaling(db):
+    db.register("reader", pa.table({"x": [1, 2]}).to_reader())
+    assert len(db.execute("MINE CLUSTERS OF x FROM reader USING BIRCH WITH SCALE NONE")) == 2
+
+
+def test_a_variant_passes_through_partitions_and_predictions(db):
+    db.execute("CREATE TABLE t AS SELECT range::VARIANT AS v, range / 2 AS x FROM range(2)")
+    db.execute("CREATE MODEL m AS MINE CLUSTERS FROM t WITH K 1")
+    for statement in ("PREDICT FROM t USING m", "MINE CLUSTERS FROM t PARTITION BY v WITH K 1"):
+        assert db.execute(f"SELECT v FROM ({statement})").fetchall() == [(0,), (1,)]

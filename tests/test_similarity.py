@@ -200,3 +200,55 @@ def test_comments_and_padding_are_told(db, folder):
     notes = " ".join(db.execute("LOAD SERIES s FROM 'f.txt'").notes)
     assert "1 comment line" in notes
     assert "padding at the end of 1 series" in notes
+
+
+@pytest.fixture
+def timed(db):
+    db.execute("CREATE TABLE t AS SELECT 'a' AS k, 10 * range AS time, range AS v FROM range(4)")
+    db.execute("CREATE SERIES ts FROM t GROUP BY k SEQUENCE BY time; CREATE SERIES twin FROM ts WHERE k = 'a'")
+    return db
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["FROM main.ts", "FROM memory.main.ts AS s", "OF points FROM ts", "OF s.points FROM memory.ts s", "FROM twin"],
+)
+def test_a_stored_series_keeps_its_times(timed, source):
+    assert timed.execute(f"FIND SUBSEQUENCES {source} NEAR [1, 2] LIMIT 1").fetchall() == [("a", 0, 2, 10, 20, [1, 2])]
+
+
+def test_a_table_of_another_schema_is_not_the_series(timed):
+    timed.execute("CREATE SCHEMA other; CREATE TABLE other.ts AS SELECT [5] AS points")
+    assert timed.execute("FIND SEQUENCES FROM other.ts NEAR [5] LIMIT 1").fetchall() == [(0, [5])]
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("FIND SEQUENCES FROM t SEQUENCE BY time, v NEAR [1] LIMIT 1", "takes one expression"),
+        ("INSERT INTO ts VALUES ('b', [1])", "cannot be written to"),
+        ("DELETE FROM ts", "cannot be written to"),
+        ("CREATE SERIES other", "no FROM"),
+    ],
+)
+def test_a_mistake_is_named(timed, statement, words):
+    with pytest.raises(mql.Error, match=words):
+        timed.execute(statement)
+
+
+@pytest.mark.parametrize(
+    ("of", "keys"), [("l[:n]", ["n", "m"]), ("[v * m FOR v IN l]", ["n", "m"]), ("[n, m]", ["l"]), ("n, m", ["l"])]
+)
+def test_only_the_values_leave_the_keys(db, of, keys):
+    result = db.execute(f"FIND SEQUENCES OF {of} FROM (SELECT 2 AS n, 3 AS m, [1, 2] AS l) NEAR [1, 2] LIMIT 1")
+    assert result.arrow().column_names == [*keys, "distance", "points"]
+
+
+def test_a_variant_key_comes_back_whole(db):
+    result = db.execute("FIND SEQUENCES FROM (SELECT range::VARIANT AS v, [1] FROM range(2)) NEAR [1] LIMIT 2")
+    assert result.fetchall() == [(0, 0, [1]), (1, 0, [1])]
+
+
+def test_near_takes_a_list_of_numpy_numbers(db):
+    result = db.execute("FIND SEQUENCES FROM (SELECT [1, 2]) NEAR $q LIMIT 1", {"q": list(np.float32([1, 2]))})
+    assert result.fetchall() == [(0, [1, 2])]

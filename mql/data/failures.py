@@ -71,6 +71,14 @@ def _translate(error: Exception, query: Query | None) -> Error:
         hint = "choose another name, or use OR REPLACE"
     elif "is of type View" in message:
         hint = "use DROP VIEW, DROP MODEL or DROP SERIES"
+    elif re.search("is not an table|Can only (update|delete from) base table", message):
+        message = "a view, a series or a model cannot be written to"
+        hint = "change its source; make a series or a model again with CREATE OR REPLACE"
+    elif "RecordBatchReader has already been consumed" in message:
+        message = "a registered Arrow reader gives its rows only once, and they have been read"
+        hint = (
+            "register reader.read_all(), or copy it with CREATE TABLE ... AS; BIRCH reads once with OF and SCALE NONE"
+        )
     elif "database does not exist" in message:
         hint = _HINTS["IO"]
     elif "read-only mode" in message:

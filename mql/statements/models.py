@@ -48,12 +48,20 @@ class UseModel:
         if len(command.parts("using")) != 1:
             raise Error("the statement needs one model", f"write {command.name.upper()} FROM source USING model")
         (name,) = command.parts("using")
+        if len(name.tokens) == 2 and name.tokens[0].key == "MODEL":
+            raise Error("USING takes the model's name alone", f"write USING {name.tokens[1].span.text}", name.span)
         with located(name.span):
             stored = context.workspace.catalog.get(name.name(), "model")
             model_class = context.registry.model_class(stored.method)
             model = model_class(stored.method, lambda part: context.database.run(f"FROM {stored.table(part)}"), context)
         source = Source.of(command, options, context)
-        self.columns, self._run = (model.predict if command.name == "predict" else model.evaluate)(source, command)
+        try:
+            self.columns, self._run = (model.predict if command.name == "predict" else model.evaluate)(source, command)
+        except Error as error:
+            where, at = command.part("where"), error.span
+            if where and at and where.span.start <= at.start < where.span.end and "not found in FROM" in error.message:
+                error.hint = f"WHERE sees only the source, and HAVING what the model adds; {error.hint}"
+            raise
         self._step = context.step(command.name, f"{source.description} by the {stored.method} model {stored.name}")
         self._finish = Finish(command, context, self.columns)
         self._finish.explain()

@@ -118,7 +118,8 @@ def merge_rows(job: Job, rows: Points, options: Options) -> "tuple[Array, Space,
 def _in_space(rows: Points, options: Options, metric: Metric) -> tuple[Array, Space]:
     (raw,), is_category = rows.batches(), [values is not None for values in rows.categories]
     origins, units = np.zeros(raw.shape[1]), np.ones(raw.shape[1])
-    if len(raw) and options["SCALE"] == "STANDARD":
+    # Dividing by the range is part of Gower's distance, so SCALE cannot turn it off.
+    if len(raw) and (options["SCALE"] == "STANDARD" or metric == Metric.GOWER):
         offsets = raw - raw[0]
         origins = raw[0] + offsets.mean(axis=0)
         units = _units(np.ptp(raw, axis=0) if metric == Metric.GOWER else offsets.std(axis=0))

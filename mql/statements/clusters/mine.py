@@ -16,7 +16,7 @@ from mql.plan.partitions import Partitions, with_partition_keys
 from mql.plan.source import Source, beside, read_method
 from mql.statements.clusters.methods import Clusters, Report, by_birch, by_hierarchy, by_kmeans, merge_rows
 from mql.statements.clusters.model import model_parts
-from mql.statements.clusters.points import Points, read_sorted, stream
+from mql.statements.clusters.points import Gaps, Points, read_sorted, stream
 from mql.statements.clusters.space import in_original_terms
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
@@ -36,12 +36,16 @@ _BIRCH_LOOKS_AT = 20_000
 class MineClusters:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
         self._options, self._context = options, context
+        if grouping := command.clauses.get("group_by"):
+            hint = "group in a subquery, as in FROM (SELECT avg(x) AS x FROM t GROUP BY k), or use PARTITION BY"
+            raise Error("MINE CLUSTERS takes rows as they are, without GROUP BY", hint, grouping.span)
         self._method = read_method(command, list(_METHODS)) or "KMEANS"
         self._check_options()
         self._lists_merges = self._method == "HIERARCHICAL" and options["K"] is None
         source = Source.of(command, options, context)
         look_at = _BIRCH_LOOKS_AT if self._method == "BIRCH" else None
         self._features = Features.choose(source, command.parts("of"), self._suits, look_at)
+        self._gaps = Gaps(self._features)
         centre = [Column(name, self._centre_type(name, kind)) for name, kind in self._features.columns]
         own = _MERGES if self._lists_merges else [*_SUMMARY, *beside(centre, _SUMMARY, context)]
         self.columns = with_partition_keys(source, own)
@@ -62,6 +66,8 @@ class MineClusters:
         select_list = self._features.select_list()
         result, (clusters,) = self._mine()
         if not len(clusters.counts):
+            if self._gaps.blank:
+                raise Error(f"no row has a value in {self._gaps.blank}", "leave that out with OF, or fill it")
             raise Error(
                 "there are no complete rows to learn from", "check FROM and WHERE, or leave out columns with NULLs"
             )
@@ -107,9 +113,9 @@ class MineClusters:
 
         with self._step.timed():
             if self._method == "BIRCH" and not source.partition.columns:
-                partitions, parts = Partitions(NO_ROWS, []), [stream(self._features)]
+                partitions, parts = Partitions(NO_ROWS, []), [stream(self._features, self._gaps)]
             else:
-                partitions, parts = read_sorted(self._features, self._options["DISTANCE"] == "GOWER")
+                partitions, parts = read_sorted(self._features, self._options["DISTANCE"] == "GOWER", self._gaps)
             rows = partitions.gather(source, self.columns, context.job.each("clustering", mine, parts))
         self._step.rows, self._step.detail = len(rows), self._step.detail + report.detail
         for note in report.notes:
