@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mql
+from mql.kernels.sequences import prefix_growth
 from tests.twins import sequences as twin
 
 group = st.dictionaries(
@@ -167,6 +168,23 @@ def test_compare_counts_every_pattern_in_every_partition(db, groups, limits):
         for s in union
         if len(s) > 1
     )
+
+
+@given(
+    st.lists(st.text("abcd", min_size=1, max_size=8), min_size=1, max_size=8),
+    st.integers(1, 3),
+    st.sampled_from([1, 4096]),
+)
+def test_copying_the_rests_of_plain_sequences_changes_nothing(db, texts, count, room):
+    groups = [{at: {item} for at, item in enumerate(text)} for text in texts]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(prefix_growth, "INITIAL_ROOM", room)
+        copying, general = (
+            db.execute(f"MINE SEQUENCES {events(db, groups, limits)} SUPPORT COUNT {count}")
+            for limits in ({}, {"maxgap": 99})
+        )
+    assert copying.fetchall() == general.fetchall()
+    assert counted(copying) == twin.sequences(groups, count)
 
 
 def test_an_explosion_stops_at_max_patterns(db):

@@ -18,7 +18,13 @@ def check_format_1(db):
         ("by_birch", "birch"),
         ("by_gower", "hierarchical"),
         ("by_kmeans", "kmeans"),
+        ("by_rules", "rules"),
     ]
+    cars = "(VALUES (1, 'Sedan', DATE '2020-01-01'), (2, 'Sedan', DATE '2020-01-02')) t(id, car, day)"
+    suggested = db.execute(
+        f"SELECT id, item, confidence FROM (PREDICT FROM {cars} DURING firsts GROUP BY id USING by_rules)"
+    )
+    assert suggested.fetchall() == [(1, "truck", 0.5)]
     for model in ("by_kmeans", "by_birch", "by_gower"):
         assert db.execute(f"SELECT count, age FROM {model}").fetchall() == [
             (3, pytest.approx(62)),

@@ -136,10 +136,12 @@ class Source:
 
     def times(self, command: Command) -> Selection:
         """What SEQUENCE BY orders a group's rows by."""
-        span, written = command.clauses["sequence_by"].span, command.parts("sequence_by")
+        span = command.clauses["sequence_by"].span
         times = self.group_keys(command, "sequence_by")
-        if len(written) > 1 or len(times.columns) > 1:
-            raise Error("SEQUENCE BY takes one expression", "keep one, or combine them, as in day + time", span)
+        if len(times.columns) > 1:
+            raise Error(
+                "SEQUENCE BY takes one expression", "combine them, as in date + time, or move one to GROUP BY", span
+            )
         ((name, kind),) = times.columns
         if not (kind.is_number or kind.is_time):
             hint = f"use a number, date or timestamp: for text, strptime({name}, '%d/%m/%Y') or LOAD ... WITH DATES"

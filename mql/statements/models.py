@@ -25,7 +25,7 @@ def _create_model(command: Command, _: Options, context: Context) -> Action:
         subject = subject.holes[0]  # It stands in brackets.
     learner = context.bind(subject) if isinstance(subject, Command) else None
     if not isinstance(learner, Learner):
-        hint = "a model comes from MINE CLUSTERS or MINE RULES; keep other results with CREATE TABLE ... AS"
+        hint = "a model comes from MINE CLUSTERS, or MINE RULES of baskets; keep other results with CREATE TABLE ... AS"
         raise Error("this statement makes no model", hint, subject.span)
     if isinstance(subject, Command) and "partition_by" in subject.clauses:
         hint = "make a model for each with WHERE, or keep the result with CREATE TABLE ... AS"

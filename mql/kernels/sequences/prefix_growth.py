@@ -1,6 +1,9 @@
 """Frequent sequences by growing prefixes depth first, as in PrefixSpan (Pei et al., 2001).
 
 A prefix of a frequent pattern is frequent under any limits on gaps, and nothing else is used to prune.
+
+Where the earliest occurrence suffices, each prefix copies what follows it in its groups, less the items that are no
+longer frequent. Its descendants then read a small part of the data, and from the cache.
 """
 
 import threading
@@ -8,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mql.kernels.intrinsics import prefetch
 from mql.kernels.itemsets.model import NODE, UNBOUNDED
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
@@ -19,12 +23,12 @@ from mql.kernels.sorting import shell_sort
 INITIAL_ROOM = 1 << 16
 
 _CANDIDATE = np.dtype([("step", np.int32), ("count", np.int32), ("start", np.int64), ("end", np.int64)])
-_LEVEL = np.dtype([(name, np.int64) for name in ("next", "end", "used", "step", "elements")])
+_LEVEL = np.dtype([(name, np.int64) for name in ("next", "end", "used", "copied", "step", "elements")])
 _TALLY = np.dtype([("group", np.uint32), ("count", np.uint32), ("size", np.uint32), ("cursor", np.uint32)])
 _GOAL = np.dtype(
     [(name, np.int64) for name in ("min_count", "min_elements", "max_elements", "top", "budget", "size", "above")]
 )
-_DONE, _TOO_MANY, _CANDIDATES_FULL, _OCCURRENCES_FULL, _NODES_FULL = range(5)
+_DONE, _TOO_MANY, _CANDIDATES_FULL, _OCCURRENCES_FULL, _NODES_FULL, _COPIES_FULL = range(6)
 _NO_GROUP = 2**32 - 1
 
 
@@ -37,6 +41,7 @@ class _Stack(NamedTuple):
     candidates: Array
     occurrences: Array
     nodes: Array
+    copies: Array
 
 
 def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted) -> Array:
@@ -47,7 +52,7 @@ def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted) -> Array:
 
     def explore(part: tuple[int, int]) -> Array:
         if not hasattr(workers, "room"):
-            workers.room = [np.empty(INITIAL_ROOM, dtype) for dtype in (_CANDIDATE, OCCURRENCE, NODE)]
+            workers.room = [np.empty(INITIAL_ROOM, dtype) for dtype in (_CANDIDATE, OCCURRENCE, NODE, np.uint32)]
         budget = UNBOUNDED if wanted.top else job.max_patterns - sum(found)
         while True:
             goal = np.array(
@@ -86,7 +91,7 @@ def _search(timelines: Timelines, roots: Roots, items: Array, stack: _Stack, goa
             roots.starts[item],
             roots.starts[item + 1],
         )
-        levels[0].next, levels[0].end, levels[0].used, levels[0].elements = 0, 1, 1, 0
+        levels[0].next, levels[0].end, levels[0].used, levels[0].copied, levels[0].elements = 0, 1, 1, 0, 0
         depth = 0
         while depth >= 0 and not cancelled[0]:
             level, child = levels[depth], levels[depth + 1]
@@ -103,7 +108,7 @@ def _search(timelines: Timelines, roots: Roots, items: Array, stack: _Stack, goa
                 return _NODES_FULL
             child.step, child.elements = candidate.step, level.elements + (candidate.step & 1)
             child.next = child.end = level.end
-            child.used = level.used
+            child.used, child.copied = level.used, level.copied
             _record(stack, goal, candidate, depth + 1, child.elements)
             if candidate.count >= goal.min_count:
                 occurrences = (stack.occurrences if depth else roots.occurrences)[candidate.start : candidate.end]
@@ -133,7 +138,11 @@ def _extend(timelines: Timelines, occurrences: Array, stack: _Stack, goal: Any, 
     """Give the level its frequent steps, each with its occurrences."""
     level, tallies = stack.levels[depth], stack.tallies
     may_follow = level.elements < goal.max_elements
-    touched = _count_steps(timelines, occurrences, may_follow, tallies, stack.touched)
+    items = stack.copies if depth > 1 else timelines.items
+    if timelines.earliest_suffices:
+        touched = _count_in_rests(items, occurrences[: len(occurrences) * may_follow], tallies, stack.touched)
+    else:
+        touched = _count_steps(timelines, occurrences, may_follow, tallies, stack.touched)
     while True:  # No element holds two items that conflict.
         step = stack.levels[depth].step
         for other in stack.conflicts.targets[
@@ -154,6 +163,7 @@ def _extend(timelines: Timelines, occurrences: Array, stack: _Stack, goal: Any, 
     shell_sort(stack.touched[:frequent])
     if level.end + frequent > len(stack.candidates):
         return _CANDIDATES_FULL
+    copied = level.copied
     for step in stack.touched[:frequent]:
         tally, candidate = tallies[step], stack.candidates[level.end]
         size = tally.count if timelines.earliest_suffices else tally.size
@@ -165,10 +175,15 @@ def _extend(timelines: Timelines, occurrences: Array, stack: _Stack, goal: Any, 
         )
         tally.cursor = level.used
         level.end += 1
+        level.copied += tally.size * timelines.earliest_suffices
         level.used += size + 1  # The spare place takes the writes that do not count, which saves a branch.
     if level.used > min(len(stack.occurrences), _NO_GROUP):
         return _OCCURRENCES_FULL
-    if frequent:
+    if level.copied >= min(len(stack.copies), _NO_GROUP):
+        return _COPIES_FULL
+    if frequent and timelines.earliest_suffices:
+        _copy_rests(items, occurrences, tallies, stack.copies, np.uint32(copied), stack.occurrences)
+    elif frequent:
         _deliver(timelines, occurrences, may_follow, tallies, stack.occurrences)
     for step in stack.touched[:frequent]:
         tally = tallies[step]
@@ -190,6 +205,30 @@ def _count_steps(timelines: Timelines, occurrences: Array, may_follow: bool, tal
 
 
 @inline
+def _count_in_rests(items: Array, occurrences: Array, tallies: Array, touched: Array) -> int:
+    size = np.uint32(0)
+    for group in range(np.uint32(len(occurrences))):
+        prefetch(items, occurrences[min(group + 8, len(occurrences) - 1)].at)
+        for at in range(np.uint32(occurrences[group].at + 1), occurrences[group].horizon):
+            size = _count(tallies, np.uint32(2 * items[at] + 1), group, touched, size)
+    return np.int64(size)  # type: ignore[return-value]
+
+
+@inline
+def _copy_rests(items: Array, occurrences: Array, tallies: Array, copies: Array, end: Any, out: Array) -> None:
+    for group in range(np.uint32(len(occurrences))):
+        start = end
+        for at in range(np.uint32(occurrences[group].at + 1), occurrences[group].horizon):
+            item = copies[end] = items[at]
+            end = np.uint32(end + (tallies[np.uint32(2 * item + 1)].cursor != 0))
+        for at in range(start, end):
+            tally = tallies[np.uint32(2 * copies[at] + 1)]
+            out[tally.cursor].at, out[tally.cursor].horizon = at, end
+            tally.cursor += tally.group != group
+            tally.group = group
+
+
+@inline
 def _count(tallies: Array, step: Any, group: Any, touched: Array, size: Any) -> Any:
     tally = tallies[step]
     touched[size] = step
@@ -202,21 +241,19 @@ def _count(tallies: Array, step: Any, group: Any, touched: Array, size: Any) -> 
 
 @inline
 def _deliver(timelines: Timelines, occurrences: Array, may_follow: bool, tallies: Array, out: Array) -> None:
-    every = not timelines.earliest_suffices
     for number in range(len(occurrences)):
         element = timelines.elements[timelines.element_of[occurrences[number].at]]
         end = onward(timelines, occurrences, number)
         horizon = occurrences[number].horizon
         for at in range(np.uint32(occurrences[number].at + 1), element.end):
-            _write(tallies[np.uint32(2 * timelines.items[at])], at, horizon, element.group, every, out)
+            _write(tallies[np.uint32(2 * timelines.items[at])], at, horizon, out)
         for at in range(element.first, end if may_follow else element.first):
-            _write(tallies[np.uint32(2 * timelines.items[at] + 1)], at, horizon, element.group, every, out)
+            _write(tallies[np.uint32(2 * timelines.items[at] + 1)], at, horizon, out)
 
 
 @inline
-def _write(tally: Any, at: Any, horizon: Any, group: Any, every: bool, out: Array) -> None:
+def _write(tally: Any, at: Any, horizon: Any, out: Array) -> None:
     cursor = tally.cursor
     if cursor:
         out[cursor].at, out[cursor].horizon = at, horizon
-        tally.cursor = cursor + (every | (tally.group != group))
-        tally.group = group
+        tally.cursor = cursor + 1

@@ -55,7 +55,7 @@ def make_timelines(job: Job, groups: Baskets, times: Array, limits: Limits, keep
     elements["group"] = group
     for name, reach in reaches.items():
         elements[name] = places[reach]
-    unlimited = limits.keep_subpatterns_frequent and limits.max_span is None
+    unlimited = limits == Limits()
     element_of = (np.cumsum(opens, dtype=np.uint32) - np.uint32(1))[kept]
     return Timelines(
         items[kept].astype(np.uint32), element_of, elements, bool(unlimited and np.diff(places).max(initial=0) <= 1)

@@ -68,20 +68,6 @@ def shape_of(command: Command, source: Source) -> Shape:
     return Shape(keys, None, description, lambda: Query(_select(key_aliases, keys, points), " FROM ", rows))
 
 
-def sequence_by(command: Command, source: Source) -> Selection:
-    """The one number, date or timestamp that orders a group."""
-    span, times = command.clauses["sequence_by"].span, source.selection(command.parts("sequence_by"))
-    (name, kind), *others = times.columns
-    if others:
-        raise Error(
-            "SEQUENCE BY takes one expression", "combine them, as in date + time, or move one to GROUP BY", span
-        )
-    if not (kind.is_number or kind.is_time):
-        hint = f"use a number, date or timestamp: for text, strptime({name}, '%d/%m/%Y') or LOAD ... WITH DATES"
-        raise Error(f"{name} is {'text' if kind.is_text else kind.sql}, which cannot order a series", hint, span)
-    return times
-
-
 def _spells_out_list(expression: Sql) -> bool:
     """Such as `[a, b, c]`, which is a row of numbers by another spelling."""
     first = expression.tokens[0]
@@ -89,7 +75,7 @@ def _spells_out_list(expression: Sql) -> bool:
 
 
 def _long(command: Command, source: Source, values: Selection) -> Shape:
-    context, keys, times = source.context, source.group_keys(command), sequence_by(command, source)
+    context, keys, times = source.context, source.group_keys(command), source.times(command)
     (time,) = times.fields("time")
     if values is NOTHING:
         others = source.columns_not_in([*command.parts("group_by"), *command.parts("sequence_by")])
