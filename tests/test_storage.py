@@ -106,6 +106,7 @@ def test_dropping_frees_every_table(made):
             "ALTER VIEW by_birch RENAME TO renamed; DROP MODEL renamed; DROP VIEW by_gower; DROP MODEL BY_KMEANS"
         )
         db.execute("CREATE OR REPLACE SERIES pairs FROM pairs; DROP SERIES pairs; DROP SERIES pay_by_age")
+        db.execute("DROP MODEL by_rules; DROP CALENDAR firsts")
         left = db.execute("SELECT table_name FROM duckdb_tables() ORDER BY ALL").fetchall()
     assert left == [("format",), ("objects",), ("people",)]
 

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -98,6 +99,12 @@ class Database:
         """A query's columns, without running it."""
         query = Query(*pieces)
         return self._wait(query, lambda: _columns(self._bind(query)))
+
+    @cached_property
+    def keywords(self) -> frozenset[str]:
+        """The words that need quotes, as names, in some place or other."""
+        words = self.fetch("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'")
+        return frozenset(word for (word,) in words)
 
     def has_table(self, name: str) -> bool:
         """Whether a table or view goes by this name, alone or after its schema or database."""

@@ -181,7 +181,7 @@ class BasketInput:
         )
         self._context.note(f"left out {counted(int(lost.sum()), 'row')} whose {names} is NULL")
         keep = lost < to_numpy(sizes)
-        partitions = data.partitions._replace(bounds=np.append(0, np.cumsum(keep))[data.partitions.bounds].tolist())
+        partitions = data.partitions.where(keep)
         return replace(
             data.where(keep),
             partitions=partitions,

@@ -1,5 +1,6 @@
 """The columns that a model learns from, and finds again in new rows."""
 
+import re
 from collections.abc import Callable, Container, Sequence
 
 from mql.data.query import Query, quoted
@@ -11,6 +12,12 @@ from mql.plan.profiles import profile
 from mql.plan.source import Field, Selection, Source, is_star
 from mql.syntax.tree import Sql
 from mql.wording import listing
+
+# Names that DuckDB lets stand bare and SQLite does not, or that mean something else in either.
+_RESERVED_IN_SQLITE = {
+    *("add", "alter", "autoincrement", "commit", "delete", "drop", "escape", "index", "insert", "nothing", "raise"),
+    *("set", "transaction", "update", "current_date", "current_time", "current_timestamp"),
+}
 
 
 class Features:
@@ -30,7 +37,11 @@ class Features:
         if not selection.explicit:
             named = {name for part in written if not is_star(part) for name in part.names()}
             fields = [field for field in fields if suits(field.type) or field.name.lower() in named]
-            fields = [field for field in fields if field.name.lower() not in source.partition_names - named]
+            fields = [
+                field
+                for field in fields
+                if field.name.lower() not in (source.partition_names | source.passed_over) - named
+            ]
             suspects = [
                 field
                 for field in fields
@@ -77,8 +88,17 @@ class Features:
         """SQL that gives these features from any source with the same columns."""
         if not self._written:
             return ", ".join(quoted(field.name) for field in self.fields)
-        places = {at for at, field in enumerate(self._selection.fields("feature")) if field in self.fields}
-        return kept_select_list(self.source, self._written, places)
+        return kept_select_list(self.source, self._written, self._places())
+
+    def expressions(self) -> list[str]:
+        """Each feature as an operand in SQL over the source; by its name, if one row alone does not give it."""
+        found = _standalone(self.source, self._written) if self._written else []
+        names = [quoted(field.name) for field in self.fields]
+        texts = [found[at][1] or name for at, name in zip(self._places(), names, strict=True)] if found else names
+        return [_as_operand(text, self.source) for text in texts]
+
+    def _places(self) -> list[int]:
+        return [at for at, field in enumerate(self._selection.fields("feature")) if field in self.fields]
 
 
 def kept_select_list(source: Source, written: Sequence[Sql], places: Container[int] | None = None) -> str:
@@ -86,23 +106,34 @@ def kept_select_list(source: Source, written: Sequence[Sql], places: Container[i
 
     With `places`, it gives only the columns at those, so that new rows need not have what the others read.
     """
-    texts = [for_keeping(part, source.context) for part in written]
-    expressions = RowExpressions(source.context.database, source.select, source.columns)
-    nodes = [
-        (part, node)
-        for part, text in zip(written, texts, strict=True)
-        for node in expressions.expand(text, is_star(part))
-    ]
-    columns, kept = source.selection(written).columns, []
+    found, columns, kept = _standalone(source, written), source.selection(written).columns, []
     hint = "compute it in a subquery in FROM, and give new rows that column too"
-    if len(nodes) != len(columns):
+    if not found:
         raise Error("a model cannot keep an expression that packs or unpacks columns", hint, written[0].span)
-    for at, ((part, node), (name, _)) in enumerate(zip(nodes, columns, strict=True)):
+    for at, ((part, sql), (name, _)) in enumerate(zip(found, columns, strict=True)):
         if places is not None and at not in places:
             continue
-        sql = expressions.standalone(node)
         if sql is None:
             message = "a model keeps only what one row's columns give, so no window, aggregate or subquery"
             raise Error(message, hint, part.span)
         kept.append(sql if sql == quoted(name) else f"{sql} AS {quoted(name)}")
     return ", ".join(kept)
+
+
+def _standalone(source: Source, written: Sequence[Sql]) -> list[tuple[Sql, str | None]]:
+    """For each column, where it was written and its SQL over one row. Empty if the columns cannot be told apart."""
+    expressions = RowExpressions(source.context.database, source.select, source.columns)
+    found = [
+        (part, expressions.standalone(node))
+        for part in written
+        for node in expressions.expand(for_keeping(part, source.context), is_star(part))
+    ]
+    return found if len(found) == len(source.selection(written).columns) else []
+
+
+def _as_operand(sql: str, source: Source) -> str:
+    if not re.fullmatch(r'"([^"]|"")*"', sql):
+        return f"({sql})"
+    name = sql[1:-1]
+    is_plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in source.context.database.keywords
+    return name if is_plain and name.lower() not in _RESERVED_IN_SQLITE else sql

@@ -36,7 +36,7 @@ def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array,
 
 
 def shares(counts: Array, total: int) -> pa.Array:
-    return from_numpy(counts / total) if total else pa.nulls(len(counts), pa.float64())
+    return from_numpy(counts / total)
 
 
 def defined(ratios: Array) -> pa.Array:

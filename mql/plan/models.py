@@ -5,9 +5,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from mql.data.rows import Rows
 from mql.data.types import Column
+from mql.errors import Error, located
 from mql.plan.context import Context
+from mql.plan.options import Options
 from mql.plan.source import Source
-from mql.syntax.tree import Command
+from mql.syntax.tree import Command, Sql
 
 
 class Fitted(NamedTuple):
@@ -32,9 +34,27 @@ class Use(NamedTuple):
     run: Callable[[], Rows]
 
 
+@runtime_checkable
+class CrossValidated(Protocol):
+    """An operator that can be scored on rows that it has not learnt from."""
+
+    def cross_validate(self, folds: int, seed: int) -> Use: ...
+
+
 class Model(Protocol):
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None: ...
 
-    def predict(self, source: Source, command: Command) -> Use: ...
+    def predict(self, source: Source, command: Command, options: Options) -> Use: ...
 
     def evaluate(self, source: Source, command: Command) -> Use: ...
+
+
+def open_model(name: Sql, context: Context) -> tuple[Model, str]:
+    """The stored model, and words for it."""
+    if len(name.tokens) == 2 and name.tokens[0].key == "MODEL":
+        raise Error("USING takes the model's name alone", f"write USING {name.tokens[1].span.text}", name.span)
+    with located(name.span):
+        stored = context.workspace.catalog.get(name.name(), "model")
+        model_class = context.registry.model_class(stored.method)
+        model = model_class(stored.method, lambda part: context.database.run(f"FROM {stored.table(part)}"), context)
+    return model, f"the {stored.method} model {stored.name}"

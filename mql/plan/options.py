@@ -144,7 +144,7 @@ def _read_truth(values: Values) -> bool | None:
 def _read_texts(values: Values) -> tuple[str, ...] | None:
     value = values.take()
     texts = value if isinstance(value, list | tuple) else [value]
-    return tuple(map(str, texts)) if texts and all(isinstance(text, str | Decimal) for text in texts) else None
+    return tuple(map(str, texts)) if texts and all(isinstance(text, str | Decimal | bool) for text in texts) else None
 
 
 def whole(least: int, most: int = 2**31 - 1) -> Form:

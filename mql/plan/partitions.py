@@ -11,6 +11,7 @@ from mql.data.arrow import from_numpy, to_numpy
 from mql.data.query import PRIVATE, Piece
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import Column
+from mql.kernels.job import Array
 from mql.plan.source import Source, beside
 
 
@@ -24,6 +25,13 @@ class Partitions(NamedTuple):
     @property
     def slices(self) -> list[slice]:
         return [slice(*pair) for pair in pairwise(self.bounds)]
+
+    def where(self, keep: Array) -> "Partitions":
+        """After some rows are left out. A partition goes with its last row."""
+        bounds = np.append(0, np.cumsum(keep))[self.bounds]
+        if not self.keys.columns:
+            return Partitions(self.keys, bounds.tolist())
+        return Partitions(self.keys.take(np.flatnonzero(np.diff(bounds))), np.unique(bounds).tolist())
 
     def lead(self, sizes: Sequence[int]) -> list[pa.ChunkedArray]:
         """The keys for a result that has so many rows for each partition in turn."""

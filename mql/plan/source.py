@@ -46,6 +46,8 @@ class Source:
         self.partition = NOTHING
         # The columns that PARTITION BY uses, which defaults then pass over.
         self.partition_names: set[str] = set()
+        # Other columns that a default OF passes over, such as the one to predict.
+        self.passed_over: set[str] = set()
         self._table, self._conditions, self._ending = table, list[Query](), Query()
 
     @staticmethod

@@ -1,15 +1,23 @@
 """CREATE MODEL, PREDICT and EVALUATE, for every kind of model."""
 
+from collections.abc import Callable
+from functools import partial
+
+from mql.data.arrow import from_texts
 from mql.data.rows import Rows
+from mql.data.types import VARCHAR, Column
 from mql.errors import Error, located
 from mql.plan.context import Context
 from mql.plan.declaration import Action, Declaration
 from mql.plan.finish import Finish
-from mql.plan.models import Learner
-from mql.plan.options import Options
+from mql.plan.models import CrossValidated, Learner, Model, Use, open_model
+from mql.plan.options import NAME, Option, Options, whole
+from mql.plan.prediction.model import PredictiveModel
 from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.plan.source import Source
 from mql.syntax.tree import Command, Sql
+
+_AFTER_A_LEARNER = ("learner", "with", "having", "order_by", "limit", "offset")
 
 
 def _create_model(command: Command, _: Options, context: Context) -> Action:
@@ -17,15 +25,10 @@ def _create_model(command: Command, _: Options, context: Context) -> Action:
     name, catalog = written.name(), context.workspace.catalog
     with located(written.span):
         catalog.check_name(name, "model", "replace" in command.clauses)
-    if (
-        isinstance(subject, Sql)
-        and len(subject.tokens) == len(subject.holes) == 1
-        and isinstance(subject.holes[0], Command)
-    ):
-        subject = subject.holes[0]  # It stands in brackets.
+    subject = _unbracketed(subject)
     learner = context.bind(subject) if isinstance(subject, Command) else None
     if not isinstance(learner, Learner):
-        hint = "a model comes from MINE CLUSTERS, or MINE RULES of baskets; keep other results with CREATE TABLE ... AS"
+        hint = "keep its result with CREATE TABLE ... AS"
         raise Error("this statement makes no model", hint, subject.span)
     if isinstance(subject, Command) and "partition_by" in subject.clauses:
         hint = "make a model for each with WHERE, or keep the result with CREATE TABLE ... AS"
@@ -41,28 +44,34 @@ def _create_model(command: Command, _: Options, context: Context) -> Action:
     return Action(create)
 
 
-class UseModel:
-    """PREDICT or EVALUATE."""
+def _unbracketed(subject: Sql | Command) -> Sql | Command:
+    if (
+        isinstance(subject, Sql)
+        and len(subject.tokens) == len(subject.holes) == 1
+        and isinstance(subject.holes[0], Command)
+    ):
+        return subject.holes[0]
+    return subject
 
-    def __init__(self, command: Command, options: Options, context: Context) -> None:
-        if len(command.parts("using")) != 1:
-            raise Error("the statement needs one model", f"write {command.name.upper()} FROM source USING model")
-        (name,) = command.parts("using")
-        if len(name.tokens) == 2 and name.tokens[0].key == "MODEL":
-            raise Error("USING takes the model's name alone", f"write USING {name.tokens[1].span.text}", name.span)
-        with located(name.span):
-            stored = context.workspace.catalog.get(name.name(), "model")
-            model_class = context.registry.model_class(stored.method)
-            model = model_class(stored.method, lambda part: context.database.run(f"FROM {stored.table(part)}"), context)
-        source = Source.of(command, options, context)
+
+class UseModel:
+    """PREDICT, EVALUATE or SHOW SQL."""
+
+    def __init__(
+        self,
+        bind: Callable[[Command, Options, Context], tuple[Use, str]],
+        command: Command,
+        options: Options,
+        context: Context,
+    ) -> None:
         try:
-            self.columns, self._run = (model.predict if command.name == "predict" else model.evaluate)(source, command)
+            (self.columns, self._run), description = bind(command, options, context)
         except Error as error:
             where, at = command.part("where"), error.span
             if where and at and where.span.start <= at.start < where.span.end and "not found in FROM" in error.message:
                 error.hint = f"WHERE sees only the source, and HAVING what the model adds; {error.hint}"
             raise
-        self._step = context.step(command.name, f"{source.description} by the {stored.method} model {stored.name}")
+        self._step = context.step(command.name.replace("_", " "), description)
         self._finish = Finish(command, context, self.columns)
         self._finish.explain()
 
@@ -73,8 +82,60 @@ class UseModel:
         return self._finish.apply(rows)
 
 
+def _predict(command: Command, options: Options, context: Context) -> tuple[Use, str]:
+    model, source, description = _model_and_source(command, options, context)
+    if "CLASS" in options.spans and not isinstance(model, PredictiveModel):
+        raise Error("this model has no classes", "leave CLASS out", options.spans["CLASS"])
+    return model.predict(source, command, options), description
+
+
+def _evaluate(command: Command, options: Options, context: Context) -> tuple[Use, str]:
+    example = "write EVALUATE (MINE TREE PREDICTING y FROM source) WITH FOLDS 5"
+    if not (written := command.part("learner")):
+        if "FOLDS" in options.spans:
+            raise Error("a stored model cannot be learnt again in folds", example, options.spans["FOLDS"])
+        model, source, description = _model_and_source(command, options, context)
+        return model.evaluate(source, command), description
+    subject = _unbracketed(written)
+    if not isinstance(subject, Command):
+        raise Error(
+            "expected FROM, or a mining statement in brackets",
+            f"{example}, or EVALUATE FROM source USING model",
+            written.span,
+        )
+    misplaced = [clause.span for name, clause in command.clauses.items() if name not in _AFTER_A_LEARNER]
+    for span in [*misplaced, *filter(None, [options.spans.get("SAMPLE")])]:
+        raise Error("this belongs to the statement that is evaluated", "move it inside the brackets", span)
+    learner = context.bind(subject)
+    if not isinstance(learner, CrossValidated):
+        raise Error("only a model with PREDICTING can be scored in folds", example, subject.span)
+    return learner.cross_validate(options["FOLDS"], options["SEED"]), f"in {options['FOLDS']} folds"
+
+
+def _show_sql(command: Command, _: Options, context: Context) -> tuple[Use, str]:
+    (name,) = command.parts("name")
+    model, description = open_model(name, context)
+    sql = model.sql() if isinstance(model, PredictiveModel) else None
+    if sql is None:
+        raise Error(f"{description} has no SQL", "trees and prediction rules have; use PREDICT for others", name.span)
+    rows = Rows.of([Column("sql", VARCHAR)], [from_texts([sql])])
+    return Use(rows.columns, lambda: rows), f"of {description}"
+
+
+def _model_and_source(command: Command, options: Options, context: Context) -> tuple[Model, Source, str]:
+    if len(command.parts("using")) != 1:
+        raise Error("the statement needs one model", f"write {command.name.upper()} FROM source USING model")
+    model, description = open_model(command.parts("using")[0], context)
+    source = Source.of(command, options, context)
+    return model, source, f"{source.description} by {description}"
+
+
+_CLASS = Option("CLASS", NAME, "the class whose probability to give")
+_FOLDS = Option("FOLDS", whole(2, 1000), "the parts that are held out in turn", 5)
+
 DECLARATIONS = [
     Declaration("create_model", _create_model),
-    Declaration("predict", UseModel, SAMPLE_OPTIONS),
-    Declaration("evaluate", UseModel, SAMPLE_OPTIONS),
+    Declaration("predict", partial(UseModel, _predict), [_CLASS, *SAMPLE_OPTIONS]),
+    Declaration("evaluate", partial(UseModel, _evaluate), [_FOLDS, *SAMPLE_OPTIONS]),
+    Declaration("show_sql", partial(UseModel, _show_sql)),
 ]

@@ -1,5 +1,6 @@
 """Which family owns each rule of the grammar. A family is imported when it is first used."""
 
+from collections.abc import Iterable
 from importlib import import_module
 
 from mql.errors import Error
@@ -14,11 +15,16 @@ _FAMILIES = {
     "clusters": ("mine_clusters",),
     "explain": ("explain",),
     "loading": ("load_table", "load_baskets"),
-    "models": ("create_model", "predict", "evaluate"),
-    "sequences": ("mine_sequences", "load_sequences", "mine_rules", "find_baskets"),
+    "models": ("create_model", "predict", "evaluate", "show_sql"),
+    "sequences": ("mine_sequences", "load_sequences"),
     "similarity": ("find_sequences", "find_subsequences", "create_series", "load_series"),
     "stored": ("show_stored", "drop_stored"),
     "settings": ("set_max_patterns", "reset_max_patterns"),
+}
+# Where a clause hands a statement to another family: (rule, clause) to family.
+_DECIDED_BY_CLAUSE = {
+    ("mine_rules", "sequence_by"): "sequences",
+    ("find_baskets", "sequence_by"): "sequences",
 }
 # The family that reads each method of stored model. These names are part of the storage format.
 _MODELS = {"kmeans": "clusters", "birch": "clusters", "hierarchical": "clusters", "rules": "associations"}
@@ -30,12 +36,12 @@ def model_class(method: str) -> type[Model]:
     return import_module(f"mql.statements.{_MODELS[method]}").MODEL
 
 
-def declaration(rule: str, is_sequential: bool = False) -> Declaration:
-    """Where two families share a rule, SEQUENCE BY chooses the later."""
-    family = [family for family, rules in _FAMILIES.items() if rule in rules][-1 if is_sequential else 0]
+def declaration(rule: str, clauses: Iterable[str] = ()) -> Declaration:
+    owner = next(family for family, rules in _FAMILIES.items() if rule in rules)
+    family = next(filter(None, (_DECIDED_BY_CLAUSE.get((rule, clause)) for clause in clauses)), owner)
     declarations: list[Declaration] = import_module(f"mql.statements.{family}").DECLARATIONS
     return next(declared for declared in declarations if declared.rule == rule)
 
 
 def bind(command: Command, context: Context) -> Operator:
-    return declaration(command.name, "sequence_by" in command.clauses).bind(command, context)
+    return declaration(command.name, command.clauses).bind(command, context)

@@ -50,7 +50,7 @@ class RuleModel:
         ((self._shape, self._select_list),) = part("settings").tuples()
         self._item_type = self._rules.columns[0].type.element
 
-    def predict(self, source: Source, command: Command) -> Use:
+    def predict(self, source: Source, command: Command, options: Options) -> Use:
         baskets = self._baskets(source, command, with_keys=True)
         own = [Column("item", self._item_type), Column("confidence", DOUBLE), self._rules.columns[0]]
         columns = with_partition_keys(source, [*beside(baskets.key_columns, own, self._context), *own])

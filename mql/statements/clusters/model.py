@@ -17,6 +17,7 @@ from mql.kernels.job import Array
 from mql.plan.context import Context
 from mql.plan.features import Features
 from mql.plan.models import Use
+from mql.plan.options import Options
 from mql.plan.partitions import read_partitioned, with_partition_keys
 from mql.plan.source import Source, beside
 from mql.statements.clusters.methods import Clusters
@@ -88,7 +89,7 @@ class ClusterModel:
         self._centres = _points(part("centres"))[1]
         self._anchor_clusters, self._anchors = _points(part("anchors"))
 
-    def predict(self, source: Source, command: Command) -> Use:
+    def predict(self, source: Source, command: Command, options: Options) -> Use:
         features, inputs = self._inputs(source, command)
         everything = source.named(source.columns)
         kept = [field for field in everything.fields("source") if field.name.lower() not in source.partition_names]

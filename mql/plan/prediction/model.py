@@ -1,0 +1,156 @@
+"""A stored model that predicts a column: PREDICT, EVALUATE and SHOW SQL for every family of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.query import Query
+from mql.data.rows import Rows
+from mql.data.types import DOUBLE, Column
+from mql.errors import Error
+from mql.kernels.job import Array
+from mql.plan.context import Context
+from mql.plan.features import Features
+from mql.plan.models import Use
+from mql.plan.options import Options
+from mql.plan.partitions import read_partitioned, with_partition_keys
+from mql.plan.prediction.conditions import for_any_rows
+from mql.plan.prediction.examples import target_input, with_known_target
+from mql.plan.prediction.schema import Schema, kind_of
+from mql.plan.prediction.scores import Answers, HasSql, Predictor, answer, score_columns, scores
+from mql.plan.source import Selection, Source, beside
+from mql.syntax.tree import Command
+from mql.wording import listing
+
+# The kinds of new column that may stand for each kind of attribute. Any may stand for text.
+_SUITS = {
+    **dict.fromkeys(("number", "float", "boolean"), ("number", "float", "boolean")),
+    **dict.fromkeys(("date", "timestamp", "timestamptz"), ("date", "timestamp", "timestamptz", "text")),
+    "time": ("time", "text"),
+}
+_UNSEEN_TO_NAME = 5
+
+
+class PredictiveModel(ABC):
+    def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
+        self._context, self._schema = context, Schema.restore(part)
+        ((self._select_list, self._target),) = part("settings").tuples()
+        self._predictor = self.restore(method, self._schema, part)
+
+    @abstractmethod
+    def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> Predictor: ...
+
+    def sql(self) -> str | None:
+        return self._predictor.sql(for_any_rows(self._schema)) if isinstance(self._predictor, HasSql) else None
+
+    def predict(self, source: Source, command: Command, options: Options) -> Use:
+        (features, inputs), classes = self._inputs(source, command), self._schema.classes
+        own = [Column("prediction", DOUBLE)]
+        if classes is not None:
+            own = [Column("prediction", classes.columns[0].type), Column("probability", DOUBLE)]
+        of_class = self._place_of_class(options) if "CLASS" in options.spans else None
+        everything = source.named(source.columns)
+        kept = [field for field in everything.fields("source") if field.name.lower() not in source.partition_names]
+        theirs = beside([Column(field.name, field.type) for field in kept], own, self._context)
+        columns = with_partition_keys(source, [*theirs, *own])
+
+        def run() -> Rows:
+            selected = ", ".join([*(field.alias for field in (*source.partition.fields("part"), *kept)), *inputs])
+            found = self._context.database.run(
+                f"SELECT {selected} FROM ", features.rows(source=everything)
+            ).table.columns
+            predicted, probabilities = self._answer(found[-len(inputs) :], of_class)
+            added = [self._schema.predictions(predicted), from_numpy(probabilities)]
+            return Rows.of(columns, [*found[: -len(inputs)], *added[: len(own)]])
+
+        return Use(columns, run)
+
+    def evaluate(self, source: Source, command: Command) -> Use:
+        features, inputs = self._inputs(source, command)
+        class_count = self._schema.class_count or None
+        columns = with_partition_keys(source, score_columns(class_count))
+        try:
+            target = Selection(Query(self._target), self._context.database.describe(source.select(self._target)))
+        except Error as error:
+            raise Error(error.message, f"EVALUATE compares the predictions with {self._target}") from None
+        ((name, kind, alias),) = target.fields("target")
+        if self._schema.classes is not None:
+            learnt = self._schema.classes.columns[0].type
+            # So that 1.0 is the class 1, and 1.6 is no class of the model's.
+            same = f"TRY_CAST({alias} AS {learnt.sql})"
+            exact = (
+                f"{same} = {alias}"
+                if kind.is_number and (learnt.is_number or learnt.id == "boolean")
+                else f"{same} IS NOT NULL"
+            )
+            truth = f"if({exact}, {target_input(same, learnt, False)}, {target_input(alias, kind, False)})"
+        else:
+            truth = target_input(alias, kind, is_regression=True)
+
+        def run() -> Rows:
+            found = read_partitioned(source, ", ".join([truth, *inputs]), features.rows(target=target))
+            partitions, rows = with_known_target(source, name, *found)
+            targets = self._class_places(name, rows.table.column(0)) if class_count else to_numpy(rows.table.column(0))
+            answers = self._answer(rows.table.columns[1:], class_count and class_count - 1)
+            results = [
+                scores(class_count, targets[part], Answers(*(array[part] for array in answers)))
+                for part in partitions.slices
+            ]
+            return partitions.gather(source, columns, results)
+
+        return Use(columns, run)
+
+    def _inputs(self, source: Source, command: Command) -> tuple[Features, list[str]]:
+        for clause in command.clauses.keys() & {"of", "group_by"}:
+            raise Error("this model takes rows as they are", "leave this out", command.clauses[clause].span)
+        attributes = self._schema.attributes
+        features = Features.recall(source, self._select_list, [attribute.name for attribute in attributes])
+        pairs = list(zip(attributes, features.fields, strict=True))
+        for attribute, (name, kind, _) in pairs:
+            if attribute.kind in _SUITS and kind.id != "null" and kind_of(kind) not in _SUITS[attribute.kind]:
+                wanted = attribute.kind.replace("float", "number")
+                raise Error(f"{name} is {kind.sql} here, and the model needs a {wanted}", "cast it in FROM")
+        return features, [attribute.as_input(field.alias) for attribute, field in pairs]
+
+    def _answer(self, columns: Sequence[pa.Array | pa.ChunkedArray], of_class: int | None) -> Answers:
+        for attribute, column in zip(self._schema.attributes, columns, strict=True):
+            if attribute.categories is not None and (unseen := _unseen(column, attribute.categories)):
+                self._context.note(f"the model has not seen {unseen} in {attribute.name}, and treats such as missing")
+        return answer(
+            self._context.job, self._predictor, self._schema.class_count, self._schema.encode(columns), of_class
+        )
+
+    def _class_texts(self) -> pa.Array:
+        assert self._schema.classes is not None
+        view = self._context.workspace.view(self._schema.classes)
+        return whole(self._context.database.run(f"SELECT class::VARCHAR FROM ({view})").table.column(0))
+
+    def _class_places(self, name: str, labels: pa.ChunkedArray) -> Array:
+        known = self._class_texts()
+        if unseen := _unseen(labels, known):
+            self._context.note(f"the model has no class {unseen} for {name}, so it is wrong on those rows")
+        return to_numpy(pc.index_in(labels, value_set=pc.unique(pa.concat_arrays([known, pc.unique(labels)]))))
+
+    def _place_of_class(self, options: Options) -> int:
+        span = options.spans["CLASS"]
+        if self._schema.classes is None:
+            raise Error("this model predicts a number, not a class", "leave CLASS out", span)
+        known: list[str] = self._class_texts().to_pylist()
+        spelt = Query(
+            f"SELECT TRY_CAST($c AS {self._schema.classes.columns[0].type.sql})::VARCHAR",
+            parameters={"c": options["CLASS"]},
+        )
+        ((text,),) = self._context.database.fetch(spelt)
+        if text not in known:
+            raise Error(f"the model has no class {options['CLASS']}", f"its classes are {listing(known)}", span)
+        return known.index(text)
+
+
+def _unseen(column: pa.Array | pa.ChunkedArray, known: pa.Array) -> str:
+    values = pc.unique(column).drop_null()
+    values = values.filter(pc.invert(pc.is_in(values, value_set=known.cast(values.type))))
+    first = values.take(pc.sort_indices(values))[:_UNSEEN_TO_NAME].to_pylist()
+    return ", ".join([*map(repr, first), *["..."] * (len(values) > len(first))])

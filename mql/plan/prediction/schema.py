@@ -1,0 +1,114 @@
+"""What a predictive model knows of its columns, and how their values become numbers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.data.arrow import from_numpy, from_texts, to_numpy, whole
+from mql.data.rows import Rows
+from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
+from mql.kernels.job import Array
+from mql.plan.items import list_array
+
+_KINDS = {
+    "boolean": "boolean",
+    "varchar": "text",
+    "enum": "text",
+    "uuid": "text",
+    "null": "text",
+    "float": "float",
+    "double": "float",
+    "date": "date",
+    "time": "time",
+    "timestamp with time zone": "timestamptz",
+}
+_ATTRIBUTES = [*(Column(name, VARCHAR) for name in ("name", "kind", "sql")), Column("categories", VARCHAR.list_of())]
+
+
+def kind_of(kind: SqlType) -> str | None:
+    """How a model treats the type, or None if it cannot use it."""
+    return _KINDS.get(kind.id, "number" if kind.is_number else "timestamp" if kind.is_dated else None)
+
+
+class Attribute(NamedTuple):
+    """A column to predict from. Its values are doubles, and NaN where they are missing.
+
+    A category is its place in `categories`, a date its days since 1970, and a time or timestamp its microseconds.
+    """
+
+    name: str
+    kind: str
+    # Its expression over the source's columns, bracketed unless it is a name.
+    sql: str
+    # Sorted text, for the kinds `text` and `boolean`.
+    categories: pa.Array | None = None
+
+    @property
+    def is_category(self) -> bool:
+        return self.kind in ("text", "boolean")
+
+    def as_input(self, value: str) -> str:
+        """SQL that makes a value ready for `encode`."""
+        if self.is_category:
+            return f"{value}{'::BOOLEAN' * (self.kind == 'boolean')}::VARCHAR"
+        if self.kind in ("number", "float"):
+            return f"{value}::DOUBLE"
+        if self.kind == "time":
+            return f"epoch_us({value}::TIME)::DOUBLE"
+        value = f"{value}::{self.kind}"
+        number = f"({value} - DATE 'epoch')" if self.kind == "date" else f"epoch_us({value})"
+        endless = f"WHEN {value} = 'infinity' THEN 'inf'::DOUBLE WHEN {value} = '-infinity' THEN '-inf'::DOUBLE"
+        return f"CASE {endless} ELSE {number} END"
+
+    def encode(self, column: pa.Array | pa.ChunkedArray) -> Array:
+        if self.categories is not None:
+            column = pc.index_in(column, value_set=self.categories.cast(column.type)).cast(pa.float64())
+        return to_numpy(column, np.nan)
+
+
+@dataclass(frozen=True)
+class Schema:
+    attributes: Sequence[Attribute]
+    # One sorted column in the target's own type, or None for regression. A class is its place here.
+    classes: Rows | None
+
+    @property
+    def class_count(self) -> int:
+        """0 for regression."""
+        return 0 if self.classes is None else len(self.classes)
+
+    def predictions(self, predicted: Array) -> pa.Array | pa.ChunkedArray:
+        """Places of classes, or values, as the column `prediction`."""
+        if self.classes is None:
+            return from_numpy(predicted.astype(np.float64))
+        return self.classes.take(predicted.astype(np.int64)).table.column(0)
+
+    def encode(self, columns: Sequence[pa.Array | pa.ChunkedArray]) -> Array:
+        """A row for each attribute, and a column for each of the source's rows."""
+        values = np.empty((len(columns), len(columns[0])))
+        for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
+            values[at] = attribute.encode(column)
+        return values
+
+    def parts(self) -> dict[str, Rows]:
+        names, kinds, expressions, categories = zip(*self.attributes, strict=True)
+        known = [from_texts([]) if values is None else values.cast(pa.string()) for values in categories]
+        lists = list_array(np.cumsum([0, *map(len, known)]), pa.concat_arrays(known))
+        no_classes = Rows.of([Column("class", DOUBLE)], [from_numpy(np.empty(0))])
+        return {
+            "attributes": Rows.of(_ATTRIBUTES, [*map(from_texts, (names, kinds, expressions)), lists]),
+            "classes": no_classes if self.classes is None else self.classes,
+        }
+
+    @staticmethod
+    def restore(part: Callable[[str], Rows]) -> "Schema":
+        rows, classes = part("attributes"), part("classes")
+        attributes = [Attribute(*texts) for texts in rows.select(range(3)).tuples()]
+        for at, known in enumerate(whole(rows.table["categories"])):
+            if attributes[at].is_category:
+                attributes[at] = attributes[at]._replace(categories=known.values)
+        return Schema(attributes, classes if len(classes) else None)
