@@ -14,6 +14,7 @@ _FAMILIES = {
     "calendars": ("create_calendar",),
     "clusters": ("mine_clusters",),
     "explain": ("explain",),
+    "iceberg": ("mine_iceberg",),
     "loading": ("load_table", "load_baskets"),
     "models": ("create_model", "predict", "evaluate", "show_sql"),
     "sequences": ("mine_sequences", "load_sequences"),

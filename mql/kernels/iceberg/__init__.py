@@ -1,0 +1,1 @@
+"""Iceberg cubes: the groups of many grouping sets that reach a threshold."""

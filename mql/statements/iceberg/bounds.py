@@ -1,0 +1,107 @@
+"""What HAVING demands of a group that it also demands of any larger group: the a priori property."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from mql.data.database import Database
+from mql.data.query import Query
+from mql.statements.iceberg.grouping import Grouping
+from mql.statements.iceberg.trees import CannotPruneError, Node, function_name, walk
+
+_OPERATORS = {
+    "COMPARE_EQUAL": "=",
+    "COMPARE_LESSTHAN": "<",
+    "COMPARE_LESSTHANOREQUALTO": "<=",
+    "COMPARE_GREATERTHAN": ">",
+    "COMPARE_GREATERTHANOREQUALTO": ">=",
+}
+_MIRRORED = str.maketrans("<>", "><")
+# Room for rounding, in sums and in a comparison with a FLOAT. HAVING itself has the last word.
+_SLACK = 1 - 1e-6
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A group needs so many rows, and so large a sum of a weight that is never negative."""
+
+    rows: int = 1
+    weight: Query | None = None
+    least_weight: float = 0.0
+    weight_in_words: str = ""
+
+    @property
+    def condition(self) -> Query:
+        weighed = Query(" AND sum(", self.weight, f") >= {self.least_weight!r}::DOUBLE") if self.weight else ""
+        return Query(f"count(*) >= {self.rows}", weighed)
+
+    def __str__(self) -> str:
+        needs = [f"at least {self.rows:,} rows"] * (self.rows > 1) + [self.weight_in_words] * bool(self.weight)
+        return f"a group needs {' and '.join(needs)}"
+
+
+def find_bound(grouping: Grouping, database: Database) -> Bound:
+    """The highest bound on rows among the terms of HAVING, with the first bound on a weight."""
+    having = grouping.resolved(grouping.select["having"], after_grouping=True)
+    found = [bound for term in _comparisons(having) if (bound := _bound(*term, grouping, database))]
+    rows = max((bound.rows for bound in found), default=1)
+    bound = replace(next((bound for bound in found if bound.weight), Bound()), rows=rows)
+    if bound == Bound():
+        raise CannotPruneError("no term of HAVING rules out the parts of a group that fails it")
+    return bound
+
+
+def _comparisons(term: Node | None) -> Iterator[tuple[Node, str, Node]]:
+    """The comparisons that must all hold, each both ways round."""
+    if term is None:
+        return
+    if term["type"] == "CONJUNCTION_AND":
+        for child in term["children"]:
+            yield from _comparisons(child)
+    elif term["type"] == "COMPARE_BETWEEN":
+        yield term["input"], ">=", term["lower"]
+        yield term["input"], "<=", term["upper"]
+    elif operator := _OPERATORS.get(term["type"]):
+        yield term["left"], operator, term["right"]
+        yield term["right"], operator.translate(_MIRRORED), term["left"]
+
+
+def _bound(call: Node, operator: str, limit: Node, grouping: Grouping, database: Database) -> Bound | None:
+    name = function_name(call)
+    directions = ("<", "<=") if name == "min" else (">", ">=") if name == "max" else (">", ">=", "=")
+    if name not in ("count_star", "count", "sum", "min", "max") or operator not in directions:
+        return None
+    if len(call["children"]) > 1 or not _is_constant(limit):
+        return None
+    grouping.refuse_opaque(call)
+    value, constant = grouping.sql(*call["children"]) if call["children"] else Query("1"), grouping.sql(limit)
+    counts = grouping.sql(call["filter"]) if call["filter"] else Query("true")
+
+    def weighed(weight: Query, least: float, words: str) -> Bound:
+        weight = Query("CASE WHEN ", counts, " THEN coalesce(CAST(", weight, " AS DOUBLE), 0) ELSE 0 END")
+        return Bound(1, weight, least, words)
+
+    if name in ("min", "max"):
+        witness = Query(value, f" {operator} ", constant)
+        return weighed(Query("(", value, f") {operator} (", constant, ")"), 1, f"a row with {witness.text}")
+    ((number,),) = database.fetch("SELECT ", constant)
+    if not isinstance(number, int | float | Decimal) or not 0 <= number < 2**62:
+        return None
+    if name == "sum":
+        # Negative values can sink a group and spare a part of it. The sum of the others has no such flaw.
+        words = f"its positive values of {value.text} to reach {number}"
+        return (
+            weighed(Query("greatest(CAST(", value, " AS DOUBLE), 0)"), float(number) * _SLACK, words)
+            if number
+            else None
+        )
+    least = math.floor(number) + 1 if operator == ">" else math.ceil(float(number) * _SLACK)
+    if call["filter"] and least:
+        words = f"{least:,} rows with {counts.text}"
+        return replace(weighed(Query("1"), least, words), rows=least)
+    return Bound(least) if least else None
+
+
+def _is_constant(node: Node) -> bool:
+    return all(part["class"] in ("CONSTANT", "PARAMETER", "CAST") or part.get("is_operator") for part in walk(node))

@@ -1,0 +1,139 @@
+"""What a SELECT groups by, with its aliases, ordinals and table names resolved."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from mql.data.query import Query, literal
+from mql.data.types import Column
+from mql.statements.iceberg import trees
+from mql.statements.iceberg.plain import PlainSelect
+from mql.statements.iceberg.trees import CannotPruneError, Node, bare_name, columns_in, function_name, identity, walk
+
+# Reading DuckDB's list of functions takes as long as grouping a million rows, so these are known without it.
+_COMMON_AGGREGATES = {"count_star", "count", "sum", "avg", "min", "max"}
+# These bring names of their own into sight, or stand for columns that they do not name.
+_OPAQUE = {"SUBQUERY": "a subquery", "LAMBDA": "a lambda", "STAR": "a star", "POSITIONAL_REFERENCE": "a #position"}
+
+
+class Grouping:
+    def __init__(self, plain: PlainSelect, source_columns: Sequence[Column]) -> None:
+        self._database, self._query = plain.context.database, plain.query()
+        self.select = trees.parse(self._database, self._query.text)
+        self._source_names = {column.name.lower() for column in source_columns}
+        self._aliased: dict[str, list[Node]] = {}
+        for item in self.select["select_list"]:
+            self._aliased.setdefault(item["alias"].lower(), []).append(item)
+
+    @cached_property
+    def keys(self) -> list[Node]:
+        self.refuse_opaque([self.select["select_list"], self.select["group_expressions"]], "STAR")
+        if self.select["aggregate_handling"] == "FORCE_AGGREGATES":  # GROUP BY ALL
+            items = self.resolved(self.select["select_list"])
+            keys = list({identity(item): item for item in items if self._is_of_one_row(item)}.values())
+        else:
+            keys = self.resolved([self._by_ordinal(key) for key in self.select["group_expressions"]])
+        self.refuse_opaque(keys)
+        if not keys:
+            raise CannotPruneError("there is only one group")
+        if len(set(map(identity, keys))) < len(keys) or not all(map(columns_in, keys)):
+            raise CannotPruneError("a key is repeated or constant")
+        return keys
+
+    @cached_property
+    def sets(self) -> list[frozenset[int]]:
+        return [frozenset(keys) for keys in self.select["group_sets"] or [range(len(self.keys))]]
+
+    def is_alias(self, node: Node) -> bool:
+        return bool(bare_name(node)) and bare_name(node) in self._aliased
+
+    def is_aggregate(self, node: Node) -> bool:
+        name = function_name(node)
+        return name in _COMMON_AGGREGATES or (bool(name) and "aggregate" in self._kinds(node))
+
+    def resolved(self, tree: Any, after_grouping: bool = False) -> Any:
+        """With aliases written out, and one spelling for each column."""
+
+        def resolve(node: Node, within: tuple[str, ...], grouped: bool) -> Node | None:
+            if grouped and self.is_aggregate(node):
+                return self.resolved(node)
+            if node["class"] != "COLUMN_REF":
+                return None
+            name, own = bare_name(node), self._column(node)
+            if not self.is_alias(node) or name in within or (name in self._source_names and not grouped):
+                return own
+            first, *others = self._aliased[name]
+            meant = trees.rewritten(first, lambda part: resolve(part, (*within, name), False))
+            # Which of two meanings wins after grouping depends on the clause, and on the keys.
+            if others or (name in self._source_names and identity(meant) != identity(own)):
+                raise CannotPruneError(f"the name {name} has two meanings")
+            return meant
+
+        return trees.rewritten(tree, lambda node: resolve(node, (), after_grouping))
+
+    def sql(self, *expressions: Node) -> Query:
+        """The expressions as a select list."""
+        select_list = [expression | {"alias": ""} for expression in expressions]
+        query = self.spell(trees.select_of(select_list))
+        return Query(query.text.removeprefix("SELECT "), parameters=query.parameters)
+
+    def spell(self, select: Node) -> Query:
+        return trees.spell(self._database, select, self._query.parameters)
+
+    def refuse_opaque(self, tree: Any, *only: str) -> None:
+        for part in walk(tree):
+            if part["class"] in (only or _OPAQUE):
+                raise CannotPruneError(f"the planner does not look into {_OPAQUE[part['class']]}")
+
+    def refuse_macro(self, node: Node) -> None:
+        if function_name(node) and "macro" in self._kinds(node):
+            raise CannotPruneError(f"{function_name(node)}() may hide an aggregate")
+
+    def refuse_volatile(self) -> None:
+        for part in walk(self.select):
+            if function_name(part) and "volatile" in self._kinds(part):
+                raise CannotPruneError(f"{function_name(part)}() may differ from call to call")
+
+    def _kinds(self, call: Node) -> set[str]:
+        """What the catalog has under a function's name: scalar, aggregate, macro, and volatile."""
+        name = function_name(call)
+        return set() if call["is_operator"] or name in _COMMON_AGGREGATES else self._catalog.get(name, {"macro"})
+
+    @cached_property
+    def _catalog(self) -> dict[str, set[str]]:
+        names = ", ".join(map(literal, set(map(function_name, walk(self.select)))))
+        listed = self._database.fetch(
+            "SELECT lower(function_name), list(function_type) || list(lower(stability)) "
+            f"FROM duckdb_functions() WHERE lower(function_name) IN ({names}) GROUP BY 1"
+        )
+        return {name: set(kinds) for name, kinds in listed}
+
+    def _column(self, node: Node) -> Node:
+        names = [name.lower() for name in node["column_names"]]
+        if self.select["from_table"]["type"] == "JOIN":
+            if len(self._spellings[names[-1]]) > 1:
+                raise CannotPruneError(f"{names[-1]} is written both with and without its table")
+        elif len(names) > 1 and names[0] not in self._source_names:
+            names = names[next((at for at, name in enumerate(names) if name in self._source_names), 0) :]
+        return trees.column(*names)
+
+    @cached_property
+    def _spellings(self) -> dict[str, set[int]]:
+        """The lengths of the paths that end in each column's name. In a join, t.a need not be a."""
+        lengths: dict[str, set[int]] = {}
+        for node in columns_in(self.select | {"from_table": None, "where_clause": None, "cte_map": None}):
+            lengths.setdefault(node["column_names"][-1].lower(), set()).add(len(node["column_names"]))
+        return lengths
+
+    def _by_ordinal(self, key: Node) -> Node:
+        if key["class"] not in ("CONSTANT", "PARAMETER") or not (text := self.sql(key).text).isdigit():
+            return key
+        return self.select["select_list"][int(text) - 1]
+
+    def _is_of_one_row(self, item: Node) -> bool:
+        parts = list(walk(item))
+        if any(self.is_aggregate(part) or part["class"] == "WINDOW" for part in parts):
+            return False
+        for part in parts:
+            self.refuse_macro(part)
+        return bool(columns_in(item))

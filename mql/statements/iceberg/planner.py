@@ -1,0 +1,87 @@
+"""Choose a way to prune. The cheapest reasons against it are looked for first."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from mql.plan.source import Source
+from mql.statements.iceberg.apriori import Apriori
+from mql.statements.iceberg.bounds import Bound, find_bound
+from mql.statements.iceberg.costs import Sample
+from mql.statements.iceberg.cube import Cube
+from mql.statements.iceberg.grouping import Grouping
+from mql.statements.iceberg.plain import PlainSelect
+from mql.statements.iceberg.trees import CannotPruneError, function_name, walk
+from mql.wording import counted
+
+METHODS = ("APRIORI", "BUC", "PLAIN")
+
+# With fewer rows than this, counted once for each grouping set, the SELECT is over before a sample could repay itself.
+_LEAST_WORK = 4_000_000
+# From so many grouping sets on, a look at the rows is cheap beside the SELECT even if they come from a join.
+_MANY_SETS = 16
+_BYTES_A_VALUE = 32
+_STREAMING = re.compile(r"projection|filter|.*scan|read.parquet", re.I)
+_UNSTEADY = re.compile(
+    r'"name": "[^"]*(sample|limit|top.n|window)|"sample method"|\b(random|\w*uuid\w*|nextval)\(', re.I
+)
+
+
+def choose(plain: PlainSelect, source: Source, method: str | None) -> Apriori | Cube:
+    """A method that USING names is taken whether it pays or not, but only where it is sound."""
+    if method == "PLAIN":
+        raise CannotPruneError("USING PLAIN asks for none")
+    grouping = Grouping(plain, source.columns)
+    bound = find_bound(grouping, plain.context.database)
+    plain.context.step("bound", str(bound))
+    if method is None:
+        return _cheapest(plain, grouping, bound)
+    grouping.refuse_volatile()
+    return Cube(plain, grouping, bound) if method == "BUC" else _apriori(plain, grouping, bound, _common_keys(grouping))
+
+
+def _cheapest(plain: PlainSelect, grouping: Grouping, bound: Bound) -> Apriori | Cube:
+    context, sets = plain.context, len(grouping.sets)
+    if len(grouping.keys) == 1:
+        raise CannotPruneError("it cannot pay with a single key")
+    if sets < _MANY_SETS and not all(_STREAMING.fullmatch(name) for name in _operators(_source_plan(plain))):
+        raise CannotPruneError("it would not pay to compute the source twice")
+    ((rows,),) = context.database.fetch(plain.rows("count(*)"))
+    if rows * sets < _LEAST_WORK:
+        raise CannotPruneError(f"it would not pay for {counted(rows, 'row')}")
+    sample = Sample(plain, grouping, bound, rows)
+    clauses = [grouping.select[clause] for clause in ("select_list", "having")]
+    has_aggregates = any(
+        function_name(part) not in ("", "count_star") and not part["is_operator"] for part in walk(clauses)
+    )
+    fits = rows < 2**31 and rows * len(grouping.keys) * _BYTES_A_VALUE < context.job.memory_limit
+    if fits and sample.favours_bottom_up(has_aggregates):
+        grouping.refuse_volatile()
+        return Cube(plain, grouping, bound)
+    if (key := sample.key_to_prune_by(_common_keys(grouping))) is None:
+        raise CannotPruneError("a sample shows that it would not pay")
+    grouping.refuse_volatile()
+    return _apriori(plain, grouping, bound, [key])
+
+
+def _apriori(plain: PlainSelect, grouping: Grouping, bound: Bound, keys: list[int]) -> Apriori:
+    if not keys:
+        raise CannotPruneError("no key is in every grouping set")
+    if _UNSTEADY.search(json.dumps(_source_plan(plain))):
+        raise CannotPruneError("the source may give other rows when it is read again")
+    return Apriori(plain, [grouping.sql(grouping.keys[key]) for key in keys], bound)
+
+
+def _common_keys(grouping: Grouping) -> list[int]:
+    return [key for key in range(len(grouping.keys)) if all(key in keys for keys in grouping.sets)]
+
+
+def _source_plan(plain: PlainSelect) -> list[dict[str, Any]]:
+    return json.loads(plain.context.database.fetch("EXPLAIN (FORMAT json) ", plain.rows("*"))[0][1])
+
+
+def _operators(plan: list[dict[str, Any]]) -> Iterator[str]:
+    for operator in plan:
+        yield operator["name"].strip()
+        yield from _operators(operator["children"])
