@@ -15,7 +15,7 @@ WORKLOADS = {
     "Rollup of 6 Zipf keys": f"{KEYS}, count(*) FROM zipf GROUP BY ROLLUP ({KEYS}) HAVING count(*) >= 1000",
     "3 keys, 5M rows, few qualifying values": "a, b, c, count(*) FROM sparse GROUP BY ALL HAVING count(*) >= 10000",
     "Cannot pay: 3 keys, 5M rows, every value qualifies": "a, b, c, count(*) FROM sparse GROUP BY ALL HAVING count(*) >= 5",
-    "Cannot pay: cube of 6 keys, every group qualifies": f"{KEYS}, sum(q) FROM dense {CUBE} HAVING count(*) >= 10",
+    "Cannot pay: cube of 6 keys with 3 values each": f"{KEYS}, sum(q) FROM dense {CUBE} HAVING count(*) >= 10",
     "Cannot pay: cube of 4 Zipf keys, `avg(q) > 98`": "a, b, count(*) FROM zipf GROUP BY CUBE (a, b, c, d) HAVING avg(q) > 98",
     "Cannot pay: 2 Zipf keys": "a, b, count(*) FROM zipf GROUP BY a, b HAVING count(*) >= 1000",
 }

@@ -132,10 +132,14 @@ def test_kernel_against_its_twin(rows, sets, least_rows, least_weight, first_roo
         ("a, b, geomean(a + 1) FROM r GROUP BY a, CUBE (b) HAVING count(*) > 4", "APRIORI"),
         ("a, b FROM r GROUP BY a, b HAVING count(*) > 4 AND random() < 2", ""),
         ("a, b FROM (FROM r USING SAMPLE 100 ROWS) GROUP BY a, b HAVING count(*) > 4", "BUC"),
+        ("a % 2 AS z, b FROM r WHERE z = 1 GROUP BY z, b HAVING count(*) > 1", ""),
+        ("a, b, sum(q) AS q FROM r WHERE q > 0 GROUP BY a, b HAVING count(*) > 1", "APRIORI BUC"),
+        ("a, b FROM r GROUP BY a, b HAVING count(*) > 4 USING SAMPLE 100 ROWS", ""),
+        ("a, b FROM r GROUP BY a, b HAVING count(*) > 4.5 - 1 AND sum(q) >= 0.5", "APRIORI BUC"),
         ("*, count(*) FROM r GROUP BY ALL HAVING count(*) > 1", ""),
         ("count(*) FROM r HAVING count(*) > 1", ""),
         ("a, count(*) FROM r WHERE false GROUP BY CUBE (a, b) HAVING count(*) >= 0", ""),
-        ("s, b, count(*) FROM (SELECT lower(s) COLLATE nocase = 'x', s COLLATE nocase AS s, b FROM r, (VALUES ('x'), ('X')) v(s)) GROUP BY s, b HAVING count(*) > 99", "APRIORI"),
+        ("s, b, count(*) FROM (SELECT s COLLATE nocase AS s, b FROM r, (VALUES ('x'), ('X')) v(s)) GROUP BY s, b HAVING count(*) > 99", "APRIORI"),
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("method", ["APRIORI", "BUC"])
@@ -183,7 +187,6 @@ def test_the_planner_prunes_only_where_it_pays(skewed, monkeypatch):
     rare = "count(*) FROM t GROUP BY hash(a, b, c) % 500, d, e, f HAVING count(*) >= {}"
     assert method_of(skewed, rare.format(2000)) == "PLAIN"
     monkeypatch.setattr(planner, "_LEAST_WORK", 0)
-    monkeypatch.setattr(planner, "_LEAST_ROWS", 0)
     assert method_of(skewed, rare.format(2000)) == "APRIORI"
     assert method_of(skewed, rare.format(2)) == "PLAIN"
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.kernels.iceberg.model import NONE, Cells, Threshold, Tree
-from mql.kernels.jit import helper, kernel
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 
 # Not a multiple of the threads, so that cells come in the same order on any number of them.
@@ -61,13 +61,14 @@ def search(
         room = _room(rows, values, tree.depths.max())
         most_cells, most_members = _FIRST_ROOM, len(rows) * min(len(sets), 16) * with_members
         while True:
-            cells = Cells(*np.empty((3, most_cells), np.int64), np.empty(most_members, np.int32))
+            numbers, counts, first_rows = np.empty((3, most_cells), np.int64)
+            cells = Cells(numbers, counts, first_rows, np.empty(most_members, np.int32))
             allowed = job.max_patterns - sum(found)
             size, members = _search(codes, tree, task.node, threshold, room, cells, allowed, job.cancelled)
             job.check_patterns(sum(found) + size, "groups")
             if size <= most_cells and members <= most_members:
                 found.append(size)
-                return Cells(cells.sets[:size], cells.counts[:size], cells.first_rows[:size], cells.members[:members])
+                return Cells(numbers[:size], counts[:size], first_rows[:size], cells.members[:members])
             job.check_memory(24 * size + 4 * members, "raise the threshold in HAVING, or add USING PLAIN")
             most_cells, most_members = size, members
 
@@ -110,7 +111,7 @@ def _search(
 ) -> tuple[int, int]:
     """The numbers of cells and members. Those that do not fit are only counted."""
     size = members = 0
-    height = _push(room.stack, np.int64(0), top, np.int64(0), room.rows.shape[1])
+    height = _push(room.stack, 0, top, 0, room.rows.shape[1])
     while height and size <= allowed and not cancelled[0]:
         height -= 1
         node, start, end = room.stack[height, 0], room.stack[height, 1], room.stack[height, 2]
@@ -144,7 +145,7 @@ def _search(
     return size, members
 
 
-@helper
+@inline
 def _push(stack: Array, height: int, node: int, start: int, end: int) -> int:
     stack[height, 0], stack[height, 1], stack[height, 2] = node, start, end
     return height + 1

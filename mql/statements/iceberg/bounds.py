@@ -8,7 +8,7 @@ from decimal import Decimal
 from mql.data.database import Database
 from mql.data.query import Query
 from mql.statements.iceberg.grouping import Grouping
-from mql.statements.iceberg.trees import CannotPruneError, Node, function_name, walk
+from mql.statements.iceberg.trees import CannotPruneError, Node, function_name, walk, whole_number
 
 _OPERATORS = {
     "COMPARE_EQUAL": "=",
@@ -75,7 +75,7 @@ def _bound(call: Node, operator: str, limit: Node, grouping: Grouping, database:
     if len(call["children"]) > 1 or not _is_constant(limit):
         return None
     grouping.refuse_opaque(call)
-    value, constant = grouping.sql(*call["children"]) if call["children"] else Query("1"), grouping.sql(limit)
+    value = grouping.sql(*call["children"]) if call["children"] else Query("1")
     counts = grouping.sql(call["filter"]) if call["filter"] else Query("true")
 
     def weighed(weight: Query, least: float, words: str) -> Bound:
@@ -83,20 +83,19 @@ def _bound(call: Node, operator: str, limit: Node, grouping: Grouping, database:
         return Bound(1, weight, least, words)
 
     if name in ("min", "max"):
-        witness = Query(value, f" {operator} ", constant)
-        return weighed(Query("(", value, f") {operator} (", constant, ")"), 1, f"a row with {witness.text}")
-    ((number,),) = database.fetch("SELECT ", constant)
+        constant = grouping.sql(limit)
+        witness = Query("(", value, f") {operator} (", constant, ")")
+        return weighed(witness, 1, f"a row with {value.text} {operator} {constant.text}")
+    number = whole_number(limit) or database.fetch("SELECT ", grouping.sql(limit))[0][0]
     if not isinstance(number, int | float | Decimal) or not 0 <= number < 2**62:
         return None
     if name == "sum":
         # Negative values can sink a group and spare a part of it. The sum of the others has no such flaw.
-        words = f"its positive values of {value.text} to reach {number}"
-        return (
-            weighed(Query("greatest(CAST(", value, " AS DOUBLE), 0)"), float(number) * _SLACK, words)
-            if number
-            else None
-        )
-    least = math.floor(number) + 1 if operator == ">" else math.ceil(float(number) * _SLACK)
+        positive = Query("greatest(CAST(", value, " AS DOUBLE), 0)")
+        words = f"a sum of {number} from {value.text}, with any negative values left out"
+        return weighed(positive, float(number) * _SLACK, words) if number else None
+    lowest = number * _SLACK if isinstance(number, float) else number
+    least = math.floor(lowest) + 1 if operator == ">" else math.ceil(lowest)
     if call["filter"] and least:
         words = f"{least:,} rows with {counts.text}"
         return replace(weighed(Query("1"), least, words), rows=least)

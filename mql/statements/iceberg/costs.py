@@ -3,6 +3,7 @@
 Costs are in nanoseconds a row, as measured on two cores. Only their ratios matter.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -11,16 +12,18 @@ import numpy as np
 from mql.data.arrow import to_numpy
 from mql.data.query import joined
 from mql.kernels.iceberg.model import Threshold
+from mql.kernels.job import Array
 from mql.statements.iceberg.bounds import Bound
 from mql.statements.iceberg.grouping import Grouping
 from mql.statements.iceberg.plain import PlainSelect
 
 _SAMPLE_ROWS = 2048
-_SAMPLE_SETS = 16
-# DuckDB's GROUP BY: the least, and what is added when nearly every row starts a group.
-_GROUP, _NEW_GROUP = 3, 35
+_SAMPLE_SETS = 24
+# DuckDB's GROUP BY costs little but for its groups, and they cost more where there are several grouping sets.
+_SCAN, _SET, _GROUP, _GROUP_AMONG_SETS = 6, 0.4, 45, 110
 _SEMI_JOIN = 6
-_READ_KEY, _SPLIT, _AGGREGATE = 14, 4, 12
+# The bottom-up method: for each key, and for each cell that a row is in. Aggregates add to both.
+_READ_KEY, _SPLIT, _READ_ARGUMENTS, _AGGREGATE = 15, 2, 30, 8
 # The estimates are rough, so a method must promise to save this share.
 _MARGIN = 0.25
 
@@ -30,10 +33,6 @@ class Shape(NamedTuple):
 
     groups: float
     qualifying: float
-
-    @property
-    def cost(self) -> float:
-        return _GROUP + _NEW_GROUP * self.groups**2
 
 
 class Sample:
@@ -52,21 +51,25 @@ class Sample:
         self._scale = rows / max(self._size, 1)
         # A fixed stride would meet the same keys again and again in the sets of a CUBE.
         chosen = np.random.default_rng(0).permutation(len(self._sets))[:_SAMPLE_SETS]
-        self._shapes = [self._shape(self._sets[at]) for at in chosen]
-        self._plain_cost = len(self._sets) * float(np.mean([shape.cost for shape in self._shapes]))
+        shapes = [self._shape(self._sets[at]) for at in chosen]
+        self._mean = Shape(*np.mean(shapes, axis=0))
+        self._plain_cost = _grouping_cost(self._mean, len(self._sets))
 
     def favours_bottom_up(self, has_aggregates: bool) -> bool:
-        qualifying = len(self._sets) * float(np.mean([shape.qualifying for shape in self._shapes]))
-        cost = _READ_KEY * len(self._hashes) + qualifying * (_SPLIT + _AGGREGATE * has_aggregates)
-        return cost < (1 - _MARGIN) * self._plain_cost
+        cells = len(self._sets) * self._mean.qualifying
+        cost = _READ_KEY * len(self._hashes) + _SPLIT * cells
+        return self._pays(cost + has_aggregates * (_READ_ARGUMENTS + _AGGREGATE * cells))
 
     def key_to_prune_by(self, keys: Sequence[int]) -> int | None:
         """The key whose qualifying values save the most, if they save enough."""
-        shapes = {key: self._shape([key]) for key in keys}
-        costs = {key: shape.cost + _SEMI_JOIN + shape.qualifying * self._plain_cost for key, shape in shapes.items()}
-        return min(
-            (key for key in keys if costs[key] < (1 - _MARGIN) * self._plain_cost), key=costs.__getitem__, default=None
-        )
+        costs = {}
+        for key in keys:
+            shape = self._shape([key])
+            costs[key] = _grouping_cost(shape, 1) + _SEMI_JOIN + shape.qualifying * self._plain_cost
+        return min((key for key in keys if self._pays(costs[key])), key=costs.__getitem__, default=None)
+
+    def _pays(self, cost: float) -> bool:
+        return cost < (1 - _MARGIN) * self._plain_cost
 
     def _shape(self, keys: Collection[int]) -> Shape:
         if not self._size:
@@ -75,7 +78,20 @@ class Sample:
         for key in keys:
             mixed = mixed * np.uint64(0x9E3779B97F4A7C15) + self._hashes[key]
         _, groups, counts = np.unique(mixed, return_inverse=True, return_counts=True)
+        once, twice = (int(np.count_nonzero(counts == times)) for times in (1, 2))
         # A group that is seen once is mostly far smaller than that suggests (Good and Turing).
-        once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
-        scale = np.where(counts == 1, 1 + self._scale * min(1, 2 * (twice + 1) / (once + 1)), self._scale)
-        return Shape(len(counts) / self._size, counts[self._threshold.is_met(groups, scale)].sum() / self._size)
+        shrinkage = min(1, 2 * (twice + 1) / (once + 1))
+        scale = np.where(counts == 1, 1 + self._scale * shrinkage, self._scale)
+        qualifying = counts[self._threshold.is_met(groups, scale)].sum() / self._size
+        return Shape(self._all_groups(counts, once, shrinkage) / (self._size * self._scale), qualifying)
+
+    def _all_groups(self, counts: Array, once: int, shrinkage: float) -> float:
+        """How many groups the whole source has. Those seen once tell how fast new ones turn up."""
+        if counts.max() > 4 * (1 + counts.mean()):  # Skewed: the rate falls off as a power of the rows.
+            power = max(1 - shrinkage, 0.01)
+            return len(counts) + once * (self._scale**power - 1) / power
+        return len(counts) + once * -math.expm1(-shrinkage * (self._scale - 1)) / shrinkage
+
+
+def _grouping_cost(shape: Shape, sets: int) -> float:
+    return _SCAN + sets * (_SET + shape.groups * (_GROUP if sets == 1 else _GROUP_AMONG_SETS))

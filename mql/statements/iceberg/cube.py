@@ -1,6 +1,7 @@
 """The bottom-up method. A kernel finds the groups that meet the bound, and DuckDB aggregates only those."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +10,8 @@ import pyarrow.compute as pc
 from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.query import PRIVATE, Query, joined, literal
 from mql.data.rows import Rows
-from mql.data.scratch import Scratch
 from mql.data.types import BIGINT, Column, SqlType
+from mql.errors import Error
 from mql.kernels.iceberg.model import Cells, Threshold
 from mql.kernels.job import Array
 from mql.statements.iceberg import trees
@@ -21,7 +22,7 @@ from mql.statements.iceberg.stages import COUNT, GROUPS, Stages
 from mql.statements.iceberg.trees import CannotPruneError
 from mql.wording import counted
 
-_CELL = f"{PRIVATE}cell"
+_CELL, _MEMBERS = f"{PRIVATE}cell", f"{PRIVATE}members"
 
 
 class Cube:
@@ -75,8 +76,8 @@ class Cube:
         with self._searching.timed():
             found = search(job, codes, self._sets, threshold, with_members=bool(self._aggregates))
         if frozenset() in self._sets:
-            total = np.array([[self._sets.index(frozenset())], [len(keys)], [0]])
-            found.append(Cells(*total, np.arange(len(keys) if self._aggregates else 0)))
+            number, everything = self._sets.index(frozenset()), np.arange(len(keys) if self._aggregates else 1)
+            found.append(Cells(np.array([number]), np.array([len(keys)]), everything[:1], everything))
         self._searching.rows = sum(len(cells.sets) for cells in found)
         return found
 
@@ -99,7 +100,7 @@ class Cube:
 
     def _aggregated(self, aggregates: Query, arguments: Rows, found: Sequence[Cells]) -> Rows:
         """A row is in many cells, so only one task's copies of rows are made at a time."""
-        context, name = self._context, f"{PRIVATE}members"
+        database = self._context.database
         columns = [Column(_CELL, BIGINT), *_renamed(arguments.columns, self._stages.arguments.names)]
         values = [whole(column) for column in arguments.table.columns]
         results = []
@@ -107,13 +108,15 @@ class Cube:
             places = from_numpy(cells.members)
             numbers = from_numpy(np.repeat(np.arange(len(cells.counts)), cells.counts))
             members = Rows.of(columns, [numbers, *(value.take(places) for value in values)])
-            with Scratch(context.database) as scratch:
-                context.database.register(name, members.numbered())
-                scratch.callback(context.database.unregister, name)
-                rows = f"(SELECT {members.select_list()} FROM {name})"
-                results.append(
-                    context.database.run("SELECT ", aggregates, f" FROM {rows} GROUP BY {_CELL} ORDER BY {_CELL} ASC")
+            database.register(_MEMBERS, members.numbered())
+            try:
+                by_cell = (
+                    f" FROM (SELECT {members.select_list()} FROM {_MEMBERS}) GROUP BY {_CELL} ORDER BY {_CELL} ASC"
                 )
+                results.append(database.run("SELECT ", aggregates, by_cell))
+            finally:
+                with suppress(Error):  # The transaction is aborted, and its rollback removes the view.
+                    database.unregister(_MEMBERS)
         return Rows(results[0].columns, pa.concat_tables(result.table for result in results))
 
     def _check_types(self) -> None:

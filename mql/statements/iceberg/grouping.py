@@ -1,29 +1,40 @@
 """What a SELECT groups by, with its aliases, ordinals and table names resolved."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from mql.data.query import Query, literal
-from mql.data.types import Column
+from mql.plan.source import Source
 from mql.statements.iceberg import trees
 from mql.statements.iceberg.plain import PlainSelect
 from mql.statements.iceberg.trees import CannotPruneError, Node, bare_name, columns_in, function_name, identity, walk
 
 # Reading DuckDB's list of functions takes as long as grouping a million rows, so these are known without it.
 _COMMON_AGGREGATES = {"count_star", "count", "sum", "avg", "min", "max"}
-# These bring names of their own into sight, or stand for columns that they do not name.
-_OPAQUE = {"SUBQUERY": "a subquery", "LAMBDA": "a lambda", "STAR": "a star", "POSITIONAL_REFERENCE": "a #position"}
+# These bring names of their own into sight, stand for columns that they do not name, or change what is equal.
+_OPAQUE = {
+    "SUBQUERY": "a subquery",
+    "LAMBDA": "a lambda",
+    "STAR": "a star",
+    "POSITIONAL_REFERENCE": "a #position",
+    "COLLATE": "COLLATE",
+}
 
 
 class Grouping:
-    def __init__(self, plain: PlainSelect, source_columns: Sequence[Column]) -> None:
+    def __init__(self, plain: PlainSelect, source: Source) -> None:
         self._database, self._query = plain.context.database, plain.query()
         self.select = trees.parse(self._database, self._query.text)
-        self._source_names = {column.name.lower() for column in source_columns}
         self._aliased: dict[str, list[Node]] = {}
         for item in self.select["select_list"]:
             self._aliased.setdefault(item["alias"].lower(), []).append(item)
+        if self.select["sample"]:
+            raise CannotPruneError("USING SAMPLE may give other rows when it is read again")
+        for name in set(map(bare_name, columns_in(self.select["where_clause"]))) & self._aliased.keys() - {""}:
+            # An alias that is defined by its own name, as in sum(qty) AS qty, shows that the source has that column.
+            if all(node["column_names"][-1].lower() != name for node in columns_in(self._aliased[name])):
+                raise CannotPruneError(f"WHERE may use the alias {name}")
+        self._source_names = {column.name.lower() for column in source.columns}
 
     @cached_property
     def keys(self) -> list[Node]:
@@ -126,9 +137,8 @@ class Grouping:
         return lengths
 
     def _by_ordinal(self, key: Node) -> Node:
-        if key["class"] not in ("CONSTANT", "PARAMETER") or not (text := self.sql(key).text).isdigit():
-            return key
-        return self.select["select_list"][int(text) - 1]
+        ordinal = trees.whole_number(key)
+        return self.select["select_list"][ordinal - 1] if ordinal else key
 
     def _is_of_one_row(self, item: Node) -> bool:
         parts = list(walk(item))

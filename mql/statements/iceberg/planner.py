@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from mql.kernels.job import Job
 from mql.plan.source import Source
 from mql.statements.iceberg.apriori import Apriori
 from mql.statements.iceberg.bounds import Bound, find_bound
@@ -32,7 +33,7 @@ def choose(plain: PlainSelect, source: Source, method: str | None) -> Apriori | 
     """A method that USING names is taken whether it pays or not, but only where it is sound."""
     if method == "PLAIN":
         raise CannotPruneError("USING PLAIN asks for none")
-    grouping = Grouping(plain, source.columns)
+    grouping = Grouping(plain, source)
     bound = find_bound(grouping, plain.context.database)
     plain.context.step("bound", str(bound))
     if method is None:
@@ -55,8 +56,7 @@ def _cheapest(plain: PlainSelect, grouping: Grouping, bound: Bound) -> Apriori |
     has_aggregates = any(
         function_name(part) not in ("", "count_star") and not part["is_operator"] for part in walk(clauses)
     )
-    fits = rows < 2**31 and rows * len(grouping.keys) * _BYTES_A_VALUE < context.job.memory_limit
-    if fits and sample.favours_bottom_up(has_aggregates):
+    if sample.favours_bottom_up(has_aggregates) and _fits_in_memory(rows, len(grouping.keys), context.job):
         grouping.refuse_volatile()
         return Cube(plain, grouping, bound)
     if (key := sample.key_to_prune_by(_common_keys(grouping))) is None:
@@ -71,6 +71,10 @@ def _apriori(plain: PlainSelect, grouping: Grouping, bound: Bound, keys: list[in
     if _UNSTEADY.search(json.dumps(_source_plan(plain))):
         raise CannotPruneError("the source may give other rows when it is read again")
     return Apriori(plain, [grouping.sql(grouping.keys[key]) for key in keys], bound)
+
+
+def _fits_in_memory(rows: int, keys: int, job: Job) -> bool:
+    return rows < 2**31 and rows * keys * _BYTES_A_VALUE < job.memory_limit
 
 
 def _common_keys(grouping: Grouping) -> list[int]:

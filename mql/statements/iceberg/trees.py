@@ -81,5 +81,10 @@ def bare_name(node: Node) -> str:
     return names[0].lower() if len(names) == 1 else ""
 
 
+def whole_number(node: Node) -> int | None:
+    is_whole = node["class"] == "CONSTANT" and node["value"]["type"]["id"] in ("INTEGER", "BIGINT")
+    return node["value"].get("value") if is_whole else None
+
+
 def function_name(node: Node) -> str:
     return node["function_name"].lower() if node["class"] == "FUNCTION" else ""
