@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,11 @@ _CHUNK = 1 << 20
 _EVIDENCE = 1 << 18
 # More NULs than this are no accident: they are half of each character, or the file is not text.
 _WIDE_SHARE = 0.1
+# Of ASCII below @, only digits occur within a character, in gb18030. Control codes betray a binary file.
+_WORD = re.compile(rb"(?:[\x81-\xfe][0-9][\x81-\xfe][0-9]|[@-\xff\x01-\x08\x0e-\x19])+")
+# chardet has no setting for which encoding is likeliest, and to it a lone £ or à is as good as Cyrillic.
+# This much English outweighs a few such signs, but not a few words of another script.
+_WESTERN_PRIOR = b"the name and date"
 
 
 class TextFile:
@@ -87,7 +93,7 @@ class TextFile:
         return found["encoding"]
 
     def _evidence(self) -> bytes:
-        """Lines of plain ASCII say nothing about the encoding, so a large file need not be held whole."""
+        """The words beyond ASCII, once each. chardet scores only 16 kB, where digits and repeats would drown them."""
         evidence = bytearray()
         with self._bytes() as raw:
             while len(evidence) < _EVIDENCE and (chunk := raw.read(_EVIDENCE)):
@@ -97,7 +103,8 @@ class TextFile:
                 chunk += raw.readline(MAX_LINE)
                 if not chunk.isascii():
                     evidence += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
-        return bytes(evidence).replace(b"\0", b"")
+        words = [word for word in dict.fromkeys(_WORD.findall(evidence.replace(b"\0", b""))) if not word.isascii()]
+        return b",".join([*words, _WESTERN_PRIOR]) if words else b""
 
     def _first_bad_line(self) -> int:
         with self._bytes() as raw:
