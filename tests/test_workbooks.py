@@ -137,3 +137,36 @@ def test_what_a_sheet_cannot_hold_is_refused(db, folder, query, words):
     with pytest.raises(mql.Error, match=words):
         db.execute(f"COPY ({query}) TO 'out.xlsx'")
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "expected"),
+    [
+        (["1.200", "3,50", 1.234], "", [1200, 3.5, 1.234]),
+        (["1.200.000", 1.234, 2.5], "", [1_200_000, 1.234, 2.5]),
+        (["1,200.5", 1.234], "", [1200.5, 1.234]),
+        ([1.234, 2.125], "WITH DECIMAL ','", [1.234, 2.125]),
+        (["3,500", 1.234, 1.5e-7, 2e20], "WITH DECIMAL ','", [3.5, 1.234, 1.5e-7, 2e20]),
+    ],
+)
+def test_a_true_number_keeps_its_value_under_any_decimal_mark(db, folder, values, options, expected):
+    save(corner=(1, 2), Only=[["item", "price"], *(["tea", value] for value in values)])
+    rows = db.execute(f"LOAD TABLE t FROM 'f.xlsx' {options}; SELECT price FROM t").fetchall()
+    assert [price for (price,) in rows] == expected
+
+
+def test_a_damaged_sheet_is_an_error(db, folder):
+    save(Only=[["a"], [1]])
+    content = bytearray(Path("f.xlsx").read_bytes())
+    at = content.find(b"xl/worksheets/sheet1.xml") + 24
+    content[at : at + 30] = b"\xff" * 30
+    Path("f.xlsx").write_bytes(content)
+    with pytest.raises(mql.Error, match="cannot be read as a workbook"):
+        db.execute("FROM 'f.xlsx'")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_web_page_named_as_a_workbook_is_refused(db, folder, encoding):
+    Path("f.xls").write_text("\n<table><tr><td>1</td></tr></table>", encoding)
+    with pytest.raises(mql.Error, match="is HTML"):
+        db.execute("FROM 'f.xls'")

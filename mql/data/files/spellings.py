@@ -65,6 +65,16 @@ def looks_like_value(text: str) -> bool:
     )
 
 
+def needs_decimal_comma(text: str) -> bool:
+    """Is this a number with a decimal comma, and none with a decimal point?"""
+    return bool(_number_with(",").fullmatch(text)) and not _number_with(".").fullmatch(text)
+
+
+@cache
+def _number_with(mark: str) -> re.Pattern[str]:
+    return re.compile("|".join(one.pattern for one in _numbers() if one.choice == mark))
+
+
 @cache
 def all_spellings() -> list[Spelling]:
     """From the narrowest to the widest."""

@@ -83,11 +83,11 @@ def _read_text(
         from mql.data.files.workbook import sheet_as_text
 
         options.allow("a workbook", *_TABLE_OPTIONS, "sheet")
-        return read(
-            scratch, sheet_as_text(scratch, file, options.sheet, report), replace(options, delimiter=","), report
-        )
+        return read(scratch, sheet_as_text(scratch, file, options, report), replace(options, delimiter=","), report)
     options.allow("a text file", *_TABLE_OPTIONS, "delimiter", "encoding")
     text = TextFile(file if file.is_file() else scratch.copy_of(file), options.encoding)
+    if file.suffix.lower() in (".xls", ".xlsx") and next(text.chunks(), "").lstrip().startswith(("<", "MIME-Version")):
+        raise Error(f"{path} is HTML or XML under a workbook's name", "open it in a spreadsheet, and save it as xlsx")
     try:
         query = read(scratch, text, options, report)
     except Error as error:

@@ -3,6 +3,7 @@
 import csv
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, time, timedelta
@@ -13,7 +14,8 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from mql.data.files.reading import Report
+from mql.data.files.reading import ReadOptions, Report
+from mql.data.files.spellings import needs_decimal_comma
 from mql.data.files.text import TextFile
 from mql.data.scratch import Scratch
 from mql.errors import Error
@@ -23,18 +25,19 @@ from mql.wording import did_you_mean, listing
 MAX_CELLS = 100_000_000
 
 
-def sheet_as_text(scratch: Scratch, path: Path, wanted: str | None, report: Report) -> TextFile:
+def sheet_as_text(scratch: Scratch, path: Path, options: ReadOptions, report: Report) -> TextFile:
     _check_size(path)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            sheet = _choose_sheet(workbook, wanted, report)
+            sheet = _choose_sheet(workbook, options.sheet, report)
     except CalamineError as error:
         hint = "save it again as xlsx without a password; unpack it if it is a zip archive"
         raise Error(f"{path} cannot be read as a workbook: {error}", hint) from None
     copy = scratch.file()
     with copy.open("w", encoding="utf-8", newline="") as out:
         if sheet.start:
-            csv.writer(out).writerows(map(_cell_text, row) for row in _rows(sheet))
+            marks = _decimal_marks(sheet, options.decimal)
+            csv.writer(out).writerows(map(_cell_text, row, marks) for row in _rows(sheet))
     return TextFile(copy, "utf-8", sheet=f"sheet {sheet.name} of {path}")
 
 
@@ -83,12 +86,22 @@ def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
         yield (above := cells)
 
 
-def _cell_text(value: Any) -> str:
+def _decimal_marks(sheet: CalamineSheet, given: str | None) -> list[str]:
+    """A column is read with one mark, so its true numbers must be written with that of the numbers typed as text."""
+    marks = [given or "."] * (sheet.total_width + 1)
+    for row in () if given else sheet.iter_rows():
+        for at, cell in enumerate(row):
+            if isinstance(cell, str) and marks[at] == "." and needs_decimal_comma(cell.strip()):
+                marks[at] = ","
+    return marks
+
+
+def _cell_text(value: Any, mark: str) -> str:
     match value:
         case float() if value.is_integer() and abs(value) < 1e15:  # Every number of a workbook is a float.
             return str(int(value))
-        case float() if abs(value) >= 1e15:
-            return f"{value:.16e}"
+        case float():
+            return (f"{value:.16e}" if abs(value) >= 1e15 else str(value)).replace(".", mark)
         case datetime() if value.time() == time():
             return value.date().isoformat()
         case timedelta():
@@ -98,7 +111,8 @@ def _cell_text(value: Any) -> str:
 
 
 def _check_size(path: Path) -> None:
-    with suppress(zipfile.BadZipFile, NotImplementedError, RuntimeError), zipfile.ZipFile(path) as archive:
+    damage = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)  # The reader will name it.
+    with suppress(*damage), zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             if name.startswith("xl/worksheets/"):
                 with archive.open(name) as sheet:
