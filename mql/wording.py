@@ -9,10 +9,16 @@ from typing import Any
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NEEDS_QUOTES = re.compile(r"""[,\[\]{}]|^[\s']|\s$|^$|^NULL$""")
 _MOST_ELEMENTS = 30
+# People do not escape a space or an & in a password, so it runs to the next parameter that PostgreSQL knows.
+NEXT_PARAMETER = (
+    r"&(?:user|host|hostaddr|port|dbname|options|service|passfile|replication|client_encoding|channel_binding|\w*password"
+    r"|\w*application_name|\w+_timeout|(?:ssl|gss|krb|keepalives|require|target_|load_balance_|oauth_)\w*)="
+)
 _PASSWORDS = [
+    re.compile(rf"(?i)([?&]\w*password=)((?:(?!{NEXT_PARAMETER})(?:[^'\n]|''|'(?=\w)))+)"),
     # Up to the last @, since people do not escape one in a password.
     re.compile(r"(://[^\s:/']{0,200}:)((?:[^'\n]|''){1,500})(?=@)"),
-    re.compile(r"(?i)([?&]\w*password=|(?<=[\w'] )password=(?!')|'password=)((?:[^\s&']|'')+)"),
+    re.compile(r"(?i)((?<=[\w'] )password=(?!')|'password=)((?:[^\s&']|'')+)"),
     re.compile(r"(?i)(\b(?:password|secret) +')((?:[^']|'')+)"),
 ]
 

@@ -137,7 +137,12 @@ def test_an_unescaped_password_works_and_a_wrong_one_is_not_shown(db):
 
 
 @pytest.mark.parametrize(
-    "address", ["postgresql://me:hunter2@127.0.0.1/shop", "postgresql://127.0.0.1/shop?user=me&password=hunter2"]
+    "address",
+    [
+        "postgresql://me:hunter2@127.0.0.1/shop",
+        "postgresql://127.0.0.1/shop?user=me&password=hunter2",
+        "postgresql://127.0.0.1:1/shop?password=hunt &x@ter2&user=me",
+    ],
 )
 @pytest.mark.parametrize(
     "arguments",
@@ -171,3 +176,40 @@ def test_without_the_extra_the_error_says_how_to_get_it(db, monkeypatch):
     monkeypatch.setitem(sys.modules, "adbc_driver_postgresql", None)
     with pytest.raises(mql.Error, match=r"pip install .*\[postgres\]"):
         db.execute("LOAD TABLE t FROM 'postgresql://127.0.0.1/shop' WITH TABLE 'x'")
+
+
+@needs_server
+@pytest.mark.parametrize("password", ["hun ter2", "hun&ter2", "hun&ter2=@%00", "a"])
+def test_a_password_as_a_parameter_works_and_leaves_messages_whole(db, password):
+    on_server("DROP ROLE IF EXISTS guest", f"CREATE ROLE guest LOGIN PASSWORD '{password}'")
+    address = re.sub("//.*@", "//", SERVER) + f"?password={password}&user=guest"
+    assert from_server(db, "QUERY 'SELECT current_user'", address).fetchall() == [("guest",)]
+    with pytest.raises(mql.Error, match='relation "absent" does not exist'):
+        from_server(db, "TABLE 'absent'", address)
+    with pytest.raises(mql.Error, match="password authentication failed") as caught:
+        db.execute(f"LOAD TABLE u FROM '{address.replace('password=', 'password=x')}' WITH TABLE 'x'")
+    assert not re.search("hun|ter2", str(caught.value))
+
+
+@needs_server
+@pytest.mark.parametrize("scheme", ["postgresql+psycopg2", "jdbc:postgresql", "postgres"])
+def test_an_address_may_name_a_driver(db, scheme):
+    assert from_server(db, "QUERY 'SELECT 1'", SERVER.replace("postgresql", scheme, 1)).fetchall() == [(1,)]
+
+
+@needs_server
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("'infinity'::date", "'infinity'::DATE"),
+        ("'-infinity'::timestamp", "'-infinity'::TIMESTAMP"),
+        ("'{infinity,NULL}'::timestamptz[]", "['infinity'::TIMESTAMPTZ, NULL]"),
+        ("'0044-03-15 10:00:00.5 BC'::timestamp", "'0044-03-15 (BC) 10:00:00.5'::TIMESTAMP"),
+        ("'1800-01-01 00:00Z'::timestamptz", "'1800-01-01 00:00:00Z'::TIMESTAMPTZ"),
+        ("ARRAY[[1, 2], [3, 4]]", "'[[1,2],[3,4]]'::JSON"),
+    ],
+)
+def test_postgres_values_that_the_driver_would_change(db, value, expected):
+    address = SERVER + "?options=-cDateStyle%3DGerman%20-cTimeZone%3DAsia/Kolkata"
+    db.execute("LOAD TABLE t FROM $server WITH QUERY $query", {"server": address, "query": f"SELECT {value} AS v"})
+    assert db.execute(f"SELECT v = {expected}, typeof(v) = typeof({expected}) FROM t").fetchall() == [(True, True)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 import pyarrow as pa
 
@@ -13,6 +13,7 @@ from mql.data.files.reading import ReadOptions, Report
 from mql.data.query import literal, quoted
 from mql.data.scratch import Scratch
 from mql.errors import Error
+from mql.wording import NEXT_PARAMETER
 
 Outcome = TypeVar("Outcome")
 
@@ -20,8 +21,10 @@ _SECONDS_TO_CONNECT = 10
 # The driver reads these well. It gives others, such as uuid and inet, as raw bytes, so the server spells them.
 _READ_AS_THEY_ARE = {
     *("bool", "int2", "int4", "int8", "float4", "float8", "text", "varchar", "bpchar", "bytea"),
-    *("date", "time", "timestamp", "timestamptz", "interval"),
+    *("time", "interval"),
 }
+# The driver overflows on their infinities, so the server spells these too.
+_DATES = ("date", "timestamp", "timestamptz")
 
 
 def read_postgres(scratch: Scratch, address: str, options: ReadOptions, report: Report) -> str:
@@ -35,35 +38,35 @@ def read_postgres(scratch: Scratch, address: str, options: ReadOptions, report: 
             "reading from PostgreSQL needs either TABLE or QUERY", "write LOAD TABLE t FROM '...' WITH TABLE 'sales'"
         )
 
-    address, passwords = _escaped(address)
+    address = _escaped(address)
     try:
         with _connect(lambda: dbapi.connect(address)) as connection, connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION READ ONLY")
+            cursor.execute("SET LOCAL DateStyle = ISO")
             query = (
                 options.query.strip().removesuffix(";") if options.query else _whole_table(cursor, options.table or "")
             )
-            return _read(scratch, cursor, query)
+            return _read(scratch, cursor, query, report)
     except (dbapi.Error, pa.ArrowException, OSError) as error:
         message = re.sub(r"^\w+: (\[libpq\] )?|\nQuery was:.*|\. SQLSTATE:.*", "", str(error), flags=re.S).strip()
-        for password in passwords:
-            message = message.replace(password, "***")
         raise Error(
             f"PostgreSQL says: {message}", "check the address, the account's rights, and TABLE or QUERY"
         ) from None
 
 
-def _escaped(address: str) -> tuple[str, list[str]]:
-    """Escape the password, or a piece of one with an @ or a / would be taken for a host, and be looked up and shown."""
-    passwords = re.findall(r"[?&]\w*password=([^&]+)", address)
-    if parts := re.fullmatch(
-        r"(\w+://[^:/]*:)(.*)(@.*)", address.partition("?password=")[0].partition("&password=")[0], re.S
-    ):
-        passwords.append(parts[2])
-        escaped = re.sub(r"%(?![0-9A-Fa-f]{2})|[^%]", lambda match: quote(match[0], safe=""), parts[2])
-        address = parts[1] + escaped + address[parts.end(2) :]
+def _escaped(address: str) -> str:
+    """Escape the password, or a piece of it would be taken for a host or a parameter, and be shown in an error."""
+
+    def escape(password: str) -> str:
+        return re.sub(r"%(?!(?!00)[0-9A-Fa-f]{2})|[^%]", lambda match: quote(match[0], safe=""), password)
+
+    parameter = rf"(?is)([?&]\w*password=)(.*?)(?={NEXT_PARAMETER}|\Z)"
+    address = re.sub(parameter, lambda match: match[1].lower() + escape(match[2]), address)
+    if parts := re.fullmatch(r"(\w+://[^:/]*:)(.*)(@.*)", re.split("[?&](?:user|password)=", address)[0], re.S):
+        address = parts[1] + escape(parts[2]) + address[parts.end(2) :]
     if "connect_timeout=" not in address:
         address += f"{'&' if '?' in address else '?'}connect_timeout={_SECONDS_TO_CONNECT}"
-    return address, [spelling for password in passwords if password for spelling in (password, unquote(password))]
+    return address
 
 
 def _connect(connect: Callable[[], Outcome]) -> Outcome:
@@ -85,7 +88,7 @@ def _whole_table(cursor: Any, name: str) -> str:
     return f"SELECT * FROM {found}"
 
 
-def _read(scratch: Scratch, cursor: Any, query: str) -> str:
+def _read(scratch: Scratch, cursor: Any, query: str, report: Report) -> str:
     names = cursor.adbc_execute_schema(f"SELECT * FROM ({query}\n) AS source").names
     aliases = [f"c{at}" for at in range(len(names))]
     source = f"({query}\n) AS source({', '.join(aliases)})"
@@ -96,19 +99,23 @@ def _read(scratch: Scratch, cursor: Any, query: str) -> str:
     kinds = cursor.fetchone()
 
     # The name of an array's type is its element's, after an underscore.
-    fetched = (
-        alias if kind.lstrip("_") in _READ_AS_THEY_ARE else f"{alias}::text{'[]' * kind.startswith('_')}"
+    fetched = [
+        alias if kind.lstrip("_") in _READ_AS_THEY_ARE else f"{alias}::text{'[]' * kind.startswith('_')} AS {alias}"
         for alias, kind in zip(aliases, kinds, strict=True)
-    )
-    cursor.execute(
-        f"SELECT {', '.join(f'{sql} AS {alias}' for sql, alias in zip(fetched, aliases, strict=True))} FROM {source}"
-    )
+    ]
+    # The driver flattens an array of several dimensions, and the type does not tell how many there are.
+    arrays = [alias for alias, kind in zip(aliases, kinds, strict=True) if kind.startswith("_")]
+    fetched += [f"CASE WHEN array_ndims({one}) > 1 THEN to_json({one})::text END AS nested_{one}" for one in arrays]
+    cursor.execute(f"SELECT {', '.join(fetched)} FROM {source}")
     reader = cursor.fetch_record_batch()
     table = scratch.table_of_batches(reader.schema, _batches(reader, cursor))
-    typed = (
-        f"{_typed(scratch, table, alias, kind)} AS {quoted(name)}"
-        for alias, kind, name in zip(aliases, kinds, names, strict=True)
-    )
+    typed = []
+    for alias, kind, name in zip(aliases, kinds, names, strict=True):
+        sql = _typed(scratch, table, alias, kind)
+        if alias in arrays and scratch.database.fetch(f"SELECT 1 FROM {table} WHERE nested_{alias} NOTNULL LIMIT 1"):
+            sql = f"coalesce(nested_{alias}::JSON, to_json({sql}))"
+            report.cautions.append(f"{name} is JSON, since it holds arrays of several dimensions")
+        typed.append(f"{sql} AS {quoted(name)}")
     return f"SELECT {', '.join(typed)} FROM {table}"
 
 
@@ -128,6 +135,9 @@ def _typed(scratch: Scratch, table: str, column: str, kind: str) -> str:
     """A NUMERIC becomes the narrowest DECIMAL that holds all its values, and stays text if there is none."""
     if kind in ("uuid", "json", "jsonb"):
         return f"{column}::{kind[:4].upper()}"
+    if kind.lstrip("_") in _DATES:
+        moment = r"regexp_replace({}, '^(\S+)(.*) BC$', '\1 (BC)\2')::" + kind.lstrip("_")
+        return f"[{moment.format('one')} FOR one IN {column}]" if kind.startswith("_") else moment.format(column)
     if kind.lstrip("_") != "numeric":
         return column
     values = f"unnest({column})" if kind.startswith("_") else column

@@ -4,6 +4,7 @@ Each function takes an admitted path, and gives SQL for its rows that holds as l
 """
 
 import os
+import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,11 +25,11 @@ _SIGNATURES = {b"SQLite format 3\0": "sqlite", b"PK\3\4": "workbook", b"\xd0\xcf
 
 
 def table_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    if path.startswith(("postgresql://", "postgres://")):
+    if scheme := re.match(r"(jdbc:)?postgres(ql)?(\+\w+)?://", path):  # JDBC and SQLAlchemy name a driver too.
         from mql.data.files.postgres import read_postgres
 
         options.allow("PostgreSQL", "table", "query")
-        return read_postgres(scratch, path, options, report)
+        return read_postgres(scratch, f"postgresql://{path[scheme.end() :]}", options, report)
     if is_duckdb_format(path):
         options.allow("Parquet or JSON")
         return f"FROM {literal(without_pattern(path))}"
