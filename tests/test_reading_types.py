@@ -42,6 +42,9 @@ def read(db, folder):
         ("£1,200.50|-£3|£-4|(£5.00)|6|−7", [1200.5, -3.0, -4.0, -5.0, 6.0, -7.0]),
         ("2,50 €|1.000 €|N/A", [2.5, 1000.0, None]),
         ("$5|$12", [5, 12]),
+        ("101 205|1 200|7", [101205, 1200, 7]),
+        ("101\u00a0205|7", [101205, 7]),
+        ("1.234|5", [1.234, 5.0]),
         ("3.25-|1,000.5|#DIV/0!|#VALUE!", [-3.25, 1000.5, None, None]),
         ('="007"|="12"', ["007", "12"]),
         ("2025-04-03|2025-4-25|NA", [*APRIL, None]),
@@ -164,3 +167,30 @@ def test_the_shortcut_over_whole_lines_changes_nothing(db, folder, monkeypatch, 
         notes = db.execute("LOAD OR REPLACE TABLE t FROM 'f.csv'").notes
         outcomes.append((notes, db.execute("FROM t").fetchall()))
     assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize(
+    ("values", "beside", "option", "expected"),
+    [
+        ("25/04/01|25/04/30", "x", "DATES 'YMD'", [date(2025, 4, 1), date(2025, 4, 30)]),
+        ("25/04/01|25/04/30", "x", "DATES 'DMY'", [date(2001, 4, 25), date(2030, 4, 25)]),
+        ("20-10-15|40-11-18", "x", "DATES 'YMD'", [date(2020, 10, 15), date(2040, 11, 18)]),
+        ("101 205|101 300 412|205", "2.5", "DECIMAL '.'", [101205, 101300412, 205]),
+        ("34 612 345 678|699 111 222", "2,5", "DECIMAL '.'", [34612345678, 699111222]),
+        ("1.200|950|12.500", "x", "DECIMAL ','", [1200, 950, 12500]),
+        ("1.200|5", "x", "DECIMAL '.'", [1.2, 5]),
+    ],
+)
+def test_what_may_be_a_code_or_another_value_waits_for_an_option(db, read, values, beside, option, expected):
+    found, notes = read(values, beside=beside)
+    assert found == values.split("|")
+    assert option in notes
+    db.execute("DROP TABLE t")
+    found, notes = read(values, option)
+    assert found == expected
+    assert "no column" not in notes
+
+
+@pytest.mark.parametrize(("values", "option"), [("2.5|3.25", "DECIMAL ','"), ("25/04/2025", "DATES 'MDY'")])
+def test_an_option_that_fits_no_column_is_noted(read, values, option):
+    assert f"{option} was used for no column" in read(values, option)[1]

@@ -77,11 +77,19 @@ def choose_types(
     for column in columns:
         column.fits = _with_rivals(iter(sorted(column.fits, key=spellings.index)))
 
-    shown = {(one.option, one.choice) for column in columns if len(column.fits) == 1 for one in column.fits}
+    sure = [column.fits[0] for column in columns if len(column.fits) == 1 and not column.fits[0].only_with]
+    shown = {(one.option, one.choice) for one in sure}
     if point == PointDefault.ALWAYS:  # Its numbers say nothing of how text was typed into it.
         shown.discard(("DECIMAL", "."))
     for column in columns:
-        column.spelling = _settle(column, shown, point)
+        spelling = _settle(column, shown, point)
+        column.spelling = None if spelling and spelling.only_with and not chosen[spelling.only_with] else spelling
+    used = {column.spelling.option or column.spelling.only_with for column in columns if column.spelling}
+    report.cautions += [
+        f"{option} '{choice}' was used for no column"
+        for option, choice in chosen.items()
+        if choice and option not in used
+    ]
     _explain_doubts(columns, report)
     _describe(columns, report)
     _explain_text([column for column, tried in first_tries if not column.fits], fields, report)
@@ -160,18 +168,27 @@ def _settle(column: TextColumn, shown: set[tuple[str, str]], point: PointDefault
     supported = [one for one in column.fits if (one.option, one.choice) in shown]
     first = column.fits[0]
     is_fraction = (first.choice, first.type) == (".", "DOUBLE")
-    if is_fraction and (point == PointDefault.ALWAYS or (point == PointDefault.UNLESS_SHOWN and len(supported) != 1)):
+    is_usual = point == PointDefault.UNLESS_SHOWN and len(supported) != 1
+    if is_fraction and (point == PointDefault.ALWAYS or (is_usual and not _suggests_thousands(column.sample))):
         return first
     if len(supported) == 1:
         return supported[0]
     return None
 
 
+def _suggests_thousands(values: Sequence[str]) -> bool:
+    """As 950 does beside 1.234, or 5 beside 1.200: what pads a fraction with zeros would pad a whole number too."""
+    wholes = [digits for value in values if "." not in value and (digits := re.sub(r"\D", "", value).lstrip("0"))]
+    is_padded = any(re.search(r"\.\d\d0", value) for value in values)
+    return any(is_padded or len(digits) == 3 for digits in wholes)
+
+
 def _explain_doubts(columns: Sequence[TextColumn], report: Report) -> None:
     by_choices: dict[str, list[TextColumn]] = {}
     for column in columns:
         if column.fits and not column.spelling:
-            by_choices.setdefault(" or ".join(f"{one.option} '{one.choice}'" for one in column.fits), []).append(column)
+            options = (f"{one.option or one.only_with} '{one.choice or '.'}'" for one in column.fits)
+            by_choices.setdefault(" or ".join(options), []).append(column)
     for choices, doubtful in by_choices.items():
         example = next((value for value in doubtful[0].sample if re.search(r"\d\D\d", value)), "its values")
         names = listing(column.name for column in doubtful)

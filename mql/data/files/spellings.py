@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from mql.data.query import literal
@@ -47,6 +47,8 @@ class Spelling:
     condition: Callable[[str], str] | None = None
     # A pattern whose every match converts, even between spaces. A comma in it must be written [,].
     sure: str | None = None
+    # Codes look like this too, so it is used only if this option is given.
+    only_with: str = ""
 
     @property
     def is_cast(self) -> bool:
@@ -98,6 +100,9 @@ def _numbers() -> Iterator[Spelling]:
     yield _cast("BIGINT", whole, sure=whole)
     yield _cast("BIGINT", r"-?(?:0|[1-9][0-9]{0,18})", fallible=True)
     yield _cast("HUGEINT", r"-?(?:0|[1-9][0-9]{0,37})")
+    # Ids in a list and telephone numbers are spaced alike. Only a value such as 1 200 shows that these are amounts.
+    spaced = f"{_WHOLE}|[1-9][0-9]{{2}}(?: [0-9]{{3}}){{1,5}}|[1-9][0-9]?(?: [0-9]{{3}}){{3,5}}"
+    yield replace(_dressed("BIGINT", spaced, "", ""), pattern=spaced, only_with="DECIMAL")
     yield _dressed("BIGINT", f"{_WHOLE}|[1-9][0-9]{{0,2}}(?:{_GAP}[0-9]{{3}}){{1,5}}", "", "")
     # 1E5 alone is as likely a code, and 1E+5 or 1.0E5 is not.
     fraction = r"(?:(?:0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
@@ -179,7 +184,8 @@ def _other_dates() -> Iterator[Spelling]:
         either = f"{three(day, day, year, '[-/]')}|{dotted}"
         yield from _dates(either, [f"%d %m {code}"], "DMY", "day-first dates")
         yield from _dates(three(day, day, year, "[-/]"), [f"%m %d {code}"], "MDY", "month-first dates")
-    yield from _dates(three(_TWO, _TWO, _TWO, "-"), ["%y %m %d"], "YMD", "year-first dates")
+    for year_first in _dates(three(_TWO, _TWO, _TWO, "[-/]"), ["%y %m %d"], "YMD", "year-first dates"):
+        yield replace(year_first, only_with="DATES")
     named = [f"{order} {year}" for order in ("%d %b", "%b %d") for year in ("%y", "%Y")]
     yield from _dates(_named_dates(), named, "", "", _without_long_names)
 
