@@ -213,3 +213,10 @@ def test_postgres_values_that_the_driver_would_change(db, value, expected):
     address = SERVER + "?options=-cDateStyle%3DGerman%20-cTimeZone%3DAsia/Kolkata"
     db.execute("LOAD TABLE t FROM $server WITH QUERY $query", {"server": address, "query": f"SELECT {value} AS v"})
     assert db.execute(f"SELECT v = {expected}, typeof(v) = typeof({expected}) FROM t").fetchall() == [(True, True)]
+
+
+def test_empty_text_in_sqlite_is_null_among_numbers_and_dates(db, folder):
+    with closing(sqlite3.connect("f.db")) as connection, connection:
+        connection.execute("CREATE TABLE t (n INTEGER, price REAL, day, name, blank)")
+        connection.execute("INSERT INTO t VALUES (1, 1.5, '2025-04-03', 'tea', ''), ('', '', '', '', '')")
+    assert db.execute("FROM 'f.db'").fetchall() == [(1, 1.5, date(2025, 4, 3), "tea", ""), (None, None, None, "", "")]

@@ -73,3 +73,23 @@ def test_the_rest_of_copy_is_still_duckdb_s(shop, folder):
     shop.execute("COPY Purchases TO 'p.csv' WITH DELIMITER '|' CSV HEADER; COPY Purchases FROM 'p.csv' (DELIMITER '|')")
     assert len(list(Path("parts").iterdir())) == 4
     assert len(shop.execute("FROM Purchases")) == 24
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"), [("", "a\tb\n1\t2\n"), ("(HEADER false)", "1\t2\n"), ("(SEP ';')", "a;b\n1;2\n")]
+)
+def test_tsv_is_separated_by_tabs(db, folder, options, expected):
+    db.execute(f"COPY (SELECT 1 AS a, 2 AS b) TO 'out.tsv' {options}")
+    assert Path("out.tsv").read_text() == expected
+
+
+def test_an_old_workbook_is_refused(db, folder):
+    with pytest.raises(mql.Error, match=r"write an \.xlsx"):
+        db.execute("COPY (SELECT 1) TO 'out.xls'")
+    assert not Path("out.xls").exists()
+
+
+def test_infinities_in_json_do_not_come_back_as_dates(db, folder):
+    db.execute("CREATE TABLE t AS SELECT unnest(['inf', '-inf', NULL])::DOUBLE AS x, DATE '2025-04-03' AS day")
+    db.execute("COPY t TO 'out.json'; LOAD TABLE back FROM 'out.json'")
+    assert db.execute("FROM back").fetchall() == db.execute("FROM t").fetchall()

@@ -194,3 +194,13 @@ def test_what_may_be_a_code_or_another_value_waits_for_an_option(db, read, value
 @pytest.mark.parametrize(("values", "option"), [("2.5|3.25", "DECIMAL ','"), ("25/04/2025", "DATES 'MDY'")])
 def test_an_option_that_fits_no_column_is_noted(read, values, option):
     assert f"{option} was used for no column" in read(values, option)[1]
+
+
+def test_the_files_of_a_pattern_agree_on_each_type(db, folder):
+    Path("m1.csv").write_text("day,code,qty,price\n03/04/2025,A7,,1\n")
+    Path("m2.csv").write_text("day,Code,qty,price\n25/04/2025,1.50,2,2.5\n")
+    result = db.execute("FROM 'm*.csv'")
+    assert result.fetchall() == [("03/04/2025", "A7", None, 1.0), ("25/04/2025", "1.50", 2, 2.5)]
+    assert "kept day, code as text" in " ".join(result.notes)
+    days = db.execute("LOAD TABLE t FROM 'm*.csv' WITH DATES 'DMY'; SELECT day FROM t").fetchall()
+    assert [day for (day,) in days] == APRIL

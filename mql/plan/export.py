@@ -43,6 +43,8 @@ class Export:
         path = admitted_path(tokens[self.at], self.context)
         suffix = re.sub(r"\.(gz|zst)$", "", path.lower()).rpartition(".")[2]
         kind = self._text("FORMAT", suffix).lower()
+        if kind in ("xls", "xlsm", "xlsb", "ods"):
+            raise Error(f"MQL does not write .{kind} files", "write an .xlsx file", tokens[self.at].span)
         source, rest = self._sql(tokens[1 : self.at - 1]), self._sql(tokens[self.at + 1 :])
         if kind in ("xlsx", "json", "jsonl", "ndjson") and tokens[1].key != "(":
             listed = tokens[self.at - 2].key == "("
@@ -50,8 +52,14 @@ class Export:
             source = Query("(SELECT ", columns, " FROM ", self._sql(tokens[1 : self.at - 1 - listed]), ")")
         if kind in ("json", "jsonl", "ndjson"):
             source = self._valid_json(source)
-            if suffix == "json" and "ARRAY" not in self.options and (self.options or not rest.text):
-                rest = Query("(", joined(["ARRAY true", *map(self._sql, self.options.values())]), ")")
+            if suffix == "json" and "ARRAY" not in self.options:
+                rest = self._with_option("ARRAY true", rest)
+        if (
+            suffix == "tsv"
+            and kind in ("tsv", "csv")
+            and not self.options.keys() & {"DELIMITER", "DELIM", "SEP", "SEPARATOR"}
+        ):
+            rest = self._with_option("DELIMITER '\t'", rest)
 
         with located(tokens[self.at].span), written_aside(path, database.path) as aside:
             if kind != "xlsx":
@@ -70,6 +78,11 @@ class Export:
                 self._text("SHEET", "") or None,
             )
             return Rows.of([Column("Count", BIGINT)], [from_numpy(np.array([len(rows)]))])
+
+    def _with_option(self, option: str, rest: Query) -> Query:
+        if rest.text and not self.options:  # The old form, without brackets, is left as it is.
+            return rest
+        return Query("(", joined([option, *map(self._sql, self.options.values())]), ")")
 
     def _valid_json(self, source: Query) -> Query:
         columns = self.context.database.describe("FROM ", source)

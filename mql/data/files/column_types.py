@@ -59,7 +59,10 @@ def choose_types(
     if options.dates == "MDY":
         spellings = [one for one in spellings if one.description != "day-first dates"]
 
-    first_tries = [(column, _with_rivals(_plausible(column, spellings))) for column in columns]
+    first_tries = [
+        (column, [] if column.name.lower() in options.kept_as_text else _with_rivals(_plausible(column, spellings)))
+        for column in columns
+    ]
     if unproven := _after_shortcut(first_tries, fields):
         answers = iter(
             fields.scan([*(f"count({column.sql}) > 0" for column, _ in unproven), *_tests(unproven)], _names(unproven))

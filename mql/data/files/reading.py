@@ -21,11 +21,13 @@ class ReadOptions:
     sheet: str | None = None
     table: str | None = None
     query: str | None = None
+    # No option of LOAD: the columns, in lower case, on whose type the files of a pattern disagree.
+    kept_as_text: Sequence[str] = ()
 
     def allow(self, what: str, *names: str) -> None:
         """Refuse the options that would have no effect on this kind of source."""
         for option in fields(self):
-            if option.name not in names and getattr(self, option.name) != option.default:
+            if option.name not in (*names, "kept_as_text") and getattr(self, option.name) != option.default:
                 hint = f"its options are {', '.join(names).upper()}" if names else "leave out WITH"
                 raise Error(f"{option.name.upper()} does not apply to {what}", hint)
 

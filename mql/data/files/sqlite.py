@@ -16,7 +16,11 @@ from mql.wording import did_you_mean, listing
 
 _ROWS_PER_BATCH = 50_000
 # A value's storage class, with the integers that a double would round set apart.
-_CLASS = "CASE WHEN typeof({0}) = 'integer' AND {0} NOT BETWEEN -9e15 AND 9e15 THEN 'long' ELSE typeof({0}) END"
+# SQLite's own import leaves '' for an empty field, even among numbers.
+_CLASS = (
+    "CASE WHEN typeof({0}) = 'integer' AND {0} NOT BETWEEN -9e15 AND 9e15 THEN 'long' "
+    "WHEN {0} = '' COLLATE BINARY THEN 'null' ELSE typeof({0}) END"
+)
 
 
 def read_sqlite(scratch: Scratch, path: Path, options: ReadOptions, report: Report) -> str:
@@ -92,6 +96,8 @@ def _batches(rows: sqlite3.Cursor, schema: pa.Schema) -> Iterator[pa.RecordBatch
 def _array(values: Sequence[object], kind: pa.DataType) -> pa.Array:
     if kind in (pa.string(), pa.binary()):
         values = [str(value) if isinstance(value, int | float) else value for value in values]
+    elif "" in values:
+        values = [None if value == "" else value for value in values]
     return pa.array(values, kind)
 
 
@@ -110,6 +116,6 @@ def _typed(scratch: Scratch, table: str, field: pa.Field, declared_boolean: bool
         choices = [(f"{name} IN (0, 1)", f"{name}::BOOLEAN")]
     if choices:
         tests = ", ".join(f"bool_and({test})" for test, _ in choices)
-        (verdicts,) = scratch.database.fetch(f"SELECT {tests} FROM {table} WHERE {name} IS NOT NULL")
+        (verdicts,) = scratch.database.fetch(f"SELECT {tests} FROM {table} WHERE {name}::VARCHAR != ''")
         return next((sql for (_, sql), fits in zip(choices, verdicts, strict=True) if fits), name)
     return name

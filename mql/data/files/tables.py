@@ -12,6 +12,8 @@ from dataclasses import replace
 from mql.data.files.basket_lines import read_baskets
 from mql.data.files.delimited import read_delimited
 from mql.data.files.gate import existing_file, is_duckdb_format, matching_files, without_pattern
+from mql.data.files.json_values import with_infinities
+from mql.data.files.many_files import read_many
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.sequence_lines import read_sequences
 from mql.data.files.series_lines import read_series
@@ -32,10 +34,10 @@ def table_query(scratch: Scratch, path: str, options: ReadOptions, report: Repor
         return read_postgres(scratch, f"postgresql://{path[scheme.end() :]}", options, report)
     if is_duckdb_format(path):
         options.allow("Parquet or JSON")
-        return f"FROM {literal(without_pattern(path))}"
+        query = f"FROM {literal(without_pattern(path))}"
+        return query if path.lower().endswith(".parquet") else with_infinities(scratch.database, query)
     if len(files := matching_files(path)) > 1:
-        report.choices.append(f"{len(files)} files, with their columns matched by name")
-        return " UNION ALL BY NAME ".join(f"({_one_of_many(scratch, file, options, report)})" for file in files)
+        return read_many(table_query, scratch, files, options, report)
     if _kind(files[0]) == "sqlite":
         from mql.data.files.sqlite import read_sqlite
 
@@ -54,13 +56,6 @@ def series_query(scratch: Scratch, path: str, options: ReadOptions, report: Repo
 
 def sequences_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
     return _read_text(read_sequences, scratch, path, options, report)
-
-
-def _one_of_many(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    own = Report()
-    query = table_query(scratch, path, options, own)
-    report.cautions += [f"{os.path.basename(path)}: {caution}" for caution in own.cautions]
-    return query
 
 
 def _kind(path: str) -> str:
