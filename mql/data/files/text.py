@@ -26,6 +26,7 @@ _ENCODINGS = (
     "cp932",
     "gb18030",
 )
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _CHUNK = 1 << 20
 _EVIDENCE = 1 << 18
 # More NULs than this are no accident: they are half of each character, or the file is not text.
@@ -98,13 +99,15 @@ class TextFile:
         with self._bytes() as raw:
             while len(evidence) < _EVIDENCE and (chunk := raw.read(_EVIDENCE)):
                 is_wide = b"\0" in chunk and chunk.rstrip(b"\0").count(0) > len(chunk) * _WIDE_SHARE
-                if is_wide or chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # It has no lines to pick.
+                if is_wide or (raw.tell() == len(chunk) and chunk.startswith(_BYTE_ORDER_MARKS)):  # These say it all.
                     return chunk
                 chunk += raw.readline(MAX_LINE)
                 if not chunk.isascii():
                     evidence += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
         words = [word for word in dict.fromkeys(_WORD.findall(evidence.replace(b"\0", b""))) if not word.isascii()]
-        return b",".join([*words, _WESTERN_PRIOR]) if words else b""
+        # Its models know capitals mostly after a space, but there a lone à is a common Russian word.
+        spaced = b",".join(b" " + word if len(word) > 2 else word for word in words)
+        return spaced + b"," + _WESTERN_PRIOR if words else b""
 
     def _first_bad_line(self) -> int:
         with self._bytes() as raw:
