@@ -80,11 +80,11 @@ class Job:
         step = max(1, -(-size // (self.threads * per_thread * smallest))) * smallest
         return [(start, min(start + step, size)) for start in range(0, max(size, 1), step)]
 
-    def check_patterns(self, number: int, noun: str) -> None:
+    def check_patterns(self, number: int, noun: str, hint: str = _WAYS_OUT) -> None:
         if number > self.max_patterns:
             raise Error(
                 f"the search finds more than {self.max_patterns:,} {noun}, the bound set by max_patterns",
-                f"{_WAYS_OUT}; or SET max_patterns higher",
+                f"{hint}; or SET max_patterns higher",
             )
 
     def check_memory(self, size: float, hint: str = _WAYS_OUT) -> None:

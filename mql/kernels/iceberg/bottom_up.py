@@ -65,7 +65,7 @@ def search(
             cells = Cells(numbers, counts, first_rows, np.empty(most_members, np.int32))
             allowed = job.max_patterns - sum(found)
             size, members = _search(codes, tree, task.node, threshold, room, cells, allowed, job.cancelled)
-            job.check_patterns(sum(found) + size, "groups")
+            job.check_patterns(sum(found) + size, "groups", "raise the bound in HAVING")
             if size <= most_cells and members <= most_members:
                 found.append(size)
                 return Cells(numbers[:size], counts[:size], first_rows[:size], cells.members[:members])

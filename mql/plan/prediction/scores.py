@@ -64,11 +64,15 @@ def scores(class_count: int | None, truth: Array, answers: Answers) -> list[pa.A
     elif class_count is None:
         # Sorted, so that the sums do not depend on the order of rows.
         errors, truth = np.sort(np.abs(answers.predicted - truth)), np.sort(truth)
-        squared, spread = np.mean(errors**2), np.var(truth - truth[0])
+        squared, spread = float(np.mean(errors**2)), float(np.var(truth - truth[0]))
         figures = [np.sqrt(squared), float(errors.mean()), 1 - squared / spread if spread else np.nan]
     else:
         sizes, right = np.bincount(truth), np.bincount(truth, answers.predicted == truth)
-        figures = [right.sum() / len(truth), np.mean(right[sizes > 0] / sizes[sizes > 0]), sizes.max() / len(truth)]
+        figures = [
+            right.sum() / len(truth),
+            float(np.mean(right[sizes > 0] / sizes[sizes > 0])),
+            sizes.max() / len(truth),
+        ]
         if class_count == 2:
             figures.append(_area_under_curve(*(answers.probabilities[truth == one] for one in (0, 1))))
     return [from_numpy(np.array([len(truth)])), *(defined(np.array([figure], np.float64)) for figure in figures)]

@@ -34,7 +34,7 @@ class MineIceberg:
     def run(self) -> Rows:
         context = self._context
         rows = Rows.of(self.columns, self._find().select(self._plain.result_places).table.columns)
-        context.job.check_patterns(len(rows), "groups")
+        context.job.check_patterns(len(rows), "groups", "raise the bound in HAVING")
         if not self._plain.is_ordered and 1 < len(rows) <= _MOST_SORTED:
             ordered = context.database.run(context.workspace.view(rows), " ORDER BY ALL ASC NULLS LAST")
             return Rows.of(self.columns, ordered.table.columns)
