@@ -23,9 +23,9 @@ def _statement(tokens: Sequence[Token]) -> Statement:
 
 def _is_command(tokens: Sequence[Token]) -> bool:
     """MQL shares words like CREATE and SET with SQL. A statement is MQL's once its opening words are whole."""
-    if tagging.opening("query", tokens) or (
-        tokens[0].key == "LOAD" and any(token.kind == STRING for token in tokens[3:])
-    ):
+    if tagging.opening("query", tokens) not in ((), ("SHOW",)):
+        return True
+    if tokens[0].key == "LOAD" and any(token.kind == STRING for token in tokens[3:]):
         return True
     history = tagging.opening("statement", tokens)
     return any(
@@ -40,9 +40,10 @@ def _is_query(tokens: Sequence[Token]) -> bool:
         return False
     opening = tagging.opening("query", tokens)
     if grammar.END in grammar.expected("query", opening[:1]):  # One word opens it, as in PREDICT FROM t USING m.
-        return len(opening) > 1 and any(token.key == "USING" for token in tokens)
+        nested = tokens[1].key == "(" and _is_query(tokens[1].children)
+        return nested or (len(opening) > 1 and any(token.key == "USING" for token in tokens))
     misspelt = tokens[1].kind == WORD and tokens[1].key != "AS" and key_at(tokens, 2) in ("OF", "FROM")
-    return len(opening) > 1 or misspelt
+    return len(opening) > 1 or (misspelt and opening != ("SHOW",))
 
 
 def _command(start: str, tokens: Sequence[Token]) -> Command:
