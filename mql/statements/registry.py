@@ -12,6 +12,7 @@ from mql.syntax.tree import Command
 _FAMILIES = {
     "associations": ("mine_itemsets", "mine_rules", "find_baskets", "find_confounders"),
     "calendars": ("create_calendar",),
+    "classifiers": ("mine_model",),
     "clusters": ("mine_clusters",),
     "explain": ("explain",),
     "iceberg": ("mine_iceberg",),
@@ -28,7 +29,15 @@ _DECIDED_BY_CLAUSE = {
     ("find_baskets", "sequence_by"): "sequences",
 }
 # The family that reads each method of stored model. These names are part of the storage format.
-_MODELS = {"kmeans": "clusters", "birch": "clusters", "hierarchical": "clusters", "rules": "associations"}
+_MODELS = {
+    "kmeans": "clusters",
+    "birch": "clusters",
+    "hierarchical": "clusters",
+    "rules": "associations",
+    "naive bayes": "classifiers",
+    "nearest neighbors": "classifiers",
+    "neural network": "classifiers",
+}
 
 
 def model_class(method: str) -> type[Model]:

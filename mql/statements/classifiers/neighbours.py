@@ -1,0 +1,92 @@
+"""Nearest neighbours: the vote, or the mean, of the K nearest rows that the model has kept."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pyarrow as pa
+from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import ThreadpoolController
+
+from mql.data.arrow import from_numpy, from_texts
+from mql.data.rows import Rows
+from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.kernels.job import Array, Job
+from mql.plan.measures import defined
+from mql.plan.prediction.examples import Examples
+from mql.plan.prediction.miner import PredictionMiner
+from mql.plan.prediction.schema import Schema
+from mql.statements.classifiers.inputs import Inputs
+from mql.statements.classifiers.matrices import as_matrix, as_rows
+
+# A task's work, in rows asked about times numbers kept. It bounds the wait for Ctrl-C.
+_WORK_PER_TASK = 1 << 28
+
+
+class Neighbours:
+    def __init__(self, inputs: Inputs, k: int, values: Array, targets: Array) -> None:
+        self.inputs, self.k, self._values, self._targets = inputs, k, values, targets
+        self._index: NearestNeighbors | None = None
+
+    @staticmethod
+    def restore(schema: Schema, part: Callable[[str], Rows]) -> "Neighbours":
+        *values, targets = as_matrix(part("examples")).T
+        ((k,),) = part("k").tuples()
+        return Neighbours(Inputs.restore(schema, part("scales")), k, np.array(values), targets)
+
+    def parts(self) -> Mapping[str, Rows]:
+        k = Rows.of([Column("k", BIGINT)], [from_numpy(np.array([self.k]))])
+        return {
+            "scales": self.inputs.as_rows(),
+            "k": k,
+            "examples": as_rows(np.vstack([self._values, self._targets]).T),
+        }
+
+    def predict(self, job: Job, values: Array) -> Array:
+        if self._index is None:
+            points = self.inputs.points(job, self._values)
+            self._index = job.run("indexing rows", lambda: NearestNeighbors(n_neighbors=self.k).fit(points))
+        index, pools, class_count = self._index, ThreadpoolController(), self.inputs.schema.class_count
+        step = int(np.clip(_WORK_PER_TASK // (index.n_samples_fit_ * max(index.n_features_in_, self.k)), 1, 1024))
+
+        def answer(start: int) -> Array:
+            # With threads of its own, scikit-learn would break ties by their number.
+            with pools.limit(limits=1, user_api="openmp"):
+                nearest = index.kneighbors(
+                    self.inputs.points(job, values[:, start : start + step]), return_distance=False
+                )
+            if not class_count:
+                return self._targets[nearest].mean(axis=1)
+            votes = np.zeros((len(nearest), class_count))
+            np.add.at(votes, (np.arange(len(nearest))[:, None], self._targets[nearest].astype(np.int64)), 1)
+            return votes / self.k
+
+        with pools.limit(limits=1, user_api="blas"):
+            return np.concatenate(job.map("finding neighbours", answer, range(0, values.shape[1], step)))
+
+
+class MineNeighbours(PredictionMiner[Neighbours]):
+    method = "nearest neighbors"
+
+    def result_columns(self) -> list[Column]:
+        return [
+            Column("feature", VARCHAR),
+            Column("mean", DOUBLE),
+            Column("stddev", DOUBLE),
+            Column("k", BIGINT),
+            Column("count", BIGINT),
+        ]
+
+    def description(self) -> str:
+        return f"the {self.options['K']} nearest neighbours, standardised"
+
+    def learn(self, examples: Examples) -> Neighbours:
+        if self.options["K"] > len(examples):
+            self.context.note("K is more than the number of rows, so all are neighbours")
+        examples = examples.take(examples.shuffled(self.options["SEED"]))
+        return Neighbours(Inputs.of(examples), min(self.options["K"], len(examples)), examples.values, examples.targets)
+
+    def findings(self, learnt: Neighbours, examples: Examples) -> list[pa.Array]:
+        attributes = examples.schema.attributes
+        scales = np.where([attribute.is_category for attribute in attributes], np.nan, learnt.inputs.scales.T[:2])
+        constants = (from_numpy(np.full(len(attributes), number)) for number in (learnt.k, len(examples)))
+        return [from_texts([attribute.name for attribute in attributes]), *map(defined, scales), *constants]

@@ -1,0 +1,149 @@
+"""What every model with PREDICTING shares, and the methods of MINE MODEL against scikit-learn used directly."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn import metrics
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.preprocessing import StandardScaler
+
+import mql
+
+METHODS = ["NAIVE BAYES", "NEAREST NEIGHBORS", "NEURAL NETWORK"]
+LEARNERS = [f"MINE MODEL USING {method}" for method in METHODS]
+MIXED = """CREATE TABLE t AS SELECT range AS id, nullif(range * 7 % 13, 5) / 2 AS x, ['a', 'it''s', NULL][1 + range % 3] AS "a ""b",
+    DATE '2026-01-01' + (range * 11 % 50)::INT AS day, range % 5 = 0 AS flag, NULL AS nothing,
+    if(coalesce(x, 9) > 3 OR range % 3 = 0, 'yes', 'no') AS y, 1e9 + 3 * coalesce(x, 9) + range % 3 AS v FROM range(240)"""
+
+
+def points(db, name, seed, classes=3, size=60):
+    random = np.random.default_rng(seed)
+    y = np.arange(size) % classes
+    x = random.normal(size=(size, 2)) * [1, 50] + y[:, None] * [1, 20]
+    v = x[:, 0] + random.normal(size=size)
+    db.register(name, pa.table({"a": x[:, 0], "b": x[:, 1], "y": y, "v": v}))
+    return x, y, v
+
+
+def column(db, text):
+    return np.array(db.execute(text).fetchall())[:, 0]
+
+
+@given(st.integers(0, 999))
+@settings(max_examples=10)
+def test_naive_bayes_and_neighbours_equal_scikit_learn(db, seed):
+    (x, y, v), (new, _, _) = points(db, "old", seed), points(db, "new", seed + 1)
+    scale = StandardScaler().fit(x).transform
+    for statement, expected in {
+        "CLASS y USING NAIVE BAYES": GaussianNB(var_smoothing=0).fit(x, y).predict_proba(new)[:, 1],
+        "CLASS y USING NEAREST NEIGHBORS WITH K 7": KNeighborsClassifier(7)
+        .fit(scale(x), y)
+        .predict_proba(scale(new))[:, 1],
+        "v USING NEAREST NEIGHBORS": KNeighborsRegressor().fit(scale(x), v).predict(scale(new)),
+    }.items():
+        db.execute(f"CREATE OR REPLACE MODEL m AS MINE MODEL OF a, b FROM old PREDICTING {statement}")
+        asked = ("probability", "WITH CLASS 1") if "CLASS" in statement else ("prediction", "")
+        assert column(db, "SELECT {} FROM (PREDICT FROM new USING m {})".format(*asked)) == pytest.approx(
+            expected, abs=1e-6
+        )
+
+
+@given(st.integers(0, 999))
+@settings(max_examples=10)
+def test_scores_equal_scikit_learn(db, seed):
+    points(db, "old", seed, classes=2)
+    _, y, v = points(db, "new", seed + 1, classes=2, size=31)
+    db.execute("CREATE OR REPLACE MODEL m AS MINE MODEL PREDICTING y OF a, b FROM old USING NEAREST NEIGHBORS")
+    said, odds = np.array(
+        db.execute("SELECT prediction, probability FROM (PREDICT FROM new USING m WITH CLASS 1)").fetchall()
+    ).T
+    expected = (
+        31,
+        metrics.accuracy_score(y, said),
+        metrics.balanced_accuracy_score(y, said),
+        16 / 31,
+        metrics.roc_auc_score(y, odds),
+    )
+    assert db.execute("EVALUATE FROM new USING m").fetchall() == [pytest.approx(expected)]
+
+    db.execute("CREATE OR REPLACE MODEL m AS MINE MODEL PREDICTING v OF a, b FROM old USING NEAREST NEIGHBORS")
+    said = column(db, "SELECT prediction FROM (PREDICT FROM new USING m)")
+    expected = (
+        31,
+        metrics.root_mean_squared_error(v, said),
+        metrics.mean_absolute_error(v, said),
+        metrics.r2_score(v, said),
+    )
+    assert db.execute("EVALUATE FROM new USING m").fetchall() == [pytest.approx(expected)]
+
+
+def test_folds_never_score_a_row_by_itself(db):
+    db.execute("CREATE TABLE noise AS SELECT range / 1 AS x, hash(range) % 2 = 0 AS y FROM range(400)")
+    statement = "MINE MODEL PREDICTING y FROM noise USING NEAREST NEIGHBORS WITH K 1"
+    db.execute(f"CREATE MODEL m AS {statement}")
+    assert db.execute("SELECT accuracy FROM (EVALUATE FROM noise USING m)").fetchall() == [(1,)]
+    assert db.execute(f"SELECT count, accuracy < 0.6 FROM (EVALUATE ({statement}) WITH FOLDS 4)").fetchall() == [
+        (400, True)
+    ]
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize(("target", "other", "score"), [("y", "v", "accuracy"), ("v", "y", "r2")])
+def test_raw_tables_are_learnt_and_models_outlast_reopening(folder, learner, target, other, score):
+    if "BAYES" in learner and target == "v":
+        with mql.connect() as db, pytest.raises(mql.Error, match="predicts classes"):
+            db.execute(f"{MIXED}; {learner} PREDICTING v FROM t")
+        return
+    statement = f"{learner} PREDICTING {target} OF * EXCLUDE ({other}) FROM"
+    with mql.connect("m.duckdb") as db:
+        db.execute(f"{MIXED}; CREATE MODEL m AS {statement} t")
+        before = db.execute("PREDICT FROM t USING m").fetchall()
+        assert column(db, f"SELECT {score} FROM (EVALUATE FROM t USING m)") > 0.75
+        db.execute("SET threads = 1")
+        assert db.execute("FROM m").fetchall() == db.execute(f"{statement} (FROM t ORDER BY id DESC)").fetchall()
+    with mql.connect("m.duckdb", read_only=True) as db:
+        assert db.execute("PREDICT FROM t USING m").fetchall() == before
+        assert db.execute("FROM (PREDICT FROM t USING m)").fetchall() == before
+        assert db.execute("PREDICT FROM t WHERE false USING m").fetchall() == []
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize(
+    "rows", ["(1, 'a')", "(NULL, 'a'), (NULL, 'b')", "('inf'::DOUBLE, 'a'), ('nan', 'b'), (1e308, 'a'), (-1e308, 'b')"]
+)
+def test_degenerate_tables_give_probabilities(db, learner, rows):
+    db.execute(f"CREATE TABLE t AS FROM (VALUES {rows}) v(x, y); CREATE MODEL m AS {learner} PREDICTING y FROM t")
+    assert db.execute("SELECT bool_and(probability BETWEEN 0.5 AND 1) FROM (PREDICT FROM t USING m)").fetchall() == [
+        (True,)
+    ]
+
+
+def test_an_unseen_category_is_missing(db):
+    db.execute(f'{MIXED}; CREATE MODEL m AS MINE MODEL PREDICTING y OF "a ""b" AS c, x FROM t USING NAIVE BAYES')
+    result = db.execute(
+        'SELECT DISTINCT probability FROM (PREDICT FROM (VALUES (\'new\', 1), (NULL, 1)) v("a ""b", x) USING m)'
+    )
+    assert len(result) == 1
+    assert "'new'" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("target", "rows", "is_class"),
+    [
+        ("range % 2", 9, True),
+        ("range % 3", 99, False),
+        ("range % 10", 100, True),
+        ("range % 11", 100, False),
+        ("range % 2 * 1.0", 9, False),
+        ("CLASS range % 2 * 1.0", 9, True),
+        ("VALUE range % 2 = 0", 9, False),
+    ],
+)
+def test_classes_or_values(db, target, rows, is_class):
+    found = db.execute(
+        f"EVALUATE (MINE MODEL PREDICTING {target} OF range FROM range({rows}) USING NEAREST NEIGHBORS) WITH FOLDS 2"
+    )
+    assert ("accuracy" in found.columns) == is_class
