@@ -147,3 +147,18 @@ def test_classes_or_values(db, target, rows, is_class):
         f"EVALUATE (MINE MODEL PREDICTING {target} OF range FROM range({rows}) USING NEAREST NEIGHBORS) WITH FOLDS 2"
     )
     assert ("accuracy" in found.columns) == is_class
+
+
+def test_a_nested_predict_streams_the_same_rows(db):
+    db.execute(f"{MIXED}; CREATE MODEL m AS MINE MODEL PREDICTING flag OF x, y FROM t USING NAIVE BAYES")
+    db.execute(
+        "CREATE TABLE many AS SELECT range AS id, range % 9 AS x, ['yes', 'no', 'a', 'b'][1 + range // 70_000] AS y FROM range(250_000)"
+    )
+    for rest in ("", "WITH CLASS true HAVING probability > 0.2 LIMIT 99999 OFFSET 5", "ORDER BY probability LIMIT 3"):
+        whole, streamed = (db.execute(form.format(f"PREDICT FROM many USING m {rest}")) for form in ("{}", "FROM ({})"))
+        assert streamed.arrow() == whole.arrow()
+    db.execute("BEGIN")
+    kept = db.execute("CREATE TABLE kept AS WITH few AS (FROM many) FROM (PREDICT FROM few USING m)")
+    db.execute("COMMIT")
+    assert kept.notes == ["the model has not seen 'a', 'b' in y, and treats such as missing"]
+    assert db.execute("SELECT count(prediction) FROM kept").fetchall() == [(250_000,)]

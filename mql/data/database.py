@@ -3,6 +3,8 @@
 import re
 import shutil
 import tempfile
+import threading
+import uuid
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,7 +18,7 @@ import pyarrow as pa
 
 from mql.data.failures import translated
 from mql.data.frames import readable
-from mql.data.query import Piece, Query, literal, quoted
+from mql.data.query import PRIVATE, Piece, Query, literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import Column, SqlType
 from mql.errors import Error
@@ -126,6 +128,26 @@ class Database:
     def unregister(self, name: str) -> None:
         with translated():
             self._connection.unregister(name)
+
+    @contextmanager
+    def function(self, work: Callable[..., pa.Array], parameters: Sequence[str], result: str) -> Iterator[str]:
+        """Name a SQL function of one `row(...)`, which gives `work` its fields as Arrow columns, a batch at a time."""
+        name, turn = f"{PRIVATE}{uuid.uuid4().hex}", threading.Lock()  # Connections to one file share their functions.
+
+        def call(rows: pa.ChunkedArray) -> pa.Array:
+            with turn:
+                return work(*rows.flatten())
+
+        fields = ", ".join(f"c{at} {kind}" for at, kind in enumerate(parameters))
+        kinds: Any = [[self._connection.type(f"STRUCT({fields})")], self._connection.type(result)]
+        how: Any = {"type": "arrow", "null_handling": "special"}
+        with translated():
+            self._connection.create_function(name, call, *kinds, **how)
+        try:
+            yield name
+        finally:
+            with suppress(duckdb.Error):
+                self._connection.remove_function(name)
 
     def limits(self) -> tuple[int, float]:
         """The settings `threads` and `memory_limit`, the second in bytes."""

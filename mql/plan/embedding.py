@@ -6,7 +6,7 @@ A CTE that a nested statement reads is materialised first, and the outer query t
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from mql.data.files.gate import admit, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from mql.plan.context import Context
 
 _KEPT_AS_TEXT = {"VIEW": "a view", "MACRO": "a macro", "FUNCTION": "a macro", "PREPARE": "a prepared statement"}
+
+
+@runtime_checkable
+class Streaming(Protocol):
+    def as_query(self) -> Query | None:
+        """The operator's rows as SQL that never holds them all, if it can give them so."""
 
 
 @dataclass
@@ -111,6 +117,8 @@ def _fill(hole: Hole, context: "Context") -> Query:
                 _materialise(name, context.scope, context)
             operator = context.bind(hole)
             with located(hole.span):
+                if isinstance(operator, Streaming) and not context.dry and (query := operator.as_query()):
+                    return query
                 rows = context.database.no_rows(operator.columns) if context.dry else operator.run()
             return Query(context.workspace.view(rows))
 

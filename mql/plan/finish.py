@@ -71,6 +71,12 @@ class Finish:
     def apply(self, rows: Rows) -> Rows:
         return self.arrange(self.filter(rows))
 
+    def over(self, rows: Query) -> Query:
+        """All but ORDER BY, as SQL."""
+        where = Query(" WHERE (", self.having, ")") if self.having else ""
+        cut = f" LIMIT {self.limit}" * (self.limit is not None) + f" OFFSET {self.offset}" * bool(self.offset)
+        return self._context.select("FROM (", rows, f") AS {PRIVATE}result", where, cut)
+
     def _timed(self) -> AbstractContextManager[None]:
         return self._step.timed() if self._step else nullcontext()
 

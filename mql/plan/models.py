@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error, located
@@ -32,6 +33,8 @@ class Use(NamedTuple):
 
     columns: Sequence[Column]
     run: Callable[[], Rows]
+    # The same rows as SQL, which DuckDB can stream.
+    query: Callable[[], Query] | None = None
 
 
 @runtime_checkable

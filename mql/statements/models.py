@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from mql.data.arrow import from_texts
+from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column
 from mql.errors import Error, located
@@ -65,7 +66,7 @@ class UseModel:
         context: Context,
     ) -> None:
         try:
-            (self.columns, self._run), description = bind(command, options, context)
+            (self.columns, self._run, self._query), description = bind(command, options, context)
         except Error as error:
             where, at = command.part("where"), error.span
             if where and at and where.span.start <= at.start < where.span.end and "not found in FROM" in error.message:
@@ -74,6 +75,9 @@ class UseModel:
         self._step = context.step(command.name.replace("_", " "), description)
         self._finish = Finish(command, context, self.columns)
         self._finish.explain()
+
+    def as_query(self) -> Query | None:
+        return self._finish.over(self._query()) if self._query and not self._finish.order_terms() else None
 
     def run(self) -> Rows:
         with self._step.timed():

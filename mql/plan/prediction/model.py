@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy, to_numpy, whole
-from mql.data.query import Query
+from mql.data.query import PRIVATE, Query, literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
 from mql.errors import Error
@@ -36,9 +36,10 @@ _UNSEEN_TO_NAME = 5
 
 class PredictiveModel(ABC):
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
-        self._context, self._schema = context, Schema.restore(part)
+        self._context, self._job, self._schema = context, context.job, Schema.restore(part)
         ((self._select_list, self._target),) = part("settings").tuples()
         self._predictor = self.restore(method, self._schema, part)
+        self._unseen: dict[str, list[str]] = {}
 
     @abstractmethod
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> Predictor: ...
@@ -57,16 +58,34 @@ class PredictiveModel(ABC):
         theirs = beside([Column(field.name, field.type) for field in kept], own, self._context)
         columns = with_partition_keys(source, [*theirs, *own])
 
+        aliases = [field.alias for field in (*source.partition.fields("part"), *kept)]
+
+        def query() -> Query:
+            said = f"{self._function(of_class)}(row({', '.join(inputs)})) AS {PRIVATE}said"
+            prediction = f"{PRIVATE}said.predicted"
+            if classes is not None:
+                listed = ", ".join(map(literal, self._class_texts().to_pylist()))
+                prediction = f"([{listed}]::{own[0].type.list_of().sql})[{prediction}::INTEGER + 1]"
+            values = [*aliases, prediction, f"{PRIVATE}said.probability"]
+            named = ", ".join(
+                f"{value} AS {quoted(column.name)}" for value, column in zip(values, columns, strict=False)
+            )
+            return Query(
+                f"SELECT {named} FROM (SELECT {', '.join([*aliases, said])} FROM ",
+                features.rows(source=everything),
+                ")",
+            )
+
         def run() -> Rows:
-            selected = ", ".join([*(field.alias for field in (*source.partition.fields("part"), *kept)), *inputs])
+            selected = ", ".join([*aliases, *inputs])
             found = self._context.database.run(
                 f"SELECT {selected} FROM ", features.rows(source=everything)
             ).table.columns
-            predicted, probabilities = self._answer(found[-len(inputs) :], of_class)
+            predicted, probabilities = self._answer(found[len(aliases) :], of_class)
             added = [self._schema.predictions(predicted), from_numpy(probabilities)]
-            return Rows.of(columns, [*found[: -len(inputs)], *added[: len(own)]])
+            return Rows.of(columns, [*found[: len(aliases)], *added[: len(own)]])
 
-        return Use(columns, run)
+        return Use(columns, run, query)
 
     def evaluate(self, source: Source, command: Command) -> Use:
         features, inputs = self._inputs(source, command)
@@ -115,13 +134,33 @@ class PredictiveModel(ABC):
                 raise Error(f"{name} is {kind.sql} here, and the model needs a {wanted}", "cast it in FROM")
         return features, [attribute.as_input(field.alias) for attribute, field in pairs]
 
+    def _function(self, of_class: int | None) -> str:
+        """The name of a SQL function from the inputs to the answers."""
+
+        def work(*columns: pa.ChunkedArray) -> pa.Array:
+            arrays = [from_numpy(array.astype(float)) for array in self._answer(columns, of_class)]
+            return pa.StructArray.from_arrays(arrays, ["predicted", "probability"])
+
+        kinds = ["VARCHAR" if attribute.is_category else "DOUBLE" for attribute in self._schema.attributes]
+        result = "STRUCT(predicted DOUBLE, probability DOUBLE)"
+        return self._context.workspace.enter_context(self._context.database.function(work, kinds, result))
+
     def _answer(self, columns: Sequence[pa.Array | pa.ChunkedArray], of_class: int | None) -> Answers:
         for attribute, column in zip(self._schema.attributes, columns, strict=True):
             if attribute.categories is not None and (unseen := _unseen(column, attribute.categories)):
-                self._context.note(f"the model has not seen {unseen} in {attribute.name}, and treats such as missing")
-        return answer(
-            self._context.job, self._predictor, self._schema.class_count, self._schema.encode(columns), of_class
-        )
+                self._note_unseen(attribute.name, unseen)
+        return answer(self._job, self._predictor, self._schema.class_count, self._schema.encode(columns), of_class)
+
+    def _note_unseen(self, name: str, values: list[str]) -> None:
+        """One note for each attribute, which later batches add to."""
+
+        def note(values: list[str]) -> str:
+            return f"the model has not seen {_some(values)} in {name}, and treats such as missing"
+
+        if earlier := self._unseen.get(name, []):
+            self._context.notes[:] = [text for text in self._context.notes if text != note(earlier)]
+        self._unseen[name] = sorted({*earlier, *values})[: _UNSEEN_TO_NAME + 1]
+        self._context.note(note(self._unseen[name]))
 
     def _class_texts(self) -> pa.Array:
         assert self._schema.classes is not None
@@ -131,7 +170,7 @@ class PredictiveModel(ABC):
     def _class_places(self, name: str, labels: pa.ChunkedArray) -> Array:
         known = self._class_texts()
         if unseen := _unseen(labels, known):
-            self._context.note(f"the model has no class {unseen} for {name}, so it is wrong on those rows")
+            self._context.note(f"the model has no class {_some(unseen)} for {name}, so it is wrong on those rows")
         return to_numpy(pc.index_in(labels, value_set=pc.unique(pa.concat_arrays([known, pc.unique(labels)]))))
 
     def _place_of_class(self, options: Options) -> int:
@@ -149,8 +188,12 @@ class PredictiveModel(ABC):
         return known.index(text)
 
 
-def _unseen(column: pa.Array | pa.ChunkedArray, known: pa.Array) -> str:
+def _unseen(column: pa.Array | pa.ChunkedArray, known: pa.Array) -> list[str]:
+    """The first few."""
     values = pc.unique(column).drop_null()
     values = values.filter(pc.invert(pc.is_in(values, value_set=known.cast(values.type))))
-    first = values.take(pc.sort_indices(values))[:_UNSEEN_TO_NAME].to_pylist()
-    return ", ".join([*map(repr, first), *["..."] * (len(values) > len(first))])
+    return values.take(pc.sort_indices(values))[: _UNSEEN_TO_NAME + 1].to_pylist()
+
+
+def _some(values: Sequence[str]) -> str:
+    return ", ".join([*map(repr, values[:_UNSEEN_TO_NAME]), *["..."] * (len(values) > _UNSEEN_TO_NAME)])
