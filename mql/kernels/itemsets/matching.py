@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.kernels.itemsets.model import Baskets
-from mql.kernels.jit import kernel
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
 
@@ -19,22 +19,37 @@ class Amounts(NamedTuple):
     values: Array
 
 
+class _Entries(NamedTuple):
+    """The baskets' entries by item, then by basket. Those of item i begin at `starts[i]`."""
+
+    starts: Array
+    baskets: Array
+    # Empty without amounts.
+    rows: Array
+    limbs: Array
+
+
 def tally(
     job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts | None = None
 ) -> tuple[Array, Array]:
     """For each itemset, the baskets that hold it; and in those, the sum of the amounts of its items' rows."""
-    holders = _holders(baskets, item_count)
-    rarest = _rarest_items(itemsets, np.diff(holders.starts))
+    entries = np.flatnonzero(baskets.items >= 0)
+    entries = np.sort(baskets.items[entries].astype(np.int64) << 32 | entries)
+    starts, entries = np.searchsorted(entries, np.arange(item_count + 1) << 32), entries & 0xFFFFFFFF
     rows, limbs = (
-        (amounts.rows, _exact_parts(amounts.values)) if amounts else (np.empty(0, np.int64), np.empty((0, _LIMBS)))
+        (amounts.rows[entries], _exact_parts(amounts.values[entries]))
+        if amounts
+        else (entries[:0], np.empty((0, _LIMBS)))
     )
+    by_item = _Entries(starts, baskets.owners()[entries], rows, limbs)
+    rarest, longest = _rarest_items(itemsets, np.diff(starts)), np.diff(itemsets.starts).max(initial=0)
     counts, sums = np.zeros(itemsets.size, np.int64), np.zeros((itemsets.size, _LIMBS))
 
     def work(part: tuple[int, int]) -> None:
-        marks = np.full((2, item_count + 1), -1, np.int64)
-        _tally(baskets, holders, itemsets, rarest, *part, rows, limbs, marks, counts, sums, job.cancelled)
+        cursors, counted = np.empty(longest, np.int64), np.full(rows.max(initial=0) + 1, -1, np.int32)
+        _tally(by_item, itemsets, rarest, *part, cursors, counted, counts, sums, job.cancelled)
 
-    job.map("counting patterns", work, job.ranges(itemsets.size, 16, per_thread=16))
+    job.map("counting patterns", work, job.ranges(itemsets.size, 16, per_thread=8))
     return counts, sums[:, ::-1].sum(axis=1)
 
 
@@ -56,13 +71,6 @@ def suggest(job: Job, baskets: Baskets, lhs: Baskets, rhs: Baskets, item_count: 
         return np.concatenate(found)
 
     return np.concatenate(job.map("applying rules", work, job.ranges(baskets.size, 256, per_thread=8)))
-
-
-def _holders(baskets: Baskets, item_count: int) -> Links:
-    known = baskets.items >= 0
-    pairs = np.sort(baskets.items[known].astype(np.int64) << 32 | baskets.owners()[known])
-    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-    return Links(np.searchsorted(pairs, np.arange(item_count + 1) << 32), (pairs & 0xFFFFFFFF).astype(np.int32))
 
 
 def _rarest_items(itemsets: Baskets, counts: Array) -> Array:
@@ -88,39 +96,51 @@ def _exact_parts(values: Array) -> Array:
 
 @kernel
 def _tally(
-    baskets: Baskets,
-    holders: Links,
+    entries: _Entries,
     itemsets: Baskets,
     rarest: Array,
     start: int,
     stop: int,
-    rows: Array,
-    limbs: Array,
-    marks: Array,
+    cursors: Array,
+    counted: Array,
     counts: Array,
     sums: Array,
     cancelled: Array,
 ) -> None:
-    wanted, seen, visit = marks[0], marks[1], 0
     for itemset in range(start, stop):
         if rarest[itemset] < 0 or cancelled[0]:
             continue
-        for item in itemsets.items[itemsets.starts[itemset] : itemsets.starts[itemset + 1]]:
-            wanted[item] = itemset
-        for basket in holders.targets[holders.starts[rarest[itemset]] : holders.starts[rarest[itemset] + 1]]:
-            visit, found = visit + 1, 0
-            for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
-                found += (wanted[item] == itemset) & (seen[item] != visit)
-                seen[item] = visit
-            if found < len(itemsets.items[itemsets.starts[itemset] : itemsets.starts[itemset + 1]]):
-                continue
-            counts[itemset] += 1
-            counted = -1  # A row below two of the itemset's categories still counts once.
-            for entry in range(baskets.starts[basket], baskets.starts[basket + 1] if len(rows) else 0):
-                if wanted[baskets.items[entry]] == itemset and rows[entry] != counted:
-                    counted = rows[entry]
-                    for limb in range(_LIMBS):
-                        sums[itemset, limb] += limbs[entry, limb]
+        items, previous = itemsets.items[itemsets.starts[itemset] : itemsets.starts[itemset + 1]], -1
+        for at in range(len(items)):
+            cursors[at] = entries.starts[items[at]]
+        for basket in entries.baskets[entries.starts[rarest[itemset]] : entries.starts[rarest[itemset] + 1]]:
+            holds, previous = basket != previous, basket
+            for at in range(len(items)):
+                if holds:
+                    end = entries.starts[items[at] + 1]
+                    cursors[at] = _gallop(entries.baskets, cursors[at], end, basket)
+                    holds = cursors[at] < end and entries.baskets[cursors[at]] == basket
+            counts[itemset] += holds
+            for at in range(len(items) if holds and len(entries.rows) else 0):
+                for entry in range(cursors[at], entries.starts[items[at] + 1]):
+                    if entries.baskets[entry] != basket:
+                        break
+                    if counted[entries.rows[entry]] != itemset:  # A row below two of the categories counts once.
+                        counted[entries.rows[entry]] = itemset
+                        for limb in range(_LIMBS):
+                            sums[itemset, limb] += entries.limbs[entry, limb]
+
+
+@inline
+def _gallop(values: Array, at: int, end: int, wanted: int) -> int:
+    """The first place from `at` whose value is not below `wanted`, found in time logarithmic in how far it is."""
+    step = 1
+    while step:
+        if at + step <= end and values[at + step - 1] < wanted:
+            at, step = at + step, 2 * step
+        else:
+            step //= 2
+    return at
 
 
 @kernel

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mql.kernels.intrinsics import prefetch
-from mql.kernels.itemsets.model import NODE, UNBOUNDED
+from mql.kernels.itemsets.model import NODE
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
@@ -53,7 +53,7 @@ def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted) -> Array:
     def explore(part: tuple[int, int]) -> Array:
         if not hasattr(workers, "room"):
             workers.room = [np.empty(INITIAL_ROOM, dtype) for dtype in (_CANDIDATE, OCCURRENCE, NODE, np.uint32)]
-        budget = UNBOUNDED if wanted.top else job.max_patterns - sum(found)
+        budget = job.max_patterns - sum(found)
         while True:
             goal = np.array(
                 [(wanted.min_count, wanted.min_elements, wanted.max_elements, wanted.top, budget, 0, 0)], _GOAL
@@ -69,9 +69,8 @@ def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted) -> Array:
             full = workers.room[status - _CANDIDATES_FULL]
             job.check_memory(4 * full.nbytes)
             workers.room[status - _CANDIDATES_FULL] = np.empty(4 * len(full), full.dtype)
-        if not wanted.top:
-            found.append(int(goal["size"][0]))
-            job.check_patterns(sum(found), "sequences")
+        found.append(int(goal["size"][0]))
+        job.check_patterns(sum(found), "sequences")
         return stack.nodes[: goal["size"][0]].view(np.int32).copy()
 
     parts = [(0, len(frequent))] if wanted.top else job.ranges(len(frequent), 1, per_thread=32)
@@ -138,7 +137,8 @@ def _extend(timelines: Timelines, occurrences: Array, stack: _Stack, goal: Any, 
     """Give the level its frequent steps, each with its occurrences."""
     level, tallies = stack.levels[depth], stack.tallies
     may_follow = level.elements < goal.max_elements
-    items = stack.copies if depth > 1 else timelines.items
+    is_root = depth == 1
+    items = timelines.items if is_root else stack.copies
     if timelines.earliest_suffices:
         touched = _count_in_rests(items, occurrences[: len(occurrences) * may_follow], tallies, stack.touched)
     else:
@@ -153,17 +153,19 @@ def _extend(timelines: Timelines, occurrences: Array, stack: _Stack, goal: Any, 
             break
         depth -= 1
 
-    frequent = 0
+    frequent = read = kept = 0
     for step in stack.touched[:touched]:
         tally = tallies[step]
         stack.touched[frequent] = step
         is_frequent = tally.count >= goal.min_count
-        frequent += is_frequent
+        frequent, read, kept = frequent + is_frequent, read + tally.size, kept + tally.size * is_frequent
         tally.group, tally.count, tally.size = _NO_GROUP, tally.count * is_frequent, tally.size * is_frequent
     shell_sort(stack.touched[:frequent])
     if level.end + frequent > len(stack.candidates):
         return _CANDIDATES_FULL
-    copied = level.copied
+    # Copies that are hardly smaller would save no time, and take memory in the square of a group's length.
+    is_copied, copy_at = timelines.earliest_suffices and (is_root or 8 * kept < 7 * read), np.uint32(level.copied)
+    level.copied += kept * is_copied
     for step in stack.touched[:frequent]:
         tally, candidate = tallies[step], stack.candidates[level.end]
         size = tally.count if timelines.earliest_suffices else tally.size
@@ -175,14 +177,13 @@ def _extend(timelines: Timelines, occurrences: Array, stack: _Stack, goal: Any, 
         )
         tally.cursor = level.used
         level.end += 1
-        level.copied += tally.size * timelines.earliest_suffices
         level.used += size + 1  # The spare place takes the writes that do not count, which saves a branch.
     if level.used > min(len(stack.occurrences), _NO_GROUP):
         return _OCCURRENCES_FULL
     if level.copied >= min(len(stack.copies), _NO_GROUP):
         return _COPIES_FULL
     if frequent and timelines.earliest_suffices:
-        _copy_rests(items, occurrences, tallies, stack.copies, np.uint32(copied), stack.occurrences)
+        _deliver_firsts(items, occurrences, tallies, stack, is_copied, copy_at)
     elif frequent:
         _deliver(timelines, occurrences, may_follow, tallies, stack.occurrences)
     for step in stack.touched[:frequent]:
@@ -215,17 +216,24 @@ def _count_in_rests(items: Array, occurrences: Array, tallies: Array, touched: A
 
 
 @inline
-def _copy_rests(items: Array, occurrences: Array, tallies: Array, copies: Array, end: Any, out: Array) -> None:
+def _deliver_firsts(
+    items: Array, occurrences: Array, tallies: Array, stack: _Stack, is_copied: bool, copy_at: Any
+) -> None:
+    copies, out = stack.copies, stack.occurrences
     for group in range(np.uint32(len(occurrences))):
-        start = end
-        for at in range(np.uint32(occurrences[group].at + 1), occurrences[group].horizon):
-            item = copies[end] = items[at]
-            end = np.uint32(end + (tallies[np.uint32(2 * item + 1)].cursor != 0))
+        start, end = np.uint32(occurrences[group].at + 1), occurrences[group].horizon
+        if is_copied:
+            first = copy_at
+            for at in range(start, end):
+                item = copies[copy_at] = items[at]
+                copy_at = np.uint32(copy_at + (tallies[np.uint32(2 * item + 1)].cursor != 0))
+            start, end = first, copy_at
         for at in range(start, end):
             tally = tallies[np.uint32(2 * copies[at] + 1)]
             out[tally.cursor].at, out[tally.cursor].horizon = at, end
-            tally.cursor += tally.group != group
-            tally.group = group
+            is_frequent = tally.cursor != 0
+            tally.cursor += is_frequent & (tally.group != group)
+            tally.group = group if is_frequent else _NO_GROUP
 
 
 @inline

@@ -72,7 +72,7 @@ class SequenceMiner(PatternMiner):
         events = index_events(self.context.job, self.data, self.limits, keep)
         return [count_patterns(self.context.job, *events, some) for some in patterns]
 
-    def best_sequence(self, elements: int) -> str:
+    def best_sequence(self, elements: int, min_count: int) -> str:
         forest = self.grow(Wanted(1, min_elements=elements, max_elements=elements, top=1))
         best = by_count(forest, np.flatnonzero(forest.elements == elements))[:1]
         if not len(best):
@@ -81,7 +81,9 @@ class SequenceMiner(PatternMiner):
         shown = " ".join(
             self.data.vocabulary.show(element >> 1) for element in np.split(steps, np.flatnonzero(steps & 1)[1:])
         )
-        return f"the best, <{shown}>, is in {self.reach(int(forest.counts[best[0]]))}"
+        count = int(forest.counts[best[0]])
+        unmet = ", but the other conditions leave none" if count >= min_count else ""
+        return f"the best, <{shown}>, is in {self.reach(count)}{unmet}"
 
 
 def by_count(forest: "Forest", nodes: Array) -> Array:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from mql.kernels.sequences.forest import Forest
 
 _LENGTH, _ITEMS = "len(sequence)", "flatten(sequence)"
+# The best of long sequences can take longer to find than the statement took.
+_LONGEST_TO_SUGGEST = 3
 
 
 class MineSequences(SequenceMiner):
@@ -62,9 +64,10 @@ class MineSequences(SequenceMiner):
     def search(self, top: int, min_count: int) -> Found:
         if self.kind == "frequent":
             length, items, data = self.constraints.sides[_LENGTH], self.constraints.sides[_ITEMS], self.data
-            # A pattern with an item has the same count among just the groups with it. HAVING drops the others.
-            if required := items.required(data.vocabulary):
-                data = data.where(data.baskets.holding(required))
+            # Groups that are too short or lack an item count only for patterns that HAVING drops.
+            may_count = data.baskets.holding(items.required(data.vocabulary))
+            may_count &= np.diff(data.baskets.starts) >= length.min_length
+            data = data if may_count.all() else data.where(may_count)
             wanted = Wanted(min_count, length.min_length, min(length.max_length, UNBOUNDED), top)
             forest = self.grow(wanted, data, items.excluded(data.vocabulary))
             chosen = by_count(forest, np.flatnonzero(forest.elements >= length.min_length))[: top or None]
@@ -83,7 +86,8 @@ class MineSequences(SequenceMiner):
         return [patterns[0].take(from_numpy(order)), from_numpy(counts[order]), shares(counts[order], self.total)]
 
     def nearest_miss(self, min_count: int) -> str:
-        return self.best_sequence(min(self.constraints.sides[_LENGTH].min_length, 3) if self.kind == "frequent" else 1)
+        shortest = self.constraints.sides[_LENGTH].min_length if self.kind == "frequent" else 1
+        return self.best_sequence(min(shortest, _LONGEST_TO_SUGGEST), min_count)
 
     def _unsubsumed(self, forest: "Forest") -> Array:
         subsumed = forest.subsumed(self.context.job, self.kind == "closed", self.limits.keep_subpatterns_frequent)

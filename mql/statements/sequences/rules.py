@@ -70,7 +70,7 @@ class MineSequenceRules(SequenceMiner):
     def nearest_miss(self, min_count: int) -> str:
         if self._best_confidence:
             return f"the best confidence at this support is {self._best_confidence:.3g}"
-        return self.best_sequence(2)
+        return self.best_sequence(2, min_count)
 
     def _qualifying(self, forest: "Forest") -> Array:
         (before, alone), counts, least = forest.halves(), forest.counts, self.constraints.least
