@@ -30,6 +30,12 @@ class HasSql(Protocol):
         """One portable expression for the prediction, with the attributes written as this schema has them."""
 
 
+@runtime_checkable
+class Chooses(Protocol):
+    def choose(self, values: Array) -> Array:
+        """Each row's class, for a predictor that may name another than the likeliest."""
+
+
 class Answers(NamedTuple):
     predicted: Array
     # Unused for regression.
@@ -45,7 +51,10 @@ def answer(job: Job, predictor: Predictor, class_count: int, values: Array, of_c
         said = predictor.predict(job, np.ascontiguousarray(values[:, rows]))
         answers.predicted[rows] = said.argmax(axis=1) if class_count else said
         if class_count:
-            answers.probabilities[rows] = said.max(axis=1) if of_class is None else said[:, of_class]
+            if isinstance(predictor, Chooses):
+                answers.predicted[rows] = predictor.choose(values[:, rows])
+            wanted = answers.predicted[rows] if of_class is None else of_class
+            answers.probabilities[rows] = said[np.arange(len(said)), wanted]
     return answers
 
 
