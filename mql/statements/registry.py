@@ -18,6 +18,7 @@ _FAMILIES = {
     "iceberg": ("mine_iceberg",),
     "loading": ("load_table", "load_baskets"),
     "models": ("create_model", "predict", "evaluate", "show_sql"),
+    "screening": ("mine_features", "mine_outliers"),
     "sequences": ("mine_sequences", "load_sequences"),
     "similarity": ("find_sequences", "find_subsequences", "create_series", "load_series"),
     "stored": ("show_stored", "drop_stored"),
@@ -25,6 +26,7 @@ _FAMILIES = {
 }
 # Where a clause hands a statement to another family: (rule, clause) to family.
 _DECIDED_BY_CLAUSE = {
+    ("mine_rules", "predicting"): "prediction_rules",
     ("mine_rules", "sequence_by"): "sequences",
     ("find_baskets", "sequence_by"): "sequences",
 }
@@ -34,6 +36,7 @@ _MODELS = {
     "birch": "clusters",
     "hierarchical": "clusters",
     "rules": "associations",
+    "rule list": "prediction_rules",
     "naive bayes": "classifiers",
     "nearest neighbors": "classifiers",
     "neural network": "classifiers",

@@ -1,0 +1,1 @@
+"""The inner loops of the search for rules that predict a column."""
