@@ -24,7 +24,7 @@ _FAMILIES = {
     "stored": ("show_stored", "drop_stored"),
     "settings": ("set_max_patterns", "reset_max_patterns"),
 }
-# Where a clause hands a statement to another family: (rule, clause) to family.
+# Where a clause hands a statement to another family: (rule, clause) to family. The first that fits wins.
 _DECIDED_BY_CLAUSE = {
     ("mine_rules", "predicting"): "prediction_rules",
     ("mine_rules", "sequence_by"): "sequences",
@@ -51,7 +51,8 @@ def model_class(method: str) -> type[Model]:
 
 def declaration(rule: str, clauses: Iterable[str] = ()) -> Declaration:
     owner = next(family for family, rules in _FAMILIES.items() if rule in rules)
-    family = next(filter(None, (_DECIDED_BY_CLAUSE.get((rule, clause)) for clause in clauses)), owner)
+    written = {(rule, clause) for clause in clauses}
+    family = next((family for key, family in _DECIDED_BY_CLAUSE.items() if key in written), owner)
     declarations: list[Declaration] = import_module(f"mql.statements.{family}").DECLARATIONS
     return next(declared for declared in declarations if declared.rule == rule)
 

@@ -38,9 +38,11 @@ class Beam:
         self._qualifies = qualifies
         self.best: Terms | None = None
         self.purest = Scored(-math.inf, ())
+        self._least_worth = self._to_beat = 0.0
 
     def search(self, depth: int, width: int, least_worth: float) -> None:
-        self._to_beat = least_worth
+        """A rule must be worth `least_worth` for each of its tests, and once more for itself."""
+        self._least_worth = least_worth
         beam = [_Branch(0.0, (), np.arange(len(self._targets)))]
         for _ in range(depth - 1):
             beam = self._most_promising([child for branch in beam for child in self._narrow(branch, width)], width)
@@ -87,11 +89,11 @@ class Beam:
         return [_Branch(branch.promise + gain, terms, branch.rows) for gain, terms in leading(PROMISE, width)]
 
     def _would_win(self, worth: float, terms: Terms) -> bool:
-        return worth / _PRICE_OF_A_TEST ** len(terms) > self._to_beat
+        return worth > self._least_worth * (1 + len(terms)) and _priced(worth, terms) > self._to_beat
 
     def _offer(self, worth: float, terms: Terms, rows: Array) -> None:
         if self._qualifies(rows):
-            self.best, self._to_beat = terms, worth / _PRICE_OF_A_TEST ** len(terms)
+            self.best, self._to_beat = terms, _priced(worth, terms)
 
     def _within(self, rows: Array, term: Term) -> Array:
         return rows[term.holds(self._grid.values[term.attribute][rows])]
@@ -107,3 +109,7 @@ class Beam:
         order, whole = grid.order(tallies), tallies[: grid.starts[1]].sum(axis=0)
         cuts = Cuts(np.full(shape, -np.inf), np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros(shape, bool))
         return tallies, order, cuts, find_cuts(self._goal, tallies, grid.starts, order, whole, np.empty(6), cuts)
+
+
+def _priced(worth: float, terms: Terms) -> float:
+    return worth / _PRICE_OF_A_TEST ** len(terms)

@@ -56,8 +56,8 @@ def _cover(job: Job, grid: Grid, examples: Examples, label: int | None, demands:
     targets, goal = _aim(examples, label, demands)
     size = len(examples) if label is None else int(targets.sum())
     least_new = math.ceil(max(demands.least_count / 2, _LEAST_NEW_SHARE * size))
-    # Scraps always hold some rule by chance, so a later one must also gain a part of what perfect rows would.
-    least_gain = -goal.break_even / 4 if label is None else 0.9 * (1 - goal.break_even)
+    # Scraps always hold some rule by chance, so each test of a later one must earn part of what perfect rows would.
+    least_gain = -0.08 * goal.break_even if label is None else 0.3 * (1 - goal.break_even)
     fresh, rules = np.ones(len(examples), bool), list[Rule]()
 
     def judged(terms: Terms) -> Rule:

@@ -110,11 +110,12 @@ class MinePredictionRules(PredictionMiner[Mined]):
             return f"no rule meets SUPPORT: at best one gets {most:,} of the {counted(len(examples), 'row')} right"
         condition = shortened(conjunction_sql(examples.schema, closest.terms), 200)
         if self.input.is_regression:
-            reached = f"an RMSE of {closest.accuracy:.6g}"
+            prediction, reached = f"{closest.prediction:g}", f"RMSE {closest.accuracy:g}"
         else:
-            label = class_literals(examples.schema)[int(closest.prediction)]
-            reached = f"a confidence of {closest.accuracy:.6g} in {label}"
-        return f"found no rule that meets the thresholds; the best with enough support reached {reached}: {condition}"
+            prediction = class_literals(examples.schema)[int(closest.prediction)]
+            reached = f"confidence {closest.accuracy:g}"
+        rows = f"where {condition}" if closest.terms else "for all rows"
+        return f"found no rule; the best with enough support reached {reached}, by predicting {prediction} {rows}"
 
 
 def _arrays(rules: Sequence[Rule], examples: Examples) -> list[pa.Array]:
