@@ -52,6 +52,7 @@ class MineOutliers:
     def run(self) -> Rows:
         with self._step.timed():
             partitions, found = self._read()
+            self._context.job.check_memory(2 * found.table.nbytes, "score fewer rows or columns")
             kept, numbers = found.table.columns[: len(self._kept)], found.table.columns[len(self._kept) :]
             scores = self._score([to_numpy(column, np.nan) for column in numbers], partitions.slices)
             keys = partitions.lead(np.diff(partitions.bounds).tolist()) if len(found) else []
