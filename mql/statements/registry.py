@@ -19,6 +19,7 @@ _FAMILIES = {
     "loading": ("load_table", "load_baskets"),
     "models": ("create_model", "predict", "evaluate", "show_sql"),
     "screening": ("mine_features", "mine_outliers"),
+    "networks": ("mine_network", "load_network", "infer"),
     "sequences": ("mine_sequences", "load_sequences"),
     "similarity": ("find_sequences", "find_subsequences", "create_series", "load_series"),
     "stored": ("show_stored", "drop_stored"),
@@ -40,6 +41,7 @@ _MODELS = {
     "naive bayes": "classifiers",
     "nearest neighbors": "classifiers",
     "neural network": "classifiers",
+    "network": "networks",
 }
 
 

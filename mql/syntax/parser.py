@@ -42,6 +42,9 @@ def _is_query(tokens: Sequence[Token]) -> bool:
     if grammar.END in grammar.expected("query", opening[:1]):  # One word opens it, as in PREDICT FROM t USING m.
         nested = tokens[1].key == "(" and _is_query(tokens[1].children)
         return nested or (len(opening) > 1 and any(token.key == "USING" for token in tokens))
+    if opening == ("INFER",):  # Any name may follow. But SQL's own USING takes a bracket, SAMPLE, or an index's kind.
+        models = (key_at(tokens, at + 1) for at, token in enumerate(tokens) if token.key == "USING")
+        return tokens[1].key not in ("AS", "ON") and any(key not in ("(", "SAMPLE") for key in models)
     misspelt = tokens[1].kind == WORD and tokens[1].key != "AS" and key_at(tokens, 2) in ("OF", "FROM")
     return len(opening) > 1 or (misspelt and opening != ("SHOW",))
 

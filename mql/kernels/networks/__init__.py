@@ -1,0 +1,1 @@
+"""Bayesian networks over variables and values that are small whole numbers."""

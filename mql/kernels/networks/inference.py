@@ -1,0 +1,84 @@
+"""Exact inference by variable elimination. It works in logarithms, so that unlikely evidence is never impossible."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.kernels.job import Array
+from mql.kernels.networks.graphs import with_ancestors
+from mql.kernels.networks.model import Network
+
+
+class _Factor(NamedTuple):
+    variables: Sequence[int]
+    logs: Array
+
+
+class Elimination:
+    """A plan for one variable's distribution, whose size is known before any work is done."""
+
+    def __init__(self, network: Network, target: int, given: Mapping[int, int], chosen: Mapping[int, int]) -> None:
+        self._tables, self._target = network.tables, target
+        self._sizes = [table.shape[-1] for table in network.tables]
+        # A variable of one value is as good as observed, and then needs no axis.
+        self._known = {v: 0 for v, size in enumerate(self._sizes) if size == 1} | {**given, **chosen}
+        parents = [() if child in chosen else family for child, family in enumerate(network.parents)]
+        # The tables of all but these ancestors would sum to one.
+        relevant = with_ancestors(parents, [target, *sorted(given)])
+        self._scopes = [(*parents[child], child) for child in relevant if child not in chosen]
+        self._order, self.largest = self._plan()
+
+    def distribution(self) -> Array | None:
+        """None if the evidence is impossible."""
+        factors = [self._factor(scope) for scope in self._scopes]
+        for variable in self._order:
+            product = self._product([factor for factor in factors if variable in factor.variables], variable)
+            factors = [factor for factor in factors if variable not in factor.variables]
+            factors.append(_Factor(product.variables[1:], np.logaddexp.reduce(product.logs)))
+        logs = self._product(factors, self._target).logs
+        if self._target in self._known:
+            logs[np.arange(len(logs)) != self._known[self._target]] = -np.inf
+        if logs.max() == -np.inf:
+            return None
+        weights = np.exp(logs - logs.max())
+        return weights / weights.sum()
+
+    def _plan(self) -> tuple[list[int], int]:
+        """Next is always the variable that links the fewest others anew. Gives the most cells in a product too."""
+        near: dict[int, set[int]] = {}
+        for scope in self._scopes:
+            free = set(scope).difference(self._known)
+            for variable in free:
+                near.setdefault(variable, set()).update(free)
+
+        def cost(variable: int) -> tuple[int, int, int]:
+            return sum(len(near[variable] - near[v]) for v in near[variable]), self._cells(near[variable]), variable
+
+        order, largest = [], self._sizes[self._target]
+        while left := near.keys() - {self._target}:
+            _, cells, variable = min(map(cost, left))
+            others = near.pop(variable) - {variable}
+            for other in others:
+                near[other] = (near[other] | others) - {variable}
+            order.append(variable)
+            largest = max(largest, cells)
+        return order, largest
+
+    def _cells(self, variables: Collection[int]) -> int:
+        return math.prod(self._sizes[variable] for variable in variables)
+
+    def _factor(self, scope: Sequence[int]) -> _Factor:
+        table = self._tables[scope[-1]][tuple(self._known.get(variable, slice(None)) for variable in scope)]
+        with np.errstate(divide="ignore"):
+            return _Factor([variable for variable in scope if variable not in self._known], np.log(table))
+
+    def _product(self, factors: Sequence[_Factor], first: int) -> _Factor:
+        variables = [first, *sorted({variable for factor in factors for variable in factor.variables} - {first})]
+        logs = np.zeros([self._sizes[variable] for variable in variables])
+        for factor in factors:
+            axes = [factor.variables.index(variable) for variable in variables if variable in factor.variables]
+            shape = [self._sizes[variable] if variable in factor.variables else 1 for variable in variables]
+            logs += factor.logs.transpose(axes).reshape(shape)
+        return _Factor(variables, logs)

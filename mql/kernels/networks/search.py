@@ -1,0 +1,138 @@
+"""The structure of best score: exactly for a few variables, and by local search for more."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from mql.kernels.job import Job
+from mql.kernels.networks.graphs import structure_of, with_ancestors
+from mql.kernels.networks.model import MOST_EXACT, Family, Knowledge, Structure
+from mql.kernels.networks.orders import Choices, climb
+from mql.kernels.networks.scores import Scorer
+
+# Local search tries every family of up to three among a variable's closest, and grows others from those it chose.
+_CLOSEST, _AT_ONCE = 8, 3
+_CHAINS, _KICKS, _MOVES_PER_KICK = 4, 25, 6
+
+
+class Candidates:
+    """The families that have been scored, for each variable."""
+
+    def __init__(self, scorer: Scorer, knowledge: Knowledge) -> None:
+        self._scorer, self._knowledge = scorer, knowledge
+        self.variables = range(len(scorer.cases.sizes))
+        self.required = structure_of(knowledge.required, len(self.variables))
+        self._scores: list[dict[Family, float]] = [{} for _ in self.variables]
+
+    def optional(self, child: int) -> list[int]:
+        """The parents that the child may have, and need not."""
+        settled = {child, *self.required[child]}
+        return [v for v in self.variables if v not in settled and (v, child) not in self._knowledge.forbidden]
+
+    def offer(self, proposals: Iterable[Iterable[Iterable[int]]]) -> bool:
+        """Score each variable's proposed families, with its required parents added. Whether any was new."""
+        new: list[tuple[int, Family]] = []
+        for child, proposed in enumerate(proposals):
+            allowed = set(self.optional(child))
+            families = {tuple(sorted([*allowed.intersection(one), *self.required[child]])) for one in proposed}
+            unscored = families.difference(self._scores[child])
+            new += [(child, family) for family in unscored if len(family) <= self._knowledge.most_parents]
+        for (child, family), score in zip(new, self._scorer.scores(new), strict=True):
+            self._scores[child][family] = score
+        return bool(new)
+
+    def ranked(self) -> list[dict[Family, float]]:
+        """Best first, without those that score no more than a part of them, and so would never be chosen."""
+        ranked = []
+        for scores in self._scores:
+            kept: dict[Family, float] = {}
+            for _, _, family in sorted((-score, len(family), family) for family, score in scores.items()):
+                if not any(map(set(family).issuperset, kept)):
+                    kept[family] = scores[family]
+            ranked.append(kept)
+        return ranked
+
+
+def best_structure(scorer: Scorer, knowledge: Knowledge, seed: int) -> Structure:
+    search = exact_search if len(scorer.cases.sizes) <= MOST_EXACT else partial(local_search, seed=seed)
+    return search(scorer, knowledge)
+
+
+def exact_search(scorer: Scorer, knowledge: Knowledge) -> Structure:
+    """The best order of a set ends in some variable, after the best order of the rest (Silander and Myllymäki)."""
+    candidates = Candidates(scorer, knowledge)
+    candidates.offer(_subsets(candidates.optional(child), knowledge.most_parents) for child in candidates.variables)
+    ranked = candidates.ranked()
+    masked = [[(sum(1 << v for v in family), score) for family, score in own.items()] for own in ranked]
+    best: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
+    for subset in range(1, 1 << len(ranked)):
+        endings = []
+        for last in (variable for variable in candidates.variables if subset >> variable & 1):
+            rest = subset ^ 1 << last
+            score = next((score for mask, score in masked[last] if mask & rest == mask), -math.inf)
+            endings.append((best[rest][0] + score, last, best[rest][1]))
+        total, last, order = max(endings)  # In a tie, edges run from earlier columns to later.
+        best.append((total, (*order, last)))
+    return _structure(ranked, best[-1][1])
+
+
+def local_search(scorer: Scorer, knowledge: Knowledge, seed: int) -> Structure:
+    """Search the orders, score the families near what that finds, and repeat until there are no new ones."""
+    candidates = Candidates(scorer, knowledge)
+    variables, job = candidates.variables, scorer.job
+    closest = [_closest(scorer, child, candidates.optional(child)) for child in variables]
+    proposals = [list(_subsets(near, _AT_ONCE)) for near in closest]
+    order, parents, rounds = with_ancestors(candidates.required, variables), candidates.required, 0
+    while candidates.offer(proposals):
+        ranked, rounds = candidates.ranked(), rounds + 1
+        wander = partial(_wander, job, Choices.of(ranked), candidates.required, order)
+        chains = job.map("searching structures", wander, [(seed, rounds, chain) for chain in range(_CHAINS)])
+        _, order = max(chains, key=lambda chain: chain[0])
+        parents = _structure(ranked, order)
+        proposals = [list(_nearby(parents, child, closest[child])) for child in variables]
+    return parents
+
+
+def _closest(scorer: Scorer, child: int, others: Sequence[int]) -> list[int]:
+    scores = scorer.scores((child, (other,)) for other in others)
+    return [others[at] for at in np.argsort(np.negative(scores), kind="stable")[:_CLOSEST]]
+
+
+def _nearby(parents: Structure, child: int, closest: Sequence[int]) -> Iterator[Family]:
+    """The child's family with a parent more, fewer or swapped, and those that turning its edges would call for."""
+    own = parents[child]
+    yield from ((*own, other) for other in range(len(parents)))
+    for rest in combinations(own, len(own) - 1) if own else ():
+        yield rest
+        yield from ((*rest, other) for other in closest)
+    for other, family in enumerate(parents):
+        if child in family:
+            yield from _subsets([other, *own, *(spouse for spouse in family if spouse != child)], _AT_ONCE)
+
+
+def _wander(
+    job: Job, choices: Choices, required: Structure, order: list[int], seed: Sequence[int]
+) -> tuple[float, list[int]]:
+    """Climb, then again and again displace a few variables and climb from there."""
+    random, best, start = np.random.default_rng(seed), -math.inf, order
+    for _ in range(_KICKS):
+        climbed = np.array(start)
+        score = climb(choices, climbed, np.argsort(climbed), np.empty(len(order)), job.cancelled)
+        if score > best:
+            best, order = score, climbed.tolist()
+        kicked = list(order)
+        for origin, place in random.integers(len(order), size=(_MOVES_PER_KICK, 2)).tolist():
+            kicked.insert(place, kicked.pop(origin))
+        start = with_ancestors(required, kicked)
+    return best, order
+
+
+def _structure(ranked: Sequence[Iterable[Family]], order: Sequence[int]) -> Structure:
+    return [next(filter(set(order[: order.index(child)]).issuperset, own)) for child, own in enumerate(ranked)]
+
+
+def _subsets(variables: Sequence[int], most: int) -> Iterator[Family]:
+    return (subset for size in range(most + 1) for subset in combinations(variables, size))

@@ -1,0 +1,48 @@
+"""A stored network, and EVALUATE."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from mql.data.arrow import from_numpy
+from mql.data.rows import Rows
+from mql.data.types import BIGINT, DOUBLE, Column
+from mql.errors import Error
+from mql.kernels.job import Array
+from mql.plan.context import Context
+from mql.plan.models import Use
+from mql.plan.options import Options
+from mql.plan.partitions import with_partition_keys
+from mql.plan.source import Source
+from mql.statements.networks.inputs import recall_input
+from mql.statements.networks.stored import Stored
+from mql.syntax.tree import Command
+
+_EVALUATION = [Column("count", BIGINT), Column("log_likelihood", DOUBLE), Column("bic", DOUBLE)]
+
+
+class NetworkModel:
+    def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
+        self.stored = Stored.read(part)
+
+    def predict(self, source: Source, command: Command, options: Options) -> Use:
+        raise Error("a network has no one column to predict", "ask it with INFER y GIVEN x = 'value' USING model")
+
+    def evaluate(self, source: Source, command: Command) -> Use:
+        stored, columns = self.stored, with_partition_keys(source, _EVALUATION)
+        cases = recall_input(command, source, stored.shape, stored.select_list, stored.names)
+
+        def run() -> Rows:
+            partitions, parts = cases.recognise(stored.variables)
+            return partitions.gather(source, columns, [self._judge(codes) for codes in parts])
+
+        return Use(columns, run)
+
+    def _judge(self, codes: Array) -> list[pa.Array]:
+        network, count = self.stored.network, codes.shape[1]
+        likelihood = network.log_likelihood(codes)
+        bic = likelihood - math.log(max(count, 1)) / 2 * network.free_parameters
+        scores = [from_numpy(np.array([score]), np.array([count > 0])) for score in (likelihood, bic)]
+        return [from_numpy(np.array([count])), *scores]

@@ -1,0 +1,87 @@
+"""A network as the tables that the catalog keeps."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mql.data.arrow import from_numpy, from_texts, to_numpy
+from mql.data.rows import Rows
+from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.kernels.networks.model import Edge, Network
+from mql.plan.items import list_array
+from mql.statements.networks.variables import Variable
+
+METHOD = "network"
+EDGE_COLUMNS = [Column("parent", VARCHAR), Column("child", VARCHAR), Column("strength", DOUBLE)]
+# A probability, with the copies made in working it out and storing it.
+BYTES_PER_CELL = 40
+
+_SETTINGS = [Column("shape", VARCHAR), Column("select_list", VARCHAR)]
+_VARIABLES = [
+    Column("name", VARCHAR),
+    Column("labels", VARCHAR.list_of()),
+    Column("kind", VARCHAR),
+    Column("numbers", DOUBLE.list_of()),
+    Column("parents", BIGINT.list_of()),
+    Column("unoriented", BIGINT.list_of()),
+    Column("probabilities", DOUBLE.list_of()),
+]
+
+
+class Stored(NamedTuple):
+    variables: Sequence[Variable]
+    network: Network
+    # The edges whose direction neither the data nor the user gave.
+    loose: Collection[Edge]
+    # How cases are read from a source.
+    shape: str
+    select_list: str
+
+    @property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.variables]
+
+    @staticmethod
+    def read(part: Callable[[str], Rows]) -> "Stored":
+        ((shape, select_list),), rows = part("settings").tuples(), part("variables")
+        variables = [Variable(*row) for row in rows.select(range(4)).tuples()]
+        parents = [tuple(family) for family in rows.table["parents"].to_pylist()]
+        loose = {(parent, child) for child, own in enumerate(rows.table["unoriented"].to_pylist()) for parent in own}
+        tables = [
+            to_numpy(cells.values).reshape([len(variables[member].values) for member in (*parents[child], child)])
+            for child, cells in enumerate(rows.table["probabilities"])
+        ]
+        return Stored(variables, Network(parents, tables), loose, shape, select_list)
+
+    def parts(self) -> dict[str, Rows]:
+        variables, (parents, tables) = self.variables, self.network
+        loose = [[v for v in family if (v, child) in self.loose] for child, family in enumerate(parents)]
+        columns = [
+            from_texts(self.names),
+            _lists([labels(variable) for variable in variables]),
+            from_texts([variable.kind for variable in variables]),
+            _lists([from_numpy(np.array(variable.numbers, float)) for variable in variables]),
+            _lists([from_numpy(np.array(family, np.int64)) for family in parents]),
+            _lists([from_numpy(np.array(family, np.int64)) for family in loose]),
+            _lists([from_numpy(table.ravel()) for table in tables]),
+        ]
+        return {
+            "settings": Rows.of(_SETTINGS, [from_texts([self.shape]), from_texts([self.select_list])]),
+            "variables": Rows.of(_VARIABLES, columns),
+        }
+
+
+def labels(variable: Variable) -> pa.Array:
+    texts = [value for value in variable.values if value is not None]
+    return pa.concat_arrays([from_texts(texts), pa.nulls(len(variable.values) - len(texts), pa.string())])
+
+
+def edge_ends(variables: Sequence[Variable], edges: Sequence[Edge]) -> list[pa.Array]:
+    """The columns `parent` and `child`."""
+    return [from_texts([variables[edge[end]].name for edge in edges]) for end in (0, 1)]
+
+
+def _lists(arrays: Sequence[pa.Array]) -> pa.Array:
+    return list_array(np.cumsum([0, *map(len, arrays)]), pa.concat_arrays(arrays))
