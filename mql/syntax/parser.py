@@ -44,7 +44,7 @@ def _is_query(tokens: Sequence[Token]) -> bool:
         return nested or (len(opening) > 1 and any(token.key == "USING" for token in tokens))
     if opening == ("INFER",):  # Any name may follow. But SQL's own USING takes a bracket, SAMPLE, or an index's kind.
         models = (key_at(tokens, at + 1) for at, token in enumerate(tokens) if token.key == "USING")
-        return tokens[1].key not in ("AS", "ON") and any(key not in ("(", "SAMPLE") for key in models)
+        return tokens[1].key not in ("AS", "ON", "USING", "(") and any(key not in ("(", "SAMPLE") for key in models)
     misspelt = tokens[1].kind == WORD and tokens[1].key != "AS" and key_at(tokens, 2) in ("OF", "FROM")
     return len(opening) > 1 or (misspelt and opening != ("SHOW",))
 

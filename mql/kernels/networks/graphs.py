@@ -60,7 +60,7 @@ def unoriented(parents: Structure, knowledge: Knowledge) -> set[Edge]:
         return (
             any((c, a) in fixed for c in near[a] - near[b] - {b})
             or any((a, c) in fixed for c in into_b)
-            or any(c not in near[d] for c, d in permutations(into_b, 2))
+            or any(c not in near[d] and c not in parents[a] for c, d in permutations(into_b, 2))
             or any((d, c) in fixed for c in into_b for d in near[a] - near[b] - {b})
         )
 
