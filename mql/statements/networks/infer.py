@@ -66,7 +66,8 @@ class Infer:
         if (found := plan.distribution()) is None:
             message = "the evidence is impossible: the network gives it probability 0"
             raise Error(message, "leave out or change a part of it", self._command.clauses["given"].span)
-        return found
+        # The last digits are rounding, which would keep a table's own 0.9 from meeting HAVING probability >= 0.9.
+        return np.array([float(f"{probability:.14g}") for probability in found])
 
     def _note_doubts(self) -> None:
         stored, names = self._stored, self._stored.names
