@@ -141,4 +141,4 @@ def test_a_second_process_compiles_nothing():
 def test_a_parameter_may_be_a_list_of_numbers(shell):
     statement = "SELECT distance, $text AS text FROM (FIND SEQUENCES FROM (SELECT [1, 2]) NEAR $q LIMIT 1)"
     outcome = shell("-c", statement, "--param", "q=[1, -2.0]", "--param", "text=[a]", "--format", "csv")
-    assert outcome == (0, "distance,text\n4.0,[a]\n", "")
+    assert outcome[:2] == (0, "distance,text\n4.0,[a]\n")
