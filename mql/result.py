@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mql.data.rows import Rows
+from mql.plan.context import Drawing
 
 if TYPE_CHECKING:
     import pandas
@@ -13,11 +14,15 @@ if TYPE_CHECKING:
 class Result:
     """A table with the notes made on the way. It is complete, and stays usable after its database is closed."""
 
-    def __init__(self, rows: Rows, notes: Sequence[str] = (), is_status: bool = False) -> None:
+    def __init__(
+        self, rows: Rows, notes: Sequence[str] = (), is_status: bool = False, drawing: Drawing | None = None
+    ) -> None:
         self._rows = rows
         self.notes = list(notes)
         # True if the statement was run for its effect, so that there is no table worth showing.
         self.is_status = is_status or not rows.columns
+        # A picture in text, for a shell to show above the table.
+        self.drawing = drawing
 
     @property
     def columns(self) -> list[str]:

@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from numbers import Number
 from typing import Any, TextIO
 
@@ -21,6 +21,9 @@ def write_table(result: Result, out: TextIO) -> None:
         lines = table_lines(result, TERMINAL_ROWS, shutil.get_terminal_size().columns)
     else:
         lines = table_lines(result, None, None)
+    if result.drawing:
+        drawn = result.drawing(TERMINAL_ROWS if out.isatty() else None)
+        out.writelines(printable(line) + "\n" for line in chain(drawn, [""]))
     out.writelines(line + "\n" for line in lines)
 
 

@@ -23,6 +23,7 @@ _FAMILIES = {
     "sequences": ("mine_sequences", "load_sequences"),
     "similarity": ("find_sequences", "find_subsequences", "create_series", "load_series"),
     "stored": ("show_stored", "drop_stored"),
+    "trees": ("mine_tree",),
     "settings": ("set_max_patterns", "reset_max_patterns"),
 }
 # Where a clause hands a statement to another family: (rule, clause) to family. The first that fits wins.
@@ -42,6 +43,7 @@ _MODELS = {
     "nearest neighbors": "classifiers",
     "neural network": "classifiers",
     "network": "networks",
+    "tree": "trees",
 }
 
 

@@ -108,8 +108,8 @@ def number_literal(number: float) -> str:
 def _range_sql(attribute: Attribute, term: Range) -> str:
     if term.low is not None and term.low >= term.high:
         return "false"
-    tests = [] if term.low is None else [f"{attribute.sql} > {_bound(attribute.kind, term.low)}"]
-    tests += [] if term.high == math.inf else [f"{attribute.sql} <= {_bound(attribute.kind, term.high)}"]
+    tests = [] if term.low is None else [f"{attribute.sql} > {value_literal(attribute.kind, term.low)}"]
+    tests += [] if term.high == math.inf else [f"{attribute.sql} <= {value_literal(attribute.kind, term.high)}"]
     return " AND ".join(tests) or "true"
 
 
@@ -127,7 +127,7 @@ def _among_sql(attribute: Attribute, term: Among) -> str:
     return f"{attribute.sql} {'NOT IN' if negated else 'IN'} ({values})"
 
 
-def _bound(kind: str, value: float) -> str:
+def value_literal(kind: str, value: float) -> str:
     if kind in ("number", "float"):
         return number_literal(value)
     if math.isinf(value):

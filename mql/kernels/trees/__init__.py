@@ -1,0 +1,1 @@
+"""Decision and regression trees: grown from AVC groups, then pruned."""

@@ -1,0 +1,92 @@
+"""The arrays that the kernels of trees share."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.kernels.job import Array
+
+# The root is node 0, and so no one's child: a `left` of 0 marks a leaf. The right child is `left + 1`.
+# A number goes left if it is at most `threshold`, and a category if it is in the tree's listed[first:last].
+NODE = np.dtype(
+    [
+        ("threshold", np.float64),
+        ("left", np.int32),
+        ("attribute", np.int32),
+        ("first", np.int32),
+        ("last", np.int32),
+        ("missing_left", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Tree(NamedTuple):
+    """Children come after their parents."""
+
+    nodes: Array
+    listed: Array
+
+    @staticmethod
+    def blank(nodes: int = 1, listed: int = 0) -> "Tree":
+        return Tree(np.zeros(nodes, NODE), np.zeros(listed, np.int32))
+
+    def trimmed(self, nodes: int) -> "Tree":
+        """The first nodes, without the room that they did not use."""
+        return Tree(self.nodes[:nodes].copy(), self.listed[: self.nodes["last"][:nodes].max()].copy())
+
+    def grafted(self, subtrees: Mapping[int, "Tree"]) -> "Tree":
+        """With these subtrees in the places of those leaves."""
+        nodes, listed = [self.nodes.copy()], [self.listed]
+        node_count, listed_count = len(self.nodes), len(self.listed)
+        for leaf, subtree in subtrees.items():
+            moved = subtree.nodes.copy()
+            moved["left"][moved["left"] > 0] += node_count - 1
+            moved["first"] += listed_count
+            moved["last"] += listed_count
+            nodes[0][leaf] = moved[0]
+            nodes.append(moved[1:])
+            listed.append(subtree.listed)
+            node_count, listed_count = node_count + len(moved) - 1, listed_count + len(subtree.listed)
+        return Tree(np.concatenate(nodes, dtype=NODE), np.concatenate(listed))
+
+
+class Bins(NamedTuple):
+    """The values that splits tell apart. A row's *code* is its bin among the attribute's, and 0 if it is missing."""
+
+    # Attribute a has the bins from starts[a] to starts[a + 1].
+    starts: Array
+    # The largest value of each bin, and NaN for a bin of missing values.
+    tops: Array
+    is_category: Array
+
+    @property
+    def widest(self) -> int:
+        return int(np.diff(self.starts).max())
+
+
+class Batch(NamedTuple):
+    """Some of a table's rows."""
+
+    # codes[attribute, row]
+    codes: Array
+    # Each row's class or value, as a double.
+    targets: Array
+
+    def where(self, wanted: Array) -> "Batch":
+        return Batch(self.codes.compress(wanted, axis=1), self.targets[wanted])
+
+
+class Rules(NamedTuple):
+    """How a tree may grow."""
+
+    # 0 for regression.
+    class_count: int
+    by_entropy: bool
+    depth: int
+    min_leaf: int
+
+    @property
+    def cell_width(self) -> int:
+        return 1 + max(self.class_count, 1)

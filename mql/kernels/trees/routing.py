@@ -1,0 +1,57 @@
+"""Sending rows down a tree."""
+
+from typing import Any
+
+import numpy as np
+
+from mql.kernels.jit import inline, kernel
+from mql.kernels.job import Array
+from mql.kernels.trees.model import Bins, Tree
+
+
+@inline
+def goes_left(node: Any, listed: Array, value: float) -> bool:
+    if np.isnan(value):
+        return node.missing_left
+    if node.first == node.last:
+        return value <= node.threshold
+    low, high = np.int64(node.first), np.int64(node.last)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if listed[middle] <= value else (low, middle)
+    return listed[low] == value
+
+
+@kernel
+def descend(tree: Tree, values: Array, places: Array) -> None:
+    """Move each row from its place to its leaf."""
+    for row in range(len(places)):
+        node = tree.nodes[places[row]]
+        while node.left:
+            places[row] = node.left + 1 - goes_left(node, tree.listed, values[node.attribute, row])
+            node = tree.nodes[places[row]]
+
+
+@kernel
+def descend_coded(tree: Tree, bins: Bins, codes: Array, places: Array) -> None:
+    for row in range(len(places)):
+        node = tree.nodes[places[row]]
+        while node.left:
+            value = bins.tops[bins.starts[node.attribute] + codes[node.attribute, row]]
+            places[row] = node.left + 1 - goes_left(node, tree.listed, value)
+            node = tree.nodes[places[row]]
+
+
+@kernel
+def group_rows(places: Array, group_of: Array, starts: Array, rows: Array) -> None:
+    """A counting sort: group g gets rows[starts[g]:starts[g + 1]]. `starts` comes zeroed, and a group of -1 is none."""
+    for place in places:
+        if group_of[place] >= 0:
+            starts[group_of[place]] += 1
+    for group in range(1, len(starts)):
+        starts[group] += starts[group - 1]
+    for row in range(len(places) - 1, -1, -1):
+        group = group_of[places[row]]
+        if group >= 0:
+            starts[group] -= 1
+            rows[starts[group]] = row
