@@ -4,7 +4,18 @@ import platform
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("associations", "sequences", "iceberg", "similarity", "clusters", "networks", "files", "startup", "growth")
+SUITES = (
+    "associations",
+    "sequences",
+    "iceberg",
+    "similarity",
+    "clusters",
+    "trees",
+    "networks",
+    "files",
+    "startup",
+    "growth",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time MQL beside its peers.")
 parser.add_argument("data", nargs="?", type=Path, help="the folder of public data; without it, data is generated")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
+from mql.data.types import BIGINT, DOUBLE, Column, SqlType
 from mql.kernels.job import Array, Job
 from mql.kernels.trees.model import Tree
 from mql.plan.items import list_array
@@ -24,7 +24,7 @@ _NODES = [
     Column("left_child", BIGINT),
     Column("attribute", BIGINT),
     Column("threshold", DOUBLE),
-    Column("missing_left", BOOLEAN),
+    Column("missing_left", SqlType("boolean", "BOOLEAN")),
     Column("categories", BIGINT.list_of()),
     Column("count", BIGINT),
     Column("rmse", DOUBLE),

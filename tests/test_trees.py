@@ -1,0 +1,197 @@
+import io
+import sqlite3
+from concurrent.futures import CancelledError
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mql
+from mql.kernels.job import Job
+from mql.kernels.trees import binning, builder, pruning, routing
+from mql.kernels.trees.model import Rules
+from mql.shell.formats import FORMATS
+from tests.twins import trees as twin
+
+NUMBERS = st.none() | st.integers(-3, 6)
+FLOATS = st.none() | st.sampled_from([-1e300, -0.0, 0.0, 0.1, 0.1 + 0.2, 1e-7, 1.8e9, 1.8e9 + 1e-3])
+TEXTS = st.none() | st.sampled_from(["", "a", "it's", 'say "b"', "NULL", "é", "x\ny"])
+DATES = st.none() | st.dates(date(1969, 12, 25), date(1970, 1, 9))
+CRITERIA = st.sampled_from(["GINI", "ENTROPY", None])
+AWKWARD = {"it's": pa.int64(), 'a "b"': pa.float64(), "select": pa.string(), "the day": pa.date32(), "y": pa.int64()}
+MIXED = """
+CREATE TABLE t AS SELECT *, if(a > 4000, 3, 0) + (c < 'c3')::INT + hash(i, 4) % 100 / 40 AS y FROM (
+    SELECT i, nullif(hash(i, 1) % 9000, 7) / 1 AS a, nullif(hash(i, 2) % 9, 0) AS b, 'c' || nullif(hash(i, 3) % 20, 0) AS c
+    FROM range(3000) r(i))
+"""
+
+
+def table_of(rows, types):
+    return pa.table(
+        [pa.array(column, kind) for column, kind in zip(zip(*rows, strict=True), types.values(), strict=True)],
+        list(types),
+    )
+
+
+def mining(criterion, options):
+    role, chosen = ("CLASS", f"CRITERION {criterion}") if criterion else ("VALUE", "")
+    return f"MINE TREE PREDICTING {role} y FROM t WITH {chosen} {options}"
+
+
+def rows_of_leaves(db, statement, columns):
+    return [
+        db.execute(f"SELECT {columns} FROM t WHERE {leaf[0]}").fetchall() for leaf in db.execute(statement).fetchall()
+    ]
+
+
+def assert_sql_predicts_alike(db, table):
+    ((sql,),) = db.execute("SHOW SQL FOR m").fetchall()
+    predicted = db.execute(f"SELECT prediction FROM (PREDICT FROM {table} USING m)").fetchall()
+    assert db.execute(f"SELECT {sql} FROM {table}").fetchall() == predicted
+    rows, lite = db.execute(f"FROM {table}"), sqlite3.connect(":memory:")
+    names = ", ".join('"' + name.replace('"', '""') + '"' for name in rows.columns)
+    lite.execute(f"CREATE TABLE t ({names})")
+    lite.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(rows.columns))})", rows.for_display())
+    assert lite.execute(f"SELECT {sql} FROM t").fetchall() == predicted
+    lite.close()
+
+
+@given(
+    st.lists(st.tuples(NUMBERS, FLOATS, st.integers(0, 3)), min_size=1, max_size=25),
+    CRITERIA,
+    st.integers(1, 3),
+    st.integers(0, 6),
+)
+def test_a_tree_over_numbers_is_its_twin(rows, criterion, min_leaf, depth):
+    with mql.connect() as db:
+        db.register("t", table_of(rows, {"a": pa.int64(), "b": pa.float64(), "y": pa.int64()}))
+        found = rows_of_leaves(db, mining(criterion, f"MINLEAF {min_leaf} DEPTH {depth}"), "*")
+    expected = twin.leaves([(row[:2], row[2]) for row in rows], criterion, min_leaf, depth)
+    assert found == [[(*values, target) for values, target in leaf] for leaf in expected]
+
+
+@given(st.lists(st.tuples(TEXTS, st.integers(0, 3)), min_size=1, max_size=25), CRITERIA, st.integers(1, 3))
+def test_a_split_on_categories_is_the_best_subset(rows, criterion, min_leaf):
+    with mql.connect() as db:
+        db.register("t", table_of(rows, {"a": pa.string(), "y": pa.int64()}))
+        found = rows_of_leaves(db, mining(criterion, f"MINLEAF {min_leaf} DEPTH 1"), "a, y")
+    expected = twin.leaves([(row[:1], row[1]) for row in rows], criterion, min_leaf, 1)
+    ours, theirs = (float(sum(twin.impurity(leaf, criterion) for leaf in leaves)) for leaves in (found, expected))
+    assert ours == pytest.approx(theirs)
+
+
+@given(
+    st.lists(st.tuples(NUMBERS, FLOATS, TEXTS, DATES, st.integers(0, 2)), min_size=2, max_size=60),
+    CRITERIA,
+    st.sampled_from(["AUTO", "NONE"]),
+)
+def test_conditions_and_sql_are_exact(rows, criterion, prune):
+    with mql.connect() as db:
+        db.register("everything", table_of(rows, AWKWARD))
+        db.register("t", table_of(rows[::2], AWKWARD))
+        db.execute(f"CREATE MODEL m AS {mining(criterion, f'PRUNE {prune}')}")
+        sizes = [size for (size,) in db.execute("SELECT lhs_count FROM m").fetchall()]
+        assert list(map(len, rows_of_leaves(db, "FROM m", "y"))) == sizes
+        assert sum(sizes) == len(rows[::2])
+        assert_sql_predicts_alike(db, "everything")
+
+
+def test_a_very_deep_tree_has_sql(db):
+    db.execute("CREATE TABLE t AS SELECT i / 1 AS x, i % 2 AS y FROM range(1200) r(i)")
+    db.execute("CREATE MODEL m AS MINE TREE PREDICTING y FROM t WITH PRUNE NONE")
+    assert len(db.execute("FROM m")) == 1200
+    assert_sql_predicts_alike(db, "t")
+
+
+def test_many_categories_are_split_along_an_ordering(db):
+    db.execute("CREATE TABLE t AS SELECT 'c' || i % 70000 AS c, hash(c) % 3 = 0 AS y FROM range(140000) r(i)")
+    assert db.execute("SELECT confidence FROM (MINE TREE OF c PREDICTING y FROM t WITH PRUNE NONE)").fetchall() == [
+        (1,),
+        (1,),
+    ]
+
+
+@pytest.mark.parametrize(
+    "clauses", ["y > 4", "y", "y WITH LEAVES LINEAR DEPTH 4", "CLASS round(y) WITH CRITERION ENTROPY"]
+)
+def test_threads_order_and_batches_change_nothing(db, monkeypatch, clauses):
+    db.execute(MIXED)
+    expected = db.execute(f"SET threads = 1; MINE TREE OF a, b, c FROM t PREDICTING {clauses}").fetchall()
+    monkeypatch.setattr(binning, "BATCH_ROWS", 700)
+    monkeypatch.setattr(builder, "SMALL_NODE", 300)
+    monkeypatch.setattr(builder, "_BYTES_A_PASS", 20_000)
+    found = db.execute(
+        f"SET threads = 3; MINE TREE OF a, b, c FROM (FROM t ORDER BY hash(i)) PREDICTING {clauses}"
+    ).fetchall()
+    assert [leaf[0] for leaf in found] == [leaf[0] for leaf in expected]
+    assert [leaf[1:6] for leaf in found] == [pytest.approx(leaf[1:6]) for leaf in expected]
+
+
+@pytest.mark.parametrize("clauses", ["y > 4", "y", "y WITH LEAVES LINEAR DEPTH 3 PRUNE NONE"])
+def test_a_model_predicts_the_same_after_reopening(tmp_path, clauses):
+    with mql.connect(tmp_path / "db.duckdb") as db:
+        db.execute(f"{MIXED}; CREATE MODEL m AS MINE TREE OF a, b, c FROM t PREDICTING {clauses}")
+        before = db.execute("PREDICT FROM t USING m").fetchall()
+    with mql.connect(tmp_path / "db.duckdb") as db:
+        assert db.execute("PREDICT FROM t USING m").fetchall() == before
+        assert_sql_predicts_alike(db, "t")
+
+
+def test_small_steps_far_from_the_origin(db):
+    db.execute(
+        "CREATE TABLE t AS SELECT 1e15 + i AS x, if(i < 50, 0, 1e12) + (i % 50 > 19)::INT / 64 AS y FROM range(100) r(i)"
+    )
+    leaves = db.execute(
+        "SELECT prediction, rmse, lhs_count FROM (MINE TREE PREDICTING y FROM t WITH PRUNE NONE)"
+    ).fetchall()
+    assert leaves == [(0, 0, 20), (1 / 64, 0, 30), (1e12, 0, 20), (1e12 + 1 / 64, 0, 30)]
+
+
+def test_pruning_keeps_the_signal_and_drops_the_noise(db):
+    db.execute(MIXED)
+    assert 4 <= len(db.execute("MINE TREE OF a, b, c PREDICTING y FROM t")) <= 8
+    assert len(db.execute("MINE TREE OF a, b PREDICTING 2 * a + 1 FROM t WITH LEAVES LINEAR")) == 1
+
+
+@given(st.integers(0, 1000), st.floats(0.01, 3))
+def test_pruning_finds_the_cheapest_subtree(seed, price):
+    random, job = np.random.default_rng(seed), Job(1, 0, 1e9)
+    values, targets, leaves = random.normal(size=(2, 40)), random.integers(3, size=40), np.zeros(40, np.int32)
+    bins = binning.choose_bins(job, values, [None, None])
+    tree = builder.Builder(job, binning.as_batches(job, bins, values, targets), bins, Rules(3, False, 4, 1)).grow()
+    routing.descend(tree, values, leaves)
+    errors = pruning.node_moments(tree, leaves, targets, 3).errors
+    cheapest = min(twin.subtrees(tree.nodes["left"]), key=lambda kept: (errors[kept] + price).sum())
+    cut, leaves = pruning.pruned(tree, errors, price), np.zeros(40, np.int32)
+    routing.descend(cut, values, leaves)
+    cost = sum(twin.impurity([((), y) for y in targets[leaves == leaf]], "GINI") + price for leaf in set(leaves))
+    assert cost == pytest.approx((errors[cheapest] + price).sum())
+    job.close()
+
+
+def test_thresholds_are_bounded_and_observed():
+    values, job = np.random.default_rng(0).normal(size=(1, 50_000)), Job(1, 0, 1e9)
+    values[0, :35_000] = 0
+    bins = binning.choose_bins(job, values, [None])
+    (batch,) = binning.as_batches(job, bins, values, values[0])
+    assert binning.QUANTILES < len(bins.tops) <= 2 * binning.QUANTILES + 1
+    assert np.isin(bins.tops[1:], values).all()
+    assert (batch.codes[0] == 1 + np.searchsorted(bins.tops[1:], values[0])).all()
+
+    growing = builder.Builder(job, [batch], bins, Rules(0, False, 99, 1))
+    with pytest.raises(CancelledError):
+        job.run("", lambda: (job.cancelled.fill(1), growing.grow()))
+    job.close()
+
+
+def test_only_the_table_format_draws_the_tree(db):
+    result = db.execute("MINE TREE PREDICTING y FROM (VALUES (chr(27) || '[2J', 'no'), ('b', 'yes')) v(x, y)")
+    written = {name: io.StringIO() for name in FORMATS}
+    for name, out in written.items():
+        FORMATS[name](result, out)
+    assert [name for name, out in written.items() if "`-- " in out.getvalue()] == ["table"]
+    assert written["table"].getvalue().startswith("y\n|-- x = '\\x1b[2J': 'no' (100% of 1 row)\n")
+    assert list(result.drawing(2)) == ["y: 'no' (50% of 2 rows) ..."]
