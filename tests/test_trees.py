@@ -126,8 +126,7 @@ def test_threads_order_and_batches_change_nothing(db, monkeypatch, clauses):
     found = db.execute(
         f"SET threads = 3; MINE TREE OF a, b, c FROM (FROM t ORDER BY hash(i)) PREDICTING {clauses}"
     ).fetchall()
-    assert [leaf[0] for leaf in found] == [leaf[0] for leaf in expected]
-    assert [leaf[1:6] for leaf in found] == [pytest.approx(leaf[1:6]) for leaf in expected]
+    assert found == expected
 
 
 @pytest.mark.parametrize("clauses", ["y > 4", "y", "y WITH LEAVES LINEAR DEPTH 3 PRUNE NONE"])

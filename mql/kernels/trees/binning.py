@@ -50,17 +50,20 @@ def _thresholds(values: Array) -> Array:
 
 @kernel
 def _encode(values: Array, tops: Array, codes: Array) -> None:
-    """Binary searches without a branch, a block of them in step, so that none waits for its own last read."""
+    """Binary searches for a block of rows in step, so that none waits for its own last read.
+
+    Each comparison sets a bit of the code. Written as a choice it would compile to a branch, eight times as slow.
+    """
+    last, bits = np.uint64(len(tops) - 1), 0
+    while 1 << bits < len(tops) - 1:
+        bits += 1
     for start in range(0, len(values), _BLOCK):
         block, found = values[start : start + _BLOCK], codes[start : start + _BLOCK]
         for row in range(len(block)):
             found[row] = 0
-        span = len(tops) - 1
-        while span > 1:
-            half = span // 2
-            ahead = tops[half:]
+        for bit in range(bits - 1, -1, -1):
             for row in range(len(block)):
-                found[row] += half * (ahead[found[row]] < block[row])
-            span -= half
+                top = tops[min(np.uint64(found[row] + (1 << bit)), last)]
+                found[row] |= np.int64(top < block[row]) << bit
         for row in range(len(block)):
             found[row] += not np.isnan(block[row])

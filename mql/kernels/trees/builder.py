@@ -49,15 +49,16 @@ class Builder:
             depths |= dict.fromkeys(level[is_small].tolist(), depth)
             level, depth = self._split(level[~is_small]), depth + 1
 
-        small, subtrees = np.array(list(depths), np.int64), {}
-        row_bytes = 2 * len(self._bins.is_category) + 8
+        subtrees: dict[int, Tree] = {}
+        small, row_bytes = np.array(list(depths), np.int64), 2 * len(self._bins.is_category) + 8
         for nodes in _passes(small, self._extents["count"][small] * row_bytes):
             subtrees |= self._finish(nodes, depths)
         return self._tree.grafted(subtrees)
 
     def _split(self, level: Array) -> Array:
         """Split the nodes that can be, and return their children."""
-        before, stumps = len(self._tree.nodes), {}
+        before = len(self._tree.nodes)
+        stumps: dict[int, Tree] = {}
         for nodes in _passes(level, np.full(len(level), self._group_bytes)):
             stumps |= dict(
                 zip(nodes.tolist(), self._job.map(_STAGE, self._stump, list(self._tally(nodes))), strict=True)

@@ -95,7 +95,7 @@ def _list_seen(codes: Array, rows: Array, seen: Array, present: Array) -> int:
     """As `list_present`, for a node with fewer rows than there are cells to look through."""
     lowest, highest, count = len(seen), 0, 0
     for row in rows:
-        code = np.int64(codes[row])
+        code: Any = np.int64(codes[row])
         seen[code >> 6] |= np.int64(code > 0) << (code & 63)
         lowest, highest = min(lowest, code >> 6), max(highest, code >> 6)
     for at in range(lowest, highest + 1):

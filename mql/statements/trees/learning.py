@@ -86,9 +86,8 @@ class Learning:
         """Each node's squared error on these rows."""
         errors = node_moments(tree, leaves, examples.targets, self._rules.class_count).errors_about(fitted.means)
         if slopes:
-            has_formula = slopes.slopes.any(axis=1)
             for node, rows in rows_by_node(tree, leaves):
-                if has_formula[node] and not self._job.cancelled[0]:
+                if slopes.slopes[node].any() and not self._job.cancelled[0]:
                     misses = slopes.added_to(
                         fitted.means[node] - examples.targets[rows], node, examples.values[:, rows]
                     )

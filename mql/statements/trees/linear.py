@@ -32,7 +32,7 @@ class Slopes(NamedTuple):
         return means
 
     def terms_sql(self, schema: Schema, node: int, may_be_missing: Array) -> Iterator[str]:
-        for attribute in np.flatnonzero(self.slopes[node]):
+        for attribute in np.flatnonzero(self.slopes[node]).tolist():
             slope, centre = self.slopes[node, attribute], self.centres[node, attribute]
             offset = f"{schema.attributes[attribute].sql} {_signed(-centre)}"
             yield f"{_signed(slope)} * " + (f"coalesce({offset}, 0)" if may_be_missing[attribute] else f"({offset})")

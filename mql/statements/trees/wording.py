@@ -1,7 +1,6 @@
 """A tree for people to read: its conditions, its drawing, and the AVC sets of its root."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import numpy as np
 
@@ -70,7 +69,7 @@ def avc_set(attribute: Attribute, tops: Array, cells: Array, targets: Array | No
         return f"[{cell[0]}, {float(targets.min()) * (1 - share) + float(targets.max()) * share:.6g}]"
 
     present = np.flatnonzero(cells[:, 0])
-    shown = ", ".join(f"{value(code)} {figures(cells[code])}" for code in islice(present, _VALUES_SHOWN))
+    shown = ", ".join(f"{value(code)} {figures(cells[code])}" for code in present[:_VALUES_SHOWN].tolist())
     return f"{attribute.name}: {shown}{', ...' * (len(present) > _VALUES_SHOWN)}"
 
 
