@@ -11,15 +11,31 @@ import mql
 from mql.data.catalog import FORMAT_VERSION
 
 DATABASES = Path(__file__).with_name("databases")
+PREDICTIONS = {
+    "of_bayes": ["Sedan", "Sedan", "Truck", "Truck", "Sedan"],
+    "of_neighbours": [1050, 1050, 5050, 5050, 5150],
+    "of_neurons": [False, False, True, True, True],
+    "of_rules": [False, False, True, True, True],
+    "of_tree": ["Sedan", "Sedan", "Truck", "Truck", "Sedan"],
+    "of_tree_lines": [3480 + 199_360 / 2027.2 * (age - 45.6) for age in (20, 22, 60, 62, 64)],
+}
 
 
 def check_format_1(db):
-    assert [row[:2] for row in db.execute("SHOW MODELS").fetchall()] == [
+    assert [row[:2] for row in db.execute("SHOW MODELS").fetchall()][:4] == [
         ("by_birch", "birch"),
         ("by_gower", "hierarchical"),
         ("by_kmeans", "kmeans"),
         ("by_rules", "rules"),
     ]
+    for model, expected in PREDICTIONS.items():
+        predicted = db.execute(f"SELECT prediction FROM (PREDICT FROM people USING {model})").fetchall()
+        assert [value for (value,) in predicted] == pytest.approx(expected)
+    assert db.execute("INFER car GIVEN old = true USING of_network").fetchall()[0] == (
+        "car",
+        "Sedan",
+        pytest.approx(1.25 / 3.5),
+    )
     cars = "(VALUES (1, 'Sedan', DATE '2020-01-01'), (2, 'Sedan', DATE '2020-01-02')) t(id, car, day)"
     suggested = db.execute(
         f"SELECT id, item, confidence FROM (PREDICT FROM {cars} DURING firsts GROUP BY id USING by_rules)"
@@ -107,6 +123,8 @@ def test_dropping_frees_every_table(made):
         )
         db.execute("CREATE OR REPLACE SERIES pairs FROM pairs; DROP SERIES pairs; DROP SERIES pay_by_age")
         db.execute("DROP MODEL by_rules; DROP CALENDAR firsts")
+        for model in (*PREDICTIONS, "of_network"):
+            db.execute(f"DROP MODEL {model}")
         left = db.execute("SELECT table_name FROM duckdb_tables() ORDER BY ALL").fetchall()
     assert left == [("format",), ("objects",), ("people",)]
 
