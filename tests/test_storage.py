@@ -17,7 +17,7 @@ PREDICTIONS = {
     "of_neurons": [False, False, True, True, True],
     "of_rules": [False, False, True, True, True],
     "of_tree": ["Sedan", "Sedan", "Truck", "Truck", "Sedan"],
-    "of_tree_lines": [3480 + 199_360 / 2027.2 * (age - 45.6) for age in (20, 22, 60, 62, 64)],
+    "of_tree_lines": [3480 + 199_760 / 2027.2 * (age - 45.6) for age in (20, 22, 60, 62, 64)],
 }
 
 
