@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from mql.data.arrow import from_texts
 from mql.data.rows import Rows
-from mql.data.types import VARCHAR, Column
+from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.errors import Error
 from mql.plan.context import Context
 from mql.plan.finish import Finish
@@ -50,6 +50,12 @@ class PredictionMiner(ABC, Generic[Learnt]):
     @abstractmethod
     def findings(self, learnt: Learnt, examples: Examples) -> list[pa.Array]:
         """The result's own columns."""
+
+    def condition_columns(self) -> list[Column]:
+        """For findings that are leaves or rules."""
+        accuracy = Column("rmse" if self.input.is_regression else "confidence", DOUBLE)
+        figures = [Column("count", BIGINT), Column("support", DOUBLE), accuracy, Column("lhs_count", BIGINT)]
+        return [Column("condition", VARCHAR), self.input.prediction, *figures]
 
     def run(self) -> Rows:
         partitions, examples = self.input.read()

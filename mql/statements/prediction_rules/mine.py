@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from mql.data.arrow import from_numpy, from_texts, whole
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.data.types import Column
 from mql.errors import Error
 from mql.plan.models import Use
 from mql.plan.options import Amount
@@ -45,14 +45,7 @@ class MinePredictionRules(PredictionMiner[Mined]):
         if not is_regression and "RMSE" in spans:
             hint = "write CONFIDENCE, or for a number PREDICTING VALUE"
             raise Error(f"{name} is predicted as a class, so its rules have no RMSE", hint, spans["RMSE"])
-        return [
-            Column("condition", VARCHAR),
-            self.input.prediction,
-            Column("count", BIGINT),
-            Column("support", DOUBLE),
-            Column("rmse" if is_regression else "confidence", DOUBLE),
-            Column("lhs_count", BIGINT),
-        ]
+        return self.condition_columns()
 
     def description(self) -> str:
         tests = counted(self.options["DEPTH"], "test")

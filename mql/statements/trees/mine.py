@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import from_numpy, from_texts
-from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.data.types import VARCHAR, Column
 from mql.errors import Error
 from mql.kernels.job import Array
 from mql.kernels.trees.model import Bins, Rules
@@ -45,15 +45,7 @@ class MineTree(PredictionMiner[TreePredictor]):
         if self._is_linear and not is_regression:
             hint = "leave LEAVES out, or for a number write PREDICTING VALUE"
             raise Error(f"{name} is a class, which no formula gives", hint, spans["LEAVES"])
-        return [
-            Column("condition", VARCHAR),
-            self.input.prediction,
-            Column("count", BIGINT),
-            Column("support", DOUBLE),
-            Column("rmse" if is_regression else "confidence", DOUBLE),
-            Column("lhs_count", BIGINT),
-            *[Column("formula", VARCHAR)] * self._is_linear,
-        ]
+        return [*self.condition_columns(), *[Column("formula", VARCHAR)] * self._is_linear]
 
     def description(self) -> str:
         options = self.options
