@@ -162,3 +162,39 @@ def test_a_nested_predict_streams_the_same_rows(db):
     db.execute("COMMIT")
     assert kept.notes == ["the model has not seen 'a', 'b' in y, and treats such as missing"]
     assert db.execute("SELECT count(prediction) FROM kept").fetchall() == [(250_000,)]
+
+
+@pytest.mark.parametrize("learner", ["TREE", "RULES"])
+@pytest.mark.parametrize("collation", ["VARCHAR COLLATE nocase", "VARCHAR COLLATE noaccent", "default"])
+def test_conditions_and_sql_hold_under_a_collation(db, learner, collation):
+    if collation == "default":
+        db.execute("SET default_collation = 'nocase'")
+    db.execute(f"CREATE TABLE t (x {collation.replace('default', 'VARCHAR')}, y BOOLEAN)")
+    db.execute(
+        "INSERT INTO t SELECT ['a', 'A', '\u00e1', 'b', NULL][1 + range % 5], range % 5 IN (0, 3) FROM range(60)"
+    )
+    db.execute(f"CREATE MODEL m AS MINE {learner} PREDICTING y FROM t")
+    for condition, count in db.execute("SELECT condition, lhs_count FROM m").fetchall():
+        assert db.execute(f"SELECT count(*) FROM t WHERE {condition}").fetchall() == [(count,)]
+    ((sql,),) = db.execute("SHOW SQL FOR m").fetchall()
+    assert db.execute(f"SELECT bool_and(prediction = {sql}) FROM (PREDICT FROM t USING m)").fetchall() == [(True,)]
+
+
+def test_classes_are_counted_whatever_the_collation(db):
+    db.execute("CREATE TABLE t AS SELECT range % 3 AS x, ['a', 'A', 'b'][1 + x] COLLATE nocase AS y FROM range(60)")
+    assert "auc" not in db.execute("EVALUATE (MINE TREE PREDICTING y FROM t)").columns
+
+
+def test_a_named_class_is_not_rounded(db):
+    db.execute("CREATE TABLE t AS SELECT range % 2 AS x, x AS y FROM range(8)")
+    db.execute("CREATE MODEL m AS MINE TREE PREDICTING y FROM t")
+    assert db.execute("PREDICT FROM (SELECT 1 AS x) USING m WITH CLASS 1.0").fetchall() == [(1, 1, 1.0)]
+    with pytest.raises(mql.Error, match=r"no class 0\.6"):
+        db.execute("PREDICT FROM t USING m WITH CLASS 0.6")
+
+
+def test_sql_predicts_an_infinite_class(db):
+    db.execute("CREATE TABLE t AS SELECT range % 3 AS x, ['-inf', '1', 'inf'][1 + x]::DOUBLE AS y FROM range(9)")
+    db.execute("CREATE MODEL m AS MINE TREE PREDICTING CLASS y FROM t")
+    ((sql,),) = db.execute("SHOW SQL FOR m").fetchall()
+    assert db.execute(f"SELECT bool_and(y = {sql}) FROM t").fetchall() == [(True,)]

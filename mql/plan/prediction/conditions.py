@@ -15,6 +15,8 @@ from mql.plan.prediction.schema import Attribute, Schema
 _EPOCH = datetime(1970, 1, 1)
 # DuckDB reads 0.1 as a DECIMAL, which is sure to become the nearest double only up to so many digits.
 _SAFE_DIGITS = 15
+# The one spelling that both DuckDB and SQLite read.
+_INFINITIES = {math.inf: "9e999", -math.inf: "-9e999"}
 
 
 class Range(NamedTuple):
@@ -89,7 +91,7 @@ def class_literals(schema: Schema) -> list[str]:
     assert schema.classes is not None
     values = [value for (value,) in schema.classes.tuples(for_display=True)]
     return [
-        number_literal(value)
+        _INFINITIES.get(value) or number_literal(value)
         if isinstance(value, float)
         else literal(value)
         if isinstance(value, str)

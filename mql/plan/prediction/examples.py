@@ -20,6 +20,8 @@ from mql.syntax.tree import Command, Sql
 from mql.wording import counted
 
 MOST_CLASSES = 1000
+# A small a with an acute accent: as a capital, without the accent, and in two code points.
+_RESPELLINGS = "'\u00c1', 'a', 'a\u0301'"
 _CONTINUES_A_NAME = {"AS", "IS", "IN", "NOT", "AND", "OR", "LIKE", "ILIKE", "BETWEEN", "["}
 
 
@@ -109,6 +111,8 @@ class ExampleInput:
                 "there are no rows to learn from", f"check FROM and WHERE, and that {self.name} is not all NULL"
             )
 
+        for at in self._collated():
+            attributes[at] = attributes[at]._replace(sql=f'{attributes[at].sql} COLLATE "binary"')
         labels, *columns = rows.table.columns
         for at, (attribute, column) in enumerate(zip(attributes, columns, strict=True)):
             if attribute.is_category:
@@ -128,6 +132,18 @@ class ExampleInput:
             )
         return partitions, Examples(schema, schema.encode(columns), targets)
 
+    def _collated(self) -> list[int]:
+        """The places of the text columns in which SQL takes different spellings as equal, as a model does not."""
+        texts = {at: field.alias for at, field in enumerate(self.features.fields) if field.type.id == "varchar"}
+        if not texts:
+            return []
+        # A type does not show its collation, but passes it on to the text that stands in for its NULL.
+        tests = ", ".join(f"coalesce({alias}, '\u00e1') IN ({_RESPELLINGS})" for alias in texts.values())
+        (found,) = self.source.context.database.fetch(
+            f"SELECT {tests} FROM (SELECT 1) LEFT JOIN (FROM ", self.features.rows(), " LIMIT 0) ON true"
+        )
+        return [at for at, is_collated in zip(texts, found, strict=True) if is_collated]
+
     def _count_classes(self, role: str, kind: SqlType, written: Sql) -> int | None:
         """None for regression."""
         if role == "VALUE" and not (kind.is_number or kind.id == "boolean"):
@@ -139,6 +155,8 @@ class ExampleInput:
             raise Error(f"{self.name} is {kind.sql}, which is neither a class nor a number", hint, written.span)
         target = target_input(self._target.fields("target")[0].alias, kind, is_regression=False)
         value = target if kind.is_float else self._target.fields("target")[0].alias
+        if kind.id == "varchar":  # Classes differ by their bytes, whatever the collation.
+            value = f"encode({value}::VARCHAR)"
         figures = f"SELECT count({value}), count(DISTINCT {value}) FROM "
         ((rows, distinct),) = self.source.context.database.fetch(
             figures, self.source.select_fields(target=self._target)

@@ -178,10 +178,11 @@ class PredictiveModel(ABC):
         if self._schema.classes is None:
             raise Error("this model predicts a number, not a class", "leave CLASS out", span)
         known: list[str] = self._class_texts().to_pylist()
-        spelt = Query(
-            f"SELECT TRY_CAST($c AS {self._schema.classes.columns[0].type.sql})::VARCHAR",
-            parameters={"c": options["CLASS"]},
-        )
+        kind = self._schema.classes.columns[0].type
+        same = f"TRY_CAST($c AS {kind.sql})"
+        if kind.is_number and not kind.is_float:  # The cast rounds, and 1.6 is not the class 2.
+            same = f"if({same}::VARCHAR::DOUBLE <> TRY_CAST($c AS DOUBLE), NULL, {same})"
+        spelt = Query(f"SELECT {same}::VARCHAR", parameters={"c": options["CLASS"]})
         ((text,),) = self._context.database.fetch(spelt)
         if text not in known:
             raise Error(f"the model has no class {options['CLASS']}", f"its classes are {listing(known)}", span)
