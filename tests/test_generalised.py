@@ -155,3 +155,23 @@ def test_find_baskets_sees_ancestors(db, baskets, edges, pattern):
     found = db.execute(f"FIND BASKETS MATCHING {pattern} FROM sales GROUP BY id USING {hierarchy(edges)}").fetchall()
     held = [set(basket).union(*(above(item, edges) for item in basket)) for basket in baskets]
     assert found == [(key,) for key, items in enumerate(held) if set(pattern) <= items]
+
+
+@pytest.mark.parametrize(("items", "levels"), [("DOUBLE", "INTEGER"), ("INTEGER", "DOUBLE"), ("FLOAT", "DOUBLE")])
+def test_whole_floats_meet_integers_in_a_hierarchy(db, items, levels):
+    clauses = f"FROM (SELECT 1 AS id, 7::{items} AS item) GROUP BY id USING HIERARCHY (SELECT 7::{levels}, 9::{levels})"
+    assert sorted(db.execute(f"MINE ITEMSETS {clauses} WITH SUPPORT 100%").fetchall()) == [(["7"], 1, 1), (["9"], 1, 1)]
+    assert db.execute(f"FIND BASKETS MATCHING [7::{items}] {clauses}").fetchall() == [(1,)]
+
+
+def test_nan_is_neither_item_nor_category(db):
+    found = db.execute(
+        "MINE ITEMSETS FROM (SELECT [1.5, 'nan'::DOUBLE]) USING HIERARCHY (SELECT 1.5, 'nan'::DOUBLE) WITH SUPPORT 100%"
+    )
+    assert found.fetchall() == [(["1.5"], 1, 1)]
+
+
+def test_a_rule_model_does_not_round_new_items(db):
+    db.execute("CREATE MODEL m AS MINE RULES FROM (SELECT [1, 2]) WITH SUPPORT 100%")
+    found = db.execute("PREDICT FROM (VALUES (1, 1.0), (2, 1.4), (3, 1e12)) AS new(id, item) GROUP BY id USING m")
+    assert found.fetchall() == [(1, 2, 1, [1])]

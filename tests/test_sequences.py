@@ -202,3 +202,12 @@ def test_load_sequences_reads_spmf(db, folder):
     (folder / "cut.txt").write_text("1 -1 -2\n2 -1 3")
     with pytest.raises(mql.Error, match="line 2"):
         db.execute("LOAD SEQUENCES cut FROM 'cut.txt'")
+
+
+@pytest.mark.parametrize("kind", ["DECIMAL(16, 6)", "DECIMAL(18, 6)", "DECIMAL(19, 9)"])
+def test_epoch_seconds_with_a_fraction_order_a_sequence(db, kind):
+    source = "(VALUES (1, '1700000000.000001', 'a'), (1, '1700000000.000002', 'b')) AS log(id, moment, item)"
+    found = db.execute(
+        f"MINE MAXIMAL SEQUENCES FROM {source} GROUP BY id SEQUENCE BY moment::{kind} WITH SUPPORT 100% MAXGAP 0.000001"
+    )
+    assert found.fetchall() == [([["a"], ["b"]], 1, 1)]

@@ -92,3 +92,10 @@ def test_a_sample_depends_on_its_seed_alone(log):
         ).fetchall()
 
     assert sample(1) == sample(1, "(FROM log ORDER BY item)") != sample(2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_null_key_takes_no_place_in_a_sample(db, seed):
+    source = "(VALUES (NULL, 'a'), (1, 'a'), (2, 'a'), (3, 'a')) AS sales(id, item)"
+    found = db.execute(f"MINE ITEMSETS FROM {source} GROUP BY id WITH SUPPORT 100% SAMPLE COUNT 2 SEED {seed}")
+    assert found.fetchall() == [(["a"], 2, 1)]

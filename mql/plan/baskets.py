@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from mql.data.arrow import to_numpy
 from mql.data.query import PRIVATE, Query, literal
 from mql.data.rows import Rows
-from mql.data.types import VARCHAR, Column
+from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
 from mql.plan.basket_data import BasketData
@@ -124,7 +124,17 @@ class BasketInput:
             raise Error("a list of the pattern is empty or NULL", hint, written.span)
         for item in (item for _, items in checks for item in items or ()):
             raise Error(f"{item or 'NULL'} cannot be an item", f"the items are {self.item_type.sql}", written.span)
-        return context.database.run(context.select(f"SELECT {select_items('items', self.item_type)}", lists))
+        return context.database.run(context.select(f"SELECT {self._as_items('items', kind)}", lists))
+
+    def _as_items(self, lists: str, given: SqlType) -> str:
+        """`select_items` for lists of the given type, which a hierarchy or a model may not share."""
+        wanted = self.item_type
+        if given.is_float and wanted.is_text:  # In pandas, one missing value turns whole numbers into floats.
+            lists = f"[{text_of('item', is_float=True)} FOR item IN {lists}]"
+        elif given.is_number and wanted.is_number and not wanted.is_float and given.sql != wanted.sql:
+            # A cast would round 1.6, and take it for the item 2.
+            lists = f"[if(TRY_CAST(item AS {wanted.sql}) = item, item, NULL) FOR item IN {lists}]"
+        return select_items(lists, wanted)
 
     def _default_items(self, command: Command) -> Selection:
         others = self.source.columns_not_in(
@@ -215,9 +225,9 @@ class BasketInput:
         self, rows: Query, lists: str, extras: Sequence[str], order: str
     ) -> tuple[BasketData, list[pa.ChunkedArray]]:
         keys = [field.alias for field in self._key_fields]
-        partitions, found = read_partitioned(
-            self.source, ", ".join([*keys, *extras, select_items(lists, self.item_type)]), rows, order
-        )
+        kind = self._fields[0].type if len(self._fields) == 1 else VARCHAR
+        items = self._as_items(lists, kind.element if kind.is_list else kind)
+        partitions, found = read_partitioned(self.source, ", ".join([*keys, *extras, items]), rows, order)
         self._context.job.check_memory(found.table.nbytes, "mine fewer rows")
         first = len(keys) + len(extras)
         starts, codes, vocabulary = encode(found.select(range(first, len(found.columns))).table, self.item_type)

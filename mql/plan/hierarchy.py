@@ -8,6 +8,7 @@ from mql.data.query import Query, literal
 from mql.data.rows import Rows
 from mql.errors import Error
 from mql.plan.context import Context
+from mql.plan.wide import text_of
 from mql.syntax.tree import Command
 from mql.wording import shortened
 
@@ -27,7 +28,8 @@ class Hierarchy:
             )
         written = part.only(part.tokens[1:])
         self._context, self._span, self._table = context, written.span, context.sql(written)
-        self._names = [column.name for column in context.database.describe(context.select("FROM ", self._table))]
+        self._columns = context.database.describe(context.select("FROM ", self._table))
+        self._names = [column.name for column in self._columns]
         if len(self._names) < 2:
             raise Error(
                 "a hierarchy needs two columns or more",
@@ -44,9 +46,12 @@ class Hierarchy:
 
     def read(self) -> Ancestry:
         levels = ", ".join(f"c{at}" for at in range(len(self._names)))
+        texts = ", ".join(
+            f"{text_of(f'c{at}', column.type.is_float)} AS c{at}" for at, column in enumerate(self._columns)
+        )
         with self._step.timed():
             rows = Query("(", self._context.select("FROM ", self._table), f") AS levels({levels})")
-            table = self._context.workspace.table("SELECT DISTINCT COLUMNS(*)::VARCHAR FROM ", rows)
+            table = self._context.workspace.table(f"SELECT DISTINCT {texts} FROM ", rows)
             ancestry = self._edges(table) if len(self._names) == 2 else self._levels(table)
         self._step.rows = len(ancestry.ancestors)
         return ancestry

@@ -28,10 +28,13 @@ def draw(source: "Source", keys: Sequence[Sql], seed: int) -> Query:
     return Query("hash(xor(hash(", identity, f"), hash({seed + 1}::UBIGINT)))")
 
 
-def highest_draw(source: "Source", drawn: Query, amount: Amount) -> int:
+def highest_draw(source: "Source", keys: Sequence[Sql], drawn: Query, amount: Amount) -> int:
     if source.context.dry:
         return 0
-    draws = Query("(", source.select("DISTINCT ", drawn, " AS drawn"), ")")
+    # Rows with a NULL key form no group, so they must not take a place in the sample.
+    present = (Query("(", source.context.sql(key.without_alias()), ") IS NOT NULL") for key in keys)
+    rows = source.select("DISTINCT ", drawn, " AS drawn, ", joined(present, " AND ") if keys else "true", " AS keyed")
+    draws = Query("(SELECT drawn FROM (", rows, ") WHERE keyed)")
     ((total,),) = source.context.database.fetch("SELECT count(*) FROM ", draws)
     lowest = Query("(FROM ", draws, f" ORDER BY 1 ASC LIMIT {amount.at_least(total)})")
     return source.context.database.fetch("SELECT max(drawn) FROM ", lowest)[0][0] or 0

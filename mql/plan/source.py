@@ -71,7 +71,7 @@ class Source:
         if amount := options.get("SAMPLE"):
             keys = command.parts("group_by")
             drawn = draw(source, keys, options["SEED"])
-            chosen = Query(drawn, f" <= {highest_draw(source, drawn, amount)}")
+            chosen = Query(drawn, f" <= {highest_draw(source, keys, drawn, amount)}")
             if keys:
                 source._conditions.append(chosen)
             else:  # A window leaves rows in no fixed order.

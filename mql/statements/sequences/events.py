@@ -84,8 +84,10 @@ def _as_number(value: str, kind: SqlType) -> str:
     """Whole numbers wherever the times allow, so that gaps are exact."""
     if kind.is_float:
         return f"if(isfinite({value}), {value}::DOUBLE, NULL)"
+    if scale := _scale(kind):  # DuckDB keeps a narrow decimal's product within 18 digits.
+        return f"CAST({value}::DECIMAL(38, {scale}) * {10**scale} AS BIGINT)"
     if kind.is_number:
-        return f"CAST({value}{f' * {10 ** _scale(kind)}' if _scale(kind) else ''} AS BIGINT)"
+        return f"CAST({value} AS BIGINT)"
     if kind.id == "date":
         return f"if(isfinite({value}), {value} - DATE '1970-01-01', NULL)::BIGINT"
     return f"epoch_ns({value})" if kind.id == "timestamp_ns" else f"epoch_us({value})"
