@@ -149,6 +149,11 @@ def test_a_model_of_wide_rows_puts_new_numbers_in_its_own_ranges(db):
     assert suggested == [(3, "buys=toy"), (25, "buys=tea")]
 
 
+def test_a_model_of_wide_rows_knows_a_number_in_any_type(db):
+    db.execute("CREATE MODEL m AS MINE RULES FROM (VALUES (2, 'a'), (3, 'b')) t(size, kind) WITH SUPPORT 0.5")
+    assert db.execute("SELECT item FROM (PREDICT FROM (SELECT 2.00 AS size) USING m)").fetchall() == [("kind=a",)]
+
+
 @given(baskets, edges, st.lists(st.sampled_from(NAMES), min_size=1, max_size=2))
 def test_find_baskets_sees_ancestors(db, baskets, edges, pattern):
     register(db, baskets)

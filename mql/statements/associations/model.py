@@ -135,6 +135,8 @@ class RuleModel:
         for name, kind in self._context.database.describe(source.select(self._select_list or "*")):
             column = quoted(name)
             items.append(f"{literal(name + '=')} || {text_of(column, kind.is_float)}")
+            if kind.id == "decimal":  # 1.0 is also the item that a whole number or a double gave.
+                items.append(f"{literal(name + '=')} || {text_of(f'{column}::DOUBLE', is_float=True)}")
             if name in labels:
                 items.append(f"if(TRY_CAST({column} AS BOOLEAN), {literal(name)}, NULL)")
             for label in labels if kind.is_number else ():
