@@ -36,6 +36,19 @@ def from_texts(texts: Sequence[str]) -> pa.Array:
     )
 
 
+def list_array(offsets: _Numbers, values: _Numbers | pa.Array) -> pa.Array:
+    values = from_numpy(values) if isinstance(values, np.ndarray) else values
+    return pa.ListArray.from_arrays(from_numpy(offsets.astype(np.int32, copy=False)), values)
+
+
+def lists_of(arrays: Sequence[pa.Array]) -> pa.Array:
+    return list_array(np.cumsum([0, *map(len, arrays)]), pa.concat_arrays(arrays))
+
+
+def rows_as_lists(matrix: _Numbers) -> pa.Array:
+    return list_array(np.arange(len(matrix) + 1) * matrix.shape[1], matrix.ravel())
+
+
 def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not isinstance(array, pa.ChunkedArray):
         return array

@@ -105,3 +105,4 @@ class Column(NamedTuple):
 
 
 INTEGER, BIGINT, DOUBLE, VARCHAR = (SqlType(name.lower(), name) for name in ("INTEGER", "BIGINT", "DOUBLE", "VARCHAR"))
+BOOLEAN = SqlType("boolean", "BOOLEAN")

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.data.arrow import to_numpy
-from mql.data.query import PRIVATE, Query, literal
+from mql.data.query import Query, literal
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
@@ -18,7 +18,7 @@ from mql.plan.basket_data import BasketData
 from mql.plan.hierarchy import Ancestry, Hierarchy
 from mql.plan.items import Vocabulary, encode, item_type, select_items
 from mql.plan.options import Option, Options, whole
-from mql.plan.partitions import read_partitioned
+from mql.plan.partitions import in_source_order, read_partitioned
 from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.plan.source import NOTHING, Field, Selection, Source
 from mql.plan.wide import read_wide, text_of
@@ -215,11 +215,8 @@ class BasketInput:
         return BasketData(baskets, vocabulary, partitions, found.select(range(1, len(found.columns))))
 
     def _rows_in_order(self) -> tuple[Query, str]:
-        """The rows, and what keeps them in the source's order once they are sorted into partitions."""
         rows = self.source.select_fields(part=self.source.partition, key=self._keys, item=self._items)
-        if not self.source.partition.columns:
-            return rows, ""
-        return Query(f"(SELECT *, row_number() OVER () AS {PRIVATE}place FROM ", rows, ")"), f"{PRIVATE}place ASC"
+        return in_source_order(self.source, rows)
 
     def _encoded(
         self, rows: Query, lists: str, extras: Sequence[str], order: str

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.arrow import from_numpy, list_array, to_numpy, whole
 from mql.data.types import VARCHAR, SqlType
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
@@ -94,11 +94,6 @@ class Vocabulary:
             return pc.take(self.values, labels, boundscheck=False)
         offsets = to_numpy(labels.offsets)
         return list_array(offsets - offsets[0], self._named(labels.flatten()))
-
-
-def list_array(offsets: Array, values: Array | pa.Array) -> pa.Array:
-    values = from_numpy(values) if isinstance(values, np.ndarray) else values
-    return pa.ListArray.from_arrays(from_numpy(offsets.astype(np.int32, copy=False)), values)
 
 
 def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:

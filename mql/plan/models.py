@@ -52,6 +52,11 @@ class Model(Protocol):
     def evaluate(self, source: Source, command: Command) -> Use: ...
 
 
+def refuse_regrouping(command: Command, model: str) -> None:
+    for clause in sorted(command.clauses.keys() & {"of", "group_by"}):
+        raise Error(f"{model} takes rows as they are", "leave this out", command.clauses[clause].span)
+
+
 def open_model(name: Sql, context: Context) -> tuple[Model, str]:
     """The stored model, and words for it."""
     if len(name.tokens) == 2 and name.tokens[0].key == "MODEL":

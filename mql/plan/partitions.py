@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import from_numpy, to_numpy
-from mql.data.query import PRIVATE, Piece
+from mql.data.query import PRIVATE, Piece, Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import Column
 from mql.kernels.job import Array
-from mql.plan.source import Source, beside
+from mql.plan.source import Field, Selection, Source, beside
 
 
 class Partitions(NamedTuple):
@@ -49,6 +49,30 @@ class Partitions(NamedTuple):
 
 def with_partition_keys(source: Source, own: Sequence[Column]) -> list[Column]:
     return [*beside(source.partition.columns, own, source.context), *own]
+
+
+class PassedOn(NamedTuple):
+    """For a result that is the source's rows with columns added."""
+
+    # To be selected under the prefix `source`.
+    selection: Selection
+    # Its fields, less those that lead the result as partition keys.
+    fields: Sequence[Field]
+    columns: Sequence[Column]
+
+
+def pass_on(source: Source, own: Sequence[Column]) -> PassedOn:
+    everything = source.named(source.columns)
+    kept = [field for field in everything.fields("source") if field.name.lower() not in source.partition_names]
+    theirs = beside([Column(field.name, field.type) for field in kept], own, source.context)
+    return PassedOn(everything, kept, with_partition_keys(source, [*theirs, *own]))
+
+
+def in_source_order(source: Source, rows: Query) -> tuple[Query, str]:
+    """The rows, and the `order` that keeps them as they came, since sorting by the keys alone would shuffle them."""
+    if not source.partition.columns:
+        return rows, ""
+    return Query(f"(SELECT *, row_number() OVER () AS {PRIVATE}place FROM ", rows, ")"), f"{PRIVATE}place ASC"
 
 
 def read_partitioned(source: Source, select_list: str, rows: Piece, order: str = "") -> tuple[Partitions, Rows]:

@@ -1,5 +1,6 @@
 """The rows that a model learns from: PREDICTING and OF, read into arrays."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -167,6 +168,11 @@ class ExampleInput:
             hint = "merge the rare ones" + ", or write PREDICTING VALUE" * kind.is_number
             raise Error(f"{self.name} has {distinct:,} classes, and the most is {MOST_CLASSES:,}", hint, written.span)
         return int(distinct)
+
+
+def unit_of(values: Array) -> float:
+    """A power of two that brings the values within 2 of 0, where their squares cannot overflow."""
+    return math.ldexp(0.5, math.frexp(np.abs(values).max())[1])
 
 
 def target_input(value: str, kind: SqlType, is_regression: bool) -> str:

@@ -14,14 +14,14 @@ from mql.errors import Error
 from mql.kernels.job import Array
 from mql.plan.context import Context
 from mql.plan.features import Features
-from mql.plan.models import Use
+from mql.plan.models import Use, refuse_regrouping
 from mql.plan.options import Options
-from mql.plan.partitions import read_partitioned, with_partition_keys
+from mql.plan.partitions import pass_on, read_partitioned, with_partition_keys
 from mql.plan.prediction.conditions import for_any_rows
 from mql.plan.prediction.examples import target_input, with_known_target
 from mql.plan.prediction.schema import Schema, kind_of
 from mql.plan.prediction.scores import Answers, HasSql, Predictor, answer, score_columns, scores
-from mql.plan.source import Selection, Source, beside
+from mql.plan.source import Selection, Source
 from mql.syntax.tree import Command
 from mql.wording import listing
 
@@ -53,10 +53,7 @@ class PredictiveModel(ABC):
         if classes is not None:
             own = [Column("prediction", classes.columns[0].type), Column("probability", DOUBLE)]
         of_class = self._place_of_class(options) if "CLASS" in options.spans else None
-        everything = source.named(source.columns)
-        kept = [field for field in everything.fields("source") if field.name.lower() not in source.partition_names]
-        theirs = beside([Column(field.name, field.type) for field in kept], own, self._context)
-        columns = with_partition_keys(source, [*theirs, *own])
+        everything, kept, columns = pass_on(source, own)
 
         aliases = [field.alias for field in (*source.partition.fields("part"), *kept)]
 
@@ -123,8 +120,7 @@ class PredictiveModel(ABC):
         return Use(columns, run)
 
     def _inputs(self, source: Source, command: Command) -> tuple[Features, list[str]]:
-        for clause in command.clauses.keys() & {"of", "group_by"}:
-            raise Error("this model takes rows as they are", "leave this out", command.clauses[clause].span)
+        refuse_regrouping(command, "this model")
         attributes = self._schema.attributes
         features = Features.recall(source, self._select_list, [attribute.name for attribute in attributes])
         pairs = list(zip(attributes, features.fields, strict=True))

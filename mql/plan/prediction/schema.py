@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, from_texts, to_numpy, whole
+from mql.data.arrow import from_numpy, from_texts, lists_of, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
 from mql.kernels.job import Array
-from mql.plan.items import list_array
 
 _KINDS = {
     "boolean": "boolean",
@@ -97,7 +96,7 @@ class Schema:
     def parts(self) -> dict[str, Rows]:
         names, kinds, expressions, categories = zip(*self.attributes, strict=True)
         known = [from_texts([]) if values is None else values.cast(pa.string()) for values in categories]
-        lists = list_array(np.cumsum([0, *map(len, known)]), pa.concat_arrays(known))
+        lists = lists_of(known)
         no_classes = Rows.of([Column("class", DOUBLE)], [from_numpy(np.empty(0))])
         return {
             "attributes": Rows.of(_ATTRIBUTES, [*map(from_texts, (names, kinds, expressions)), lists]),

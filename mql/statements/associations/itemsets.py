@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mql.data.arrow import from_numpy
+from mql.data.arrow import from_numpy, list_array
 from mql.data.types import BIGINT, DOUBLE, Column, SqlType
 from mql.kernels.itemsets.model import Kind, Wanted
 from mql.kernels.job import Array
 from mql.plan.basket_data import BasketData
 from mql.plan.baskets import BasketInput
 from mql.plan.context import Context
-from mql.plan.items import list_array
 from mql.plan.measures import shares
 from mql.plan.options import Options
 from mql.plan.patterns import Found

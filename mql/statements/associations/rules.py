@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mql.data.arrow import from_numpy
+from mql.data.arrow import from_numpy, list_array
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.kernels.itemsets.model import UNBOUNDED, Splits, Wanted
 from mql.kernels.job import Array
-from mql.plan.items import list_array
 from mql.plan.measures import RULE_MEASURES, rule_measures, strongest_first
 from mql.plan.models import Fitted
 from mql.plan.patterns import Found

@@ -6,7 +6,7 @@ import numpy as np
 
 from mql.data.rows import Rows
 from mql.kernels.job import Array, Job
-from mql.plan.prediction.examples import Examples
+from mql.plan.prediction.examples import Examples, unit_of
 from mql.plan.prediction.schema import Schema
 from mql.statements.classifiers.matrices import as_matrix, as_rows
 
@@ -19,7 +19,7 @@ def centre_and_spread(values: Array) -> tuple[float, float]:
     values = np.sort(values[np.isfinite(values)])
     if not len(values) or values[0] == values[-1]:
         return float(values[0]) if len(values) else 0.0, 1.0
-    unit = 2.0 ** (np.frexp(np.abs(values[[0, -1]]).max())[1] - 1)
+    unit = unit_of(values[[0, -1]])
     return float((values / unit).mean() * unit), float((values / unit).std() * unit)
 
 

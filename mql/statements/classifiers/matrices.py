@@ -3,15 +3,14 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from mql.data.arrow import to_numpy
+from mql.data.arrow import rows_as_lists, to_numpy
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
 from mql.kernels.job import Array
-from mql.plan.items import list_array
 
 
 def as_rows(matrix: Array) -> Rows:
-    lists = list_array(np.arange(len(matrix) + 1) * matrix.shape[1], matrix.astype(np.float64).ravel())
+    lists = rows_as_lists(matrix.astype(np.float64))
     return Rows.of([Column("numbers", DOUBLE.list_of())], [lists])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, from_texts, to_numpy, whole
+from mql.data.arrow import from_numpy, from_texts, lists_of, rows_as_lists, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.errors import Error
@@ -16,10 +16,10 @@ from mql.kernels.clusters.model import Metric
 from mql.kernels.job import Array
 from mql.plan.context import Context
 from mql.plan.features import Features
-from mql.plan.models import Use
+from mql.plan.models import Use, refuse_regrouping
 from mql.plan.options import Options
-from mql.plan.partitions import read_partitioned, with_partition_keys
-from mql.plan.source import Source, beside
+from mql.plan.partitions import pass_on, read_partitioned, with_partition_keys
+from mql.plan.source import Source
 from mql.statements.clusters.methods import Clusters
 from mql.statements.clusters.space import (
     SILHOUETTE_ROWS,
@@ -47,7 +47,7 @@ _EVALUATION = [Column("count", BIGINT), Column("inertia", DOUBLE), Column("silho
 def model_parts(clusters: Clusters, names: Sequence[str], select_list: str) -> dict[str, Rows]:
     space = clusters.space
     categories = pa.concat_arrays(
-        [pa.nulls(1, pa.list_(pa.string())) if values is None else _lists(values, 1) for values in space.categories]
+        [pa.nulls(1, pa.list_(pa.string())) if values is None else lists_of([values]) for values in space.categories]
     )
     return {
         "settings": Rows.of(_SETTINGS, [from_texts([select_list]), from_texts([space.metric.name])]),
@@ -59,12 +59,8 @@ def model_parts(clusters: Clusters, names: Sequence[str], select_list: str) -> d
     }
 
 
-def _lists(values: pa.Array, number: int) -> pa.Array:
-    return pa.ListArray.from_arrays(from_numpy(np.arange(number + 1, dtype=np.int32) * (len(values) // number)), values)
-
-
 def _point_rows(clusters: Array, points: Array) -> Rows:
-    return Rows.of(_POINTS, [from_numpy(clusters + 1), _lists(from_numpy(points.ravel()), len(points))])
+    return Rows.of(_POINTS, [from_numpy(clusters + 1), rows_as_lists(points)])
 
 
 def _points(rows: Rows) -> tuple[Array, Array]:
@@ -91,10 +87,7 @@ class ClusterModel:
 
     def predict(self, source: Source, command: Command, options: Options) -> Use:
         features, inputs = self._inputs(source, command)
-        everything = source.named(source.columns)
-        kept = [field for field in everything.fields("source") if field.name.lower() not in source.partition_names]
-        theirs = beside([Column(field.name, field.type) for field in kept], _PREDICTION, self._context)
-        columns = with_partition_keys(source, [*theirs, *_PREDICTION])
+        everything, kept, columns = pass_on(source, _PREDICTION)
 
         def run() -> Rows:
             selected = ", ".join([*(field.alias for field in (*source.partition.fields("part"), *kept)), inputs])
@@ -138,8 +131,7 @@ class ClusterModel:
         return [*figures, from_numpy(np.array([score or 0.0]), np.array([score is not None]))]
 
     def _inputs(self, source: Source, command: Command) -> tuple[Features, str]:
-        for clause in command.clauses.keys() & {"of", "group_by"}:
-            raise Error("a model of clusters takes rows as they are", "leave this out", command.clauses[clause].span)
+        refuse_regrouping(command, "a model of clusters")
         features, is_category = Features.recall(source, self._select_list, self._names), self._space.measure.is_category
         for field, category in zip(features.fields, is_category, strict=True):
             if not (category or field.type.is_number or field.type.id in ("boolean", "null")):

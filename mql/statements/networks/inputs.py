@@ -15,6 +15,7 @@ from mql.kernels.job import Array
 from mql.kernels.networks.model import Cases
 from mql.plan.baskets import BasketInput
 from mql.plan.features import Features, kept_select_list
+from mql.plan.models import refuse_regrouping
 from mql.plan.options import Options
 from mql.plan.partitions import Partitions, read_partitioned
 from mql.plan.source import NOTHING, Field, Selection, Source
@@ -134,8 +135,7 @@ def recall_input(
 ) -> Columns | Items:
     """New cases, read as those of a model were."""
     if shape == WIDE:
-        for clause in sorted(command.clauses.keys() & {"of", "group_by"}):
-            raise Error("this network takes rows as they are", "leave this out", command.clauses[clause].span)
+        refuse_regrouping(command, "this network")
         return Columns(Features.recall(source, select_list, names))
     kept = NOTHING
     if select_list and "of" not in command.clauses and (shape == "long") == ("group_by" in command.clauses):

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy, from_texts, to_numpy
+from mql.data.arrow import from_numpy, from_texts, lists_of, to_numpy
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.kernels.networks.model import Edge, Network
-from mql.plan.items import list_array
 from mql.statements.networks.variables import Variable
 
 METHOD = "network"
@@ -60,12 +59,12 @@ class Stored(NamedTuple):
         loose = [[v for v in family if (v, child) in self.loose] for child, family in enumerate(parents)]
         columns = [
             from_texts(self.names),
-            _lists([labels(variable) for variable in variables]),
+            lists_of([labels(variable) for variable in variables]),
             from_texts([variable.kind for variable in variables]),
-            _lists([from_numpy(np.array(variable.numbers, float)) for variable in variables]),
-            _lists([from_numpy(np.array(family, np.int64)) for family in parents]),
-            _lists([from_numpy(np.array(family, np.int64)) for family in loose]),
-            _lists([from_numpy(table.ravel()) for table in tables]),
+            lists_of([from_numpy(np.array(variable.numbers, float)) for variable in variables]),
+            lists_of([from_numpy(np.array(family, np.int64)) for family in parents]),
+            lists_of([from_numpy(np.array(family, np.int64)) for family in loose]),
+            lists_of([from_numpy(table.ravel()) for table in tables]),
         ]
         return {
             "settings": Rows.of(_SETTINGS, [from_texts([self.shape]), from_texts([self.select_list])]),
@@ -81,7 +80,3 @@ def labels(variable: Variable) -> pa.Array:
 def edge_ends(variables: Sequence[Variable], edges: Sequence[Edge]) -> list[pa.Array]:
     """The columns `parent` and `child`."""
     return [from_texts([variables[edge[end]].name for edge in edges]) for end in (0, 1)]
-
-
-def _lists(arrays: Sequence[pa.Array]) -> pa.Array:
-    return list_array(np.cumsum([0, *map(len, arrays)]), pa.concat_arrays(arrays))

@@ -7,10 +7,10 @@ import numpy as np
 
 from mql.kernels.job import Array, Job
 from mql.kernels.prediction_rules.model import Goal
-from mql.plan.prediction.examples import Examples
+from mql.plan.prediction.examples import Examples, unit_of
 from mql.statements.prediction_rules.beam import Beam
 from mql.statements.prediction_rules.grid import Grid
-from mql.statements.prediction_rules.rule_list import Rule, Terms, covered, judge, unit_of
+from mql.statements.prediction_rules.rule_list import Rule, Terms, covered, judge
 
 # Each rule after the first must add this share of its class, which bounds their number however many rows there are.
 _LEAST_NEW_SHARE = 0.01

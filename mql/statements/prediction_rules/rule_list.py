@@ -1,20 +1,18 @@
 """Rules with their exact figures, and a list of them as a model: the first rule that matches a row predicts."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy
+from mql.data.arrow import from_numpy, list_array
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, DOUBLE, Column, SqlType
+from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
 from mql.kernels.job import Array, Job
-from mql.plan.items import list_array
 from mql.plan.measures import defined
 from mql.plan.prediction.conditions import Among, Range, Term, class_literals, conjunction_sql, merged, number_literal
-from mql.plan.prediction.examples import Examples
+from mql.plan.prediction.examples import Examples, unit_of
 from mql.plan.prediction.model import PredictiveModel
 from mql.plan.prediction.schema import Schema
 
@@ -30,7 +28,7 @@ _TERMS = [
     *(Column(name, BIGINT) for name in ("rule", "attribute")),
     *(Column(name, DOUBLE) for name in ("low", "high")),
     Column("categories", BIGINT.list_of()),
-    Column("with_missing", SqlType("boolean", "BOOLEAN")),
+    Column("with_missing", BOOLEAN),
 ]
 
 
@@ -71,11 +69,6 @@ def judge(examples: Examples, terms: Terms, rows: Array, label: int | None = Non
     median = targets[len(targets) // 2]
     mean, rmse = float(median + np.mean(targets - median)), float(np.std(targets - median))
     return Rule(terms, mean * unit, len(targets), len(targets), rmse * unit, np.empty(0))
-
-
-def unit_of(values: Array) -> float:
-    """A power of two that brings the values within 2 of 0, where their squares cannot overflow."""
-    return math.ldexp(0.5, math.frexp(np.abs(values).max())[1])
 
 
 class RuleList:

@@ -3,9 +3,8 @@
 import numpy as np
 
 from mql.data.arrow import from_numpy, to_numpy
-from mql.data.query import PRIVATE, Query
 from mql.data.rows import Rows
-from mql.data.types import DOUBLE, Column, SqlType
+from mql.data.types import BOOLEAN, DOUBLE, Column
 from mql.errors import Error
 from mql.kernels.job import Array
 from mql.plan.context import Context
@@ -13,15 +12,14 @@ from mql.plan.features import Features
 from mql.plan.finish import Finish
 from mql.plan.measures import defined
 from mql.plan.options import Options
-from mql.plan.partitions import Partitions, read_partitioned, with_partition_keys
-from mql.plan.source import Source, beside
+from mql.plan.partitions import Partitions, in_source_order, pass_on, read_partitioned
+from mql.plan.source import Source
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
-_OWN = [Column("score", DOUBLE), Column("outlier", SqlType("boolean", "BOOLEAN"))]
+_OWN = [Column("score", DOUBLE), Column("outlier", BOOLEAN)]
 # These bring the median and the mean distance to the scale of a normal distribution's deviation.
 _PER_MEDIAN_DISTANCE, _PER_MEAN_DISTANCE = 0.6745, 1.2533
-_PLACE = f"{PRIVATE}place"
 
 
 class MineOutliers:
@@ -38,12 +36,7 @@ class MineOutliers:
             if not (kind.is_number or kind.id == "null"):
                 hint = f"write OF epoch({name})" if kind.is_time else "leave it out of OF, or cast it"
                 raise Error(f"{name} is {kind.sql}, and only numbers are scored", hint, command.clauses["of"].span)
-        self._everything = source.named(source.columns)
-        self._kept = [
-            one for one in self._everything.fields("source") if one.name.lower() not in source.partition_names
-        ]
-        theirs = beside([Column(field.name, field.type) for field in self._kept], _OWN, context)
-        self.columns = with_partition_keys(source, [*theirs, *_OWN])
+        self._everything, self._kept, self.columns = pass_on(source, _OWN)
         names = listing(field.name for field in self._features.fields)
         self._step = context.step("score", f"distance from the median of {names}, from {source.description}")
         self._finish = Finish(command, context, self.columns)
@@ -64,9 +57,7 @@ class MineOutliers:
 
     def _read(self) -> tuple[Partitions, Rows]:
         selected = [*(field.alias for field in self._kept), *(f"{one.alias}::DOUBLE" for one in self._features.fields)]
-        rows, order = self._features.rows(source=self._everything), ""
-        if self._source.partition.columns:  # Sorting by the keys alone would shuffle each partition.
-            rows, order = Query(f"(SELECT *, row_number() OVER () AS {_PLACE} FROM ", rows, ")"), f"{_PLACE} ASC"
+        rows, order = in_source_order(self._source, self._features.rows(source=self._everything))
         return read_partitioned(self._source, ", ".join(selected), rows, order)
 
     def _score(self, columns: list[Array], parts: list[slice]) -> Array:

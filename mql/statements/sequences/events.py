@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import to_numpy
+from mql.data.arrow import list_array, to_numpy
 from mql.data.query import Query
 from mql.data.types import SqlType
 from mql.errors import Error
@@ -18,7 +18,7 @@ from mql.kernels.sequences.model import Limits, Steps, Timelines
 from mql.plan.basket_data import BasketData
 from mql.plan.baskets import BasketInput, Carried
 from mql.plan.context import Context
-from mql.plan.items import Vocabulary, list_array
+from mql.plan.items import Vocabulary
 from mql.plan.options import Form, Option, Options, Values, whole
 from mql.plan.source import Source
 from mql.syntax.tokens import WORD

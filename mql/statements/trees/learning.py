@@ -1,6 +1,5 @@
 """From examples to a tree: grow it, prune it by rows held out, and fit its leaves."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from mql.kernels.trees.builder import Builder
 from mql.kernels.trees.model import Batch, Rules, Tree
 from mql.kernels.trees.pruning import PRICES, Moments, held_out_errors, node_moments, pruned
 from mql.kernels.trees.routing import descend_coded
-from mql.plan.prediction.examples import Examples
+from mql.plan.prediction.examples import Examples, unit_of
 from mql.statements.trees.linear import Slopes, fit_slopes, rows_by_node
 from mql.statements.trees.predictor import TreePredictor
 
@@ -30,7 +29,7 @@ class Learning:
             # Sums of doubles depend on their order, so the rows get one of their own. Dividing by a power of two
             # loses nothing, and keeps squares from overflowing.
             examples = examples.take(examples.shuffled(0))
-            self.unit = math.ldexp(0.5, math.frexp(np.abs(examples.targets).max())[1])
+            self.unit = unit_of(examples.targets)
             examples = replace(examples, targets=examples.targets / self.unit)
         self.examples = examples
         counts = [None if one.categories is None else len(one.categories) for one in examples.schema.attributes]

@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.arrow import from_numpy, list_array, rows_as_lists, to_numpy, whole
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, DOUBLE, Column, SqlType
+from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
 from mql.kernels.job import Array, Job
 from mql.kernels.trees.model import Tree
-from mql.plan.items import list_array
 from mql.plan.prediction.conditions import Among, Range, Term, class_literals, conjunction_sql, merged, term_sql
 from mql.plan.prediction.schema import Schema
 from mql.statements.trees.linear import Slopes, double_literal
@@ -24,7 +22,7 @@ _NODES = [
     Column("left_child", BIGINT),
     Column("attribute", BIGINT),
     Column("threshold", DOUBLE),
-    Column("missing_left", SqlType("boolean", "BOOLEAN")),
+    Column("missing_left", BOOLEAN),
     Column("categories", BIGINT.list_of()),
     Column("count", BIGINT),
     Column("rmse", DOUBLE),
@@ -104,7 +102,7 @@ class TreePredictor:
             list_array(np.cumsum([0, *map(len, listed)]), np.concatenate(listed, dtype=np.int64)),
             from_numpy(self.sizes),
             from_numpy(self.rmse),
-            *map(_as_lists, [self.means, *(self.slopes or [np.empty((len(nodes), 0))] * 2)]),
+            *map(rows_as_lists, [self.means, *(self.slopes or [np.empty((len(nodes), 0))] * 2)]),
         ]
         return {"nodes": Rows.of(_NODES, arrays)}
 
@@ -123,7 +121,3 @@ class TreePredictor:
         )
         linear = Slopes(slopes, centres) if slopes.size else None
         return TreePredictor(schema, tree, to_numpy(table["count"]), means, to_numpy(table["rmse"]), linear)
-
-
-def _as_lists(matrix: Array) -> pa.Array:
-    return list_array(np.arange(len(matrix) + 1) * matrix.shape[1], matrix.ravel())
