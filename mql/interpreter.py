@@ -13,8 +13,7 @@ from mql.data.database import Database
 from mql.data.files.text import TextFile
 from mql.data.rows import NO_ROWS
 from mql.errors import Error, Source, located
-from mql.plan.context import Context, Drawn, State, Workspace
-from mql.plan.passthrough import is_status, run_sql
+from mql.plan.context import Context, State, Workspace
 from mql.result import Result
 from mql.statements import registry
 from mql.syntax.parser import parse
@@ -99,13 +98,8 @@ class Interpreter:
             context = Context(self._workspace, registry, parameters)
             try:
                 if isinstance(statement, Command):
-                    operator = context.bind(statement)
-                    rows = operator.run()
-                    return Result(
-                        rows, context.notes, drawing=operator.drawing if isinstance(operator, Drawn) else None
-                    )
-                rows = run_sql(statement, context)
-                return Result(rows, context.notes, is_status(statement, rows))
+                    return Result.of_operator(context.bind(statement), statement, context)
+                return Result.of_sql(statement, context)
             except MemoryError:
                 raise Error("the machine has run out of memory", "mine fewer rows, or raise SUPPORT") from None
             except OSError as error:

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mql.data.rows import Rows
-from mql.plan.context import Drawing
+from mql.errors import Span
+from mql.plan.context import Context, Drawing, Drawn, Operator, Step
+from mql.plan.passthrough import is_status, run_sql
+from mql.syntax.tree import Command, Sql
 
 if TYPE_CHECKING:
     import pandas
@@ -15,7 +18,13 @@ class Result:
     """A table with the notes made on the way. It is complete, and stays usable after its database is closed."""
 
     def __init__(
-        self, rows: Rows, notes: Sequence[str] = (), is_status: bool = False, drawing: Drawing | None = None
+        self,
+        rows: Rows,
+        notes: Sequence[str] = (),
+        is_status: bool = False,
+        drawing: Drawing | None = None,
+        statement: Span | None = None,
+        steps: Sequence[Step] = (),
     ) -> None:
         self._rows = rows
         self.notes = list(notes)
@@ -23,6 +32,20 @@ class Result:
         self.is_status = is_status or not rows.columns
         # A picture in text, for a shell to show above the table.
         self.drawing = drawing
+        self.statement = statement
+        # What EXPLAIN ANALYZE would have shown.
+        self.steps = list(steps)
+
+    @staticmethod
+    def of_operator(operator: Operator, statement: Command, context: Context) -> "Result":
+        rows = operator.run()
+        drawing = operator.drawing if isinstance(operator, Drawn) else None
+        return Result(rows, context.notes, False, drawing, statement.span, context.steps)
+
+    @staticmethod
+    def of_sql(statement: Sql, context: Context) -> "Result":
+        rows = run_sql(statement, context)
+        return Result(rows, context.notes, is_status(statement, rows), None, statement.span, context.steps)
 
     @property
     def columns(self) -> list[str]:
