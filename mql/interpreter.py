@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -44,6 +45,7 @@ class Interpreter:
         self._state = State()
         self._turn = threading.RLock()
         self._workspace: Workspace | None = None
+        self._cancelling = threading.Lock()  # So that a late cancel cannot reach the next statement.
 
     def execute(self, text: str, parameters: Parameters | None = None) -> Result:
         """Run one or more statements, and return the last one's result."""
@@ -82,6 +84,13 @@ class Interpreter:
             return Progress(job.stage, job.fraction, job.compiling)
         return Progress("running", self._database.progress(), compiling=False)
 
+    def cancel(self) -> bool:
+        """Make the running statement fail, and say whether there was one. Any thread may call this."""
+        with self._cancelling:
+            if self._workspace is not None:
+                self._database.stop.set()
+            return self._workspace is not None
+
     def close(self) -> None:
         with self._turn:
             self._state.loaded.clear()
@@ -100,12 +109,18 @@ class Interpreter:
                 if isinstance(statement, Command):
                     return Result.of_operator(context.bind(statement), statement, context)
                 return Result.of_sql(statement, context)
+            except (CancelledError, Error):
+                if not self._database.stop.is_set():
+                    raise
+                raise Error("the statement was cancelled", "run it again, or ask for less") from None
             except MemoryError:
                 raise Error("the machine has run out of memory", "mine fewer rows, or raise SUPPORT") from None
             except OSError as error:
                 raise Error(f"a file could not be used: {error.strerror or error}", "check the free space") from None
             finally:
-                self._workspace = None
+                with self._cancelling:
+                    self._workspace = None
+                    self._database.stop.clear()
 
 
 def connect(path: PathLike | None = None, *, read_only: bool = False, sandbox: bool = False) -> Interpreter:

@@ -7,7 +7,7 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +42,8 @@ class Database:
         self.sandbox = sandbox
         self._caller = ThreadPoolExecutor(1, thread_name_prefix="mql-sql")
         self._closed = False
+        # Another thread's Ctrl-C. Slow calls and loops over batches heed it; the quick calls that tidy up do not.
+        self.stop = threading.Event()
         if path and re.match(r"\w\w+:/", str(path)):
             raise Error(
                 "a database is a local file", "read a table of a server with LOAD TABLE ... FROM 'postgresql://...'"
@@ -88,6 +90,7 @@ class Database:
         reader = self._wait(query, lambda: self._bind(query).to_arrow_reader(rows))
         try:
             while (batch := self._wait(query, lambda: next(reader, None))) is not None:
+                self._heed_stop()
                 yield batch
         finally:
             reader.close()
@@ -122,6 +125,7 @@ class Database:
         return self.run(f"SELECT {', '.join(nulls)} LIMIT 0")
 
     def register(self, name: str, data: object) -> None:
+        self._heed_stop()
         with translated():
             self._connection.register(name, readable(data))
 
@@ -195,7 +199,7 @@ class Database:
         future = self._caller.submit(call)
         try:
             while not wait([future], timeout=0.1).done:
-                pass
+                self._heed_stop()
         finally:
             while not future.done():
                 with suppress(KeyboardInterrupt):
@@ -203,6 +207,10 @@ class Database:
                     wait([future], timeout=0.02)
         with translated(query):
             return future.result()
+
+    def _heed_stop(self) -> None:
+        if self.stop.is_set():
+            raise CancelledError
 
     def _bind(self, query: Query) -> Any:
         try:

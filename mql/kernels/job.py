@@ -21,7 +21,9 @@ _WAYS_OUT = (
 
 
 class Job:
-    def __init__(self, threads: int, max_patterns: int, memory_limit: float) -> None:
+    def __init__(
+        self, threads: int, max_patterns: int, memory_limit: float, stop: threading.Event | None = None
+    ) -> None:
         self.threads = threads
         self.max_patterns = max_patterns
         self.memory_limit = memory_limit
@@ -30,6 +32,7 @@ class Job:
         self.stage = ""
         self.fraction = 0.0
         self.compiling = False
+        self._stop = stop or threading.Event()  # Another thread's Ctrl-C.
         self._thread = threading.local()
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="mql")
 
@@ -63,6 +66,8 @@ class Job:
             running = {self._pool.submit(drain) for _ in range(min(self.threads, len(tasks)))}
             while running:
                 finished, running = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
+                if self._stop.is_set():
+                    raise CancelledError
                 for future in finished:
                     future.result()
         self.stage = ""

@@ -93,7 +93,7 @@ class Workspace(Scratch):
     @cached_property
     def job(self) -> Job:
         threads, memory_limit = self.database.limits()
-        job = Job(threads, self.state.max_patterns, memory_limit)
+        job = Job(threads, self.state.max_patterns, memory_limit, self.database.stop)
         self.callback(job.close)
         return job
 
