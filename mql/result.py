@@ -1,12 +1,15 @@
 """What a statement gives back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from mql.charts.outline import outline
 from mql.data.rows import Rows
 from mql.errors import Span
-from mql.plan.context import Context, Drawing, Drawn, Operator, Step
+from mql.plan.context import Context, Operator, Step
 from mql.plan.passthrough import is_status, run_sql
+from mql.plan.scenes import Scene, TreeScene, scene_of
 from mql.syntax.tree import Command, Sql
 
 if TYPE_CHECKING:
@@ -22,7 +25,7 @@ class Result:
         rows: Rows,
         notes: Sequence[str] = (),
         is_status: bool = False,
-        drawing: Drawing | None = None,
+        scene: Scene | None = None,
         statement: Span | None = None,
         steps: Sequence[Step] = (),
     ) -> None:
@@ -30,8 +33,7 @@ class Result:
         self.notes = list(notes)
         # True if the statement was run for its effect, so that there is no table worth showing.
         self.is_status = is_status or not rows.columns
-        # A picture in text, for a shell to show above the table.
-        self.drawing = drawing
+        self._scene = scene
         self.statement = statement
         # What EXPLAIN ANALYZE would have shown.
         self.steps = list(steps)
@@ -39,8 +41,7 @@ class Result:
     @staticmethod
     def of_operator(operator: Operator, statement: Command, context: Context) -> "Result":
         rows = operator.run()
-        drawing = operator.drawing if isinstance(operator, Drawn) else None
-        return Result(rows, context.notes, False, drawing, statement.span, context.steps)
+        return Result(rows, context.notes, False, scene_of(operator), statement.span, context.steps)
 
     @staticmethod
     def of_sql(statement: Sql, context: Context) -> "Result":
@@ -50,6 +51,11 @@ class Result:
     @property
     def columns(self) -> list[str]:
         return [column.name for column in self._rows.columns]
+
+    @property
+    def drawing(self) -> Callable[[int | None], Iterable[str]] | None:
+        """For a tree: gives its outline in at most so many lines, for a shell to show above the table."""
+        return partial(outline, self._scene) if isinstance(self._scene, TreeScene) else None
 
     def fetchall(self) -> list[tuple[Any, ...]]:
         return list(self._rows.tuples())

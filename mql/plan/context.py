@@ -1,11 +1,11 @@
 """All that one statement works with while it is bound and run."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol
 
 from mql.data.catalog import Catalog
 from mql.data.database import Database
@@ -32,17 +32,6 @@ class Operator(Protocol):
     def columns(self) -> Sequence[Column]: ...
 
     def run(self) -> Rows: ...
-
-
-# Gives lines of text, no more than so many if there is a bound.
-Drawing = Callable[[int | None], Iterable[str]]
-
-
-@runtime_checkable
-class Drawn(Protocol):
-    """An operator that, once it has run, may have a picture of its rows."""
-
-    drawing: Drawing | None
 
 
 class Registry(Protocol):

@@ -9,6 +9,7 @@ from mql.data.types import Column
 from mql.errors import Error, located
 from mql.plan.context import Context
 from mql.plan.options import Options
+from mql.plan.scenes import Scene
 from mql.plan.source import Source
 from mql.syntax.tree import Command, Sql
 
@@ -35,6 +36,8 @@ class Use(NamedTuple):
     run: Callable[[], Rows]
     # The same rows as SQL, which DuckDB can stream.
     query: Callable[[], Query] | None = None
+    # To be asked after `run`.
+    scene: Callable[[], Scene | None] = lambda: None
 
 
 @runtime_checkable

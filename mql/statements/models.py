@@ -15,6 +15,7 @@ from mql.plan.models import CrossValidated, Learner, Model, Use, open_model
 from mql.plan.options import NAME, Option, Options, whole
 from mql.plan.prediction.model import PredictiveModel
 from mql.plan.sampling import SAMPLE_OPTIONS
+from mql.plan.scenes import Scene
 from mql.plan.source import Source
 from mql.syntax.tree import Command, Sql
 
@@ -66,7 +67,7 @@ class UseModel:
         context: Context,
     ) -> None:
         try:
-            (self.columns, self._run, self._query), description = bind(command, options, context)
+            (self.columns, self._run, self._query, self._scene), description = bind(command, options, context)
         except Error as error:
             where, at = command.part("where"), error.span
             if where and at and where.span.start <= at.start < where.span.end and "not found in FROM" in error.message:
@@ -75,6 +76,10 @@ class UseModel:
         self._step = context.step(command.name.replace("_", " "), description)
         self._finish = Finish(command, context, self.columns)
         self._finish.explain()
+
+    @property
+    def scene(self) -> Scene | None:
+        return self._scene()
 
     def as_query(self) -> Query | None:
         return self._finish.over(self._query()) if self._query and not self._finish.order_terms() else None

@@ -16,7 +16,8 @@ from mql.plan.models import Fitted, Use
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
 from mql.plan.prediction.examples import ExampleInput, Examples
-from mql.plan.prediction.scores import Answers, Predictor, answer, score_columns, scores
+from mql.plan.prediction.scores import Answers, Predictor, answer, comparison, score_columns, scores
+from mql.plan.scenes import Scene
 from mql.plan.source import Source
 from mql.syntax.tree import Command
 from mql.wording import counted
@@ -81,17 +82,25 @@ class PredictionMiner(ABC, Generic[Learnt]):
 
     def cross_validate(self, folds: int, seed: int) -> Use:
         columns = with_partition_keys(self.input.source, score_columns(self.input.class_count))
+        scene: Scene | None = None
+
+        def score(examples: Examples) -> list[pa.Array]:
+            nonlocal scene
+            answers = self._held_out(examples, folds, seed)
+            if not self.input.source.partition.columns:
+                scene = comparison(self.input.name, examples.schema, examples.targets, answers.predicted)
+            return scores(self.input.class_count, examples.targets, answers)
 
         def run() -> Rows:
             partitions, examples = self.input.read()
             with self.step.timed():
-                results = [self._held_out(examples.take(part), folds, seed) for part in partitions.slices]
+                results = [score(examples.take(part)) for part in partitions.slices]
             return partitions.gather(self.input.source, columns, results)
 
-        return Use(columns, run)
+        return Use(columns, run, scene=lambda: scene)
 
-    def _held_out(self, examples: Examples, number: int, seed: int) -> list[pa.Array]:
-        """Each row is predicted by the model of the other folds, and all are scored together."""
+    def _held_out(self, examples: Examples, number: int, seed: int) -> Answers:
+        """Each row is predicted by the model of the other folds."""
         if len(examples) < number:
             raise Error(f"{counted(len(examples), 'row')} cannot make {number} folds", "lower FOLDS, or use more rows")
         folds, class_count = examples.folds(number, seed), examples.schema.class_count
@@ -100,4 +109,4 @@ class PredictionMiner(ABC, Generic[Learnt]):
             held, learnt = folds == fold, self.learn(examples.take(folds != fold))
             said = answer(self.context.job, learnt, class_count, examples.values[:, held], class_count - 1)
             answers.predicted[held], answers.probabilities[held] = said
-        return scores(self.input.class_count, examples.targets, answers)
+        return answers

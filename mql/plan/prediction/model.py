@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mql import errors
 from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.query import PRIVATE, Query, literal, quoted
 from mql.data.rows import Rows
@@ -20,8 +21,10 @@ from mql.plan.partitions import pass_on, read_partitioned, with_partition_keys
 from mql.plan.prediction.conditions import for_any_rows
 from mql.plan.prediction.examples import target_input, with_known_target
 from mql.plan.prediction.schema import Schema, kind_of
-from mql.plan.prediction.scores import Answers, HasSql, Predictor, answer, score_columns, scores
+from mql.plan.prediction.scores import Answers, HasSql, Predictor, answer, comparison, score_columns, scores
+from mql.plan.scenes import Scene
 from mql.plan.source import Selection, Source
+from mql.syntax.tokens import split_statements
 from mql.syntax.tree import Command
 from mql.wording import listing
 
@@ -43,6 +46,11 @@ class PredictiveModel(ABC):
 
     @abstractmethod
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> Predictor: ...
+
+    @property
+    def target_name(self) -> str:
+        """The name that ends the stored `expression AS "name"`."""
+        return next(split_statements(errors.Source(self._target)))[-1].value
 
     def sql(self) -> str | None:
         return self._predictor.sql(for_any_rows(self._schema)) if isinstance(self._predictor, HasSql) else None
@@ -105,19 +113,23 @@ class PredictiveModel(ABC):
             truth = f"if({exact}, {target_input(same, learnt, False)}, {target_input(alias, kind, False)})"
         else:
             truth = target_input(alias, kind, is_regression=True)
+        scene: Scene | None = None
 
         def run() -> Rows:
+            nonlocal scene
             found = read_partitioned(source, ", ".join([truth, *inputs]), features.rows(target=target))
             partitions, rows = with_known_target(source, name, *found)
             targets = self._class_places(name, rows.table.column(0)) if class_count else to_numpy(rows.table.column(0))
             answers = self._answer(rows.table.columns[1:], class_count and class_count - 1)
+            if not source.partition.columns:
+                scene = comparison(name, self._schema, targets, answers.predicted)
             results = [
                 scores(class_count, targets[part], Answers(*(array[part] for array in answers)))
                 for part in partitions.slices
             ]
             return partitions.gather(source, columns, results)
 
-        return Use(columns, run)
+        return Use(columns, run, scene=lambda: scene)
 
     def _inputs(self, source: Source, command: Command) -> tuple[Features, list[str]]:
         refuse_regrouping(command, "this model")

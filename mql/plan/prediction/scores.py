@@ -12,6 +12,7 @@ from mql.data.types import BIGINT, DOUBLE, Column
 from mql.kernels.job import Array, Job
 from mql.plan.measures import defined
 from mql.plan.prediction.schema import Schema
+from mql.plan.scenes import Confusion, Estimates, spread
 
 _CELLS_AT_ONCE = 1 << 19
 
@@ -85,6 +86,16 @@ def scores(class_count: int | None, truth: Array, answers: Answers) -> list[pa.A
         if class_count == 2:
             figures.append(_area_under_curve(*(answers.probabilities[truth == one] for one in (0, 1))))
     return [from_numpy(np.array([len(truth)])), *(defined(np.array([figure], np.float64)) for figure in figures)]
+
+
+def comparison(target: str, schema: Schema, truth: Array, predicted: Array) -> Confusion | Estimates:
+    """What the scores sum up, for a picture."""
+    if schema.classes is None:
+        some = spread(len(truth))
+        return Estimates(target, truth[some], predicted[some])
+    size = schema.class_count
+    cells = np.bincount(np.minimum(truth, size) * size + predicted, minlength=(size + 1) * size)
+    return Confusion(target, schema.classes, cells.reshape(size + 1, size))
 
 
 def _area_under_curve(negatives: Array, positives: Array) -> float:

@@ -1,6 +1,7 @@
 """The three ways of clustering, from one partition's rows to clusters in its own units."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from mql.errors import Error
 from mql.kernels.clusters.model import Linkage, Metric, summarise
 from mql.kernels.job import Array, Job
 from mql.plan.options import Options
+from mql.plan.scenes import ClusterScene, Hierarchy, spread
 from mql.statements.clusters.points import Points
 from mql.statements.clusters.space import (
     Space,
+    in_original_terms,
     silhouette_sample,
 )
 from mql.wording import counted
@@ -32,6 +35,7 @@ class Clusters(NamedTuple):
     # A new row joins the cluster of the nearest of these points, which are in the scaled space.
     anchors: Array
     anchor_clusters: Array
+    scene: ClusterScene
 
 
 @dataclass
@@ -95,12 +99,20 @@ def by_birch(job: Job, rows: Points, options: Options, report: Report) -> Cluste
         labels = kmeans(job, centres - centres[0], options["K"], options["SEED"], counts).labels
     merged = summarise(centres, labels, counts)
     radii = np.sqrt((merged.scatters + np.bincount(labels, scatters)) / merged.counts)
-    return Clusters(space, merged.counts, radii, space.unscaled(merged.centres), merged.centres, np.arange(len(radii)))
+    some = spread(len(labels) if options["K"] else 0)
+    scene = ClusterScene(space.units, space.unscaled(centres[some]), labels[some], "summaries")
+    anchors = merged.centres, np.arange(len(radii))
+    return Clusters(space, merged.counts, radii, space.unscaled(merged.centres), *anchors, scene)
 
 
 def by_hierarchy(job: Job, rows: Points, options: Options, report: Report) -> Clusters:
     raw, space, merges = merge_rows(job, rows, options)
-    return _labelled(space, raw, merges.cut(options["K"]) if merges else np.zeros(len(raw), np.int64))
+    found = _labelled(space, raw, merges.cut(options["K"]) if merges else np.zeros(len(raw), np.int64))
+    return found._replace(scene=found.scene._replace(hierarchy=hierarchy_of(raw, space, merges)))
+
+
+def hierarchy_of(raw: Array, space: Space, merges: "Merges | None") -> Hierarchy | None:
+    return merges and Hierarchy(merges, partial(in_original_terms, raw, space.categories))
 
 
 def merge_rows(job: Job, rows: Points, options: Options) -> "tuple[Array, Space, Merges | None]":
@@ -142,4 +154,6 @@ def _labelled(space: Space, raw: Array, labels: Array) -> Clusters:
             centres[:, at] = ranked[np.unique(ranked[:, 0], return_index=True)[1], 1]
     points = space.scaled(raw)
     squares = paired(points, space.scaled(centres)[labels], space.measure) ** 2
-    return Clusters(space, counts, np.sqrt(np.bincount(labels, squares) / counts), centres, points, labels)
+    some = spread(len(raw))
+    scene = ClusterScene(space.units, raw[some], labels[some])
+    return Clusters(space, counts, np.sqrt(np.bincount(labels, squares) / counts), centres, points, labels, scene)

@@ -13,8 +13,17 @@ from mql.plan.finish import Finish
 from mql.plan.models import Fitted
 from mql.plan.options import Options
 from mql.plan.partitions import Partitions, with_partition_keys
+from mql.plan.scenes import Scene
 from mql.plan.source import Source, beside, read_method
-from mql.statements.clusters.methods import Clusters, Report, by_birch, by_hierarchy, by_kmeans, merge_rows
+from mql.statements.clusters.methods import (
+    Clusters,
+    Report,
+    by_birch,
+    by_hierarchy,
+    by_kmeans,
+    hierarchy_of,
+    merge_rows,
+)
 from mql.statements.clusters.model import model_parts
 from mql.statements.clusters.points import Gaps, Points, read_sorted, stream
 from mql.statements.clusters.space import in_original_terms
@@ -45,6 +54,7 @@ class MineClusters:
         source = Source.of(command, options, context)
         look_at = _BIRCH_LOOKS_AT if self._method == "BIRCH" else None
         self._features = Features.choose(source, command.parts("of"), self._suits, look_at)
+        self.scene: Scene | None = None
         self._gaps = Gaps(self._features)
         centre = [Column(name, self._centre_type(name, kind)) for name, kind in self._features.columns]
         own = _MERGES if self._lists_merges else [*_SUMMARY, *beside(centre, _SUMMARY, context)]
@@ -129,13 +139,20 @@ class MineClusters:
                 f"K is {self._options['K']}, but only {counted(len(found.counts), 'cluster')} can be told apart"
             )
         order = np.lexsort((*found.centres.T[::-1], -found.counts))
-        anchor_clusters = np.argsort(order)[found.anchor_clusters]
-        return Clusters(
-            found.space, found.counts[order], found.radii[order], found.centres[order], found.anchors, anchor_clusters
-        )
+        ranks = np.argsort(order)
+        scene = found.scene._replace(labels=ranks[found.scene.labels])
+        self._show(scene)
+        summary = found.counts[order], found.radii[order], found.centres[order]
+        return Clusters(found.space, *summary, found.anchors, ranks[found.anchor_clusters], scene)
+
+    def _show(self, scene: Scene | None) -> None:
+        """Partitions have a space each, so no one scene holds for them."""
+        if not self._features.source.partition.columns:
+            self.scene = scene
 
     def _merges(self, points: Points) -> list[pa.Array]:
-        *_, merges = merge_rows(self._context.job, points, self._options)
+        raw, space, merges = merge_rows(self._context.job, points, self._options)
+        self._show(hierarchy_of(raw, space, merges))
         if merges is None:
             return [from_numpy(np.empty(0, np.float64 if kind == DOUBLE else np.int64)) for _, kind in _MERGES]
         steps = np.arange(1, len(merges.counts) + 1)

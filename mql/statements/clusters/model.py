@@ -19,6 +19,7 @@ from mql.plan.features import Features
 from mql.plan.models import Use, refuse_regrouping
 from mql.plan.options import Options
 from mql.plan.partitions import pass_on, read_partitioned, with_partition_keys
+from mql.plan.scenes import ClusterScene, spread
 from mql.plan.source import Source
 from mql.statements.clusters.methods import Clusters
 from mql.statements.clusters.space import (
@@ -84,6 +85,12 @@ class ClusterModel:
         self._space = Space(Metric[distance], categories, to_numpy(features["origin"]), to_numpy(features["unit"]))
         self._centres = _points(part("centres"))[1]
         self._anchor_clusters, self._anchors = _points(part("anchors"))
+        self._keeps_members = method == "hierarchical"
+
+    @property
+    def scene(self) -> ClusterScene:
+        some = spread(len(self._anchors) * self._keeps_members)
+        return ClusterScene(self._space.units, self._space.unscaled(self._anchors[some]), self._anchor_clusters[some])
 
     def predict(self, source: Source, command: Command, options: Options) -> Use:
         features, inputs = self._inputs(source, command)

@@ -1,5 +1,6 @@
 """MINE NETWORK."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,11 @@ from mql.plan.finish import Finish
 from mql.plan.models import Fitted
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
+from mql.plan.scenes import NetworkScene
 from mql.plan.source import Source
 from mql.statements.networks.inputs import Observed, choose_input
 from mql.statements.networks.knowledge import check_options, narrowed, read_knowledge
-from mql.statements.networks.stored import BYTES_PER_CELL, EDGE_COLUMNS, METHOD, Stored, edge_ends
+from mql.statements.networks.stored import BYTES_PER_CELL, EDGE_COLUMNS, METHOD, Stored, edge_ends, network_scene
 from mql.syntax.tree import Command
 
 _SMALLER = "give the variables fewer parents or fewer values"
@@ -42,6 +44,7 @@ class MineNetwork:
         self.columns = with_partition_keys(self._source, EDGE_COLUMNS)
         self._finish = Finish(command, context, self.columns)
 
+        self.scene: NetworkScene | None = None
         self._is_fixed = "EDGES" in options.spans
         search = f"MAXPARENTS {options['MAXPARENTS']}; exact up to {MOST_EXACT} variables, else local search"
         self._step = context.step("network", f"SCORE {options['SCORE']} {'EDGES' if self._is_fixed else search}")
@@ -72,6 +75,9 @@ class MineNetwork:
             learnt = self._context.job.each("learning networks", learn, parts)
             rows = partitions.gather(self._source, self.columns, [one.result for one in learnt])
         self._step.rows = len(rows)
+        if not self._source.partition.columns:
+            ((observed, known, parents, _),) = learnt
+            self.scene = network_scene(observed.variables, parents, partial(unoriented, parents, known))
         if not self._is_fixed and any(len(part.variables) > MOST_EXACT for part in parts):
             self._context.note(f"with over {MOST_EXACT} variables the search is local, so a better network may exist")
         if not (self._is_fixed or len(rows)):

@@ -15,9 +15,10 @@ from mql.plan.context import Context
 from mql.plan.models import Use
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
+from mql.plan.scenes import NetworkScene
 from mql.plan.source import Source
 from mql.statements.networks.inputs import recall_input
-from mql.statements.networks.stored import Stored
+from mql.statements.networks.stored import Stored, network_scene
 from mql.syntax.tree import Command
 
 _EVALUATION = [Column("count", BIGINT), Column("log_likelihood", DOUBLE), Column("bic", DOUBLE)]
@@ -26,6 +27,11 @@ _EVALUATION = [Column("count", BIGINT), Column("log_likelihood", DOUBLE), Column
 class NetworkModel:
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
         self.stored = Stored.read(part)
+
+    @property
+    def scene(self) -> NetworkScene:
+        stored = self.stored
+        return network_scene(stored.variables, stored.network.parents, lambda: stored.loose)
 
     def predict(self, source: Source, command: Command, options: Options) -> Use:
         raise Error("a network has no one column to predict", "ask it with INFER y GIVEN x = 'value' USING model")

@@ -9,7 +9,9 @@ import pyarrow as pa
 from mql.data.arrow import from_numpy, from_texts, lists_of, to_numpy
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
-from mql.kernels.networks.model import Edge, Network
+from mql.kernels.networks.graphs import edges_of
+from mql.kernels.networks.model import Edge, Network, Structure
+from mql.plan.scenes import NetworkScene
 from mql.statements.networks.variables import Variable
 
 METHOD = "network"
@@ -75,6 +77,15 @@ class Stored(NamedTuple):
 def labels(variable: Variable) -> pa.Array:
     texts = [value for value in variable.values if value is not None]
     return pa.concat_arrays([from_texts(texts), pa.nulls(len(variable.values) - len(texts), pa.string())])
+
+
+def network_scene(
+    variables: Sequence[Variable], parents: Structure, loose: Callable[[], Collection[Edge]]
+) -> NetworkScene:
+    names = [variable.name for variable in variables]
+    linked = {end for edge in edges_of(parents) for end in edge}
+    unlinked = [name for at, name in enumerate(names) if at not in linked]
+    return NetworkScene(unlinked, lambda: {(names[parent], names[child]) for parent, child in loose()})
 
 
 def edge_ends(variables: Sequence[Variable], edges: Sequence[Edge]) -> list[pa.Array]:

@@ -13,6 +13,7 @@ from mql.kernels.job import Array
 from mql.plan.context import Context
 from mql.plan.finish import Finish
 from mql.plan.options import Amount, Options
+from mql.plan.scenes import MatchScene
 from mql.plan.source import read_method
 from mql.statements.similarity.collection import Collection, read_collection, stored_collection
 from mql.statements.similarity.matches import MatchTable
@@ -37,6 +38,7 @@ class Find:
             )
         self._method = read_method(command, ["INDEX", "SCAN"])
         self._points, self._radius = _query(command, context), _radius(command, context)
+        self.scene = MatchScene(self._points, options["NORMALIZE"])
         self._origin = origin_of(command, options, context)
         self._table = MatchTable(context, self._origin.shape, len(self._points), self._whole)
         self.columns = self._table.columns

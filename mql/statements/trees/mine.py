@@ -1,7 +1,5 @@
 """MINE TREE."""
 
-from functools import partial
-
 import numpy as np
 import pyarrow as pa
 
@@ -10,14 +8,15 @@ from mql.data.types import VARCHAR, Column
 from mql.errors import Error
 from mql.kernels.job import Array
 from mql.kernels.trees.model import Bins, Rules
-from mql.plan.context import Context, Drawing, Step
+from mql.plan.context import Context, Step
 from mql.plan.options import Options
 from mql.plan.prediction.conditions import class_literals
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.miner import PredictionMiner
+from mql.plan.scenes import TreeScene
 from mql.statements.trees.learning import Learning
 from mql.statements.trees.predictor import TreePredictor
-from mql.statements.trees.wording import avc_set, condition, drawing
+from mql.statements.trees.wording import avc_set, condition, tree_scene
 from mql.syntax.tree import Command
 from mql.wording import listing
 
@@ -34,7 +33,7 @@ class MineTree(PredictionMiner[TreePredictor]):
             raise Error("MINE TREE has one method", "leave USING out; options follow WITH", using.span)
         self._is_linear = options["LEAVES"] == "LINEAR"
         self._is_first_tree = True
-        self.drawing: Drawing | None = None
+        self.scene: TreeScene | None = None
         super().__init__(command, options, context)
 
     def result_columns(self) -> list[Column]:
@@ -72,7 +71,7 @@ class MineTree(PredictionMiner[TreePredictor]):
     def findings(self, learnt: TreePredictor, examples: Examples) -> list[pa.Array]:
         schema, has_missing = examples.schema, np.isnan(examples.values.min(axis=1))
         if not _NOT_DRAWN & self.command.clauses.keys():
-            self.drawing = partial(drawing, learnt, self.input.name, has_missing)
+            self.scene = tree_scene(learnt, self.input.name, has_missing)
         conditions = {leaf: condition(schema, terms, has_missing) for leaf, terms in learnt.leaves()}
         leaves = list(conditions)
         sizes, means = learnt.sizes[leaves], learnt.means[leaves]

@@ -1,13 +1,28 @@
 """A stored tree."""
 
 from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
 
 from mql.data.rows import Rows
 from mql.plan.prediction.model import PredictiveModel
 from mql.plan.prediction.schema import Schema
+from mql.plan.scenes import TreeScene
 from mql.statements.trees.predictor import TreePredictor
+from mql.statements.trees.wording import tree_scene
 
 
 class TreeModel(PredictiveModel):
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> TreePredictor:
-        return TreePredictor.restore(schema, part)
+        self._tree, self._part = TreePredictor.restore(schema, part), part
+        return self._tree
+
+    @cached_property
+    def scene(self) -> TreeScene:
+        # Which columns had NULLs is not stored, but the leaves' conditions speak of just those.
+        conditions = self._part("rows").table["condition"]
+        tests = (f"{attribute.sql} IS NULL" for attribute in self._schema.attributes)
+        has_missing = np.array([bool(pc.any(pc.match_substring(conditions, test)).as_py()) for test in tests])
+        return tree_scene(self._tree, self.target_name, has_missing)

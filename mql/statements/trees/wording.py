@@ -1,6 +1,7 @@
-"""A tree for people to read: its conditions, its drawing, and the AVC sets of its root."""
+"""A tree for people to read: its conditions, its scene, and the AVC sets of its root."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cache, partial
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from mql.kernels.job import Array
 from mql.kernels.trees.avc import STEPS
 from mql.plan.prediction.conditions import Among, Term, class_literals, conjunction_sql, value_literal
 from mql.plan.prediction.schema import Attribute, Schema
+from mql.plan.scenes import TreeNode, TreeScene
 from mql.statements.trees.predictor import TreePredictor
-from mql.wording import cell_text, counted, listing, shortened
+from mql.wording import cell_text, listing, shortened
 
 _LONG_LIST = 12
 _VALUES_SHOWN = 8
@@ -26,30 +28,22 @@ def condition(schema: Schema, terms: Iterable[Term], has_missing: Array) -> str:
     return conjunction_sql(schema, map(plain, terms))
 
 
-def drawing(learnt: TreePredictor, target: str, has_missing: Array, most_lines: int | None) -> Iterator[str]:
-    """A line for each node, down to the last level that fits."""
-    schema, lefts = learnt.schema, learnt.tree.nodes["left"]
-    classes = class_literals(schema) if schema.class_count else []
-    depth = _levels_that_fit(lefts, most_lines or len(lefts))
+def tree_scene(learnt: TreePredictor, target: str, has_missing: Array) -> TreeScene:
+    schema = learnt.schema
+    classes = cache(partial(class_literals, schema))
 
-    def outcome(node: int) -> str:
-        rows, means = counted(int(learnt.sizes[node]), "row"), learnt.means[node]
-        if classes:
-            return f"{shortened(classes[means.argmax()])} ({means.max():.0%} of {rows})"
-        return f"{cell_text(float(means[0]), rounded=True)} ({rows})"
+    def test(term: Term) -> str:
+        text = condition(schema, [term], has_missing)
+        return conjunction_sql(schema, [term]) if text in ("true", "false") else text
 
-    waiting = [(0, 1, target, "")]
-    while waiting:
-        node, level, line, indent = waiting.pop()
-        if not lefts[node]:
-            yield f"{line}: {outcome(node)}"
-        elif level == depth:
-            yield f"{line}: {outcome(node)} ..."
-        else:
-            yield line
-            for (child, term), fork, stem in zip(learnt.branches(node)[::-1], "`|", " |", strict=True):
-                test = shortened(condition(schema, [term], has_missing))
-                waiting.append((child, level + 1, f"{indent}{fork}-- {test}", f"{indent}{stem}   "))
+    def node(number: int) -> TreeNode:
+        rows, means = int(learnt.sizes[number]), learnt.means[number]
+        branches = [(child, test(term)) for child, term in learnt.branches(number)]
+        if schema.class_count:
+            return TreeNode(rows, classes()[means.argmax()], int(means.argmax()), float(means.max()), branches)
+        return TreeNode(rows, cell_text(float(means[0]), rounded=True), float(means[0]), None, branches)
+
+    return TreeScene(target, (len(learnt.sizes) + 1) // 2, node)
 
 
 def avc_set(attribute: Attribute, tops: Array, cells: Array, targets: Array | None) -> str:
@@ -71,11 +65,3 @@ def avc_set(attribute: Attribute, tops: Array, cells: Array, targets: Array | No
     present = np.flatnonzero(cells[:, 0])
     shown = ", ".join(f"{value(code)} {figures(cells[code])}" for code in present[:_VALUES_SHOWN].tolist())
     return f"{attribute.name}: {shown}{', ...' * (len(present) > _VALUES_SHOWN)}"
-
-
-def _levels_that_fit(lefts: Array, lines: int) -> int:
-    level, levels = np.zeros(1, np.int64), 0
-    while 0 < len(level) <= lines:
-        lines, levels, children = lines - len(level), levels + 1, lefts[level][lefts[level] > 0]
-        level = np.concatenate([children, children + 1])
-    return levels
