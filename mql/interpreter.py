@@ -1,19 +1,23 @@
 """Parse, bind, run. The interpreter owns all state."""
 
 import os
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mql.data.catalog import Catalog
+from mql.data import schema
+from mql.data.catalog import Catalog, Stored
 from mql.data.database import Database
+from mql.data.files.gate import admit
 from mql.data.files.text import TextFile
 from mql.data.rows import NO_ROWS
-from mql.errors import Error, Source, located
+from mql.errors import Error, Source, Span, located
 from mql.plan.context import Context, State, Workspace
 from mql.result import Result
 from mql.statements import registry
@@ -22,6 +26,10 @@ from mql.syntax.tree import Command, Statement
 
 Parameters = Mapping[str, Any]
 PathLike = str | os.PathLike[str]
+
+_MAY_NAME_THE_LAST = re.compile(r"(?<![\w'%$])_(?![\w'%])")
+# A view would outlast the name, and a temporary table may want it for itself.
+_CANNOT_USE_THE_LAST = re.compile(r"(?i)CREATE\s+(OR\s+REPLACE\s+)?((TEMP\w*\s+)?VIEW|TEMP\w*\s+TABLE\s+_)\b")
 
 
 class Progress(NamedTuple):
@@ -42,6 +50,9 @@ class Interpreter:
         except Error:
             self._database.close()
             raise
+        self.path, self.read_only = self._database.path, read_only
+        # What the name `_` stands for, unless a table has it. The shell keeps its last result here.
+        self.last: Result | None = None
         self._state = State()
         self._turn = threading.RLock()
         self._workspace: Workspace | None = None
@@ -75,6 +86,38 @@ class Interpreter:
         with self._turn:
             self._database.register(name, frame.arrow() if isinstance(frame, Result) else frame)
 
+    def tables(self) -> list[schema.Table]:
+        """Every table, view, model, series and calendar, with its columns."""
+        with self._turn:
+            return schema.tables(self._database)
+
+    def models(self) -> list[Stored]:
+        with self._turn:
+            return Catalog(self._database).all("model")
+
+    def columns(self, source: str) -> list[tuple[str, str]]:
+        """The names and types in a table, or at the start of a file. Empty if they cannot be had cheaply."""
+        with suppress(Error, OSError, EOFError, ValueError):
+            for table in self.tables():
+                if table.name.lower() == source.lower():
+                    return table.columns
+            if source == "_" and self.last:
+                return [(name, kind.sql) for name, kind in self.last._rows.columns]
+            return schema.file_columns(Path(admit(source, Span(Source(source), 0, 0), self._database.sandbox)))
+        return []
+
+    def vocabulary(self) -> schema.Vocabulary:
+        with self._turn:
+            return schema.vocabulary(self._database)
+
+    def transaction(self) -> str | None:
+        """`open` or `failed`, if the user has begun one."""
+        with self._turn:
+            if self._database.is_aborted():
+                return "failed"
+            first, second = (self._database.fetch("SELECT txid_current()") for _ in range(2))
+            return "open" if first == second else None
+
     def progress(self) -> Progress | None:
         """What the running statement is doing, if there is one. Any thread may ask."""
         workspace = self._workspace
@@ -106,6 +149,9 @@ class Interpreter:
         with self._turn, located(statement.span), Workspace(self._database, self._state) as self._workspace:
             context = Context(self._workspace, registry, parameters)
             try:
+                text = statement.span.text
+                if self.last and _MAY_NAME_THE_LAST.search(text) and not _CANNOT_USE_THE_LAST.match(text):
+                    self._workspace.name_rows("_", self.last._rows)
                 if isinstance(statement, Command):
                     return Result.of_operator(context.bind(statement), statement, context)
                 return Result.of_sql(statement, context)

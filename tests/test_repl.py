@@ -52,7 +52,7 @@ def test_ctrl_c_cancels_and_keeps_the_database(repl, statement, sign):
     repl.sendintr()
     repl.expect("cancelled")
     repl.expect("mql>")
-    ask(repl, "MINE ITEMSETS FROM (SELECT [n] FROM kept) LIMIT 1;", r"\[42\]")
+    ask(repl, "MINE ITEMSETS FROM (SELECT [n] FROM kept) LIMIT 1;", r"\{42\}")
 
 
 def test_an_interrupted_script_exits_with_130(folder):

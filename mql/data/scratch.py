@@ -49,6 +49,13 @@ class Scratch(ExitStack):
         self.database.register(name, rows.numbered())
         return f"SELECT {rows.select_list()} FROM {name}"
 
+    def name_rows(self, name: str, rows: Rows) -> None:
+        """Let SQL read the rows under a name, unless a table has it already."""
+        if not self.database.is_aborted() and not self.database.has_table(name):
+            query = self.view(rows)
+            self.callback(self._drop, name, "VIEW")
+            self.database.fetch(f"CREATE TEMP VIEW {name} AS {query}")
+
     def file(self) -> Path:
         if self._folder is None:
             self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="mql-")))
@@ -66,9 +73,9 @@ class Scratch(ExitStack):
 
     # These fail only in an aborted transaction, whose rollback removes what it made.
 
-    def _drop(self, name: str) -> None:
+    def _drop(self, name: str, kind: str = "TABLE") -> None:
         with suppress(Error):
-            self.database.fetch(f"DROP TABLE IF EXISTS temp.{name}")
+            self.database.fetch(f"DROP {kind} IF EXISTS temp.{name}")
 
     def _unregister(self, name: str) -> None:
         with suppress(Error):

@@ -11,7 +11,7 @@ from mql.errors import Error, Span
 from mql.plan.context import Context
 from mql.syntax.tokens import GROUP, NUMBER, PARAMETER, STRING, WORD, Token, key_at
 from mql.syntax.tree import Command, Sql
-from mql.wording import did_you_mean, listing
+from mql.wording import cell_text, did_you_mean, listing
 
 
 class Amount(NamedTuple):
@@ -73,6 +73,16 @@ class Form(NamedTuple):
 
     read: Callable[[Values], Any]
     usage: str
+    # For help and forms: share, amount, whole, number, choice, flag, text or list; `other` is typed as `usage` says.
+    kind: str = "other"
+    choices: Sequence[str] = ()
+    bounds: tuple[int, int] | None = None
+
+    @property
+    def synopsis(self) -> str:
+        """What follows the option's name, in a word."""
+        words = {"amount": "share|COUNT n", "whole": "n", "flag": "", "text": "'text'", "other": "value"}
+        return "|".join(self.choices) or words.get(self.kind, self.kind)
 
 
 @dataclass(frozen=True)
@@ -81,6 +91,12 @@ class Option:
     form: Form
     help: str
     default: Any = None
+
+    @property
+    def description(self) -> str:
+        if self.default in (None, ()) or self.form.kind == "flag":
+            return self.help
+        return f"{self.help} (default {cell_text(self.default)})"
 
 
 class Options(dict[str, Any]):
@@ -153,7 +169,7 @@ def whole(least: int, most: int = 2**31 - 1) -> Form:
         return int(value) if isinstance(value, Decimal) and least <= value <= most and value == int(value) else None
 
     bounds = f"of at least {least}" if most == 2**31 - 1 else f"from {least} to {most:,}"
-    return Form(read, f"{{}} and a whole number {bounds}")
+    return Form(read, f"{{}} and a whole number {bounds}", "whole", bounds=(least, most))
 
 
 def _read_distance(values: Values) -> float | None:
@@ -166,7 +182,8 @@ def choice(*choices: str) -> Form:
         value = str(values.take()).upper()
         return value if value in choices else None
 
-    return Form(read, " or ".join(f"{{}} {word if word.isalpha() else repr(word)}" for word in choices))
+    written = [word if word.isalpha() else repr(word) for word in choices]
+    return Form(read, " or ".join(f"{{}} {word}" for word in written), "choice", written)
 
 
 def text(example: str, pattern: str = ".+") -> Form:
@@ -174,16 +191,18 @@ def text(example: str, pattern: str = ".+") -> Form:
         value = values.take()
         return value if isinstance(value, str) and re.fullmatch(pattern, value, re.S) else None
 
-    return Form(read, f"{{}} '{example}', for example")
+    return Form(read, f"{{}} '{example}', for example", "text")
 
 
-SHARE = Form(_read_share, "a share from 0 to 1, as {} 0.8 or {} 80%")
-POSITIVE_SHARE = Form(lambda values: _read_share(values) or None, "a share above 0 and up to 1, as {} 0.01 or {} 1%")
-AMOUNT = Form(_read_amount, "a share above 0 and up to 1, as {} 0.03 or {} 3%, or a number, as {} COUNT 3")
-DISTANCE = Form(_read_distance, "{} and a number of at least 0")
-NAME = Form(lambda values: names[0] if len(names := _read_texts(values) or ()) == 1 else None, "{} 'name'")
-FLAG = Form(lambda _: True, "{} alone")
-TRUTH = Form(_read_truth, "{} true or {} false")
-TEXTS = Form(_read_texts, "{} 'a' or {} ['a', 'b']")
+SHARE = Form(_read_share, "a share from 0 to 1, as {} 0.8 or {} 80%", "share")
+POSITIVE_SHARE = Form(
+    lambda values: _read_share(values) or None, "a share above 0 and up to 1, as {} 0.01 or {} 1%", "share"
+)
+AMOUNT = Form(_read_amount, "a share above 0 and up to 1, as {} 0.03 or {} 3%, or a number, as {} COUNT 3", "amount")
+DISTANCE = Form(_read_distance, "{} and a number of at least 0", "number")
+NAME = Form(lambda values: names[0] if len(names := _read_texts(values) or ()) == 1 else None, "{} 'name'", "text")
+FLAG = Form(lambda _: True, "{} alone", "flag")
+TRUTH = Form(_read_truth, "{} true or {} false", "choice", ("true", "false"))
+TEXTS = Form(_read_texts, "{} 'a' or {} ['a', 'b']", "list")
 
 SEED = Option("SEED", whole(0), "varies the random choices; one seed always gives one result", 0)

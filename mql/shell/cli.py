@@ -7,12 +7,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 from mql.data.query import quoted
 from mql.errors import Error, Source
 from mql.interpreter import Interpreter, read_script
+from mql.shell.commands import Quit, run_typed
 from mql.shell.formats import FORMATS
 from mql.shell.session import Session
 from mql.wording import printable, without_passwords
@@ -55,8 +57,9 @@ def run(arguments: Sequence[str]) -> int:
             parser.error(f"there is no script {script}")
 
     try:
-        with Interpreter(*databases, read_only=options.readonly) as interpreter:
-            session = Session(interpreter, options.format, {name: _typed(value) for name, value in options.param})
+        interpreter = Interpreter(*databases, read_only=options.readonly)
+        parameters = {name: _typed(value) for name, value in options.param}
+        with closing(Session(interpreter, options.format, parameters)) as session, suppress(Quit):
             for name, path in options.table:
                 _attach_table(session, name, path)
             if not inputs and sys.stdin.isatty():
@@ -65,7 +68,10 @@ def run(arguments: Sequence[str]) -> int:
                 converse(session)
             else:
                 for source in _sources(inputs):
-                    session.run(source)
+                    if source.path:  # A script is MQL alone, so that Python can run it too.
+                        session.run(source)
+                    else:
+                        run_typed(session, source)
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
         return FAILED

@@ -11,6 +11,7 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from mql.errors import Error, Source
+from mql.shell.commands import run_typed
 from mql.shell.session import Session
 from mql.syntax.tokens import is_complete
 from mql.wording import without_passwords
@@ -33,6 +34,7 @@ def converse(session: Session) -> None:
     prompt: PromptSession[str] = PromptSession(
         "mql> ", multiline=True, prompt_continuation="...> ", key_bindings=_bindings(), history=_history()
     )
+    session.at_prompt = True
     print(_GREETING, file=sys.stderr)
     while True:
         try:
@@ -49,11 +51,8 @@ def converse(session: Session) -> None:
 def _answer(session: Session, text: str) -> None:
     try:
         if _command(text) in _HELP:
-            print(_EXAMPLES)
-        elif _command(text):
-            raise Error(f"there is no command {_command(text)}", "the commands are .help and .quit")
-        else:
-            session.run(Source(text))
+            text = ".help"
+        run_typed(session, Source(text))
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
     except KeyboardInterrupt:

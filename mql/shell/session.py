@@ -1,14 +1,22 @@
-"""Run statements for a person: results to stdout; notes and progress to stderr."""
+"""Run statements for a person: results to stdout or a file; notes and progress to stderr."""
 
+import os
 import sys
-from collections.abc import Mapping
-from typing import Any
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TextIO
 
-from mql.errors import Source
+from mql.data.files.writing import written_aside
+from mql.errors import Error, Source
 from mql.interpreter import Interpreter
+from mql.result import Result
 from mql.shell.formats import FORMATS
 from mql.shell.progress import showing_progress
-from mql.wording import printable
+from mql.shell.styles import DIM, styled
+from mql.shell.summary import duration
+from mql.shell.table import TERMINAL_ROWS, write_for_reading
+from mql.wording import counted, printable
 
 
 class Session:
@@ -16,20 +24,81 @@ class Session:
         self.interpreter = interpreter
         self.format = output_format
         self.parameters = parameters
+        self.most_rows: int | None = TERMINAL_ROWS
+        # Until the user decides, times show only in the last line of a table on a terminal.
+        self.timer: bool | None = None
+        self.at_prompt = False
+        self.output: str | None = None
         self._has_shown_a_table = False
 
     def run(self, source: Source, parameters: Mapping[str, Any] | None = None) -> None:
         results = self.interpreter.results(source, parameters or self.parameters)
         while True:
+            start = time.perf_counter()
             with showing_progress(self.interpreter, sys.stderr):
                 result = next(results, None)
             if result is None:
                 return
-            for note in result.notes:
-                print(f"note: {printable(note)}", file=sys.stderr)
             if not result.is_status:
-                if self._has_shown_a_table and not self.format.startswith("json"):
-                    print()
-                FORMATS[self.format](result, sys.stdout)
-                sys.stdout.flush()
-                self._has_shown_a_table = True
+                self.interpreter.last = result
+            self.show(result, time.perf_counter() - start)
+
+    def show(self, result: Result, seconds: float | None = None) -> None:
+        for note in result.notes:
+            self.say(f"note: {note}")
+        said = []
+        if result.is_status:
+            if self.at_prompt and not result.notes:
+                counts = result.fetchall() if result.columns == ["Count"] else []
+                said = [f"done: {counted(counts[0][0], 'row')}" if counts else "done"]
+        elif self.format == "table" and not self.output and sys.stdout.isatty():
+            with self._stream() as out:
+                write_for_reading(result, out, self.most_rows, None if self.timer is False else seconds)
+            return
+        else:
+            with self._stream() as out:
+                FORMATS[self.format](result, out)
+            if self.at_prompt and self.output:
+                said = [f"wrote {counted(len(result), 'row')} to {self.output}"]
+        if seconds is not None and (self.timer or (said and self.timer is None)):
+            said.append(duration(seconds))
+        if said:
+            self.say(f"({', '.join(said)})")
+
+    def say(self, text: str) -> None:
+        print(styled(printable(text), DIM, sys.stderr), file=sys.stderr)
+
+    def send_to(self, path: str | None) -> None:
+        self.output, self._has_shown_a_table = path, False
+
+    def begin_answer(self) -> None:
+        """A prompt has come between, so the next table needs no blank line above it."""
+        self._has_shown_a_table &= self.output is not None
+
+    def close(self) -> None:
+        self.interpreter.close()
+
+    @contextmanager
+    def _stream(self) -> Iterator[TextIO]:
+        with self._opened() as out:
+            if self._has_shown_a_table and not self.format.startswith("json"):
+                print(file=out)
+            yield out
+            out.flush()
+        self._has_shown_a_table = True
+
+    @contextmanager
+    def _opened(self) -> Iterator[TextIO]:
+        """A file keeps its old contents until the first result is whole. Later results are added to that."""
+        path = self.output
+        if path is None:
+            yield sys.stdout
+        elif self._has_shown_a_table or (os.path.exists(path) and not os.path.isfile(path)):
+            try:
+                with open(path, "a", encoding="utf-8", newline="") as out:
+                    yield out
+            except OSError as error:
+                raise Error(f"cannot write {path}: {error.strerror}", "choose another file with .output") from None
+        else:
+            with written_aside(path, self.interpreter.path) as new, new.open("w", encoding="utf-8", newline="") as out:
+                yield out

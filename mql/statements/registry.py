@@ -1,12 +1,14 @@
 """Which family owns each rule of the grammar. A family is imported when it is first used."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 
 from mql.errors import Error
 from mql.plan.context import Context, Operator
 from mql.plan.declaration import Declaration
+from mql.plan.guides.guide import Guide
 from mql.plan.models import Model
+from mql.plan.options import Option
 from mql.syntax.tree import Command
 
 _FAMILIES = {
@@ -59,6 +61,10 @@ def declaration(rule: str, clauses: Iterable[str] = ()) -> Declaration:
     family = next((family for key, family in _DECIDED_BY_CLAUSE.items() if key in written), owner)
     declarations: list[Declaration] = import_module(f"mql.statements.{family}").DECLARATIONS
     return next(declared for declared in declarations if declared.rule == rule)
+
+
+def options(guide: Guide) -> Sequence[Option]:
+    return declaration(guide.rule, [guide.decided_by]).options
 
 
 def bind(command: Command, context: Context) -> Operator:

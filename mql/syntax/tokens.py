@@ -10,17 +10,19 @@ MAX_NESTING = 100
 
 WORD, QUOTED, STRING, NUMBER = "word", "quoted", "string", "number"
 PARAMETER, SYMBOL, GROUP = "parameter", "symbol", "group"
+# Only `scan` gives these. An unclosed quote or comment runs to the end of the text.
+COMMENT, UNCLOSED = "comment", "unclosed"
 
 _TOKEN = re.compile(
     r"""
-    (?:[\s\ufeff\u200b\u2060]+|--[^\r\n]*)*+
+    [\s\ufeff\u200b\u2060]*+
     (?: (?P<string>[eE]'(?:[^'\\]++|\\.|'')*+'|'(?:[^']++|'')*+'|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag))
       | (?P<quoted>"(?:[^"]++|"")*+")
       | (?P<number>(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)(?:[eE][+-]?[0-9]+)?)
       | (?P<unclosed>[eE]?'|"|\$(?:[^\W\d]\w*)?\$)
       | (?P<word>\w[\w$]*)
       | (?P<parameter>\$\w+)
-      | (?P<comment>/\*)
+      | (?P<comment>--[^\r\n]*|/\*)
       | (?P<symbol>=>|.)
     )?
     """,
@@ -79,7 +81,11 @@ def split_statements(source: Source) -> Iterator[list[Token]]:
         raise Error("this is not a character of text", "save the text as UTF-8", Span(source, *unreadable.span()))
     tokens: list[Token] = []
     outer: list[tuple[Token, list[Token]]] = []
-    for token in _scan(source):
+    for token in scan(source):
+        if token.kind == COMMENT:
+            continue
+        if token.kind == UNCLOSED:
+            raise _unclosed(token)
         if token.key in _CLOSERS:
             outer.append((token, tokens))
             tokens = []
@@ -108,33 +114,37 @@ def split_statements(source: Source) -> Iterator[list[Token]]:
 
 def is_complete(text: str) -> bool:
     """Whether a prompt should stop asking for more: the text ends with a semicolon, or holds nothing."""
-    try:
-        keys = [token.key for token in _scan(Source(text))]
-    except UnfinishedError:
-        return False
+    keys = [token.key for token in scan(Source(text)) if token.kind != COMMENT]
     return keys[-1:] in ([], [";"])
 
 
-def _scan(source: Source) -> Iterator[Token]:
-    text, at = source.text, 0
+def scan(source: Source, at: int = 0) -> Iterator[Token]:
+    """Every token and comment, whatever is wrong with the text."""
+    text = source.text
     while (match := _TOKEN.match(text, at)) and (kind := match.lastgroup):
         start, at = match.span(kind)
-        if kind == "comment":
-            at = _comment_end(source, start)
-        elif kind == "unclosed":
-            quote = match[kind].lstrip("eE")
-            raise UnfinishedError("this quote is never closed", f"end it with {quote}", Span(source, start, at))
-        else:
-            yield Token(kind, match[kind].upper() if kind in (WORD, SYMBOL) else "", source, start, at)
+        if match[kind] == "/*":
+            at = _comment_end(text, start)
+        if kind == UNCLOSED or not at:
+            kind, at = UNCLOSED, len(text)
+        yield Token(kind, match[kind].upper() if kind in (WORD, SYMBOL) else "", source, start, at)
 
 
-def _comment_end(source: Source, start: int) -> int:
+def _comment_end(text: str, start: int) -> int:
+    """0 if it has none."""
     depth = 0
-    for mark in _COMMENT_MARK.finditer(source.text, start):
+    for mark in _COMMENT_MARK.finditer(text, start):
         depth += 1 if mark[0] == "/*" else -1
         if depth == 0:
             return mark.end()
-    raise UnfinishedError("this comment is never closed", "end it with */", Span(source, start, start + 2))
+    return 0
+
+
+def _unclosed(token: Token) -> Error:
+    opener = next(_TOKEN.finditer(token.source.text, token.start))[0]
+    what, closer = ("comment", "*/") if opener == "/*" else ("quote", opener.lstrip("eE"))
+    span = Span(token.source, token.start, token.start + len(opener))
+    return UnfinishedError(f"this {what} is never closed", f"end it with {closer}", span)
 
 
 def _never_closed(kind: type[Error], opener: Token) -> Error:

@@ -51,7 +51,7 @@ _OPTIONS = [
     Option("K", whole(1), "the number of neighbours", 5),
     Option(
         "LAYERS",
-        Form(_read_layers, f"{{}} [100] or {{}} [64, 32], each up to {_MOST_UNITS:,}"),
+        Form(_read_layers, f"{{}} [100] or {{}} [64, 32], each up to {_MOST_UNITS:,}", "list"),
         "the hidden layers' sizes",
         (100,),
     ),

@@ -21,7 +21,7 @@ def _is_pair(pair: object) -> bool:
     return isinstance(pair, list | tuple) and len(pair) == 2 and all(isinstance(n, str | int | Decimal) for n in pair)
 
 
-PAIRS = Form(_read_pairs, "{} and a list of edges from parent to child, as in {} [['a', 'b'], ['a', 'c']]")
+PAIRS = Form(_read_pairs, "{} and a list of edges from parent to child, as in {} [['a', 'b'], ['a', 'c']]", "list")
 
 
 def check_options(options: Options) -> None:

@@ -1,0 +1,42 @@
+"""Small tables to try statements on."""
+
+from importlib.resources import files
+
+from mql.data.query import literal, quoted
+from mql.errors import Error
+from mql.interpreter import Interpreter
+from mql.plan.guides.guide import Guide
+
+DATABASE = "mql_demo"
+TABLES = {
+    "purchases": "the textbook's twelve till lines, in four baskets",
+    "categories": "a hierarchy of their items",
+    "insurance": "the textbook's nine drivers and their risk",
+    "customers": "ages and salaries that fall into groups",
+    "orders": "what four customers bought, day by day",
+    "visits": "the daily visitors of some shops",
+    "lawn": "rain, a sprinkler and wet grass",
+}
+_SAMPLES = files("mql") / "samples"
+
+
+def load_demo(interpreter: Interpreter) -> None:
+    """Put the tables in a database in memory that is searched last, so that they hide and change nothing."""
+    if interpreter.transaction():
+        raise Error("the demo cannot be loaded inside a transaction", "end it with COMMIT or ROLLBACK")
+    interpreter.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {DATABASE} (READ_WRITE)")
+    for name in TABLES:
+        interpreter.execute(
+            f"CREATE TABLE IF NOT EXISTS {DATABASE}.main.{name} AS FROM read_csv($path)",
+            {"path": str(_SAMPLES / f"{name}.csv")},
+        )
+    ((path, *here),) = interpreter.execute(
+        "SELECT current_setting('search_path'), current_database(), current_schema()"
+    ).fetchall()
+    if f"{DATABASE}.main" not in path:
+        path = f"{path or '.'.join(map(quoted, here))},{DATABASE}.main"
+        interpreter.execute(f"SET search_path = {literal(path)}")
+
+
+def example(guide: Guide) -> str:
+    return guide.example.replace("{samples}", str(_SAMPLES).replace("'", "''"))

@@ -1,0 +1,106 @@
+"""The pages of .help and .demo, made from the statements' guides and declarations."""
+
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from mql import demo
+from mql.errors import Error
+from mql.plan.guides import GUIDES
+from mql.plan.guides.guide import Guide
+from mql.shell.session import Session
+from mql.shell.styles import BOLD, styled
+from mql.statements import registry
+from mql.wording import did_you_mean, listing
+
+_FIRST_STEPS = ("MINE RULES", "MINE SEQUENCES", "MINE TREE", "MINE CLUSTERS")
+_KEYS = "Tab completes, Ctrl-R searches history, Ctrl-X Ctrl-E opens $EDITOR, and _ names the last result."
+_WIDEST_TERM = 24
+
+
+def show_overview(commands: Sequence[tuple[str, str, str]]) -> None:
+    _heading("Statements, besides all of DuckDB's SQL")
+    _definitions([(guide.title, guide.summary) for guide in GUIDES])
+    _heading("\nCommands")
+    _definitions([(usage, f"{summary} ({aliases})" if aliases else summary) for usage, aliases, summary in commands])
+    _paragraph(f"\n{_KEYS} For more, try .help mine rules.")
+
+
+def show_statement(topic: str) -> None:
+    words = set(topic.upper().split())
+    by_title = [guide for guide in GUIDES if words <= set(guide.title.split())]
+    by_syntax = [guide for guide in GUIDES if words <= set(re.findall(r"\w+", _keywords(guide)))]
+    if not (found := by_title or by_syntax):
+        otherwise = ".help lists MQL's statements; all others are DuckDB's SQL"
+        raise Error(f"there is no help on {topic}", did_you_mean(topic, [guide.title for guide in GUIDES], otherwise))
+    found = [guide for guide in found if words == set(guide.title.split())] or found
+    if len({guide.rule for guide in found}) > 1:
+        _definitions([(guide.title, guide.summary) for guide in found])
+        return
+    _page(found[0])
+    if others := [guide.title for guide in GUIDES if guide.rule == found[0].rule and guide is not found[0]]:
+        _paragraph(f"\nSee also {listing(others)}.")
+
+
+def show_demo(session: Session, _: str) -> None:
+    demo.load_demo(session.interpreter)
+    if not session.at_prompt:
+        return
+    names = {table.path[-1]: table.name for table in session.interpreter.tables() if table.database == demo.DATABASE}
+    _heading("These tables are now in memory")
+    _definitions([(names[name], about) for name, about in demo.TABLES.items()])
+    if hidden := [name for name in demo.TABLES if names[name] != name]:
+        _paragraph(f"You have your own {listing(hidden)}, which the short name still means.")
+    _heading("\nTry one of these, or .help")
+    for guide in (guide for guide in GUIDES if guide.title in _FIRST_STEPS):
+        print("  " + re.sub(r"(?<=FROM )\w+", lambda name: names.get(name[0], name[0]), guide.example))
+
+
+def _keywords(guide: Guide) -> str:
+    return " ".join([*guide.syntax, *guide.methods])
+
+
+def _page(guide: Guide) -> None:
+    _heading(f"{guide.title}: {guide.summary}\n")
+    # A clause is never split over two lines.
+    clauses = " ".join(line.replace(" ", "\0") for line in guide.syntax)
+    print(_filled(clauses, "  ", "    ").replace("\0", " "))
+    if guide.methods:
+        _heading("\nMethods")
+        _paragraph(", ".join(name + " source" * (name == "HIERARCHY") for name in guide.methods), "  ")
+    if options := registry.options(guide):
+        _heading("\nOptions")
+        _definitions([(f"{option.name} {option.form.synopsis}", option.description) for option in options])
+    if guide.gives:
+        _heading("\nColumns")
+        _paragraph(", ".join(guide.gives.split()), "  ")
+    _heading("\nExample, after .demo")
+    print(textwrap.indent(demo.example(guide), "  "))
+
+
+def _heading(text: str) -> None:
+    print("\n".join(line and styled(_filled(line), BOLD, sys.stdout) for line in text.split("\n")))
+
+
+def _paragraph(text: str, indent: str = "") -> None:
+    print("\n".join(_filled(line, indent, indent) for line in text.split("\n")))
+
+
+def _definitions(pairs: Sequence[tuple[str, str]]) -> None:
+    fitting = [len(term) for term, _ in pairs if len(term) <= min(_WIDEST_TERM, _columns() // 3)]
+    indent = " " * (max(fitting, default=0) + 4)
+    for term, meaning in pairs:
+        if len(term) + 4 > len(indent):
+            print(_filled(term, "  ", "  "))
+            term = ""
+        print(_filled(meaning, f"  {term}".ljust(len(indent)), indent))
+
+
+def _filled(text: str, first: str = "", others: str = "") -> str:
+    return textwrap.fill(text, _columns(), initial_indent=first, subsequent_indent=others, break_on_hyphens=False)
+
+
+def _columns() -> int:
+    return max(min(shutil.get_terminal_size().columns, 100) - 1, 10)
