@@ -18,21 +18,24 @@ class Shown(NamedTuple):
     name: str
     texts: list[str]
     is_number: bool = False
+    # The width that it keeps even at the cost of later columns.
+    room: int = 0
 
 
 def readable(result: Result, most_rows: int | None, screen: int, has_bars: bool = True) -> list[Shown]:
     rows, forms = list(result.for_display(most_rows)), _forms(result)
+    bars = min(max(screen * 3 // 8, 1), 60)
     shown: list[Shown] = []
     for at, field in enumerate(result.arrow().schema):
         values, form = [row[at] for row in rows], forms[at]
         if pa.types.is_floating(field.type):
             shown.append(Shown(field.name, _decimals(values), True))
         elif form == "points" and has_bars:
-            shown.append(Shown(field.name, _each(lambda points: _series(points, max(18, screen // 5)), values)))
+            shown.append(Shown(field.name, _each(lambda points: _series(points, bars), values), room=bars))
         elif form == "rhs" and at and forms[at - 1] == "lhs":
-            shown[-1] = Shown("lhs => rhs", _rules(shown[-1].texts, _each(_pattern, values), screen))
+            shown[-1] = Shown("lhs => rhs", _rules(shown[-1].texts, _each(_pattern, values), screen), room=screen // 2)
         elif form in ("items", "sequence", "lhs", "rhs"):
-            shown.append(Shown(field.name, _each(_pattern, values)))
+            shown.append(Shown(field.name, _each(_pattern, values), room=screen // 2))
         else:
             texts = [cell_text(value, rounded=True) for value in values]
             shown.append(Shown(field.name, texts, pa.types.is_integer(field.type) or pa.types.is_decimal(field.type)))
@@ -76,7 +79,7 @@ def _pattern(items: Sequence[Any]) -> str:
 
 def _rules(lefts: Sequence[str], rights: Sequence[str], screen: int) -> list[str]:
     room = max(map(width, lefts), default=0)
-    if room + max(map(width, rights), default=0) > screen // 2:  # Too wide to line the arrows up.
+    if room + max(map(width, rights), default=0) + 4 > screen // 2:  # Too wide to line the arrows up.
         room = 0
     return [f"{' ' * (room - width(left))}{left} => {right}" for left, right in zip(lefts, rights, strict=True)]
 

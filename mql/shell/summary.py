@@ -7,7 +7,7 @@ from mql.shell.readable import noun
 from mql.wording import counted, shortened
 
 # The steps that read a statement's input, and what they count.
-_INPUTS = {"baskets": "basket", "examples": "row", "points": "row", "variables": "row"}
+_INPUTS = {"baskets": "basket", "examples": "example", "points": "point", "variables": "example"}
 # The steps that do its work, and the part of their detail that names the method.
 _METHODS = {
     "search": r"^\w+(?=:)|[^,]+$",

@@ -32,9 +32,7 @@ def write_for_reading(result: Result, out: TextIO, most_rows: int | None, second
     names, numeric = [printable(column.name) for column in columns], [column.is_number for column in columns]
     cells = [[_lines(text, None) for text in column.texts] for column in columns]
     widths = [max(map(width, chain([name], *texts))) for name, texts in zip(names, cells, strict=True)]
-    # A pattern is what its row is about, so it takes up to half the screen before any figure does.
-    wanted = [screen // 2 if name in ("lhs => rhs", "items", "sequence") else 0 for name in names]
-    widths = _fitted(widths, numeric, screen, wanted)
+    widths = _fitted(widths, numeric, screen, [column.room for column in columns])
 
     lines = [styled(line, BOLD, out) for line in _row([[name] for name in names], widths, numeric, screen)]
     lines.append(styled(_GAP.join(("─" if is_unicode else "-") * room for room in widths), DIM, out))
