@@ -123,8 +123,8 @@ class Interpreter:
         workspace = self._workspace
         if workspace is None:
             return None
-        if (job := workspace.started_job) and job.stage:
-            return Progress(job.stage, job.fraction, job.compiling)
+        if (job := workspace.started_job) and job.progress[0]:
+            return Progress(*job.progress, job.compiling)
         return Progress("running", self._database.progress(), compiling=False)
 
     def cancel(self) -> bool:

@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 import mql
 
+pytest_plugins = ["tests.scale"]
+
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 

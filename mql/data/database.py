@@ -20,6 +20,7 @@ from mql.data.failures import translated
 from mql.data.frames import readable
 from mql.data.query import PRIVATE, Piece, Query, literal, quoted
 from mql.data.rows import Rows
+from mql.data.spark.tables import SparkTables, is_spark_frame
 from mql.data.types import Column, SqlType
 from mql.errors import Error
 
@@ -42,6 +43,7 @@ class Database:
         self.sandbox = sandbox
         self._caller = ThreadPoolExecutor(1, thread_name_prefix="mql-sql")
         self._closed = False
+        self.spark_tables = SparkTables(self)
         # Another thread's Ctrl-C. Slow calls and loops over batches heed it; the quick calls that tidy up do not.
         self.stop = threading.Event()
         if path and re.match(r"\w\w+:/", str(path)):
@@ -87,7 +89,7 @@ class Database:
     def stream(self, *pieces: Piece, rows: int) -> Generator[pa.RecordBatch, None, None]:
         """A query's rows in batches. Nothing else can run until the iterator is used up or closed."""
         query = Query(*pieces)
-        reader = self._wait(query, lambda: self._bind(query).to_arrow_reader(rows))
+        reader = self._wait(query, lambda: _in_transit(self._bind(query)).to_arrow_reader(rows))
         try:
             while (batch := self._wait(query, lambda: next(reader, None))) is not None:
                 self._heed_stop()
@@ -126,6 +128,9 @@ class Database:
 
     def register(self, name: str, data: object) -> None:
         self._heed_stop()
+        if is_spark_frame(data):
+            self.spark_tables.add(name, data)
+            return
         with translated():
             self._connection.register(name, readable(data))
 
@@ -158,6 +163,13 @@ class Database:
         ((threads, memory),) = self.fetch("SELECT current_setting('threads'), current_setting('memory_limit')")
         size = re.fullmatch(r"([\d.]+) (\w+)", memory)
         return threads, float(size[1]) * 1024 ** _UNITS[size[2]] if size and size[2] in _UNITS else float("inf")
+
+    def spill_folder(self) -> Path:
+        ((folder,),) = self.fetch("SELECT current_setting('temp_directory')")
+        if not folder:
+            hint = "SET temp_directory to a folder, or SET memory_limit higher"
+            raise Error("the rows do not fit in memory_limit, and there is no folder to put them aside in", hint)
+        return Path(folder)
 
     def progress(self) -> float | None:
         """How much of the running query is done. Any thread may ask."""
@@ -226,10 +238,14 @@ class Database:
 
 def _rows(relation: Any) -> Rows:
     columns = _columns(relation)
-    if any(column.type.in_transit != column.type.sql for column in columns):
-        casts = (f"CAST(#{at} AS {column.type.in_transit})" for at, column in enumerate(columns, 1))
-        relation = relation.project(", ".join(casts))
-    return Rows(columns, relation.to_arrow_table().rename_columns([column.name for column in columns]))
+    return Rows(columns, _in_transit(relation).to_arrow_table().rename_columns([column.name for column in columns]))
+
+
+def _in_transit(relation: Any) -> Any:
+    kinds = [column.type for column in _columns(relation)]
+    if all(kind.in_transit == kind.sql for kind in kinds):
+        return relation
+    return relation.project(", ".join(f"CAST(#{at} AS {kind.in_transit})" for at, kind in enumerate(kinds, 1)))
 
 
 def _columns(relation: Any) -> list[Column]:

@@ -23,6 +23,8 @@ _HINTS = {
     "Out of Memory": "read fewer rows or columns, or SET memory_limit higher",
     "TransactionContext": "end the open transaction, if there is one, with ROLLBACK",
 }
+# The error that guards a Spark table begins with this.
+ON_SPARK = f"{PRIVATE}spark_"
 _OTHERWISE = "check the statement and the values that it reads"
 _PREFIX = re.compile(r"([A-Za-z ]+?) Error: (.*)", re.S)
 _SUGGESTION = re.compile(r"\s*(?:Candidate bindings|Candidate tables|Did you mean):?[\s:]*(.*)", re.S)
@@ -61,6 +63,12 @@ def _translate(error: Exception, query: Query | None) -> Error:
     hint = _HINTS.get(kind, _OTHERWISE)
     if re.search(r"disabled (by|through) (a )?configuration|configuration has been locked", message):
         return sandbox_refusal("files, extensions or changes of settings", span)
+    if ON_SPARK in message:
+        hint = (
+            "Spark runs itemsets, rules, sequences, icebergs, trees, k-means, BIRCH and FIND, straight over one table; "
+            "write SQL and samples inside SPARK('SELECT ...'), or collect it yourself: register(name, frame.toArrow())"
+        )
+        return Error("this cannot run on Spark, and MQL does not collect a Spark table's rows", hint, span)
     if suggestion := _SUGGESTION.search(message):
         message = message[: suggestion.start()]
         names = [name for name in re.findall(r'"([^"]*)"', suggestion[1]) if PRIVATE not in name]

@@ -57,6 +57,7 @@ class Rows:
         selected = []
         for at, (name, kind) in enumerate(self.columns):
             value = f"c{at}" if kind.is_native else f"CAST(c{at} AS {kind.sql})"
+            value += f" COLLATE {kind.collation}" * bool(kind.collation)
             selected.append(f"{f'CAST({value} AS {kind.for_display})' if for_display else value} AS {quoted(name)}")
         return ", ".join(selected)
 

@@ -56,6 +56,12 @@ class Scratch(ExitStack):
             self.callback(self._drop, name, "VIEW")
             self.database.fetch(f"CREATE TEMP VIEW {name} AS {query}")
 
+    def spark_table(self, frame: object) -> str:
+        name = self._name()
+        self.callback(self._drop_spark_table, name)
+        self.database.spark_tables.add(name, frame)
+        return name
+
     def file(self) -> Path:
         if self._folder is None:
             self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="mql-")))
@@ -76,6 +82,10 @@ class Scratch(ExitStack):
     def _drop(self, name: str, kind: str = "TABLE") -> None:
         with suppress(Error):
             self.database.fetch(f"DROP {kind} IF EXISTS temp.{name}")
+
+    def _drop_spark_table(self, name: str) -> None:
+        with suppress(Error):
+            self.database.spark_tables.remove(name)
 
     def _unregister(self, name: str) -> None:
         with suppress(Error):

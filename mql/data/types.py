@@ -1,7 +1,7 @@
 """DuckDB's types, as far as MQL needs to tell them apart."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mql.data.query import quoted
@@ -21,6 +21,8 @@ class SqlType:
     id: str
     sql: str
     children: tuple[tuple[str, "SqlType"], ...] = ()
+    # Only `collated_columns` fills this in.
+    collation: str = field(default="", compare=False)
 
     @staticmethod
     def of(duckdb_type: Any) -> "SqlType":

@@ -1,7 +1,8 @@
 """One statement's share of the machine: threads, limits, progress and cancellation."""
 
+import copy
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -20,6 +21,10 @@ _WAYS_OUT = (
 )
 
 
+class LimitError(Error):
+    """The work has passed max_patterns or memory_limit."""
+
+
 class Job:
     def __init__(
         self, threads: int, max_patterns: int, memory_limit: float, stop: threading.Event | None = None
@@ -29,12 +34,28 @@ class Job:
         self.memory_limit = memory_limit
         # Kernels poll this, since they run without the interpreter and so never see a signal.
         self.cancelled = np.zeros(1, np.int64)
-        self.stage = ""
-        self.fraction = 0.0
+        self.stage, self.fraction = "", 0.0
+        # A pass over shards, which tells the user more than the stages within one shard do.
+        self._pass: tuple[str, float] | None = None
         self.compiling = False
         self._stop = stop or threading.Event()  # Another thread's Ctrl-C.
         self._thread = threading.local()
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="mql")
+
+    @property
+    def progress(self) -> tuple[str, float]:
+        return self._pass or (self.stage, self.fraction)
+
+    @property
+    def room(self) -> float:
+        """The memory for work on one shard. DuckDB, the result and the allocators' slack need the rest."""
+        return self.memory_limit / 4
+
+    def bounded(self, max_patterns: int) -> "Job":
+        """The same threads, for a search that may be given up."""
+        job = copy.copy(self)
+        job.max_patterns = max_patterns
+        return job
 
     def close(self) -> None:
         """Stop the workers without waiting: one that is compiling cannot be hurried."""
@@ -66,8 +87,7 @@ class Job:
             running = {self._pool.submit(drain) for _ in range(min(self.threads, len(tasks)))}
             while running:
                 finished, running = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
-                if self._stop.is_set():
-                    raise CancelledError
+                self._heed_stop()
                 for future in finished:
                     future.result()
         self.stage = ""
@@ -80,6 +100,26 @@ class Job:
     def run(self, stage: str, work: Callable[[], Outcome]) -> Outcome:
         return self.map(stage, lambda _: work(), [None])[0]
 
+    @contextmanager
+    def reporting(self, stage: str) -> Iterator[Callable[[float], None]]:
+        """For work that is done elsewhere. Call what this gives often, with the share done: it may cancel."""
+
+        def report(fraction: float) -> None:
+            self._pass = stage, fraction
+            self._heed_stop()
+
+        try:
+            report(0)
+            yield report
+        finally:
+            self._pass = None
+
+    def through(self, stage: str, tasks: Iterable[Task], count: int) -> Iterator[Task]:
+        with self.reporting(stage) as report:
+            for number, task in enumerate(tasks):
+                report(min(number / count, 1))
+                yield task
+
     def ranges(self, size: int, smallest: int, per_thread: int = 1) -> list[tuple[int, int]]:
         """Cut `range(size)` into parts for the threads, each a multiple of `smallest` long."""
         step = max(1, -(-size // (self.threads * per_thread * smallest))) * smallest
@@ -87,18 +127,22 @@ class Job:
 
     def check_patterns(self, number: int, noun: str, hint: str = _WAYS_OUT) -> None:
         if number > self.max_patterns:
-            raise Error(
+            raise LimitError(
                 f"the search finds more than {self.max_patterns:,} {noun}, the bound set by max_patterns",
                 f"{hint}; or SET max_patterns higher",
             )
 
     def check_memory(self, size: float, hint: str = _WAYS_OUT) -> None:
         if size > self.memory_limit:
-            raise Error(
+            raise LimitError(
                 f"the statement needs at least {size / 2**20:,.0f} MiB, "
                 f"and memory_limit is {self.memory_limit / 2**20:,.0f} MiB",
                 f"{hint}; or SET memory_limit higher",
             )
+
+    def _heed_stop(self) -> None:
+        if self._stop.is_set():
+            raise CancelledError
 
     def _unless_cancelled(self, outcome: Outcome) -> Outcome:
         if self.cancelled[0]:

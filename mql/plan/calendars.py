@@ -2,8 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from mql.data.query import Query, quoted
+from mql.data.rows import Rows
 from mql.errors import Error, located
+from mql.plan.shards import shards_of
 from mql.syntax.tree import Clause
 from mql.wording import listing
 
@@ -24,12 +29,25 @@ def in_calendar(source: "Source", clause: Clause) -> Query:
 
     day = Query("CAST((", moment, ") AS DATE)")
     ((condition,),) = context.database.fetch(f"SELECT condition FROM {stored.table('rows')}")
-    days = Query("SELECT date::VARCHAR FROM (", source.select("DISTINCT ", day, " AS date"), f") WHERE ({condition})")
-    with located(name.span):
-        chosen = [] if context.dry else context.database.fetch(days)
+    chosen = []
+    if not context.dry:
+        days = _distinct_days(source, day)
+        with located(name.span):
+            chosen = context.database.fetch("SELECT date::VARCHAR FROM (", days, f") WHERE ({condition})")
     # Constants, unlike a subquery, keep the rows in their order.
     listed = ", ".join(f"DATE '{date}'" for (date,) in chosen if date)
     return Query(day, f" IN ({listed})") if listed else Query("false")
+
+
+def _distinct_days(source: "Source", day: Query) -> Query:
+    shards = shards_of(source, source.select(day, " AS date"), growth=2) if source.on_spark else None
+    if shards is None:
+        return source.select("DISTINCT ", day, " AS date")
+    days = shards.fold(
+        "listing dates", lambda _, rows: pc.unique(rows.column(0)), lambda *both: pc.unique(pa.concat_arrays(both))
+    )
+    shards.release()
+    return Query(source.context.workspace.view(Rows.of(shards.columns, [days])))
 
 
 def _only_date_column(source: "Source", clause: Clause) -> str:

@@ -86,6 +86,12 @@ class Workspace(Scratch):
         self.callback(job.close)
         return job
 
+    def inner(self) -> "Workspace":
+        """For one shard, whose views and tables must not outlast it."""
+        inner = Workspace(self.database, self.state)
+        inner.job, inner._numbers = self.job, self._numbers
+        return inner
+
     @property
     def started_job(self) -> Job | None:
         return self.__dict__.get("job")

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from mql.data.failures import sandbox_refusal
 from mql.data.files.gate import admit, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.query import Piece, Query, joined, literal, quoted
 from mql.errors import Error, Span, located
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import PARAMETER, STRING, Token
-from mql.syntax.tree import Command, Cte, FilePath, Hole, Parameter, PathUse, Sql, With
+from mql.syntax.tree import Command, Cte, FilePath, Hole, Parameter, PathUse, SparkSource, Sql, With
 
 if TYPE_CHECKING:
     from mql.plan.context import Context
@@ -60,6 +61,8 @@ def render_statement(statement: Sql, context: "Context") -> Query:
                 raise Error(
                     f"a mining statement cannot stand in {kept}", "keep its result with CREATE TABLE ... AS", hole.span
                 )
+            if isinstance(hole, SparkSource):
+                raise Error(f"{kept} cannot read from Spark", "name SPARK(...) in the mining statement", hole.span)
             if isinstance(hole, FilePath) and _is_ours_to_read(hole, context):
                 raise Error(
                     f"{kept} cannot read a text file", "bring it in with LOAD TABLE or CREATE TABLE ... AS", hole.span
@@ -81,7 +84,7 @@ def with_clause(scope: Sequence[Definition]) -> Query:
 def for_keeping(fragment: Sql, context: "Context") -> str:
     """SQL that will mean the same when the statement is over: its parameters are written out."""
     for hole in fragment.walk():
-        if isinstance(hole, Command | FilePath):
+        if isinstance(hole, Command | FilePath | SparkSource):
             raise Error("a file or a mining statement cannot be kept here", "put its rows in a table first", hole.span)
     query = render(fragment, context)
     texts = [piece if isinstance(piece, str) else piece.text for piece in query.pieces]
@@ -110,6 +113,8 @@ def _fill(hole: Hole, context: "Context") -> Query:
             return Query(hole.span, parameters={hole.name.lower(): context.parameter(hole.name, hole.span)})
         case FilePath():
             return _file(hole, context)
+        case SparkSource():
+            return _spark_table(hole, context)
         case With():
             return _with(hole, context)
         case Command():
@@ -121,6 +126,17 @@ def _fill(hole: Hole, context: "Context") -> Query:
                     return query
                 rows = context.database.no_rows(operator.columns) if context.dry else operator.run()
             return Query(context.workspace.view(rows))
+
+
+def _spark_table(source: SparkSource, context: "Context") -> Query:
+    if context.database.sandbox:
+        raise sandbox_refusal("Spark", source.span)
+    with located(source.span), context.job.reporting("asking Spark") as heed:
+        from mql.data.spark.sources import open_frame
+
+        text = written_text(source.argument, context)
+        frame = open_frame(text, lambda path: admit(path, source.span, sandbox=False), heed)
+        return Query(context.workspace.spark_table(frame))
 
 
 def _with(node: With, context: "Context") -> Query:

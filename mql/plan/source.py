@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mql.data.query import PRIVATE, Piece, Query, joined, quoted
+from mql.data.spark.tables import SparkTable
 from mql.data.types import Column, SqlType
 from mql.errors import Error
 from mql.plan.calendars import in_calendar
@@ -87,6 +88,10 @@ class Source:
     @cached_property
     def columns(self) -> list[Column]:
         return self.context.database.describe(self.select("*"))
+
+    @cached_property
+    def on_spark(self) -> SparkTable | None:
+        return self.context.database.spark_tables.read_by(self.context.select("FROM ", self._table))
 
     def select(self, *select_list: Piece) -> Query:
         where = Query(" WHERE (", joined(self._conditions, ") AND ("), ")") if self._conditions else ""

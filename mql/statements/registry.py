@@ -26,7 +26,7 @@ _FAMILIES = {
     "similarity": ("find_sequences", "find_subsequences", "create_series", "load_series"),
     "stored": ("show_stored", "drop_stored"),
     "trees": ("mine_tree",),
-    "settings": ("set_max_patterns", "reset_max_patterns"),
+    "settings": ("set_max_patterns", "reset_max_patterns", "set_spark", "reset_spark"),
 }
 # Where a clause hands a statement to another family: (rule, clause) to family. The first that fits wins.
 _DECIDED_BY_CLAUSE = {

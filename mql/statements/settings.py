@@ -1,5 +1,7 @@
 """MQL's own settings. All others are DuckDB's."""
 
+import re
+
 from mql.data.failures import sandbox_refusal
 from mql.errors import Error
 from mql.plan.context import DEFAULT_MAX_PATTERNS, Context
@@ -8,6 +10,7 @@ from mql.plan.options import Options
 from mql.syntax.tree import Command
 
 _HIGHEST = 2_000_000_000
+_MASTER = re.compile(r"local((-cluster)?\[[\d*, ]+\])?|yarn|(spark|k8s)://.+")
 
 
 def _set_max_patterns(command: Command, _: Options, context: Context) -> Action:
@@ -24,7 +27,32 @@ def _set_max_patterns(command: Command, _: Options, context: Context) -> Action:
     return Action(lambda: setattr(context.workspace.state, "max_patterns", number))
 
 
+def _set_spark(command: Command, _: Options, context: Context) -> Action:
+    if context.database.sandbox:
+        raise sandbox_refusal("Spark")
+    master = None
+    if value := command.part("value"):
+        ((master,),) = context.database.fetch("SELECT (", context.sql(value), ")::VARCHAR")
+        if not _MASTER.fullmatch(master or ""):
+            hint = "write 'spark://host:7077', 'local[2]', 'yarn' or 'k8s://...'"
+            raise Error("this is not the address of a Spark master", hint, value.span)
+    context.step("set", f"spark = {master}")
+
+    def connect() -> None:
+        from mql.data.spark import session
+
+        if master is None:
+            session.disconnect()
+            return
+        with context.job.reporting("starting Spark") as heed:
+            session.connect(master, heed)
+
+    return Action(connect)
+
+
 DECLARATIONS = [
+    Declaration("set_spark", _set_spark),
+    Declaration("reset_spark", _set_spark),
     Declaration("set_max_patterns", _set_max_patterns),
     Declaration("reset_max_patterns", _set_max_patterns),
 ]

@@ -31,7 +31,7 @@ def _is_command(tokens: Sequence[Token]) -> bool:
     return any(
         not grammar.expected("statement", history[:length]) <= grammar.spellings().keys()
         for length in range(1, len(history) + 1)
-    ) or history[:2] == ("SET", "MAX_PATTERNS")
+    ) or history[:2] in (("SET", "MAX_PATTERNS"), ("SET", "SPARK"))
 
 
 def _is_query(tokens: Sequence[Token]) -> bool:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from mql.syntax.tokens import PARAMETER, QUOTED, STRING, WORD, Token, key_at
-from mql.syntax.tree import Command, FilePath, PathUse, Statement
+from mql.errors import Error
+from mql.syntax.tokens import PARAMETER, QUOTED, STRING, WORD, Token, key_at, span_of
+from mql.syntax.tree import Command, FilePath, PathUse, SparkSource, Statement
 
 _ENDS_FROM = {
     *("WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "QUALIFY", "WINDOW", "SELECT", "RETURNING"),
@@ -41,13 +42,18 @@ class PathFinder:
         joined = self.is_table_place(at) and group.children[0].key != "VALUES"
         return PathFinder(group.children, joined, before, before if at and self.is_table_place(at - 1) else "")
 
-    def visit(self, at: int) -> FilePath | None:
+    def visit(self, at: int) -> FilePath | SparkSource | None:
         tokens, end = self._tokens, at + 1
         token = tokens[at]
         if token.key == "FROM" and not self._compares(at):
             self._in_from = self._after not in _FUNCTIONS_WITH_FROM
         elif token.key in _ENDS_FROM:
             self._in_from = False
+        if token.key == "(" and key_at(tokens, at - 1) == "SPARK" and self.is_table_place(at - 1):
+            if len(token.children) != 1 or token.children[0].kind not in (STRING, PARAMETER):
+                hint = "write SPARK('table'), SPARK('path') or SPARK('SELECT ...')"
+                raise Error("SPARK takes one string or parameter", hint, token.span)
+            return SparkSource(span_of(tokens[at - 1 : end]), token.children[0])
         if token.kind not in (STRING, PARAMETER, QUOTED, WORD) or not (use := self._use(at)):
             return None
         if token.kind == WORD:

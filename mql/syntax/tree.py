@@ -93,6 +93,14 @@ class FilePath:
 
 
 @dataclass(frozen=True)
+class SparkSource:
+    """SPARK('...') in a table's place."""
+
+    span: Span
+    argument: Token
+
+
+@dataclass(frozen=True)
 class Cte:
     name: str
     head: Span  # From the name up to the bracket that opens the body.
@@ -108,7 +116,7 @@ class With:
 
 
 Statement = Sql | Command
-Hole = Command | Parameter | FilePath | With
+Hole = Command | Parameter | FilePath | SparkSource | With
 
 
 def _names(tokens: Sequence[Token]) -> Iterator[str]:

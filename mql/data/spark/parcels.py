@@ -1,0 +1,105 @@
+"""Arrow tables as rows of a Spark DataFrame.
+
+Spark only stores and moves their bytes, so no value is ever turned into one of Spark's types and back.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pyspark import StorageLevel, TaskContext
+from pyspark.sql import functions
+
+from mql.data.spark import session as spark
+from mql.data.spill import packed, unpacked
+
+_SCHEMA = pa.schema({"shard": pa.int64(), "origin": pa.int64(), "rows": pa.binary(), "summary": pa.binary()})
+_SPARK_SCHEMA = "shard long, origin long, rows binary, summary binary"
+
+
+class Parcel(NamedTuple):
+    shard: int
+    rows: pa.Table | None = None
+    summary: bytes = b""
+    # Orders the parcels of one shard, which a shuffle delivers in any order.
+    origin: int = 0
+
+
+# From a task's numbered shards to what it makes of them.
+Task = Callable[[Iterator[tuple[int, pa.Table]]], Iterable[Parcel]]
+
+
+class Parcels:
+    """Nothing runs until `summaries` is called."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    @staticmethod
+    def of(frame: Any, places: list[int], most_bytes: float, task: Task) -> "Parcels":
+        """The task gets these columns of the frame's rows, in tables of about so many bytes."""
+
+        def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            first = TaskContext.get().partitionId() << 32
+            return map(_as_row, task(enumerate(_tables(batches, most_bytes), first)))
+
+        with spark.translated():
+            numbered = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
+            return Parcels(numbered.select(*(f"c{at}" for at in places)).mapInArrow(run, _SPARK_SCHEMA))
+
+    def through(self, task: Task) -> "Parcels":
+        with spark.translated():
+            return Parcels(self._frame.mapInArrow(lambda rows: map(_as_row, task(_shards(rows))), _SPARK_SCHEMA))
+
+    def shuffled(self, shards: int) -> "Parcels":
+        with spark.translated():
+            return Parcels(self._frame.repartitionById(shards, functions.col("shard").cast("int")))
+
+    def in_one_task(self) -> "Parcels":
+        with spark.translated():
+            return Parcels(self._frame.coalesce(1))
+
+    def in_few_tasks(self) -> "Parcels":
+        with spark.translated():
+            return Parcels(self._frame.coalesce(2 * self._frame.sparkSession.sparkContext.defaultParallelism))
+
+    def keep(self) -> None:
+        """On the executors' disks, from the first time that they are made."""
+        with spark.translated():
+            self._frame.persist(StorageLevel.DISK_ONLY)
+
+    def release(self) -> None:
+        with spark.translated():
+            self._frame.unpersist()
+
+    def summaries(self, heed: Callable[[float], None]) -> list[bytes]:
+        """In the order of the shards. Nothing else ever reaches the driver."""
+        rows = spark.call(self._frame.sparkSession, lambda: self._frame.select("shard", "summary").collect(), heed)
+        return [bytes(summary) for _, summary in sorted(rows, key=lambda row: row[0])]
+
+
+def _as_row(parcel: Parcel) -> pa.RecordBatch:
+    rows = b"" if parcel.rows is None else packed(parcel.rows)
+    return pa.record_batch([[parcel.shard], [parcel.origin], [rows], [parcel.summary]], _SCHEMA)
+
+
+def _shards(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
+    parcels = (
+        (shard.as_py(), origin.as_py(), rows.as_buffer())
+        for batch in batches
+        for shard, origin, rows in zip(*batch.columns[:3], strict=True)
+    )
+    for shard, own in groupby(parcels, key=lambda parcel: parcel[0]):
+        yield shard, pa.concat_tables([unpacked(rows) for *_, rows in sorted(own, key=lambda parcel: parcel[1])])
+
+
+def _tables(batches: Iterator[pa.RecordBatch], most_bytes: float) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (size := size + batch.nbytes) >= most_bytes:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)

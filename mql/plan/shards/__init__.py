@@ -1,0 +1,56 @@
+"""Rows that do not fit in memory, or that lie on Spark, are cut into shards. Operators merge what each yields."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mql.data.plans import collated_columns, most_rows
+from mql.data.query import PRIVATE, Piece, Query
+from mql.plan.shards.base import MOST_ROOM, Shards, weight_of
+from mql.plan.shards.spilled import SpilledShards
+
+if TYPE_CHECKING:
+    from mql.plan.source import Source
+
+__all__ = ["Shards", "shards_of"]
+
+# A source is not measured if it would fit with so many bytes more in each row, and so many more rows than expected.
+_SPARE_BYTES, _SPARE_ROWS = 256, 500_000
+
+
+def shards_of(source: "Source", *query: Piece, growth: float, together: Sequence[str] | None = None) -> Shards | None:
+    """The rows of a query over the source, one row at a time. None if they can simply be read into memory.
+
+    `growth` is the working memory that the operator needs for a byte of them. Without `together`, the shards keep the
+    rows' order. With it, rows that agree in those columns share a shard, and otherwise each is a fair sample.
+    """
+    workspace, rows = source.context.workspace, Query(*query)
+    database, job = workspace.database, workspace.job
+    if not source.on_spark:
+        expected, described = most_rows(database, rows), database.describe(rows)
+        at_most = (expected + _SPARE_ROWS) * (8 * len(described) + _SPARE_BYTES) * growth
+        # A stream that can be read only once is expected to have one row.
+        if database.sandbox or expected <= 1 or at_most <= 2 * job.room:
+            return None
+        weight = weight_of(described)
+        ((size, total),) = database.fetch(f"SELECT count(*), coalesce(sum({weight}), 0) FROM (", rows, ")")
+        if (working := growth * total) <= 2 * job.room:
+            return None
+
+    columns = collated_columns(workspace, rows)
+    if together is not None:
+        is_grouped = " AND ".join(f"{key} IS NOT NULL" for key in together)
+        hashed = f"if({is_grouped}, hash({', '.join(together)}), NULL)" if together else "NULL::UBIGINT"
+        rows = Query(f"SELECT *, {hashed} AS {PRIVATE}hash FROM (", rows, ")")
+
+    room = min(job.room, MOST_ROOM)
+    if source.on_spark:
+        from mql.plan.shards.remote import RemoteShards
+
+        remote, working = RemoteShards.select(workspace, source.on_spark, rows, columns, growth)
+        if size := sum(remote.sizes):
+            return remote if together is None else remote.regrouped(math.ceil(working / room))
+        rows = Query(workspace.view(database.no_rows(columns)))
+    spilled = SpilledShards(workspace, columns)
+    spilled.fill(rows, size, max(math.ceil(working / room), 1), together is not None)
+    return spilled

@@ -1,0 +1,79 @@
+"""Shards on this machine's disk, taken in turn."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import reduce
+
+import pyarrow as pa
+
+from mql.data.query import Query
+from mql.data.spill import Extent, Spill
+from mql.data.types import Column
+from mql.plan.context import Workspace
+from mql.plan.shards.base import Merge, Shards, Summary, dealt
+from mql.wording import counted
+
+
+class SpilledShards(Shards):
+    def __init__(self, workspace: Workspace, columns: Sequence[Column]) -> None:
+        self._workspace, self.columns, self.room = workspace, columns, workspace.job.room
+        self._spill = workspace.enter_context(closing(Spill(workspace.database.spill_folder())))
+        self._extents: list[list[Extent]] = []
+        self.sizes: list[int] = []
+
+    def fill(self, query: Query, rows: int, count: int, is_hashed: bool) -> None:
+        """From a query of about so many rows. If its last column is a hash, that decides each row's shard."""
+        database, at_once, read = self._workspace.database, -(-max(rows, 1) // count), 0
+        with closing(database.stream(query, rows=at_once)) as batches:
+            for number, batch in enumerate(self._workspace.job.through("putting rows aside", batches, count)):
+                table = pa.Table.from_batches([batch])
+                for shard, own in dealt(table, count, read) if is_hashed else [(number, table)]:
+                    self._add(shard, own)
+                read += len(table)
+        if not read:
+            self._add(0, database.no_rows(self.columns).table)
+
+    def fold(self, stage: str, work: Callable[[Workspace, pa.Table], Summary], merge: Merge[Summary]) -> Summary:
+        return reduce(merge, self._each(stage, work))
+
+    def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
+        return list(self._each(stage, work))
+
+    def kept(
+        self, stage: str, work: Callable[[Workspace, pa.Table], tuple[pa.Table, Summary]], merge: Merge[Summary]
+    ) -> tuple[Shards, Summary]:
+        made = SpilledShards(self._workspace, ())
+
+        def keep(workspace: Workspace, shard: pa.Table) -> Summary:
+            table, summary = work(workspace, shard)
+            made._add(len(made.sizes), table)
+            return summary
+
+        return made, self.fold(stage, keep, merge)
+
+    def pooled(
+        self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
+    ) -> Summary:
+        with self._workspace.inner() as workspace:
+            return work(workspace, pa.concat_tables(self._each(stage, lambda _, shard: narrow(shard))))
+
+    def release(self) -> None:
+        self._spill.close()
+
+    @property
+    def description(self) -> str:
+        return f"in {counted(len(self.sizes), 'shard')} on disk"
+
+    def _add(self, shard: int, table: pa.Table) -> None:
+        while len(self.sizes) <= shard:
+            self._extents.append([])
+            self.sizes.append(0)
+        self._extents[shard].append(self._spill.write(table))
+        self.sizes[shard] += len(table)
+
+    def _each(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> Iterator[Summary]:
+        filled = list(filter(None, self._extents))
+        for extents in self._workspace.job.through(stage, filled, len(filled)):
+            with self._workspace.inner() as workspace:
+                summary = work(workspace, self._spill.read(extents))
+            yield summary
