@@ -1,27 +1,23 @@
 """Baskets as a statement's input, from a long, a list or a wide source."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from mql.data.arrow import to_numpy
 from mql.data.query import Query, literal
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
-from mql.kernels.itemsets.model import Baskets
-from mql.plan.basket_data import BasketData
-from mql.plan.hierarchy import Ancestry, Hierarchy
-from mql.plan.items import Vocabulary, encode, item_type, select_items
+from mql.plan.basket_data import AllBaskets, BasketData
+from mql.plan.basket_shards import Gathered
+from mql.plan.gathering import Gathering, Grouping
+from mql.plan.hierarchy import Ancestry, Generalising, Hierarchy
+from mql.plan.items import Vocabulary, item_type, note_look_alikes, select_items
 from mql.plan.options import Option, Options, whole
 from mql.plan.partitions import in_source_order, read_partitioned
 from mql.plan.sampling import SAMPLE_OPTIONS
+from mql.plan.shards import Shards, shards_of
 from mql.plan.source import NOTHING, Field, Selection, Source
-from mql.plan.wide import read_wide, text_of
+from mql.plan.wide import read_wide, text_of, wide_items
 from mql.syntax.tree import Command, Sql
 from mql.wording import counted, listing
 
@@ -29,6 +25,8 @@ BASKET_OPTIONS = (
     Option("BINS", whole(2, 1000), "the ranges that a numeric column of a wide source is cut into", 3),
     *SAMPLE_OPTIONS,
 )
+# The working memory for a byte of the rows. A wide source's values become text.
+_GROWTH = {"long": 5.0, "list": 5.0, "wide": 10.0}
 
 
 class Carried(NamedTuple):
@@ -54,7 +52,7 @@ class BasketInput:
         """`with_keys` asks for each basket's keys, or its whole row. `items` stands in for a missing OF."""
         context = source.context
         self.source, self._context, self._carried, self._bins = source, context, carried, options.get("BINS")
-        self._groups = source.group_keys(command)
+        self._groups, self._may_shard = source.group_keys(command), True
         self._items = source.selection(command.parts("of")) if "of" in command.clauses else items
         starred, columns = not self._items.explicit, self._items.columns or source.columns_not_in([])
         lists = [column for column in columns if column.type.is_list]
@@ -93,15 +91,18 @@ class BasketInput:
     def _key_fields(self) -> list[Field]:
         return [field for field in self._keys.fields("key") if field.name.lower() not in self.source.partition_names]
 
-    def read(self) -> BasketData:
+    def read(self) -> AllBaskets:
         self.ancestry = self._hierarchy.read() if self._hierarchy else self.ancestry
         with self._step.timed():
-            data = {"long": self._long, "list": self._lists, "wide": self._wide}[self.shape]()
-            if self.item_type.id == "varchar":
-                self._note_look_alikes(data.vocabulary)
-            if self.ancestry:
-                data = data.with_ancestors(self.ancestry, self._context)
-        self._step.rows = data.baskets.size
+            data = self._wide() if self.shape == "wide" else self._long() if self.shape == "long" else self._lists()
+        self._step.rows = data.size
+        return data
+
+    def read_whole(self) -> BasketData:
+        """For a statement that cannot work on shards."""
+        self._may_shard = False
+        data = self.read()
+        assert isinstance(data, BasketData)
         return data
 
     def pattern(self, written: Sql, nested: bool, example: str) -> Rows:
@@ -147,102 +148,90 @@ class BasketInput:
             raise Error("it is not clear which column holds the items", hint)
         return self.source.named(chosen)
 
-    def _long(self) -> BasketData:
+    def _long(self) -> AllBaskets:
         fields, carried, source = self._fields, self._carried, self.source
-        keys = [key.alias for key in self._groups.fields("key")]
-        number = carried.as_number(carried.selection.fields("carried")[0].alias) if carried else ""
-        needs_number = carried is not None and carried.is_required
-        placed = " AND ".join(f"{value} IS NOT NULL" for value in [*keys, *[number] * needs_number])
-        only = f" FILTER ({placed})" if needs_number else ""
-
-        several = len(fields) > 1 or fields[0].type.is_list
         labelled = (f"{literal(field.name + '=')} || {text_of(field.alias, field.type.is_float)}" for field in fields)
-        value = f"[{', '.join(labelled)}]" if len(fields) > 1 else fields[0].alias
-        gathered = [
-            f"count(*) FILTER (NOT ({placed})) AS left_out"
-            if needs_number
-            else f"if({placed}, 0, count(*)) AS left_out",
-            "count(*) AS size",
-            f"flatten(list({value}){only}) AS items" if several else f"list({value}){only} AS items",
-            *[f"list({number}){only} AS numbers"] * bool(carried),
-            *[f"list(coalesce(len({value}), 0)){only} AS sizes"] * bool(carried and several),
-        ]
-        grouped = ", ".join([*(field.alias for field in source.partition.fields("part")), *keys])
+        grouping = Grouping(
+            keys=[key.alias for key in self._groups.fields("key")],
+            value=f"[{', '.join(labelled)}]" if len(fields) > 1 else fields[0].alias,
+            several=len(fields) > 1 or fields[0].type.is_list,
+            number=carried.as_number(carried.selection.fields("carried")[0].alias) if carried else "",
+            needs_number=carried is not None and carried.is_required,
+        )
         rows = source.select_fields(
             part=source.partition, key=self._groups, item=self._items, carried=carried.selection if carried else NOTHING
         )
-        extras = ["left_out", "size", *(column.rpartition(" ")[2] for column in gathered[3:])]
-        order = ", ".join(f"{key} ASC" for key in keys) if self._keys.columns else ""
-        data, (left_out, sizes, *lists) = self._encoded(
-            Query(f"(SELECT {grouped}, {', '.join(gathered)} FROM ", rows, f" GROUP BY {grouped})"),
-            "items",
-            extras,
-            order,
-        )
-        if lists:
-            numbers, *repeats = (to_numpy(pc.list_flatten(column)) for column in lists)
-            origins = np.repeat(np.arange(len(numbers)), repeats[0] if repeats else 1)
-            data = replace(data, carried=numbers[origins], rows=origins)
-        if not (lost := to_numpy(left_out)).any():
-            return data
-        names = " or ".join(
-            column.name
-            for column in (*self._groups.columns, *(carried.selection.columns if carried and needs_number else ()))
-        )
-        self._context.note(f"left out {counted(int(lost.sum()), 'row')} whose {names} is NULL")
-        keep = lost < to_numpy(sizes)
-        partitions = data.partitions.where(keep)
-        return replace(
-            data.where(keep),
-            partitions=partitions,
-            keys=data.keys.take(np.flatnonzero(keep)) if data.keys.columns else data.keys,
-        )
+        gathering = self._gathering("items", grouping)
+        return self._gathered(gathering, rows, self._shards(rows, grouping.keys))
 
-    def _lists(self) -> BasketData:
-        rows, order = self._rows_in_order()
-        return self._encoded(rows, self._fields[0].alias, [], order)[0]
-
-    def _wide(self) -> BasketData:
-        rows, order = self._rows_in_order()
-        if order:
-            keys = "".join(f"{field.alias} ASC NULLS LAST, " for field in self.source.partition.fields("part"))
-            rows = Query("(FROM ", rows, f" ORDER BY {keys}{order})")
-        table = self._context.workspace.table("FROM ", rows)
-        partitions, found = read_partitioned(
-            self.source, ", ".join(["true", *(field.alias for field in self._key_fields)]), table, order
-        )
-        baskets, vocabulary = read_wide(self._context, table, self._fields, self._items.explicit, self._bins or 3)
-        return BasketData(baskets, vocabulary, partitions, found.select(range(1, len(found.columns))))
-
-    def _rows_in_order(self) -> tuple[Query, str]:
+    def _lists(self) -> AllBaskets:
         rows = self.source.select_fields(part=self.source.partition, key=self._keys, item=self._items)
-        return in_source_order(self.source, rows)
+        return self._gathered(self._gathering(self._fields[0].alias), rows, self._shards(rows))
 
-    def _encoded(
-        self, rows: Query, lists: str, extras: Sequence[str], order: str
-    ) -> tuple[BasketData, list[pa.ChunkedArray]]:
-        keys = [field.alias for field in self._key_fields]
-        kind = self._fields[0].type if len(self._fields) == 1 else VARCHAR
-        items = self._as_items(lists, kind.element if kind.is_list else kind)
-        partitions, found = read_partitioned(self.source, ", ".join([*keys, *extras, items]), rows, order)
-        self._context.job.check_memory(found.table.nbytes, "mine fewer rows")
-        first = len(keys) + len(extras)
-        starts, codes, vocabulary = encode(found.select(range(first, len(found.columns))).table, self.item_type)
-        return BasketData(
-            Baskets.of(starts, codes), vocabulary, partitions, found.select(range(len(keys)))
-        ), found.table.columns[len(keys) : first]
+    def _wide(self) -> AllBaskets:
+        source, context = self.source, self._context
+        rows = source.select_fields(part=source.partition, key=self._keys, item=self._items)
+        if source.on_spark:
+            hint = "add GROUP BY, or name a list with OF, as in OF ['colour=' || colour, 'size=' || size]"
+            raise Error("with no GROUP BY the source would be read as wide, which cannot be done on Spark", hint)
+        if shards := self._shards(rows):
+            items = wide_items(context, rows, self._fields, self._items.explicit, self._bins or 3)
+            return self._gathered(self._gathering(f"[{', '.join(items)}]"), rows, shards)
 
-    def _note_look_alikes(self, vocabulary: Vocabulary) -> None:
-        texts = vocabulary.values
-        # A no-break space, or an accent as a character of its own, cannot be seen on a screen.
-        same_look = pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC"))
-        for folded, how in (
-            (same_look, "only in blanks or unseen marks"),
-            (pc.utf8_lower(texts), "only in letter case"),
-        ):
-            groups = to_numpy(pc.dictionary_encode(folded).indices)
-            if len(clashing := np.flatnonzero(np.bincount(groups) > 1)):
-                example = " and ".join(repr(texts[int(at)].as_py()) for at in np.flatnonzero(groups == clashing[0])[:2])
-                more = f" (and {counted(len(clashing) - 1, 'more such set')})" if len(clashing) > 1 else ""
-                remedy = "; OF lower(...) merges them" if folded is not same_look else ""
-                self._context.note(f"{example} differ {how}, and count as two items{more}{remedy}")
+        rows, order = in_source_order(source, rows)
+        if order:
+            keys = "".join(f"{field.alias} ASC NULLS LAST, " for field in source.partition.fields("part"))
+            rows = Query("(FROM ", rows, f" ORDER BY {keys}{order})")
+        table = context.workspace.table("FROM ", rows)
+        partitions, found = read_partitioned(
+            source, ", ".join(["true", *(field.alias for field in self._key_fields)]), table, order
+        )
+        items = wide_items(context, table, self._fields, self._items.explicit, self._bins or 3)
+        baskets, vocabulary = read_wide(context, table, items, len(found))
+        return self._generalised(
+            BasketData(baskets, vocabulary, partitions, found.select(range(1, len(found.columns))))
+        )
+
+    def _gathering(self, lists: str, grouping: Grouping | None = None) -> Gathering:
+        kind = self._fields[0].type if len(self._fields) == 1 and self.shape != "wide" else VARCHAR
+        return Gathering(
+            [field.alias for field in self.source.partition.fields("part")],
+            [field.alias for field in self._key_fields],
+            self._as_items(lists, kind.element if kind.is_list else kind),
+            self.item_type,
+            grouping,
+        )
+
+    def _shards(self, rows: Query, keys: Sequence[str] = ()) -> Shards | None:
+        if not self._may_shard:
+            return None
+        growth = _GROWTH[self.shape] * (2 if self._carried else 1)
+        growth *= 1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1
+        # Rows that the result will list keep their order. All others are dealt out, so that no shard is skewed.
+        together = None if self._keys.columns and not keys else keys
+        return shards_of(self.source, "FROM ", rows, growth=growth, together=together)
+
+    def _gathered(self, gathering: Gathering, rows: Query, shards: Shards | None) -> AllBaskets:
+        if shards is None:
+            data, left_out = gathering.read(self._context.workspace, rows)
+            self._note_left_out(left_out)
+            return self._generalised(data)
+        self._step.detail += f", {shards.description}"
+        gathered = Gathered(self._context.workspace, shards, gathering)
+        self._note_left_out(gathered.left_out)
+        return gathered.recoded(self._generalising(gathered.vocabulary))
+
+    def _generalised(self, data: BasketData) -> BasketData:
+        generalising = self._generalising(data.vocabulary)
+        return data.with_ancestors(self._context.job, generalising) if generalising else data
+
+    def _generalising(self, vocabulary: Vocabulary) -> Generalising | None:
+        if self.item_type.id == "varchar":
+            note_look_alikes(self._context, vocabulary)
+        return self.ancestry.over(vocabulary, self._context) if self.ancestry else None
+
+    def _note_left_out(self, rows: int) -> None:
+        carried = self._carried.selection.columns if self._carried and self._carried.is_required else ()
+        if rows:
+            names = " or ".join(column.name for column in (*self._groups.columns, *carried))
+            self._context.note(f"left out {counted(rows, 'row')} whose {names} is NULL")

@@ -4,19 +4,64 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.data.arrow import to_numpy, whole
 from mql.data.query import Query, literal
 from mql.data.rows import Rows
+from mql.data.types import VARCHAR
 from mql.errors import Error
+from mql.kernels.job import Array
+from mql.kernels.links import Links
 from mql.plan.context import Context
+from mql.plan.items import Vocabulary
 from mql.plan.wide import text_of
 from mql.syntax.tree import Command
-from mql.wording import shortened
+from mql.wording import counted, shortened
+
+
+class Generalising(NamedTuple):
+    """Items with their categories."""
+
+    vocabulary: Vocabulary
+    # From each old code to the new ones of itself and its ancestors. The code after the last stands for NULL in both.
+    links: Links
+    conflicts: Links
 
 
 class Ancestry(NamedTuple):
     # Pairs of text. An item without ancestors has one row, with NULL.
     ancestors: Rows
     conflicts: Rows
+
+    @property
+    def most_ancestors(self) -> int:
+        return pc.max(pc.value_counts(self.ancestors.table.column(0)).field("counts")).as_py() or 0
+
+    def over(self, vocabulary: Vocabulary, context: Context) -> Generalising:
+        items = vocabulary.values
+        children, parents = (whole(column).cast(pa.string()) for column in self.ancestors.table.columns)
+        lacking = items.filter(pc.invert(pc.is_in(items, value_set=pa.concat_arrays([children, parents]))))
+        if len(lacking):
+            some = [*lacking[:5].to_pylist(), *["..."] * (len(lacking) > 5)]
+            context.note(
+                f"the hierarchy lacks {counted(len(lacking), 'item')}, kept without categories: {', '.join(some)}"
+            )
+        names = pc.unique(pa.concat_arrays([items, parents.filter(pc.is_in(children, value_set=items)).drop_null()]))
+        names = names.take(pc.sort_indices(names))
+
+        def codes(texts: pa.Array | pa.ChunkedArray) -> Array:
+            return to_numpy(pc.index_in(texts.cast(pa.string()), value_set=names), -1)
+
+        sources = np.concatenate([np.arange(len(items) + 1), to_numpy(pc.index_in(children, value_set=items), -1)])
+        lower, upper = map(codes, self.conflicts.table.columns)
+        return Generalising(
+            Vocabulary(VARCHAR, names, names),
+            Links.of(sources, np.concatenate([codes(items), [len(names)], codes(parents)]), len(items) + 1),
+            Links.of(np.append(lower, upper), np.append(upper, lower), len(names)),
+        )
 
 
 class Hierarchy:

@@ -13,7 +13,8 @@ from mql.data.arrow import from_numpy, list_array, to_numpy, whole
 from mql.data.types import VARCHAR, SqlType
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
-from mql.wording import did_you_mean
+from mql.plan.context import Context
+from mql.wording import counted, did_you_mean
 
 # Arrow's text columns hold under 2 GiB each, so results are decoded in parts.
 _BYTES_AT_ONCE = 1 << 22
@@ -44,6 +45,12 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def union(self, other: "Vocabulary") -> "Vocabulary":
+        new = pc.invert(pc.is_in(other.keys, value_set=self.keys))
+        keys = pa.concat_arrays([self.keys, other.keys.filter(new)])
+        values, order = pa.concat_arrays([self.values, other.values.filter(new)]), pc.sort_indices(keys)
+        return Vocabulary(self.type, values.take(order), keys.take(order))
 
     def codes_of(self, items: pa.Table) -> list[int]:
         """The codes of a list from `select_items`, with -1 for an unknown item."""
@@ -119,3 +126,19 @@ def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:
         seen_at[codes] = np.arange(len(codes))
         values = whole(pc.list_flatten(lists.columns[0]).take(from_numpy(seen_at[:-1])))
     return starts, codes, Vocabulary(kind, values, sorted_keys)
+
+
+def note_look_alikes(context: Context, vocabulary: Vocabulary) -> None:
+    texts = vocabulary.values
+    # A no-break space, or an accent as a character of its own, cannot be seen on a screen.
+    same_look = pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC"))
+    for folded, how in (
+        (same_look, "only in blanks or unseen marks"),
+        (pc.utf8_lower(texts), "only in letter case"),
+    ):
+        groups = to_numpy(pc.dictionary_encode(folded).indices)
+        if len(clashing := np.flatnonzero(np.bincount(groups) > 1)):
+            example = " and ".join(repr(texts[int(at)].as_py()) for at in np.flatnonzero(groups == clashing[0])[:2])
+            more = f" (and {counted(len(clashing) - 1, 'more such set')})" if len(clashing) > 1 else ""
+            remedy = "; OF lower(...) merges them" if folded is not same_look else ""
+            context.note(f"{example} differ {how}, and count as two items{more}{remedy}")

@@ -1,6 +1,6 @@
 """PARTITION BY: one query reads every partition, each is mined by itself, and their keys lead the result."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import from_numpy, to_numpy
+from mql.data.database import Database
 from mql.data.query import PRIVATE, Piece, Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import Column
@@ -69,15 +70,25 @@ def pass_on(source: Source, own: Sequence[Column]) -> PassedOn:
 
 
 def in_source_order(source: Source, rows: Query) -> tuple[Query, str]:
+    return in_given_order(source.partition.columns, rows)
+
+
+def in_given_order(keys: Sized, rows: Query) -> tuple[Query, str]:
     """The rows, and the `order` that keeps them as they came, since sorting by the keys alone would shuffle them."""
-    if not source.partition.columns:
+    if not keys:
         return rows, ""
     return Query(f"(SELECT *, row_number() OVER () AS {PRIVATE}place FROM ", rows, ")"), f"{PRIVATE}place ASC"
 
 
 def read_partitioned(source: Source, select_list: str, rows: Piece, order: str = "") -> tuple[Partitions, Rows]:
     """`rows` must have the fields of `source.partition`, under the prefix `part`. `order` is within a partition."""
-    database, keys = source.context.database, [field.alias for field in source.partition.fields("part")]
+    keys = [field.alias for field in source.partition.fields("part")]
+    return read_by_keys(source.context.database, keys, select_list, rows, order)
+
+
+def read_by_keys(
+    database: Database, keys: Sequence[str], select_list: str, rows: Piece, order: str = ""
+) -> tuple[Partitions, Rows]:
     if not keys:
         found = database.run(f"SELECT {select_list} FROM ", rows, f" ORDER BY {order}" if order else "")
         return Partitions(NO_ROWS, [0, len(found)]), found

@@ -12,7 +12,8 @@ from mql.data.arrow import whole
 from mql.data.rows import Rows
 from mql.data.types import INTEGER, Column, SqlType
 from mql.errors import Error
-from mql.plan.basket_data import BasketData
+from mql.kernels.job import Job
+from mql.plan.basket_data import AllBaskets, BasketData, each_partition
 from mql.plan.baskets import BASKET_OPTIONS, BasketInput
 from mql.plan.constraints import Constraints
 from mql.plan.finish import Finish
@@ -41,7 +42,7 @@ class PatternMiner(ABC):
     sides: ClassVar[Sequence[str]]
 
     # Only a copy made by `on` has this.
-    data: BasketData
+    data: AllBaskets
 
     def __init__(self, command: Command, options: Options, baskets: BasketInput) -> None:
         context = self.context = baskets.source.context
@@ -109,7 +110,7 @@ class PatternMiner(ABC):
     def explain_search(self) -> None:  # noqa: B027
         """Add what the last search saw to EXPLAIN ANALYZE."""
 
-    def on(self, data: BasketData) -> Self:
+    def on(self, data: AllBaskets) -> Self:
         """A copy that looks at one partition, and keeps what it learns there to itself."""
         miner = copy.copy(self)
         miner.data = data
@@ -117,7 +118,7 @@ class PatternMiner(ABC):
 
     @property
     def total(self) -> int:
-        return self.data.baskets.size
+        return self.data.size
 
     def reach(self, count: int) -> str:
         return f"{count:,} of {counted(self.total, self.group_noun)} (support {count / self.total:.3g})"
@@ -125,7 +126,7 @@ class PatternMiner(ABC):
     def run(self) -> Rows:
         data = self.input.read()
         obstacles = (side.obstacle(data.vocabulary) for side in self.constraints.sides.values())
-        if why_empty := next(filter(None, obstacles), "") if data.baskets.size else f"there are no {self.group_noun}s":
+        if why_empty := next(filter(None, obstacles), "") if data.size else f"there are no {self.group_noun}s":
             rows = self.context.database.no_rows(self.columns)
         elif self._is_partitioned:
             rows, why_empty = self.finish.filter(self._mine_partitions(data)), "no partition has any"
@@ -153,27 +154,29 @@ class PatternMiner(ABC):
         self.explain_search()
         if len(rows):
             return rows, ""
-        if not (self.data.baskets.items >= 0).any():
+        if not self.data.fold(self.context.job, "looking for items", _has_items, max):
             return rows, f"the {self.group_noun}s are all empty"
         if best[0]:
             return rows, f"HAVING removed all that the search found, the best of which is in {self.reach(best[0])}"
         return rows, self.nearest_miss(min_count)
 
-    def _mine_partitions(self, data: BasketData) -> Rows:
+    def _mine_partitions(self, data: AllBaskets) -> Rows:
         job, parts, sizes = self.context.job, data.split(), [0]
 
-        def search(part: BasketData) -> Found:
-            found = self.on(part).search(0, self.constraints.min_count(self.support, part.baskets.size))
+        def search(part: AllBaskets) -> Found:
+            found = self.on(part).search(0, self.constraints.min_count(self.support, part.size))
             sizes.append(len(found[0]))
             job.check_patterns(sum(sizes), self.noun)
             return found
 
         with self.step.timed():
-            results = job.each("mining partitions", search, parts)
+            results = each_partition(job, "mining partitions", search, parts)
             if self.options["COMPARE"]:
                 patterns = self._union(results)
                 job.check_patterns(len(patterns[0]) * len(parts), self.noun)
-                results = job.each("comparing partitions", lambda part: self.on(part).recount(patterns), parts)
+                results = each_partition(
+                    job, "comparing partitions", lambda part: self.on(part).recount(patterns), parts
+                )
             rows = self._decoded(data, results)
         self.step.rows, self.step.detail = len(rows), f"{self.step.detail}, in {counted(len(parts), 'partition')}"
         return rows
@@ -186,9 +189,13 @@ class PatternMiner(ABC):
         )
         return list(map(whole, distinct.table.columns))
 
-    def _decoded(self, data: BasketData, results: Sequence[Found]) -> Rows:
+    def _decoded(self, data: AllBaskets, results: Sequence[Found]) -> Rows:
         table = data.partitions.gather(self.input.source, self.columns, results).table
         first, arrays = len(self.columns) - len(self.own_columns), table.columns
         for at in range(first, first + self.pattern_columns):
             arrays[at] = data.vocabulary.decode(self.context.job, whole(arrays[at]))
         return Rows.of(self.columns, arrays)
+
+
+def _has_items(_: Job, data: BasketData) -> bool:
+    return bool((data.baskets.items >= 0).any())

@@ -1,12 +1,13 @@
 """FIND BASKETS: from a pattern back to the groups that support it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
 from mql.data.rows import Rows
 from mql.errors import Error
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 from mql.plan.basket_data import BasketData
 from mql.plan.baskets import BasketInput
 from mql.plan.finish import Finish
@@ -29,20 +30,20 @@ class FindSupporters(ABC):
         self._finish.explain()
 
     @abstractmethod
-    def supports(self, data: BasketData, elements: list[list[int]]) -> Array:
-        """True for each group that supports the pattern, whose items are all known."""
+    def matcher(self, elements: list[list[int]]) -> Callable[[Job, BasketData], Array]:
+        """Gives True for each group that supports the pattern, whose items are all known."""
 
     def run(self) -> Rows:
-        data = self._input.read()
+        context, data = self.context, self._input.read()
         with self._step.timed():
-            elements = [
-                sorted(set(data.vocabulary.codes_of(self._pattern.table.slice(at, 1))))
-                for at in range(len(self._pattern))
-            ]
             if unknown := data.vocabulary.unknown_in(self._pattern.table):
-                self.context.note(unknown)
-            chosen = np.empty(0, np.int64) if unknown else np.flatnonzero(self.supports(data, elements))
-        self._step.rows = len(chosen)
-        leading = data.partitions.lead(np.diff(np.searchsorted(chosen, data.partitions.bounds)).tolist())
-        keys = data.keys.take(chosen).table.columns if data.keys.columns else []
-        return self._finish.apply(Rows.of(self.columns, [*leading, *keys]))
+                context.note(unknown)
+                rows = context.database.no_rows(self.columns)
+            else:
+                elements = (self._pattern.table.slice(at, 1) for at in range(len(self._pattern)))
+                match = self.matcher([sorted(set(data.vocabulary.codes_of(element))) for element in elements])
+                rows = data.listed(
+                    context.job, "matching", lambda job, some: (np.flatnonzero(match(job, some)), []), self.columns
+                )
+        self._step.rows = len(rows)
+        return self._finish.apply(rows)

@@ -6,17 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_texts, to_numpy, whole
-from mql.data.database import Database
-from mql.data.query import literal
+from mql.data.arrow import to_numpy, whole
+from mql.data.query import Piece, literal
 from mql.data.types import VARCHAR
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
-from mql.kernels.job import Array
 from mql.plan.binning import MOST_UNBINNED, equal_frequency
 from mql.plan.context import Context
 from mql.plan.items import Vocabulary
-from mql.plan.profiles import profile
+from mql.plan.profiles import Profile, profile
 from mql.plan.source import Field
 from mql.wording import listing
 
@@ -28,10 +26,9 @@ def text_of(value: str, is_float: bool) -> str:
     return f"CAST({value} AS VARCHAR)"
 
 
-def read_wide(
-    context: Context, table: str, fields: Sequence[Field], explicit: bool, bins: int
-) -> tuple[Baskets, Vocabulary]:
-    profiles = profile(context.database, table, fields)
+def wide_items(context: Context, rows: Piece, fields: Sequence[Field], explicit: bool, bins: int) -> list[str]:
+    """For each column that counts, SQL for a row's item."""
+    profiles = profile(context.database, rows, fields)
     if not explicit and (identifiers := [one.field.name for one in profiles if one.is_identifier]):
         profiles = [one for one in profiles if not one.is_identifier]
         context.note(f"left out as identifiers: {listing(identifiers)}")
@@ -48,53 +45,61 @@ def read_wide(
     ):
         context.note("if each line of a file is a list of items, read it with LOAD BASKETS")
 
-    labels: list[pa.Array] = []
-    codes = np.empty((profiles[0].rows, len(profiles)), np.int32)
-    context.job.check_memory(2 * codes.nbytes, "mine fewer rows or columns")
-    offset = 0
-    for at, one in enumerate(profiles):
+    def item(one: Profile) -> str:
+        name, kind, alias = one.field
         if one_hot:
-            own = _texts(
-                context.database, f"SELECT if({one.field.alias}::BOOLEAN, {literal(one.field.name)}, NULL) FROM {table}"
-            )
-        elif one.field.type.is_number and one.distinct > MOST_UNBINNED:
-            own = _ranges(context.database, table, one.field, bins)
-        else:
-            value = text_of(one.field.alias, one.field.type.is_float)
-            own = _texts(context.database, f"SELECT {literal(one.field.name + '=')} || {value} FROM {table}")
-        codes[:, at] = np.where(own[0] < 0, -1, own[0] + offset)
-        labels.append(own[1])
-        offset += len(own[1])
+            return f"if({alias}::BOOLEAN, {literal(name)}, NULL)"
+        if kind.is_number and one.distinct > MOST_UNBINNED:
+            return _range(context, rows, one, bins)
+        return f"{literal(name + '=')} || {text_of(alias, kind.is_float)}"
+
+    return list(map(item, profiles))
+
+
+def read_wide(context: Context, table: str, items: Sequence[str], size: int) -> tuple[Baskets, Vocabulary]:
+    """A column at a time, since only that one is ever held as text."""
+    labels: list[pa.Array] = []
+    context.job.check_memory(8 * size * len(items), "mine fewer rows or columns")
+    codes, offset = np.empty((size, len(items)), np.int32), 0
+    for at, item in enumerate(items):
+        encoded = pc.dictionary_encode(whole(context.database.run(f"SELECT {item} FROM {table}").table.column(0)))
+        own = to_numpy(encoded.indices, -1)
+        codes[:, at] = np.where(own < 0, -1, own + offset)
+        labels.append(encoded.dictionary)
+        offset += len(encoded.dictionary)
 
     every = pa.concat_arrays(labels)
     values = pc.unique(every)
     values = values.take(pc.sort_indices(values))
     places = np.append(to_numpy(pc.index_in(every, value_set=values)), np.int32(-1))
-    starts = np.arange(len(codes) + 1) * len(profiles)
-    return Baskets.of(starts, places[codes.ravel()]), Vocabulary(VARCHAR, values, values)
+    return Baskets.of(np.arange(size + 1) * len(items), places[codes.ravel()]), Vocabulary(VARCHAR, values, values)
 
 
-def _texts(database: Database, query: str) -> tuple[Array, pa.Array]:
-    """Each row's place among the labels, or -1; and the labels."""
-    encoded = pc.dictionary_encode(whole(database.run(query).table.column(0)))
-    return to_numpy(encoded.indices, -1), encoded.dictionary
-
-
-def _ranges(database: Database, table: str, field: Field, bins: int) -> tuple[Array, pa.Array]:
-    value = f"nullif({field.alias}, 'nan')" if field.type.is_float else field.alias
-    ranked = (
-        f"SELECT rowid AS place, {value} AS value, "
-        f"if({value} IS NULL, 0, dense_rank() OVER (ORDER BY {value} ASC NULLS LAST)) - 1 AS rank FROM {table}"
-    )
-    ranks = to_numpy(database.run(f"SELECT rank FROM ({ranked}) ORDER BY place ASC").table.column(0))
-    counts = np.bincount(ranks[ranks >= 0])
-    starts = equal_frequency(counts, bins)
-    edges = ", ".join(map(str, [*starts, len(counts) - 1]))
-    text = text_of("value", field.type.is_float)
-    texts = dict(database.fetch(f"SELECT DISTINCT rank, {text} FROM ({ranked}) WHERE rank IN ({edges})"))
+def _range(context: Context, rows: Piece, one: Profile, bins: int) -> str:
+    (name, kind, alias), database = one.field, context.database
+    value = f"nullif({alias}, 'nan')" if kind.is_float else alias
+    context.job.check_memory(24 * one.distinct, f"cut {name} into ranges yourself, in OF")
+    with context.workspace.inner() as scratch:
+        tallied = f" WHERE {value} IS NOT NULL GROUP BY {value} ORDER BY {value} ASC"
+        table = scratch.table(f"SELECT {value} AS value, count(*) AS times FROM ", rows, tallied)
+        ranked = f"(SELECT *, row_number() OVER (ORDER BY value ASC) - 1 AS rank FROM {table})"
+        counts = to_numpy(database.run(f"SELECT times FROM {table} ORDER BY value ASC").table.column(0))
+        starts = equal_frequency(counts, bins)
+        edges = ", ".join(map(str, [*starts, len(counts) - 1]))
+        texts = dict(
+            database.fetch(f"SELECT rank, {text_of('value', kind.is_float)} FROM {ranked} WHERE rank IN ({edges})")
+        )
     labels = []
     for start, end in zip(starts, [*starts[1:], len(counts)], strict=True):
         last = end == len(counts)
         span = texts[start] if end - start == 1 else f"[{texts[start]}, {texts[end - last]}{']' if last else ')'}"
-        labels.append(f"{field.name}={span}")
-    return np.searchsorted(starts, ranks, side="right") - 1, from_texts(labels)
+        labels.append(literal(f"{name}={span}"))
+
+    def choice(low: int, high: int) -> str:
+        if high - low == 1:
+            return labels[low]
+        middle = (low + high) // 2
+        bound = f"CAST({literal(texts[starts[middle]])} AS {kind.sql})"
+        return f"if({alias} < {bound}, {choice(low, middle)}, {choice(middle, high)})"
+
+    return f"if({value} IS NULL, NULL, {choice(0, len(labels))})"

@@ -3,13 +3,11 @@
 A level is a matrix with one itemset a row. Ranks fall along a row, and the rows are sorted.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.itemsets.counting import count_nodes
-from mql.kernels.itemsets.index import Census, Index, list_index
 from mql.kernels.itemsets.model import NODE, Kind, LevelTrace, Wanted
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
@@ -23,87 +21,94 @@ class _Level(NamedTuple):
     subsumed: Array  # True where a superset shows that the itemset is not closed, or not maximal.
 
 
-def search(
-    job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted, conflicts: Links, trace: list[LevelTrace]
-) -> Array:
-    """The forest of the itemsets of the first `addable` ranks. Later ranks only witness."""
-    index, item_counts = list_index(job, census, ranked), census.counts[ranked]
-    level = _Level(np.arange(len(ranked), dtype=np.int32)[:, None], item_counts, np.zeros(len(ranked), bool))
-    min_count, held = wanted.min_count, 0
-    found: list[tuple[Array, Array]] = []
-    while len(level.counts):
+class Levels:
+    """`count` takes a forest, and is asked once for every `at_once` candidates of a level."""
+
+    def __init__(
+        self, job: Job, count: Callable[[Array], Array], at_once: int, conflicts: Links, trace: list[LevelTrace]
+    ) -> None:
+        self._job, self._count, self._at_once, self._conflicts, self._trace = job, count, at_once, conflicts, trace
+        self._pairs: Array | None = None
+
+    def only_pairs_in(self, nodes: Array) -> None:
+        """No other pair of items is frequent. It saves joining each of many items with every other."""
+        is_single = nodes["length"] == 1
+        self._pairs = np.array([nodes["item"][is_single][np.cumsum(is_single) - 1], nodes["item"]])[:, ~is_single]
+
+    def search(self, item_counts: Array, addable: int, wanted: Wanted) -> Array:
+        """The forest of the itemsets of the first `addable` ranks. Later ranks only witness."""
+        ranks = len(item_counts)
+        level = _Level(np.arange(ranks, dtype=np.int32)[:, None], item_counts, np.zeros(ranks, bool))
+        min_count, held = wanted.min_count, 0
+        found: list[tuple[Array, Array]] = []
+        while len(level.counts):
+            length = level.itemsets.shape[1]
+            held += len(level.counts)
+            self._job.check_patterns(held, "itemsets")
+            longer = _Level(level.itemsets[:0], level.counts[:0], level.subsumed[:0])
+            if length < wanted.max_length + (wanted.kind != Kind.ALL):
+                longer = self._next_level(level, wanted.kind, min_count)
+            if wanted.min_length <= length <= wanted.max_length:
+                keep = ~level.subsumed & (level.itemsets[:, 0] < addable)
+                found.append((level.itemsets[keep], level.counts[keep]))
+                counts = np.concatenate([counts for _, counts in found])
+                if 0 < wanted.top <= len(counts):
+                    min_count = max(min_count, int(np.partition(counts, -wanted.top)[-wanted.top]))
+            level = longer
+        return _merge(found)
+
+    def _next_level(self, level: _Level, kind: Kind, min_count: int) -> _Level:
         length = level.itemsets.shape[1]
-        held += len(level.counts)
-        job.check_patterns(held, "itemsets")
-        longer = _Level(level.itemsets[:0], level.counts[:0], level.subsumed[:0])
-        if length < wanted.max_length + (wanted.kind != Kind.ALL):
-            longer = _next_level(job, index, item_counts, level, wanted.kind, min_count, conflicts, trace)
-        if wanted.min_length <= length <= wanted.max_length:
-            keep = ~level.subsumed & (level.itemsets[:, 0] < addable)
-            found.append((level.itemsets[keep], level.counts[keep]))
-            counts = np.concatenate([counts for _, counts in found])
-            if 0 < wanted.top <= len(counts):
-                min_count = max(min_count, int(np.partition(counts, -wanted.top)[-wanted.top]))
-        level = longer
-    return _merge(found)
+        known = _as_keys(level.itemsets)
+        itemsets, counts = [np.empty((0, length + 1), np.int32)], [np.empty(0, np.int32)]
+        joined = pruned = frequent = 0
+        for rows, partners in self._join(level.itemsets):
+            # The row's last rank is the higher of the two, so the partner's goes after it.
+            candidates = np.hstack([level.itemsets[rows], level.itemsets[partners, -1:]])
+            subsets = np.column_stack([rows, partners])
+            if length == 1:  # A longer itemset with a conflict then lacks a frequent subset.
+                barred = _as_keys(np.column_stack(self._conflicts.follow(np.arange(len(known)))))
+                allowed = ~np.isin(_as_keys(candidates), barred)
+                candidates, subsets = candidates[allowed], subsets[allowed]
+            for left_out in range(length - 1):
+                keys = _as_keys(np.delete(candidates, left_out, axis=1))
+                at = np.minimum(np.searchsorted(known, keys), len(known) - 1)
+                present = known[at] == keys
+                candidates, subsets = candidates[present], np.column_stack([subsets, at])[present]
+            joined, pruned = joined + len(rows), pruned + len(rows) - len(candidates)
+            if not len(candidates):
+                continue
 
+            nodes = _forest(candidates, np.zeros(len(candidates), np.int32))
+            counted = self._count(nodes)[nodes["length"] == length + 1]
+            keep = counted >= min_count
+            itemsets.append(candidates[keep])
+            counts.append(counted[keep])
+            frequent += len(counts[-1])
+            self._job.check_patterns(frequent, "itemsets")
+            self._job.check_memory(frequent * 8 * (length + 2))
+            subsets = subsets[keep]
+            if kind == Kind.MAXIMAL:
+                level.subsumed[subsets] = True
+            elif kind == Kind.CLOSED:
+                level.subsumed[subsets[level.counts[subsets] == counts[-1][:, None]]] = True
+        if joined:
+            self._trace.append(LevelTrace(length + 1, joined, pruned, frequent))
+        return _Level(np.concatenate(itemsets), np.concatenate(counts), np.zeros(frequent, bool))
 
-def _next_level(
-    job: Job,
-    index: Index,
-    item_counts: Array,
-    level: _Level,
-    kind: Kind,
-    min_count: int,
-    conflicts: Links,
-    trace: list[LevelTrace],
-) -> _Level:
-    length = level.itemsets.shape[1]
-    known = _as_keys(level.itemsets)
-    itemsets, counts = [np.empty((0, length + 1), np.int32)], [np.empty(0, np.int32)]
-    joined = pruned = frequent = 0
-    for rows, partners in _join(level.itemsets):
-        # The row's last rank is the higher of the two, so the partner's goes after it.
-        candidates = np.hstack([level.itemsets[rows], level.itemsets[partners, -1:]])
-        subsets = np.column_stack([rows, partners])
-        if length == 1:  # A longer itemset with a conflict then lacks a frequent subset.
-            allowed = ~np.isin(_as_keys(candidates), _as_keys(np.column_stack(conflicts.follow(np.arange(len(known))))))
-            candidates, subsets = candidates[allowed], subsets[allowed]
-        for left_out in range(length - 1):
-            keys = _as_keys(np.delete(candidates, left_out, axis=1))
-            at = np.minimum(np.searchsorted(known, keys), len(known) - 1)
-            present = known[at] == keys
-            candidates, subsets = candidates[present], np.column_stack([subsets, at])[present]
-        joined, pruned = joined + len(rows), pruned + len(rows) - len(candidates)
-
-        nodes = _forest(candidates, np.zeros(len(candidates), np.int32))
-        counted = count_nodes(job, index, item_counts, nodes)[nodes["length"] == length + 1]
-        keep = counted >= min_count
-        itemsets.append(candidates[keep])
-        counts.append(counted[keep])
-        frequent += len(counts[-1])
-        job.check_patterns(frequent, "itemsets")
-        job.check_memory(frequent * 8 * (length + 2))
-        subsets = subsets[keep]
-        if kind == Kind.MAXIMAL:
-            level.subsumed[subsets] = True
-        elif kind == Kind.CLOSED:
-            level.subsumed[subsets[level.counts[subsets] == counts[-1][:, None]]] = True
-    if joined:
-        trace.append(LevelTrace(length + 1, joined, pruned, frequent))
-    return _Level(np.concatenate(itemsets), np.concatenate(counts), np.zeros(frequent, bool))
-
-
-def _join(itemsets: Array) -> Iterator[tuple[Array, Array]]:
-    """Pair each row with the earlier rows that differ from it only in the last item, in batches."""
-    rows = np.arange(len(itemsets))
-    opens_family = np.append(True, (itemsets[1:, :-1] != itemsets[:-1, :-1]).any(axis=1))
-    partner_counts = rows - np.maximum.accumulate(np.where(opens_family, rows, 0))
-    ends = np.cumsum(partner_counts)
-    for start in range(0, ends[-1], CANDIDATES_AT_ONCE):
-        pairs = np.arange(start, min(start + CANDIDATES_AT_ONCE, ends[-1]))
-        row = np.searchsorted(ends, pairs, side="right")
-        yield row, row - (ends[row] - pairs)
+    def _join(self, itemsets: Array) -> Iterator[Iterable[Array]]:
+        """Pair each row with the earlier rows that differ from it only in the last item, in batches."""
+        if itemsets.shape[1] == 1 and self._pairs is not None:
+            yield from np.split(self._pairs, range(self._at_once, self._pairs.shape[1], self._at_once), axis=1)
+            return
+        rows = np.arange(len(itemsets))
+        opens_family = np.append(True, (itemsets[1:, :-1] != itemsets[:-1, :-1]).any(axis=1))
+        partner_counts = rows - np.maximum.accumulate(np.where(opens_family, rows, 0))
+        ends = np.cumsum(partner_counts)
+        for start in range(0, ends[-1], self._at_once):
+            pairs = np.arange(start, min(start + self._at_once, ends[-1]))
+            row = np.searchsorted(ends, pairs, side="right")
+            yield row, row - (ends[row] - pairs)
 
 
 def _as_keys(itemsets: Array) -> Array:

@@ -9,13 +9,14 @@ import numpy as np
 
 from mql.errors import Error
 from mql.kernels.intrinsics import prefetch
-from mql.kernels.itemsets.index import Census
+from mql.kernels.itemsets.collection import Collection
 from mql.kernels.itemsets.model import UNBOUNDED, Forest
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.sorting import shell_sort
 
 NODES_PER_TASK = 4096
+MOST_RUNS = 1 << 20
 
 
 class Lists(NamedTuple):
@@ -40,12 +41,16 @@ class Itemsets(NamedTuple):
     supports: Array
 
 
-def list_itemsets(job: Job, forest: Forest, census: Census, labels: Array | None) -> Itemsets:
+def list_itemsets(job: Job, forest: Forest, baskets: Collection, labels: Array | None) -> Itemsets:
     """Items are written as their codes, or as `labels` that sort the same way."""
-    labels = np.arange(len(census.counts), dtype=np.int32) if labels is None else labels
+    labels = np.arange(len(baskets.counts), dtype=np.int32) if labels is None else labels
     nodes, base = forest.nodes, labels[forest.base]
     pieces = job.ranges(len(nodes), NODES_PER_TASK)
-    highest = int(max(nodes[0]["count"], census.counts[forest.ranked].max(initial=0)))
+    highest = int(max(nodes[0]["count"], baskets.counts[forest.ranked].max(initial=0)))
+    distinct = None
+    if highest > MOST_RUNS:  # Few of so many counts occur, so their places among those stand in for them.
+        distinct, nodes = np.union1d(nodes["count"], [0]), nodes.copy()
+        nodes["count"], highest = np.searchsorted(distinct, nodes["count"]), len(distinct) - 1
 
     def measure(piece: tuple[int, int]) -> Array:
         sizes = np.zeros((highest + 1, 2), np.int64)
@@ -65,9 +70,12 @@ def list_itemsets(job: Job, forest: Forest, census: Census, labels: Array | None
         written = np.full(len(path) + 1, -1, np.int64)
         cursors = runs[:, number].copy()
         _write(nodes, *pieces[number], by_rank, len(base), path, written, highest, cursors, result.items)
-        _fill_counts(runs[:, number].copy(), cursors, highest, census.baskets.size, result)
+        _fill_counts(runs[:, number].copy(), cursors, highest, baskets.size, result)
 
     job.map("ordering itemsets", write, range(len(pieces)))
+    if distinct is not None:
+        result.counts[:] = distinct[result.counts]
+        result.supports[:] = result.counts / baskets.size
     return result
 
 

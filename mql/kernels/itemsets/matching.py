@@ -17,6 +17,8 @@ class Amounts(NamedTuple):
 
     rows: Array
     values: Array
+    # The greatest finite size among the amounts of all baskets, and not only of these.
+    largest: float
 
 
 class _Entries(NamedTuple):
@@ -32,12 +34,15 @@ class _Entries(NamedTuple):
 def tally(
     job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts | None = None
 ) -> tuple[Array, Array]:
-    """For each itemset, the baskets that hold it; and in those, the sum of the amounts of its items' rows."""
+    """For each itemset, the baskets that hold it; and in those, the sum of the amounts of its items' rows.
+
+    A sum comes in parts, the largest first, which can be added to those of other baskets without rounding.
+    """
     entries = np.flatnonzero(baskets.items >= 0)
     entries = np.sort(baskets.items[entries].astype(np.int64) << 32 | entries)
     starts, entries = np.searchsorted(entries, np.arange(item_count + 1) << 32), entries & 0xFFFFFFFF
     rows, limbs = (
-        (amounts.rows[entries], _exact_parts(amounts.values[entries]))
+        (amounts.rows[entries], _exact_parts(amounts.values[entries], amounts.largest))
         if amounts
         else (entries[:0], np.empty((0, _LIMBS)))
     )
@@ -50,7 +55,7 @@ def tally(
         _tally(by_item, itemsets, rarest, *part, cursors, counted, counts, sums, job.cancelled)
 
     job.map("counting patterns", work, job.ranges(itemsets.size, 16, per_thread=8))
-    return counts, sums[:, ::-1].sum(axis=1)
+    return counts, sums
 
 
 def suggest(job: Job, baskets: Baskets, lhs: Baskets, rhs: Baskets, item_count: int) -> Array:
@@ -81,10 +86,10 @@ def _rarest_items(itemsets: Baskets, counts: Array) -> Array:
     return (np.minimum.reduceat(keys, itemsets.starts[:-1]) & 0xFFFFFFFF) - 1
 
 
-def _exact_parts(values: Array) -> Array:
+def _exact_parts(values: Array, largest: float) -> Array:
     """Split numbers into parts on fixed grids. Sums of those are exact, so the order of rows cannot change them."""
     finite = np.where(np.isfinite(values), values, 0)
-    _, exponent = np.frexp(np.abs(finite).max(initial=1e-200))
+    _, exponent = np.frexp(max(largest, 1e-200))
     parts = np.empty((len(values), _LIMBS))
     for limb in range(_LIMBS):
         grid = 2.0 ** (int(exponent) - _LIMB_BITS * (limb + 1))

@@ -5,24 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from mql.kernels.itemsets import apriori, depth_first
-from mql.kernels.itemsets.index import Census, take_census
+from mql.kernels.forests import joined
+from mql.kernels.itemsets.collection import Collection
 from mql.kernels.itemsets.model import NODE, Forest, Kind, LevelTrace, Wanted
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
 
 
-def mine(job: Job, census: Census, wanted: Wanted, trace: list[LevelTrace] | None = None) -> Forest:
+def mine(job: Job, baskets: Collection, wanted: Wanted, trace: list[LevelTrace] | None = None) -> Forest:
     """Search depth first; or, when given a `trace` to fill, level by level.
 
     Required items are not searched for. The baskets without them go, and they form the forest's base.
     """
     # Ranks come from all the baskets, so that constraints do not disturb the order of ties.
-    by_rank = np.argsort(-census.counts, kind="stable")[: np.count_nonzero(census.counts)]
-    conflicts = wanted.conflicts or Links.none(len(census.counts))
+    by_rank = np.argsort(-baskets.counts, kind="stable")[: np.count_nonzero(baskets.counts)]
+    conflicts = wanted.conflicts or Links.none(len(baskets.counts))
     if wanted.required:
-        census = take_census(job, census.baskets.where(census.baskets.holding(wanted.required)), len(census.counts))
-    counts, size = census.counts, census.baskets.size
+        baskets = baskets.holding(job, wanted.required)
+    counts, size = baskets.counts, baskets.size
 
     required, excluded = _mask(wanted.required, len(counts)), _mask(wanted.excluded, len(counts))
     barred = _mask(conflicts.follow(np.flatnonzero(required))[0], len(counts))
@@ -47,12 +47,8 @@ def mine(job: Job, census: Census, wanted: Wanted, trace: list[LevelTrace] | Non
     if trace is not None:
         trace.append(LevelTrace(1, int(np.count_nonzero(counts[~in_base])), 0, len(ranked)))
     if addable and rest.max_length > 0:
-        if trace is None:
-            pieces = depth_first.search(job, census, ranked, addable, rest, conflicts.among(ranked))
-        else:
-            pieces = [apriori.search(job, census, ranked, addable, rest, conflicts.among(ranked), trace)]
-    nodes = np.concatenate([piece.view(np.int32) for piece in (root, *pieces)]).view(NODE)
-    return Forest(base, ranked.astype(np.int32), nodes)
+        pieces = baskets.search(job, ranked, addable, rest, conflicts.among(ranked), trace)
+    return Forest(base, ranked.astype(np.int32), joined([root, *pieces]))
 
 
 def _mask(items: Iterable[int], size: int) -> Array:

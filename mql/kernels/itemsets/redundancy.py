@@ -1,4 +1,4 @@
-"""Rules that improve on every simpler rule (Bayardo, Agrawal and Gunopulos, 2000)."""
+"""Rules that improve on every simpler rule (Bayardo, Agrawal and Gunopulos, 2000), and itemsets that others imply."""
 
 from typing import Any
 
@@ -26,6 +26,22 @@ def generators(job: Job, family: Family) -> Array:
 
     job.map("finding generators", mark, job.ranges(len(flags), 4096, per_thread=8))
     return flags
+
+
+def subsumed(job: Job, family: Family, needs_same_count: bool, min_length: int) -> Array:
+    """True for each itemset within another; with `needs_same_count`, another of its count. Short ones may be absent."""
+    flags, room = np.zeros(len(family.nodes), bool), np.empty(len(family.ranked), np.uint64)
+    job.run("comparing itemsets", lambda: _mark_subsumed(family, needs_same_count, min_length, room, flags))
+    return flags
+
+
+@kernel
+def _mark_subsumed(family: Family, needs_same_count: bool, min_length: int, item_keys: Array, flags: Array) -> None:
+    for node in range(len(family.nodes)):
+        key, length = key_of(_gather_keys(family, node, item_keys), item_keys), family.nodes[node].length
+        for item_key in item_keys[: length * (length > min_length)]:
+            subset = look_up(family.slots, key ^ item_key)
+            flags[subset.node] |= subset.count == family.nodes[node].count or not needs_same_count
 
 
 @kernel

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mql.kernels.intrinsics import prefetch
-from mql.kernels.itemsets.counting import count_nodes
-from mql.kernels.itemsets.index import Census, list_index
+from mql.kernels.itemsets.collection import Collection
 from mql.kernels.itemsets.listing import Lists
 from mql.kernels.itemsets.mine import mine
 from mql.kernels.itemsets.model import NODE, LevelTrace, Wanted
@@ -32,9 +31,9 @@ class Family(NamedTuple):
     first_wanted: int  # The nodes from here on hold every required item; the earlier ones are their subsets.
 
 
-def mine_family(job: Job, census: Census, wanted: Wanted, trace: list[LevelTrace] | None) -> Family:
+def mine_family(job: Job, baskets: Collection, wanted: Wanted, trace: list[LevelTrace] | None) -> Family:
     """The wanted itemsets, of any length up to the bound, and all their subsets."""
-    base, ranked, nodes = mine(job, census, replace(wanted, min_length=0), trace)
+    base, ranked, nodes = mine(job, baskets, replace(wanted, min_length=0), trace)
     if nodes[0]["count"] == 0:
         base = base[:0]
     first_wanted = len(nodes) * (2 ** len(base) - 1)
@@ -43,9 +42,12 @@ def mine_family(job: Job, census: Census, wanted: Wanted, trace: list[LevelTrace
         job.check_memory(first_wanted * 4 * NODE.itemsize)
         nodes, ranked = _with_subsets_of(len(ranked) + np.arange(len(base)), nodes), np.append(ranked, base)
         lacking = nodes[1:first_wanted]
-        lacking["count"] = count_nodes(job, list_index(job, census, ranked), census.counts[ranked], lacking)
-    nodes[0]["count"] = max(census.baskets.size, 1)
+        lacking["count"] = baskets.counter(job, ranked)(lacking)
+    return index_family(job, nodes, ranked, baskets.size, first_wanted)
 
+
+def index_family(job: Job, nodes: Array, ranked: Array, basket_count: int, first_wanted: int = 0) -> Family:
+    nodes[0]["count"] = max(basket_count, 1)
     job.check_memory(len(nodes) * (NODE.itemsize + 2 * _SLOT.itemsize))
     parents, path = np.empty(len(nodes), np.int32), np.empty(len(ranked) + 1, _SLOT)
     for seed in count():

@@ -2,7 +2,7 @@
 
 import threading
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mql.kernels.sequences.model import Steps
 _FRAME = np.dtype([(name, np.int64) for name in ("node", "last", "next", "may_follow")])
 
 
-class _Trie(NamedTuple):
+class Trie(NamedTuple):
     steps: Array
     lengths: Array
     counts: Array
@@ -32,6 +32,12 @@ class Forest:
         for above, level in pairwise(self._levels):
             self.parents[level] = above[np.searchsorted(above, level) - 1]
             self.elements[level] = self.elements[self.parents[level]] + (self.steps[level] & 1)
+
+    @property
+    def trie(self) -> Trie:
+        starts = np.append(0, np.cumsum(np.bincount(self.parents[1:], minlength=len(self.steps))))
+        children = 1 + np.argsort(self.parents[1:], kind="stable")
+        return Trie(self.steps, self.lengths, self.counts, self.parents, starts, children)
 
     def spell(self, chosen: Array) -> Steps:
         starts = np.append(0, np.cumsum(self.lengths[chosen]))
@@ -64,11 +70,7 @@ class Forest:
 
         If the subpatterns of a frequent pattern are all frequent, it suffices to look one item down from each.
         """
-        size, longest = len(self.steps), int(self.lengths.max())
-        starts = np.append(0, np.cumsum(np.bincount(self.parents[1:], minlength=size)))
-        trie = _Trie(
-            self.steps, self.lengths, self.counts, self.parents, starts, 1 + np.argsort(self.parents[1:], kind="stable")
-        )
+        size, longest, trie = len(self.steps), int(self.lengths.max()), self.trie
         flags, order = np.zeros(size, bool), np.concatenate(self._levels[::-1])[:-1]
         visits = threading.local()
 
@@ -85,7 +87,7 @@ class Forest:
 
 @kernel
 def _mark(
-    trie: _Trie,
+    trie: Trie,
     wholes: Array,
     needs_same_count: bool,
     spare: int,
@@ -115,7 +117,7 @@ def _mark(
                 depth -= 1
                 continue
             frame.next += 1
-            part = _child(trie, frame.node, 2 * items[at] + follows)
+            part = child_of(trie, frame.node, 2 * items[at] + follows)
             if part > 0 and part != whole:
                 if trie.counts[part] == trie.counts[whole] or not needs_same_count:
                     flags[part] = True
@@ -127,7 +129,7 @@ def _mark(
 
 
 @inline
-def _child(trie: _Trie, node: int, step: int) -> int:
+def child_of(trie: Trie, node: int, step: Any) -> int:
     low, high = trie.starts[node], trie.starts[node + 1]
     while low < high:
         middle = (low + high) >> 1

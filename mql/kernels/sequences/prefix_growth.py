@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mql.kernels.forests import joined
 from mql.kernels.intrinsics import prefetch
-from mql.kernels.itemsets.model import NODE
+from mql.kernels.itemsets.model import NODE, UNBOUNDED
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
+from mql.kernels.sequences.forest import Trie, child_of
 from mql.kernels.sequences.model import OCCURRENCE, Timelines, Wanted
 from mql.kernels.sequences.occurrences import Roots, onward
 from mql.kernels.sorting import shell_sort
@@ -23,7 +25,7 @@ from mql.kernels.sorting import shell_sort
 INITIAL_ROOM = 1 << 16
 
 _CANDIDATE = np.dtype([("step", np.int32), ("count", np.int32), ("start", np.int64), ("end", np.int64)])
-_LEVEL = np.dtype([(name, np.int64) for name in ("next", "end", "used", "copied", "step", "elements")])
+_LEVEL = np.dtype([(name, np.int64) for name in ("next", "end", "used", "copied", "step", "elements", "node")])
 _TALLY = np.dtype([("group", np.uint32), ("count", np.uint32), ("size", np.uint32), ("cursor", np.uint32)])
 _GOAL = np.dtype(
     [(name, np.int64) for name in ("min_count", "min_elements", "max_elements", "top", "budget", "size", "above")]
@@ -32,7 +34,19 @@ _DONE, _TOO_MANY, _CANDIDATES_FULL, _OCCURRENCES_FULL, _NODES_FULL, _COPIES_FULL
 _NO_GROUP = 2**32 - 1
 
 
+class Guide(NamedTuple):
+    """Up to `strict` steps a pattern must be in the trie, and none has more than `most`.
+
+    The trie must hold the subpatterns of any pattern that is to be counted in full.
+    """
+
+    trie: Trie
+    strict: int
+    most: int
+
+
 class _Stack(NamedTuple):
+    guide: Guide
     levels: Array
     tallies: Array  # By step. All but `group` are 0 between uses.
     touched: Array
@@ -44,8 +58,9 @@ class _Stack(NamedTuple):
     copies: Array
 
 
-def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted) -> Array:
-    """The forest of the frequent patterns, under a first node for the empty one."""
+def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted, guide: Guide | None = None) -> Array:
+    """The forest of the frequent patterns, without its root."""
+    guide = guide or Guide(Trie(*np.zeros((len(Trie._fields), 2), np.int64)), 0, UNBOUNDED)
     frequent = np.flatnonzero(roots.counts >= wanted.min_count)
     longest = int(np.bincount(timelines.elements["group"][timelines.element_of]).max(initial=0))
     conflicts, workers, found = wanted.conflicts or Links.none(len(roots.counts)), threading.local(), [0]
@@ -62,7 +77,7 @@ def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted) -> Array:
             tallies["group"] = _NO_GROUP
             histogram = np.zeros(roots.counts.max(initial=0) + 2 if wanted.top else 0, np.int64)
             touched = np.empty(len(tallies) + 1, np.uint32)
-            stack = _Stack(np.empty(longest + 2, _LEVEL), tallies, touched, conflicts, histogram, *workers.room)
+            stack = _Stack(guide, np.empty(longest + 2, _LEVEL), tallies, touched, conflicts, histogram, *workers.room)
             status = _search(timelines, roots, frequent[part[0] : part[1]], stack, goal, job.cancelled)
             if status < _CANDIDATES_FULL:
                 break
@@ -71,18 +86,18 @@ def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted) -> Array:
             workers.room[status - _CANDIDATES_FULL] = np.empty(4 * len(full), full.dtype)
         found.append(int(goal["size"][0]))
         job.check_patterns(sum(found), "sequences")
-        return stack.nodes[: goal["size"][0]].view(np.int32).copy()
+        return stack.nodes[: goal["size"][0]].view(np.int32).copy().view(NODE)
 
     parts = [(0, len(frequent))] if wanted.top else job.ranges(len(frequent), 1, per_thread=32)
-    return np.concatenate([np.zeros(1, NODE).view(np.int32), *job.map("searching sequences", explore, parts)]).view(
-        NODE
-    )
+    return joined(job.map("searching sequences", explore, parts))
 
 
 @kernel
 def _search(timelines: Timelines, roots: Roots, items: Array, stack: _Stack, goals: Array, cancelled: Array) -> int:
-    goal, levels = goals[0], stack.levels
+    goal, levels, guide = goals[0], stack.levels, stack.guide
     for item in items:
+        if guide.strict and not child_of(guide.trie, 0, 2 * item + 1):
+            continue
         first = stack.candidates[0]
         first.step, first.count, first.start, first.end = (
             2 * item + 1,
@@ -91,7 +106,7 @@ def _search(timelines: Timelines, roots: Roots, items: Array, stack: _Stack, goa
             roots.starts[item + 1],
         )
         levels[0].next, levels[0].end, levels[0].used, levels[0].copied, levels[0].elements = 0, 1, 1, 0, 0
-        depth = 0
+        depth = levels[0].node = 0
         while depth >= 0 and not cancelled[0]:
             level, child = levels[depth], levels[depth + 1]
             if level.next == level.end:
@@ -109,7 +124,11 @@ def _search(timelines: Timelines, roots: Roots, items: Array, stack: _Stack, goa
             child.next = child.end = level.end
             child.used, child.copied = level.used, level.copied
             _record(stack, goal, candidate, depth + 1, child.elements)
-            if candidate.count >= goal.min_count:
+            may_grow = depth + 1 < guide.most
+            if depth + 1 < guide.strict:
+                child.node = child_of(guide.trie, level.node, np.int64(candidate.step))
+                may_grow = guide.trie.starts[child.node] < guide.trie.starts[child.node + 1]
+            if may_grow and candidate.count >= goal.min_count:
                 occurrences = (stack.occurrences if depth else roots.occurrences)[candidate.start : candidate.end]
                 status = _extend(timelines, occurrences, stack, goal, depth + 1)
                 if status != _DONE:
@@ -143,6 +162,8 @@ def _extend(timelines: Timelines, occurrences: Array, stack: _Stack, goal: Any, 
         touched = _count_in_rests(items, occurrences[: len(occurrences) * may_follow], tallies, stack.touched)
     else:
         touched = _count_steps(timelines, occurrences, may_follow, tallies, stack.touched)
+    for step in stack.touched[: touched * (depth < stack.guide.strict)]:
+        tallies[step].count *= child_of(stack.guide.trie, level.node, np.int64(step)) > 0
     while True:  # No element holds two items that conflict.
         step = stack.levels[depth].step
         for other in stack.conflicts.targets[

@@ -45,7 +45,7 @@ class Shards(ABC):
     def kept(
         self, stage: str, work: Callable[[Workspace, pa.Table], tuple[pa.Table, Summary]], merge: Merge[Summary]
     ) -> tuple["Shards", Summary]:
-        """One pass that also makes a new shard of each, in a form that later passes can use as it is."""
+        """One pass that also makes a new shard of each, in a form that suits later passes. `merge` runs here."""
 
     @abstractmethod
     def pooled(

@@ -1,6 +1,8 @@
 """FIND CONFOUNDERS: whether a third item explains a rule."""
 
 import math
+from functools import partial
+from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +11,8 @@ from mql.data.arrow import from_numpy
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
 from mql.errors import Error
-from mql.kernels.job import Array
-from mql.plan.basket_data import BasketData
+from mql.kernels.job import Array, Job
+from mql.plan.basket_data import AllBaskets, BasketData, each_partition
 from mql.plan.baskets import BasketInput
 from mql.plan.context import Context
 from mql.plan.finish import Finish
@@ -50,28 +52,16 @@ class FindConfounders:
         elif set(lhs) & set(rhs):
             raise Error("the sides of the rule share an item", "leave it on one side", self._span)
         with self._step.timed():
-            results = self._context.job.each("stratifying", lambda part: self._test(part, lhs, rhs), parts)
+            results = each_partition(self._context.job, "stratifying", lambda part: self._test(part, lhs, rhs), parts)
         rows = data.partitions.gather(self._input.source, self.columns, results)
         self._step.rows = len(rows)
         return self._finish.apply(rows)
 
-    def _test(self, data: BasketData, lhs: list[int], rhs: list[int]) -> list[pa.Array]:
-        from mql.kernels.itemsets.index import take_census
-
-        baskets, size = data.baskets, len(data.vocabulary)
-        left, right = baskets.holding(lhs), baskets.holding(rhs)
-
-        def strata(held: Array) -> Array:
-            """For each item, how many of these baskets hold it, and how many do not."""
-            holding = take_census(self._context.job, baskets.where(held), size).counts
-            return np.array([holding, held.sum() - holding], np.float64)
-
-        sizes, lefts, rights, both = (
-            strata(np.ones(baskets.size, bool)),
-            strata(left),
-            strata(right),
-            float((left & right).sum()),
-        )
+    def _test(self, data: AllBaskets, lhs: list[int], rhs: list[int]) -> list[pa.Array]:
+        counts = data.fold(self._context.job, "stratifying", partial(_count_sides, lhs, rhs), add).astype(float)
+        _, left, right, both = totals = counts[:, -1]
+        # For each item, how many of all, of the left's and of the right's baskets hold it, and how many do not.
+        sizes, lefts, rights = (np.array([counts[at, :-1], totals[at] - counts[at, :-1]]) for at in range(3))
         others = sizes[0] > 0
         others[lhs + rhs] = False
         if data.conflicts:
@@ -79,7 +69,7 @@ class FindConfounders:
         sizes, lefts, rights = sizes[:, others], lefts[:, others], rights[:, others]
 
         with np.errstate(divide="ignore", invalid="ignore"):
-            lift = np.full(len(sizes[0]), np.float64(both * baskets.size) / (left.sum() * right.sum()))
+            lift = np.full(len(sizes[0]), both * data.size / (left * right))
             divisors = np.maximum(sizes, 1)
             # Over one denominator, so that the ratio is one division.
             scale, expected = divisors.prod(axis=0), (lefts * rights * divisors[::-1]).sum(axis=0)
@@ -92,3 +82,11 @@ class FindConfounders:
         p_values = np.vectorize(math.erfc, otypes=[float])(np.nan_to_num(deviations)) + 0 * deviations
         items = data.vocabulary.values.take(from_numpy(np.flatnonzero(others)[order]))
         return [items, *(defined(figures[order]) for figures in (lift, adjusted, p_values))]
+
+
+def _count_sides(lhs: list[int], rhs: list[int], job: Job, data: BasketData) -> Array:
+    """For all baskets, and those with the left, the right and both sides: each item's count, then their number."""
+    from mql.kernels.itemsets.index import take_census
+
+    chosen = (data.having(items).baskets for items in ([], lhs, rhs, lhs + rhs))
+    return np.array([np.append(take_census(job, some, len(data.vocabulary)).counts, some.size) for some in chosen])

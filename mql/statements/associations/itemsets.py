@@ -1,6 +1,6 @@
 """MINE [CLOSED | MAXIMAL] ITEMSETS, and FIND BASKETS."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from mql.data.arrow import from_numpy, list_array
 from mql.data.types import BIGINT, DOUBLE, Column, SqlType
 from mql.kernels.itemsets.model import Kind, Wanted
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 from mql.plan.basket_data import BasketData
 from mql.plan.baskets import BasketInput
 from mql.plan.context import Context
@@ -58,7 +58,7 @@ class MineItemsets(Miner):
 
         wanted, job = self._wanted(top, min_count), self.context.job
         found = list_itemsets(
-            job, mine(job, self.census, wanted, self.new_trace()), self.census, self.data.vocabulary.labels
+            job, mine(job, self.baskets, wanted, self.new_trace()), self.baskets, self.data.vocabulary.labels
         )
         size = min(len(found.counts), top or len(found.counts))
         if not top:
@@ -96,5 +96,5 @@ class FindBaskets(FindSupporters):
             command, BasketInput(command, options, Source.of(command, options, context), with_keys=True), nested=False
         )
 
-    def supports(self, data: BasketData, elements: list[list[int]]) -> Array:
-        return data.baskets.holding(elements[0])
+    def matcher(self, elements: list[list[int]]) -> Callable[[Job, BasketData], Array]:
+        return lambda _, data: data.baskets.holding(elements[0])

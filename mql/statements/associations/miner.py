@@ -11,16 +11,19 @@ from mql.data.types import BIGINT, DOUBLE, Column
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets, LevelTrace, Wanted
 from mql.kernels.job import Array
+from mql.plan.basket_data import BasketData
+from mql.plan.basket_shards import BasketShards
 from mql.plan.baskets import BasketInput, Carried
 from mql.plan.context import Context, Step
 from mql.plan.options import Options
 from mql.plan.patterns import PatternMiner
 from mql.plan.source import Source, read_method
+from mql.statements.associations.tallies import count_itemsets, sum_amounts
 from mql.syntax.tree import Command
 from mql.wording import counted
 
 if TYPE_CHECKING:
-    from mql.kernels.itemsets.index import Census
+    from mql.kernels.itemsets.collection import Collection
 
 
 class Miner(PatternMiner):
@@ -45,28 +48,28 @@ class Miner(PatternMiner):
         return "level by level (Apriori)" if self.apriori else "depth first"
 
     @cached_property
-    def census(self) -> "Census":
-        from mql.kernels.itemsets.index import take_census
+    def baskets(self) -> "Collection":
+        from mql.kernels.itemsets.collection import InMemory
 
-        return take_census(self.context.job, self.data.baskets, len(self.data.vocabulary))
+        if isinstance(self.data, BasketData):
+            return InMemory.of(self.context.job, self.data.baskets, len(self.data.vocabulary))
+        from mql.statements.associations.sharded import InShards
+
+        assert isinstance(self.data, BasketShards)
+        return InShards.of(self.context.job, self.data)
 
     def new_trace(self) -> list[LevelTrace] | None:
         self.levels = [] if self.apriori else None
         return self.levels
 
     def counts(self, itemsets: Baskets) -> Array:
-        from mql.kernels.itemsets.matching import tally
-
-        return tally(self.context.job, self.data.baskets, itemsets, len(self.data.vocabulary))[0]
+        return count_itemsets(self.context.job, self.data, itemsets)
 
     def values(self, *sides: pa.Array) -> list[pa.Array]:
         """The column that MEASURE adds, if any, for the patterns with these sides."""
-        if self.data.carried is None or self.data.rows is None:
+        if not self.value_columns:
             return []
-        from mql.kernels.itemsets.matching import Amounts, tally
-
-        itemsets, amounts = self.data.vocabulary.itemsets(*sides), Amounts(self.data.rows, self.data.carried)
-        sums = tally(self.context.job, self.data.baskets, itemsets, len(self.data.vocabulary), amounts)[1]
+        sums = sum_amounts(self.context.job, self.data, self.data.vocabulary.itemsets(*sides))
         if self.value_columns[0].type == DOUBLE:
             return [from_numpy(sums)]
         if np.abs(sums).max(initial=0) >= 2**53:
@@ -79,7 +82,7 @@ class Miner(PatternMiner):
         from mql.kernels.itemsets.mine import mine
 
         job = self.context.job
-        found = list_itemsets(job, mine(job, self.census, wanted), self.census, None)
+        found = list_itemsets(job, mine(job, self.baskets, wanted), self.baskets, None)
         if not len(found.counts):
             return None
         return self.data.vocabulary.show(found.items.values[: found.items.offsets[1]]), int(found.counts[0])

@@ -13,7 +13,8 @@ from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
-from mql.plan.basket_data import BasketData
+from mql.kernels.job import Array, Job
+from mql.plan.basket_data import AllBaskets, BasketData, each_partition
 from mql.plan.baskets import BasketInput
 from mql.plan.context import Context
 from mql.plan.features import kept_select_list
@@ -25,6 +26,7 @@ from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
 from mql.plan.source import NOTHING, Selection, Source, beside
 from mql.plan.wide import text_of
+from mql.statements.associations.tallies import count_itemsets
 from mql.syntax.tree import Command
 
 _SETTINGS = [Column("shape", VARCHAR), Column("select_list", VARCHAR)]
@@ -60,19 +62,19 @@ class RuleModel:
 
             data, confidences = baskets.read(), to_numpy(self._rules.table["confidence"])
             rules = self._rules.take(np.argsort(-confidences, kind="stable"))
-            held, lhs, rhs, vocabulary = self._encoded(data, rules)
-            found = suggest(self._context.job, held, lhs, rhs, len(vocabulary))
-            confidences = to_numpy(rules.table["confidence"])[found[:, 2]]
-            order = np.lexsort((found[:, 1], -confidences, found[:, 0]))
-            basket, item, rule = found[order].T
-            leading = data.partitions.lead(np.diff(np.searchsorted(basket, data.partitions.bounds)).tolist())
-            keys = data.keys.take(basket).table.columns if data.keys.columns else []
-            suggested = (
-                vocabulary.values.take(from_numpy(item)),
-                from_numpy(confidences[order]),
-                rules.table["lhs"].take(from_numpy(rule)),
-            )
-            return Rows.of(columns, [*leading, *keys, *suggested])
+            lhs, rhs, vocabulary = self._encoded(rules)
+            recoded = _codes_in(vocabulary, data.vocabulary)
+
+            def suggestions(job: Job, some: BasketData) -> tuple[Array, list[pa.Array]]:
+                held = Baskets.of(some.baskets.starts, recoded[some.baskets.items])
+                found = suggest(job, held, lhs, rhs, len(vocabulary))
+                confidences = to_numpy(rules.table["confidence"])[found[:, 2]]
+                order = np.lexsort((found[:, 1], -confidences, found[:, 0]))
+                basket, item, rule = found[order].T
+                items, sides = vocabulary.values.take(from_numpy(item)), rules.table["lhs"].take(from_numpy(rule))
+                return basket, [items, from_numpy(confidences[order]), sides]
+
+            return data.listed(self._context.job, "applying rules", suggestions, columns)
 
         return Use(columns, run)
 
@@ -81,21 +83,17 @@ class RuleModel:
         columns = with_partition_keys(source, [*self._rules.columns[:2], *RULE_MEASURES])
 
         def run() -> Rows:
-            from mql.kernels.itemsets.matching import tally
+            data, (lhs, rhs, vocabulary) = baskets.read(), self._encoded(self._rules)
+            recoded = _codes_in(data.vocabulary, vocabulary)
+            itemsets = [Baskets.of(starts, recoded[items]) for starts, items in (lhs.joined(rhs), lhs, rhs)]
 
-            data = baskets.read()
-            held, lhs, rhs, vocabulary = self._encoded(data, self._rules)
+            def recount(part: AllBaskets) -> list[pa.Array]:
+                both, left, right = (count_itemsets(job, part, some) for some in itemsets)
+                return [*self._rules.table.columns[:2], *rule_measures(job, both, left, right, part.size)]
 
-            def recount(part: BasketData) -> list[pa.Array]:
-                counts = (tally(job, part.baskets, sets, len(vocabulary))[0] for sets in (lhs.joined(rhs), lhs, rhs))
-                return [
-                    *self._rules.table.columns[:2],
-                    *rule_measures(job, next(counts), next(counts), next(counts), part.baskets.size),
-                ]
-
-            parts = BasketData(held, vocabulary, data.partitions).split()
+            parts = data.split()
             job.check_patterns(len(parts) * len(self._rules), "rules")
-            return data.partitions.gather(source, columns, job.each("counting rules", recount, parts))
+            return data.partitions.gather(source, columns, each_partition(job, "counting rules", recount, parts))
 
         return Use(columns, run)
 
@@ -151,8 +149,8 @@ class RuleModel:
             else f"{listed} AS items"
         )
 
-    def _encoded(self, data: BasketData, rules: Rows) -> tuple[Baskets, Baskets, Baskets, Vocabulary]:
-        """The baskets and both sides of the rules, in the codes of the rules' items."""
+    def _encoded(self, rules: Rows) -> tuple[Baskets, Baskets, Vocabulary]:
+        """Both sides of the rules, in codes of their own."""
         sides = Rows.of([rules.columns[0]], [pa.concat_arrays([whole(column) for column in rules.table.columns[:2]])])
         view = self._context.workspace.view(sides)
         lists = self._context.database.run(f"SELECT {select_items('lhs', self._item_type)} FROM ({view})").table
@@ -162,5 +160,9 @@ class RuleModel:
             Baskets.of(starts[: len(rules) + 1], codes[:middle]),
             Baskets.of(starts[len(rules) :] - middle, codes[middle:]),
         )
-        recoded = np.append(to_numpy(pc.index_in(data.vocabulary.keys, value_set=vocabulary.keys), -1), -1)
-        return Baskets.of(data.baskets.starts, recoded[data.baskets.items]), lhs, rhs, vocabulary
+        return lhs, rhs, vocabulary
+
+
+def _codes_in(new: Vocabulary, old: Vocabulary) -> Array:
+    """Each old code's new one, or -1. The extra last entry serves code -1."""
+    return np.append(to_numpy(pc.index_in(old.keys, value_set=new.keys), -1), -1)

@@ -125,7 +125,7 @@ class MineRules(Miner):
     def _all_rules(self, wanted: Wanted, splits: Splits) -> tuple["Family", Array]:
         from mql.kernels.itemsets.subsets import mine_family
 
-        family = mine_family(self.context.job, self.census, wanted, self.new_trace())
+        family = mine_family(self.context.job, self.baskets, wanted, self.new_trace())
         rules = self._split(family, np.arange(family.first_wanted, len(family.nodes)), splits, 0, wanted)
         return family, np.take(rules, strongest_first(rules["count"], rules["lhs_count"]))
 
@@ -135,7 +135,7 @@ class MineRules(Miner):
 
         job, itemsets = self.context.job, 64
         while True:
-            family = mine_family(job, self.census, replace(wanted, top=itemsets), self.new_trace())
+            family = mine_family(job, self.baskets, replace(wanted, top=itemsets), self.new_trace())
             # The first of these is the required items alone, which the search does not count.
             by_count = np.argsort(-family.nodes["count"][family.first_wanted :], kind="stable")[: itemsets + 1]
             rules = self._split(family, family.first_wanted + by_count, splits, top, wanted)
@@ -168,10 +168,10 @@ class MineRules(Miner):
         from mql.kernels.itemsets.mine import mine
 
         assert self.support is not None
-        total = self.census.baskets.size
+        total = self.total
         # Bonferroni's correction counts every rule that meets SUPPORT, whatever HAVING has cut from the search.
         everything = Wanted(self.support.at_least(total), conflicts=self.data.conflicts)
-        nodes = family.nodes if wanted == everything else mine(self.context.job, self.census, everything).nodes
+        nodes = family.nodes if wanted == everything else mine(self.context.job, self.baskets, everything).nodes
         tested = sum(
             number * (2**length - 2) for length, number in enumerate(np.bincount(nodes["length"]).tolist()) if length
         )

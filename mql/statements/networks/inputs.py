@@ -95,7 +95,7 @@ class Items:
         return kept_select_list(self._source, self._written) if self._written else ""
 
     def discover(self) -> tuple[Partitions, list[Observed]]:
-        data, found = self._input.read(), []
+        data, found = self._input.read_whole(), []
         for part in data.split():
             held = _held(part.baskets)
             check_count(len(held), "each item is one, so keep fewer with WHERE, or mine their categories with OF")
@@ -104,7 +104,7 @@ class Items:
         return data.partitions, found
 
     def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, list[Array]]:
-        data, names = self._input.read(), [variable.name for variable in variables]
+        data, names = self._input.read_whole(), [variable.name for variable in variables]
         items = {cell_text(data.vocabulary.values[item].as_py()): item for item in _held(data.baskets)}
         if strangers := sorted(items.keys() - names):
             self._source.context.note(f"passed over the items that the model lacks: {listing(strangers)}")

@@ -8,12 +8,12 @@ import numpy as np
 
 from mql.kernels.job import Array
 from mql.kernels.sequences.model import Steps, Wanted
-from mql.plan.basket_data import BasketData
+from mql.plan.basket_data import AllBaskets
 from mql.plan.context import Context
 from mql.plan.options import Options
 from mql.plan.patterns import PatternMiner
 from mql.plan.source import read_method
-from mql.statements.sequences.events import index_events, read_events
+from mql.statements.sequences.events import read_events
 from mql.syntax.tree import Command
 
 if TYPE_CHECKING:
@@ -34,22 +34,10 @@ class SequenceMiner(PatternMiner):
         )
         return "".join(f", {text}" for text in given)
 
-    def grow(self, wanted: Wanted, data: BasketData | None = None, excluded: frozenset[int] = frozenset()) -> "Forest":
-        from mql.kernels.itemsets.index import take_census
-        from mql.kernels.sequences.forest import Forest
-        from mql.kernels.sequences.prefix_growth import grow
+    def grow(self, wanted: Wanted, data: AllBaskets | None = None, excluded: frozenset[int] = frozenset()) -> "Forest":
+        from mql.statements.sequences.searching import frequent_sequences
 
-        job, data = self.context.job, data or self.data
-        counts = take_census(job, data.baskets, len(data.vocabulary)).counts
-        counts[list(excluded)] = 0
-        # A top-k search that starts low wanders among rare patterns, so it is tried from high thresholds down.
-        least = max(int(counts.max(initial=0)) // 2 if wanted.top else 0, wanted.min_count)
-        while True:
-            events = index_events(job, data, self.limits, counts >= least)
-            forest = Forest(grow(job, *events, replace(wanted, min_count=least, conflicts=data.conflicts)))
-            if least == wanted.min_count or np.count_nonzero(forest.elements >= wanted.min_elements) >= wanted.top:
-                return forest
-            least = max(least // 2, wanted.min_count)
+        return frequent_sequences(self.context.job, data or self.data, self.limits, wanted, excluded)
 
     def first_by_count(self, wanted: Wanted, top: int, choose: Callable[["Forest"], Array]) -> tuple["Forest", Array]:
         """The first nodes that `choose` picks, for a choice that needs all patterns down to their count."""
@@ -64,13 +52,9 @@ class SequenceMiner(PatternMiner):
             asked = 3 * max(asked, len(forest.counts))
 
     def counts(self, *patterns: Steps) -> list[Array]:
-        from mql.kernels.sequences.occurrences import count_patterns
+        from mql.statements.sequences.searching import count_sequences
 
-        keep = np.zeros(len(self.data.vocabulary), bool)
-        for some in patterns:
-            keep[some.steps >> 1] = True
-        events = index_events(self.context.job, self.data, self.limits, keep)
-        return [count_patterns(self.context.job, *events, some) for some in patterns]
+        return count_sequences(self.context.job, self.data, self.limits, *patterns)
 
     def best_sequence(self, elements: int, min_count: int) -> str:
         forest = self.grow(Wanted(1, min_elements=elements, max_elements=elements, top=1))

@@ -1,6 +1,6 @@
 """MINE [CLOSED | MAXIMAL] SEQUENCES, and FIND BASKETS with SEQUENCE BY."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from mql.data.arrow import from_numpy
 from mql.data.types import BIGINT, DOUBLE, Column, SqlType
 from mql.kernels.itemsets.model import UNBOUNDED
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 from mql.kernels.sequences.model import Wanted
 from mql.plan.basket_data import BasketData
 from mql.plan.context import Context
@@ -65,9 +65,7 @@ class MineSequences(SequenceMiner):
         if self.kind == "frequent":
             length, items, data = self.constraints.sides[_LENGTH], self.constraints.sides[_ITEMS], self.data
             # Groups that are too short or lack an item count only for patterns that HAVING drops.
-            may_count = data.baskets.holding(items.required(data.vocabulary))
-            may_count &= np.diff(data.baskets.starts) >= length.min_length
-            data = data if may_count.all() else data.where(may_count)
+            data = data.having(items.required(data.vocabulary), length.min_length)
             wanted = Wanted(min_count, length.min_length, min(length.max_length, UNBOUNDED), top)
             forest = self.grow(wanted, data, items.excluded(data.vocabulary))
             chosen = by_count(forest, np.flatnonzero(forest.elements >= length.min_length))[: top or None]
@@ -99,12 +97,15 @@ class FindSequenceBaskets(FindSupporters):
         baskets, self._limits = read_events(command, options, context, with_keys=True)
         super().__init__(command, baskets, nested=True)
 
-    def supports(self, data: BasketData, elements: list[list[int]]) -> Array:
+    def matcher(self, elements: list[list[int]]) -> Callable[[Job, BasketData], Array]:
         from mql.kernels.sequences.occurrences import supporters
 
+        limits = self._limits
         steps = np.array([2 * item + (at == 0) for element in elements for at, item in enumerate(element)])
-        keep = np.zeros(len(data.vocabulary), bool)
-        keep[steps >> 1] = True
-        return supporters(
-            self.context.job, *index_events(self.context.job, data, self._limits, keep), steps, data.baskets.size
-        )
+
+        def match(job: Job, data: BasketData) -> Array:
+            keep = np.zeros(len(data.vocabulary), bool)
+            keep[steps >> 1] = True
+            return supporters(job, *index_events(job, data, limits, keep), steps, data.size)
+
+        return match
