@@ -8,7 +8,7 @@ from mql.data.row_expressions import RowExpressions
 from mql.data.types import Column, SqlType
 from mql.errors import Error
 from mql.plan.embedding import for_keeping
-from mql.plan.profiles import profile
+from mql.plan.profiles import identifiers_among
 from mql.plan.source import Field, Selection, Source, is_star
 from mql.syntax.tree import Sql
 from mql.wording import listing
@@ -29,7 +29,7 @@ class Features:
 
     @staticmethod
     def choose(
-        source: Source, written: Sequence[Sql], suits: Callable[[SqlType], bool], distinct_among: int | None
+        source: Source, written: Sequence[Sql], suits: Callable[[SqlType], bool], most_values: int | None = None
     ) -> "Features":
         """What OF names. Where that is nothing or a star, the columns that suit, less identifiers."""
         selection = source.selection(written) if written else source.named(source.columns)
@@ -47,10 +47,8 @@ class Features:
                 for field in fields
                 if (field.type.is_integer or field.type.is_text) and field.name.lower() not in named
             ]
-            profiles = profile(
-                source.context.database, source.select_fields(feature=selection), suspects, distinct_among
-            )
-            if identifiers := [one.field for one in profiles if one.is_identifier]:
+            rows = source.select_fields(feature=selection)
+            if identifiers := identifiers_among(source, rows, suspects, most_values):
                 fields = [field for field in fields if field not in identifiers]
                 source.context.note(f"left out as identifiers: {listing(field.name for field in identifiers)}")
             if not fields:

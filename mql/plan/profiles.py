@@ -1,14 +1,18 @@
 """What a column's values say about its role."""
 
+import math
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 from mql.data.database import Database
 from mql.data.query import Piece, Query
-from mql.plan.source import Field
+from mql.plan.source import Field, Source
+from mql.plan.tallies import Tallies
 
 _FEWEST_ROWS = 100
+_MOST_VALUES = 100_000
 _ID_WORDS = {"id", "key", "no", "nr", "number", "code", "index", "idx"}
 _WORDS_ENDING_IN_ID = re.compile(
     r"(paid|valid|bid|acid|fluid|liquid|solid|grid|lipid|humid|hybrid|rapid|covid|void|mid|aid)$"
@@ -34,10 +38,7 @@ class Profile(NamedTuple):
         return all_distinct and (self.extent == self.distinct or _named_like_id(self.field.name))
 
 
-def profile(
-    database: Database, rows: Piece, fields: Sequence[Field], distinct_among: int | None = None
-) -> list[Profile]:
-    """With `distinct_among`, memory is bounded: values count as all distinct if they are in that many first rows."""
+def profile(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Profile]:
     if not fields:
         return []
     values = [f"nullif({field.alias}, 'nan')" if field.type.is_float else field.alias for field in fields]
@@ -50,10 +51,43 @@ def profile(
 
     profiles = []
     for field, value, (filled, extent, truth) in zip(fields, values, totals, strict=True):
-        first_rows = Query(f"(SELECT {value} AS value FROM ", rows, f" LIMIT {distinct_among or 'ALL'})")
-        ((seen, distinct),) = database.fetch("SELECT count(value), count(DISTINCT value) FROM ", first_rows)
-        profiles.append(Profile(field, size, filled, filled if seen == distinct else distinct, extent, truth))
+        ((distinct,),) = database.fetch(f"SELECT count(DISTINCT {value}) FROM ", rows)
+        profiles.append(Profile(field, size, filled, distinct, extent, truth))
     return profiles
+
+
+def identifiers_among(source: Source, rows: Piece, fields: Sequence[Field], most_values: int | None) -> list[Field]:
+    """Of columns of text and whole numbers. A longer column is judged by about `most_values` values, drawn by hash."""
+    if not fields:
+        return []
+    most, aliases = most_values or _MOST_VALUES, [field.alias for field in fields]
+    numbers = [alias if kind.is_small_integer else "NULL::INTEGER" for _, kind, alias in fields]
+    with closing(Tallies(source, Query(f"SELECT {', '.join(aliases)} FROM ", rows))) as tallies:
+        ends = [f"{end}({alias})::HUGEINT" for end in ("max", "-min") for alias in numbers]
+        size, *figures = tallies.figures([f"count({alias})" for alias in ("*", *aliases)], ends)
+        suspects = []
+        for at, field in enumerate(fields):
+            filled, greatest, less_least = figures[at :: len(fields)]
+            extent = None if greatest is None else greatest + less_least + 1
+            # What would be no identifier even if all its values differed needs no closer look.
+            if (one := Profile(field, size, filled, filled, extent, False)).is_identifier:
+                suspects.append(one)
+        drawn = tallies.sampled([(one.field.alias, min(most / one.filled, 1)) for one in suspects])
+    return [
+        one.field
+        for one, (values, holders) in zip(suspects, drawn, strict=True)
+        if one._replace(distinct=_distinct(one.filled, most, values, holders)).is_identifier
+    ]
+
+
+def _distinct(filled: int, most: int, values: int, holders: int) -> int:
+    """A column's distinct values, from those that were drawn and the rows that hold them."""
+    if filled <= most:
+        return values
+    # Had all differed, `most` would have been drawn, give or take its square root.
+    if values == holders and values > most - 6 * math.sqrt(most):
+        return filled
+    return min(values * filled // most, filled - 1)
 
 
 def _named_like_id(name: str) -> bool:

@@ -1,12 +1,14 @@
 """The rows that a model learns from: PREDICTING and OF, read into arrays."""
 
 import math
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 
 from mql.data.arrow import to_numpy, whole
+from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
@@ -16,6 +18,7 @@ from mql.plan.items import item_type
 from mql.plan.partitions import Partitions, read_partitioned
 from mql.plan.prediction.schema import Attribute, Schema, kind_of
 from mql.plan.source import Source
+from mql.plan.tallies import Tallies
 from mql.syntax.tokens import GROUP, QUOTED, WORD
 from mql.syntax.tree import Command, Sql
 from mql.wording import counted
@@ -77,7 +80,7 @@ class ExampleInput:
         self.prediction = Column("prediction", DOUBLE if self.is_regression else item_type(kind))
 
         source.passed_over |= self._written.without_alias().names()
-        self.features = Features.choose(source, command.parts("of"), lambda kind: bool(kind_of(kind)), 100_000)
+        self.features = Features.choose(source, command.parts("of"), lambda kind: bool(kind_of(kind)))
         for name, kind, _ in self.features.fields:
             if not kind_of(kind):
                 raise Error(f"{name} is {kind.sql}, which cannot predict", "use numbers, dates, text or truth values")
@@ -158,16 +161,16 @@ class ExampleInput:
         value = target if kind.is_float else self._target.fields("target")[0].alias
         if kind.id == "varchar":  # Classes differ by their bytes, whatever the collation.
             value = f"encode({value}::VARCHAR)"
-        figures = f"SELECT count({value}), count(DISTINCT {value}) FROM "
-        ((rows, distinct),) = self.source.context.database.fetch(
-            figures, self.source.select_fields(target=self._target)
-        )
-        if not role and kind.is_integer and distinct != 2 and (distinct > 10 or rows < 100):
+        labels = Query(f"SELECT {value} AS label FROM ", self.source.select_fields(target=self._target))
+        may_be_value = not role and kind.is_integer
+        with closing(Tallies(self.source, labels)) as tallies:
+            rows, distinct = tallies.distinct("label", 10 if may_be_value else MOST_CLASSES)
+        if may_be_value and distinct != 2 and (distinct is None or rows < 100):
             return None
-        if distinct > MOST_CLASSES:
+        if distinct is None:
             hint = "merge the rare ones" + ", or write PREDICTING VALUE" * kind.is_number
-            raise Error(f"{self.name} has {distinct:,} classes, and the most is {MOST_CLASSES:,}", hint, written.span)
-        return int(distinct)
+            raise Error(f"{self.name} has more than {MOST_CLASSES:,} classes, which is the most", hint, written.span)
+        return distinct
 
 
 def unit_of(values: Array) -> float:

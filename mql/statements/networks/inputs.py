@@ -125,7 +125,7 @@ def choose_input(command: Command, options: Options, source: Source) -> Columns 
     has_one_list = sum(column.type.is_list for column in columns) == 1 and (not written or len(columns) == 1)
     if "group_by" in command.clauses or has_one_list:
         return Items(command, options, source)
-    features = Features.choose(source, written, lambda kind: not kind.children, None)
+    features = Features.choose(source, written, lambda kind: not kind.children)
     source.context.step("variables", f"{listing(field.name for field in features.fields)} from {source.description}")
     return Columns(features, options["BINS"])
 

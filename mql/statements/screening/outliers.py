@@ -31,7 +31,7 @@ class MineOutliers:
             raise Error("MINE OUTLIERS has only one method", "leave USING out", using.span)
         self._context, self._threshold = context, options["THRESHOLD"]
         self._source = source = Source.of(command, options, context)
-        self._features = Features.choose(source, command.parts("of"), lambda kind: kind.is_number, 100_000)
+        self._features = Features.choose(source, command.parts("of"), lambda kind: kind.is_number)
         for name, kind in self._features.columns:
             if not (kind.is_number or kind.id == "null"):
                 hint = f"write OF epoch({name})" if kind.is_time else "leave it out of OF, or cast it"
