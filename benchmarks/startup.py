@@ -6,7 +6,10 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from pathlib import Path
+
+import pexpect
 
 import mql
 from benchmarks.timing import best_of, header, row
@@ -29,6 +32,14 @@ def launch(*command, **environment):
     subprocess.run(command, cwd=DATA, env=os.environ | environment, check=True, capture_output=True)
 
 
+def seconds_to_prompt(command):
+    with tempfile.TemporaryDirectory() as state:
+        start = time.perf_counter()
+        with pexpect.spawn(str(command), env=os.environ | {"TERM": "xterm", "XDG_STATE_HOME": state}) as child:
+            child.expect("mql>")
+            return time.perf_counter() - start
+
+
 def run(_data):
     # Both sides get the bytecode that an ordinary installation has.
     for folder in (sysconfig.get_path("purelib"), Path(mql.__file__).parent):
@@ -41,6 +52,8 @@ def run(_data):
     for name, text in (("The textbook `MINE RULES`", TEXTBOOK), ("`SELECT 1`", "SELECT 1")):
         seconds, _ = best_of(lambda text=text: launch(command, "-c", text), runs=10)
         row(name, seconds, seconds / imports)
+    seconds = min(seconds_to_prompt(command) for _ in range(10))
+    row("The REPL's first prompt", seconds, seconds / imports)
     for name, text in COLD.items():
         with tempfile.TemporaryDirectory() as cache:
             seconds, _ = best_of(lambda text=text: launch(command, "-c", text, NUMBA_CACHE_DIR=cache), runs=1)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import mql
+from mql.shell import cli
 
 pytest_plugins = ["tests.scale"]
 
@@ -37,3 +38,15 @@ def folder(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def shell(capsys):
+    def run(*arguments):
+        try:
+            code = cli.run(list(map(str, arguments)))
+        except SystemExit as stop:
+            code = stop.code
+        return (code, *capsys.readouterr())
+
+    return run

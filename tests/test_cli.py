@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from mql.shell import cli
 from mql.shell.table import table_lines
 from mql.wording import width
 from tests.conftest import EXAMPLES
@@ -15,18 +14,6 @@ from tests.conftest import EXAMPLES
 PURCHASES = f"'{EXAMPLES / 'data/purchases.csv'}'"
 TEXTBOOK = f"MINE RULES FROM {PURCHASES} GROUP BY transid WITH SUPPORT 0.7 CONFIDENCE 0.8"
 AWKWARD = "SELECT ['a,b', 'c'] AS l, 'inf'::DOUBLE AS x, NULL AS n, 'x|\"y\"' || chr(13) || chr(27) AS t, DATE '2020-01-02' AS d"
-
-
-@pytest.fixture
-def shell(capsys):
-    def run(*arguments):
-        try:
-            code = cli.run(list(map(str, arguments)))
-        except SystemExit as stop:
-            code = stop.code
-        return (code, *capsys.readouterr())
-
-    return run
 
 
 def process(*arguments, **options):

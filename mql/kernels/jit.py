@@ -5,12 +5,14 @@ which would cost more than the work in the inner loops, and halves the time to c
 """
 
 import hashlib
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 from numba.core import caching, event
 
@@ -56,7 +58,29 @@ class _CompileListener(event.Listener):
         self._report(self._depth > 0)
 
 
+def completion_mark() -> Path | None:
+    """A file beside the cached kernels, to be made once all are compiled. None if nothing can be cached."""
+    with suppress(RuntimeError):
+        build = (_sources_digest(), numba.__version__, sys.version, llvmlite.binding.get_host_cpu_name())
+        changed = max(path.stat().st_mtime_ns for path in Path(__file__).parent.rglob("*.py"))  # numba goes by this.
+        return Path(_KernelCache(kernel).cache_path) / f"compiled-{_number((build, changed))}"
+    return None
+
+
+class _CacheFile(caching.IndexDataCacheFile):
+    def save(self, key: Any, data: Any) -> None:
+        # The base class takes the first free number and writes the index first. A second process, or an exit
+        # in between, could then leave a key pointing at another's code.
+        name = self._data_name(_number(key))
+        self._save_data(name, data)
+        self._save_index(self._load_index() | {key: name})
+
+
 class _KernelCache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _CacheFile(self.cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp())
+
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         # numba looks only at the kernel's own file, and would keep old code for a helper from another.
         return (*super()._index_key(sig, codegen), _sources_digest())
@@ -69,6 +93,10 @@ class _KernelCache(caching.FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
             self._save_overload(sig, data)
+
+
+def _number(key: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:8])
 
 
 @cache

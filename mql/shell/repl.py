@@ -1,68 +1,110 @@
 """The interactive prompt."""
 
-import os
+import shutil
 import sys
-from contextlib import suppress
-from pathlib import Path
+import textwrap
+import threading
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.filters import is_searching
-from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.styles import Style
 
 from mql.errors import Error, Source
-from mql.shell.commands import run_typed
+from mql.shell import warm_up
+from mql.shell.assistant import Assistant
+from mql.shell.commands import find_command, run_typed
+from mql.shell.history import open_history
 from mql.shell.session import Session
+from mql.shell.styles import RED, styled
 from mql.syntax.tokens import is_complete
-from mql.wording import without_passwords
+from mql.syntax.unfinished import command_lines
 
-_QUIT = {".quit", ".exit", "\\q", "quit", "exit"}
-_HELP = {".help", "\\?", "help"}
-_GREETING = "MQL. End a statement with a semicolon; .help shows examples, and .quit or Ctrl-D leaves."
-_EXAMPLES = """\
-Any SQL that DuckDB knows works here, and so do these:
-
-  LOAD TABLE sales FROM 'sales.csv';
-  MINE ITEMSETS OF product FROM sales GROUP BY receipt LIMIT 20;
-  MINE RULES OF product FROM sales GROUP BY receipt WITH SUPPORT 1% CONFIDENCE 50%;
-  EXPLAIN MINE CLOSED ITEMSETS FROM sales GROUP BY receipt WITH SUPPORT COUNT 5;
-
-Ctrl-C cancels a statement, the arrow keys recall earlier ones, and Ctrl-R searches them."""
+_GREETING = "MQL. End a statement with a semicolon. New here? Type .demo, or .help."
+_BARE_COMMANDS = ("help", "quit", "exit")
+# The terminal's own colours, which suit its background.
+_STYLE = {
+    "keyword": "ansiblue bold",
+    "option": "ansicyan",
+    "string": "ansigreen",
+    "number": "ansimagenta",
+    "parameter": "ansiyellow",
+    "comment": "ansibrightblack italic",
+    "command": "bold",
+}
 
 
 def converse(session: Session) -> None:
-    prompt: PromptSession[str] = PromptSession(
-        "mql> ", multiline=True, prompt_continuation="...> ", key_bindings=_bindings(), history=_history()
-    )
     session.at_prompt = True
-    print(_GREETING, file=sys.stderr)
+    assistant = Assistant(session)
+    prompt = _prompt(assistant)
+    print(textwrap.fill(_GREETING, shutil.get_terminal_size().columns), file=sys.stderr)
+    # Not at once, lest it compete with the first prompt. The list keeps its pipe open.
+    compilers = []
+    threading.Timer(0.2, lambda: compilers.append(warm_up.start())).start()
     while True:
         try:
-            text = prompt.prompt()
+            assistant.begin_prompt()
+            _answer(session, prompt.prompt())
         except KeyboardInterrupt:
             continue
         except EOFError:
             return
-        if _command(text) in _QUIT:
-            return
-        _answer(session, text)
+
+
+def _prompt(assistant: Assistant) -> PromptSession[str]:
+    prompt: PromptSession[str] = PromptSession(
+        "mql> ",
+        multiline=True,
+        prompt_continuation=lambda width, _line, is_wrapped: " " * width if is_wrapped else "...> ",
+        key_bindings=_bindings(),
+        history=open_history(),
+        auto_suggest=AutoSuggestFromHistory(),
+        search_ignore_case=True,
+        completer=ThreadedCompleter(assistant),
+        complete_while_typing=False,
+        lexer=assistant,
+        bottom_toolbar=assistant.status_line,
+        style=Style.from_dict(_STYLE),
+        include_default_pygments_style=False,
+        tempfile_suffix=".sql",
+    )
+    for event in (prompt.default_buffer.on_text_changed, prompt.default_buffer.on_cursor_position_changed):
+        event.add_handler(lambda buffer: assistant.follow(buffer, prompt.app))
+    return prompt
 
 
 def _answer(session: Session, text: str) -> None:
+    session.begin_answer()
     try:
-        if _command(text) in _HELP:
-            text = ".help"
-        run_typed(session, Source(text))
+        run_typed(session, Source(f".{_word(text)}" if _word(text) in _BARE_COMMANDS else text))
     except Error as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"{styled('error:', RED, sys.stderr)} {error}", file=sys.stderr)
     except KeyboardInterrupt:
         print("\ncancelled", file=sys.stderr)
 
 
-def _command(text: str) -> str:
-    """The shell's own command that the text is, if any."""
-    words = text.strip().removesuffix(";").lower()
-    return words if words.startswith((".", "\\")) or words in _QUIT | _HELP else ""
+def _word(text: str) -> str:
+    return text.strip().removesuffix(";").lower()
+
+
+def _is_ready(text: str) -> bool:
+    after_commands = max((end for _, end in command_lines(text)), default=0)
+    return _word(text) in _BARE_COMMANDS or is_complete(text[after_commands:])
+
+
+def _asks_to_edit(line: str) -> bool:
+    return find_command(_word(line)) is find_command(".edit")
+
+
+def _edit(buffer: Buffer) -> None:
+    """`.edit` on a line of its own means the lines above it, or else the last statement."""
+    earlier = (text for text in reversed(buffer.history.get_strings()) if not any(command_lines(text)))
+    buffer.text = buffer.text.rpartition("\n")[0] or next(earlier, "")
+    buffer.open_in_editor()
 
 
 def _bindings() -> KeyBindings:
@@ -70,27 +112,22 @@ def _bindings() -> KeyBindings:
 
     @bindings.add("enter", filter=~is_searching)
     def submit_or_continue(event: KeyPressEvent) -> None:
-        buffer = event.current_buffer
-        if _command(buffer.text) or is_complete(buffer.text):
+        buffer, menu = event.current_buffer, event.current_buffer.complete_state
+        if menu and menu.current_completion and len(menu.completions) > 1:
+            buffer.complete_state = None
+        elif _asks_to_edit(buffer.document.lines[-1]):
+            _edit(buffer)
+        elif _is_ready(buffer.text):
             buffer.validate_and_handle()
         else:
-            buffer.insert_text("\n")
+            buffer.newline()
+
+    @bindings.add("escape", "enter", filter=~is_searching)
+    def new_line(event: KeyPressEvent) -> None:
+        event.current_buffer.newline()
+
+    @bindings.add("c-x", "c-e")
+    def open_in_editor(event: KeyPressEvent) -> None:
+        event.current_buffer.open_in_editor()
 
     return bindings
-
-
-class _History(FileHistory):
-    def store_string(self, string: str) -> None:
-        with suppress(OSError):  # A full disk is no reason to stop.
-            super().store_string(without_passwords(string))
-
-
-def _history() -> History:
-    try:
-        path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "mql/history"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Statements hold the user's data, so the file is theirs alone.
-        os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600))
-    except (OSError, RuntimeError):
-        return InMemoryHistory()
-    return _History(path)

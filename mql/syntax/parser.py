@@ -9,8 +9,8 @@ from mql.syntax.tokens import GROUP, PARAMETER, QUOTED, STRING, WORD, Token, key
 from mql.syntax.tree import Clause, Command, Cte, Hole, Parameter, Sql, Statement, With
 
 # Statements that may end in a query without brackets, and the words with which SQL's own query would begin.
-_QUERY_HOSTS = {"CREATE", "INSERT", "DESCRIBE", "SUMMARIZE", "PREPARE"}
-_SQL_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE"}
+QUERY_HOSTS = {"CREATE", "INSERT", "DESCRIBE", "SUMMARIZE", "PREPARE"}
+SQL_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE"}
 
 
 def parse(source: Source) -> Iterator[Statement]:
@@ -18,10 +18,10 @@ def parse(source: Source) -> Iterator[Statement]:
 
 
 def _statement(tokens: Sequence[Token]) -> Statement:
-    return _command("statement", tokens) if _is_command(tokens) else _sql(tokens)
+    return _command("statement", tokens) if is_command(tokens) else _sql(tokens)
 
 
-def _is_command(tokens: Sequence[Token]) -> bool:
+def is_command(tokens: Sequence[Token]) -> bool:
     """MQL shares words like CREATE and SET with SQL. A statement is MQL's once its opening words are whole."""
     if tagging.opening("query", tokens) not in ((), ("SHOW",)):
         return True
@@ -34,15 +34,16 @@ def _is_command(tokens: Sequence[Token]) -> bool:
     ) or history[:2] in (("SET", "MAX_PATTERNS"), ("SET", "SPARK"))
 
 
-def _is_query(tokens: Sequence[Token]) -> bool:
+def is_query(tokens: Sequence[Token]) -> bool:
     """Inside SQL, `mine` may as well be a column or a table. The next word decides."""
     if len(tokens) < 2 or tokens[0].key not in grammar.expected("query", ()):
         return False
     opening = tagging.opening("query", tokens)
     if grammar.END in grammar.expected("query", opening[:1]):  # One word opens it, as in PREDICT FROM t USING m.
-        nested = tokens[1].key == "(" and _is_query(tokens[1].children)
+        nested = tokens[1].key == "(" and is_query(tokens[1].children)
         return nested or (len(opening) > 1 and any(token.key == "USING" for token in tokens))
-    if opening == ("INFER",):  # Any name may follow. But SQL's own USING takes a bracket, SAMPLE, or an index's kind.
+    if "SQL" in grammar.expected("query", opening[:1]):
+        # Any name may follow, as in INFER a USING m. But SQL's own USING takes a bracket, SAMPLE, or an index's kind.
         models = (key_at(tokens, at + 1) for at, token in enumerate(tokens) if token.key == "USING")
         return tokens[1].key not in ("AS", "ON", "USING", "(") and any(key not in ("(", "SAMPLE") for key in models)
     misspelt = tokens[1].kind == WORD and tokens[1].key != "AS" and key_at(tokens, 2) in ("OF", "FROM")
@@ -52,7 +53,7 @@ def _is_query(tokens: Sequence[Token]) -> bool:
 def _command(start: str, tokens: Sequence[Token]) -> Command:
     if tokens[0].key in grammar.expected("query", ()):
         _refuse_what_follows(tokens)
-    tagged = tagging.tag(start, tokens)
+    tagged = list(tagging.tag(start, tokens))
     terminals = [item.terminal for item in tagged]
     tree = grammar.parse(start, terminals)
     clauses: dict[str, Clause] = {}
@@ -105,7 +106,7 @@ def _holes(tokens: Sequence[Token], paths: PathFinder) -> Iterator[Hole]:
                 yield query
                 return
             declares_table = token.key == "TABLE" and tokens[0].key == "CREATE"
-            query_may_start = tokens[0].key in _QUERY_HOSTS and (token.key not in _SQL_QUERIES or declares_table)
+            query_may_start = tokens[0].key in QUERY_HOSTS and (token.key not in SQL_QUERIES or declares_table)
         query_may_start &= tokens[0].kind == WORD
         if (
             token.key in ("MINE", "FIND")
@@ -125,7 +126,7 @@ def _query_at(tokens: Sequence[Token], at: int) -> Command | With | None:
     if tokens[at].key == "WITH":
         return _with(tokens[at:])
     named = key_at(tokens, at - 1) in ("TABLE", "INTO", ".")
-    return _command("query", tokens[at:]) if not named and _is_query(tokens[at:]) else None
+    return _command("query", tokens[at:]) if not named and is_query(tokens[at:]) else None
 
 
 def _with(tokens: Sequence[Token]) -> With | None:

@@ -1,6 +1,6 @@
 """The post-lexer: decide which of a statement's words are MQL's keywords, and gather the SQL between them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mql.errors import Error, Span
@@ -35,8 +35,7 @@ def opening(start: str, tokens: Sequence[Token]) -> tuple[str, ...]:
     return history
 
 
-def tag(start: str, tokens: Sequence[Token]) -> list[Tagged]:
-    tagged: list[Tagged] = []
+def tag(start: str, tokens: Sequence[Token]) -> Iterator[Tagged]:
     history: tuple[str, ...] = ()
     at = 0
     while at < len(tokens):
@@ -45,7 +44,7 @@ def tag(start: str, tokens: Sequence[Token]) -> list[Tagged]:
         if not found:
             span = tokens[at].span
             raise _unexpected(f"unexpected {shortened(span.text, 30)}", expected, span)
-        tagged.append(found)
+        yield found
         # One more of a list leaves the parser as it was. Forgetting it keeps a long list linear.
         repeats = (*history[-2:], found.terminal) == ("SQL", "COMMA", "SQL")
         history = history[:-1] if repeats else (*history, found.terminal)
@@ -53,7 +52,6 @@ def tag(start: str, tokens: Sequence[Token]) -> list[Tagged]:
     if grammar.END not in (expected := grammar.expected(start, history)):
         end = tokens[-1].end
         raise _unexpected("the statement ends too soon", expected, Span(tokens[-1].source, end, end))
-    return tagged
 
 
 def _keyword_at(tokens: Sequence[Token], at: int, terminals: Iterable[str]) -> Tagged | None:

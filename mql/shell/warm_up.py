@@ -1,0 +1,59 @@
+"""Compile the kernels while the user types, in a process of its own that fills numba's cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+
+from mql import demo
+from mql.errors import Error
+from mql.interpreter import connect
+from mql.plan.guides import GUIDES
+
+# It gives way before it imports anything.
+_PROGRAM = "import os; os.nice(19); from mql.shell.warm_up import main; main()"
+# The kernels that no example reaches.
+_OTHERS = (
+    "MINE CLOSED ITEMSETS FROM purchases GROUP BY transid USING HIERARCHY categories LIMIT 3",
+    "MINE NONREDUNDANT RULES FROM purchases GROUP BY transid WITH SUPPORT 0.5 SIGNIFICANCE 0.5 HAVING rhs = ['juice']",
+    "MINE CLOSED SEQUENCES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.5",
+    "MINE CLUSTERS FROM customers USING BIRCH WITH K 2 MAXCLUSTERS 3",
+    "MINE CLUSTERS FROM customers USING HIERARCHICAL WITH K 2",
+)
+
+
+def start() -> "subprocess.Popen[bytes]":
+    """The process ends when its stdin is closed, as it is however this one ends. Its own group spares it Ctrl-C."""
+    quiet = subprocess.DEVNULL
+    command = [sys.executable, "-P", "-c", _PROGRAM]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0)
+
+
+def main() -> None:
+    from mql.kernels.jit import completion_mark
+
+    if (mark := completion_mark()) is None or mark.exists():
+        return
+    folder = tempfile.tempdir = tempfile.mkdtemp(prefix="mql-")
+
+    def leave() -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)
+
+    def leave_with_the_parent() -> None:
+        os.read(0, 1)
+        leave()
+
+    threading.Thread(target=leave_with_the_parent, daemon=True).start()
+    try:
+        with connect() as interpreter:
+            demo.load_demo(interpreter)
+            for statement in (*map(demo.example, GUIDES), *_OTHERS):
+                with suppress(Error):
+                    interpreter.execute(statement)
+        mark.touch()
+    finally:
+        leave()

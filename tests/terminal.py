@@ -1,0 +1,68 @@
+"""The real `mql` on a pseudo-terminal, whose screen is emulated so that a test sees what a person would."""
+
+import os
+import sys
+import time
+
+import pexpect
+import pyte
+
+_PATIENCE = 60
+
+
+class Terminal:
+    def __init__(self, folder, *arguments, columns=100, **variables):
+        self.screen = pyte.Screen(columns, 120)
+        self.raw = ""
+        environment = os.environ | {"XDG_STATE_HOME": str(folder), "TERM": "xterm", "PYTHONUTF8": "1", "NO_COLOR": ""}
+        self.child = pexpect.spawn(
+            sys.executable,
+            ["-m", "mql", *arguments],
+            env={name: value for name, value in (environment | variables).items() if name not in ("COLUMNS", "LINES")},
+            encoding="utf-8",
+            dimensions=(120, columns),
+        )
+        self.screen.write_process_input = self.child.send  # Answers "where is the cursor?".
+        self._stream = pyte.Stream(self.screen)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.child.close(force=True)
+
+    @property
+    def text(self):
+        return "\n".join(line.rstrip() for line in self.screen.display).rstrip()
+
+    @property
+    def line(self):
+        """The line that the cursor is on, up to the cursor."""
+        cursor = self.screen.cursor
+        return "".join(self.screen.buffer[cursor.y][x].data for x in range(cursor.x))
+
+    def until(self, condition):
+        deadline = time.monotonic() + _PATIENCE
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            try:
+                output = self.child.read_nonblocking(1 << 16, timeout=0.05)
+            except pexpect.TIMEOUT:
+                continue
+            self.raw += output
+            self._stream.feed(output)
+
+    def type(self, keys, shows):
+        self.child.send(keys)
+        self.until(lambda: shows in self.text)
+
+    def ready(self):
+        self.until(lambda: self.line == "mql> " and self.screen.display[-1].strip())
+
+    def ask(self, keys, answer):
+        self.type(keys + "\r", answer)
+        self.ready()
+
+    def exit_code(self):
+        self.child.expect(pexpect.EOF, timeout=_PATIENCE)
+        return self.child.wait()
