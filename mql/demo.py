@@ -25,11 +25,9 @@ def load_demo(interpreter: Interpreter) -> None:
     if interpreter.transaction():
         raise Error("the demo cannot be loaded inside a transaction", "end it with COMMIT or ROLLBACK")
     interpreter.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {DATABASE} (READ_WRITE)")
-    for name in TABLES:
-        interpreter.execute(
-            f"CREATE TABLE IF NOT EXISTS {DATABASE}.main.{name} AS FROM read_csv($path)",
-            {"path": str(_SAMPLES / f"{name}.csv")},
-        )
+    loaded = {table.path[-1] for table in interpreter.tables() if table.database == DATABASE}
+    for name in TABLES.keys() - loaded:
+        interpreter.execute(f"LOAD TABLE {DATABASE}.main.{name} FROM $path", {"path": str(_SAMPLES / f"{name}.csv")})
     ((path, *here),) = interpreter.execute(
         "SELECT current_setting('search_path'), current_database(), current_schema()"
     ).fetchall()

@@ -11,13 +11,16 @@ _PATIENCE = 60
 
 
 class Terminal:
-    def __init__(self, folder, *arguments, columns=100, **variables):
+    def __init__(self, folder, *arguments, columns=100, piped_to=None, **variables):
         self.screen = pyte.Screen(columns, 120)
         self.raw = ""
         environment = os.environ | {"XDG_STATE_HOME": str(folder), "TERM": "xterm", "PYTHONUTF8": "1", "NO_COLOR": ""}
+        command = [sys.executable, "-m", "mql", *arguments]
+        if piped_to:
+            command = ["bash", "-o", "pipefail", "-c", f'"$@" | {piped_to}', "bash", *command]
         self.child = pexpect.spawn(
-            sys.executable,
-            ["-m", "mql", *arguments],
+            command[0],
+            command[1:],
             env={name: value for name, value in (environment | variables).items() if name not in ("COLUMNS", "LINES")},
             encoding="utf-8",
             dimensions=(120, columns),

@@ -25,8 +25,8 @@ def repl(folder):
 def test_a_newcomer_completes_a_statement_and_mines(repl):
     repl.ask(".demo", "Try one of these")
     repl.type("mine ru\t", "mql> mine rules")
-    repl.until(lambda: "MINE RULES needs FROM source" in repl.text)
-    repl.type(" from pu\t", "mine rules from purchases")
+    repl.type(" ", "MINE RULES needs FROM source")
+    repl.type("from pu\t", "mine rules from purchases")
     repl.type(" group by \t", "custid   BIGINT")
     repl.type("\t", "group by transid")
     repl.type("\r with sup\t", "group by transid with support")
@@ -126,3 +126,11 @@ def test_no_colour_a_narrow_window_and_no_home(folder):
         repl.ask("SELECT nope;", "hint:")
         repl.type(UP, "mql> SELECT nope;")
         assert not COLOUR.search(repl.raw)
+
+
+def test_a_pipe_gets_only_results_and_may_close(folder):
+    with Terminal(folder, "--format", "csv", piped_to="head -2 >kept") as repl:
+        repl.ready()
+        repl.child.send("SELECT [range] AS items FROM range(1000000);\r")
+        assert repl.exit_code() == 0
+    assert (folder / "kept").read_text() == "items\n[0]\n"

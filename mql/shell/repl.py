@@ -11,6 +11,7 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.filters import is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
 from mql.errors import Error, Source
@@ -71,6 +72,8 @@ def _prompt(assistant: Assistant) -> PromptSession[str]:
         style=Style.from_dict(_STYLE),
         include_default_pygments_style=False,
         tempfile_suffix=".sql",
+        # In `mql | tee log`, the pipe gets the results and the terminal the prompt.
+        output=None if sys.stdout.isatty() else create_output(always_prefer_tty=True),
     )
     for event in (prompt.default_buffer.on_text_changed, prompt.default_buffer.on_cursor_position_changed):
         event.add_handler(lambda buffer: assistant.follow(buffer, prompt.app))
