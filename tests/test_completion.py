@@ -45,6 +45,8 @@ def offered(db, vocabulary, marked):
         ("MINE RULES FROM purchases DURING |", "firsts"),
         ("MINE CLUSTERS FROM customers |", "DURING,HAVING,LIMIT,OF,OFFSET,ORDER BY,PARTITION BY,USING,WHERE,WITH"),
         ("MINE CLUSTERS FROM customers WITH SCALE |", "STANDARD,NONE"),
+        ("MINE TREE PRE|", "PREDICTING"),
+        ("SHOW SQL |", "FOR"),
         ("MINE MODEL USING NAIVE |", "BAYES"),
         ("PREDICT FROM customers USING |", "segments"),
         ("EVALUATE (MINE TREE FROM insurance WITH MINL|", "MINLEAF"),

@@ -34,8 +34,7 @@ class Offer:
 
     def candidates(self) -> Iterator[Candidate]:
         cursor = self._cursor
-        second_words = [kw.split()[1] for kw in grammar.spellings().values() if kw.startswith(f"{cursor.key()} ")]
-        if second_words:
+        if second_words := self._second_words():
             yield from self._keywords(second_words)
         elif cursor.key() == "." and len(cursor.before) > 1:
             yield from self._members(cursor.before[-2].value)
@@ -43,6 +42,13 @@ class Offer:
             yield from self._in_mql()
         else:
             yield from self._in_sql()
+
+    def _second_words(self) -> list[str]:
+        """Those that would end a keyword of two words. SQL has the ones with BY too."""
+        cursor = self._cursor
+        begun = [keyword for keyword in grammar.spellings().values() if keyword.startswith(f"{cursor.key()} ")]
+        possible = unfinished.read(cursor.before[:-1]).following() if begun else set()
+        return [keyword.split()[1] for keyword in begun if keyword in possible or keyword.endswith(" BY")]
 
     @property
     def _is_in_sql(self) -> bool:

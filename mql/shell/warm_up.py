@@ -51,7 +51,10 @@ def main() -> None:
     try:
         with connect() as interpreter:
             demo.load_demo(interpreter)
-            for statement in (*map(demo.example, GUIDES), *_OTHERS):
+            searches = (
+                demo.example(guide) for guide in GUIDES if guide.opening.startswith(("MINE", "FIND", "PREDICT"))
+            )
+            for statement in (*searches, *_OTHERS):
                 with suppress(Error):
                     interpreter.execute(statement)
         mark.touch()

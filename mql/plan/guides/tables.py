@@ -48,4 +48,8 @@ GUIDES = (
         "SET max_patterns TO 20000000;",
     ),
     Guide("reset_max_patterns", "bring back the usual bound", ["RESET MAX_PATTERNS"], "RESET max_patterns;"),
+    Guide(
+        "set_spark", "connect to Spark, for FROM SPARK('table')", ["SET SPARK TO address"], "SET spark TO 'local[2]';"
+    ),
+    Guide("reset_spark", "disconnect from Spark", ["RESET SPARK"], "RESET spark;"),
 )
