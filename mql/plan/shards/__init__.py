@@ -6,16 +6,29 @@ from typing import TYPE_CHECKING
 
 from mql.data.plans import collated_columns, most_rows
 from mql.data.query import PRIVATE, Piece, Query
+from mql.plan.context import Workspace
 from mql.plan.shards.base import MOST_ROOM, Shards, weight_of
 from mql.plan.shards.spilled import SpilledShards
 
 if TYPE_CHECKING:
     from mql.plan.source import Source
 
-__all__ = ["Shards", "shards_of"]
+__all__ = ["Shards", "beyond_memory", "shards_of"]
 
 # A source is not measured if it would fit with so many bytes more in each row, and so many more rows than expected.
 _SPARE_BYTES, _SPARE_ROWS = 256, 500_000
+
+
+def beyond_memory(workspace: Workspace, rows: Query, growth: float) -> tuple[int, float] | None:
+    """The number of a local query's rows and the working memory that they need, unless they fit."""
+    database, room = workspace.database, workspace.job.room
+    expected, described = most_rows(database, rows), database.describe(rows)
+    at_most = (expected + _SPARE_ROWS) * (8 * len(described) + _SPARE_BYTES) * growth
+    # A stream that can be read only once is expected to have one row.
+    if database.sandbox or expected <= 1 or at_most <= 2 * room:
+        return None
+    ((size, total),) = database.fetch(f"SELECT count(*), coalesce(sum({weight_of(described)}), 0) FROM (", rows, ")")
+    return (size, growth * total) if growth * total > 2 * room else None
 
 
 def shards_of(source: "Source", *query: Piece, growth: float, together: Sequence[str] | None = None) -> Shards | None:
@@ -26,16 +39,11 @@ def shards_of(source: "Source", *query: Piece, growth: float, together: Sequence
     """
     workspace, rows = source.context.workspace, Query(*query)
     database, job = workspace.database, workspace.job
+    size, working = 0, 0.0
     if not source.on_spark:
-        expected, described = most_rows(database, rows), database.describe(rows)
-        at_most = (expected + _SPARE_ROWS) * (8 * len(described) + _SPARE_BYTES) * growth
-        # A stream that can be read only once is expected to have one row.
-        if database.sandbox or expected <= 1 or at_most <= 2 * job.room:
+        if not (excess := beyond_memory(workspace, rows, growth)):
             return None
-        weight = weight_of(described)
-        ((size, total),) = database.fetch(f"SELECT count(*), coalesce(sum({weight}), 0) FROM (", rows, ")")
-        if (working := growth * total) <= 2 * job.room:
-            return None
+        size, working = excess
 
     columns = collated_columns(workspace, rows)
     if together is not None:

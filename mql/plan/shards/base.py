@@ -54,6 +54,10 @@ class Shards(ABC):
         """Work on all the shards as one, in their order, once `narrow` has made each so small that they fit."""
 
     @abstractmethod
+    def regrouped(self, count: int) -> "Shards":
+        """By the hash in the last column, which goes. There must be a row, and those of one hash keep their order."""
+
+    @abstractmethod
     def release(self) -> None:
         """Free the disk before the statement ends. No pass may follow."""
 

@@ -75,8 +75,6 @@ class RemoteShards(Shards):
         return shards, growth * sum(shards._store("reading rows"))
 
     def regrouped(self, count: int) -> "RemoteShards":
-        """By the hash in the last column, which goes."""
-
         def deal(shards: Numbered) -> Iterator[Parcel]:
             for origin, table in shards:
                 yield from (Parcel(shard, rows, origin=origin) for shard, rows in dealt(table, count, origin))

@@ -28,10 +28,17 @@ class SpilledShards(Shards):
             for number, batch in enumerate(self._workspace.job.through("putting rows aside", batches, count)):
                 table = pa.Table.from_batches([batch])
                 for shard, own in dealt(table, count, read) if is_hashed else [(number, table)]:
-                    self._add(shard, own)
+                    self.add(shard, own)
                 read += len(table)
         if not read:
-            self._add(0, database.no_rows(self.columns).table)
+            self.add(0, database.no_rows(self.columns).table)
+
+    def regrouped(self, count: int) -> Shards:
+        made = SpilledShards(self._workspace, self.columns)
+        for origin, table in enumerate(self._each("regrouping rows", lambda _, shard: shard)):
+            for shard, own in dealt(table, count, origin):
+                made.add(shard, own)
+        return made
 
     def fold(self, stage: str, work: Callable[[Workspace, pa.Table], Summary], merge: Merge[Summary]) -> Summary:
         return reduce(merge, self._each(stage, work))
@@ -46,7 +53,7 @@ class SpilledShards(Shards):
 
         def keep(workspace: Workspace, shard: pa.Table) -> Summary:
             table, summary = work(workspace, shard)
-            made._add(len(made.sizes), table)
+            made.add(len(made.sizes), table)
             return summary
 
         return made, self.fold(stage, keep, merge)
@@ -64,7 +71,7 @@ class SpilledShards(Shards):
     def description(self) -> str:
         return f"in {counted(len(self.sizes), 'shard')} on disk"
 
-    def _add(self, shard: int, table: pa.Table) -> None:
+    def add(self, shard: int, table: pa.Table) -> None:
         while len(self.sizes) <= shard:
             self._extents.append([])
             self.sizes.append(0)
