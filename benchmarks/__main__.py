@@ -15,6 +15,8 @@ SUITES = (
     "files",
     "startup",
     "growth",
+    "scale",
+    "spark",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time MQL beside its peers.")

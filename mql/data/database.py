@@ -128,6 +128,7 @@ class Database:
 
     def register(self, name: str, data: object) -> None:
         self._heed_stop()
+        self.spark_tables.remove(name)
         if is_spark_frame(data):
             self.spark_tables.add(name, data)
             return

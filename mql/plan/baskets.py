@@ -205,8 +205,7 @@ class BasketInput:
     def _shards(self, rows: Query, keys: Sequence[str] = ()) -> Shards | None:
         if not self._may_shard:
             return None
-        growth = _GROWTH[self.shape] * (2 if self._carried else 1)
-        growth *= 1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1
+        growth = _GROWTH[self.shape] * (1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1)
         # Rows that the result will list keep their order. All others are dealt out, so that no shard is skewed.
         together = None if self._keys.columns and not keys else keys
         return shards_of(self.source, "FROM ", rows, growth=growth, together=together)

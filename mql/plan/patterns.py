@@ -12,7 +12,7 @@ from mql.data.arrow import whole
 from mql.data.rows import Rows
 from mql.data.types import INTEGER, Column, SqlType
 from mql.errors import Error
-from mql.kernels.job import Job
+from mql.kernels.job import Job, LimitError
 from mql.plan.basket_data import AllBaskets, BasketData, each_partition
 from mql.plan.baskets import BASKET_OPTIONS, BasketInput
 from mql.plan.constraints import Constraints
@@ -158,7 +158,10 @@ class PatternMiner(ABC):
             return rows, f"the {self.group_noun}s are all empty"
         if best[0]:
             return rows, f"HAVING removed all that the search found, the best of which is in {self.reach(best[0])}"
-        return rows, self.nearest_miss(min_count)
+        try:
+            return rows, self.nearest_miss(min_count)
+        except LimitError:
+            return rows, f"none is in {self.reach(min_count)}"
 
     def _mine_partitions(self, data: AllBaskets) -> Rows:
         job, parts, sizes = self.context.job, data.split(), [0]

@@ -38,16 +38,16 @@ def _set_spark(command: Command, _: Options, context: Context) -> Action:
             raise Error("this is not the address of a Spark master", hint, value.span)
     context.step("set", f"spark = {master}")
 
-    def connect() -> None:
-        from mql.data.spark import session
+    def change() -> None:
+        from mql.data.spark.session import connect, disconnect
 
         if master is None:
-            session.disconnect()
+            disconnect()
             return
         with context.job.reporting("starting Spark") as heed:
-            session.connect(master, heed)
+            connect(master, heed)
 
-    return Action(connect)
+    return Action(change)
 
 
 DECLARATIONS = [

@@ -38,15 +38,15 @@ class SparkTables:
         empty, failure = without_rows(frame), f"error({literal(guard)})"
         database.register(name, empty)
         columns = database.describe(f"FROM {quoted(name)}")
-        self.remove(name)
+        database.unregister(name)
         guarded = ", ".join(f"CAST({failure} AS {kind.sql}) AS {quoted(column)}" for column, kind in columns)
         database.fetch(f"CREATE OR REPLACE TEMP VIEW {quoted(name)} AS SELECT {guarded} WHERE {failure}")
         self._tables[guard] = SparkTable(name, frame, empty.rename_columns([column.name for column in columns]))
 
     def remove(self, name: str) -> None:
-        self._tables = {guard: table for guard, table in self._tables.items() if table.name != name}
-        self._database.unregister(name)
-        self._database.fetch(f"DROP VIEW IF EXISTS temp.{quoted(name)}")
+        for guard in [guard for guard, table in self._tables.items() if table.name.lower() == name.lower()]:
+            del self._tables[guard]
+            self._database.fetch(f"DROP VIEW IF EXISTS temp.{quoted(name)}")
 
     def read_by(self, query: Query) -> SparkTable | None:
         if not self._tables:

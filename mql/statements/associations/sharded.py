@@ -65,13 +65,17 @@ class InShards:
 
             return local_patterns(job, self.data, wanted.min_count, search)
 
-        if wanted.top:  # What is closed in a shard is closed in all, so any shard's best are among the wanted.
+        is_all = wanted.kind == Kind.ALL
+        if wanted.top:
+            # An itemset's subsets come before it, so a long one cannot be among the first, however many tie.
+            longest = min(wanted.max_length, max(wanted.min_length, 1) + wanted.top.bit_length())
+            # What is closed in a shard is closed in all, so any shard's best are among the wanted.
             best = local(addable, wanted)
             counts = self.counter(job, ranked)(best)[best["count"] > 0]
             wanted = replace(wanted, min_count=count_of_last(counts, wanted.top, wanted.min_count), top=0)
+            wanted = replace(wanted, max_length=longest) if is_all else wanted
 
         # Whether a set is closed or maximal shows only among all that are frequent.
-        is_all = wanted.kind == Kind.ALL
         every = wanted if is_all else replace(wanted, kind=Kind.ALL, max_length=min(wanted.max_length + 1, UNBOUNDED))
         try:
             nodes = local(addable if is_all else len(ranked), every)

@@ -1,0 +1,73 @@
+"""Itemsets and sequences beside Spark MLlib, on one cluster of two executors and from the same Parquet files."""
+
+import tempfile
+from pathlib import Path
+
+from pyspark.ml.fpm import FPGrowth, PrefixSpan
+from pyspark.sql import SparkSession
+
+import mql
+from benchmarks import generated
+from benchmarks.timing import race, race_header, statement
+
+AS_LISTS = "SELECT list(DISTINCT item) AS items FROM lines GROUP BY basket"
+AS_SEQUENCES = """SELECT list(items ORDER BY step) AS sequence
+FROM (SELECT basket, step, list(DISTINCT item) AS items FROM lines GROUP BY ALL) GROUP BY basket"""
+PUBLIC_BASKETS = {"T10I4D100K.dat.gz": 10, "mushroom.dat": 407}
+PUBLIC_SEQUENCES = {"SIGN.txt": 73, "LEVIATHAN.txt.gz": 59}
+
+
+def run(data):
+    with mql.connect() as db, tempfile.TemporaryDirectory() as folder:
+        db.execute("SET spark = 'local-cluster[2,1,1500]'")
+        race_header()
+        for name, count in PUBLIC_BASKETS.items() if data else ():
+            db.execute("LOAD OR REPLACE BASKETS b FROM $path", {"path": data / "baskets" / name})
+            db.execute("CREATE OR REPLACE TABLE lines AS SELECT basket, unnest(items) AS item FROM b")
+            itemsets(db, Path(folder), name.partition(".")[0], count)
+        for name, count in PUBLIC_SEQUENCES.items() if data else ():
+            db.execute("LOAD OR REPLACE SEQUENCES s FROM $path", {"path": data / "sequences" / name})
+            db.execute("CREATE OR REPLACE TABLE lines AS SELECT id AS basket, position AS step, item FROM s")
+            sequences(db, Path(folder), name.partition(".")[0], count)
+        for measure, rows in ((itemsets, 10_000_000), (sequences, 3_000_000)):
+            db.execute(f"CREATE OR REPLACE TABLE lines AS {generated.till_lines_sql(rows)}")
+            measure(db, Path(folder), f"{rows:,} generated rows", rows // 100_000)
+        db.execute("RESET spark")
+
+
+def itemsets(db, folder, name, count):
+    path, support = written(db, folder, AS_LISTS), share(db, count)
+    seconds, found = statement(db, f"MINE ITEMSETS FROM SPARK('{path}') WITH SUPPORT COUNT {count}")
+
+    def peer():
+        return FPGrowth(minSupport=support).fit(SparkSession.active().read.parquet(path)).freqItemsets.count()
+
+    race(f"Itemsets: {name}, count {count}", seconds, len(found), {"FPGrowth": peer})
+
+
+def sequences(db, folder, name, count):
+    """MLlib gets its sequences ready made, and MQL a row for each item."""
+    clauses = f"GROUP BY basket SEQUENCE BY step WITH SUPPORT COUNT {count}"
+    seconds, found = statement(db, f"MINE SEQUENCES FROM SPARK('{written(db, folder, 'FROM lines')}') {clauses}")
+    path, miner = written(db, folder, AS_SEQUENCES), PrefixSpan(minSupport=share(db, count), maxPatternLength=1000)
+
+    def peer():
+        return miner.findFrequentSequentialPatterns(SparkSession.active().read.parquet(path)).count()
+
+    race(f"Sequences: {name}, count {count}", seconds, len(found), {"PrefixSpan": peer})
+
+
+def written(db, folder, query):
+    """Two files, so that both executors have a part."""
+    path = Path(tempfile.mkdtemp(dir=folder))
+    db.execute(f"CREATE OR REPLACE TABLE whole AS {query}")
+    for half in range(2):
+        db.execute(
+            f"COPY (FROM whole WHERE 2 * rowid // (SELECT count(*) FROM whole) = {half}) TO '{path}/{half}.parquet'"
+        )
+    return str(path)
+
+
+def share(db, count):
+    """MLlib rounds its threshold up."""
+    return (count - 0.5) / db.execute("SELECT count(DISTINCT basket) FROM lines").fetchall()[0][0]

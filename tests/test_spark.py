@@ -1,0 +1,197 @@
+"""Patterns on a Spark cluster with real executors, against the same rows in DuckDB; and what all statements share."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from unittest import mock
+
+import pytest
+
+import mql
+from mql.plan.shards import Shards
+from tests.scale import MASTER, little_room, outcome, plan_of
+from tests.test_sharded_patterns import SALES, STATEMENTS, prepare
+
+RULES = "MINE RULES FROM t GROUP BY id WITH SUPPORT 5%"
+
+
+def assert_same(db, statement):
+    here, there = (outcome(db, statement.replace("FROM t", f"FROM {name} t")) for name in ("here", "there"))
+    assert here == there
+    return here[1]
+
+
+@pytest.mark.parametrize("statement", STATEMENTS)
+def test_every_clause_in_several_shards(db, twice, statement):
+    prepare(db)
+    twice(SALES)
+    with (
+        little_room(80_000 if "PARTITION BY" not in statement else 200_000),
+        mock.patch.object(Shards, "can_pool", lambda *_: "PARTITION BY" in statement),
+    ):
+        assert_same(db, statement)
+
+
+def test_what_fits_in_one_executor_is_searched_there(db, twice):
+    twice(SALES)
+    assert assert_same(db, "MINE MAXIMAL ITEMSETS FROM t GROUP BY id WITH SUPPORT COUNT 1")
+    assert assert_same(db, "MINE SEQUENCES FROM t GROUP BY id SEQUENCE BY day LIMIT 30")
+    assert "in 1 shard on Spark" in plan_of(db, RULES.replace("FROM t", "FROM there"))
+
+
+def test_lists_and_no_rows(db, twice):
+    twice(f"SELECT id, list(item) AS items FROM ({SALES}) GROUP BY id ORDER BY id")
+    with little_room(20_000):
+        assert assert_same(db, "MINE ITEMSETS FROM t USING APRIORI WITH SUPPORT 20%")
+        assert assert_same(db, "FIND BASKETS MATCHING ['item 7'] FROM t")
+    assert not assert_same(db, "MINE RULES FROM t WHERE id < 0 WITH SUPPORT 20%")
+    twice("SELECT [1] AS items LIMIT 0")
+    assert not assert_same(db, "MINE RULES FROM t WITH SUPPORT 20%")
+
+
+def test_row_expressions_mean_what_they_mean_in_duckdb(db, twice):
+    twice(f"SELECT *, day::TIMESTAMPTZ + INTERVAL 20 HOUR AS seen FROM ({SALES})")
+    db.execute("SET TimeZone = 'Asia/Tokyo'; SET VARIABLE shift = 3; CREATE MACRO twice(x) AS 2 * x")
+    items = "-id // 7 % 3, dayofweek(day), concat(item, NULL), item[-1], hour(seen), twice(shop) + getvariable('shift')"
+    assert assert_same(db, f"MINE ITEMSETS OF {items} FROM t WHERE t.price::INT != 1 GROUP BY id LIMIT 200")
+
+
+def test_a_table_a_path_and_a_query(db, spark, folder):
+    db.execute(
+        f"CREATE TABLE t AS {SALES}; COPY t TO 'a[1].parquet'; COPY (SELECT id, '00' || shop AS item FROM t) TO 'b.csv'"
+    )
+    spark.read.parquet(str(folder / "a?1?.parquet")).createOrReplaceTempView("sales")
+    expected = db.execute(RULES).fetchall()
+    for source in ("sales", "a[1].parquet", "SELECT id, item FROM sales;"):
+        assert db.execute(RULES.replace("FROM t", "FROM SPARK($s)"), {"s": source}).fetchall() == expected
+    assert db.execute("MINE ITEMSETS FROM SPARK('b.csv') GROUP BY id LIMIT 1").fetchall()[0][0][0].startswith("00")
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("SELECT count(*) FROM there", "does not collect"),
+        ("CREATE TABLE copy AS FROM SPARK('SELECT 1')", "does not collect"),
+        ("WITH c AS (FROM there) MINE RULES FROM c GROUP BY id LIMIT 1", "does not collect"),
+        ("MINE OUTLIERS OF price FROM there", "does not collect"),
+        ("MINE NETWORK FROM there GROUP BY id", "does not collect"),
+        ("MINE RULES FROM there GROUP BY id WITH SAMPLE 10% LIMIT 1", "does not collect"),
+        ("MINE RULES FROM there LIMIT 1", "read as wide"),
+        ("MINE RULES FROM there WHERE id IN (SELECT id FROM here) GROUP BY id LIMIT 1", "only the Spark table"),
+        ("MINE RULES FROM there WHERE price > (SELECT avg(price) FROM there) GROUP BY id LIMIT 1", "one row"),
+        ("MINE RULES OF lag(item) OVER () FROM there GROUP BY id LIMIT 1", "one row"),
+        ("MINE RULES FROM (FROM there LIMIT 5) GROUP BY id LIMIT 1", "one row"),
+        ("CREATE VIEW v AS FROM SPARK('SELECT 1')", "a view cannot read from Spark"),
+        ("MINE RULES FROM SPARK('nowhere') LIMIT 1", "`nowhere` cannot be found"),
+        ("MINE RULES FROM SPARK('SELECT 1; DROP VIEW sales') LIMIT 1", "Syntax error"),
+        ("MINE RULES OF item::INT FROM there GROUP BY id LIMIT 1", "Could not convert"),
+        ("SET max_patterns = 5; MINE RULES FROM there GROUP BY id WITH SUPPORT 1%", "max_patterns"),
+    ],
+)
+def test_refusals(db, twice, statement, message):
+    twice(SALES, files=1)
+    with pytest.raises(mql.Error, match=message):
+        db.execute(statement)
+    assert db.execute("SELECT 1").fetchall() == [(1,)]
+
+
+def test_a_name_can_be_given_to_a_local_frame_again(db, twice):
+    twice(SALES, files=1)
+    db.register("there", db.execute("FROM here"))
+    assert "Spark" not in plan_of(db, RULES.replace("FROM t", "FROM there"))
+
+
+def test_only_summaries_reach_the_driver_and_nothing_stays_behind(db, spark):
+    from mql.data.spark.parcels import Parcels
+
+    received, summaries = [], Parcels.summaries
+
+    def watched(*arguments):
+        received.extend(found := summaries(*arguments))
+        return found
+
+    db.register("t", spark.range(1_000_000).selectExpr("id div 5 AS id", "abs(hash(id)) % 10 AS item"))
+    with little_room(2e7), mock.patch.object(Parcels, "summaries", watched):
+        assert len(db.execute(RULES)) > 50
+    assert 0 < sum(map(len, received)) < 50_000
+    assert not spark.sparkContext._jsc.getPersistentRDDs()
+
+
+def test_tasks_that_fail_are_tried_again(db, twice, tmp_path):
+    from mql.plan.shards import remote
+
+    task, log = remote._Executor.task, str(tmp_path / "failures")
+
+    def flaky(executor, steps):
+        run = task(executor, steps)
+
+        def once_in_vain(shards):
+            from pyspark import TaskContext
+
+            yield from run(shards)
+            if (TaskContext.get().attemptNumber(), TaskContext.get().partitionId()) == (0, 0):
+                with open(log, "a") as failures:
+                    failures.write("x")
+                raise OSError("the executor's disk has failed")
+
+        return once_in_vain
+
+    twice(SALES)
+    with (
+        little_room(40_000),
+        mock.patch.object(Shards, "can_pool", lambda *_: False),
+        mock.patch.object(remote._Executor, "task", flaky),
+    ):
+        assert assert_same(db, RULES)
+    assert os.path.getsize(log) >= 5
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "cancel"])
+def test_interrupting_cancels_the_job(db, spark, how):
+    tracker = spark.sparkContext.statusTracker()
+
+    def wait_until(condition):
+        for _ in range(600):
+            if condition():
+                return True
+            time.sleep(0.1)
+        return False
+
+    def interrupt():
+        wait_until(tracker.getActiveJobsIds)
+        db.cancel() if how == "cancel" else os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(mql.Error if how == "cancel" else KeyboardInterrupt):
+        db.execute(
+            "MINE RULES FROM SPARK('SELECT id, id AS item FROM range(1000000000000)') WHERE id < 0 GROUP BY id LIMIT 1"
+        )
+    assert wait_until(lambda: not tracker.getActiveJobsIds())
+    assert len(db.execute("MINE ITEMSETS FROM SPARK('SELECT array(1, 2) AS items') LIMIT 5")) == 3
+
+
+def test_a_local_cluster_is_for_this_machine_alone(db, spark):
+    db.execute(f"SET spark = '{MASTER}'")
+    assert spark.active() is spark
+    assert spark.sparkContext.uiWebUrl is None
+    assert spark.conf.get("spark.driver.bindAddress") == "127.0.0.1"
+
+
+def test_the_sandbox_refuses_spark(spark):
+    with mql.connect(sandbox=True) as db:
+        for attempt in (
+            lambda: db.execute(f"SET spark = '{MASTER}'"),
+            lambda: db.execute("MINE RULES FROM SPARK('t') LIMIT 1"),
+            lambda: db.register("t", spark.range(1)),
+        ):
+            with pytest.raises(mql.Error, match="sandbox does not allow Spark"):
+                attempt()
+
+
+def test_without_the_extra(db):
+    with mock.patch.dict(sys.modules, {"pyspark": None}):
+        sys.modules.pop("mql.data.spark.session", None)
+        with pytest.raises(mql.Error, match=r"mql-mining\[spark\]"):
+            db.execute("SET spark = 'local[1]'")
