@@ -2,19 +2,30 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from mql.charts.outline import outline
 from mql.data.rows import Rows
 from mql.errors import Span
 from mql.plan.context import Context, Operator, Step
 from mql.plan.passthrough import is_status, run_sql
-from mql.plan.scenes import Scene, TreeScene, scene_of
+from mql.plan.scenes import Scene, TreeScene, scene_in, scene_of
 from mql.syntax.tree import Command, Sql
 
 if TYPE_CHECKING:
     import pandas
     import pyarrow
+
+    from mql.charts.picture import Picture
+    from mql.charts.table import Table
+
+_NOTEBOOK_ROWS = 20
+
+
+@runtime_checkable
+class _Plotting(Protocol):
+    plot: "Picture | None"
+    is_status: bool
 
 
 class Result:
@@ -28,6 +39,7 @@ class Result:
         scene: Scene | None = None,
         statement: Span | None = None,
         steps: Sequence[Step] = (),
+        plot: "Picture | None" = None,
     ) -> None:
         self._rows = rows
         self.notes = list(notes)
@@ -37,16 +49,20 @@ class Result:
         self.statement = statement
         # What EXPLAIN ANALYZE would have shown.
         self.steps = list(steps)
+        # What PLOT drew. Unless it went to a file, which makes this a status, it is shown in place of the table.
+        self.plot = plot
 
     @staticmethod
     def of_operator(operator: Operator, statement: Command, context: Context) -> "Result":
         rows = operator.run()
-        return Result(rows, context.notes, False, scene_of(operator), statement.span, context.steps)
+        is_status, plot = (operator.is_status, operator.plot) if isinstance(operator, _Plotting) else (False, None)
+        return Result(rows, context.notes, is_status, scene_of(operator), statement.span, context.steps, plot)
 
     @staticmethod
     def of_sql(statement: Sql, context: Context) -> "Result":
         rows = run_sql(statement, context)
-        return Result(rows, context.notes, is_status(statement, rows), None, statement.span, context.steps)
+        scene = scene_in(statement, context.scenes)
+        return Result(rows, context.notes, is_status(statement, rows), scene, statement.span, context.steps)
 
     @property
     def columns(self) -> list[str]:
@@ -56,6 +72,31 @@ class Result:
     def drawing(self) -> Callable[[int | None], Iterable[str]] | None:
         """For a tree: gives its outline in at most so many lines, for a shell to show above the table."""
         return partial(outline, self._scene) if isinstance(self._scene, TreeScene) else None
+
+    @property
+    def kind(self) -> str:
+        """What the rows are: `rules`, `tree`, `clusters` and so on, or just `table`."""
+        from mql.charts.kinds import kind_of
+
+        return kind_of(self._table()).name
+
+    def views(self) -> list[str]:
+        """The pictures that the result can give, the default first."""
+        from mql.charts.picture import possible_views
+
+        return possible_views(self._table())
+
+    def picture(self, view: str | None = None) -> "Picture":
+        """Made when it is asked for. The view is one of `views`."""
+        from mql.charts.picture import Picture
+
+        return self.plot if self.plot and view is None else Picture(self._table(), view and view.lower())
+
+    def html(self, most: int = _NOTEBOOK_ROWS) -> str:
+        """The first rows as an HTML table."""
+        from mql.charts.html_table import html_table
+
+        return html_table(self._rows, most)
 
     def fetchall(self) -> list[tuple[Any, ...]]:
         return list(self._rows.tuples())
@@ -69,6 +110,19 @@ class Result:
 
     def df(self) -> "pandas.DataFrame":
         return self._rows.frame()
+
+    def _table(self) -> "Table":
+        from mql.charts.table import Table
+
+        return Table(self._rows, self._scene)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """For notebooks."""
+        if self.is_status:
+            return {}
+        if self.plot:
+            return {"image/svg+xml": self.plot.svg(), "text/plain": self.plot.text()}
+        return {"text/html": self.html()}
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -16,6 +16,7 @@ from mql.data.types import Column
 from mql.errors import Error, Span, located
 from mql.kernels.job import Job
 from mql.plan.embedding import Definition, render, with_clause
+from mql.plan.scenes import Scene
 from mql.syntax.tree import Command, Sql
 from mql.wording import did_you_mean, without_passwords
 
@@ -104,6 +105,8 @@ class Context:
     parameters: Mapping[str, Any]
     notes: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    # Of the nested statements that have run, by where they start.
+    scenes: dict[int, Scene | None] = field(default_factory=dict)
     # The CTEs in sight, outermost first.
     scope: tuple[Definition, ...] = ()
     # EXPLAIN needs the columns of nested statements, but not their rows.

@@ -13,6 +13,7 @@ from mql.data.files.gate import admit, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.query import Piece, Query, joined, literal, quoted
 from mql.errors import Error, Span, located
+from mql.plan.scenes import scene_of
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import PARAMETER, STRING, Token
 from mql.syntax.tree import Command, Cte, FilePath, Hole, Parameter, PathUse, SparkSource, Sql, With
@@ -125,6 +126,7 @@ def _fill(hole: Hole, context: "Context") -> Query:
                 if isinstance(operator, Streaming) and not context.dry and (query := operator.as_query()):
                     return query
                 rows = context.database.no_rows(operator.columns) if context.dry else operator.run()
+            context.scenes[hole.span.start] = scene_of(operator)
             return Query(context.workspace.view(rows))
 
 

@@ -3,7 +3,7 @@
 A scene is small, or shares what was made anyway, and it never needs the database: a result outlives that.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from mql.data.rows import Rows
 from mql.kernels.job import Array
+from mql.syntax.tree import Sql, With
 
 if TYPE_CHECKING:
     from mql.kernels.clusters.linkage import Merges
@@ -90,6 +91,17 @@ class Depicted(Protocol):
 
 def scene_of(subject: object) -> Scene | None:
     return subject.scene if isinstance(subject, Depicted) else None
+
+
+def scene_in(statement: Sql, nested: Mapping[int, Scene | None]) -> Scene | None:
+    """That of a mining statement which has only brackets around it, or CTEs before it."""
+    tokens = statement.tokens
+    while len(tokens) == 1 and tokens[0].children:
+        tokens = tokens[0].children
+    for hole in statement.holes:
+        if isinstance(hole, With) and hole.span.start == tokens[0].start:
+            return scene_in(hole.rest, nested)
+    return nested.get(tokens[0].start)
 
 
 def spread(size: int, most: int = MOST_DOTS) -> Array:

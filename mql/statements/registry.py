@@ -20,6 +20,7 @@ _FAMILIES = {
     "iceberg": ("mine_iceberg",),
     "loading": ("load_table", "load_baskets"),
     "models": ("create_model", "predict", "evaluate", "show_sql"),
+    "plot": ("plot",),
     "screening": ("mine_features", "mine_outliers"),
     "networks": ("mine_network", "load_network", "infer"),
     "sequences": ("mine_sequences", "load_sequences"),

@@ -66,7 +66,7 @@ def _run_at(tokens: Sequence[Token], at: int, start: str, history: tuple[str, ..
     expected = grammar.expected(start, history)
     terminal, end = "", at
     if "STATEMENT" in expected:
-        terminal, end = "STATEMENT", len(tokens)
+        terminal, end = "STATEMENT", _end_of_sql(tokens, at, grammar.expected(start, (*history, "STATEMENT")))
     elif "PATH" in expected and tokens[at].kind in (STRING, PARAMETER):
         terminal, end = "PATH", at + 1
     elif "NAME" in expected and tokens[at].kind in (WORD, QUOTED) and tokens[at].key != "FROM":
@@ -103,7 +103,8 @@ def _belongs_to_sql(tokens: Sequence[Token], at: int) -> bool:
     before, word, after = (key_at(tokens, at + offset) for offset in (-1, 0, 1))
     return (
         (tokens[at].kind == WORD and (before in (".", "AS") or after == "."))
-        or (before, word) == ("DISTINCT", "FROM")
+        or (before, word) in {("DISTINCT", "FROM"), ("SIMILAR", "TO")}
+        or (word == "TO" and after in ("MONTH", "HOUR", "MINUTE", "SECOND"))
         or (word, after) in {("WITH", "ORDINALITY"), ("WITH", "TIME"), ("USING", "SAMPLE")}
         or (word, after, key_at(tokens, at + 2)) == ("WITHIN", "GROUP", "(")
     )

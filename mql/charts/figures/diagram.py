@@ -1,0 +1,123 @@
+"""Boxes and arrows, from left to right."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from mql.charts.figures.layers import Layout, lay_out
+from mql.charts.figures.style import BLUE, GREY, LINE, Screen, Spec, Tip, placed, stacked
+from mql.charts.figures.text import cut, padded, pixels
+from mql.wording import width
+
+_INSET, _HEAD = 9, 7
+
+
+class Box(NamedTuple):
+    # Printable lines, the heading's in bold.
+    heading: Sequence[str]
+    body: Sequence[str]
+    tip: Tip
+    fill: str = "#f6f7f9"
+    stroke: str = "#b4bac2"
+    above: Sequence[str] = ()
+
+    @property
+    def height(self) -> float:
+        return LINE * (len(self.above) + len(self.heading) + len(self.body)) + 11
+
+    @property
+    def width(self) -> float:
+        return max([*(pixels(line, 13) for line in self.heading), *map(pixels, [*self.above, *self.body])]) + 2 * _INSET
+
+
+class Arrow(NamedTuple):
+    start: int
+    end: int
+    # From 0 to 1.
+    weight: float
+    tip: Tip
+    is_dashed: bool = False
+
+
+class Diagram(NamedTuple):
+    boxes: Sequence[Box]
+    arrows: Sequence[Arrow]
+    # A terminal has no room for crossing lines, so it gets the same facts in another form.
+    lines: Callable[[Screen], Iterable[str]]
+    # A tree brings its own, and needs no heads on its arrows.
+    layout: Layout | None = None
+    gap: int = 56
+
+    def spec(self) -> Spec:
+        boxes = self.boxes
+        edges = [(arrow.start, arrow.end) for arrow in self.arrows]
+        layers, middles, routes = self.layout or lay_out([box.height for box in boxes], edges)
+        widths = [0.0] * (max(layers) + 1)
+        for box, at in zip(boxes, layers, strict=False):
+            widths[at] = max(widths[at], box.width)
+        lefts = [0, *accumulate(wide + self.gap for wide in widths)]
+
+        paths: tuple[list[Spec], list[Spec]] = [], []
+        head = 0 if self.layout else _HEAD
+        for number, (arrow, route) in enumerate(zip(self.arrows, routes, strict=True)):
+            look = {"detail": number, "strokeWidth": 1.1 + (3 if head else 7) * arrow.weight, "tip": arrow.tip}
+            for at in route:
+                left, right = lefts[layers[at]], lefts[layers[at]] + widths[layers[at]]
+                # Two level points at each stop make the curve leave and arrive level.
+                ends = (
+                    (right - 1, right + 2)
+                    if at == route[0]
+                    else (left - head - 3, left - head + 1 if at == route[-1] else right)
+                )
+                paths[arrow.is_dashed].extend({"x": x, "y": middles[at], **look} for x in ends)
+        heads = [{"x": lefts[layers[at]] - 5, "y": middles[at]} for at in sorted({end for _, end in edges if head})]
+
+        frames, headings, bodies = [], [], []
+        for box, at, middle in zip(boxes, layers, middles, strict=False):
+            corners = {
+                "x": lefts[at],
+                "x2": lefts[at] + widths[at],
+                "y": middle - box.height / 2,
+                "y2": middle + box.height / 2,
+            }
+            frames.append(corners | {"fill": box.fill, "stroke": box.stroke, "tip": box.tip})
+            texts = stacked(
+                [*box.above, *box.heading, *box.body], lefts[at] + widths[at] / 2, middle + 0.5, tip=box.tip
+            )
+            bold = slice(len(box.above), len(texts) - len(box.body))
+            headings += texts[bold]
+            bodies += texts[: bold.start] + texts[bold.stop :]
+        drawn = [
+            placed("line", paths[0], interpolate="monotone", color="#aab1ba", opacity=0.85),
+            placed("line", paths[1], interpolate="monotone", color="#aab1ba", strokeDash=[6, 4]),
+            placed("point", heads, shape="triangle-right", filled=True, color=GREY.rgb, opacity=1, size=130),
+            placed("rect", frames, cornerRadius=5),
+            placed("text", headings, fontWeight=700),
+            placed("text", bodies),
+        ]
+        height = max(middle + box.height / 2 for box, middle in zip(boxes, middles, strict=False))
+        return {"width": lefts[-1] - self.gap, "height": height, "layer": [one for one in drawn if one["encoding"]]}
+
+
+class Source(NamedTuple):
+    label: str
+    figures: str
+    is_dashed: bool = False
+
+
+def fans(families: Sequence[tuple[str, Sequence[Source]]], screen: Screen) -> Iterable[str]:
+    """Each target with the arrows that come into it."""
+    sources = [source for _, own in families for source in own]
+    figures = min(max((width(source.figures) for source in sources), default=0), screen.width // 3)
+    room = screen.width - figures - 8
+    right = min(max((width(target) for target, _ in families), default=0), room // 2)
+    left = min(max((width(source.label) for source in sources), default=0), room - right)
+    right = min(max((width(target) for target, _ in families), default=0), room - left)
+    for target, own in families:
+        for at, source in enumerate(own):
+            joint = "─" if len(own) == 1 else "┬" if not at else "┘" if at == len(own) - 1 else "┤"
+            label = cut(source.label, left)
+            shaft = ("╌" if source.is_dashed else "─") * (left - width(label) + 1) + joint + ("  " if at else "─▶")
+            end = padded("" if at else target, right)
+            drawn = f"{screen.paint(shaft, GREY)} {screen.paint(end, BLUE)}"
+            yield f"{label} {drawn}  {cut(source.figures, figures)}"

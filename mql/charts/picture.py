@@ -1,0 +1,103 @@
+"""A result's picture, in each form that it can take."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from mql.charts.figures.style import CONFIG, GREY, Screen, Spec, placed
+from mql.charts.figures.text import cut, wrapped
+from mql.charts.kinds import charts_of
+from mql.charts.page import figure_html, page
+from mql.charts.table import Chart, Table
+from mql.data.files.writing import written_aside
+from mql.errors import Error
+from mql.wording import listing
+
+NARROWEST = 24
+
+
+class Picture:
+    """It holds only what is drawn, and needs no database."""
+
+    def __init__(self, table: Table, view: str | None = None) -> None:
+        self.view, self._chart = _chosen(table, view)
+        self.title = cut(self._chart.title, 70)
+        # How to read it, and what it leaves out.
+        self.caption = cut(". ".join(self._chart.remarks), 300)
+
+    @property
+    def is_blank(self) -> bool:
+        return self._chart.figure is None
+
+    def spec(self) -> Spec:
+        """Vega-Lite, with its data inside."""
+        figure = self._chart.figure
+        body = figure.spec() if figure else {"width": 240, "height": 1, "layer": [placed("text", [])]}
+        title = {"text": self.title} | ({"subtitle": wrapped(self.caption, 100, 3)} if self.caption else {})
+        head = {"$schema": "https://vega.github.io/schema/vega-lite/v6.json", "description": self.title}
+        return {**head, "title": title, "config": CONFIG, **body}
+
+    def svg(self) -> str:
+        import vl_convert
+
+        return vl_convert.vegalite_to_svg(self.spec(), allowed_base_urls=[])
+
+    def png(self) -> bytes:
+        import vl_convert
+
+        return vl_convert.svg_to_png(self.svg(), scale=2)
+
+    def html(self) -> str:
+        """A whole page, with tooltips and zoom."""
+        return page(self.title, figure_html(self.spec()))
+
+    def text(self, width: int = 80, colour: bool = False) -> str:
+        """For a terminal."""
+        screen = Screen(max(width, NARROWEST), colour)
+        title = cut(self.title, screen.width)
+        lines = [f"\x1b[1m{title}\x1b[0m" if colour else title]
+        lines += [screen.paint(line, GREY) for line in wrapped(self.caption, screen.width, 16) if line]
+        if figure := self._chart.figure:
+            lines += ["", *figure.lines(screen)]
+        return "\n".join(line.rstrip() for line in lines).rstrip()
+
+    def save(self, path: str | os.PathLike[str], database: Path | None = None) -> None:
+        """In the form that the path's ending names. The file of an open `database` is never overwritten."""
+        content = writer(os.fspath(path))(self)
+        with written_aside(os.fspath(path), database) as aside:
+            aside.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def _repr_svg_(self) -> str:
+        return self.svg()
+
+    def __repr__(self) -> str:
+        return f"<mql.Picture: {self.title}>"
+
+
+def writer(path: str) -> Callable[[Picture], str | bytes]:
+    if "://" in path:
+        raise Error("MQL writes pictures only on this machine", "give the path of a file")
+    forms: dict[str, Callable[[Picture], str | bytes]] = {
+        ".html": Picture.html,
+        ".svg": Picture.svg,
+        ".png": Picture.png,
+    }
+    if (ending := os.path.splitext(path)[1].lower()) not in forms:
+        raise Error(f"a picture cannot be written to {path}", "end the name with .html, .svg or .png")
+    return forms[ending]
+
+
+def possible_views(table: Table) -> list[str]:
+    return [name for name, _ in charts_of(table)] if len(table) else []
+
+
+def _chosen(table: Table, wanted: str | None) -> tuple[str | None, Chart]:
+    if not len(table):
+        return None, Chart("Nothing to draw", ["The result has no rows"], None)
+    for found in charts_of(table, wanted):
+        return found
+    if wanted is None:
+        return None, Chart("Nothing to draw", ["The result has no numbers, and no value repeats"], None)
+    others = possible_views(table)
+    hint = f"it can be drawn as {listing(others)}" if others else "select a number to draw"
+    raise Error(f"this result cannot be drawn as {wanted}", hint)

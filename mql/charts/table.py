@@ -1,0 +1,138 @@
+"""A result as pictures read it: whole columns as arrays, and Python values only for the rows that are drawn."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.charts.figures.axes import DAY, NUMBER, TIME, WHOLE
+from mql.charts.figures.style import PALETTE, Figure, Groups, Tip, tip
+from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.rows import Rows
+from mql.data.types import SqlType
+from mql.kernels.job import Array
+from mql.plan.scenes import Scene
+from mql.wording import cell_text, counted
+
+_TIP_COLUMNS = 12
+# Beyond these, an axis would overflow, or a date have no name.
+_LARGEST, _LATEST = 1e150, 2.5e14
+_MILLISECONDS = {"s": 1e3, "ms": 1, "us": 1e-3, "ns": 1e-6}
+
+
+class Chart(NamedTuple):
+    title: str
+    # How to read it, and what it leaves out.
+    remarks: Sequence[str]
+    figure: Figure | None
+
+
+class Table:
+    """Columns go by their places, since names may repeat."""
+
+    def __init__(self, rows: Rows, scene: Scene | None) -> None:
+        self.rows, self.scene = rows, scene
+        self.names = [name for name, _ in rows.columns]
+        self.types = [kind for _, kind in rows.columns]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> int:
+        return [own.lower() for own in self.names].index(name)
+
+    def has(self, names: str, suits: Callable[[SqlType], bool] = lambda _: True) -> bool:
+        known = {name.lower() for name in self.names}
+        return all(name in known and suits(self.types[self[name]]) for name in names.split())
+
+    def has_numbers(self, names: str) -> bool:
+        return self.has(names, lambda kind: kind.is_number)
+
+    def where(self, suits: Callable[[SqlType], bool]) -> list[int]:
+        return [at for at, kind in enumerate(self.types) if suits(kind)]
+
+    def unit(self, column: int) -> str:
+        return TIME if self.types[column].is_dated else WHOLE if self.types[column].is_integer else NUMBER
+
+    def numbers(self, column: int) -> Array:
+        """Doubles, with NaN for whatever has no place on an axis."""
+        return as_numbers(self.rows.table.column(column))
+
+    def series(self, column: int, row: int) -> Array:
+        cell = self.rows.table.column(column)[row]
+        return as_numbers(cell.values) if cell.is_valid else np.empty(0)
+
+    def codes(self, column: int) -> Array:
+        """Equal values get one number, in the order of their first rows. Lists and the like all count as different."""
+        kind, values = self.types[column], self.rows.table.column(column)
+        if not (kind.is_text or kind.is_number or kind.is_dated or kind.id in ("boolean", "null")):
+            return np.arange(len(self))
+        values = values.cast(pa.large_string()) if kind.id in ("enum", "null") else values
+        return to_numpy(whole(pc.dictionary_encode(values, null_encoding="encode")).indices).astype(np.int64)
+
+    def groups(self, column: int, rows: Array) -> tuple[Array, Groups] | tuple[None, None]:
+        """For the colours of these rows, unless the column has too many values among them."""
+        _, firsts, members = np.unique(self.codes(column)[rows], return_index=True, return_inverse=True)
+        if not 1 < len(firsts) <= len(PALETTE):
+            return None, None
+        return members, Groups(self.names[column], self.labels([column], rows[firsts]))
+
+    def cells(self, columns: Iterable[int], rows: Array) -> list[tuple[Any, ...]]:
+        chosen = self.rows.select(columns)
+        return list(chosen.take(rows).tuples(for_display=True)) if chosen.columns else [()] * len(rows)
+
+    def labels(self, columns: Iterable[int], rows: Array) -> list[str]:
+        return [" · ".join(map(label, row)) for row in self.cells(columns, rows)]
+
+    def tips(self, rows: Array) -> list[Tip]:
+        columns = self.where(lambda kind: not (kind.is_list and kind.element.is_float))[:_TIP_COLUMNS]
+        names = [self.names[at] for at in columns]
+        return [tip(zip(names, map(label, row), strict=True)) for row in self.cells(columns, rows)]
+
+
+def as_numbers(values: pa.Array | pa.ChunkedArray) -> Array:
+    scale, bound = 1.0, _LARGEST
+    if pa.types.is_date(values.type):
+        values, scale, bound = values.cast(pa.int32()), DAY, _LATEST
+    elif pa.types.is_timestamp(values.type):
+        known = np.abs(to_numpy(values.cast(pa.int64())).astype(float)) < 2.0**63 - 2**11  # DuckDB's infinities.
+        values = pc.if_else(from_numpy(known), values, pa.nulls(len(values), values.type))
+        scale, bound = _MILLISECONDS[values.type.unit], _LATEST
+        values = (pc.local_timestamp(values) if values.type.tz else values).cast(pa.int64())
+    numbers = to_numpy(values.cast(pa.float64(), safe=False), np.nan) * scale
+    return np.where(np.abs(numbers) < bound, numbers, np.nan)
+
+
+def label(value: Any) -> str:
+    """A list is written as a set, and a list of lists as a sequence of them."""
+    if not isinstance(value, list):
+        return cell_text(value, rounded=True)
+    if value and isinstance(value[0], list):
+        return "<" + " ".join(map(label, value[:50])) + ">"
+    return "{" + cell_text(value, rounded=True)[1:-1] + "}"
+
+
+def highest(values: Array, most: int) -> Array:
+    """The places of the highest values, in their own order. Ties go to the earlier, and NaN comes last."""
+    if len(values) <= most:
+        return np.arange(len(values))
+    values = np.nan_to_num(values, nan=-np.inf)
+    least = np.partition(values, -most)[-most]
+    above = np.flatnonzero(values > least)
+    return np.union1d(above, np.flatnonzero(values == least)[: most - len(above)])
+
+
+def how_many(flags: Array) -> int:
+    return int(np.count_nonzero(flags))
+
+
+def part_of(shown: int, total: int, noun: str, which: str) -> list[str]:
+    """Says so, if only part is drawn. `which` has a place for the number drawn."""
+    return [f"{which.format(f'{shown:,}')} of {total:,} {noun}"] * (shown < total)
+
+
+def left_out(known: Array) -> list[str]:
+    gaps = len(known) - how_many(known)
+    return [f"{counted(gaps, 'row')} with a NULL or infinite value left out"] * bool(gaps)

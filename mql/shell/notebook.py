@@ -1,0 +1,97 @@
+"""The `%mql` and `%%mql` magics of IPython and Jupyter."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from IPython.core.magic import no_var_expand
+from IPython.display import display
+
+from mql.data.query import quoted
+from mql.errors import Error, Source
+from mql.interpreter import Interpreter
+from mql.result import Result
+from mql.syntax.parser import parse
+from mql.syntax.paths import table_names
+from mql.syntax.tree import Command, Statement
+from mql.wording import printable
+
+_FIRST_LINE = re.compile(r"\s*(?:(?P<target>\w+)\s*=)?\s*(?P<connection>\w+)?\s*")
+_FORMS = "write %%mql, or %%mql rules = to keep the result, or %%mql db to use a connection; statements go below"
+
+
+class Notebook:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+
+    @cached_property
+    def _own(self) -> Interpreter:
+        return Interpreter()
+
+    @no_var_expand
+    def run(self, line: str, cell: str | None = None) -> Result | None:
+        """Run MQL statements. They can name the notebook's frames as tables, and its variables as $parameters.
+
+        %mql SELECT 1
+        %%mql [variable =] [connection]
+        """
+        try:
+            return self._run("", line) if cell is None else self._run(line, cell)
+        except Error as error:
+            # IPython shows this in place of a traceback, and still stops a run of all cells.
+            error._render_traceback_ = f"error: {error}".splitlines  # type: ignore[attr-defined]
+            raise
+
+    def _run(self, first_line: str, text: str) -> Result | None:
+        variables, source = self._shell.user_ns, Source(text)
+        if not (asked := _FIRST_LINE.fullmatch(first_line)):
+            raise Error("the first line is not understood", _FORMS)
+        db = variables.get(asked["connection"]) if asked["connection"] else self._own
+        if not isinstance(db, Interpreter):
+            raise Error(f"{asked['connection']} is not a connection from mql.connect", _FORMS)
+        results = db.results(
+            source, {name: variables[name] for name in re.findall(r"\$(\w+)", text) if name in variables}
+        )
+        last = None
+        for statement in parse(source):
+            if last and not last.is_status:
+                display(last)
+            with self._frames_for(statement, db):
+                last = next(results)
+            for note in last.notes:
+                print(f"note: {printable(note)}", file=sys.stderr)
+        if asked["target"]:
+            variables[asked["target"]] = last
+        return last if last and not last.is_status else None
+
+    @contextmanager
+    def _frames_for(self, statement: Statement, db: Interpreter) -> Iterator[None]:
+        """Lent for one statement, so that each sees the variables as they are, and none ever hides a table."""
+        names = table_names(statement)
+        if isinstance(statement, Command) and (subject := statement.part("plotted")):
+            names.add(subject.tokens[0].value.lower())
+        frames = {
+            name: value for name, value in self._shell.user_ns.items() if name.lower() in names and _is_frame(value)
+        }
+        lent: dict[str, Any] = {}
+        if frames:
+            in_sight = "table_catalog IN (current_database(), 'temp') AND table_schema IN (current_schema(), 'main')"
+            tables = db.execute(f"SELECT lower(table_name) FROM information_schema.tables WHERE {in_sight}").fetchall()
+            # Of `Sales` and `sales`, the one that is written comes last, and wins.
+            ranked = sorted(frames, key=set(re.findall(r"\w+", statement.span.text)).__contains__)
+            lent = {name.lower(): frames[name] for name in ranked if (name.lower(),) not in tables}
+        try:
+            for name, frame in lent.items():
+                db.register(name, frame)
+            yield
+        finally:
+            for name in lent:
+                with suppress(Error):  # In a failed transaction, whose rollback removes the view.
+                    db.execute(f"DROP VIEW IF EXISTS temp.{quoted(name)}")
+
+
+def _is_frame(value: object) -> bool:
+    return isinstance(value, Result) or hasattr(type(value), "__arrow_c_stream__")

@@ -1,0 +1,113 @@
+"""A run as one page: the script's comments as prose, and each statement with its table and its picture."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+
+from mql.charts.html_table import html_text
+from mql.charts.page import figure_html, page
+from mql.data.files.writing import written_aside
+from mql.errors import Error, Source, Span
+from mql.result import Result
+from mql.syntax.tokens import span_of, split_statements
+from mql.wording import printable, without_passwords
+
+_ROWS, _LONGEST_STATEMENT = 50, 10_000
+_COMMENT = re.compile(r"--(?P<line>.*)|/\*+(?P<block>(?s:/\*.*?\*/|.)*?)\*+/|\n[ \t\r]*(?=\n)|;")
+_HEADING = re.compile(r"(#{1,3}) +(.+)")
+_STYLE = """
+body { font: 16px/1.55 system-ui, sans-serif; max-width: 62rem; }
+h1, h2, h3 { line-height: 1.2; margin: 2em 0 0.5em; } h1 { margin-top: 0; }
+p, ul { max-width: 46rem; }
+code, pre { font: 0.875rem/1.5 ui-monospace, Menlo, Consolas, monospace; }
+pre { background: #f6f7f9; border-left: 3px solid #0072b2; padding: 0.7rem 1rem; white-space: pre-wrap; }
+pre, p { overflow-wrap: anywhere; }
+pre.error { background: #fdf2ea; border-color: #d55e00; }
+section { margin: 1rem 0 2rem; }
+.note, .mql-table p { color: #5f6b7a; font-size: 0.85rem; margin: 0.3rem 0; }
+.mql-table table { display: block; width: fit-content; max-width: 100%; max-height: 21rem; overflow: auto; }
+.mql-table table { border-spacing: 0; font-size: 0.875rem; font-variant-numeric: tabular-nums; margin-top: 0.8rem; }
+.mql-table th { position: sticky; top: 0; background: white; border-bottom: 1px solid #8a9099; }
+.mql-table td { border-bottom: 1px solid #e6e9ed; } .mql-table :is(th, td) { padding: 0.25rem 0.8rem; }
+@media print { .mql-table table { max-height: none; } figure { break-inside: avoid; } }
+"""
+
+
+class Report:
+    """Keeps only what it will show, so that a long script's results are not all held."""
+
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._title: str | None = None
+        self._source, self._at = Source(""), 0
+
+    def begin(self, source: Source) -> None:
+        self._source, self._at = source, 0
+
+    def add(self, result: Result) -> None:
+        assert result.statement
+        shown = [f'<p class="note">{html_text(without_passwords(note))}</p>' for note in result.notes]
+        if result.plot:
+            shown.append(figure_html(result.plot.spec()))
+        elif not result.is_status:
+            shown.append(result.html(_ROWS))
+            if _is_worth_drawing(result) and not (picture := result.picture()).is_blank:
+                shown.append(figure_html(picture.spec()))
+        self._section(result.statement, "\n".join(shown))
+
+    def end(self) -> None:
+        self._prose(len(self._source.text))
+
+    def fail(self, message: str) -> None:
+        """The statement after the last that was added is the one that failed."""
+        outcome = f'<pre class="error">{html_text(message)}</pre><p class="note">The run stopped here.</p>'
+        with suppress(Error):
+            for tokens in split_statements(self._source):
+                if tokens[0].start >= self._at:
+                    return self._section(span_of(tokens), outcome)
+        return self._parts.append(outcome)
+
+    def write(self, path: str, database: Path | None) -> None:
+        title = self._title or (self._source.path.name if self._source.path else "MQL report")
+        with written_aside(path, database) as aside:
+            aside.write_bytes(page(printable(title), "\n".join(self._parts), _STYLE).encode())
+
+    def _section(self, statement: Span, outcome: str) -> None:
+        self._prose(statement.start)
+        text = without_passwords(statement.text[: _LONGEST_STATEMENT + 1000])
+        text = text if len(statement.text) <= _LONGEST_STATEMENT else text[:_LONGEST_STATEMENT] + " …"
+        self._parts.append(f"<section>\n<pre>{html_text(text)};</pre>\n{outcome}\n</section>")
+        self._at = statement.end
+
+    def _prose(self, end: int) -> None:
+        """`# ` opens a heading, `- ` an item of a list, and backticks hold code. Nothing else is markup."""
+        lines = _comment_lines(without_passwords(self._source.text[self._at : end]))
+        for kind, own in groupby(lines, key=lambda line: "#" if _HEADING.match(line) else "p" * bool(line)):
+            if kind == "p":
+                lead, *items = re.split(r"(?m)^- ", "\n".join(own))
+                self._parts += [f"<p>{_inline(lead)}</p>"] * bool(lead)
+                self._parts += [f"<ul>{''.join(f'<li>{_inline(item)}</li>' for item in items)}</ul>"] * bool(items)
+            for marks, words in _HEADING.findall("\n".join(own)) if kind == "#" else ():
+                self._title = self._title or words
+                self._parts.append(f"<h{len(marks)}>{_inline(words)}</h{len(marks)}>")
+        self._at = end
+
+
+def _is_worth_drawing(result: Result) -> bool:
+    """One plain row reads better as it is, and so do the steps of EXPLAIN."""
+    return (len(result) > 1 or result.kind != "table") and result.columns[:2] != ["step", "detail"]
+
+
+def _comment_lines(between: str) -> Iterator[str]:
+    """Of what lies between two statements. An empty line parts paragraphs."""
+    for match in _COMMENT.finditer(between):
+        if match["block"] is not None:
+            yield from ["", *(re.sub(r"^\s*(\*( |$))?", "", line).strip() for line in match["block"].splitlines()), ""]
+        else:
+            yield (match["line"] or "").lstrip("-").strip()
+
+
+def _inline(text: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", html_text(text.strip()))

@@ -1,0 +1,124 @@
+"""PLOT."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+
+from mql.charts.picture import Picture, writer
+from mql.charts.table import Table
+from mql.data.rows import Rows
+from mql.data.types import Column
+from mql.errors import Error, located
+from mql.plan.context import Context
+from mql.plan.declaration import Declaration
+from mql.plan.embedding import admitted_path, written_text
+from mql.plan.models import open_model
+from mql.plan.options import Options
+from mql.plan.passthrough import run_sql
+from mql.plan.scenes import Scene, scene_in, scene_of
+from mql.syntax.tokens import QUOTED, STRING, WORD, Token, key_at
+from mql.syntax.tree import Command, Sql
+from mql.wording import did_you_mean
+
+_QUERIES = {
+    *("SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE", "SHOW", "WITH", "("),
+    *("MINE", "FIND", "PREDICT", "EVALUATE", "INFER"),
+}
+_CHANGES = {"INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "COPY"}
+_ONLY_QUERIES = "PLOT draws only what a query gives, and changes nothing"
+_VIEWS = ("BARS", "LINES", "SCATTER", "HISTOGRAM", "MATRIX", "GRAPH", "TREE")
+_FORMS = "write PLOT and a query, a mining statement, or the name of a model or table"
+
+
+class Plot:
+    columns: Sequence[Column] = ()
+
+    def __init__(self, command: Command, _: Options, context: Context) -> None:
+        self._context, self._view = context, command.clauses.get("view")
+        self._destination, self._path = command.part("destination"), None
+        if self._destination:  # Binding runs nested statements, so a path that will not do is refused before it.
+            self._path = admitted_path(self._destination.tokens[0], context)
+            with located(self._destination.span):
+                writer(self._path)
+        self._read = _reader(command.clauses["plotted"].parts[0], context)
+        self.plot: Picture | None = None
+        self.scene: Scene | None = None
+        self._step = context.step("plot", f"to {self._destination.span.text}" if self._destination else "on the screen")
+        self.is_status = self._path is not None
+
+    def run(self) -> Rows:
+        table, view = self._read(), self._view
+        with self._step.timed():
+            with located(view.span) if view else nullcontext():
+                self.plot = Picture(
+                    table,
+                    next(name for name in _VIEWS if view.span.text.upper().startswith(name)).lower() if view else None,
+                )
+            if self._destination and self._path:
+                with located(self._destination.span):
+                    self.plot.save(self._path, self._context.database.path)
+                self._context.note(f"wrote {written_text(self._destination.tokens[0], self._context)}")
+        self.scene = table.scene
+        return table.rows
+
+
+def _reader(subject: Sql | Command, context: Context) -> Callable[[], Table]:
+    if isinstance(subject, Sql) and _is_name(subject.tokens):
+        return _named(subject, context)
+    _check_query(subject)
+    if isinstance(subject, Sql):
+        return lambda: Table(run_sql(subject, context), scene_in(subject, context.scenes))
+    operator = context.bind(subject)
+    return lambda: Table(operator.run(), scene_of(operator))
+
+
+def _named(name: Sql, context: Context) -> Callable[[], Table]:
+    stored = context.workspace.catalog.find(name.name(), "model") if len(name.tokens) == 1 else None
+    if stored:
+        model = open_model(name, context)[0]
+        return lambda: Table(context.database.run(f"FROM {stored.table('rows')}"), scene_of(model))
+    if len(name.tokens) == 1 and not context.database.has_table(name.name()):
+        known = [
+            table
+            for (table,) in context.database.fetch(
+                "SELECT table_name FROM information_schema.tables WHERE table_schema = current_schema()"
+            )
+        ]
+        raise Error(f"there is no model or table {name.name()}", did_you_mean(name.name(), known, _FORMS), name.span)
+    return lambda: Table(context.database.run("FROM ", name.span), None)
+
+
+def _is_name(tokens: Sequence[Token]) -> bool:
+    return all(token.kind in (WORD, QUOTED) for token in tokens[::2]) and all(dot.key == "." for dot in tokens[1::2])
+
+
+def _check_query(subject: Sql | Command) -> None:
+    if isinstance(subject, Command):
+        verb = subject.name.partition("_")[0].upper()
+        runs = [part.tokens for clause in subject.clauses.values() for part in clause.sql]
+    else:
+        first, verb, runs = subject.tokens[0], subject.tokens[0].key, [subject.tokens]
+        if first.kind == STRING:
+            raise Error("a file needs FROM before it", f"write PLOT FROM {first.span.text}", first.span)
+        if key_at(subject.tokens, 1) == "OF" and verb not in _QUERIES:
+            hint = did_you_mean(first.value, _VIEWS, f"the pictures are {', '.join(_VIEWS)}")
+            raise Error(f"there is no picture called {first.value}", hint, first.span)
+    if verb not in _QUERIES:
+        raise Error(
+            _ONLY_QUERIES, _FORMS if verb in _CHANGES else did_you_mean(verb, sorted(_QUERIES), _FORMS), subject.span
+        )
+    for tokens in runs:
+        for change in _changes(tokens):
+            raise Error(_ONLY_QUERIES, "make the change in a statement of its own", change.span)
+
+
+def _changes(tokens: Sequence[Token], is_cte: bool = False) -> Iterator[Token]:
+    """DuckDB lets a statement that changes data stand in a CTE, or after one."""
+    may_open = is_cte
+    for at, token in enumerate(tokens):
+        if (may_open and token.key in _CHANGES) or (token.key, key_at(tokens, at + 1)) == ("NEXTVAL", "("):
+            yield token
+        may_open = token.key == "(" and key_at(tokens, at - 1) in ("AS", "MATERIALIZED")
+        yield from _changes(token.children, may_open)
+
+
+DECLARATIONS = [Declaration("plot", Plot)]
