@@ -1,6 +1,6 @@
 """MQL, a declarative data-mining query language in which every result is a SQL table."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mql.errors import Error
 from mql.interpreter import Interpreter, connect, query

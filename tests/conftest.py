@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import mql
 from mql.shell import cli
+from tests.browser import browser, tab  # noqa: F401
 
 pytest_plugins = ["tests.scale"]
 

@@ -12,7 +12,9 @@ def transcript(db, text, notes=True):
     try:
         for result in db.results(Source(text)):
             lines += [f"note: {note}" for note in result.notes if notes]
-            if not result.is_status:
+            if result.plot and not result.is_status:
+                lines += filter(None, result.plot.text(80).splitlines())
+            elif not result.is_status:
                 lines += table_lines(_steady(db, result), most_rows=40, screen=121)
     except Error as error:
         lines.append(f"error: {error}")

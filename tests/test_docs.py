@@ -1,4 +1,7 @@
-"""The manual's examples run. An `output` block must be what the `sql` block before it shows."""
+"""The manual's examples run. An `output` block must be what the `sql` block before it shows.
+
+`pytest --rewrite` also puts the pictures that a page draws and links to into docs/images.
+"""
 
 import re
 import shutil
@@ -31,6 +34,9 @@ def test_page(page, db, folder, request):
     text = page.read_text("utf-8")
     if request.config.getoption("--rewrite"):
         page.write_text(BLOCK.sub(run, text), "utf-8")
+        for image in re.findall(r"images/([\w-]+\.svg)", text):
+            if (folder / image).exists():
+                shutil.copy(folder / image, ROOT / "docs/images")
     else:
         assert BLOCK.sub(run, text) == text
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):

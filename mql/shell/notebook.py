@@ -58,7 +58,7 @@ class Notebook:
         last = None
         for statement in parse(source):
             if last and not last.is_status:
-                display(last)
+                display(last)  # type: ignore[no-untyped-call]
             with self._frames_for(statement, db):
                 last = next(results)
             for note in last.notes:

@@ -13,6 +13,8 @@ from mql.kernels.job import Array
 
 NUMBER, WHOLE, SHARE, TIME = "number", "whole", "share", "time"
 DAY = 86_400_000
+# Vega finds no ticks in a range much narrower than this.
+_SMALLEST = 1e-150
 # plotext has one figure for the whole process.
 _PLOTEXT = threading.Lock()
 
@@ -30,11 +32,11 @@ class Axis(NamedTuple):
     def around(title: str, unit: str, values: Array, may_be_log: bool = False, margin: float = 0.04) -> "Axis":
         values = values[np.isfinite(values)]
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
-        if may_be_log and low > 0 and high > 20 * low:
+        if may_be_log and low > _SMALLEST and high > 20 * low:
             room = math.exp(margin * (math.log(high) - math.log(low)))
             return Axis(title, unit, low / room, high * room, is_log=True)
-        if high - low <= 1e-12 * abs(high):
-            room = DAY if unit == TIME else abs(high) / 10 or 1
+        if high - low <= 1e-12 * abs(high) + _SMALLEST:
+            room = DAY if unit == TIME else abs(high) / 10 if abs(high) > _SMALLEST else 1
             return Axis(title, unit, low - room, high + room)
         return Axis(title, unit, low - margin * (high - low), high + margin * (high - low))
 
@@ -100,7 +102,7 @@ class Axis(NamedTuple):
 
 def round_step(least: float, is_whole: bool) -> float:
     """The first of 1, 2, 5, 10, 20 and so on, at any scale, that is at least so large."""
-    least = max(least, 1 if is_whole else 1e-300)
+    least = max(least, 1 if is_whole else _SMALLEST)
     power = 10.0 ** math.floor(math.log10(least))
     return next(power * lead for lead in (1, 2, 5, 10) if power * lead >= least)
 

@@ -50,10 +50,9 @@ def likelihoods(table: Table) -> Chart | None:
         return None
     lines, rows, across = pivot(table, [table["feature"], table["value"]], [table["class"]])
     shares, means, deviations = (table.numbers(table[name])[rows] for name in ("probability", "mean", "stddev"))
-    spelt = np.vectorize(
-        lambda p, mean, sd: percent(p) if np.isnan(mean) else f"{number(mean)} ± {number(sd)}", [object]
-    )
-    texts = np.where(rows < 0, "", spelt(shares, means, deviations))
+    texts = np.full(rows.shape, "", object)
+    for at in map(tuple, np.argwhere(rows >= 0)):
+        texts[at] = percent(shares[at]) if np.isnan(means[at]) else f"{number(means[at])} ± {number(deviations[at])}"
     # A mean is as dark as it lies above the lowest class's, in deviations.
     above = (means - np.fmin.reduce(means, axis=1, keepdims=True)) / (5 * deviations.clip(1e-150))
     shades = np.where(np.isnan(means), shares, above)

@@ -56,21 +56,26 @@ def rule_scatter(table: Table) -> Chart | None:
         remarks.insert(
             0, f"{len(rows):,} of {len(table):,} rules: the best by each measure, and a sample of the others"
         )
-    rows = rows[np.argsort(measures[-1][rows], kind="stable")]  # The strongest are drawn on top.
+    rows = rows[np.lexsort((-rows, measures[-1][rows]))]  # The strongest are drawn on top.
     support, confidence, *lift = (values[rows] for values in measures)
     axes = Axis.around("support", SHARE, support, may_be_log=True), Axis.around("confidence", SHARE, confidence)
     shades = Shades("lift", lift[0]) if lift else None
-    names = _names(table, rows, support, confidence) if len(rows) <= _MOST_NAMED else []
+    names = _names(table, rows, [support, confidence, *lift]) if len(rows) <= _MOST_NAMED else []
     return Chart("Rules", remarks, Scatter(*axes, support, confidence, table.tips(rows), shades=shades, names=names))
 
 
-def _names(table: Table, rows: Array, support: Array, confidence: Array) -> list[tuple[int, str]]:
-    """Rules often share a dot, which is then named for the strongest."""
+def _names(table: Table, rows: Array, measures: list[Array]) -> list[tuple[int, str]]:
+    """Rules often share a dot, which is then named for the strongest, and for the next if that is its equal."""
     lefts, rights = table.labels(up_to(table, "lhs"), rows), table.labels([table["rhs"]], rows)
     dots: dict[tuple[float, float], list[int]] = {}
     for at in reversed(range(len(rows))):
-        dots.setdefault((support[at], confidence[at]), []).append(at)
-    return [(at, f"{lefts[at]} => {rights[at]}" + f" and {len(rest)} more" * bool(rest)) for at, *rest in dots.values()]
+        dots.setdefault((measures[0][at], measures[1][at]), []).append(at)
+    names = []
+    for own in dots.values():
+        named = [f"{lefts[at]} => {rights[at]}" for at in own[:2] if measures[-1][at] == measures[-1][own[0]]]
+        named = named if len(own) == 2 and len("".join(named)) < 50 else named[:1]
+        names.append((own[0], "; ".join(named) + f" and {len(own) - 1} more" * (len(own) > len(named))))
+    return names
 
 
 def rule_bars(table: Table) -> Chart | None:
