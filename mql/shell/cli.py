@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -55,13 +55,20 @@ def run(arguments: Sequence[str]) -> int:
     for script in inputs:
         if isinstance(script, Path) and not script.exists():
             parser.error(f"there is no script {script}")
+    if options.report and not inputs and sys.stdin.isatty():
+        parser.error("--report needs a script, or statements after -c")
 
     try:
         interpreter = Interpreter(*databases, read_only=options.readonly)
         parameters = {name: _typed(value) for name, value in options.param}
-        with closing(Session(interpreter, options.format, parameters)) as session, suppress(Quit):
+        with closing(Session(interpreter, options.format, parameters)) as session, ExitStack() as stack, suppress(Quit):
             for name, path in options.table:
                 _attach_table(session, name, path)
+            if options.report:
+                from mql.shell.report import Report
+
+                session.report = Report()
+                stack.enter_context(session.report.written_to(options.report, lambda: session.interpreter.path))
             if not inputs and sys.stdin.isatty():
                 from mql.shell.repl import converse
 
@@ -97,6 +104,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--param", action="append", default=[], type=_pair, metavar="NAME=VALUE", help="give $NAME a value")
     add("--format", choices=list(FORMATS), default="table", help="how to write results (default: table)")
+    add("--report", type=_page, metavar="OUT.html", help="also write the run as one page, with pictures")
     add("--readonly", action="store_true", help="do not change the database")
     add("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     return parser
@@ -120,6 +128,16 @@ def _pair(argument: str) -> tuple[str, str]:
     if not name or not equals:
         raise argparse.ArgumentTypeError(f"{argument!r} needs a name, = and a value")
     return name, value
+
+
+def _page(argument: str) -> str:
+    """Checked before the run, which may be long. The ending also keeps a script from being taken for the report."""
+    path = os.path.expanduser(argument)
+    if not path.lower().endswith((".html", ".htm")):
+        raise argparse.ArgumentTypeError(f"{argument} must end in .html")
+    if not os.access(os.path.dirname(path) or ".", os.W_OK):
+        raise argparse.ArgumentTypeError(f"the folder of {argument} is missing or cannot be written to")
+    return path
 
 
 def _typed(value: str) -> object:

@@ -1,8 +1,9 @@
 """Pictures on a terminal, or down a pipe."""
 
-import os
 import shutil
 from typing import TYPE_CHECKING, TextIO
+
+from mql.shell.styles import takes_colour
 
 if TYPE_CHECKING:
     from mql.charts.picture import Picture
@@ -14,7 +15,5 @@ _ASCII = str.maketrans(_DRAWN, _PLAIN) | dict.fromkeys(range(0x2800, 0x2900), or
 
 
 def write_picture(picture: "Picture", out: TextIO) -> None:
-    is_terminal = out.isatty()
-    has_colour = is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    text = picture.text(shutil.get_terminal_size().columns - 1 if is_terminal else _PIPE_WIDTH, has_colour)
+    text = picture.text(shutil.get_terminal_size().columns - 1 if out.isatty() else _PIPE_WIDTH, takes_colour(out))
     out.write((text if (out.encoding or "utf").lower().startswith("utf") else text.translate(_ASCII)) + "\n")

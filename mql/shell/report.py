@@ -1,8 +1,8 @@
 """A run as one page: the script's comments as prose, and each statement with its table and its picture."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 
@@ -27,7 +27,7 @@ pre, p { overflow-wrap: anywhere; }
 pre.error { background: #fdf2ea; border-color: #d55e00; }
 section { margin: 1rem 0 2rem; }
 .note, .mql-table p { color: #5f6b7a; font-size: 0.85rem; margin: 0.3rem 0; }
-.mql-table table { display: block; width: fit-content; max-width: 100%; max-height: 21rem; overflow: auto; }
+.mql-table table { display: block; width: fit-content; max-width: 100%; max-height: 24rem; overflow: auto; }
 .mql-table table { border-spacing: 0; font-size: 0.875rem; font-variant-numeric: tabular-nums; margin-top: 0.8rem; }
 .mql-table th { position: sticky; top: 0; background: white; border-bottom: 1px solid #8a9099; }
 .mql-table td { border-bottom: 1px solid #e6e9ed; } .mql-table :is(th, td) { padding: 0.25rem 0.8rem; }
@@ -41,12 +41,31 @@ class Report:
     def __init__(self) -> None:
         self._parts: list[str] = []
         self._title: str | None = None
+        self._script: Path | None = None
         self._source, self._at = Source(""), 0
 
-    def begin(self, source: Source) -> None:
+    def recorded(self, source: Source, results: Iterator[Result]) -> Iterator[Result]:
         self._source, self._at = source, 0
+        self._script = self._script or source.path
+        for result in results:
+            self._add(result)
+            yield result
+        self._prose(len(source.text))
 
-    def add(self, result: Result) -> None:
+    @contextmanager
+    def written_to(self, path: str, database: Callable[[], Path | None]) -> Iterator[None]:
+        """However the run ends, the page tells how far it got."""
+        try:
+            yield
+        except BaseException as stop:
+            self._fail(f"error: {stop}" if isinstance(stop, Error) else "interrupted")
+            raise
+        finally:
+            title = self._title or (self._script.name if self._script else "MQL report")
+            with written_aside(path, database()) as aside:
+                aside.write_bytes(page(printable(title), "\n".join(self._parts), _STYLE).encode())
+
+    def _add(self, result: Result) -> None:
         assert result.statement
         shown = [f'<p class="note">{html_text(without_passwords(note))}</p>' for note in result.notes]
         if result.plot:
@@ -57,10 +76,7 @@ class Report:
                 shown.append(figure_html(picture.spec()))
         self._section(result.statement, "\n".join(shown))
 
-    def end(self) -> None:
-        self._prose(len(self._source.text))
-
-    def fail(self, message: str) -> None:
+    def _fail(self, message: str) -> None:
         """The statement after the last that was added is the one that failed."""
         outcome = f'<pre class="error">{html_text(message)}</pre><p class="note">The run stopped here.</p>'
         with suppress(Error):
@@ -68,11 +84,6 @@ class Report:
                 if tokens[0].start >= self._at:
                     return self._section(span_of(tokens), outcome)
         return self._parts.append(outcome)
-
-    def write(self, path: str, database: Path | None) -> None:
-        title = self._title or (self._source.path.name if self._source.path else "MQL report")
-        with written_aside(path, database) as aside:
-            aside.write_bytes(page(printable(title), "\n".join(self._parts), _STYLE).encode())
 
     def _section(self, statement: Span, outcome: str) -> None:
         self._prose(statement.start)

@@ -4,19 +4,23 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, TextIO
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, TextIO
 
 from mql.data.files.writing import written_aside
 from mql.errors import Error, Source
 from mql.interpreter import Interpreter
 from mql.result import Result
 from mql.shell.formats import FORMATS
+from mql.shell.pictures import write_picture
 from mql.shell.progress import showing_progress
 from mql.shell.styles import DIM, styled
 from mql.shell.summary import duration
 from mql.shell.table import TERMINAL_ROWS, write_for_reading
 from mql.wording import counted, printable
+
+if TYPE_CHECKING:
+    from mql.shell.report import Report
 
 
 class Session:
@@ -29,10 +33,13 @@ class Session:
         self.timer: bool | None = None
         self.at_prompt = False
         self.output: str | None = None
+        self.report: Report | None = None
         self._has_shown_a_table = False
 
     def run(self, source: Source, parameters: Mapping[str, Any] | None = None) -> None:
         results = self.interpreter.results(source, parameters or self.parameters)
+        if self.report:
+            results = self.report.recorded(source, results)
         while True:
             start = time.perf_counter()
             with showing_progress(self.interpreter, sys.stderr):
@@ -51,6 +58,10 @@ class Session:
             if self.at_prompt and not result.notes:
                 counts = result.fetchall() if result.columns == ["Count"] else []
                 said = [f"done: {counted(counts[0][0], 'row')}" if counts else "done"]
+        elif result.plot:
+            # Other formats are for programs, which a picture would only trip up.
+            with self._stream() if self.format == "table" else nullcontext(sys.stderr) as out:
+                write_picture(result.plot, out)
         elif self.format == "table" and not self.output and sys.stdout.isatty():
             with self._stream() as out:
                 write_for_reading(result, out, self.most_rows, None if self.timer is False else seconds)

@@ -26,7 +26,8 @@ from mql.charts.figures.style import (
 from mql.charts.figures.text import cut, distinct, number, pixels
 from mql.kernels.job import Array
 
-ZOOM = [{"name": "zoom", "select": "interval", "bind": "scales"}]
+# The wheel alone must go on scrolling the page. A pinch also arrives as the wheel with Ctrl.
+ZOOM = [{"name": "zoom", "select": {"type": "interval", "zoom": "wheel![event.ctrlKey]"}, "bind": "scales"}]
 _MARKERS = "•+x*o#%="
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right", "triangle-left"]
 _LEVELS = [("·", BLUE), ("•", GREEN), ("o", ORANGE), ("●", RED)]
@@ -41,7 +42,7 @@ class Shades(NamedTuple):
         axis = Axis.around(self.title, NUMBER, self.values, may_be_log=True, margin=0)
         scale = {"scheme": {"name": "viridis", "extent": [0.9, 0]}, "domain": [axis.low, axis.high]}
         legend = {"title": cut(self.title, 32), "values": axis.ticks(5), "format": "~g", "gradientOpacity": 1}
-        legend |= {"gradientLength": 140, "gradientThickness": 12, "gradientLabelOffset": 5}
+        legend |= {"gradientLength": 140, "gradientThickness": 12, "labelOffset": 5}
         scale["type"] = "log" if axis.is_log else "linear"
         return {"field": "shade", "type": "quantitative", "scale": scale, "legend": legend}
 

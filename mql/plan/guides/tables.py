@@ -36,6 +36,12 @@ GUIDES = (
         "DROP MODEL IF EXISTS unwanted;",
     ),
     Guide(
+        "plot",
+        "draw a query, or a model or table by its name",
+        ["PLOT [BARS | LINES | SCATTER | HISTOGRAM | MATRIX | GRAPH | TREE OF] statement", "[TO path]"],
+        "PLOT GRAPH OF MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 0.7;",
+    ),
+    Guide(
         "explain",
         "a statement's steps; ANALYZE runs and times them",
         ["EXPLAIN [ANALYZE] statement"],
