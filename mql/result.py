@@ -9,7 +9,7 @@ from mql.data.rows import Rows
 from mql.errors import Span
 from mql.plan.context import Context, Operator, Step
 from mql.plan.passthrough import is_status, run_sql
-from mql.plan.scenes import Scene, TreeScene, scene_in, scene_of
+from mql.plan.scenes import DepictedRows, Scene, TreeScene, scene_in, scene_of
 from mql.syntax.tree import Command, Sql
 
 if TYPE_CHECKING:
@@ -41,11 +41,10 @@ class Result:
         steps: Sequence[Step] = (),
         plot: "Picture | None" = None,
     ) -> None:
-        self._rows = rows
+        self._rows = DepictedRows(rows.columns, rows.table, scene)
         self.notes = list(notes)
         # True if the statement was run for its effect, so that there is no table worth showing.
         self.is_status = is_status or not rows.columns
-        self._scene = scene
         self.statement = statement
         # What EXPLAIN ANALYZE would have shown.
         self.steps = list(steps)
@@ -71,7 +70,8 @@ class Result:
     @property
     def drawing(self) -> Callable[[int | None], Iterable[str]] | None:
         """For a tree: gives its outline in at most so many lines, for a shell to show above the table."""
-        return partial(outline, self._scene) if isinstance(self._scene, TreeScene) else None
+        scene = self._rows.scene
+        return partial(outline, scene) if isinstance(scene, TreeScene) else None
 
     @property
     def kind(self) -> str:
@@ -114,7 +114,7 @@ class Result:
     def _table(self) -> "Table":
         from mql.charts.table import Table
 
-        return Table(self._rows, self._scene)
+        return Table(self._rows, self._rows.scene)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         """For notebooks."""

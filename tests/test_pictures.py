@@ -205,8 +205,10 @@ def test_a_stored_model_is_drawn_as_its_statement_is(db, kind):
     assert stored.text() == direct.text()
 
 
-def test_ctes_and_brackets_keep_the_picture(db):
-    direct = nasty(db, STATEMENTS["tree"]).picture().text()
+def test_ctes_brackets_and_the_last_result_keep_the_picture(db):
+    db.last = nasty(db, STATEMENTS["tree"])
+    direct = db.last.picture().text()
+    assert db.execute("PLOT _").plot.text() == direct
     assert nasty(db, f"PLOT WITH u AS (FROM t) {STATEMENTS['tree'].replace('FROM t', 'FROM u')}").plot.text() == direct
     assert nasty(db, f"({STATEMENTS['tree']})").picture().text() == direct
     assert nasty(db, f"FROM ({STATEMENTS['tree']}) WHERE count > 1").kind == "leaves"

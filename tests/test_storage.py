@@ -28,6 +28,8 @@ def check_format_1(db):
         ("by_kmeans", "kmeans"),
         ("by_rules", "rules"),
     ]
+    for model, *_ in db.execute("SHOW MODELS").fetchall():
+        assert not db.execute(f"PLOT {model}").plot.is_blank
     for model, expected in PREDICTIONS.items():
         predicted = db.execute(f"SELECT prediction FROM (PREDICT FROM people USING {model})").fetchall()
         assert [value for (value,) in predicted] == pytest.approx(expected)

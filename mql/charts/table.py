@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from mql.charts.figures.axes import DAY, NUMBER, TIME, WHOLE
 from mql.charts.figures.style import PALETTE, Figure, Groups, Tip, tip
-from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.arrow import from_numpy, to_numpy
 from mql.data.rows import Rows
 from mql.data.types import SqlType
 from mql.kernels.job import Array
@@ -36,6 +36,7 @@ class Table:
         self.rows, self.scene = rows, scene
         self.names = [name for name, _ in rows.columns]
         self.types = [kind for _, kind in rows.columns]
+        self._codes: dict[int, Array] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -69,8 +70,9 @@ class Table:
         kind, values = self.types[column], self.rows.table.column(column)
         if not (kind.is_text or kind.is_number or kind.is_dated or kind.id in ("boolean", "null")):
             return np.arange(len(self))
-        values = values.cast(pa.large_string()) if kind.id in ("enum", "null") else values
-        return to_numpy(whole(pc.dictionary_encode(values, null_encoding="encode")).indices).astype(np.int64)
+        if column not in self._codes:
+            self._codes[column] = first_seen(values.cast(pa.large_string()) if kind.id in ("enum", "null") else values)
+        return self._codes[column]
 
     def groups(self, column: int, rows: Array) -> tuple[Array, Groups] | tuple[None, None]:
         """For the colours of these rows, unless the column has too many values among them."""
@@ -90,6 +92,11 @@ class Table:
         columns = self.where(lambda kind: not (kind.is_list and kind.element.is_float))[:_TIP_COLUMNS]
         names = [self.names[at] for at in columns]
         return [tip(zip(names, map(label, row), strict=True)) for row in self.cells(columns, rows)]
+
+
+def first_seen(values: pa.Array | pa.ChunkedArray) -> Array:
+    encoded = pc.dictionary_encode(values, null_encoding="encode")
+    return np.concatenate([to_numpy(part.indices) for part in getattr(encoded, "chunks", [encoded])], dtype=np.int64)
 
 
 def as_numbers(values: pa.Array | pa.ChunkedArray) -> Array:

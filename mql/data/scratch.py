@@ -20,6 +20,7 @@ class Scratch(ExitStack):
         super().__init__()
         self.database = database
         self.viewed_columns: set[str] = set()
+        self.named: dict[str, Rows] = {}
         self._numbers = count(1)
         self._folder: Path | None = None
 
@@ -52,7 +53,7 @@ class Scratch(ExitStack):
     def name_rows(self, name: str, rows: Rows) -> None:
         """Let SQL read the rows under a name, unless a table has it already."""
         if not self.database.is_aborted() and not self.database.has_table(name):
-            query = self.view(rows)
+            self.named[name], query = rows, self.view(rows)
             self.callback(self._drop, name, "VIEW")
             self.database.fetch(f"CREATE TEMP VIEW {name} AS {query}")
 

@@ -4,6 +4,7 @@ A scene is small, or shares what was made anyway, and it never needs the databas
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -87,6 +88,13 @@ class Depicted(Protocol):
 
     @property
     def scene(self) -> Scene | None: ...
+
+
+@dataclass(frozen=True)
+class DepictedRows(Rows):
+    """A result's rows, which keep their scene when a later statement names them as `_`."""
+
+    scene: Scene | None
 
 
 def scene_of(subject: object) -> Scene | None:

@@ -72,6 +72,8 @@ def _reader(subject: Sql | Command, context: Context) -> Callable[[], Table]:
 
 
 def _named(name: Sql, context: Context) -> Callable[[], Table]:
+    if (rows := context.workspace.named.get(name.span.text)) is not None:
+        return lambda: Table(rows, scene_of(rows))
     stored = context.workspace.catalog.find(name.name(), "model") if len(name.tokens) == 1 else None
     if stored:
         model = open_model(name, context)[0]

@@ -6,7 +6,8 @@ import numpy as np
 
 from mql.charts.figures.matrix import MOST_SIDE, Matrix, Side
 from mql.charts.figures.text import number
-from mql.charts.table import Chart, Table, how_many, part_of
+from mql.charts.table import Chart, Table, first_seen, how_many, part_of
+from mql.data.arrow import from_numpy
 from mql.kernels.job import Array
 
 _MOST_ACROSS = 20
@@ -14,10 +15,10 @@ _MOST_ACROSS = 20
 
 def key_codes(table: Table, keys: Sequence[int]) -> tuple[Array, Array]:
     """Each row's key as a number, in the order of their first rows, and those rows."""
-    codes = np.zeros(len(table), np.int64)
-    for key in keys:
-        _, firsts, codes = np.unique(codes * len(table) + table.codes(key), return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[codes], np.sort(firsts)
+    codes = table.codes(keys[0])
+    for key in keys[1:]:
+        codes = first_seen(from_numpy(codes * len(table) + table.codes(key)))
+    return codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
 def pivot(table: Table, down: Sequence[int], across: Sequence[int]) -> tuple[Side, Array, Side]:

@@ -89,8 +89,9 @@ def tree(table: Table) -> Chart:
     leaves = f"{table.scene.leaves:,} {'leaf' if table.scene.leaves == 1 else 'leaves'}"
     if len(top.opened) + 1 < table.scene.leaves:
         leaves = f"The top of a tree of {leaves}; … marks a branch that goes on"
+    remarks = [leaves, *["Each shows the mean of its rows"] * (top.nodes[0].share is None)]
     return Chart(
-        f"Tree for {table.scene.target}", [leaves], Diagram(boxes, arrows, partial(_lines, top), layout, gap=34)
+        f"Tree for {table.scene.target}", remarks, Diagram(boxes, arrows, partial(_lines, top), layout, gap=34)
     )
 
 
@@ -109,7 +110,7 @@ def _lines(top: _Top, screen: Screen) -> Iterable[str]:
             yield start + cut(test, room)
             continue
         verdict, basis = cut(top.verdict(at), room // 3), f"  {top.basis(at)}"
-        if room - width(verdict) - len(basis) - 3 < min(width(test), 16):
+        if room - width(verdict) - len(basis) - 3 < min(width(test), 40):
             basis = ""
         test = cut(test, room - width(verdict) - len(basis) - 3)
         yield f"{start}{test} → {screen.paint(verdict, _colour(top.nodes[at]))}{screen.paint(basis, GREY)}"
