@@ -27,6 +27,9 @@ class Notebook:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
 
+    def add_magics(self) -> None:
+        self._shell.register_magic_function(self.run, "line_cell", "mql")
+
     @cached_property
     def _own(self) -> Interpreter:
         return Interpreter()
