@@ -5,9 +5,8 @@ from hypothesis import HealthCheck, settings
 
 import mql
 from mql.shell import cli
-from tests.browser import browser, tab  # noqa: F401
 
-pytest_plugins = ["tests.scale"]
+pytest_plugins = ["tests.browser", "tests.scale"]
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
