@@ -206,7 +206,7 @@ def test_a_local_threshold_that_explodes(db, skewed):
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc to list open files")
-@pytest.mark.parametrize("failure", [KeyboardInterrupt, LimitError("too many", "ask for less")])
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), LimitError("too many", "ask for less")])
 def test_spills_go_after_a_failure(db, tmp_path, failure):
     def spills():
         found = []
@@ -220,9 +220,8 @@ def test_spills_go_after_a_failure(db, tmp_path, failure):
         raise failure
 
     db.execute(f"SET temp_directory = '{tmp_path}'; CREATE TABLE t AS {SALES}")
-    with little_room(30_000), mock.patch.object(sharded.InShards, "search", fail):
-        with pytest.raises((KeyboardInterrupt, mql.Error)):
-            db.execute("MINE RULES FROM t GROUP BY id WITH SUPPORT 5%")
+    with little_room(30_000), mock.patch.object(sharded.InShards, "search", fail), pytest.raises(type(failure)):
+        db.execute("MINE RULES FROM t GROUP BY id WITH SUPPORT 5%")
     assert not spills()
 
 
