@@ -15,6 +15,7 @@ SUITES = (
     "files",
     "startup",
     "growth",
+    "interrupts",
     "scale",
     "spark",
 )

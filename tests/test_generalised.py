@@ -180,3 +180,8 @@ def test_a_rule_model_does_not_round_new_items(db):
     db.execute("CREATE MODEL m AS MINE RULES FROM (SELECT [1, 2]) WITH SUPPORT 100%")
     found = db.execute("PREDICT FROM (VALUES (1, 1.0), (2, 1.4), (3, 1e12)) AS new(id, item) GROUP BY id USING m")
     assert found.fetchall() == [(1, 2, 1, [1])]
+
+
+def test_decimals_are_measured_exactly(db):
+    rows = "(VALUES (1, 'a', 0.1), (2, 'a', 0.2)) t(id, item, price)"
+    assert db.execute(f"MINE ITEMSETS FROM {rows} GROUP BY id MEASURE price LIMIT 1").fetchall()[0][-1] == 0.3

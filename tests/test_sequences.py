@@ -211,3 +211,11 @@ def test_epoch_seconds_with_a_fraction_order_a_sequence(db, kind):
         f"MINE MAXIMAL SEQUENCES FROM {source} GROUP BY id SEQUENCE BY moment::{kind} WITH SUPPORT 100% MAXGAP 0.000001"
     )
     assert found.fetchall() == [([["a"], ["b"]], 1, 1)]
+
+
+@pytest.mark.parametrize("kind", ["HUGEINT", "UBIGINT", "DECIMAL(38, 10)"])
+def test_times_too_long_to_be_exact_are_refused(db, kind):
+    statement = f"MINE SEQUENCES FROM (SELECT 1 AS id, unnest([1, NULL, $t]::{kind}[]) AS t, 'a' AS item) GROUP BY id SEQUENCE BY t LIMIT 5"
+    assert len(db.execute(statement, {"t": 2})) == 2
+    with pytest.raises(mql.Error, match="more than 18 digits"):
+        db.execute(statement, {"t": 2**63})

@@ -4,11 +4,13 @@ An object's tables lie in a schema of MQL's, and its name is a view of one of th
 so an object never changes; and it exists exactly as long as its view does, whatever SQL does to that.
 """
 
+import time
 import uuid
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from mql.data.database import Database
+from mql.data.failures import is_conflict
 from mql.data.query import Piece, Query, literal, quoted
 from mql.errors import Error
 from mql.wording import did_you_mean, listing
@@ -21,6 +23,12 @@ _VIEWED = f"""
     {SCHEMA}.objects JOIN duckdb_views()
     ON {_HERE} AND NOT internal AND ends_with(sql, 'FROM {SCHEMA}.' || id || '_rows;')
 """
+_EMPTY_CATALOG = f"""
+    CREATE SCHEMA {SCHEMA};
+    CREATE TABLE {SCHEMA}.format AS SELECT {FORMAT_VERSION} AS version;
+    CREATE TABLE {SCHEMA}.objects (id VARCHAR, kind VARCHAR, method VARCHAR, statement VARCHAR)
+"""
+_TRIES = 40
 
 
 class Stored(NamedTuple):
@@ -90,17 +98,26 @@ class Catalog:
         ):
             raise Error(f"{name} already exists, and is not a {kind}", "choose another name, or drop it first")
 
+    def prepare(self) -> None:
+        """Make the catalog if there is none. It is committed at once, since another connection may want it too."""
+        for tries_left in reversed(range(1 if self._database.in_transaction() else _TRIES)):
+            try:
+                with self._database.atomically():
+                    if not self.check_format():
+                        self._database.fetch(_EMPTY_CATALOG)
+                return
+            except Error as error:
+                if not (tries_left and is_conflict(error)):
+                    raise
+                time.sleep(0.05)
+
     def create(
         self, name: str, kind: str, method: str, statement: str, parts: Mapping[str, Piece], hidden: str = ""
     ) -> Stored:
         """Store the parts, and show the one called `rows`, less its hidden column, under the name."""
         stored, database = Stored(name, f"o{uuid.uuid4().hex}", kind, method, statement), self._database
+        self.prepare()
         with database.atomically():
-            if not self.check_format():
-                database.fetch(
-                    f"CREATE SCHEMA {SCHEMA}; CREATE TABLE {SCHEMA}.format AS SELECT {FORMAT_VERSION} AS version;"
-                    f"CREATE TABLE {SCHEMA}.objects (id VARCHAR, kind VARCHAR, method VARCHAR, statement VARCHAR)"
-                )
             for part, query in parts.items():
                 database.fetch(f"CREATE TABLE {stored.table(part)} AS ", query)
             values = {field: getattr(stored, field) for field in ("id", "kind", "method", "statement")}

@@ -189,11 +189,13 @@ class Database:
         with suppress(duckdb.Error):
             self._connection.execute("SELECT error('')").fetchall()
 
+    def in_transaction(self) -> bool:
+        return self.fetch("SELECT txid_current()") == self.fetch("SELECT txid_current()")
+
     @contextmanager
     def atomically(self) -> Iterator[None]:
         """Make several writes one: in the user's transaction if one is open, else in one of their own."""
-        ids = [self.fetch("SELECT txid_current()") for _ in range(2)]
-        if ids[0] == ids[1]:
+        if self.in_transaction():
             yield
             return
         self.fetch("BEGIN")

@@ -25,6 +25,7 @@ _HINTS = {
 }
 # The error that guards a Spark table begins with this.
 ON_SPARK = f"{PRIVATE}spark_"
+_CONFLICT = "another connection is changing the same thing; run this again"
 _OTHERWISE = "check the statement and the values that it reads"
 _PREFIX = re.compile(r"([A-Za-z ]+?) Error: (.*)", re.S)
 _SUGGESTION = re.compile(r"\s*(?:Candidate bindings|Candidate tables|Did you mean):?[\s:]*(.*)", re.S)
@@ -32,6 +33,10 @@ _SUGGESTION = re.compile(r"\s*(?:Candidate bindings|Candidate tables|Did you mea
 
 class SqlSyntaxError(Error):
     """DuckDB could not parse the text."""
+
+
+def is_conflict(error: Error) -> bool:
+    return error.hint == _CONFLICT
 
 
 @contextmanager
@@ -87,12 +92,14 @@ def _translate(error: Exception, query: Query | None) -> Error:
         hint = (
             "register reader.read_all(), or copy it with CREATE TABLE ... AS; BIRCH reads once with OF and SCALE NONE"
         )
-    elif "database does not exist" in message:
+    elif re.search("database does not exist|Could not write file|No space left", message):
         hint = _HINTS["IO"]
     elif "read-only mode" in message:
         hint = "open the database for writing, or make a TEMP table"
     elif "Could not set lock" in message:
         hint = "another process has the database open; close it, or open the file read-only in both"
+    elif kind == "TransactionContext" and "conflict" in message.lower():
+        hint = _CONFLICT
     elif "different configuration" in message:
         hint = "give every connection to one file the same read_only and sandbox"
     message = "\n".join(shortened(line.replace("\t", "  "), 400) for line in message.strip().split("\n")[:12])

@@ -54,6 +54,11 @@ class SqlType:
         return self.id in _FLOATS
 
     @property
+    def scale(self) -> int:
+        """The digits after a decimal's point."""
+        return int(self.sql.rstrip(")").rpartition(",")[2]) if self.id == "decimal" else 0
+
+    @property
     def holds_floats(self) -> bool:
         return self.is_float or any(child.holds_floats for _, child in self.children)
 

@@ -39,7 +39,10 @@ class Miner(PatternMiner):
                 raise Error("MEASURE needs a row for each item", "use a long source, with GROUP BY", span)
             if len(selection.columns) > 1 or not selection.columns[0].type.is_number:
                 raise Error("MEASURE takes one number", "write it as in MEASURE qty * price", span)
-            measure = Carried(selection, lambda value: f"{value}::DOUBLE", is_required=False)
+            # Decimals are summed in their smallest unit, so that 0.1 and 0.2 make 0.3.
+            self._unit = 10.0 ** selection.columns[0].type.scale
+            number = f"round({{}}::DOUBLE * {self._unit}::DOUBLE)" if self._unit > 1 else "{}::DOUBLE"
+            measure = Carried(selection, number.format, is_required=False)
             self.value_columns = [Column("value", BIGINT if selection.columns[0].type.is_integer else DOUBLE)]
         super().__init__(command, options, BasketInput(command, options, source, measure))
 
@@ -71,7 +74,7 @@ class Miner(PatternMiner):
             return []
         sums = sum_amounts(self.context.job, self.data, self.data.vocabulary.itemsets(*sides))
         if self.value_columns[0].type == DOUBLE:
-            return [from_numpy(sums)]
+            return [from_numpy(sums / self._unit)]
         if np.abs(sums).max(initial=0) >= 2**53:
             raise Error("a sum of MEASURE is too large to be exact", "write MEASURE (...)::DOUBLE")
         return [from_numpy(sums.astype(np.int64))]

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import list_array, to_numpy
-from mql.data.query import Query
+from mql.data.query import Query, literal
 from mql.data.types import SqlType
 from mql.errors import Error
 from mql.kernels.job import Array, Job
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from mql.kernels.sequences.occurrences import Roots
 
 _NANOSECONDS_A_DAY = 86_400 * 10**9
+_TOO_MANY_DIGITS = "a time has more than 18 digits; in SEQUENCE BY, round it, subtract a start, or cast it to DOUBLE"
 
 
 class _Gap(NamedTuple):
@@ -76,18 +77,16 @@ def read_events(
     return BasketInput(command, options, source, carried, with_keys), Limits(least, most, span, options["MAXSTEP"])
 
 
-def _scale(kind: SqlType) -> int:
-    return int(kind.sql.rstrip(")").rpartition(",")[2]) if kind.id == "decimal" else 0
-
-
 def _as_number(value: str, kind: SqlType) -> str:
     """Whole numbers wherever the times allow, so that gaps are exact."""
     if kind.is_float:
         return f"if(isfinite({value}), {value}::DOUBLE, NULL)"
-    if scale := _scale(kind):  # DuckDB keeps a narrow decimal's product within 18 digits.
-        return f"CAST({value}::DECIMAL(38, {scale}) * {10**scale} AS BIGINT)"
-    if kind.is_number:
+    if kind.is_small_integer and kind.id != "ubigint":
         return f"CAST({value} AS BIGINT)"
+    if kind.is_number:  # DuckDB keeps a narrow decimal's product within 18 digits.
+        whole = f"{value}::DECIMAL(38, {kind.scale}) * {10**kind.scale}" if kind.scale else value
+        number = f"coalesce(TRY(CAST({whole} AS BIGINT)), error({literal(_TOO_MANY_DIGITS)}))"
+        return f"if({value} IS NULL, NULL, {number})"
     if kind.id == "date":
         return f"if(isfinite({value}), {value} - DATE '1970-01-01', NULL)::BIGINT"
     return f"epoch_ns({value})" if kind.id == "timestamp_ns" else f"epoch_us({value})"
@@ -105,7 +104,7 @@ def _in_units(options: Options, name: str, kind: SqlType) -> float | None:
     if kind.is_float:
         return float(gap.size)
     nanoseconds = {"date": _NANOSECONDS_A_DAY, "timestamp_ns": 1}.get(kind.id, 1000)
-    size = gap.size / nanoseconds if gap.is_elapsed else gap.size * 10 ** _scale(kind)
+    size = gap.size / nanoseconds if gap.is_elapsed else gap.size * 10**kind.scale
     return min(math.ceil(size) if name == "MINGAP" else math.floor(size), 2**63 - 1)
 
 

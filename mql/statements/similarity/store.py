@@ -46,6 +46,7 @@ def _checked_name(command: Command, context: Context) -> str:
 
 def _store(command: Command, context: Context, name: str, query: Piece, hidden: str = "") -> None:
     """Keep the rows, and index the whole series of the commonest length if they are many and fit in memory."""
+    context.workspace.catalog.prepare()
     with context.database.atomically():
         stored = context.workspace.catalog.create(name, "series", "points", command.span.text, {"rows": query}, hidden)
         ((rows, points),) = context.database.fetch(f"SELECT count(*), sum(len(points)) FROM {stored.table('rows')}")

@@ -1,0 +1,64 @@
+"""How long each operator takes to answer Ctrl-C, at moments spread over its run."""
+
+import os
+import signal
+import tempfile
+import threading
+import time
+
+import mql
+from benchmarks import generated
+from benchmarks.timing import best_of, header, row
+
+MOMENTS = (0.1, 0.3, 0.5, 0.7, 0.85)
+TABLES = f"""
+CREATE TABLE till AS {generated.till_lines_sql(10_000_000)};
+CREATE TABLE wide AS {generated.labelled_rows_sql(2_000_000)};
+CREATE TABLE few AS FROM wide LIMIT 100000;
+CREATE MODEL neighbours AS MINE MODEL PREDICTING y FROM few USING NEAREST NEIGHBORS;
+COPY wide TO $text"""
+STATEMENTS = [
+    "MINE CLOSED ITEMSETS FROM till GROUP BY basket WITH SUPPORT COUNT 5",
+    "MINE RULES FROM till GROUP BY basket WITH SUPPORT COUNT 20 MEASURE step",
+    "MINE RULES FROM till GROUP BY basket USING APRIORI WITH SUPPORT 0.1%",
+    "MINE SEQUENCES FROM till GROUP BY basket SEQUENCE BY step WITH SUPPORT COUNT 20 MAXGAP 2",
+    "FIND CONFOUNDERS FOR [1] => [2] FROM till GROUP BY basket",
+    "MINE ICEBERG item, step, basket % 99, count(*) FROM till GROUP BY CUBE (1, 2, 3) HAVING count(*) > 999 USING BUC",
+    "MINE TREE PREDICTING y FROM wide",
+    "MINE RULES PREDICTING y FROM wide WITH SUPPORT 1% CONFIDENCE 80%",
+    "MINE MODEL PREDICTING y FROM wide USING NEURAL NETWORK",
+    "MINE MODEL PREDICTING y FROM wide USING NAIVE BAYES",
+    "EVALUATE FROM few USING neighbours",
+    "MINE FEATURES PREDICTING y FROM wide",
+    "MINE OUTLIERS FROM wide",
+    "MINE NETWORK FROM wide",
+    "MINE CLUSTERS FROM wide WITH K 20",
+    "MINE CLUSTERS FROM wide USING BIRCH",
+    "MINE CLUSTERS FROM (FROM few LIMIT 15000) USING HIERARCHICAL",
+    "FIND SUBSEQUENCES OF x0 FROM wide SEQUENCE BY rowid NEAR range(100) WITH NORMALIZE WARP 10% LIMIT 5",
+    "CREATE OR REPLACE SERIES s OF item FROM till GROUP BY basket SEQUENCE BY rowid",
+    "LOAD OR REPLACE TABLE again FROM $text",
+    "COPY few TO $workbook",
+]
+
+
+def run(_data):
+    header("Statement", "Seconds", "Slowest answer (s)")
+    with tempfile.TemporaryDirectory() as folder, mql.connect() as db:
+        paths = {"text": f"{folder}/wide.csv", "workbook": f"{folder}/few.xlsx"}
+        db.execute(TABLES, paths)
+        for text in STATEMENTS:
+            seconds, _ = best_of(lambda text=text: db.execute(text, paths), runs=2)
+            row(f"`{text[:44]}`", seconds, max(answer_time(db, text, paths, seconds * moment) for moment in MOMENTS))
+
+
+def answer_time(db, text, parameters, delay):
+    timer, start = threading.Timer(delay, os.kill, [os.getpid(), signal.SIGINT]), time.perf_counter()
+    try:
+        timer.start()
+        db.execute(text, parameters)
+        timer.join()
+        time.sleep(1)
+    except KeyboardInterrupt:
+        pass
+    return time.perf_counter() - start - delay
