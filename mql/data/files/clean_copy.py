@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mql.data.files.gate import without_pattern
-from mql.data.files.layout import BLANKS
+from mql.data.files.records import BLANKS
 from mql.data.files.text import MAX_LINE, TextFile
 from mql.data.query import literal
 from mql.data.scratch import Scratch

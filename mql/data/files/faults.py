@@ -3,7 +3,9 @@
 import re
 from itertools import islice
 
-from mql.data.files.layout import BLANKS, SPACES, Layout, delimiter_name, records
+from mql.data.files.delimiters import delimiter_name
+from mql.data.files.layout import Layout
+from mql.data.files.records import BLANKS, SPACES, records
 from mql.data.files.text import MAX_LINE, TextFile
 from mql.errors import Error
 from mql.wording import counted, shortened

@@ -8,8 +8,9 @@ from typing import Any
 from mql.data.database import Database
 from mql.data.files.clean_copy import read_csv, read_lines, trimmed
 from mql.data.files.faults import first_fault
-from mql.data.files.layout import BLANKS, SPACES, Layout
+from mql.data.files.layout import Layout
 from mql.data.files.reading import ReadOptions
+from mql.data.files.records import BLANKS, SPACES
 from mql.data.files.spellings import MISSING
 from mql.data.files.text import TextFile
 from mql.data.query import literal
@@ -45,7 +46,8 @@ class Fields:
 
     @property
     def sql(self) -> str:
-        return f"FROM ({self._fields()}) WHERE NOT repeated"
+        # A filter on the columns would get a copy of the test for a repeated header for each that is blanked by it.
+        return f"FROM ({self._fields(blanks_repeats=False)}) WHERE NOT repeated"
 
     def all_match(self, patterns: Sequence[str | None], casts: Sequence[str | None]) -> bool:
         """Whether every line is a whole row whose fields match their patterns, or are missing. None allows any text.
@@ -117,13 +119,15 @@ class Fields:
         was_parallel, self._parallel = self._parallel, False
         return was_parallel and "parallel" in error.message
 
-    def _fields(self) -> str:
+    def _fields(self, blanks_repeats: bool = True) -> str:
         # Files that were joined end to end have the header again.
         named = [(name, header) for name, header in zip(self._names, self._layout.names, strict=True) if header][:20]
         repeated = " AND ".join(f"{name} IS NOT DISTINCT FROM {literal(header)}" for name, header in named)
         marks = ", ".join(map(literal, self._nulls))
+        is_repeat = "repeated" if blanks_repeats else "false"
         blanked = (
-            f"if(repeated{f' OR {name} IN ({marks})' if marks else ''}, NULL, {name}) AS {name}" for name in self._names
+            f"if({is_repeat}{f' OR {name} IN ({marks})' if marks else ''}, NULL, {name}) AS {name}"
+            for name in self._names
         )
         repeated = repeated if self._may_repeat and len(named) > 1 else "false"
         rows = f"SELECT *, {repeated} AS repeated FROM ({self._split()})"

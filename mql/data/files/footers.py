@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from mql.data.files.layout import REMARK, Layout, Record, column_of, holds_values, is_rule, records
+from mql.data.files.layout import Layout
+from mql.data.files.records import Record, column_of, holds_values, is_rule, records
 from mql.data.files.spellings import is_missing, looks_like_value
+from mql.data.files.titles import REMARK
 
 _MOST_FOOTERS, _ENOUGH_TO_JUDGE = 12, 300
 _PADDING = ' \t,;"\n'
@@ -126,12 +128,8 @@ def _items(text: str) -> list[str]:
 
 def _is_phrase(text: str, others: Sequence[str]) -> bool:
     blanks_are_rare = sum(not other for other in others) <= 1 + len(others) // 50
-    return (
-        bool(re.fullmatch(r"[^,;|\t]+ [^,;|\t]+", text))
-        and text[0].isupper()
-        and blanks_are_rare
-        and not _recurs(text, others)
-    )
+    is_one_item = " " in text and len(_items(text)) == 1
+    return is_one_item and text[0].isupper() and blanks_are_rare and not _recurs(text, others)
 
 
 def _recurs(text: str, others: Sequence[str]) -> bool:
@@ -177,7 +175,8 @@ def _is_total(row: Record, body: _Body) -> bool:
     if label in column_of(rows, at):
         return False
     if _BARE_TOTAL.fullmatch(label):
-        return holds_values(rows, at) or gaps > 0 or body.may_add_up_to(row)
+        is_bare = gaps > 0 and not any(map(_amount, row.fields))  # A number that is no sum speaks for a real row.
+        return holds_values(rows, at) or is_bare or body.may_add_up_to(row)
     if not _NAMED_TOTAL.fullmatch(label):
         return False
     return (holds_values(rows, at) and (len(row.filled) == 1 or body.may_add_up_to(row))) or body.adds_up_to(row)

@@ -63,8 +63,9 @@ class TextFile:
             try:
                 chunk = text.read(_CHUNK).removeprefix(byte_order_mark)
                 while chunk:
-                    rest = "" if chunk.endswith("\n") else text.readline(MAX_LINE)
-                    if len(rest) == MAX_LINE:
+                    begun = len(chunk) - chunk.rfind("\n") - 1
+                    rest = text.readline(MAX_LINE + 1) if begun else ""
+                    if begun + len(rest.rstrip("\n")) > MAX_LINE:
                         raise Error(
                             f"a line of {self.name} is longer than {MAX_LINE:,} characters", "check its line ends"
                         )

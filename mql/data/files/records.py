@@ -1,0 +1,63 @@
+"""The rows of delimited text as lists of fields, for judging a sample of them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from mql.data.files.spellings import is_missing, looks_like_value
+from mql.data.files.text import MAX_LINE
+from mql.wording import shortened
+
+SPACES = "runs of spaces"
+BLANKS = " \t\u00a0"
+
+
+class Record(NamedTuple):
+    fields: list[str]
+    # It spans the lines start..end, counted from 0.
+    start: int
+    end: int
+
+    @property
+    def filled(self) -> list[str]:
+        return [field for field in self.fields if field]
+
+    def quote(self) -> str:
+        return '"' + shortened(" ".join(", ".join(self.filled).split())) + '"'
+
+
+def records(lines: Iterable[str], delimiter: str, first_line: int = 0) -> Iterator[Record]:
+    lines = (line.removeprefix("\ufeff") for line in lines)  # Each of several joined files may begin with one.
+    if delimiter == SPACES:
+        yield from (Record(line.split(), at, at + 1) for at, line in enumerate(lines, first_line))
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # The module has no limit but the process's.
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    start = first_line
+    with suppress(csv.Error):  # An endless quoted field. The full scan reports it.
+        for fields in reader:
+            yield Record([field.strip(BLANKS) for field in fields], start, first_line + reader.line_num)
+            start = first_line + reader.line_num
+
+
+def commonest(numbers: Iterable[int]) -> int:
+    return max(Counter(numbers).items(), key=lambda entry: entry[::-1])[0]
+
+
+def column_of(rows: Sequence[Record], at: int) -> list[str]:
+    return [row.fields[at] for row in rows if at < len(row.fields) and not is_missing(row.fields[at])]
+
+
+def holds_values(rows: Sequence[Record], at: int, fewest: int = 1) -> bool:
+    values = column_of(rows, at)
+    return len(values) >= fewest and all(map(looks_like_value, values))
+
+
+def is_rule(row: Record) -> bool:
+    """A line drawn with dashes."""
+    return all(re.fullmatch(r"[-=+:]+", field) for field in row.filled) and any(
+        re.search("---|===", field) for field in row.filled
+    )
