@@ -26,9 +26,11 @@ class Finish:
         self.offset = self._number("offset") or 0
         self._step: Step | None = None
         if self.having or self._order:
-            # Mistakes should show before the search, not after it.
-            nothing = context.database.no_rows(columns)
-            context.database.describe(self._query(nothing, self.having, self._order))
+            # Mistakes should show before the search, and without the column for ties, which an ordinal could name.
+            nothing = context.workspace.view(context.database.no_rows(columns))
+            where = Query(" WHERE (", self.having, ")") if self.having else ""
+            order = Query(" ORDER BY ", joined(self._order)) if self._order else ""
+            context.database.describe(context.select(f"FROM ({nothing}) AS {PRIVATE}result", where, order))
 
     @property
     def wanted(self) -> int | None:
