@@ -16,6 +16,7 @@ class Declared(NamedTuple):
     name: str
     size: str
     values: list[str]
+    places: dict[str, int]  # Of each value among them.
 
 
 class Entry(NamedTuple):
@@ -42,7 +43,9 @@ def parse_bif(text: str) -> tuple[list[Declared], list[Distribution]]:
     for block in blocks:
         if block.data == "variable":
             name, size, values = block.children
-            variables.append(Declared(block.meta.line, name.strip('"'), str(size), _texts(values.children)))
+            texts = _texts(values.children)
+            places = {text: at for at, text in enumerate(texts)}
+            variables.append(Declared(block.meta.line, name.strip('"'), str(size), texts, places))
         elif block.data == "probability":
             child, parents, *entries = block.children
             distributions.append(

@@ -86,7 +86,7 @@ def _by_name(declarations: Sequence[Declared]) -> dict[str, Declared]:
     for one in declarations:
         if declared.setdefault(one.name, one) is not one:
             raise malformed(one.line, f"{one.name} is declared twice", "keep one")
-        if not one.values or one.size != str(len(one.values)) or len(set(one.values)) < len(one.values):
+        if not one.values or one.size != str(len(one.values)) or len(one.places) < len(one.values):
             hint = "list each value once, and give their number in the square brackets"
             raise malformed(one.line, f"{one.name} has [ {one.size} ] values, but lists {listing(one.values)}", hint)
     return declared
@@ -113,9 +113,9 @@ def _row(entry: Entry, parents: Sequence[Declared]) -> tuple[int, ...]:
             entry.line, f"expected {counted(len(parents), 'value')} in brackets", "give one for each parent"
         )
     for parent, value in zip(parents, entry.condition, strict=True):
-        if value not in parent.values:
+        if value not in parent.places:
             raise malformed(entry.line, f"{parent.name} has no value {value}", f"it has {listing(parent.values)}")
-    return tuple(parent.values.index(value) for parent, value in zip(parents, entry.condition, strict=True))
+    return tuple(parent.places[value] for parent, value in zip(parents, entry.condition, strict=True))
 
 
 def _probabilities(entry: Entry, size: int, rows: int) -> Array:
