@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mql.wording import printable, width, without_passwords
+from mql.wording import printable, shortened, width, without_passwords
 
 _EXCERPT_REACH = 70
 _CONTEXT = 1000  # Enough around an excerpt to recognise a password in it.
+_LONGEST = 5000  # A message may quote a name or a value of any length.
 _MASK = "\0"
 
 
@@ -47,7 +48,7 @@ class Error(Exception):
     """Any failure of MQL. `line` and `column` count from 1, and are None where no text is at fault."""
 
     def __init__(self, message: str, hint: str, span: Span | None = None) -> None:
-        message, hint = without_passwords(message), without_passwords(hint)
+        message, hint = shortened(message, _LONGEST), shortened(hint, _LONGEST)
         super().__init__(message, hint)
         self.message = message
         self.hint = hint

@@ -93,3 +93,21 @@ def test_any_words_give_a_result_or_an_error_with_a_place(shop, folder, opening,
             shop.execute(f"{opening} {ending}", {"p": 1})
         except mql.Error as error:
             assert error.line and error.column and error.hint
+
+
+@pytest.mark.parametrize(
+    ("entries", "names"),
+    [
+        ("1 AS a, @, @  +  1, @::TEXT", ["a", "@", "@ + 1", "@::TEXT"]),
+        ('@ AS a, @ b, c: @, @ "d"', ["a", "b", "c", "d"]),
+        ("* REPLACE (@ AS i), COLUMNS('i') + @ FROM range(1) t(i)", ["i", "i"]),
+        ("DISTINCT @", ["@"]),
+        ("DISTINCT ON (@) 1, @ ORDER BY 1", ["1", "@"]),
+        ("* FROM (WITH w AS (SELECT @) FROM w)", ["@"]),
+        ("1 IS DISTINCT FROM @", ["1 IS DISTINCT FROM @"]),
+    ],
+)
+def test_a_column_that_holds_mining_is_named_as_it_was_written(shop, entries, names):
+    subquery = "(SELECT max(count) FROM (MINE ITEMSETS FROM Purchases GROUP BY transid WITH SUPPORT 1))"
+    columns = shop.execute(f"SELECT {entries.replace('@', subquery)}").columns
+    assert [name.replace(subquery, "@") for name in columns] == names

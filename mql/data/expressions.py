@@ -1,7 +1,9 @@
 """DuckDB's own parse of an expression, for the planner to look into."""
 
 import json
+import re
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from mql.data.database import Database
@@ -16,6 +18,7 @@ _COMPARISONS = {
 }
 _MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _PURE_FUNCTIONS = {"list_value", "list_sort", "+", "-", "*", "/", "//", "||", "lower", "upper", "getvariable"}
+_DEEPEST = 250  # DuckDB writes deeper trees than it will read back.
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,8 @@ class Expression:
 
     @staticmethod
     def parse(database: Database, query: Query) -> "Expression | None":
-        ((text,),) = database.fetch(
-            Query("SELECT json_serialize_sql($sql)", parameters={"sql": f"SELECT {query.text}"})
-        )
-        tree = json.loads(text)
-        if tree["error"]:
-            return None
-        return Expression(tree["statements"][0]["node"]["select_list"][0], tree["statements"][0], query)
+        statement = parse_tree(database, f"SELECT {query.text}")
+        return Expression(statement["node"]["select_list"][0], statement, query) if statement else None
 
     def sql(self, database: Database) -> Query:
         statement = self._statement | {"node": self._statement["node"] | {"select_list": [self._node]}}
@@ -85,3 +83,17 @@ class Expression:
 
     def _walk(self) -> list["Expression"]:
         return [self, *(part for child in self._children() for part in child._walk())]
+
+
+def parse_tree(database: Database, statement: str) -> dict[str, Any] | None:
+    """None if DuckDB gives none that it could read back. For a number of 40 digits, it gives no text at all."""
+    ((text,),) = database.fetch(Query("SELECT json_serialize_sql($sql)", parameters={"sql": statement}))
+    if not text or _depth(text) > _DEEPEST or (tree := json.loads(text))["error"]:
+        return None
+    return tree["statements"][0]
+
+
+def _depth(tree: str) -> int:
+    """Of JSON, which may be too deep for Python to parse."""
+    brackets = re.findall(r'"(?:[^"\\]++|\\.)*+"|([\[{])|([]}])', tree)
+    return max(accumulate(len(opening) - len(closing) for opening, closing in brackets))

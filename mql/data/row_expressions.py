@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mql.data.database import Database
+from mql.data.expressions import parse_tree
 from mql.data.query import Query, quoted
 from mql.data.types import Column
 from mql.errors import Error
@@ -86,9 +87,10 @@ class RowExpressions:
         return names
 
     def _parse(self, text: str) -> Node:
-        query = Query("SELECT json_serialize_sql($sql)", parameters={"sql": f"SELECT {text}"})
-        statement: Node = json.loads(self._database.fetch(query)[0][0])["statements"][0]
-        return statement
+        if statement := parse_tree(self._database, f"SELECT {text}"):
+            return statement
+        message = "a model cannot keep an expression that is nested so deeply, or has so long a number"
+        raise Error(message, "compute it in a subquery in FROM, and give new rows that column too")
 
     def _text(self, node: Node) -> str:
         statement = self._frame | {"node": self._frame["node"] | {"select_list": [node | {"alias": ""}]}}

@@ -16,7 +16,7 @@ from mql.errors import Error, Span, located
 from mql.plan.scenes import scene_of
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import PARAMETER, STRING, Token
-from mql.syntax.tree import Command, Cte, FilePath, Hole, Parameter, PathUse, SparkSource, Sql, With
+from mql.syntax.tree import Alias, Command, Cte, FilePath, Hole, Parameter, PathUse, SparkSource, Sql, With
 
 if TYPE_CHECKING:
     from mql.plan.context import Context
@@ -112,6 +112,8 @@ def _fill(hole: Hole, context: "Context") -> Query:
     match hole:
         case Parameter():
             return Query(hole.span, parameters={hole.name.lower(): context.parameter(hole.name, hole.span)})
+        case Alias():
+            return Query(f" AS {quoted(hole.name)} ")
         case FilePath():
             return _file(hole, context)
         case SparkSource():
@@ -119,8 +121,8 @@ def _fill(hole: Hole, context: "Context") -> Query:
         case With():
             return _with(hole, context)
         case Command():
-            for name in table_names(hole):
-                _materialise(name, context.scope, context)
+            for definition, used in _yet_to_materialise(table_names(hole), context.scope):
+                _materialise(definition, used, context)
             operator = context.bind(hole)
             with located(hole.span):
                 if isinstance(operator, Streaming) and not context.dry and (query := operator.as_query()):
@@ -160,17 +162,22 @@ def _with(node: With, context: "Context") -> Query:
     return Query("WITH RECURSIVE " if node.recursive else "WITH ", joined(ctes), " ", rest)
 
 
-def _materialise(name: str, scope: Sequence[Definition], context: "Context") -> None:
-    definition = next((definition for definition in reversed(scope) if definition.cte.name == name), None)
-    if definition is None or definition.table:
-        return
-    for used in table_names(definition.cte.body):
-        _materialise(used, definition.scope, context)
+def _yet_to_materialise(names: set[str], scope: Sequence[Definition]) -> list[tuple[Definition, set[str]]]:
+    """The CTEs behind these names, each with the names that it reads, and after the CTEs that those are."""
+    found = []
+    for definition in reversed(scope):
+        if definition.cte.name in names:
+            used = set() if definition.table else table_names(definition.cte.body)
+            names = (names - {definition.cte.name}) | used
+            found += [] if definition.table else [(definition, used)]
+    return found[::-1]
+
+
+def _materialise(definition: Definition, used: set[str], context: "Context") -> None:
     own = Query("WITH RECURSIVE " if definition.recursive else "WITH ", definition.cte.head, " (", definition.body, ")")
     limit = " LIMIT 0" if context.dry else ""
-    definition.table = context.workspace.table(
-        with_clause(definition.scope), "FROM (", own, f" FROM {quoted(name)}){limit}"
-    )
+    before = with_clause([other for other in definition.scope if other.cte.name in used])
+    definition.table = context.workspace.table(before, "FROM (", own, f" FROM {quoted(definition.cte.name)}){limit}")
 
 
 def _is_ours_to_read(file: FilePath, context: "Context") -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from mql.errors import Error, Source
 from mql.syntax import grammar, tagging
+from mql.syntax.aliases import with_aliases
 from mql.syntax.paths import PathFinder
 from mql.syntax.tokens import GROUP, PARAMETER, QUOTED, STRING, WORD, Token, key_at, span_of, split_statements
 from mql.syntax.tree import Clause, Command, Cte, Hole, Parameter, Sql, Statement, With
@@ -11,14 +12,19 @@ from mql.syntax.tree import Clause, Command, Cte, Hole, Parameter, Sql, Statemen
 # Statements that may end in a query without brackets, and the words with which SQL's own query would begin.
 QUERY_HOSTS = {"CREATE", "INSERT", "DESCRIBE", "SUMMARIZE", "PREPARE"}
 SQL_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE"}
+# Binding takes a dozen of Python's frames for each level, and compiling a kernel needs room below the last.
+MAX_DEPTH = 20
+MAX_CTES = 1_000
+_LONGEST_HOST = 100  # Tokens before the query. Looking further would cost the square of a statement's length.
 
 
 def parse(source: Source) -> Iterator[Statement]:
-    return map(_statement, split_statements(source))
+    return (_statement(tokens, depth=0) for tokens in split_statements(source))
 
 
-def _statement(tokens: Sequence[Token]) -> Statement:
-    return _command("statement", tokens) if is_command(tokens) else _sql(tokens)
+def _statement(tokens: Sequence[Token], depth: int) -> Statement:
+    """`depth` counts the statements of MQL's and the WITH clauses around the tokens."""
+    return _command("statement", tokens, depth) if is_command(tokens) else _sql(tokens, depth)
 
 
 def is_command(tokens: Sequence[Token]) -> bool:
@@ -50,7 +56,8 @@ def is_query(tokens: Sequence[Token]) -> bool:
     return len(opening) > 1 or (misspelt and opening != ("SHOW",))
 
 
-def _command(start: str, tokens: Sequence[Token]) -> Command:
+def _command(start: str, tokens: Sequence[Token], depth: int) -> Command:
+    _check_depth(tokens[0], depth)
     if tokens[0].key in grammar.expected("query", ()):
         _refuse_what_follows(tokens)
     tagged = list(tagging.tag(start, tokens))
@@ -61,14 +68,17 @@ def _command(start: str, tokens: Sequence[Token]) -> Command:
         if isinstance(child, str):
             continue
         name, items = str(child.data), [tagged[int(str(leaf))] for leaf in child.children]
-        if name in clauses:
-            keyword = span_of(items[0].tokens)
-            raise Error(f"{keyword.text.upper()} is given twice", "write each clause once", keyword)
-        parts = [_part(item) for item in items if item.terminal not in grammar.spellings()]
+        parts = [_part(item, depth + 1) for item in items if item.terminal not in grammar.spellings()]
         clauses[name] = Clause(span_of([items[0].tokens[0], items[-1].tokens[-1]]), parts)
     following = grammar.expected(start, tuple(terminals))
     keywords = frozenset(grammar.spellings()[terminal] for terminal in following if terminal in grammar.spellings())
     return Command(span_of(tokens), str(tree.data), clauses, keywords)
+
+
+def _check_depth(opening: Token, depth: int) -> None:
+    if depth == MAX_DEPTH:
+        hint = "name the inner parts side by side in one WITH, or keep them with CREATE TABLE ... AS"
+        raise Error(f"statements and WITH clauses nest more than {MAX_DEPTH} deep", hint, opening.span)
 
 
 def _refuse_what_follows(tokens: Sequence[Token]) -> None:
@@ -86,28 +96,32 @@ def _refuse_what_follows(tokens: Sequence[Token]) -> None:
             raise Error("another statement starts here", hint, token.span)
 
 
-def _part(item: tagging.Tagged) -> Statement:
+def _part(item: tagging.Tagged, depth: int) -> Statement:
     if item.terminal == "STATEMENT":
         if item.tokens[0].key == "EXPLAIN":
             raise Error("EXPLAIN cannot stand here", "leave it out", item.tokens[0].span)
-        return _statement(item.tokens)
-    return _sql(item.tokens, in_from=item.terminal == "SOURCE")
+        return _statement(item.tokens, depth)
+    return _sql(item.tokens, depth, in_from=item.terminal == "SOURCE")
 
 
-def _sql(tokens: Sequence[Token], in_from: bool = False) -> Sql:
-    return Sql(span_of(tokens), tokens, list(_holes(tokens, PathFinder(tokens, in_from))), in_from)
+def _sql(tokens: Sequence[Token], depth: int, in_from: bool = False) -> Sql:
+    return Sql(span_of(tokens), tokens, _named_holes(tokens, PathFinder(tokens, in_from), depth), in_from)
 
 
-def _holes(tokens: Sequence[Token], paths: PathFinder) -> Iterator[Hole]:
+def _named_holes(tokens: Sequence[Token], paths: PathFinder, depth: int) -> list[Hole]:
+    return with_aliases(tokens, list(_holes(tokens, paths, depth)))
+
+
+def _holes(tokens: Sequence[Token], paths: PathFinder, depth: int) -> Iterator[Hole]:
     query_may_start = True
     for at, token in enumerate(tokens):
         if query_may_start and token.kind == WORD:
-            if query := _query_at(tokens, at):
+            if query := _query_at(tokens, at, depth):
                 yield query
                 return
             declares_table = token.key == "TABLE" and tokens[0].key == "CREATE"
             query_may_start = tokens[0].key in QUERY_HOSTS and (token.key not in SQL_QUERIES or declares_table)
-        query_may_start &= tokens[0].kind == WORD
+        query_may_start &= tokens[0].kind == WORD and at < _LONGEST_HOST
         if (
             token.key in ("MINE", "FIND")
             and key_at(tokens, at - 1) in ("FROM", "JOIN")
@@ -119,17 +133,17 @@ def _holes(tokens: Sequence[Token], paths: PathFinder) -> Iterator[Hole]:
         elif token.kind == PARAMETER:
             yield Parameter(token.span, token.value)
         elif token.children:
-            yield from _holes(token.children, paths.inside(at))
+            yield from _named_holes(token.children, paths.inside(at), depth)
 
 
-def _query_at(tokens: Sequence[Token], at: int) -> Command | With | None:
+def _query_at(tokens: Sequence[Token], at: int, depth: int) -> Command | With | None:
     if tokens[at].key == "WITH":
-        return _with(tokens[at:])
+        return _with(tokens[at:], depth)
     named = key_at(tokens, at - 1) in ("TABLE", "INTO", ".")
-    return _command("query", tokens[at:]) if not named and is_query(tokens[at:]) else None
+    return _command("query", tokens[at:], depth) if not named and is_query(tokens[at:]) else None
 
 
-def _with(tokens: Sequence[Token]) -> With | None:
+def _with(tokens: Sequence[Token], depth: int) -> With | None:
     """None if this is not a well-formed list of CTEs. DuckDB will then say why, or know what else it is."""
     recursive = key_at(tokens, 1) == "RECURSIVE"
     bounds: list[tuple[int, int]] = []
@@ -139,12 +153,16 @@ def _with(tokens: Sequence[Token]) -> With | None:
         at = next((body for body in range(name + 1, len(tokens)) if _opens_cte_body(tokens, body)), -1) + 1
         if at in (0, len(tokens)) or tokens[name].kind not in (WORD, QUOTED):
             return None
+        if len(bounds) == MAX_CTES:
+            hint = "keep some of them with CREATE TABLE ... AS"
+            raise Error(f"a WITH clause names more than {MAX_CTES:,} queries", hint, tokens[name].span)
         bounds.append((name, at - 1))
+    _check_depth(tokens[0], depth)
     ctes = [
-        Cte(tokens[name].value.lower(), span_of(tokens[name:body]), _sql(tokens[body].children))
+        Cte(tokens[name].value.lower(), span_of(tokens[name:body]), _sql(tokens[body].children, depth + 1))
         for name, body in bounds
     ]
-    return With(span_of(tokens), recursive, ctes, _sql(tokens[at:]))
+    return With(span_of(tokens), recursive, ctes, _sql(tokens[at:], depth + 1))
 
 
 def _opens_cte_body(tokens: Sequence[Token], at: int) -> bool:

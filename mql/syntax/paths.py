@@ -7,11 +7,11 @@ from mql.errors import Error
 from mql.syntax.tokens import PARAMETER, QUOTED, STRING, WORD, Token, key_at, span_of
 from mql.syntax.tree import Command, FilePath, PathUse, SparkSource, Statement
 
-_ENDS_FROM = {
+ENDS_CLAUSE = {
     *("WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "QUALIFY", "WINDOW", "SELECT", "RETURNING"),
     *("UNION", "EXCEPT", "INTERSECT", "SET"),
 }
-_FOLLOWS_TABLE = _ENDS_FROM | {
+_FOLLOWS_TABLE = ENDS_CLAUSE | {
     *("JOIN", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "POSITIONAL", "ASOF", "SEMI", "ANTI"),
     *("ON", "USING", "TABLESAMPLE", "PIVOT", "UNPIVOT", "FETCH", "WITH"),
 }
@@ -47,7 +47,7 @@ class PathFinder:
         token = tokens[at]
         if token.key == "FROM" and not self._compares(at):
             self._in_from = self._after not in _FUNCTIONS_WITH_FROM
-        elif token.key in _ENDS_FROM:
+        elif token.key in ENDS_CLAUSE:
             self._in_from = False
         if token.key == "(" and key_at(tokens, at - 1) == "SPARK" and self.is_table_place(at - 1):
             if len(token.children) != 1 or token.children[0].kind not in (STRING, PARAMETER):

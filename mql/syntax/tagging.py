@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mql.errors import Error, Span
 from mql.syntax import grammar
-from mql.syntax.tokens import PARAMETER, QUOTED, STRING, WORD, Token, key_at
+from mql.syntax.tokens import PARAMETER, QUOTED, STRING, WORD, Token, key_at, span_of
 from mql.wording import did_you_mean, listing, shortened
 
 _DESCRIPTIONS = {
@@ -44,6 +44,9 @@ def tag(start: str, tokens: Sequence[Token]) -> Iterator[Tagged]:
         if not found:
             span = tokens[at].span
             raise _unexpected(f"unexpected {shortened(span.text, 30)}", expected, span)
+        if found.terminal in history and found.terminal not in (*_DESCRIPTIONS, "COMMA"):
+            keyword = grammar.spellings()[found.terminal]
+            raise Error(f"{keyword} is given twice", "write each clause once", span_of(found.tokens))
         yield found
         # One more of a list leaves the parser as it was. Forgetting it keeps a long list linear.
         repeats = (*history[-2:], found.terminal) == ("SQL", "COMMA", "SQL")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mql.errors import Error, Source, Span
 
-MAX_NESTING = 100
+MAX_NESTING, MAX_TOKENS, MAX_CHARACTERS = 100, 1_000_000, 10_000_000
 
 WORD, QUOTED, STRING, NUMBER = "word", "quoted", "string", "number"
 PARAMETER, SYMBOL, GROUP = "parameter", "symbol", "group"
@@ -81,11 +81,15 @@ def split_statements(source: Source) -> Iterator[list[Token]]:
         raise Error("this is not a character of text", "save the text as UTF-8", Span(source, *unreadable.span()))
     tokens: list[Token] = []
     outer: list[tuple[Token, list[Token]]] = []
+    count = start = 0
     for token in scan(source):
         if token.kind == COMMENT:
             continue
         if token.kind == UNCLOSED:
             raise _unclosed(token)
+        count, start = 0 if token.key == ";" else count + 1, start if count else token.start
+        if count > MAX_TOKENS or (count and token.end - start > MAX_CHARACTERS):
+            raise _too_long(count, Span(source, start, start + 1))
         if token.key in _CLOSERS:
             outer.append((token, tokens))
             tokens = []
@@ -138,6 +142,11 @@ def _comment_end(text: str, start: int) -> int:
         if depth == 0:
             return mark.end()
     return 0
+
+
+def _too_long(tokens: int, span: Span) -> Error:
+    most = f"{MAX_TOKENS:,} words, values and signs" if tokens > MAX_TOKENS else f"{MAX_CHARACTERS:,} characters"
+    return Error(f"the statement has more than {most}", "bring data in as a file, a frame or a parameter", span)
 
 
 def _unclosed(token: Token) -> Error:

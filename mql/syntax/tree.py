@@ -39,7 +39,7 @@ class Sql:
         for hole in self.holes:
             yield hole
             if isinstance(hole, With):
-                for part in (*(cte.body for cte in hole.ctes), hole.rest):
+                for part in hole.parts:
                     yield from part.walk()
 
 
@@ -114,9 +114,21 @@ class With:
     ctes: Sequence[Cte]
     rest: Sql
 
+    @property
+    def parts(self) -> list[Sql]:
+        return [*(cte.body for cte in self.ctes), self.rest]
+
+
+@dataclass(frozen=True)
+class Alias:
+    """The empty place after an entry of a select list, and the name that it is to get."""
+
+    span: Span
+    name: str
+
 
 Statement = Sql | Command
-Hole = Command | Parameter | FilePath | SparkSource | With
+Hole = Command | Parameter | FilePath | SparkSource | With | Alias
 
 
 def _names(tokens: Sequence[Token]) -> Iterator[str]:
