@@ -166,7 +166,7 @@ class Database:
         return threads, float(size[1]) * 1024 ** _UNITS[size[2]] if size and size[2] in _UNITS else float("inf")
 
     def spill_folder(self) -> Path:
-        ((folder,),) = self.fetch("SELECT current_setting('temp_directory')")
+        ((folder,),) = self.probe("SELECT current_setting('temp_directory')")  # A stream may hold the connection.
         if not folder:
             hint = "SET temp_directory to a folder, or SET memory_limit higher"
             raise Error("the rows do not fit in memory_limit, and there is no folder to put them aside in", hint)

@@ -25,6 +25,15 @@ class LimitError(Error):
     """The work has passed max_patterns or memory_limit."""
 
 
+def check_memory(size: float, memory_limit: float, hint: str) -> None:
+    if size > memory_limit:
+        raise LimitError(
+            f"the statement needs at least {size / 2**20:,.0f} MiB, "
+            f"and memory_limit is {memory_limit / 2**20:,.0f} MiB",
+            f"{hint}; or SET memory_limit higher",
+        )
+
+
 class Job:
     def __init__(
         self, threads: int, max_patterns: int, memory_limit: float, stop: threading.Event | None = None
@@ -133,12 +142,7 @@ class Job:
             )
 
     def check_memory(self, size: float, hint: str = _WAYS_OUT) -> None:
-        if size > self.memory_limit:
-            raise LimitError(
-                f"the statement needs at least {size / 2**20:,.0f} MiB, "
-                f"and memory_limit is {self.memory_limit / 2**20:,.0f} MiB",
-                f"{hint}; or SET memory_limit higher",
-            )
+        check_memory(size, self.memory_limit, hint)
 
     def _heed_stop(self) -> None:
         if self._stop.is_set():

@@ -1,5 +1,6 @@
 """What the similarity kernels take and give. All series lie end to end in one array of values."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,14 @@ class Trails(NamedTuple):
         return Trails(self.firsts[chosen], self.sizes[chosen])
 
 
+class Question(NamedTuple):
+    points: Array
+    whole: bool
+    normalize: bool
+    band: int
+    radius: float
+
+
 class Probe(NamedTuple):
     """The query, normalised if the windows are to be, with the least and greatest value within its band."""
 
@@ -45,3 +54,11 @@ class Matches(NamedTuple):
 
     def take(self, chosen: Array | slice) -> "Matches":
         return Matches(self.positions[chosen], self.distances[chosen])
+
+
+def nearest_of(parts: Sequence[Matches], nearest: int) -> Matches:
+    """All of them; or if `nearest` is not 0, so many and their ties."""
+    matches = Matches(*map(np.concatenate, zip(*parts, strict=True)))
+    if 0 < nearest < len(matches.distances):
+        return matches.take(matches.distances <= np.partition(matches.distances, nearest - 1)[nearest - 1])
+    return matches

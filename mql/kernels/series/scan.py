@@ -9,7 +9,7 @@ from mql.kernels.intrinsics import prefetch
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.series.distance import load_window, squared_distance
-from mql.kernels.series.model import Matches, Probe, Trails
+from mql.kernels.series.model import Matches, Probe, Trails, nearest_of
 
 TRAILS_PER_TASK = 512
 # Off, every window gets its exact distance.
@@ -42,21 +42,14 @@ def scan(job: Job, values: Array, trails: Trails, probe: Probe, radius: float, n
                 np.empty(length), np.empty((3, length + 1)), Matches(np.empty(room, np.int64), np.empty(room)), shared
             )
             done, size = _scan(values, own, probe, work, ABANDON_EARLY, job.cancelled)
-            own, kept = own.take(slice(done, None)), _nearest([kept, work.found.take(slice(size))], nearest)
+            own, kept = own.take(slice(done, None)), nearest_of([kept, work.found.take(slice(size))], nearest)
             if 0 < nearest <= len(kept.distances):
                 shared[0] = min(shared[0], kept.distances.max())
         return kept
 
-    return _nearest(
+    return nearest_of(
         job.map("comparing", search, job.ranges(len(trails.firsts), TRAILS_PER_TASK, per_thread=4)), nearest
     )
-
-
-def _nearest(parts: list[Matches], nearest: int) -> Matches:
-    matches = Matches(*map(np.concatenate, zip(*parts, strict=True)))
-    if 0 < nearest < len(matches.distances):
-        return matches.take(matches.distances <= np.partition(matches.distances, nearest - 1)[nearest - 1])
-    return matches
 
 
 @kernel

@@ -1,7 +1,6 @@
 """FIND SEQUENCES and FIND [DISTINCT] SUBSEQUENCES."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,20 +9,19 @@ from mql.data.arrow import to_numpy
 from mql.data.rows import Rows
 from mql.errors import Error
 from mql.kernels.job import Array
+from mql.kernels.series.model import Question
 from mql.plan.context import Context
 from mql.plan.finish import Finish
 from mql.plan.options import Amount, Options
 from mql.plan.scenes import MatchScene
 from mql.plan.source import read_method
-from mql.statements.similarity.collection import Collection, read_collection, stored_collection
+from mql.statements.similarity.collection import Collection
 from mql.statements.similarity.matches import MatchTable
 from mql.statements.similarity.origin import origin_of
+from mql.statements.similarity.reading import Series, read_series, stored_series
 from mql.statements.similarity.shapes import is_numeric_list
 from mql.syntax.tree import Command
 from mql.wording import counted
-
-if TYPE_CHECKING:
-    from mql.statements.similarity.search import Search
 
 _FORMS = "write WITHIN 2.5 for all matches within a distance, or LIMIT 10 for the 10 nearest"
 
@@ -40,7 +38,7 @@ class Find:
         self._points, self._radius = _query(command, context), _radius(command, context)
         self.scene = MatchScene(self._points, options["NORMALIZE"])
         self._origin = origin_of(command, options, context)
-        self._table = MatchTable(context, self._origin.shape, len(self._points), self._whole)
+        self._table = MatchTable.of(context, self._origin.shape, len(self._points), self._whole)
         self.columns = self._table.columns
         self._finish = finish = Finish(command, context, self.columns)
         self._nearest_first = finish.limit is not None and finish.is_ordered_by("distance", descending=False)
@@ -72,53 +70,54 @@ class Find:
         return -(-len(self._points) // 4) if self._distinct else 0
 
     def run(self) -> Rows:
+        from mql.statements.similarity.finder import Finder
+
         with self._read_step.timed():
-            collection = self._collection()
-        self._read_step.rows = len(collection.starts) - 1
-        search, finish = self._search(collection), self._finish
-        if left_out := search.windows.series_left_out:
-            why = "of another length than" if self._whole else "shorter than"
-            self._context.note(
-                f"passed over {left_out:,} series {why} the query, which has {counted(len(self._points), 'point')}"
-            )
+            series = self._series()
+        if not isinstance(series, Collection):
+            self._read_step.detail += f", {series.description}"
 
         # HAVING may remove some of the nearest, and then more are needed.
+        finish, is_kept = self._finish, isinstance(series, Collection) and self._origin.stored is not None
         wanted = asked = max(finish.wanted or 0, 1) if self._nearest_first else 0
         while True:
-            nearest = asked * (2 * self._reach + 1)  # Each distinct match hides at most its neighbours.
+            with_ties = len(finish.order_terms()) > 1
+            finder = Finder(self._question, self._method, is_kept, self._table, self._reach, asked, with_ties)
             with self._search_step.timed():
-                matches = search.matches(nearest)
-                cut = asked if len(finish.order_terms()) < 2 else 0
-                rows = self._table.rows(collection, matches, self._reach, cut)
-            self._search_step.rows = len(rows)
-            exhausted = len(matches.positions) < nearest and (not cut or len(rows) < cut)
+                rows, effort = finder.find(self._context.workspace, series, self._origin.shape.layout)
+            self._search_step.rows = found = len(rows)
             rows = finish.filter(rows)
-            if not asked or len(rows) >= wanted or exhausted:
+            if not asked or len(rows) >= wanted or found < asked:
                 break
             asked *= 4
-        method = "R-tree" if search.used_index else "scan"
-        checked = f"{counted(search.candidates, 'candidate')} of {search.windows.count:,}"
-        self._search_step.detail = (
-            f"{method}: {checked}, {self._search_step.rows:,} {'match' if self._search_step.rows == 1 else 'matches'}"
-        )
+
+        self._read_step.rows = effort.series
+        if effort.left_out:
+            why = "of another length than" if self._whole else "shorter than"
+            length = counted(len(self._points), "point")
+            self._context.note(f"passed over {effort.left_out:,} series {why} the query, which has {length}")
+        method = "R-tree" if effort.indexed else "scan"
+        checked = f"{counted(effort.candidates, 'candidate')} of {effort.windows:,}"
+        self._search_step.detail = f"{method}: {checked}, {found:,} {'match' if found == 1 else 'matches'}"
         return finish.arrange(rows)
 
-    def _collection(self) -> Collection:
+    def _series(self) -> Series:
         if self._origin.stored:
-            return stored_collection(self._context, self._origin.stored)
-        return read_collection(self._context, self._origin.shape.query())
+            return stored_series(self._context, self._origin.stored)
+        return read_series(self._context, self._origin.shape, self._origin.source)
 
-    def _search(self, collection: Collection) -> "Search":
-        from mql.statements.similarity.search import Question, Search
-
-        question = Question(self._points, self._whole, self._options["NORMALIZE"], self._band, self._radius)
-        return Search(self._context.job, collection, question, self._method, is_kept=self._origin.stored is not None)
+    @property
+    def _question(self) -> Question:
+        return Question(self._points, self._whole, self._options["NORMALIZE"], self._band, self._radius)
 
     def _planned_method(self) -> str:
-        if self._method or not self._origin.stored:
+        if self._method or not self._origin.stored or not isinstance(series := self._series(), Collection):
             return "R-tree" if self._method == "INDEX" else "scan"
+        from mql.statements.similarity.search import Search
+
         nearest = (self._finish.wanted or 0) * (2 * self._reach + 1) * self._nearest_first
-        return "R-tree" if self._search(self._collection()).prefers_index(nearest) else "scan"
+        search = Search(self._context.job, series, self._question, None, is_kept=True)
+        return "R-tree" if search.prefers_index(nearest) else "scan"
 
 
 def _query(command: Command, context: Context) -> Array:

@@ -11,6 +11,7 @@ from mql.plan.context import Context
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
 from mql.plan.source import Source
+from mql.statements.similarity.layout import Lists
 from mql.statements.similarity.shapes import POINTS, TIMES, Shape, shape_of
 from mql.syntax.tokens import QUOTED, WORD, Token
 from mql.syntax.tree import Command, Sql
@@ -24,6 +25,7 @@ _NUMERIC_LIST = re.compile(r"(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|
 class Origin(NamedTuple):
     shape: Shape
     description: str
+    source: Source
     # The stored series, if the search reads the whole of one as it is.
     stored: Stored | None = None
 
@@ -42,7 +44,7 @@ def origin_of(command: Command, options: Options, context: Context) -> Origin:
         instead = ".".join(map(quoted, table)) if table else quoted(alias) if stored and not written else None
         source = Source.of(command, options, context, instead)
         shape = shape_of(command, source)
-        return Origin(shape, f"{table[-1] if table else source.description} ({shape.description})")
+        return Origin(shape, f"{table[-1] if table else source.description} ({shape.description})", source)
 
     source = Source.of(command, options, context, f"{stored.table('rows')} AS {quoted(alias)}")
     timed = source.columns[-1].name == TIMES
@@ -52,9 +54,11 @@ def origin_of(command: Command, options: Options, context: Context) -> Origin:
     rest = f"* EXCLUDE ({', '.join(moved)})" if moved else "*"
     selected = joined([source.partition.sql, rest] if source.partition.columns else [rest])
     keys = with_partition_keys(source, [key for key in keys if quoted(key.name) not in moved])
-    shape = Shape(keys, time, "stored", lambda: source.select(selected))
+    shape = Shape(Lists(keys), time, "stored", source.select(selected))
     filtered = bool({"where", "during", "partition_by"} & command.clauses.keys() or options.get("SAMPLE"))
-    return Origin(shape, f"{'part of ' * filtered}the stored series {stored.name}", None if filtered else stored)
+    return Origin(
+        shape, f"{'part of ' * filtered}the stored series {stored.name}", source, None if filtered else stored
+    )
 
 
 def _stored_in(written: Sql, context: Context) -> tuple[Stored | None, str]:

@@ -1,13 +1,12 @@
 """Answer one query from the index or by a scan, whichever is expected to cost less."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from mql.kernels.job import Array, Job
 from mql.kernels.series.distance import make_probe, with_best_order
-from mql.kernels.series.model import Matches, Trails
+from mql.kernels.series.model import Matches, Question, Trails
 from mql.kernels.series.rtree_index import TrailIndex, query_box, trail_boxes
 from mql.kernels.series.scan import scan
 from mql.statements.similarity.collection import Collection, Windows
@@ -19,15 +18,6 @@ _PER_ENTRY, _PER_POINT = 2e-6, 2e-9  # Building it.
 _SAMPLED_TRAILS, _SAMPLED_POINTS = 512, 1 << 14
 # Whole series lie far apart in memory, so they are compared a cache line at a time.
 _CACHE_LINE = 8
-
-
-@dataclass(frozen=True)
-class Question:
-    points: Array
-    whole: bool
-    normalize: bool
-    band: int
-    radius: float
 
 
 def build_index(job: Job, values: Array, windows: Windows, length: int, normalize: bool) -> TrailIndex:

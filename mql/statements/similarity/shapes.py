@@ -1,15 +1,15 @@
-"""Series from a long, a list or a row source, all brought to one shape: keys, points and perhaps times."""
+"""Series from a long, a list or a row source, with their keys, points and perhaps times."""
 
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mql.data.query import PRIVATE, Query, joined, quoted
+from mql.data.query import PRIVATE, Query, quoted
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
 from mql.plan.partitions import with_partition_keys
 from mql.plan.source import NOTHING, Selection, Source, beside
+from mql.statements.similarity.layout import Cells, Layout, Lists
 from mql.syntax.tree import Command, Sql
-from mql.wording import counted, listing
+from mql.wording import listing
 
 POINTS = Column("points", DOUBLE.list_of())
 # This name is part of the storage format.
@@ -17,11 +17,10 @@ TIMES = f"{PRIVATE}times"
 
 
 class Shape(NamedTuple):
-    keys: Sequence[Column]
+    layout: Layout
     time: SqlType | None
     description: str
-    # Gives a query for the keys, the points and the times. For a long source, that is when it is read.
-    query: Callable[[], Query]
+    rows: Query
 
 
 def is_numeric_list(kind: SqlType) -> bool:
@@ -65,7 +64,10 @@ def shape_of(command: Command, source: Source) -> Shape:
     key_aliases[:0] = [field.alias for field in source.partition.fields("part")]
     keys = beside(with_partition_keys(source, keys), [POINTS], source.context)
     rows = source.select_fields(part=source.partition, key=everything, value=values)
-    return Shape(keys, None, description, lambda: Query(_select(key_aliases, keys, points), " FROM ", rows))
+    named = "".join(f"{alias} AS {quoted(key.name)}, " for alias, key in zip(key_aliases, keys, strict=True))
+    return Shape(
+        Lists(keys), None, description, Query(f"SELECT {named}CAST({points} AS DOUBLE[]) AS points FROM ", rows)
+    )
 
 
 def _spells_out_list(expression: Sql) -> bool:
@@ -90,52 +92,19 @@ def _long(command: Command, source: Source, values: Selection) -> Shape:
 
     # LIMIT applies to the whole result, so a partition's key is just one more key of its series.
     key_columns = beside(with_partition_keys(source, keys.columns), [POINTS], context)
-    required = [field.alias for field in keys.fields("key")]
-    aliases = [*(field.alias for field in source.partition.fields("part")), *required]
+    aliases = [field.alias for field in (*source.partition.fields("part"), *keys.fields("key"))]
     moment = f"nullif({time.alias}, 'nan')" if time.type.is_float else time.alias
-    placed = " AND ".join(f"{value} IS NOT NULL" for value in (*required, moment))
-
-    def query() -> Query:
-        pair = f"{{time: {moment}, value: {values.fields('value')[0].alias}::DOUBLE}}"
-        groups = context.workspace.table(
-            f"SELECT {''.join(f'{alias}, ' for alias in aliases)}count(*) FILTER (NOT ({placed})) AS left_out, "
-            f"list_sort(list({pair}) FILTER ({placed}), 'ASC') AS pairs FROM ",
-            source.select_fields(part=source.partition, key=keys, time=times, value=values),
-            " GROUP BY ALL",
-        )
-        ((left_out,),) = context.database.fetch(f"SELECT sum(left_out) FROM {groups}")
-        if left_out:
-            names = " or ".join(column.name for column in (*keys.columns, *times.columns))
-            context.note(f"left out {counted(left_out, 'row')} whose {names} is NULL")
-        _check_times(source, groups, aliases, time.name, command)
-        selected = _select(aliases, key_columns, "[pair.value FOR pair IN pairs]")
-        order = f" ORDER BY {', '.join(f'{alias} ASC' for alias in aliases)}" if aliases else ""
-        return Query(f"{selected}, [pair.time FOR pair IN pairs] AS {TIMES} FROM {groups} WHERE len(pairs) > 0{order}")
-
-    by = f" for each {listing(key.name for key in key_columns)}" if aliases else ""
-    return Shape(key_columns, time.type, f"{values.columns[0].name} by {time.name}{by}", query)
-
-
-def _check_times(source: Source, groups: str, keys: Sequence[str], name: str, command: Command) -> None:
-    repeats = "[pairs[i].time FOR i IN range(2, len(pairs) + 1) IF pairs[i].time = pairs[i - 1].time]"
-    described = joined(["repeated[1]::VARCHAR", *(f"{key}::VARCHAR" for key in keys)])
-    found = source.context.database.fetch(
-        "SELECT ",
-        described,
-        f" FROM (SELECT *, {repeats} AS repeated FROM {groups}) WHERE len(repeated) > 0 ORDER BY ALL LIMIT 1",
+    rows = Query(
+        f"SELECT {', '.join([*aliases, moment])}, {values.fields('value')[0].alias}::DOUBLE FROM ",
+        source.select_fields(part=source.partition, key=keys, time=times, value=values),
     )
-    for time, *key in found:
-        where = f"the series {listing(key)}" if key else "the series"
-        hint = "add the key that tells the rows apart to GROUP BY, or combine them in a subquery"
-        raise Error(f"{name} {time} is repeated in {where}", hint, command.clauses["sequence_by"].span)
+    needs = " or ".join(column.name for column in (*keys.columns, *times.columns))
+    cells = Cells(key_columns, times.columns[0], len(keys.columns), needs, command.clauses["sequence_by"].span)
+    by = f" for each {listing(key.name for key in key_columns)}" if aliases else ""
+    return Shape(cells, time.type, f"{values.columns[0].name} by {time.name}{by}", rows)
 
 
 def _check_numbers(values: Selection) -> None:
     for name, kind in values.columns:
         if not (kind.is_number or kind.id == "null"):
             raise Error(f"{name} is {kind.sql}, and a series is made of numbers", "leave it out of OF, or cast it")
-
-
-def _select(aliases: Sequence[str], keys: Sequence[Column], points: str) -> str:
-    named = "".join(f"{alias} AS {quoted(key.name)}, " for alias, key in zip(aliases, keys, strict=True))
-    return f"SELECT {named}CAST({points} AS DOUBLE[]) AS points"

@@ -1,17 +1,25 @@
 """CREATE SERIES and LOAD SERIES."""
 
 import numpy as np
+import pyarrow as pa
 
+from mql.data.arrow import list_array, whole
 from mql.data.files.tables import series_query
-from mql.data.query import Piece
+from mql.data.plans import collated_columns
+from mql.data.query import Piece, Query
+from mql.data.rows import Rows
+from mql.data.types import Column
 from mql.errors import Error, located
-from mql.plan.context import Context
+from mql.plan.context import Context, Workspace
 from mql.plan.declaration import Action
 from mql.plan.loading import load
 from mql.plan.options import Options
-from mql.statements.similarity.collection import stored_collection
+from mql.statements.similarity.aside import Aside
+from mql.statements.similarity.collection import Collection
+from mql.statements.similarity.layout import Cells
 from mql.statements.similarity.origin import origin_of
-from mql.statements.similarity.shapes import TIMES
+from mql.statements.similarity.reading import read_rows, stored_series
+from mql.statements.similarity.shapes import POINTS, TIMES
 from mql.syntax.tree import Command
 
 # A scan of fewer series is over before an index has answered.
@@ -22,12 +30,16 @@ def create_series(command: Command, options: Options, context: Context) -> Actio
     name = _checked_name(command, context)
     if "from" not in command.clauses:
         raise Error("the statement has no FROM", "name its source, as in FROM Prices or FROM 'prices.csv'")
-    shape, description, _ = origin_of(command, options, context)
+    shape, description, source, _ = origin_of(command, options, context)
+    if source.on_spark:
+        hint = "search it where it lies, with FIND ... FROM SPARK('...')"
+        raise Error("a stored series is local, and MQL does not collect a Spark table's rows", hint)
     step = context.step("store", f"the series {name}, from {description}")
 
     def create() -> None:
         with step.timed():
-            _store(command, context, name, shape.query(), TIMES if shape.time else "")
+            query = _gathered(context, shape.layout, shape.rows) if isinstance(shape.layout, Cells) else shape.rows
+            _store(command, context, name, query, TIMES if shape.time else "")
 
     return Action(create)
 
@@ -35,6 +47,30 @@ def create_series(command: Command, options: Options, context: Context) -> Actio
 def load_series(command: Command, options: Options, context: Context) -> Action:
     name = _checked_name(command, context)
     return load(command, options, context, series_query, lambda query: _store(command, context, name, query))
+
+
+def _gathered(context: Context, layout: Cells, rows: Query) -> str:
+    """A query for a long source's series, in the stored form and in the order of their keys."""
+    *keys, time, _ = collated_columns(context.workspace, rows)
+    columns = [Column(named.name, key.type) for named, key in zip(layout.keys, keys, strict=True)]
+    columns += [POINTS, Column(TIMES, time.type.list_of())]
+
+    def as_lists(workspace: Workspace, table: pa.Table) -> str:
+        firsts = layout.firsts(table)
+        lists = [list_array(np.append(firsts, len(table)), whole(table[name])) for name in ("v", "t")]
+        own = Rows(keys, table.select(range(len(keys)))).take(firsts)
+        return workspace.view(Rows.of(columns, [*own.table.columns, *lists]))
+
+    series = read_rows(context, layout, rows)
+    if not isinstance(series, Aside):
+        return as_lists(context.workspace, series)
+    gathered = context.workspace.table(context.workspace.view(Rows(columns, context.database.no_rows(columns).table)))
+    for stretch in context.job.through("gathering series", series.stretches, len(series.stretches)):
+        table = series.read(stretch)
+        context.job.check_memory(4 * table.nbytes, "a stored series must fit in memory, so search its source instead")
+        with context.workspace.inner() as workspace:
+            context.database.fetch(f"INSERT INTO {gathered} {as_lists(workspace, table)}")
+    return f"FROM {gathered}"
 
 
 def _checked_name(command: Command, context: Context) -> str:
@@ -53,6 +89,6 @@ def _store(command: Command, context: Context, name: str, query: Piece, hidden: 
         if rows >= FEWEST_TO_INDEX and points and 40 * points < context.job.memory_limit:
             from mql.statements.similarity.search import build_index
 
-            collection = stored_collection(context, stored)
-            length = int(np.bincount(np.diff(collection.starts))[1:].argmax()) + 1
-            build_index(context.job, collection.values, collection.windows(length, True, False), length, False)
+            if isinstance(series := stored_series(context, stored), Collection):
+                length = int(np.bincount(np.diff(series.starts))[1:].argmax()) + 1
+                build_index(context.job, series.values, series.windows(length, True, False), length, False)
