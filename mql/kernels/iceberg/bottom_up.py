@@ -51,9 +51,12 @@ def qualifying_codes(values: Array, threshold: Threshold) -> Array:
 def search(
     job: Job, codes: Array, sets: Sequence[frozenset[int]], threshold: Threshold, with_members: bool
 ) -> list[Cells]:
-    """The cells of every set but the empty one. `codes` has a line of `qualifying_codes` for each key."""
+    """The cells of every set but the empty one. `codes` has a line of `qualifying_codes` for each key.
+
+    Raises MemoryError if the cells would take more than half of memory_limit.
+    """
     tree, values = Tree.of(sets), codes.max(axis=1) + 1
-    found: list[int] = []
+    found, held = list[int](), list[int]()
 
     def work(task: _Task) -> Cells:
         top = codes[tree.keys[task.node]]
@@ -66,10 +69,13 @@ def search(
             allowed = job.max_patterns - sum(found)
             size, members = _search(codes, tree, task.node, threshold, room, cells, allowed, job.cancelled)
             job.check_patterns(sum(found) + size, "groups", "raise the bound in HAVING")
+            # The caller copies one task's members at a time, with their values.
+            if sum(held) + (weight := 24 * size + 4 * members) + 32 * members > 2 * job.room:
+                raise MemoryError
             if size <= most_cells and members <= most_members:
                 found.append(size)
+                held.append(weight)
                 return Cells(numbers[:size], counts[:size], first_rows[:size], cells.members[:members])
-            job.check_memory(24 * size + 4 * members, "raise the threshold in HAVING, or add USING PLAIN")
             most_cells, most_members = size, members
 
     return job.map("searching the cube", work, _tasks(tree, codes))

@@ -8,6 +8,7 @@ from mql.statements.iceberg.bounds import Bound
 from mql.statements.iceberg.plain import PlainSelect
 
 _VALUE = f"{PRIVATE}value"
+_BYTES_A_VALUE = 128
 
 
 class Apriori:
@@ -28,6 +29,9 @@ class Apriori:
                 rows = self._plain.rows(Query(key, f" AS {_VALUE}"), conditions)
                 values = context.workspace.table(rows, " GROUP BY 1 HAVING ", self._bound.condition)
                 ((step.rows,),) = context.database.fetch(f"SELECT count(*) FROM {values}")
+            if step.rows * _BYTES_A_VALUE > context.job.room:  # The join would crowd out the grouping.
+                step.detail += ", which are too many to prune by"
+                continue
             # IN cannot find a NULL, so those rows all stay.
             among = f" IN (FROM {values} WHERE {_VALUE} IS NOT NULL)"
             conditions.append(Query("((", key, ") IS NULL OR ((", key, f"){among}) IS NOT FALSE)"))

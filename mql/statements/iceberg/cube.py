@@ -14,6 +14,7 @@ from mql.data.types import BIGINT, Column, SqlType
 from mql.errors import Error
 from mql.kernels.iceberg.model import Cells, Threshold
 from mql.kernels.job import Array
+from mql.plan.shards import beyond_memory
 from mql.statements.iceberg import trees
 from mql.statements.iceberg.bounds import Bound
 from mql.statements.iceberg.grouping import Grouping
@@ -23,6 +24,8 @@ from mql.statements.iceberg.trees import CannotPruneError
 from mql.wording import counted
 
 _CELL, _MEMBERS = f"{PRIVATE}cell", f"{PRIVATE}members"
+_GROWTH = 3
+_TOO_LARGE = "the bottom-up search would not fit in memory_limit"
 
 
 class Cube:
@@ -31,11 +34,14 @@ class Cube:
         if len(set(self._sets)) < len(self._sets):
             raise CannotPruneError("a grouping set is repeated")
         self._stages = stages = Stages(grouping, trees.parse(self._context.database, f"FROM {GROUPS}"))
+        self._result = grouping.spell(stages.select)
         self._key_names = grouping.sql(*grouping.keys).text
         self._aggregates = grouping.sql(*stages.aggregates.expressions) if stages.aggregates.names else None
         read = grouping.sql(*stages.keys.expressions, *stages.arguments.expressions)
         self._input = plain.rows(joined([read, bound.weight] if bound.weight else [read]))
         self._check_types()
+        if beyond_memory(self._context.workspace, self._input, _GROWTH):
+            raise CannotPruneError(_TOO_LARGE)
 
     def explain(self) -> None:
         step = self._context.step
@@ -58,7 +64,7 @@ class Cube:
         found = self._search(keys, Threshold(self._bound.rows, float(self._bound.least_weight), weights))
         with self._finishing.timed():
             groups = self._context.workspace.view(self._groups(keys, arguments, found))
-            result = self._context.database.run(f"WITH {GROUPS} AS ({groups}) ", self._stages.result)
+            result = self._context.database.run(f"WITH {GROUPS} AS ({groups}) ", self._result)
         self._finishing.rows = len(result)
         return result
 
@@ -74,7 +80,10 @@ class Cube:
         with self._pruning.timed():
             self._pruning.rows = sum(job.map("counting values", encode, range(len(codes))))
         with self._searching.timed():
-            found = search(job, codes, self._sets, threshold, with_members=bool(self._aggregates))
+            try:
+                found = search(job, codes, self._sets, threshold, with_members=bool(self._aggregates))
+            except MemoryError:
+                raise CannotPruneError(_TOO_LARGE) from None
         if frozenset() in self._sets:
             number, everything = self._sets.index(frozenset()), np.arange(len(keys) if self._aggregates else 1)
             found.append(Cells(np.array([number]), np.array([len(keys)]), everything[:1], everything))

@@ -10,7 +10,7 @@ from mql.statements.iceberg.plain import PlainSelect
 from mql.statements.iceberg.trees import CannotPruneError, Node, bare_name, columns_in, function_name, identity, walk
 
 # Reading DuckDB's list of functions takes as long as grouping a million rows, so these are known without it.
-_COMMON_AGGREGATES = {"count_star", "count", "sum", "avg", "min", "max"}
+COMMON_AGGREGATES = {"count_star", "count", "sum", "avg", "min", "max"}
 # These bring names of their own into sight, stand for columns that they do not name, or change what is equal.
 _OPAQUE = {
     "SUBQUERY": "a subquery",
@@ -45,8 +45,6 @@ class Grouping:
         else:
             keys = self.resolved([self._by_ordinal(key) for key in self.select["group_expressions"]])
         self.refuse_opaque(keys)
-        if not keys:
-            raise CannotPruneError("there is only one group")
         if len(set(map(identity, keys))) < len(keys) or not all(map(columns_in, keys)):
             raise CannotPruneError("a key is repeated or constant")
         return keys
@@ -60,7 +58,7 @@ class Grouping:
 
     def is_aggregate(self, node: Node) -> bool:
         name = function_name(node)
-        return name in _COMMON_AGGREGATES or (bool(name) and "aggregate" in self._kinds(node))
+        return name in COMMON_AGGREGATES or (bool(name) and "aggregate" in self._kinds(node))
 
     def resolved(self, tree: Any, after_grouping: bool = False) -> Any:
         """With aliases written out, and one spelling for each column."""
@@ -108,7 +106,7 @@ class Grouping:
     def _kinds(self, call: Node) -> set[str]:
         """What the catalog has under a function's name: scalar, aggregate, macro, and volatile."""
         name = function_name(call)
-        return set() if call["is_operator"] or name in _COMMON_AGGREGATES else self._catalog.get(name, {"macro"})
+        return set() if call["is_operator"] or name in COMMON_AGGREGATES else self._catalog.get(name, {"macro"})
 
     @cached_property
     def _catalog(self) -> dict[str, set[str]]:

@@ -1,12 +1,16 @@
 """MINE ICEBERG."""
 
+from collections.abc import Callable
+
 from mql.data.rows import Rows
 from mql.plan.context import Context
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
 from mql.plan.source import Source, read_method
 from mql.statements.iceberg.plain import PlainSelect
-from mql.statements.iceberg.planner import METHODS, choose
+from mql.statements.iceberg.planner import METHODS, choose, without_pruning
+from mql.statements.iceberg.pooled import Pooled
+from mql.statements.iceberg.sharded import Sharded
 from mql.statements.iceberg.trees import CannotPruneError
 from mql.syntax.tree import Command
 
@@ -22,23 +26,41 @@ class MineIceberg:
         self._plain = plain = PlainSelect(command, source, is_sampled=bool(options["SAMPLE"]))
         self.columns = with_partition_keys(source, plain.columns[: len(plain.columns) - len(source.partition.columns)])
         context.step("source", source.description)
+        self._source, self._is_plain = source, method == "PLAIN"
         try:
-            pruning = choose(plain, source, method)
+            chosen = Sharded(plain, source) if source.on_spark else choose(plain, source, method)
+            chosen.explain()
+            self._find: Callable[[], Rows] = chosen.run
         except CannotPruneError as reason:
-            self._step = context.step("group", f"the plain SELECT, without pruning: {reason}")
-            self._find = self._select
-        else:
-            pruning.explain()
-            self._find = pruning.run
+            self._find = self._unpruned(reason)
 
     def run(self) -> Rows:
         context = self._context
-        rows = Rows.of(self.columns, self._find().select(self._plain.result_places).table.columns)
+        try:
+            found = self._find()
+        except CannotPruneError as reason:
+            found = self._unpruned(reason)()
+        rows = Rows.of(self.columns, found.select(self._plain.result_places).table.columns)
         context.job.check_patterns(len(rows), "groups", "raise the bound in HAVING")
         if not self._plain.is_ordered and 1 < len(rows) <= _MOST_SORTED:
             ordered = context.database.run(context.workspace.view(rows), " ORDER BY ALL ASC NULLS LAST")
             return Rows.of(self.columns, ordered.table.columns)
         return rows
+
+    def _unpruned(self, reason: CannotPruneError) -> Callable[[], Rows]:
+        plain, source = self._plain, self._source
+        other = (
+            Pooled(plain, source, str(reason))
+            if source.on_spark
+            else None
+            if self._is_plain
+            else without_pruning(plain, source)
+        )
+        if other:
+            other.explain()
+            return other.run
+        self._step = self._context.step("group", f"the plain SELECT, without pruning: {reason}")
+        return self._select
 
     def _select(self) -> Rows:
         with self._step.timed():

@@ -2,17 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from mql.data.plans import most_rows, operators
 from mql.kernels.job import Job
+from mql.plan.shards import beyond_memory
 from mql.plan.source import Source
+from mql.statements.iceberg import trees
 from mql.statements.iceberg.apriori import Apriori
 from mql.statements.iceberg.bounds import Bound, find_bound
 from mql.statements.iceberg.costs import Sample
 from mql.statements.iceberg.cube import Cube
-from mql.statements.iceberg.grouping import Grouping
+from mql.statements.iceberg.grouping import COMMON_AGGREGATES, Grouping
 from mql.statements.iceberg.plain import PlainSelect
+from mql.statements.iceberg.sharded import GROWTH, Sharded
 from mql.statements.iceberg.trees import CannotPruneError, function_name, walk
 from mql.wording import counted
 
@@ -23,6 +27,8 @@ _LEAST_WORK = 4_000_000
 # From so many grouping sets on, a look at the rows is cheap beside the SELECT even if they come from a join.
 _MANY_SETS = 16
 _BYTES_A_VALUE = 32
+# What DuckDB cannot spill: a hash table for each grouping set and thread, and at worst the aggregates of each group.
+_BYTES_A_TABLE, _BYTES_A_GROUP = 8 << 20, 512
 _STREAMING = re.compile(r"projection|filter|.*scan|read.parquet", re.I)
 _UNSTEADY = re.compile(
     r'"name": "[^"]*(sample|limit|top.n|window)|"sample method"|\b(random|\w*uuid\w*|nextval)\(', re.I
@@ -36,17 +42,39 @@ def choose(plain: PlainSelect, source: Source, method: str | None) -> Apriori | 
     grouping = Grouping(plain, source)
     bound = find_bound(grouping, plain.context.database)
     plain.context.step("bound", str(bound))
+    if not grouping.keys:
+        raise CannotPruneError("there is only one group")
     if method is None:
         return _cheapest(plain, grouping, bound)
     grouping.refuse_volatile()
     return Cube(plain, grouping, bound) if method == "BUC" else _apriori(plain, grouping, bound, _common_keys(grouping))
 
 
+def without_pruning(plain: PlainSelect, source: Source) -> Sharded | None:
+    """The method in shards, where the rows do not fit and DuckDB's own GROUP BY could not spill."""
+    with suppress(CannotPruneError):
+        select, job = trees.parse(plain.context.database, plain.query().text), plain.context.job
+        sets, clauses = (
+            max(len(select["group_sets"]), 1),
+            [select[name] for name in ("select_list", "having", "modifiers")],
+        )
+        calls = [part for part in walk(clauses) if function_name(part) and not part["is_operator"]]
+        is_simple = all(function_name(call) in COMMON_AGGREGATES and not call["distinct"] for call in calls)
+        if is_simple and sets * job.threads * _BYTES_A_TABLE < job.memory_limit:
+            return None
+        if most_rows(plain.context.database, plain.rows("true")) * sets * _BYTES_A_GROUP < job.memory_limit:
+            return None
+        sharded = Sharded(plain, source)
+        if beyond_memory(plain.context.workspace, sharded.rows, GROWTH * sets):
+            return sharded
+    return None
+
+
 def _cheapest(plain: PlainSelect, grouping: Grouping, bound: Bound) -> Apriori | Cube:
     context, sets = plain.context, len(grouping.sets)
     if len(grouping.keys) == 1:
         raise CannotPruneError("it cannot pay with a single key")
-    if sets < _MANY_SETS and not all(_STREAMING.fullmatch(name) for name in _operators(_source_plan(plain))):
+    if sets < _MANY_SETS and not all(_STREAMING.fullmatch(step["name"]) for step in _source_plan(plain)):
         raise CannotPruneError("it would not pay to compute the source twice")
     ((rows,),) = context.database.fetch(plain.rows("count(*)"))
     if rows * sets < _LEAST_WORK:
@@ -82,10 +110,4 @@ def _common_keys(grouping: Grouping) -> list[int]:
 
 
 def _source_plan(plain: PlainSelect) -> list[dict[str, Any]]:
-    return json.loads(plain.context.database.fetch("EXPLAIN (FORMAT json) ", plain.rows("*"))[0][1])
-
-
-def _operators(plan: list[dict[str, Any]]) -> Iterator[str]:
-    for operator in plan:
-        yield operator["name"].strip()
-        yield from _operators(operator["children"])
+    return operators(plain.context.database, plain.rows("*"))

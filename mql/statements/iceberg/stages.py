@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mql.data.query import PRIVATE, Query
+from mql.data.query import PRIVATE
 from mql.statements.iceberg import trees
 from mql.statements.iceberg.grouping import Grouping
 from mql.statements.iceberg.trees import CannotPruneError, Node, function_name, identity
@@ -43,15 +43,12 @@ class Stages:
             self.keys.column_for(key)
         select = grouping.select
         # Over GROUPS, which has a column for each key, aggregate and call of grouping(), and COUNT.
-        self.result: Query = grouping.spell(
-            over_groups
-            | {
-                "select_list": self._of_group(select["select_list"], after_grouping=False),
-                "where_clause": self._of_group(select["having"]),
-                "qualify": self._of_group(select["qualify"]),
-                "modifiers": trees.rewritten(select["modifiers"], self._ordering_term),
-            }
-        )
+        self.select = over_groups | {
+            "select_list": self._of_group(select["select_list"], after_grouping=False),
+            "where_clause": self._of_group(select["having"]),
+            "qualify": self._of_group(select["qualify"]),
+            "modifiers": trees.rewritten(select["modifiers"], self._ordering_term),
+        }
 
     def grouping_value(self, call: Node, keys: frozenset[int]) -> int:
         """What grouping() gives in a grouping set: a bit for each argument that is rolled up."""
