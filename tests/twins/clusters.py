@@ -1,6 +1,7 @@
 """Clustering from the definitions."""
 
 import math
+from fractions import Fraction
 from itertools import combinations, product
 from statistics import fmean
 
@@ -79,3 +80,13 @@ def summaries(points, threshold):
         else:
             clusters.append([point])
     return clusters
+
+
+def exact_mean(values):
+    return float(sum(map(Fraction, values)) / len(values))
+
+
+def priority_sample(points, priorities, size):
+    """The distinct points of the highest priority, each with its number of copies."""
+    ranked = sorted(set(zip(priorities, points, strict=True)), reverse=True)
+    return [(point, points.count(point)) for _, point in ranked[:size]]

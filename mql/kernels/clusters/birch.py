@@ -43,7 +43,10 @@ class CfTree:
         self._tree = self._empty(nodes=16)
 
     def add(self, points: Array) -> None:
-        entries = np.hstack([np.ones((len(points), 1)), np.zeros((len(points), 1)), points])
+        self.add_summaries(Summaries(np.ones(len(points)), points, np.zeros(len(points))))
+
+    def add_summaries(self, summaries: Summaries) -> None:
+        entries = np.column_stack([summaries.counts, summaries.scatters, summaries.centres])
         while len(entries := self._insert(entries)):
             self._raise_threshold()
 

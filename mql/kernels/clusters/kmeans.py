@@ -51,6 +51,10 @@ def choose_k(job: Job, coordinates: Array, choices: range, seed: int) -> tuple[i
     return choices[best], scores[best]
 
 
+def seeds_for(job: Job, coordinates: Array, weights: Array, k: int, seed: int) -> tuple[Array, Array]:
+    return _seed(job, Points(coordinates, weights), k, np.random.default_rng(seed))
+
+
 def _seed(job: Job, points: Points, k: int, random: Random) -> tuple[Array, Array]:
     """k-means++ (Arthur and Vassilvitskii, 2007). Also returns each point's squared distance from the seeds."""
     squares, chances = np.full(len(points.weights), np.inf), np.cumsum(points.weights)

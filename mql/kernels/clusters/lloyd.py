@@ -1,6 +1,7 @@
 """Lloyd's iteration, with Hamerly's (2010) bounds to skip the points that cannot have changed their centre."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -33,43 +34,66 @@ class Solution(NamedTuple):
         return float(self.errors.sum())
 
 
+@dataclass
+class Bounds:
+    """What is known of some points from the last round."""
+
+    labels: Array
+    runner_up: Array  # For each point, a lower bound on its distance from every other centre.
+    centres: Array | None = None
+
+    @staticmethod
+    def of(size: int) -> "Bounds":
+        return Bounds(np.zeros(size, np.int32), np.zeros(size))
+
+    def move_to(self, centres: Array) -> float:
+        """How far any centre has moved at most."""
+        before, self.centres = self.centres, centres
+        if before is None or not USE_BOUNDS:
+            return math.inf
+        return math.sqrt(((centres - before) ** 2).sum(axis=1).max()) * (1 + 1e-9)
+
+
 class _Round(NamedTuple):
     centres: Array
     columns: Array  # The centres transposed.
     clear: Array  # Within this distance of a centre, no other is as near.
     furthest_move: float
     labels: Array
-    runner_up: Array  # For each point, a lower bound on its distance from every other centre.
+    runner_up: Array
+    squares: Array  # For each point, its squared distance from its centre.
 
 
 def lloyd(job: Job, points: Points, centres: Array, tolerance: float) -> Solution:
     """Iterate until no point moves, or a round gains less than `tolerance` of the error."""
-    labels, runner_up = np.zeros(len(points.weights), np.int32), np.zeros(len(points.weights))
-    error, furthest_move = math.inf, 0.0
+    bounds, squares, error = Bounds.of(len(points.weights)), np.empty(len(points.weights)), math.inf
     for rounds_left in range(_MOST_ROUNDS, -1, -1):
-        tally, moved = _assign(job, points, centres, furthest_move, labels, runner_up)
+        tally, moved = _assign(job, points, centres, bounds, squares)
         shifts, weights, errors = tally[:, :-2], tally[:, -2:-1], tally[:, -1]
         settled = error < math.inf and (not moved or error - errors.sum() <= tolerance * error)
         if settled or not rounds_left:
             break
-        moves = shifts / np.where(weights > 0, weights, 1)
-        centres, error = centres + moves, errors.sum()
-        furthest_move = math.sqrt((moves * moves).sum(axis=1).max()) * (1 + 1e-9) if USE_BOUNDS else math.inf
-    return Solution(centres, labels, errors)
+        centres, error = centres + shifts / np.where(weights > 0, weights, 1), errors.sum()
+    return Solution(centres, bounds.labels, errors)
+
+
+def nearest_centres(job: Job, coordinates: Array, centres: Array, bounds: Bounds | None = None) -> tuple[Array, Array]:
+    """Each point's nearest centre, and its squared distance from that one."""
+    bounds, squares = bounds or Bounds.of(len(coordinates)), np.empty(len(coordinates))
+    _assign(job, Points(coordinates, np.ones(len(coordinates))), centres, bounds, squares)
+    return bounds.labels, squares
 
 
 def two_nearest(job: Job, points: Points, centres: Array) -> tuple[Array, Array, Array]:
     """Each point's nearest centre, and its squared distances from that one and from the next."""
-    labels, runner_up = np.zeros(len(points.weights), np.int32), np.zeros(len(points.weights))
-    _assign(job, points, centres, math.inf, labels, runner_up)
-    return labels, ((points.coordinates - centres[labels]) ** 2).sum(axis=1), runner_up**2
+    bounds = Bounds.of(len(points.weights))
+    return *nearest_centres(job, points.coordinates, centres, bounds), bounds.runner_up**2
 
 
-def _assign(
-    job: Job, points: Points, centres: Array, furthest_move: float, labels: Array, runner_up: Array
-) -> tuple[Array, int]:
+def _assign(job: Job, points: Points, centres: Array, bounds: Bounds, squares: Array) -> tuple[Array, int]:
     """Label the points. Returns for each centre the sum of its points' offsets, their weight and their error."""
-    state = _Round(centres, np.ascontiguousarray(centres.T), np.zeros(len(centres)), furthest_move, labels, runner_up)
+    columns, furthest_move, labels = np.ascontiguousarray(centres.T), bounds.move_to(centres), bounds.labels
+    state = _Round(centres, columns, np.zeros(len(centres)), furthest_move, labels, bounds.runner_up, squares)
 
     def assign(start: int) -> tuple[Array, int]:
         tally = np.zeros((len(centres), centres.shape[1] + 2))
@@ -105,7 +129,7 @@ def _assign_block(
             square, bound = squares[label], math.sqrt(second)
             moved += label != state.labels[at]
             state.labels[at] = label
-        state.runner_up[at] = bound
+        state.runner_up[at], state.squares[at] = bound, square
         weight = points.weights[at]
         for dimension in range(dimensions):
             tally[label, dimension] += (point[dimension] - state.centres[label, dimension]) * weight

@@ -13,9 +13,22 @@ class Moments:
         self.count = 0
         self.means, self._squares = np.zeros(dimensions), np.zeros(dimensions)
 
-    def add(self, job: Job, points: Array) -> None:
-        job.run("standardising", lambda: _add(points, self.count, self.means, self._squares))
+    def add(self, job: Job, points: Array) -> "Moments":
+        job.run(
+            "standardising", lambda: _add(np.require(points, requirements="W"), self.count, self.means, self._squares)
+        )
         self.count += len(points)
+        return self
+
+    def merged(self, other: "Moments") -> "Moments":
+        both, gaps = Moments(len(self.means)), other.means - self.means
+        both.count = self.count + other.count
+        share = other.count / max(both.count, 1)
+        both.means, both._squares = (
+            self.means + gaps * share,
+            self._squares + other._squares + gaps**2 * self.count * share,
+        )
+        return both
 
     @property
     def deviations(self) -> Array:

@@ -1,159 +1,157 @@
-"""The three ways of clustering, from one partition's rows to clusters in its own units."""
+"""k-means and BIRCH, as passes over one partition's rows."""
 
-from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from operator import add
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mql.errors import Error
-from mql.kernels.clusters.model import Linkage, Metric, summarise
+from mql.kernels.clusters.model import Measure, Metric, Summaries, summarise
 from mql.kernels.job import Array, Job
-from mql.plan.options import Options
-from mql.plan.scenes import ClusterScene, Hierarchy, spread
-from mql.statements.clusters.points import Points
-from mql.statements.clusters.space import (
-    Space,
-    in_original_terms,
-    silhouette_sample,
-)
+from mql.plan.scenes import ClusterScene, spread
+from mql.statements.clusters.found import Clusters, Settings, labelled, space_of, units_of
+from mql.statements.clusters.passes import ROWS_PER_TASK, Block, Pass, Passes, sorted_rows
+from mql.statements.clusters.space import SILHOUETTE_ROWS, Space, silhouette_sample
 from mql.wording import counted
 
 if TYPE_CHECKING:
-    from mql.kernels.clusters.linkage import Merges
+    from mql.kernels.clusters.birch import CfTree
 
-MOST_HIERARCHICAL_ROWS = 20_000
+# k-means holds a sample of so many rows; or of fewer, if they are wide; or of more, for very many clusters.
+MOST_HELD, _MOST_VALUES_HELD, _HELD_PER_CENTRE = 100_000, 1 << 20, 150
 
 _K_CHOICES = range(2, 21)
 
 
-class Clusters(NamedTuple):
-    space: Space
-    counts: Array
-    radii: Array
-    centres: Array  # In the columns' own units.
-    # A new row joins the cluster of the nearest of these points, which are in the scaled space.
-    anchors: Array
-    anchor_clusters: Array
-    scene: ClusterScene
+def by_kmeans(settings: Settings, job: Job, size: int, is_remote: bool) -> Passes[Clusters]:
+    from mql.kernels.clusters.kmeans import kmeans
 
-
-@dataclass
-class Report:
-    """What a method has to tell: in notes, and in EXPLAIN ANALYZE."""
-
-    notes: list[str] = field(default_factory=list)
-    detail: str = ""
-
-
-def by_kmeans(job: Job, rows: Points, options: Options, report: Report) -> Clusters:
-    from mql.kernels.clusters.kmeans import choose_k, kmeans
-
-    k, seed = options["K"], options["SEED"]
-    raw, space = _in_space(rows, options, Metric.EUCLIDEAN)
-    if not len(raw):
-        return _labelled(space, raw, np.empty(0, np.int64))
+    held = min(MOST_HELD, max(_MOST_VALUES_HELD // settings.width, SILHOUETTE_ROWS))
+    if size > (held := max(held, _HELD_PER_CENTRE * (settings.k or 0))):
+        return (yield from _through_a_sample(settings, job, size, held))
+    raw = yield from sorted_rows()
+    space = space_of(raw, [None] * settings.width, Metric.EUCLIDEAN, settings.standardises)
+    if not size:
+        return labelled(space, raw, np.empty(0, np.int64))
     points = space.scaled(raw)
-    if k is None:
-        sample = points[silhouette_sample(len(points), seed)]
-        choices = range(_K_CHOICES.start, min(_K_CHOICES.stop, max(len(sample), 3)))
-        k, score = choose_k(job, sample, choices, seed)
-        if score is not None:
-            report.notes.append(
-                f"chose K {k}, which has the best silhouette ({score:.2f}) from {choices[0]} to {choices[-1]}"
-            )
-    found = kmeans(job, points, k, seed)
-    report.detail += f"; error {found.error:.6g}"
-    return _labelled(space, raw, found.labels)._replace(
-        anchors=found.centres, anchor_clusters=np.arange(len(found.centres))
+    k, notes = _k(settings, job, points[silhouette_sample(size, settings.seed)])
+    found = kmeans(job, points, k, settings.seed)
+    return labelled(space, raw, found.labels)._replace(
+        anchors=found.centres,
+        anchor_clusters=np.arange(len(found.centres)),
+        notes=notes,
+        detail=f"; error {found.error:.6g}",
     )
 
 
-def by_birch(job: Job, rows: Points, options: Options, report: Report) -> Clusters:
-    from mql.kernels.clusters.birch import CfTree
+def _through_a_sample(settings: Settings, job: Job, size: int, held: int) -> Passes[Clusters]:
+    from mql.kernels.clusters.distances import nearest
+    from mql.kernels.clusters.kmeans import kmeans
+    from mql.statements.clusters.many_rows import polish, survey, telling_sample
+
+    width, seed = settings.width, settings.seed
+    means, deviations, drawing, fair = yield from survey(size, seed, max(min(SILHOUETTE_ROWS, held), held // 10))
+    space = _standard(means, deviations) if settings.standardises else _standard(np.zeros(width), np.ones(width))
+    rows = fair.rows()
+    k, notes = _k(settings, job, space.scaled(rows))
+    raw, weights = (yield from telling_sample(job, space, drawing, fair, k, held)).weighted()
+    anchors, tally = yield from polish(space, kmeans(job, space.scaled(raw), k, seed, weights).centres)
+
+    used = tally.counts > 0
+    centres, squares = tally.sums.over(tally.counts)[used], tally.squares.over(tally.counts)[used, 0]
+    counts, anchors = tally.counts[used], anchors[used]
+    # The squares were measured from the anchors. Where all rows are equal, only rounding is left of them.
+    scatters = squares - ((space.scaled(centres) - anchors) ** 2).sum(axis=1)
+    radii = np.sqrt(np.where(scatters > 1e-12 * squares, scatters, 0))
+    some = rows[spread(len(rows))]
+    scene = ClusterScene(space.units, some, nearest(job, space.scaled(some), anchors, Measure.euclidean(width)))
+    detail = f"; error {counts @ squares:.6g}"
+    return Clusters(space, counts, radii, centres, anchors, np.arange(len(counts)), scene, notes, detail)
+
+
+def _k(settings: Settings, job: Job, sample: Array) -> tuple[int, list[str]]:
+    from mql.kernels.clusters.kmeans import choose_k
+
+    if settings.k:
+        return settings.k, []
+    choices = range(_K_CHOICES.start, min(_K_CHOICES.stop, max(len(sample), 3)))
+    k, score = choose_k(job, sample, choices, settings.seed)
+    if score is None:
+        return k, []
+    return k, [f"chose K {k}, which has the best silhouette ({score:.2f}) from {choices[0]} to {choices[-1]}"]
+
+
+def by_birch(settings: Settings, job: Job, size: int, is_remote: bool) -> Passes[Clusters]:
     from mql.kernels.clusters.moments import Moments
 
-    dimensions = len(rows.categories)
-    moments = Moments(dimensions)
-    if options["SCALE"] == "STANDARD":
-        for raw in rows.batches():
-            moments.add(job, raw)
-    space = Space(Metric.EUCLIDEAN, [None] * dimensions, moments.means, _units(moments.deviations))
-    tree = CfTree(job, dimensions, options["THRESHOLD"], options["MAXCLUSTERS"])
-    for raw in rows.batches():
-        job.run("summarising", lambda raw=raw: tree.add(space.scaled(raw)))  # type: ignore[misc]
-    counts, centres, scatters = tree.summaries()
-    report.detail += f"; {len(counts):,} summaries, threshold {tree.threshold:.4g}, {counted(tree.rebuilds, 'rebuild')}"
-    if tree.rebuilds and options["K"] is None:
-        report.notes.append(
-            f"THRESHOLD grew to {tree.threshold:.4g}, to keep within MAXCLUSTERS {options['MAXCLUSTERS']}"
+    moments = Moments(settings.width)
+    if settings.standardises and is_remote:
+        moments = yield Pass(
+            "standardising", lambda job, block: Moments(settings.width).add(job, block.raw), Moments.merged, True
         )
-    if not len(counts):
-        return _labelled(space, centres, np.empty(0, np.int64))
+    elif settings.standardises:
+        yield _in_turn("standardising", lambda job, block: moments.add(job, block.raw))
+    space = _standard(moments.means, moments.deviations)
+    tree = yield from (_merged_trees if is_remote else _one_tree)(settings, job, space)
 
-    if options["K"] is None:  # Equal points can reach different leaves.
+    counts, centres, scatters = tree.summaries()
+    detail = f"; {len(counts):,} summaries, threshold {tree.threshold:.4g}, {counted(tree.rebuilds, 'rebuild')}"
+    notes = [f"THRESHOLD grew to {tree.threshold:.4g}, to keep within MAXCLUSTERS {settings.most_summaries}"]
+    if not len(counts):
+        return labelled(space, centres, np.empty(0, np.int64))._replace(detail=detail)
+    if settings.k is None:  # Equal points can reach different leaves.
         labels = np.unique(centres, axis=0, return_inverse=True)[1].ravel()
     else:
         from mql.kernels.clusters.kmeans import kmeans
 
-        labels = kmeans(job, centres - centres[0], options["K"], options["SEED"], counts).labels
+        labels = kmeans(job, centres - centres[0], settings.k, settings.seed, counts).labels
     merged = summarise(centres, labels, counts)
     radii = np.sqrt((merged.scatters + np.bincount(labels, scatters)) / merged.counts)
-    some = spread(len(labels) if options["K"] else 0)
+    some = spread(len(labels) if settings.k else 0)
     scene = ClusterScene(space.units, space.unscaled(centres[some]), labels[some], "summaries")
-    anchors = merged.centres, np.arange(len(radii))
-    return Clusters(space, merged.counts, radii, space.unscaled(merged.centres), *anchors, scene)
+    anchors, notes = (merged.centres, np.arange(len(radii))), notes * bool(tree.rebuilds and settings.k is None)
+    return Clusters(space, merged.counts, radii, space.unscaled(merged.centres), *anchors, scene, notes, detail)
 
 
-def by_hierarchy(job: Job, rows: Points, options: Options, report: Report) -> Clusters:
-    raw, space, merges = merge_rows(job, rows, options)
-    found = _labelled(space, raw, merges.cut(options["K"]) if merges else np.zeros(len(raw), np.int64))
-    return found._replace(scene=found.scene._replace(hierarchy=hierarchy_of(raw, space, merges)))
+def _one_tree(settings: Settings, job: Job, space: Space) -> "Passes[CfTree]":
+    tree = _new_tree(settings, job)
+    yield _in_turn("summarising", lambda job, block: _grow(job, tree, space, block))
+    return tree
 
 
-def hierarchy_of(raw: Array, space: Space, merges: "Merges | None") -> Hierarchy | None:
-    return merges and Hierarchy(merges, partial(in_original_terms, raw, space.categories))
+def _merged_trees(settings: Settings, job: Job, space: Space) -> "Passes[CfTree]":
+    """The shards' summaries join one tree in the shards' order, whichever task ends first."""
+
+    def summarised(job: Job, block: Block) -> list[tuple[Summaries, float, int]]:
+        _grow(job, own := _new_tree(settings, job), space, block)
+        return [(own.summaries(), own.threshold, own.rebuilds)]
+
+    summaries, thresholds, rebuilds = zip(*(yield Pass("summarising", summarised, add, True)), strict=True)
+    tree = _new_tree(settings._replace(threshold=max(thresholds)), job)
+    tree.rebuilds = max(rebuilds)
+    for own in summaries:
+        tree.add_summaries(own)
+    return tree
 
 
-def merge_rows(job: Job, rows: Points, options: Options) -> "tuple[Array, Space, Merges | None]":
-    from mql.kernels.clusters.linkage import merge_all
+def _new_tree(settings: Settings, job: Job) -> "CfTree":
+    from mql.kernels.clusters.birch import CfTree
 
-    raw, space = _in_space(rows, options, Metric[options["DISTANCE"]])
-    if len(raw) > MOST_HIERARCHICAL_ROWS:
-        message = f"HIERARCHICAL takes at most {MOST_HIERARCHICAL_ROWS:,} rows, and there are {len(raw):,}"
-        raise Error(message, "use BIRCH, or add WITH SAMPLE COUNT 5000")
-    if len(raw) < 2:
-        return raw, space, None
-    return raw, space, merge_all(job, space.scaled(raw), Linkage[options["LINKAGE"]], space.measure)
+    return CfTree(job, settings.width, settings.threshold, settings.most_summaries)
 
 
-def _in_space(rows: Points, options: Options, metric: Metric) -> tuple[Array, Space]:
-    (raw,), is_category = rows.batches(), [values is not None for values in rows.categories]
-    origins, units = np.zeros(raw.shape[1]), np.ones(raw.shape[1])
-    # Dividing by the range is part of Gower's distance, so SCALE cannot turn it off.
-    if len(raw) and (options["SCALE"] == "STANDARD" or metric == Metric.GOWER):
-        offsets = raw - raw[0]
-        origins = raw[0] + offsets.mean(axis=0)
-        units = _units(np.ptp(raw, axis=0) if metric == Metric.GOWER else offsets.std(axis=0))
-    return raw, Space(metric, rows.categories, np.where(is_category, 0, origins), np.where(is_category, 1, units))
+def _grow(job: Job, tree: "CfTree", space: Space, block: Block) -> None:
+    def add_all() -> None:
+        for start in range(0, len(block.raw), ROWS_PER_TASK):
+            tree.add(space.scaled(block.raw[start : start + ROWS_PER_TASK]))
+
+    job.run("summarising", add_all)
 
 
-def _units(spreads: Array) -> Array:
-    return np.where(spreads > 0, spreads, 1)
+def _in_turn(stage: str, work: Callable[[Job, Block], object]) -> Pass:
+    """On this machine blocks come one after another, so the work can add each to what it has."""
+    return Pass(stage, work, lambda *_: None, is_ordered=True)
 
 
-def _labelled(space: Space, raw: Array, labels: Array) -> Clusters:
-    """The clusters of labelled rows. A category's centre is its commonest value."""
-    from mql.kernels.clusters.distances import paired
-
-    counts, centres, _ = summarise(raw, labels)
-    for at, values in enumerate(space.categories):
-        if values is not None and len(raw):
-            pairs, times = np.unique(np.column_stack([labels, raw[:, at]]), axis=0, return_counts=True)
-            ranked = pairs[np.lexsort((-times, pairs[:, 0]))]
-            centres[:, at] = ranked[np.unique(ranked[:, 0], return_index=True)[1], 1]
-    points = space.scaled(raw)
-    squares = paired(points, space.scaled(centres)[labels], space.measure) ** 2
-    some = spread(len(raw))
-    scene = ClusterScene(space.units, raw[some], labels[some])
-    return Clusters(space, counts, np.sqrt(np.bincount(labels, squares) / counts), centres, points, labels, scene)
+def _standard(means: Array, deviations: Array) -> Space:
+    return Space(Metric.EUCLIDEAN, [None] * len(means), means, units_of(deviations))

@@ -1,14 +1,13 @@
 """Stored clusters: their tables, and how they label and judge new rows."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy, from_texts, lists_of, rows_as_lists, to_numpy, whole
+from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.errors import Error
@@ -18,20 +17,20 @@ from mql.plan.context import Context
 from mql.plan.features import Features
 from mql.plan.models import Use, refuse_regrouping
 from mql.plan.options import Options
-from mql.plan.partitions import pass_on, read_partitioned, with_partition_keys
+from mql.plan.partitions import pass_on, with_partition_keys
 from mql.plan.scenes import ClusterScene, spread
 from mql.plan.source import Source
-from mql.statements.clusters.methods import Clusters
+from mql.statements.clusters.found import Clusters
+from mql.statements.clusters.gaps import Gaps
+from mql.statements.clusters.placing import Placer, Verdict
+from mql.statements.clusters.points import over_partitions
 from mql.statements.clusters.space import (
     SILHOUETTE_ROWS,
     Space,
     as_input,
-    note_incomplete,
     raw_points,
-    silhouette_sample,
 )
 from mql.syntax.tree import Command
-from mql.wording import listing
 
 _SETTINGS = [Column("select_list", VARCHAR), Column("distance", VARCHAR)]
 _FEATURES = [
@@ -68,23 +67,17 @@ def _points(rows: Rows) -> tuple[Array, Array]:
     return to_numpy(rows.table["cluster"]) - 1, to_numpy(pc.list_flatten(rows.table["point"])).reshape(len(rows), -1)
 
 
-class _Placed(NamedTuple):
-    complete: Array  # For every row. The others are for the complete rows alone.
-    points: Array
-    labels: Array
-    distances: Array
-
-
 class ClusterModel:
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
-        self._context = context
+        self._context, self._job = context, context.job
         ((self._select_list, distance),) = part("settings").tuples()
         features = part("features").table
         self._names = features["name"].to_pylist()
         categories = [values.values if values.is_valid else None for values in whole(features["categories"])]
         self._space = Space(Metric[distance], categories, to_numpy(features["origin"]), to_numpy(features["unit"]))
-        self._centres = _points(part("centres"))[1]
         self._anchor_clusters, self._anchors = _points(part("anchors"))
+        self._placer = Placer(self._space, _points(part("centres"))[1], self._anchors, self._anchor_clusters)
+        self._gaps = Gaps.none(len(self._names))
         self._keeps_members = method == "hierarchical"
 
     @property
@@ -96,46 +89,40 @@ class ClusterModel:
         features, inputs = self._inputs(source, command)
         everything, kept, columns = pass_on(source, _PREDICTION)
 
+        aliases = [field.alias for field in (*source.partition.fields("part"), *kept)]
+
+        def query() -> Query:
+            said = f"{self._function()}(row({inputs})) AS {PRIVATE}said"
+            values = [*aliases, *(f"{PRIVATE}said.{column.name}" for column in _PREDICTION)]
+            named = ", ".join(f"{value} AS {quoted(name)}" for value, (name, _) in zip(values, columns, strict=True))
+            return Query(
+                f"SELECT {named} FROM (SELECT {', '.join([*aliases, said])} FROM ",
+                features.rows(source=everything),
+                ")",
+            )
+
         def run() -> Rows:
-            selected = ", ".join([*(field.alias for field in (*source.partition.fields("part"), *kept)), inputs])
+            selected = ", ".join([*aliases, inputs])
             found = self._context.database.run(
                 f"SELECT {selected} FROM ", features.rows(source=everything)
             ).table.columns
-            placed = self._place(found[-len(self._names) :])
-            note_incomplete(self._context, len(placed.complete) - len(placed.labels), "gave no cluster to")
-            clusters, distances = np.zeros(len(placed.complete), np.int64), np.zeros(len(placed.complete))
-            clusters[placed.complete], distances[placed.complete] = placed.labels + 1, placed.distances
-            added = [from_numpy(array, placed.complete) for array in (clusters, distances)]
-            return Rows.of(columns, [*found[: -len(self._names)], *added])
+            return Rows.of(columns, [*found[: len(aliases)], *self._predictions(found[len(aliases) :])])
 
-        return Use(columns, run)
+        return Use(columns, run, query)
 
     def evaluate(self, source: Source, command: Command) -> Use:
-        features, inputs = self._inputs(source, command)
+        features, _ = self._inputs(source, command)
         context, columns = self._context, with_partition_keys(source, _EVALUATION)
 
         def run() -> Rows:
-            partitions, rows = read_partitioned(source, inputs, features.rows(), "ALL ASC")
-            placed = self._place(rows.table.columns)
-            note_incomplete(context, len(rows) - len(placed.labels))
-            ends = np.append(0, np.cumsum(placed.complete))[partitions.bounds].tolist()
-            judged = context.job.each(
-                "scoring clusters", lambda part: self._judge(placed, slice(*part)), list(pairwise(ends))
-            )
-            return partitions.gather(source, columns, judged)
+            partitions, verdicts, gaps, _ = over_partitions(features, self._space.categories, self._placer.judge)
+            for note in gaps.notes(self._names):
+                context.note(note)
+            if any(verdict.rows > SILHOUETTE_ROWS for verdict in verdicts):
+                context.note(f"the silhouette is that of a sample of {SILHOUETTE_ROWS:,} rows")
+            return partitions.gather(source, columns, list(map(_figures, verdicts)))
 
         return Use(columns, run)
-
-    def _judge(self, placed: _Placed, part: slice) -> list[pa.Array]:
-        from mql.kernels.clusters.distances import silhouette
-
-        points, labels = placed.points[part], placed.labels[part]
-        sample = silhouette_sample(len(points), seed=0)
-        if len(sample) < len(points):
-            self._context.note(f"the silhouette is that of a sample of {SILHOUETTE_ROWS:,} rows")
-        score = silhouette(self._context.job, points[sample], labels[sample], self._space.measure)
-        figures = [from_numpy(np.array([figure])) for figure in (len(labels), (placed.distances[part] ** 2).sum())]
-        return [*figures, from_numpy(np.array([score or 0.0]), np.array([score is not None]))]
 
     def _inputs(self, source: Source, command: Command) -> tuple[Features, str]:
         refuse_regrouping(command, "a model of clusters")
@@ -145,17 +132,31 @@ class ClusterModel:
                 raise Error(f"{field.name} is {field.type.sql} here, and the model needs a number", "cast it in FROM")
         return features, as_input(features.fields, is_category.tolist())
 
-    def _place(self, columns: Sequence[pa.ChunkedArray]) -> _Placed:
-        from mql.kernels.clusters.distances import nearest, paired
+    def _function(self) -> str:
+        """The name of a SQL function from the inputs to the predictions."""
 
-        space = self._space
-        raw, complete = raw_points(columns, space.categories)
-        for name, column, known in zip(self._names, columns, space.categories, strict=True):
-            if known is not None and len(
-                unseen := column.filter(pc.invert(pc.is_in(column, value_set=known))).drop_null()
-            ):
-                values = listing(pc.unique(unseen)[:6].to_pylist(), most=5)
-                self._context.note(f"the model has not seen {values} in {name}; they count as unlike every value")
-        points = space.scaled(raw)
-        labels = self._anchor_clusters[nearest(self._context.job, points, self._anchors, space.measure)]
-        return _Placed(complete, points, labels, paired(points, self._centres[labels], space.measure))
+        def work(*columns: pa.ChunkedArray) -> pa.Array:
+            return pa.StructArray.from_arrays(self._predictions(columns), [column.name for column in _PREDICTION])
+
+        kinds = ["DOUBLE" if values is None else "VARCHAR" for values in self._space.categories]
+        result = f"STRUCT({', '.join(f'{name} {kind.sql}' for name, kind in _PREDICTION)})"
+        return self._context.workspace.enter_context(self._context.database.function(work, kinds, result))
+
+    def _predictions(self, columns: Sequence[pa.ChunkedArray]) -> list[pa.Array]:
+        raw, complete = raw_points(columns, self._space.categories)
+        self._note(Gaps.of(columns, self._space.categories, len(raw)))
+        clusters, distances = np.zeros(len(complete), np.int64), np.zeros(len(complete))
+        clusters[complete], distances[complete] = self._placer.place(self._job, raw)
+        return [from_numpy(array, complete) for array in (clusters + 1, distances)]
+
+    def _note(self, gaps: Gaps) -> None:
+        """The notes on earlier batches give way to notes on all of them."""
+        earlier, self._gaps = self._gaps.notes(self._names, "gave no cluster to"), self._gaps.merged(gaps)
+        self._context.notes[:] = [note for note in self._context.notes if note not in earlier]
+        for note in self._gaps.notes(self._names, "gave no cluster to"):
+            self._context.note(note)
+
+
+def _figures(verdict: Verdict) -> list[pa.Array]:
+    figures = [from_numpy(np.array([figure])) for figure in (verdict.rows, verdict.inertia)]
+    return [*figures, from_numpy(np.array([verdict.silhouette or 0.0]), np.array([verdict.silhouette is not None]))]

@@ -1,90 +1,74 @@
-"""A source's features as matrices of complete rows: whole and sorted, or as a stream."""
+"""Running a method over a source's features: in memory, in shards, or as a stream."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from mql.data.query import Query
+from mql.data.rows import NO_ROWS, Rows
 from mql.kernels.job import Array
 from mql.plan.features import Features
-from mql.plan.partitions import Partitions, read_partitioned
-from mql.statements.clusters.space import as_input, note_incomplete, raw_points, sorted_categories
-from mql.wording import listing
+from mql.plan.partitions import Partitions, in_source_order, read_partitioned
+from mql.plan.shards import shards_of
+from mql.statements.clusters.gaps import Gaps
+from mql.statements.clusters.passes import Block, Method, in_memory, run_over
+from mql.statements.clusters.sharded import GROWTH, ShardedPoints
+from mql.statements.clusters.space import as_input, raw_points
 
 ROWS_PER_BATCH = 1 << 15
 
 
-class Points(NamedTuple):
-    """One partition. Each call of `batches` goes through its rows again."""
-
-    batches: Callable[[], Iterator[Array]]
-    categories: list[pa.Array | None]
-
-
-class Gaps:
-    """The rows that one scan leaves out, and the columns that are to blame if that is all of them."""
-
-    def __init__(self, features: Features) -> None:
-        self._context, self._names = features.source.context, [field.name for field in features.fields]
-        self.reset()
-
-    def reset(self) -> None:
-        self._rows, self._blank = 0, set(self._names)
-
-    def add(self, columns: Sequence[pa.Array | pa.ChunkedArray], complete: int) -> None:
-        self._rows += len(columns[0]) - complete
-        for name, column in zip(self._names, columns, strict=True):
-            if name in self._blank and (complete or _has_value(column)):
-                self._blank.remove(name)
-
-    def note(self) -> None:
-        note_incomplete(self._context, self._rows)
-        if self.blank:
-            self._context.note(f"no row has a value in {self.blank}; leave that out with OF")
-
-    @property
-    def blank(self) -> str:
-        return listing(name for name in self._names if name in self._blank) if self._rows and self._blank else ""
+class Outcomes(NamedTuple):
+    partitions: Partitions
+    # What the method gave for each.
+    each: Sequence[Any]
+    gaps: Gaps
+    # Where the rows lay, unless that was in memory.
+    place: str = ""
 
 
-def _has_value(column: pa.Array | pa.ChunkedArray) -> bool:
-    return bool(pc.any(pc.is_finite(column) if pa.types.is_floating(column.type) else column.is_valid()).as_py())
+def over_partitions(features: Features, categories: Sequence[pa.Array | None], method: Method[Any]) -> Outcomes:
+    source, job = features.source, features.source.context.job
+    inputs = as_input(features.fields, [values is not None for values in categories])
+    selected = ", ".join([*(field.alias for field in source.partition.fields("part")), inputs])
+    if shards := shards_of(source, f"SELECT {selected} FROM ", features.rows(), growth=GROWTH):
+        points = ShardedPoints(source.context.workspace, shards, categories, bool(source.on_spark))
+        return Outcomes(points.partitions, points.each(method), points.gaps, shards.description)
+    partitions, rows = read_partitioned(source, inputs, *in_source_order(source, features.rows()))
+    parts, gaps = matrices(features, partitions, rows, categories)
+    del rows
+    return Outcomes(
+        partitions, job.each("clustering", lambda raw: in_memory(job, method(job, len(raw), False), raw), parts), gaps
+    )
 
 
-def read_sorted(features: Features, text_counts: bool, gaps: Gaps) -> tuple[Partitions, list[Points]]:
-    """Sorted rows give one result whatever order they came in. Each partition is one batch."""
-    context, fields = features.source.context, features.fields
-    is_category = [text_counts and not field.type.is_number for field in fields]
-    partitions, rows = read_partitioned(features.source, as_input(fields, is_category), features.rows(), "ALL ASC")
-    context.job.check_memory(3 * rows.table.nbytes, "cluster fewer rows, or use BIRCH")
-    columns = rows.table.columns
-    categories = [
-        sorted_categories(column) if flag else None for column, flag in zip(columns, is_category, strict=True)
-    ]
-    raw, complete = raw_points(columns, categories)
-    gaps.add(columns, len(raw))
-    gaps.note()
+def matrices(
+    features: Features, partitions: Partitions, rows: Rows, categories: Sequence[pa.Array | None]
+) -> tuple[list[Array], Gaps]:
+    """The complete rows of each partition."""
+    features.source.context.job.check_memory(3 * rows.table.nbytes, "cluster fewer rows, or use BIRCH")
+    raw, complete = raw_points(rows.table.columns, categories)
     ends = np.append(0, np.cumsum(complete))[partitions.bounds]
-    return partitions, [Points(matrix[None].__iter__, categories) for matrix in np.split(raw, ends[1:-1])][
-        : len(ends) - 1
-    ]
+    return np.split(raw, ends[1:-1])[: len(ends) - 1], Gaps.of(rows.table.columns, categories, len(raw))
 
 
-def stream(features: Features, gaps: Gaps) -> Points:
+def over_stream(features: Features, method: Method[Any]) -> Outcomes:
+    """Each pass reads the source again. The method is not told how many rows there are."""
     context, width = features.source.context, len(features.fields)
+    query, gaps = Query(f"SELECT {as_input(features.fields, [False] * width)} FROM ", features.rows()), Gaps.none(width)
 
-    def batches() -> Iterator[Array]:
-        select = f"SELECT {as_input(features.fields, [False] * width)} FROM "
-        gaps.reset()
-        reader = context.database.stream(select, features.rows(), rows=ROWS_PER_BATCH)
+    def blocks() -> Iterator[Block]:
+        nonlocal gaps
+        gaps = Gaps.none(width)
+        yield Block(np.empty((0, width)))
         # Whatever stops the statement must find the stream closed, or the connection would stay busy.
-        for batch in context.workspace.enter_context(closing(reader)):
+        for batch in context.workspace.enter_context(closing(context.database.stream(query, rows=ROWS_PER_BATCH))):
             raw, _ = raw_points(batch.columns, [None] * width)
-            gaps.add(batch.columns, len(raw))
-            yield raw
-        gaps.note()
+            gaps = gaps.merged(Gaps.of(batch.columns, [None] * width, len(raw)))
+            yield Block(raw)
 
-    return Points(batches, [None] * width)
+    outcome = run_over(context.job, method(context.job, 0, False), blocks)
+    return Outcomes(Partitions(NO_ROWS, []), [outcome], gaps)

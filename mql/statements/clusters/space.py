@@ -11,9 +11,7 @@ from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.errors import Error
 from mql.kernels.clusters.model import Measure, Metric
 from mql.kernels.job import Array
-from mql.plan.context import Context
 from mql.plan.source import Field
-from mql.wording import counted
 
 # Beyond this, squared distances would overflow.
 _LARGEST = 1e140
@@ -54,7 +52,7 @@ def raw_points(
     raw, complete = np.empty((len(columns[0]), len(columns))), np.ones(len(columns[0]), bool)
     for at, (column, values) in enumerate(zip(columns, categories, strict=True)):
         if values is None:
-            raw[:, at] = numbers = to_numpy(column, np.nan)
+            raw[:, at] = numbers = to_numpy(column, np.nan) + 0.0  # Zero has two forms, which would hash apart.
             complete &= np.isfinite(numbers)
         else:
             raw[:, at] = to_numpy(pc.index_in(column, value_set=values), -1)
@@ -67,7 +65,7 @@ def raw_points(
     return raw, complete
 
 
-def sorted_categories(column: pa.ChunkedArray) -> pa.Array:
+def sorted_categories(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     values = pc.unique(whole(column)).drop_null()
     return values.take(pc.sort_indices(values))
 
@@ -77,11 +75,6 @@ def in_original_terms(raw: Array, categories: Sequence[pa.Array | None]) -> list
         from_numpy(column) if values is None else values.take(from_numpy(column.astype(np.int64)))
         for column, values in zip(raw.T, categories, strict=True)
     ]
-
-
-def note_incomplete(context: Context, rows: int, outcome: str = "left out") -> None:
-    if rows:
-        context.note(f"{outcome} {counted(rows, 'row')} with a NULL, NaN or infinite value")
 
 
 def silhouette_sample(size: int, seed: int) -> Array:

@@ -1,0 +1,110 @@
+"""Samples that depend on the points' values alone, and can be merged (Duffield, Lund and Thorup, 2007).
+
+A distinct point's priority is its importance over a number drawn from its hash, and the highest are kept, each with
+all its copies. A point that is often repeated must count for more, so a sketch first tells roughly how often.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.kernels.jit import inline, kernel
+from mql.kernels.job import Array
+
+_SKETCH_LINES, _SKETCH_BITS = 3, 17
+_SKETCH_MASK = (1 << _SKETCH_BITS) - 1
+
+
+def hashes_of(points: Array, seed: int) -> Array:
+    hashes = np.empty(len(points), np.uint64)
+    _hash_all(np.require(points, np.float64, ["C", "W"]).view(np.uint64), np.uint64(seed % 2**64), hashes)
+    return hashes
+
+
+def sketch_of(hashes: Array) -> Array:
+    """A count-min sketch (Cormode and Muthukrishnan, 2005). Sketches merge by addition."""
+    return np.stack([np.bincount(_buckets(hashes, line), minlength=_SKETCH_MASK + 1) for line in range(_SKETCH_LINES)])
+
+
+def without_noise(sketch: Array) -> Array:
+    """Less what other points add to most counts."""
+    return np.maximum(sketch - np.quantile(sketch[0], 0.9, method="lower"), 1).astype(np.float32)
+
+
+def repeats(sketch: Array, hashes: Array) -> Array:
+    estimates: Array = np.minimum.reduce([line[_buckets(hashes, at)] for at, line in enumerate(sketch)])
+    return estimates.astype(np.float64)
+
+
+class Sample(NamedTuple):
+    """Distinct points, by falling priority. One more than `size` is kept, to tell what the others stand for."""
+
+    size: int
+    points: Array
+    hashes: Array
+    importances: Array
+    counts: Array
+
+    @staticmethod
+    def of(size: int, points: Array, hashes: Array, importances: Array, counts: Array | None = None) -> "Sample":
+        priorities = _priorities(hashes, importances)
+        levels = np.unique(priorities)
+        chosen = np.flatnonzero(priorities >= levels[-size - 1 :][:1].sum())
+        _, firsts, places = np.unique(hashes[chosen], return_index=True, return_inverse=True)
+        totals = np.bincount(places, None if counts is None else counts[chosen]).astype(np.int64)
+        order = np.argsort(-priorities[chosen[firsts]], kind="stable")[: size + 1]
+        kept = chosen[firsts[order]]
+        return Sample(size, points[kept], hashes[kept], importances[kept], totals[order])
+
+    def merged(self, other: "Sample") -> "Sample":
+        return Sample.of(self.size, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+
+    def weighted(self) -> tuple[Array, Array]:
+        """The points in the order of their values, and the number of rows that each stands for."""
+        threshold = _priorities(self.hashes, self.importances)[self.size :].sum()
+        weights = self.counts * np.maximum(threshold / self.importances, 1)
+        order = in_value_order(self.points[: self.size])
+        return self.points[order], weights[order]
+
+    def rows(self) -> Array:
+        """`size` rows, in which each point appears as often as its weight warrants."""
+        points, weights = self.weighted()
+        through = np.cumsum(weights)
+        return points[np.searchsorted(through, (np.arange(self.size) + 0.5) * (through[-1] / self.size))]
+
+
+def in_value_order(points: Array) -> Array:
+    order = np.argsort(points[:, 0])
+    same = np.diff(points[order, 0]) == 0
+    tied = np.flatnonzero(np.append(same, False)[: len(order)] | np.append(False, same)[: len(order)])
+    order[tied] = order[tied][np.lexsort(points[order[tied]].T[::-1])]
+    return order
+
+
+def _priorities(hashes: Array, importances: Array) -> Array:
+    # The sketch uses the low bits, and the draw hangs on the high ones.
+    priorities: Array = importances * 2.0**53 / ((hashes >> np.uint64(11)).astype(np.float64) + 1)
+    return priorities
+
+
+def _buckets(hashes: Array, line: int) -> Array:
+    return hashes.view(np.int64) >> line * (_SKETCH_BITS - 2) & _SKETCH_MASK
+
+
+@kernel
+def _hash_all(bits: Array, seed: np.uint64, hashes: Array) -> None:
+    start = _mixed(seed)
+    for row in range(len(bits)):
+        state = start
+        for word in bits[row]:
+            state = _mixed(state ^ word)
+        hashes[row] = state
+
+
+@inline
+def _mixed(word: np.uint64) -> np.uint64:
+    """SplitMix64."""
+    word += np.uint64(0x9E3779B97F4A7C15)
+    word = (word ^ word >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ word >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return word ^ word >> np.uint64(31)

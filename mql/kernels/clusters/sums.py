@@ -1,0 +1,83 @@
+"""Sums of floats that do not depend on the order of their terms (after Demmel and Nguyen, 2013).
+
+Every number is cut into digits at the same places, and a sum keeps a whole number for each of the highest few places
+that any term has reached. Nothing is carried between them, so what is dropped is the same in any order: all that
+lies more than 84 bits below the largest term. There is room for 2 ** 35 terms.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.kernels.jit import inline, kernel
+from mql.kernels.job import Array
+
+_BITS, _PLACES = 28, 4
+_MASK = (1 << _BITS) - 1
+# The smallest float is 2 ** -1074.
+_LEAST_EXPONENT = 1074
+
+
+class Sums(NamedTuple):
+    """For each group and column, the number of its highest place, and then the digits from there down."""
+
+    cells: Array
+
+    @staticmethod
+    def of(values: Array, groups: Array, group_count: int) -> "Sums":
+        """The values are a matrix of finite numbers."""
+        cells = np.zeros((group_count, values.shape[1], 1 + _PLACES), np.int64)
+        _add_all(np.require(values, np.float64, ["C", "W"]).view(np.int64), groups, cells)
+        return Sums(cells)
+
+    def merged(self, other: "Sums") -> "Sums":
+        cells = self.cells.copy()
+        _add_sums(other.cells.reshape(-1, 1 + _PLACES), cells.reshape(-1, 1 + _PLACES))
+        return Sums(cells)
+
+    def over(self, divisors: Array) -> Array:
+        """Each group's sums divided by a whole number, and rounded once."""
+
+        def divided(cell: list[int], divisor: int) -> float:
+            top, *digits = cell
+            total = sum(digit << _BITS * (top + _PLACES - below) for below, digit in enumerate(digits))
+            return total / (max(divisor, 1) << _LEAST_EXPONENT + _BITS * _PLACES)
+
+        groups = zip(self.cells.tolist(), divisors.tolist(), strict=True)
+        return np.array([[divided(cell, divisor) for cell in cells] for cells, divisor in groups])
+
+
+@kernel
+def _add_all(bits: Array, groups: Array, cells: Array) -> None:
+    for row in range(len(bits)):
+        own = cells[groups[row]]
+        for column in range(bits.shape[1]):
+            word, cell = bits[row, column], own[column]
+            exponent, sign = word >> 52 & 0x7FF, word >> 63 | 1
+            mantissa = word & (1 << 52) - 1 | min(exponent, 1) << 52
+            lowest = np.uint32(max(exponent - 1, 0))
+            top, shift = np.int64(lowest // np.uint32(_BITS)) + 2, np.int64(lowest % np.uint32(_BITS))
+            if top > cell[0]:
+                _raise(cell, top)
+            digits = mantissa >> 2 * _BITS - shift, mantissa >> _BITS - shift & _MASK, mantissa << shift & _MASK
+            first = 1 + cell[0] - top
+            for below in range(3):
+                if first + below <= _PLACES:
+                    cell[np.uint64(first + below)] += sign * digits[below]
+
+
+@kernel
+def _add_sums(others: Array, cells: Array) -> None:
+    for at in range(len(cells)):
+        cell, other = cells[at], others[at]
+        _raise(cell, max(cell[0], other[0]))
+        gap = cell[0] - other[0]
+        for place in range(1 + gap, 1 + _PLACES):
+            cell[place] += other[place - gap]
+
+
+@inline
+def _raise(cell: Array, top: int | np.int64) -> None:
+    gap, cell[0] = top - cell[0], top
+    for place in range(_PLACES, 0, -1):
+        cell[place] = cell[place - gap] if place > gap else 0

@@ -1,0 +1,80 @@
+"""What every method is given, and gives."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mql.kernels.clusters.model import Metric, summarise
+from mql.kernels.job import Array
+from mql.plan.scenes import ClusterScene, spread
+from mql.statements.clusters.space import Space
+
+
+class Settings(NamedTuple):
+    width: int
+    k: int | None
+    seed: int
+    standardises: bool
+    threshold: float
+    most_summaries: int
+
+
+class Clusters(NamedTuple):
+    space: Space
+    counts: Array
+    radii: Array
+    centres: Array  # In the columns' own units.
+    # A new row joins the cluster of the nearest of these points, which are in the scaled space.
+    anchors: Array
+    anchor_clusters: Array
+    scene: ClusterScene
+    # What the method has to tell: in notes, and in EXPLAIN ANALYZE.
+    notes: Sequence[str] = ()
+    detail: str = ""
+
+    def ranked(self) -> "Clusters":
+        """Largest first."""
+        order = np.lexsort((*self.centres.T[::-1], -self.counts))
+        ranks = np.argsort(order)
+        summary = self.counts[order], self.radii[order], self.centres[order]
+        scene = self.scene._replace(labels=ranks[self.scene.labels])
+        return Clusters(self.space, *summary, self.anchors, ranks[self.anchor_clusters], scene, self.notes, self.detail)
+
+    def bare(self) -> "Clusters":
+        """Only what the result shows. Partitions have a space each, so no model or scene holds for them."""
+        nothing, no_labels = np.empty((0, self.centres.shape[1])), np.empty(0, np.int64)
+        return Clusters(*self[:4], nothing, no_labels, ClusterScene(self.space.units, nothing, no_labels))
+
+
+def space_of(raw: Array, categories: Sequence[pa.Array | None], metric: Metric, standardises: bool) -> Space:
+    is_category = [values is not None for values in categories]
+    origins, units = np.zeros(raw.shape[1]), np.ones(raw.shape[1])
+    # Dividing by the range is part of Gower's distance, so SCALE cannot turn it off.
+    if len(raw) and (standardises or metric == Metric.GOWER):
+        offsets = raw - raw[0]
+        origins = raw[0] + offsets.mean(axis=0)
+        units = units_of(np.ptp(raw, axis=0) if metric == Metric.GOWER else offsets.std(axis=0))
+    return Space(metric, categories, np.where(is_category, 0, origins), np.where(is_category, 1, units))
+
+
+def units_of(spreads: Array) -> Array:
+    return np.where(spreads > 0, spreads, 1)
+
+
+def labelled(space: Space, raw: Array, labels: Array) -> Clusters:
+    """The clusters of labelled rows. A category's centre is its commonest value."""
+    from mql.kernels.clusters.distances import paired
+
+    counts, centres, _ = summarise(raw, labels)
+    for at, values in enumerate(space.categories):
+        if values is not None and len(raw):
+            pairs, times = np.unique(np.column_stack([labels, raw[:, at]]), axis=0, return_counts=True)
+            ranked = pairs[np.lexsort((-times, pairs[:, 0]))]
+            centres[:, at] = ranked[np.unique(ranked[:, 0], return_index=True)[1], 1]
+    points = space.scaled(raw)
+    squares = paired(points, space.scaled(centres)[labels], space.measure) ** 2
+    some = spread(len(raw))
+    scene = ClusterScene(space.units, raw[some], labels[some])
+    return Clusters(space, counts, np.sqrt(np.bincount(labels, squares) / counts), centres, points, labels, scene)
