@@ -45,7 +45,8 @@ def _select_entries(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
 
 def _is_one_unnamed_column(entry: Sequence[Token]) -> bool:
     before, last = entry[max(len(entry) - 2, 0)], entry[-1]
-    is_unnamed = last.kind in (GROUP, NUMBER, PARAMETER) or (before.kind == SYMBOL and last.kind != SYMBOL)
+    ends_in_value = last.kind in (GROUP, NUMBER, PARAMETER) or last.key in ("END", "NULL", "TRUE", "FALSE")
+    is_unnamed = (ends_in_value and before.key != "AS") or (before.kind == SYMBOL and last.kind != SYMBOL)
     is_named_in_front = key_at(entry, 1) == ":" != key_at(entry, 2)
     return is_unnamed and not is_named_in_front and not _may_expand(entry)
 
