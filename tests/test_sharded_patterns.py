@@ -16,7 +16,7 @@ from mql.kernels.forests import merged
 from mql.kernels.itemsets import listing
 from mql.kernels.itemsets.model import NODE
 from mql.kernels.job import LimitError
-from mql.plan import candidates
+from mql.plan.patterns import candidates
 from mql.plan.shards import Shards
 from mql.statements.associations import sharded
 from mql.statements.sequences import searching

@@ -1,9 +1,9 @@
 """Itemsets and association rules: mining them, going back to the baskets, and using rules as a model."""
 
-from mql.plan.baskets import BASKET_OPTIONS
+from mql.plan.baskets.input import BASKET_OPTIONS
 from mql.plan.declaration import Declaration
 from mql.plan.options import POSITIVE_SHARE, Option
-from mql.plan.patterns import CONFIDENCE, PATTERN_OPTIONS
+from mql.plan.patterns.miner import CONFIDENCE, PATTERN_OPTIONS
 from mql.statements.associations.confounders import FindConfounders
 from mql.statements.associations.itemsets import FindBaskets, MineItemsets
 from mql.statements.associations.model import RuleModel

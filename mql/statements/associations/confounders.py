@@ -12,8 +12,8 @@ from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
 from mql.errors import Error
 from mql.kernels.job import Array, Job
-from mql.plan.basket_data import AllBaskets, BasketData, each_partition
-from mql.plan.baskets import BasketInput
+from mql.plan.baskets.data import AllBaskets, BasketData, each_partition
+from mql.plan.baskets.input import BasketInput
 from mql.plan.context import Context
 from mql.plan.finish import Finish
 from mql.plan.measures import defined

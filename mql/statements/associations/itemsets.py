@@ -9,15 +9,15 @@ from mql.data.arrow import from_numpy, list_array
 from mql.data.types import BIGINT, DOUBLE, Column, SqlType
 from mql.kernels.itemsets.model import Kind, Wanted
 from mql.kernels.job import Array, Job
-from mql.plan.basket_data import BasketData
-from mql.plan.baskets import BasketInput
+from mql.plan.baskets.data import BasketData
+from mql.plan.baskets.input import BasketInput
 from mql.plan.context import Context
 from mql.plan.measures import shares
 from mql.plan.options import Options
-from mql.plan.patterns import Found
+from mql.plan.patterns.miner import Found
+from mql.plan.patterns.supporters import FindSupporters
+from mql.plan.patterns.top_k import orders_by_count
 from mql.plan.source import Source
-from mql.plan.supporters import FindSupporters
-from mql.plan.top_k import orders_by_count
 from mql.statements.associations.miner import Miner
 from mql.syntax.tree import Command
 

@@ -11,12 +11,12 @@ from mql.data.types import BIGINT, DOUBLE, Column
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets, LevelTrace, Wanted
 from mql.kernels.job import Array
-from mql.plan.basket_data import BasketData
-from mql.plan.basket_shards import BasketShards
-from mql.plan.baskets import BasketInput, Carried
+from mql.plan.baskets.data import BasketData
+from mql.plan.baskets.input import BasketInput, Carried
+from mql.plan.baskets.sharded import BasketShards
 from mql.plan.context import Context, Step
 from mql.plan.options import Options
-from mql.plan.patterns import PatternMiner
+from mql.plan.patterns.miner import PatternMiner
 from mql.plan.source import Source, read_method
 from mql.statements.associations.tallies import count_itemsets, sum_amounts
 from mql.syntax.tree import Command

@@ -14,18 +14,18 @@ from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
-from mql.plan.basket_data import AllBaskets, BasketData, each_partition
-from mql.plan.baskets import BasketInput
+from mql.plan.baskets.data import AllBaskets, BasketData, each_partition
+from mql.plan.baskets.hierarchy import Ancestry
+from mql.plan.baskets.input import BasketInput
+from mql.plan.baskets.wide import text_of
 from mql.plan.context import Context
 from mql.plan.features import kept_select_list
-from mql.plan.hierarchy import Ancestry
 from mql.plan.items import Vocabulary, encode, select_items
 from mql.plan.measures import RULE_MEASURES, rule_measures
 from mql.plan.models import Fitted, Use
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
 from mql.plan.source import NOTHING, Selection, Source, beside
-from mql.plan.wide import text_of
 from mql.statements.associations.tallies import count_itemsets
 from mql.syntax.tree import Command
 

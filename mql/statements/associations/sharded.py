@@ -15,9 +15,9 @@ from mql.kernels.itemsets.redundancy import subsumed
 from mql.kernels.itemsets.subsets import index_family
 from mql.kernels.job import Array, Job, LimitError
 from mql.kernels.links import Links
-from mql.plan.basket_data import BasketData
-from mql.plan.basket_shards import BasketShards
-from mql.plan.candidates import count_of_last, local_patterns
+from mql.plan.baskets.data import BasketData
+from mql.plan.baskets.sharded import BasketShards
+from mql.plan.patterns.candidates import count_of_last, local_patterns
 
 # What searching in memory takes.
 _BYTES_AN_ENTRY, _BYTES_A_BASKET = 20, 32

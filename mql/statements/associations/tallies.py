@@ -6,7 +6,7 @@ import numpy as np
 
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
-from mql.plan.basket_data import AllBaskets, BasketData
+from mql.plan.baskets.data import AllBaskets, BasketData
 
 
 def count_itemsets(job: Job, data: AllBaskets, itemsets: Baskets) -> Array:

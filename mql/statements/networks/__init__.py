@@ -1,7 +1,7 @@
 """MINE NETWORK, LOAD NETWORK and INFER."""
 
 from mql.kernels.networks.model import MOST_PARENTS
-from mql.plan.baskets import BASKET_OPTIONS
+from mql.plan.baskets.input import BASKET_OPTIONS
 from mql.plan.declaration import Declaration
 from mql.plan.loading import TEXT_OPTIONS
 from mql.plan.options import Option, choice, whole

@@ -13,7 +13,7 @@ from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array
 from mql.kernels.networks.model import Cases
-from mql.plan.baskets import BasketInput
+from mql.plan.baskets.input import BasketInput
 from mql.plan.features import Features, kept_select_list
 from mql.plan.models import refuse_regrouping
 from mql.plan.options import Options

@@ -5,7 +5,7 @@ from functools import partial
 from mql.data.files.tables import sequences_query
 from mql.plan.declaration import Declaration
 from mql.plan.loading import TEXT_OPTIONS, load_table
-from mql.plan.patterns import CONFIDENCE, PATTERN_OPTIONS
+from mql.plan.patterns.miner import CONFIDENCE, PATTERN_OPTIONS
 from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.statements.sequences.events import GAP_OPTIONS
 from mql.statements.sequences.patterns import FindSequenceBaskets, MineSequences

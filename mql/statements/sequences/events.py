@@ -15,8 +15,8 @@ from mql.data.types import SqlType
 from mql.errors import Error
 from mql.kernels.job import Array, Job
 from mql.kernels.sequences.model import Limits, Steps, Timelines
-from mql.plan.basket_data import BasketData
-from mql.plan.baskets import BasketInput, Carried
+from mql.plan.baskets.data import BasketData
+from mql.plan.baskets.input import BasketInput, Carried
 from mql.plan.context import Context
 from mql.plan.items import Vocabulary
 from mql.plan.options import Form, Option, Options, Values, whole

@@ -8,10 +8,10 @@ import numpy as np
 
 from mql.kernels.job import Array
 from mql.kernels.sequences.model import Steps, Wanted
-from mql.plan.basket_data import AllBaskets
+from mql.plan.baskets.data import AllBaskets
 from mql.plan.context import Context
 from mql.plan.options import Options
-from mql.plan.patterns import PatternMiner
+from mql.plan.patterns.miner import PatternMiner
 from mql.plan.source import read_method
 from mql.statements.sequences.events import read_events
 from mql.syntax.tree import Command

@@ -10,13 +10,13 @@ from mql.data.types import BIGINT, DOUBLE, Column, SqlType
 from mql.kernels.itemsets.model import UNBOUNDED
 from mql.kernels.job import Array, Job
 from mql.kernels.sequences.model import Wanted
-from mql.plan.basket_data import BasketData
+from mql.plan.baskets.data import BasketData
 from mql.plan.context import Context
 from mql.plan.measures import shares
 from mql.plan.options import Options
-from mql.plan.patterns import Found
-from mql.plan.supporters import FindSupporters
-from mql.plan.top_k import orders_by_count
+from mql.plan.patterns.miner import Found
+from mql.plan.patterns.supporters import FindSupporters
+from mql.plan.patterns.top_k import orders_by_count
 from mql.statements.sequences.events import as_lists, as_steps, index_events, read_events
 from mql.statements.sequences.miner import SequenceMiner, by_count
 from mql.syntax.tree import Command

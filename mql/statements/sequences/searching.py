@@ -14,9 +14,9 @@ from mql.kernels.sequences.forest import Forest
 from mql.kernels.sequences.model import Limits, Steps, Wanted
 from mql.kernels.sequences.occurrences import count_patterns
 from mql.kernels.sequences.prefix_growth import Guide, grow
-from mql.plan.basket_data import AllBaskets, BasketData
-from mql.plan.basket_shards import BasketShards
-from mql.plan.candidates import count_of_last, local_patterns
+from mql.plan.baskets.data import AllBaskets, BasketData
+from mql.plan.baskets.sharded import BasketShards
+from mql.plan.patterns.candidates import count_of_last, local_patterns
 from mql.statements.sequences.events import index_events
 
 _BYTES_AN_ENTRY = 120

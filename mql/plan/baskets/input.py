@@ -7,17 +7,17 @@ from mql.data.query import Query, literal
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
-from mql.plan.basket_data import AllBaskets, BasketData
-from mql.plan.basket_shards import Gathered
-from mql.plan.gathering import Gathering, Grouping
-from mql.plan.hierarchy import Ancestry, Generalising, Hierarchy
+from mql.plan.baskets.data import AllBaskets, BasketData
+from mql.plan.baskets.gathering import Gathering, Grouping
+from mql.plan.baskets.hierarchy import Ancestry, Generalising, Hierarchy
+from mql.plan.baskets.sharded import Gathered
+from mql.plan.baskets.wide import read_wide, text_of, wide_items
 from mql.plan.items import Vocabulary, item_type, note_look_alikes, select_items
 from mql.plan.options import Option, Options, whole
 from mql.plan.partitions import in_source_order, read_partitioned
 from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.plan.shards import Shards, shards_of
 from mql.plan.source import NOTHING, Field, Selection, Source
-from mql.plan.wide import read_wide, text_of, wide_items
 from mql.syntax.tree import Command, Sql
 from mql.wording import counted, listing
 

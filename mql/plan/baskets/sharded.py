@@ -17,10 +17,10 @@ from mql.errors import Error
 from mql.kernels.itemsets.model import UNBOUNDED, Baskets
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
-from mql.plan.basket_data import BasketData, Listing
+from mql.plan.baskets.data import BasketData, Listing
+from mql.plan.baskets.gathering import Gathering
+from mql.plan.baskets.hierarchy import Generalising
 from mql.plan.context import Workspace
-from mql.plan.gathering import Gathering
-from mql.plan.hierarchy import Generalising
 from mql.plan.items import Vocabulary
 from mql.plan.partitions import Partitions, chained, read_by_keys
 from mql.plan.shards.base import Merge, Shards, Summary

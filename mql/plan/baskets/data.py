@@ -17,7 +17,7 @@ from mql.plan.partitions import Partitions
 from mql.plan.shards.base import Merge, Summary
 
 if TYPE_CHECKING:
-    from mql.plan.hierarchy import Generalising
+    from mql.plan.baskets.hierarchy import Generalising
 
 # Gives the places of some baskets, in rising order and perhaps repeated, and columns with a row for each place.
 Listing = Callable[[Job, "BasketData"], tuple[Array, Sequence[pa.Array | pa.ChunkedArray]]]

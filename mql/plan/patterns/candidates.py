@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from mql.kernels.job import Array, Job, LimitError
-from mql.plan.basket_data import BasketData
-from mql.plan.basket_shards import BasketShards
+from mql.plan.baskets.data import BasketData
+from mql.plan.baskets.sharded import BasketShards
 
 _BYTES_A_CANDIDATE = 100
 # Beyond twice what a result may hold, and so many more, counting them all would be in vain.

@@ -8,8 +8,8 @@ import numpy as np
 from mql.data.rows import Rows
 from mql.errors import Error
 from mql.kernels.job import Array, Job
-from mql.plan.basket_data import BasketData
-from mql.plan.baskets import BasketInput
+from mql.plan.baskets.data import BasketData
+from mql.plan.baskets.input import BasketInput
 from mql.plan.finish import Finish
 from mql.plan.partitions import with_partition_keys
 from mql.plan.source import read_method

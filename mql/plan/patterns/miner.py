@@ -13,13 +13,13 @@ from mql.data.rows import Rows
 from mql.data.types import INTEGER, Column, SqlType
 from mql.errors import Error
 from mql.kernels.job import Job, LimitError
-from mql.plan.basket_data import AllBaskets, BasketData, each_partition
-from mql.plan.baskets import BASKET_OPTIONS, BasketInput
-from mql.plan.constraints import Constraints
+from mql.plan.baskets.data import AllBaskets, BasketData, each_partition
+from mql.plan.baskets.input import BASKET_OPTIONS, BasketInput
 from mql.plan.finish import Finish
 from mql.plan.options import AMOUNT, FLAG, SHARE, Amount, Option, Options
 from mql.plan.partitions import chained, with_partition_keys
-from mql.plan.top_k import check_top_k, first_patterns
+from mql.plan.patterns.constraints import Constraints
+from mql.plan.patterns.top_k import check_top_k, first_patterns
 from mql.syntax.tree import Command
 from mql.wording import counted
 

@@ -1,0 +1,1 @@
+"""What the statements on itemsets, sequences and rules share."""
