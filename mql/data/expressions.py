@@ -33,11 +33,9 @@ class Expression:
         return Expression(statement["node"]["select_list"][0], statement, query) if statement else None
 
     def sql(self, database: Database) -> Query:
-        statement = self._statement | {"node": self._statement["node"] | {"select_list": [self._node]}}
-        tree = json.dumps({"error": False, "statements": [statement]})
-        ((text,),) = database.fetch(Query("SELECT json_deserialize_sql($tree)", parameters={"tree": tree}))
         used = {part._node["identifier"].lower() for part in self._walk() if part._node["class"] == "PARAMETER"}
-        return Query(text.removeprefix("SELECT "), parameters={name: self._whole.parameters[name] for name in used})
+        text = expression_text(database, self._statement, self._node)
+        return Query(text, parameters={name: self._whole.parameters[name] for name in used})
 
     def conjuncts(self) -> list["Expression"]:
         if self._node["type"] != "CONJUNCTION_AND":
@@ -91,6 +89,13 @@ def parse_tree(database: Database, statement: str) -> dict[str, Any] | None:
     if not text or _depth(text) > _DEEPEST or (tree := json.loads(text))["error"]:
         return None
     return tree["statements"][0]
+
+
+def expression_text(database: Database, statement: dict[str, Any], node: dict[str, Any]) -> str:
+    """The SQL for a node, by way of a parsed SELECT that has nothing but a select list."""
+    tree = {"error": False, "statements": [statement | {"node": statement["node"] | {"select_list": [node]}}]}
+    ((text,),) = database.fetch(Query("SELECT json_deserialize_sql($tree)", parameters={"tree": json.dumps(tree)}))
+    return str(text).removeprefix("SELECT ")
 
 
 def _depth(tree: str) -> int:

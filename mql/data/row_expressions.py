@@ -1,11 +1,10 @@
 """Expressions over one source, rewritten to need nothing of it but its columns' names."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mql.data.database import Database
-from mql.data.expressions import parse_tree
+from mql.data.expressions import expression_text, parse_tree
 from mql.data.query import Query, quoted
 from mql.data.types import Column
 from mql.errors import Error
@@ -93,10 +92,7 @@ class RowExpressions:
         raise Error(message, "compute it in a subquery in FROM, and give new rows that column too")
 
     def _text(self, node: Node) -> str:
-        statement = self._frame | {"node": self._frame["node"] | {"select_list": [node | {"alias": ""}]}}
-        tree = json.dumps({"error": False, "statements": [statement]})
-        ((text,),) = self._database.fetch(Query("SELECT json_deserialize_sql($tree)", parameters={"tree": tree}))
-        return str(text).removeprefix("SELECT ")
+        return expression_text(self._database, self._frame, node | {"alias": ""})
 
 
 def _reference(names: list[str]) -> Node:

@@ -1,10 +1,16 @@
 """Cutting a numeric column into ranges of equal frequency."""
 
+import re
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
 import numpy as np
 
 from mql.kernels.job import Array
 
 MOST_UNBINNED = 10
+# The two ends of a label from `range_labels`, and its last bracket.
+RANGE_LABEL = re.compile(r"\[([^,]+), ([^,]+)([)\]])")
 
 
 def equal_frequency(counts: Array, bins: int) -> list[int]:
@@ -24,3 +30,14 @@ def equal_frequency(counts: Array, bins: int) -> list[int]:
                 (start + np.searchsorted(through, np.arange(parts) * through[-1] // parts, side="right")).tolist()
             )
     return sorted(starts)
+
+
+def range_labels(starts: Sequence[int], size: int, text: Callable[[int], str]) -> list[str]:
+    """Such as `[17, 31)`, for ranges over `size` distinct values. `text` spells the value at a place."""
+
+    def label(start: int, end: int) -> str:
+        if end - start == 1:
+            return text(start)
+        return f"[{text(start)}, {text(end)})" if end < size else f"[{text(start)}, {text(end - 1)}]"
+
+    return [label(*ends) for ends in pairwise([*starts, size])]

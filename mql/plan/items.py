@@ -56,6 +56,10 @@ class Vocabulary:
         """The codes of a list from `select_items`, with -1 for an unknown item."""
         return list(map(int, to_numpy(pc.index_in(pc.list_flatten(items.columns[-1]), value_set=self.keys), -1)))
 
+    def recoding(self, keys: pa.Array) -> Array:
+        """For the codes of a vocabulary with these keys, the codes here, or -1. The extra last entry serves -1."""
+        return np.append(to_numpy(pc.index_in(keys, value_set=self.keys), -1), np.int32(-1))
+
     def unknown_in(self, items: pa.Table) -> str:
         """Words on the first of these items, from `select_items`, that no basket holds; or none."""
         codes = self.codes_of(items)

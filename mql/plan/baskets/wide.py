@@ -11,7 +11,7 @@ from mql.data.query import Piece, literal
 from mql.data.types import VARCHAR
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
-from mql.plan.binning import MOST_UNBINNED, equal_frequency
+from mql.plan.binning import MOST_UNBINNED, equal_frequency, range_labels
 from mql.plan.context import Context
 from mql.plan.items import Vocabulary
 from mql.plan.profiles import Profile, profile
@@ -89,11 +89,7 @@ def _range(context: Context, rows: Piece, one: Profile, bins: int) -> str:
         texts = dict(
             database.fetch(f"SELECT rank, {text_of('value', kind.is_float)} FROM {ranked} WHERE rank IN ({edges})")
         )
-    labels = []
-    for start, end in zip(starts, [*starts[1:], len(counts)], strict=True):
-        last = end == len(counts)
-        span = texts[start] if end - start == 1 else f"[{texts[start]}, {texts[end - last]}{']' if last else ')'}"
-        labels.append(literal(f"{name}={span}"))
+    labels = [literal(f"{name}={label}") for label in range_labels(starts, len(counts), texts.__getitem__)]
 
     def choice(low: int, high: int) -> str:
         if high - low == 1:

@@ -1,14 +1,13 @@
 """Rules as a model: they suggest what a basket lacks, and can be counted again on new baskets."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, from_texts, to_numpy, whole
-from mql.data.query import Query, literal, quoted
+from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.query import literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error
@@ -17,26 +16,22 @@ from mql.kernels.job import Array, Job
 from mql.plan.baskets.data import AllBaskets, BasketData, each_partition
 from mql.plan.baskets.hierarchy import Ancestry
 from mql.plan.baskets.input import BasketInput
+from mql.plan.baskets.recipe import Recipe
 from mql.plan.baskets.wide import text_of
+from mql.plan.binning import RANGE_LABEL
 from mql.plan.context import Context
-from mql.plan.features import kept_select_list
 from mql.plan.items import Vocabulary, encode, select_items
 from mql.plan.measures import RULE_MEASURES, rule_measures
 from mql.plan.models import Fitted, Use
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
-from mql.plan.source import NOTHING, Selection, Source, beside
+from mql.plan.source import Source, beside
 from mql.statements.associations.tallies import count_itemsets
 from mql.syntax.tree import Command
 
-_SETTINGS = [Column("shape", VARCHAR), Column("select_list", VARCHAR)]
-_RANGE = re.compile(r"\[([^,]+), ([^,]+)([)\]])")
-
 
 def fitted_rules(result: Rows, command: Command, baskets: BasketInput) -> Fitted:
-    written = command.parts("of")
-    select_list = kept_select_list(baskets.source, written) if written else ""
-    parts = {"settings": Rows.of(_SETTINGS, [from_texts([baskets.shape]), from_texts([select_list])])}
+    parts = {"settings": Recipe.of(command, baskets).as_rows()}
     pairs = [Column("item", VARCHAR), Column("ancestor", VARCHAR)]
     parts["ancestors"] = (
         Rows.of(pairs, baskets.ancestry.ancestors.table.columns)
@@ -49,7 +44,7 @@ def fitted_rules(result: Rows, command: Command, baskets: BasketInput) -> Fitted
 class RuleModel:
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
         self._context, self._rules, self._ancestors = context, part("rows"), part("ancestors")
-        ((self._shape, self._select_list),) = part("settings").tuples()
+        self._recipe = Recipe.read(part("settings"))
         self._item_type = self._rules.columns[0].type.element
 
     def predict(self, source: Source, command: Command, options: Options) -> Use:
@@ -63,7 +58,7 @@ class RuleModel:
             data, confidences = baskets.read(), to_numpy(self._rules.table["confidence"])
             rules = self._rules.take(np.argsort(-confidences, kind="stable"))
             lhs, rhs, vocabulary = self._encoded(rules)
-            recoded = _codes_in(vocabulary, data.vocabulary)
+            recoded = vocabulary.recoding(data.vocabulary.keys)
 
             def suggestions(job: Job, some: BasketData) -> tuple[Array, list[pa.Array]]:
                 held = Baskets.of(some.baskets.starts, recoded[some.baskets.items])
@@ -84,7 +79,7 @@ class RuleModel:
 
         def run() -> Rows:
             data, (lhs, rhs, vocabulary) = baskets.read(), self._encoded(self._rules)
-            recoded = _codes_in(data.vocabulary, vocabulary)
+            recoded = data.vocabulary.recoding(vocabulary.keys)
             itemsets = [Baskets.of(starts, recoded[items]) for starts, items in (lhs.joined(rhs), lhs, rhs)]
 
             def recount(part: AllBaskets) -> list[pa.Array]:
@@ -98,17 +93,7 @@ class RuleModel:
         return Use(columns, run)
 
     def _baskets(self, source: Source, command: Command, with_keys: bool) -> BasketInput:
-        """New rows become baskets as the model's own did, unless the statement has an OF."""
-        items = NOTHING
-        if "of" not in command.clauses:
-            try:
-                items = self._items_as_learnt(source, "group_by" in command.clauses)
-            except Error as error:
-                raise Error(
-                    error.message,
-                    f"the model was learnt OF {self._select_list}; name the items here with OF",
-                    error.span,
-                ) from None
+        items = self._recipe.items(command, source, lambda: self._wide_items(source))
         baskets = BasketInput(command, Options(), source, with_keys=with_keys, items=items)
         if baskets.shape == "wide":
             raise Error("the model needs baskets, and these are single rows", "add GROUP BY, or name a list with OF")
@@ -117,20 +102,12 @@ class RuleModel:
             baskets.ancestry = Ancestry(self._ancestors, self._ancestors.slice(0, 0))
         return baskets
 
-    def _items_as_learnt(self, source: Source, is_grouped: bool) -> Selection:
-        describe, select_list = self._context.database.describe, self._select_list
-        if self._shape == "wide" and not is_grouped:
-            select_list = self._wide_items(source)
-        elif not select_list or (self._shape == "long") != is_grouped:
-            return NOTHING
-        return Selection(Query(select_list), describe(source.select(select_list)))
-
     def _wide_items(self, source: Source) -> str:
         """A list of a row's items, with numbers put in the ranges that the rules name."""
         sides = (pc.list_flatten(column) for column in self._rules.table.columns[:2])
         labels = sorted({label for side in sides for label in pc.unique(side).to_pylist()})
-        items = ["NULL::VARCHAR"]
-        for name, kind in self._context.database.describe(source.select(self._select_list or "*")):
+        items, select_list = ["NULL::VARCHAR"], self._recipe.select_list
+        for name, kind in self._context.database.describe(source.select(select_list or "*")):
             column = quoted(name)
             items.append(f"{literal(name + '=')} || {text_of(column, kind.is_float)}")
             if kind.id == "decimal":  # 1.0 is also the item that a whole number or a double gave.
@@ -138,16 +115,12 @@ class RuleModel:
             if name in labels:
                 items.append(f"if(TRY_CAST({column} AS BOOLEAN), {literal(name)}, NULL)")
             for label in labels if kind.is_number else ():
-                if label.startswith(f"{name}=") and (bounds := _RANGE.fullmatch(label, len(name) + 1)):
+                if label.startswith(f"{name}=") and (bounds := RANGE_LABEL.fullmatch(label, len(name) + 1)):
                     low, high = (f"{literal(bound)}::DOUBLE" for bound in bounds.groups()[:2])
                     inside = f"{column} >= {low} AND {column} {'<=' if bounds[3] == ']' else '<'} {high}"
                     items.append(f"if({inside}, {literal(label)}, NULL)")
         listed = f"[{', '.join(items)}]"
-        return (
-            f"(SELECT {listed} FROM (SELECT {self._select_list})) AS items"
-            if self._select_list
-            else f"{listed} AS items"
-        )
+        return f"(SELECT {listed} FROM (SELECT {select_list})) AS items" if select_list else f"{listed} AS items"
 
     def _encoded(self, rules: Rows) -> tuple[Baskets, Baskets, Vocabulary]:
         """Both sides of the rules, in codes of their own."""
@@ -161,8 +134,3 @@ class RuleModel:
             Baskets.of(starts[len(rules) :] - middle, codes[middle:]),
         )
         return lhs, rhs, vocabulary
-
-
-def _codes_in(new: Vocabulary, old: Vocabulary) -> Array:
-    """Each old code's new one, or -1. The extra last entry serves code -1."""
-    return np.append(to_numpy(pc.index_in(old.keys, value_set=new.keys), -1), -1)

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy
-from mql.data.query import Query
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array
 from mql.kernels.networks.model import Cases
 from mql.plan.baskets.input import BasketInput
-from mql.plan.features import Features, kept_select_list
+from mql.plan.baskets.recipe import Recipe
+from mql.plan.features import Features
 from mql.plan.models import refuse_regrouping
 from mql.plan.options import Options
 from mql.plan.partitions import Partitions, read_partitioned
@@ -39,14 +39,12 @@ class Observed(NamedTuple):
 
 
 class Columns:
-    shape = WIDE
-
     def __init__(self, features: Features, bins: int = 0) -> None:
         self._features, self._bins, self._context = features, bins, features.source.context
         check_count(len(features.fields), "choose among the columns with OF")
 
-    def select_list(self) -> str:
-        return self._features.select_list()
+    def recipe(self) -> Recipe:
+        return Recipe(WIDE, self._features.select_list())
 
     def discover(self) -> tuple[Partitions, list[Observed]]:
         fields = self._features.fields
@@ -87,12 +85,12 @@ class Columns:
 
 class Items:
     def __init__(self, command: Command, options: Options, source: Source, items: Selection = NOTHING) -> None:
-        self._written, self._source = command.parts("of"), source
+        self._command, self._source = command, source
         self._input = BasketInput(command, options, source, items=items)
         self.shape = self._input.shape
 
-    def select_list(self) -> str:
-        return kept_select_list(self._source, self._written) if self._written else ""
+    def recipe(self) -> Recipe:
+        return Recipe.of(self._command, self._input)
 
     def discover(self) -> tuple[Partitions, list[Observed]]:
         data, found = self._input.read_whole(), []
@@ -130,17 +128,12 @@ def choose_input(command: Command, options: Options, source: Source) -> Columns 
     return Columns(features, options["BINS"])
 
 
-def recall_input(
-    command: Command, source: Source, shape: str, select_list: str, names: Sequence[str]
-) -> Columns | Items:
+def recall_input(command: Command, source: Source, recipe: Recipe, names: Sequence[str]) -> Columns | Items:
     """New cases, read as those of a model were."""
-    if shape == WIDE:
+    if recipe.shape == WIDE:
         refuse_regrouping(command, "this network")
-        return Columns(Features.recall(source, select_list, names))
-    kept = NOTHING
-    if select_list and "of" not in command.clauses and (shape == "long") == ("group_by" in command.clauses):
-        kept = Selection(Query(select_list), source.context.database.describe(source.select(select_list)))
-    items = Items(command, Options(), source, kept)
+        return Columns(Features.recall(source, recipe.select_list, names))
+    items = Items(command, Options(), source, recipe.items(command, source))
     if items.shape == WIDE:
         raise Error("this network was learnt from baskets", "add GROUP BY, or name a list column with OF")
     return items

@@ -14,6 +14,7 @@ from mql.errors import Error, located
 from mql.kernels.job import Array, Job
 from mql.kernels.networks.graphs import edges_of
 from mql.kernels.networks.model import MOST_PARENTS, Network
+from mql.plan.baskets.recipe import Recipe
 from mql.plan.context import Context
 from mql.plan.declaration import Action
 from mql.plan.embedding import admitted_path
@@ -78,7 +79,7 @@ def _read(text: str, job: Job) -> Stored:
     network = Network([families[name] for name in names], [tables[name] for name in names])
     check_acyclic(network.parents, names)
     variables = [Variable(one.name, one.values) for one in declarations]
-    return Stored(variables, network, (), WIDE, ", ".join(map(quoted, names)))
+    return Stored(variables, network, (), Recipe(WIDE, ", ".join(map(quoted, names))))
 
 
 def _by_name(declarations: Sequence[Declared]) -> dict[str, Declared]:

@@ -54,14 +54,14 @@ class MineNetwork:
         return self._mine()[0]
 
     def fit(self) -> Fitted:
-        select_list = self._input.select_list()
+        recipe = self._input.recipe()
         result, (((variables, cases), knowledge, parents, _),) = self._mine()
         if not cases.codes.size:
             raise Error("there is nothing to learn from", "check FROM and WHERE")
         cells = sum(cases.cells([*family, child]) for child, family in enumerate(parents))
         self._context.job.check_memory(BYTES_PER_CELL * cells, _SMALLER)
         network, loose = Network.estimate(parents, cases), unoriented(parents, knowledge)
-        return Fitted(METHOD, result, Stored(variables, network, loose, self._input.shape, select_list).parts())
+        return Fitted(METHOD, result, Stored(variables, network, loose, recipe).parts())
 
     def _mine(self) -> tuple[Rows, list[_Learnt]]:
         with self._step.timed():

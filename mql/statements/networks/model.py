@@ -38,7 +38,7 @@ class NetworkModel:
 
     def evaluate(self, source: Source, command: Command) -> Use:
         stored, columns = self.stored, with_partition_keys(source, _EVALUATION)
-        cases = recall_input(command, source, stored.shape, stored.select_list, stored.names)
+        cases = recall_input(command, source, stored.recipe, stored.names)
 
         def run() -> Rows:
             partitions, parts = cases.recognise(stored.variables)

@@ -11,6 +11,7 @@ from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.kernels.networks.graphs import edges_of
 from mql.kernels.networks.model import Edge, Network, Structure
+from mql.plan.baskets.recipe import Recipe
 from mql.plan.scenes import NetworkScene
 from mql.statements.networks.variables import Variable
 
@@ -19,7 +20,6 @@ EDGE_COLUMNS = [Column("parent", VARCHAR), Column("child", VARCHAR), Column("str
 # A probability, with the copies made in working it out and storing it.
 BYTES_PER_CELL = 40
 
-_SETTINGS = [Column("shape", VARCHAR), Column("select_list", VARCHAR)]
 _VARIABLES = [
     Column("name", VARCHAR),
     Column("labels", VARCHAR.list_of()),
@@ -36,9 +36,7 @@ class Stored(NamedTuple):
     network: Network
     # The edges whose direction neither the data nor the user gave.
     loose: Collection[Edge]
-    # How cases are read from a source.
-    shape: str
-    select_list: str
+    recipe: Recipe
 
     @property
     def names(self) -> list[str]:
@@ -46,7 +44,7 @@ class Stored(NamedTuple):
 
     @staticmethod
     def read(part: Callable[[str], Rows]) -> "Stored":
-        ((shape, select_list),), rows = part("settings").tuples(), part("variables")
+        rows = part("variables")
         variables = [Variable(*row) for row in rows.select(range(4)).tuples()]
         parents = [tuple(family) for family in rows.table["parents"].to_pylist()]
         loose = {(parent, child) for child, own in enumerate(rows.table["unoriented"].to_pylist()) for parent in own}
@@ -54,7 +52,7 @@ class Stored(NamedTuple):
             to_numpy(cells.values).reshape([len(variables[member].values) for member in (*parents[child], child)])
             for child, cells in enumerate(rows.table["probabilities"])
         ]
-        return Stored(variables, Network(parents, tables), loose, shape, select_list)
+        return Stored(variables, Network(parents, tables), loose, Recipe.read(part("settings")))
 
     def parts(self) -> dict[str, Rows]:
         variables, (parents, tables) = self.variables, self.network
@@ -68,10 +66,7 @@ class Stored(NamedTuple):
             lists_of([from_numpy(np.array(family, np.int64)) for family in loose]),
             lists_of([from_numpy(table.ravel()) for table in tables]),
         ]
-        return {
-            "settings": Rows.of(_SETTINGS, [from_texts([self.shape]), from_texts([self.select_list])]),
-            "variables": Rows.of(_VARIABLES, columns),
-        }
+        return {"settings": self.recipe.as_rows(), "variables": Rows.of(_VARIABLES, columns)}
 
 
 def labels(variable: Variable) -> pa.Array:

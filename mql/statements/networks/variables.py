@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, from_texts, to_numpy, whole
+from mql.data.arrow import from_numpy, from_texts, to_numpy
 from mql.errors import Error, Span
 from mql.kernels.job import Array
 from mql.kernels.networks.graphs import cycle_in
 from mql.kernels.networks.model import MOST_VARIABLES, Structure
-from mql.plan.binning import MOST_UNBINNED, equal_frequency
+from mql.plan.binning import MOST_UNBINNED, equal_frequency, range_labels
 from mql.wording import did_you_mean, listing
 
 TEXT, NUMBER, RANGE = "text", "number", "range"
@@ -39,7 +39,7 @@ class Variable(NamedTuple):
         if len(numbers) <= MOST_UNBINNED:
             return Variable(name, [*map(_text, numbers), *null], NUMBER, numbers.tolist())
         starts = equal_frequency(counts, bins)
-        labels = [_range(numbers, start, end) for start, end in zip(starts, [*starts[1:], len(numbers)], strict=True)]
+        labels = range_labels(starts, len(numbers), lambda at: _text(numbers[at]))
         return Variable(name, [*labels, *null], RANGE, numbers[starts].tolist())
 
     def codes(self, column: pa.Array | pa.ChunkedArray) -> Array:
@@ -49,7 +49,7 @@ class Variable(NamedTuple):
         else:
             texts = [value for value in self.values if value is not None]
             known = from_texts(texts) if self.kind == TEXT else from_numpy(np.array(self.numbers, float))
-            codes = to_numpy(pc.index_in(whole(column), value_set=known), UNKNOWN)
+            codes = to_numpy(pc.index_in(column, value_set=known), UNKNOWN)
         null = len(self.values) - 1 if None in self.values else UNKNOWN
         return np.where(to_numpy(column.is_valid()), codes, null)
 
@@ -90,13 +90,6 @@ def _place(text: str | None, among: Sequence[str | None]) -> int | None:
         return among.index(text)
     alike = [at for at, other in enumerate(among) if text and other and other.lower() == text.lower()]
     return alike[0] if len(alike) == 1 else None
-
-
-def _range(numbers: Array, start: int, end: int) -> str:
-    if end - start == 1:
-        return _text(numbers[start])
-    upper = f"{_text(numbers[end])})" if end < len(numbers) else f"{_text(numbers[-1])}]"
-    return f"[{_text(numbers[start])}, {upper}"
 
 
 def _text(number: float) -> str:
