@@ -115,8 +115,7 @@ class Interpreter:
         with self._turn:
             if self._database.is_aborted():
                 return "failed"
-            first, second = (self._database.fetch("SELECT txid_current()") for _ in range(2))
-            return "open" if first == second else None
+            return "open" if self._database.in_transaction() else None
 
     def progress(self) -> Progress | None:
         """What the running statement is doing, if there is one. Any thread may ask."""

@@ -1,11 +1,8 @@
 """The connection to DuckDB."""
 
 import re
-import shutil
-import tempfile
 import threading
 import uuid
-import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -18,23 +15,16 @@ import pyarrow as pa
 
 from mql.data.failures import translated
 from mql.data.frames import readable
+from mql.data.opening import open_connection
 from mql.data.query import PRIVATE, Piece, Query, literal, quoted
+from mql.data.relations import columns_of, in_transit, rows_of
 from mql.data.rows import Rows
 from mql.data.spark.tables import SparkTables, is_spark_frame
-from mql.data.types import Column, SqlType
+from mql.data.types import Column
 from mql.errors import Error
 
 Outcome = TypeVar("Outcome")
 
-_CONFIG: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "enable_external_file_cache": False,  # Else streaming a Parquet file would keep all of it in memory.
-    "python_enable_replacements": False,  # Else the caller's local variables would be visible as tables.
-    "storage_compatibility_version": "v1.4.0",
-}
-# DuckDB lets even a locked connection at its folder for spilling, so the sandbox has none.
-_SANDBOX: dict[str, Any] = {"enable_external_access": False, "autoload_known_extensions": False, "temp_directory": ""}
-_DATA_FILE = re.compile(r"\.(csv|tsv|txt|dat|json|jsonl|ndjson|parquet|xlsx)(\.gz|\.zst)?$", re.I)
 _UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
 
 
@@ -46,41 +36,20 @@ class Database:
         self.spark_tables = SparkTables(self)
         # Another thread's Ctrl-C. Slow calls and loops over batches heed it; the quick calls that tidy up do not.
         self.stop = threading.Event()
-        if path and re.match(r"\w\w+:/", str(path)):
-            raise Error(
-                "a database is a local file", "read a table of a server with LOAD TABLE ... FROM 'postgresql://...'"
-            )
+        self._connection, self._remove_spills = open_connection(path, read_only, sandbox)
         self.path = path and path.resolve()
-        if path and _DATA_FILE.search(path.name):  # DuckDB would open it in memory, and keep nothing.
-            raise Error(f"{path} is a data file, not a database", "read it with FROM '...' or LOAD TABLE")
-        config = _CONFIG | (_SANDBOX if sandbox else {})
-        with translated():
-            self._connection = duckdb.connect(path or ":memory:", read_only=read_only, config=config)
-            self._connection.execute(
-                "SET errors_as_json = true; SET enable_progress_bar_print = false; SET enable_progress_bar = true"
-            )
-            self._spill_remover: Any = None
-            if sandbox:
-                with suppress(duckdb.InvalidInputException):  # Another connection to the file has locked it.
-                    self._connection.execute("SET lock_configuration = true")
-            elif path is None:
-                # A file's spills go beside it. These would go to the working folder, for anyone to read.
-                folder = tempfile.mkdtemp(prefix="mql-")
-                self._spill_remover = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-                self._connection.execute(f"SET temp_directory = {literal(folder)}")
 
     def close(self) -> None:
         self._closed = True
         self._caller.shutdown()
         with translated():
             self._connection.close()
-        if self._spill_remover:
-            self._spill_remover()
+        self._remove_spills()
 
     def run(self, *pieces: Piece) -> Rows:
         """Run one statement to its end."""
         query = Query(*pieces)
-        return self._wait(query, lambda: _rows(self._bind(query)))
+        return self._wait(query, lambda: rows_of(self._bind(query)))
 
     def fetch(self, *pieces: Piece) -> list[tuple[Any, ...]]:
         query = Query(*pieces)
@@ -89,7 +58,7 @@ class Database:
     def stream(self, *pieces: Piece, rows: int) -> Generator[pa.RecordBatch, None, None]:
         """A query's rows in batches. Nothing else can run until the iterator is used up or closed."""
         query = Query(*pieces)
-        reader = self._wait(query, lambda: _in_transit(self._bind(query)).to_arrow_reader(rows))
+        reader = self._wait(query, lambda: in_transit(self._bind(query)).to_arrow_reader(rows))
         try:
             while (batch := self._wait(query, lambda: next(reader, None))) is not None:
                 self._heed_stop()
@@ -105,7 +74,7 @@ class Database:
     def describe(self, *pieces: Piece) -> list[Column]:
         """A query's columns, without running it."""
         query = Query(*pieces)
-        return self._wait(query, lambda: _columns(self._bind(query)))
+        return self._wait(query, lambda: columns_of(self._bind(query)))
 
     @cached_property
     def keywords(self) -> frozenset[str]:
@@ -237,19 +206,3 @@ class Database:
                 with translated(explain):
                     self._connection.execute(explain.text, explain.parameters).fetchall()
             raise
-
-
-def _rows(relation: Any) -> Rows:
-    columns = _columns(relation)
-    return Rows(columns, _in_transit(relation).to_arrow_table().rename_columns([column.name for column in columns]))
-
-
-def _in_transit(relation: Any) -> Any:
-    kinds = [column.type for column in _columns(relation)]
-    if all(kind.in_transit == kind.sql for kind in kinds):
-        return relation
-    return relation.project(", ".join(f"CAST(#{at} AS {kind.in_transit})" for at, kind in enumerate(kinds, 1)))
-
-
-def _columns(relation: Any) -> list[Column]:
-    return [Column(name, SqlType.of(kind)) for name, kind in zip(relation.columns, relation.types, strict=True)]

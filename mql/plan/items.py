@@ -25,6 +25,13 @@ def item_type(source_type: SqlType) -> SqlType:
     return VARCHAR if source_type.id in ("enum", "null") else source_type
 
 
+def text_of(value: str, is_float: bool) -> str:
+    """SQL for a value as the text in `column=value`. NaN is no item."""
+    if is_float:
+        return rf"regexp_replace(CAST(nullif({value}, 'nan') + 0 AS VARCHAR), '\.0$', '')"
+    return f"CAST({value} AS VARCHAR)"
+
+
 def select_items(lists: str, kind: SqlType) -> str:
     """A select list for `encode`. Unless Arrow sorts the type as DuckDB does, sort keys come beside the items."""
     lists = f"CAST({lists} AS {kind.list_of().sql})"
@@ -33,6 +40,16 @@ def select_items(lists: str, kind: SqlType) -> str:
     if kind.is_float:  # Adding zero turns -0.0 into 0.0.
         lists = f"[nullif(item, 'nan') + 0 FOR item IN {lists}]"
     return f"{lists}, [if(item IS NULL, NULL, create_sort_key(item, 'ASC NULLS LAST')) FOR item IN {lists}]"
+
+
+def as_items(lists: str, given: SqlType, wanted: SqlType) -> str:
+    """`select_items` for lists of the given type, which a hierarchy or a model may not share."""
+    if given.is_float and wanted.is_text:  # In pandas, one missing value turns whole numbers into floats.
+        lists = f"[{text_of('item', is_float=True)} FOR item IN {lists}]"
+    elif given.is_number and wanted.is_number and not wanted.is_float and given.sql != wanted.sql:
+        # A cast would round 1.6, and take it for the item 2.
+        lists = f"[if(TRY_CAST(item AS {wanted.sql}) = item, item, NULL) FOR item IN {lists}]"
+    return select_items(lists, wanted)
 
 
 @dataclass(frozen=True)

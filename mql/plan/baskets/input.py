@@ -4,21 +4,20 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mql.data.query import Query, literal
-from mql.data.rows import Rows
-from mql.data.types import VARCHAR, Column, SqlType
+from mql.data.types import VARCHAR, Column
 from mql.errors import Error
 from mql.plan.baskets.data import AllBaskets, BasketData
 from mql.plan.baskets.gathering import Gathering, Grouping
 from mql.plan.baskets.hierarchy import Ancestry, Generalising, Hierarchy
-from mql.plan.baskets.sharded import Gathered
-from mql.plan.baskets.wide import read_wide, text_of, wide_items
-from mql.plan.items import Vocabulary, item_type, note_look_alikes, select_items
+from mql.plan.baskets.recoding import Gathered
+from mql.plan.baskets.wide import read_wide, wide_items
+from mql.plan.items import Vocabulary, as_items, item_type, note_look_alikes, text_of
 from mql.plan.options import Option, Options, whole
 from mql.plan.partitions import in_source_order, read_partitioned
 from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.plan.shards import Shards, shards_of
 from mql.plan.source import NOTHING, Field, Selection, Source
-from mql.syntax.tree import Command, Sql
+from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
 BASKET_OPTIONS = (
@@ -105,38 +104,6 @@ class BasketInput:
         assert isinstance(data, BasketData)
         return data
 
-    def pattern(self, written: Sql, nested: bool, example: str) -> Rows:
-        """A list of items that the user gave, or a list of such lists: a row for each, for `Vocabulary.codes_of`."""
-        context, sql, hint = self._context, self._context.sql(written), f"write it as in {example}"
-        kind = given = context.database.describe(context.select("SELECT (", sql, ")"))[0].type
-        for _ in range(1 + nested):
-            if not kind.is_list:
-                raise Error(f"this is {given.sql}, not a list of {'lists of ' * nested}items", hint, written.span)
-            kind = kind.element
-        if kind.is_list and not self.item_type.is_list:
-            raise Error("a list of lists is a sequence", f"add SEQUENCE BY, or {hint}", written.span)
-
-        lists = Query(" FROM (SELECT unnest((" if nested else " FROM (SELECT ((", sql, ")) AS items)")
-        # A cast would round 1.6, and find the baskets of 2.
-        same = "= item" if kind.is_number and self.item_type.is_number else "IS NOT NULL"
-        misfits = f"[item FOR item IN items IF (TRY_CAST(item AS {self.item_type.sql}) {same}) IS NOT TRUE]"
-        checks = context.database.fetch(context.select(f"SELECT len(items), {misfits}::VARCHAR[]", lists))
-        if not context.dry and not (checks and all(size for size, _ in checks)):
-            raise Error("a list of the pattern is empty or NULL", hint, written.span)
-        for item in (item for _, items in checks for item in items or ()):
-            raise Error(f"{item or 'NULL'} cannot be an item", f"the items are {self.item_type.sql}", written.span)
-        return context.database.run(context.select(f"SELECT {self._as_items('items', kind)}", lists))
-
-    def _as_items(self, lists: str, given: SqlType) -> str:
-        """`select_items` for lists of the given type, which a hierarchy or a model may not share."""
-        wanted = self.item_type
-        if given.is_float and wanted.is_text:  # In pandas, one missing value turns whole numbers into floats.
-            lists = f"[{text_of('item', is_float=True)} FOR item IN {lists}]"
-        elif given.is_number and wanted.is_number and not wanted.is_float and given.sql != wanted.sql:
-            # A cast would round 1.6, and take it for the item 2.
-            lists = f"[if(TRY_CAST(item AS {wanted.sql}) = item, item, NULL) FOR item IN {lists}]"
-        return select_items(lists, wanted)
-
     def _default_items(self, command: Command) -> Selection:
         others = self.source.columns_not_in(
             [part for name in ("group_by", "sequence_by", "measure") for part in command.parts(name)]
@@ -197,7 +164,7 @@ class BasketInput:
         return Gathering(
             [field.alias for field in self.source.partition.fields("part")],
             [field.alias for field in self._key_fields],
-            self._as_items(lists, kind.element if kind.is_list else kind),
+            as_items(lists, kind.element if kind.is_list else kind, self.item_type),
             self.item_type,
             grouping,
         )

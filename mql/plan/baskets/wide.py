@@ -13,17 +13,10 @@ from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
 from mql.plan.binning import MOST_UNBINNED, equal_frequency, range_labels
 from mql.plan.context import Context
-from mql.plan.items import Vocabulary
+from mql.plan.items import Vocabulary, text_of
 from mql.plan.profiles import Profile, profile
 from mql.plan.source import Field
 from mql.wording import listing
-
-
-def text_of(value: str, is_float: bool) -> str:
-    """SQL for a value as the text in `column=value`. NaN is no item."""
-    if is_float:
-        return rf"regexp_replace(CAST(nullif({value}, 'nan') + 0 AS VARCHAR), '\.0$', '')"
-    return f"CAST({value} AS VARCHAR)"
 
 
 def wide_items(context: Context, rows: Piece, fields: Sequence[Field], explicit: bool, bins: int) -> list[str]:

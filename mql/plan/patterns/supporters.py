@@ -9,6 +9,7 @@ from mql.data.rows import Rows
 from mql.errors import Error
 from mql.kernels.job import Array, Job
 from mql.plan.baskets.data import BasketData
+from mql.plan.baskets.given import given_pattern
 from mql.plan.baskets.input import BasketInput
 from mql.plan.finish import Finish
 from mql.plan.partitions import with_partition_keys
@@ -23,7 +24,7 @@ class FindSupporters(ABC):
         if written is None:
             raise Error("the statement has no MATCHING", f"name the pattern, as in MATCHING {example}")
         read_method(command, [], besides=["HIERARCHY"])
-        self.context, self._input, self._pattern = context, baskets, baskets.pattern(written, nested, example)
+        self.context, self._input, self._pattern = context, baskets, given_pattern(baskets, written, nested, example)
         self.columns = with_partition_keys(baskets.source, baskets.key_columns)
         self._step = context.step("match", " ".join(written.span.text.split()))
         self._finish = Finish(command, context, self.columns)

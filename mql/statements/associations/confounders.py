@@ -13,6 +13,7 @@ from mql.data.types import DOUBLE, Column
 from mql.errors import Error
 from mql.kernels.job import Array, Job
 from mql.plan.baskets.data import AllBaskets, BasketData, each_partition
+from mql.plan.baskets.given import given_pattern
 from mql.plan.baskets.input import BasketInput
 from mql.plan.context import Context
 from mql.plan.finish import Finish
@@ -32,7 +33,7 @@ class FindConfounders:
         read_method(command, [], besides=["HIERARCHY"])
         self._context, self._span = context, command.clauses["rule"].span
         self._input = BasketInput(command, options, Source.of(command, options, context))
-        self._sides = [self._input.pattern(side, False, _EXAMPLE).table for side in command.parts("rule")]
+        self._sides = [given_pattern(self._input, side, False, _EXAMPLE).table for side in command.parts("rule")]
         own = [
             Column("item", self._input.item_type),
             *(Column(name, DOUBLE) for name in ("lift", "adjusted_lift", "p_value")),

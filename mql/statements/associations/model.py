@@ -17,10 +17,9 @@ from mql.plan.baskets.data import AllBaskets, BasketData, each_partition
 from mql.plan.baskets.hierarchy import Ancestry
 from mql.plan.baskets.input import BasketInput
 from mql.plan.baskets.recipe import Recipe
-from mql.plan.baskets.wide import text_of
 from mql.plan.binning import RANGE_LABEL
 from mql.plan.context import Context
-from mql.plan.items import Vocabulary, encode, select_items
+from mql.plan.items import Vocabulary, encode, select_items, text_of
 from mql.plan.measures import RULE_MEASURES, rule_measures
 from mql.plan.models import Fitted, Use
 from mql.plan.options import Options

@@ -1,0 +1,52 @@
+"""How DuckDB is opened and set up."""
+
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from mql.data.failures import translated
+from mql.data.query import literal
+from mql.errors import Error
+
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "enable_external_file_cache": False,  # Else streaming a Parquet file would keep all of it in memory.
+    "python_enable_replacements": False,  # Else the caller's local variables would be visible as tables.
+    "storage_compatibility_version": "v1.4.0",
+}
+# DuckDB lets even a locked connection at its folder for spilling, so the sandbox has none.
+_SANDBOX: dict[str, Any] = {"enable_external_access": False, "autoload_known_extensions": False, "temp_directory": ""}
+_DATA_FILE = re.compile(r"\.(csv|tsv|txt|dat|json|jsonl|ndjson|parquet|xlsx)(\.gz|\.zst)?$", re.I)
+
+
+def open_connection(
+    path: Path | None, read_only: bool, sandbox: bool
+) -> tuple[duckdb.DuckDBPyConnection, Callable[[], object]]:
+    """The connection, and what to call once it is closed."""
+    if path and re.match(r"\w\w+:/", str(path)):
+        hint = "read a table of a server with LOAD TABLE ... FROM 'postgresql://...'"
+        raise Error("a database is a local file", hint)
+    if path and _DATA_FILE.search(path.name):  # DuckDB would open it in memory, and keep nothing.
+        raise Error(f"{path} is a data file, not a database", "read it with FROM '...' or LOAD TABLE")
+    config = _CONFIG | (_SANDBOX if sandbox else {})
+    with translated():
+        connection = duckdb.connect(path or ":memory:", read_only=read_only, config=config)
+        connection.execute(
+            "SET errors_as_json = true; SET enable_progress_bar_print = false; SET enable_progress_bar = true"
+        )
+        if sandbox:
+            with suppress(duckdb.InvalidInputException):  # Another connection to the file has locked it.
+                connection.execute("SET lock_configuration = true")
+        elif path is None:
+            # A file's spills go beside it. These would go to the working folder, for anyone to read.
+            folder = tempfile.mkdtemp(prefix="mql-")
+            connection.execute(f"SET temp_directory = {literal(folder)}")
+            return connection, weakref.finalize(connection, shutil.rmtree, folder, ignore_errors=True)
+    return connection, lambda: None
