@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import mql
+from mql.data.arrow import list_array, whole
 from mql.data.files.text import MAX_LINE
 from mql.errors import Source
 from mql.syntax import tokens
@@ -86,3 +89,13 @@ def test_a_comment_that_is_never_closed_ends_a_network_there(db, folder):
     Path("f.bif").write_text("network a\n/* b\n/* c {}")
     with pytest.raises(mql.Error, match="line 2 of the file"):
         db.execute("LOAD NETWORK n FROM 'f.bif'")
+
+
+def test_arrow_offsets_do_not_wrap_round():
+    half = list_array(np.array([0, 2**30]), pa.Array.from_buffers(pa.null(), 2**30, [None]))
+    for attempt in (
+        lambda: whole(pa.chunked_array([half] * 3)),
+        lambda: list_array(np.array([0, 2**32 + 1]), np.arange(1)),
+    ):
+        with pytest.raises(mql.Error, match="more than 2,147,483,647 items"):
+            attempt()

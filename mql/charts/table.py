@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from mql.charts.figures.axes import DAY, NUMBER, TIME, WHOLE
 from mql.charts.figures.style import PALETTE, Figure, Groups, Tip, tip
-from mql.data.arrow import from_numpy, to_numpy
+from mql.data.arrow import dictionary_encoded, from_numpy, to_numpy
 from mql.data.rows import Rows
 from mql.data.types import SqlType
 from mql.kernels.job import Array
@@ -95,8 +95,7 @@ class Table:
 
 
 def first_seen(values: pa.Array | pa.ChunkedArray) -> Array:
-    encoded = pc.dictionary_encode(values, null_encoding="encode")
-    return np.concatenate([to_numpy(part.indices) for part in getattr(encoded, "chunks", [encoded])], dtype=np.int64)
+    return dictionary_encoded(values, "encode")[0].astype(np.int64)
 
 
 def as_numbers(values: pa.Array | pa.ChunkedArray) -> Array:

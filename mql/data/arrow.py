@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.errors import Error
 
 _Numbers = np.ndarray[Any, Any]
+_MOST_OFFSET = 2**31 - 1
 
 
 def from_numpy(values: _Numbers, valid: _Numbers | None = None) -> pa.Array:
@@ -30,7 +34,7 @@ def to_numpy(array: pa.Array | pa.ChunkedArray, null: float = 0) -> _Numbers:
 
 def from_texts(texts: Sequence[str]) -> pa.Array:
     encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    offsets = _narrowed(np.cumsum([0, *map(len, encoded)]))
     return pa.Array.from_buffers(
         pa.string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     )
@@ -38,7 +42,7 @@ def from_texts(texts: Sequence[str]) -> pa.Array:
 
 def list_array(offsets: _Numbers, values: _Numbers | pa.Array) -> pa.Array:
     values = from_numpy(values) if isinstance(values, np.ndarray) else values
-    return pa.ListArray.from_arrays(from_numpy(offsets.astype(np.int32, copy=False)), values)
+    return pa.ListArray.from_arrays(from_numpy(_narrowed(offsets)), values)
 
 
 def lists_of(arrays: Sequence[pa.Array]) -> pa.Array:
@@ -49,9 +53,31 @@ def rows_as_lists(matrix: _Numbers) -> pa.Array:
     return list_array(np.arange(len(matrix) + 1) * matrix.shape[1], matrix.ravel())
 
 
+def dictionary_encoded(array: pa.Array | pa.ChunkedArray, nulls: str = "mask") -> tuple[_Numbers, pa.Array]:
+    """Each value's place among the distinct ones, and those. NULL's is -1, or with `encode` a place like any other."""
+    encoded = pc.dictionary_encode(array, null_encoding=nulls)
+    chunks = getattr(encoded, "chunks", [encoded])
+    places = to_numpy(pa.chunked_array([chunk.indices for chunk in chunks], pa.int32()), -1)
+    return places, chunks[-1].dictionary if chunks else pa.nulls(0, array.type)
+
+
 def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not isinstance(array, pa.ChunkedArray):
         return array
     if array.num_chunks == 0:
         return pa.nulls(0, array.type)
-    return array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks)
+    try:
+        return array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks)
+    except pa.ArrowInvalid:  # The chunks have one type, so their offsets have overflowed.
+        raise _too_large() from None
+
+
+def _narrowed(offsets: _Numbers) -> _Numbers:
+    if offsets[-1] > _MOST_OFFSET:
+        raise _too_large()
+    return offsets.astype(np.int32, copy=False)
+
+
+def _too_large() -> Error:
+    message = f"a column would hold more than {_MOST_OFFSET:,} items or bytes of text"
+    return Error(message, "read fewer rows, or ask for less")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, list_array, to_numpy, whole
+from mql.data.arrow import dictionary_encoded, from_numpy, list_array, to_numpy, whole
 from mql.data.types import VARCHAR, SqlType
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
@@ -135,12 +135,11 @@ def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:
             values = from_numpy(np.arange(most + 1)).cast(keys.type)
             return starts, to_numpy(keys.cast(pa.int32()), -1), Vocabulary(kind, values, values)
 
-    encoded = pc.dictionary_encode(keys)
-    distinct = encoded.chunks[-1].dictionary if encoded.num_chunks else whole(keys)
+    seen, distinct = dictionary_encoded(keys)
     order = to_numpy(pc.sort_indices(distinct))
     places = np.full(len(order) + 1, -1, np.int32)
     places[order] = np.arange(len(order))
-    codes = places[to_numpy(pa.chunked_array([chunk.indices for chunk in encoded.chunks], pa.int32()), -1)]
+    codes = places[seen]
     sorted_keys = values = distinct.take(from_numpy(order))
     if lists.num_columns > 1:
         seen_at = np.zeros(len(order) + 1, np.int64)
@@ -157,7 +156,7 @@ def note_look_alikes(context: Context, vocabulary: Vocabulary) -> None:
         (same_look, "only in blanks or unseen marks"),
         (pc.utf8_lower(texts), "only in letter case"),
     ):
-        groups = to_numpy(pc.dictionary_encode(folded).indices)
+        groups = dictionary_encoded(folded)[0]
         if len(clashing := np.flatnonzero(np.bincount(groups) > 1)):
             example = " and ".join(repr(texts[int(at)].as_py()) for at in np.flatnonzero(groups == clashing[0])[:2])
             more = f" (and {counted(len(clashing) - 1, 'more such set')})" if len(clashing) > 1 else ""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mql.data.plans import collated_columns, most_rows
 from mql.data.query import PRIVATE, Piece, Query
 from mql.plan.context import Workspace
-from mql.plan.shards.base import MOST_ROOM, Shards, weight_of
+from mql.plan.shards.base import MOST_ROOM, Shards, most_at_once, weight_of
 from mql.plan.shards.spilled import SpilledShards
 
 if TYPE_CHECKING:
@@ -21,14 +21,14 @@ _SPARE_BYTES, _SPARE_ROWS = 256, 500_000
 
 def beyond_memory(workspace: Workspace, rows: Query, growth: float) -> tuple[int, float] | None:
     """The number of a local query's rows and the working memory that they need, unless they fit."""
-    database, room = workspace.database, workspace.job.room
+    database, most = workspace.database, most_at_once(workspace.job.room)
     expected, described = most_rows(database, rows), database.describe(rows)
     at_most = (expected + _SPARE_ROWS) * (8 * len(described) + _SPARE_BYTES) * growth
     # A stream that can be read only once is expected to have one row.
-    if database.sandbox or expected <= 1 or at_most <= 2 * room:
+    if database.sandbox or expected <= 1 or at_most <= most:
         return None
     ((size, total),) = database.fetch(f"SELECT count(*), coalesce(sum({weight_of(described)}), 0) FROM (", rows, ")")
-    return (size, growth * total) if growth * total > 2 * room else None
+    return (size, growth * total) if growth * total > most else None
 
 
 def shards_of(source: "Source", *query: Piece, growth: float, together: Sequence[str] | None = None) -> Shards | None:

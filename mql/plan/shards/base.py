@@ -17,6 +17,8 @@ Merge = Callable[[Summary, Summary], Summary]
 
 # Larger shards would be no faster.
 MOST_ROOM = 1 << 28
+# Kernels number places in 32 bits, which is enough for work of so many bytes.
+_MOST_AT_ONCE = 1 << 36
 
 
 class Shards(ABC):
@@ -69,7 +71,12 @@ class Shards(ABC):
         return self.fold(stage, work, add)
 
     def can_pool(self, working_bytes: float) -> bool:
-        return working_bytes <= 2 * self.room
+        return working_bytes <= most_at_once(self.room)
+
+
+def most_at_once(room: float) -> float:
+    """The working memory up to which rows are taken as a whole."""
+    return min(2 * room, _MOST_AT_ONCE)
 
 
 def weight_of(columns: Sequence[Column]) -> str:

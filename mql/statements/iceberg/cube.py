@@ -5,9 +5,8 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.arrow import dictionary_encoded, from_numpy, to_numpy, whole
 from mql.data.query import PRIVATE, Query, joined, literal
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, Column, SqlType
@@ -148,13 +147,12 @@ def _is_comparable(kind: SqlType) -> bool:
 
 def _numbered(column: pa.ChunkedArray) -> Array:
     """A small number for each row, the same where SQL puts the values in one group."""
-    values = whole(column)
-    if pa.types.is_dictionary(values.type):
-        values = values.indices
-    elif pa.types.is_floating(values.type):  # Zero and NaN have several forms.
-        numbers = to_numpy(values)
-        values = from_numpy(np.where(np.isnan(numbers), np.nan, numbers + 0.0), to_numpy(values.is_valid()))
-    return to_numpy(pc.dictionary_encode(values, null_encoding="encode").indices)
+    if pa.types.is_dictionary(column.type):
+        column = whole(column).indices
+    elif pa.types.is_floating(column.type):  # Zero and NaN have several forms.
+        numbers = to_numpy(column)
+        column = from_numpy(np.where(np.isnan(numbers), np.nan, numbers + 0.0), to_numpy(column.is_valid()))
+    return dictionary_encoded(column, "encode")[0]
 
 
 def _renamed(columns: Sequence[Column], names: Sequence[str]) -> list[Column]:
