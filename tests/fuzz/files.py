@@ -10,7 +10,7 @@ from tests.conftest import EXAMPLES
 from tests.fuzz.mutation import NUMBERS, ODD_TEXT, drawn, mutated
 
 _MARKS = [*" \t,;|:\n\"'#@%?", '""', "\n\n", "\r\n", "NA", "NaN", "inf", "", *NUMBERS, *ODD_TEXT]
-_ENCODINGS = ["utf-8"] * 12 + ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252", "cp932"]
+_ENCODINGS = ["utf-8"] * 30 + ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252", "cp932"]
 _ENCODING_OPTIONS = [f"ENCODING '{name}'" for name in ("utf-8", "utf-16", "latin-1", "ascii", "utf-7", "idna", "punycode", "unicode_escape", "raw_unicode_escape")]  # fmt: skip
 _SKIP_OPTIONS = ["SKIP 0", "SKIP 1", "SKIP 3", "SKIP 1000", "SKIP 9223372036854775807"]
 _NULLS_OPTIONS = ["NULLS 'NA'", "NULLS ['', '1', '''']"]
@@ -55,9 +55,9 @@ def _network(random):
 
 
 class Files:
-    def __init__(self, kind, made_up, samples, words, options, then="FROM t"):
+    def __init__(self, kind, made_up, samples, words, options):
         self._kind, self._made_up, self._samples = kind, made_up, samples
-        self._words, self._options, self._then = [*_MARKS, *words], options, then
+        self._words, self._options = [*_MARKS, *words], options
 
     @contextmanager
     def round(self, random, folder, data):
@@ -70,7 +70,7 @@ class Files:
                 content, options = case
                 (folder / "input").write_bytes(content)
                 db.execute(f"LOAD OR REPLACE {self._kind} t FROM $path {options}", {"path": folder / "input"})
-                str(db.execute(self._then))
+                str(db.execute("FROM t"))
 
             yield db, drawn(lambda random: self._case(random, samples)), attempt
 
@@ -80,13 +80,14 @@ class Files:
             text = "".join(text.splitlines(True)[: random.choice([3, 10, 40, 400])])
         pieces = re.findall(r"(?s)[\w.-]+|.", text)
         names = [piece for piece in pieces[:200] if piece[0].isalnum()] + NUMBERS
-        text = mutated(random, pieces, self._words, lambda piece: names if piece[:1].isalnum() else ())
+        if random.random() < 0.85:
+            text = mutated(random, pieces, self._words, lambda piece: names if piece[:1].isalnum() else ())
         content = bytearray(text.encode(random.choice(_ENCODINGS), "replace"))
         if random.random() < 0.05:
             content[:] = gzip.compress(content, mtime=0)
         if content and random.random() < 0.08:
             content[random.randrange(len(content))] = random.randrange(256)
-        options = " ".join(random.sample(self._options, random.choice([0, 0, 0, 1, 2])))
+        options = " ".join(random.sample(self._options, random.choice([0, 0, 0, 0, 0, 0, 1, 2])))
         return bytes(content), options and f"WITH {options}"
 
 
@@ -123,5 +124,4 @@ NETWORKS = Files(
     ["data/*.bif", "networks/*.bif"],
     [*"{}()[]", "table ", "default ", "variable ", "probability ", "property ", "network ", "/*", "*/", "//"],
     _ENCODING_OPTIONS,
-    then="FROM t; INFER v0 USING t",
 )

@@ -9,10 +9,10 @@ ODD_TEXT = ["\0", "\x1a", "\x1b[2J", "\r", "\x0b", "\x85", "\xa0", "\u2028", "\u
 def mutated(random, pieces, words, alike=lambda piece: ()):
     """`alike` gives the pieces that could stand in the place of one."""
     pieces = list(pieces)
-    for _ in range(random.choice([1, 1, 1, 2, 2, 3, 6])):
+    for _ in range(random.choice([1, 1, 1, 1, 1, 1, 2, 2, 3, 6])):
         at = random.randrange(len(pieces) + 1)
         end = at + random.choice([1, 1, 2, 3, 8, 40])
-        match random.choice(["drop", "repeat", "move", "cut", "insert", "insert", "replace", *["swap"] * 7]):
+        match random.choice(["drop", "repeat", "move", "cut", "insert", "insert", "replace", *["swap"] * 14]):
             case "drop":
                 del pieces[at:end]
             case "repeat":

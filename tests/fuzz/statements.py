@@ -4,6 +4,7 @@ import re
 import shutil
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import pairwise
 
 import mql
 from mql.errors import Source
@@ -34,7 +35,9 @@ def _scripts():
 
 
 def _pieces(text):
-    return [text[token.start : token.end] + " " for token in scan(Source(text)) if token.kind != "comment"]
+    """Each token, with the space after it."""
+    starts = [token.start for token in scan(Source(text))]
+    return [text[start:end] for start, end in pairwise([*starts, None])]
 
 
 @cache
@@ -51,7 +54,7 @@ class _Writer:
 
     def __init__(self, script):
         self._script = script
-        pieces = [piece for statement in script for piece in _pieces(statement)]
+        pieces = [piece.strip() + " " for statement in script for piece in _pieces(statement)]
         self._names = [piece for piece in pieces if piece[0].islower()] or ["x "]
         self._capitals = [piece for piece in pieces if piece[0].isupper()] or ["x "]
         self._values = [f"{value} " for value in (*NUMBERS, *_VALUES)]
@@ -61,16 +64,16 @@ class _Writer:
 
     def statement(self, random):
         text, chance = random.choice(self._script), random.random()
-        if chance < 0.12:
+        if chance < 0.08:
             text = self._from_grammar(random)
-        elif chance < 0.45:
+        elif chance < 0.3:
             clauses = _clauses_of(text)
-            others = _clauses() if chance < 0.25 else _clauses_of(random.choice(self._script))
+            others = _clauses() if chance < 0.15 else _clauses_of(random.choice(self._script))
             clauses.insert(random.randint(1, len(clauses)), random.choice(others))
             text = "".join(clauses)
-        if random.random() < 0.25:
+        if is_hosted := random.random() < 0.2:
             text = random.choice(_HOSTS).replace("{}", text)
-        if chance < 0.45 and random.random() < 0.7:
+        if (chance < 0.3 or is_hosted) and random.random() < 0.7:
             return text
         names = random.choice([self._names, self._operands])
         return mutated(random, _pieces(text), self._words, lambda piece: self._alike(piece, names))
