@@ -12,7 +12,7 @@ from mql.plan.source import Field, Source
 from mql.plan.tallies import Tallies
 
 _FEWEST_ROWS = 100
-_MOST_VALUES = 100_000
+_MOST_VALUES, _MOST_COUNTS = 100_000, 32
 _ID_WORDS = {"id", "key", "no", "nr", "number", "code", "index", "idx"}
 _WORDS_ENDING_IN_ID = re.compile(
     r"(paid|valid|bid|acid|fluid|liquid|solid|grid|lipid|humid|hybrid|rapid|covid|void|mid|aid)$"
@@ -49,11 +49,16 @@ def profile(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Pr
         figures.append(f"(count({value}), {extent}, {truth})")
     ((size, *totals),) = database.fetch(f"SELECT {', '.join(figures)} FROM ", rows)
 
-    profiles = []
-    for field, value, (filled, extent, truth) in zip(fields, values, totals, strict=True):
-        ((distinct,),) = database.fetch(f"SELECT count(DISTINCT {value}) FROM ", rows)
-        profiles.append(Profile(field, size, filled, distinct, extent, truth))
-    return profiles
+    # Each count holds a column's values, and each query costs as much as the table is wide.
+    at_once = max(1, min(_MOST_VALUES // max(size, 1), _MOST_COUNTS))
+    counts = [f"count(DISTINCT {value})" for value in values]
+    distincts: list[int] = []
+    for at in range(0, len(counts), at_once):
+        distincts += database.fetch(f"SELECT {', '.join(counts[at : at + at_once])} FROM ", rows)[0]
+    return [
+        Profile(field, size, filled, distinct, extent, truth)
+        for field, distinct, (filled, extent, truth) in zip(fields, distincts, totals, strict=True)
+    ]
 
 
 def identifiers_among(source: Source, rows: Piece, fields: Sequence[Field], most_values: int | None) -> list[Field]:

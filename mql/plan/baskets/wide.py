@@ -1,6 +1,6 @@
 """A basket a row, with an item for each column."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,8 @@ from mql.plan.items import Vocabulary, text_of
 from mql.plan.profiles import Profile, profile
 from mql.plan.source import Field
 from mql.wording import listing
+
+_CELLS_AT_ONCE = 1 << 18
 
 
 def wide_items(context: Context, rows: Piece, fields: Sequence[Field], explicit: bool, bins: int) -> list[str]:
@@ -50,12 +52,11 @@ def wide_items(context: Context, rows: Piece, fields: Sequence[Field], explicit:
 
 
 def read_wide(context: Context, table: str, items: Sequence[str], size: int) -> tuple[Baskets, Vocabulary]:
-    """A column at a time, since only that one is ever held as text."""
     labels: list[pa.Array] = []
     context.job.check_memory(8 * size * len(items), "mine fewer rows or columns")
     codes, offset = np.empty((size, len(items)), np.int32), 0
-    for at, item in enumerate(items):
-        encoded = pc.dictionary_encode(whole(context.database.run(f"SELECT {item} FROM {table}").table.column(0)))
+    for at, column in enumerate(_columns(context, table, items, size)):
+        encoded = pc.dictionary_encode(whole(column))
         own = to_numpy(encoded.indices, -1)
         codes[:, at] = np.where(own < 0, -1, own + offset)
         labels.append(encoded.dictionary)
@@ -66,6 +67,14 @@ def read_wide(context: Context, table: str, items: Sequence[str], size: int) -> 
     values = values.take(pc.sort_indices(values))
     places = np.append(to_numpy(pc.index_in(every, value_set=values)), np.int32(-1))
     return Baskets.of(np.arange(size + 1) * len(items), places[codes.ravel()]), Vocabulary(VARCHAR, values, values)
+
+
+def _columns(context: Context, table: str, items: Sequence[str], size: int) -> Iterator[pa.ChunkedArray]:
+    """A few at a time: only those are held as text, and each query costs as much as the table is wide."""
+    at_once = max(1, _CELLS_AT_ONCE // max(size, 1))
+    for start in range(0, len(items), at_once):
+        chosen = ", ".join(f"{item} AS item{at}" for at, item in enumerate(items[start : start + at_once]))
+        yield from context.database.run(f"SELECT {chosen} FROM {table}").table.columns
 
 
 def _range(context: Context, rows: Piece, one: Profile, bins: int) -> str:
