@@ -11,9 +11,16 @@ from hypothesis import strategies as st
 
 import mql
 from mql.kernels.job import Job
-from mql.kernels.trees import binning, builder, pruning, routing
-from mql.kernels.trees.model import Rules
+from mql.kernels.sketches import RowSample, Values, row_hashes
+from mql.kernels.trees import binning, crown, pruning, subtrees
+from mql.kernels.trees.model import Batch, Rules, Tree
+from mql.kernels.trees.placed import Placed
+from mql.kernels.trees.scatter import Box, Scatter
+from mql.plan.prediction.examples import Examples
+from mql.plan.prediction.schema import Attribute, Schema
 from mql.shell.formats import FORMATS
+from mql.statements.trees import growing, mine
+from mql.statements.trees.survey import Survey
 from tests.twins import trees as twin
 
 NUMBERS = st.none() | st.integers(-3, 6)
@@ -119,14 +126,17 @@ def test_many_categories_are_split_along_an_ordering(db):
 )
 def test_threads_order_and_batches_change_nothing(db, monkeypatch, clauses):
     db.execute(MIXED)
+    in_one_go = db.execute(f"MINE TREE OF a, b, c FROM t PREDICTING {clauses}").fetchall()
+    monkeypatch.setattr(mine, "SMALL_NODE", 300)
     expected = db.execute(f"SET threads = 1; MINE TREE OF a, b, c FROM t PREDICTING {clauses}").fetchall()
-    monkeypatch.setattr(binning, "BATCH_ROWS", 700)
-    monkeypatch.setattr(builder, "SMALL_NODE", 300)
-    monkeypatch.setattr(builder, "_BYTES_A_PASS", 20_000)
+    monkeypatch.setattr(growing, "BATCH_ROWS", 700)
+    monkeypatch.setattr(crown, "_MOST_BYTES_A_PASS", 20_000)
     found = db.execute(
         f"SET threads = 3; MINE TREE OF a, b, c FROM (FROM t ORDER BY hash(i)) PREDICTING {clauses}"
     ).fetchall()
     assert found == expected
+    # A large node's figures are summed in another way, which shows in their last digits.
+    assert [leaf[:6] for leaf in found] == [pytest.approx(leaf[:6]) for leaf in in_one_go]
 
 
 @pytest.mark.parametrize("clauses", ["y > 4", "y", "y WITH LEAVES LINEAR DEPTH 3 PRUNE NONE"])
@@ -155,34 +165,74 @@ def test_pruning_keeps_the_signal_and_drops_the_noise(db):
     assert len(db.execute("MINE TREE OF a, b PREDICTING 2 * a + 1 FROM t WITH LEAVES LINEAR")) == 1
 
 
-@given(st.integers(0, 1000), st.floats(0.01, 3))
-def test_pruning_finds_the_cheapest_subtree(seed, price):
+def coded_rows(job, values, targets):
+    examples = Examples(Schema([Attribute("x", "float", "x")] * len(values), None), values, targets)
+    bins = Survey.of(job, examples).bins(job, examples)
+    return bins, Batch(binning.coded(job, bins, values), targets / 1, values[:0], np.zeros(len(targets), bool))
+
+
+@given(st.integers(0, 1000))
+def test_pruning_finds_the_cheapest_subtree_at_every_price(seed):
     random, job = np.random.default_rng(seed), Job(1, 0, 1e9)
-    values, targets, leaves = random.normal(size=(2, 40)), random.integers(3, size=40), np.zeros(40, np.int32)
-    bins = binning.choose_bins(job, values, [None, None])
-    tree = builder.Builder(job, binning.as_batches(job, bins, values, targets), bins, Rules(3, False, 4, 1)).grow()
-    routing.descend(tree, values, leaves)
-    errors = pruning.node_moments(tree, leaves, targets, 3).errors
-    cheapest = min(twin.subtrees(tree.nodes["left"]), key=lambda kept: (errors[kept] + price).sum())
-    cut, leaves = pruning.pruned(tree, errors, price), np.zeros(40, np.int32)
-    routing.descend(cut, values, leaves)
-    cost = sum(twin.impurity([((), y) for y in targets[leaves == leaf]], "GINI") + price for leaf in set(leaves))
-    assert cost == pytest.approx((errors[cheapest] + price).sum())
+    values, targets = random.normal(size=(2, 40)), random.integers(3, size=40)
+    bins, batch = coded_rows(job, values, targets)
+    tree, prices = (
+        subtrees.grow_subtree(job, batch, bins, Rules(3, False, 4, 1), 0),
+        np.sort(random.random(6) * 3)[::-1],
+    )
     job.close()
+    # A split may raise the error, as it can with linear leaves.
+    errors, held = random.random((2, len(tree.nodes))) * 30 / np.arange(1, len(tree.nodes) + 1)
+    worth, ways = pruning.worth_of(tree, errors), twin.subtrees(tree.nodes["left"])
+    for price, saving, held_error in zip(prices, *pruning.curves(tree, errors, held, worth, prices), strict=True):
+        cheapest = min(ways, key=lambda kept: (errors[kept] + price).sum())
+        cut, kept = pruning.pruned(tree, worth > price)
+        assert np.flatnonzero(kept)[cut.nodes["left"] == 0].tolist() == sorted(cheapest)
+        assert saving == pytest.approx(errors[0] + price - (errors[cheapest] + price).sum())
+        assert held_error == pytest.approx(held[cheapest].sum())
+
+
+@given(st.lists(st.tuples(FLOATS, NUMBERS), max_size=40), st.integers(0, 40), st.integers(1, 12))
+def test_sketches_merge_exactly(rows, cut, most):
+    values = np.array(rows, float).reshape(-1, 2).T.copy()
+    hashes, parts = row_hashes(values, values[0], 0), (slice(cut), slice(cut, None), slice(None))
+    first, second, whole = (Values.of(values[0, part], most) for part in parts)
+    distinct = sorted({value for value, _ in rows} - {None})
+    assert first.merged(second).ordered().tolist() == whole.ordered().tolist()
+    assert whole.is_whole == (len(distinct) <= most) == (whole.ordered().tolist() == distinct[:most] == distinct)
+    first, second, whole = (RowSample.of(hashes[part], values[:, part], most) for part in parts)
+    assert first.merged(second).hashes.tolist() == whole.hashes.tolist() == sorted(set(hashes.tolist()))[:most]
+    assert row_hashes(whole.values, whole.values[0], 0).tolist() == whole.hashes.tolist()
+
+
+@given(st.integers(0, 1000), st.integers(1, 59))
+def test_sums_of_products_give_least_squares(seed, cut):
+    random = np.random.default_rng(seed)
+    values, held = random.normal(size=(3, 60)) * [[1], [1e6], [1]] + [[1e4], [0], [0]], np.arange(60) % 4 == 1
+    targets = values[0] + random.normal(size=60)
+    values[2, random.random(60) < 0.3] = np.nan
+    parts = [
+        Batch(np.empty((0, 60), np.uint16), targets, values, held).take(rows) for rows in np.split(np.arange(60), [cut])
+    ]
+    first, second = (Scatter.of(Box.of(part), Box.of(part).words(part)) for part in parts)
+    found = first.merged(second).formula(0)
+    slopes, misses = twin.least_squares(values, targets, ~held)
+    assert found.slopes == pytest.approx(slopes)
+    assert (found.error, found.held_error) == pytest.approx([np.square(misses[rows]).sum() for rows in (~held, held)])
 
 
 def test_thresholds_are_bounded_and_observed():
     values, job = np.random.default_rng(0).normal(size=(1, 50_000)), Job(1, 0, 1e9)
     values[0, :35_000] = 0
-    bins = binning.choose_bins(job, values, [None])
-    (batch,) = binning.as_batches(job, bins, values, values[0])
-    assert binning.QUANTILES < len(bins.tops) <= 2 * binning.QUANTILES + 1
+    bins, batch = coded_rows(job, values, values[0])
+    assert 0.9 * binning.QUANTILES < len(bins.tops) <= binning.QUANTILES + 3
     assert np.isin(bins.tops[1:], values).all()
+    assert 0 in bins.tops
     assert (batch.codes[0] == 1 + np.searchsorted(bins.tops[1:], values[0])).all()
 
-    growing = builder.Builder(job, [batch], bins, Rules(0, False, 99, 1))
+    rows, rules = Placed(job, bins, [batch]), Rules(0, False, 99, 1)
     with pytest.raises(CancelledError):
-        job.run("", lambda: (job.cancelled.fill(1), growing.grow()))
+        job.run("", lambda: (job.cancelled.fill(1), crown.grow_crown(job, rows, bins, rules, Tree.blank(), {0: 0}, 1)))
     job.close()
 
 

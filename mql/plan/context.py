@@ -111,6 +111,8 @@ class Context:
     scope: tuple[Definition, ...] = ()
     # EXPLAIN needs the columns of nested statements, but not their rows.
     dry: bool = False
+    # EXPLAIN ANALYZE will show the steps, so one that takes work to describe is worth it.
+    analysed: bool = False
 
     @property
     def database(self) -> Database:

@@ -74,9 +74,12 @@ class Finish:
         return self.arrange(self.filter(rows))
 
     def over(self, rows: Query) -> Query:
-        """All but ORDER BY, as SQL."""
+        """The finished rows as SQL, which DuckDB can stream, or sort on disk."""
         where = Query(" WHERE (", self.having, ")") if self.having else ""
         cut = f" LIMIT {self.limit}" * (self.limit is not None) + f" OFFSET {self.offset}" * bool(self.offset)
+        if self._order:
+            numbered = Query(f"SELECT *, row_number() OVER () AS {_PLACE} FROM (", rows, ")")
+            return Query(self._ordered(numbered, self.having, self._order), cut)
         return self._context.select("FROM (", rows, f") AS {PRIVATE}result", where, cut)
 
     def _timed(self) -> AbstractContextManager[None]:
@@ -87,9 +90,14 @@ class Finish:
         numbered = Rows.of(
             [*rows.columns, Column(_PLACE, BIGINT)], [*rows.table.columns, from_numpy(np.arange(len(rows)))]
         )
+        return self._ordered(Query(self._context.workspace.view(numbered)), condition, order)
+
+    def _ordered(self, numbered: Query, condition: Query | None, order: Sequence[Query]) -> Query:
         total = order and self.order_terms()[0][0] == "ALL"
         return self._context.select(
-            f"SELECT * EXCLUDE ({_PLACE}) FROM ({self._context.workspace.view(numbered)}) AS {PRIVATE}result",
+            f"SELECT * EXCLUDE ({_PLACE}) FROM (",
+            numbered,
+            f") AS {PRIVATE}result",
             Query(" WHERE (", condition, ")") if condition else "",
             " ORDER BY ",
             joined(order if total else [*order, f"{_PLACE} ASC"]),

@@ -33,8 +33,8 @@ class Use(NamedTuple):
     """A model applied to a source, checked and ready to run."""
 
     columns: Sequence[Column]
-    run: Callable[[], Rows]
-    # The same rows as SQL, which DuckDB can stream.
+    run: Callable[[], Rows] | None = None
+    # The same rows as SQL, which DuckDB can stream. One of the two is enough.
     query: Callable[[], Query] | None = None
     # To be asked after `run`.
     scene: Callable[[], Scene | None] = lambda: None

@@ -18,7 +18,7 @@ class Explain:
     def __init__(self, command: Command, _: Options, context: Context) -> None:
         self._analyze = "analyze" in command.clauses
         (self._subject,) = command.clauses["subject"].parts
-        self._context = replace(context, dry=not self._analyze)
+        self._context = replace(context, dry=not self._analyze, analysed=self._analyze)
         self.columns = [Column("step", VARCHAR), Column("detail", VARCHAR)]
         if self._analyze:
             self.columns += [Column("rows", BIGINT), Column("seconds", DOUBLE)]

@@ -1,7 +1,10 @@
 """CREATE MODEL, PREDICT and EVALUATE, for every kind of model."""
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
+
+import pyarrow as pa
 
 from mql.data.arrow import from_texts
 from mql.data.query import Query
@@ -20,6 +23,7 @@ from mql.plan.source import Source
 from mql.syntax.tree import Command, Sql
 
 _AFTER_A_LEARNER = ("learner", "with", "having", "order_by", "limit", "offset")
+_BATCH_ROWS = 1 << 15
 
 
 def _create_model(command: Command, _: Options, context: Context) -> Action:
@@ -73,6 +77,7 @@ class UseModel:
             if where and at and where.span.start <= at.start < where.span.end and "not found in FROM" in error.message:
                 error.hint = f"WHERE sees only the source, and HAVING what the model adds; {error.hint}"
             raise
+        self._context, self._job = context, context.job
         self._step = context.step(command.name.replace("_", " "), description)
         self._finish = Finish(command, context, self.columns)
         self._finish.explain()
@@ -82,13 +87,27 @@ class UseModel:
         return self._scene()
 
     def as_query(self) -> Query | None:
-        return self._finish.over(self._query()) if self._query and not self._finish.order_terms() else None
+        return self._finish.over(self._query()) if self._query else None
 
     def run(self) -> Rows:
         with self._step.timed():
-            rows = self._run()
+            rows = self._run() if self._run else self._streamed()
         self._step.rows = len(rows)
-        return self._finish.apply(rows)
+        return self._finish.apply(rows) if self._run else rows
+
+    def _streamed(self) -> Rows:
+        """Only the finished rows are ever held."""
+        query, database = self.as_query(), self._context.database
+        assert query
+        batches, size = [], 0
+        with closing(database.stream(query, rows=_BATCH_ROWS)) as stream:
+            for batch in stream:
+                batches.append(batch)
+                size += batch.nbytes
+                self._job.check_memory(size, "keep the rows with CREATE TABLE ... AS, or write them with COPY (...) TO")
+        if not batches:
+            return database.no_rows(self.columns)
+        return Rows.of(self.columns, pa.Table.from_batches(batches).columns)
 
 
 def _predict(command: Command, options: Options, context: Context) -> tuple[Use, str]:

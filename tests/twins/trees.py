@@ -5,6 +5,8 @@ from collections import Counter
 from fractions import Fraction
 from itertools import combinations
 
+import numpy as np
+
 
 def impurity(rows, criterion):
     targets = [target for _, target in rows]
@@ -48,3 +50,11 @@ def subtrees(lefts, node=0):
     left = lefts[node]
     below = [first + second for first in subtrees(lefts, left) for second in subtrees(lefts, left + 1)] if left else []
     return [[node], *below]
+
+
+def least_squares(values, targets, used):
+    """The slopes from the rows used, where a missing value counts as their mean, and each row's miss."""
+    offsets = np.nan_to_num(values.T - np.nanmean(values[:, used], axis=1))
+    deviations = targets - targets[used].mean()
+    slopes = np.linalg.lstsq(offsets[used], deviations[used])[0]
+    return slopes, deviations - offsets @ slopes

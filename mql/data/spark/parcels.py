@@ -56,6 +56,10 @@ class Parcels:
         with spark.translated():
             return Parcels(self._frame.repartitionById(shards, functions.col("shard").cast("int")))
 
+    def only(self, shards: range) -> "Parcels":
+        with spark.translated():
+            return Parcels(self._frame.where(functions.col("shard").between(shards[0], shards[-1])))
+
     def in_one_task(self) -> "Parcels":
         with spark.translated():
             return Parcels(self._frame.coalesce(1))

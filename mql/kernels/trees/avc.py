@@ -33,6 +33,12 @@ def no_extents(nodes: int) -> Array:
     return np.full(nodes, np.array((0, np.inf, -np.inf), EXTENT))
 
 
+def merged_extents(extents: Array, other: Array) -> Array:
+    for field, merge in (("count", np.add), ("low", np.minimum), ("high", np.maximum)):
+        extents[field] = merge(extents[field], other[field])
+    return extents
+
+
 @kernel
 def survey(places: Array, targets: Array, extents: Array) -> None:
     for row in range(len(places)):

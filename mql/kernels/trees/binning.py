@@ -6,46 +6,46 @@ import numpy as np
 
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.model import Batch, Bins
+from mql.kernels.sketches import Values
+from mql.kernels.trees.model import Bins
 
 EXACT_VALUES = 10_000
 QUANTILES = 512
-BATCH_ROWS = 1 << 17
+SAMPLE_ROWS = 16 * QUANTILES
 _BLOCK = 256
 
 
-def choose_bins(job: Job, values: Array, category_counts: Sequence[int | None]) -> Bins:
-    def tops_of(attribute: int) -> Array:
-        count = category_counts[attribute]
-        return np.append(np.nan, _thresholds(values[attribute]) if count is None else np.arange(count))
-
-    tops = job.map("choosing thresholds", tops_of, range(len(values)))
-    is_category = np.array([count is not None for count in category_counts])
+def choose_bins(columns: Sequence[Values | int], sample: Array, common: Array) -> Bins:
+    """A column of categories is given as their number. Random rows and common ones serve columns of many values."""
+    tops = []
+    for at, column in enumerate(columns):
+        if isinstance(column, int):
+            thresholds = np.arange(column)
+        elif column.is_whole:
+            thresholds = column.ordered()
+        else:
+            drawn, repeated = (rows[at][~np.isnan(rows[at])] + 0.0 for rows in (sample, common))
+            thresholds = _quantiles(np.sort(drawn), QUANTILES)
+            # Quantiles of the rows alone would leave few thresholds where one value fills most of the rows.
+            others = _quantiles(column.ordered(), QUANTILES - len(thresholds))
+            thresholds = np.unique(np.concatenate([thresholds, others, repeated, [column.greatest]]))
+        tops.append(np.append(np.nan, thresholds))
+    is_category = np.array([isinstance(column, int) for column in columns])
     return Bins(np.cumsum([0, *map(len, tops)]), np.concatenate(tops), is_category)
 
 
-def as_batches(job: Job, bins: Bins, values: Array, targets: Array) -> list[Batch]:
-    code = np.uint16 if bins.widest <= 1 << 16 else np.uint32
+def coded(job: Job, bins: Bins, values: Array) -> Array:
+    codes: Array = np.empty(values.shape, bins.code_type)
 
-    def batch_from(start: int) -> Batch:
-        rows = slice(start, start + BATCH_ROWS)
-        batch = Batch(np.empty((len(values), len(targets[rows])), code), targets[rows].astype(np.float64))
-        for attribute, codes in enumerate(batch.codes):
-            _encode(values[attribute, rows], bins.tops[bins.starts[attribute] : bins.starts[attribute + 1]], codes)
-        return batch
+    def encode(at: int) -> None:
+        _encode(values[at], bins.tops[bins.starts[at] : bins.starts[at + 1]], codes[at])
 
-    return job.map("encoding rows", batch_from, range(0, len(targets), BATCH_ROWS))
+    job.map("encoding rows", encode, range(len(values)))
+    return codes
 
 
-def _thresholds(values: Array) -> Array:
-    ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    distinct = np.append(ordered[:-1][ordered[:-1] != ordered[1:]], ordered[-1:])
-    if len(distinct) > EXACT_VALUES:
-        # Quantiles of the rows alone would leave few thresholds where one value fills most of the rows.
-        steps = np.arange(1, QUANTILES + 1)
-        distinct = np.union1d(*(among[steps * (len(among) - 1) // QUANTILES] for among in (ordered, distinct)))
-    return distinct + 0.0  # Whether -0.0 or 0.0 was kept depends on the order of rows.
+def _quantiles(ordered: Array, count: int) -> Array:
+    return np.unique(ordered[np.arange(1, count + 1) * len(ordered) // (count + 1)]) if len(ordered) else ordered
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The arrays that the kernels of trees share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,19 +37,21 @@ class Tree(NamedTuple):
         return Tree(self.nodes[:nodes].copy(), self.listed[: self.nodes["last"][:nodes].max()].copy())
 
     def grafted(self, subtrees: Mapping[int, "Tree"]) -> "Tree":
-        """With these subtrees in the places of those leaves."""
-        nodes, listed = [self.nodes.copy()], [self.listed]
+        """With these subtrees in the places of those leaves, which may be leaves of earlier ones."""
+        nodes, listed, roots = [self.nodes], [self.listed], []
         node_count, listed_count = len(self.nodes), len(self.listed)
-        for leaf, subtree in subtrees.items():
+        for subtree in subtrees.values():
             moved = subtree.nodes.copy()
             moved["left"][moved["left"] > 0] += node_count - 1
             moved["first"] += listed_count
             moved["last"] += listed_count
-            nodes[0][leaf] = moved[0]
+            roots.append(moved[0])
             nodes.append(moved[1:])
             listed.append(subtree.listed)
             node_count, listed_count = node_count + len(moved) - 1, listed_count + len(subtree.listed)
-        return Tree(np.concatenate(nodes, dtype=NODE), np.concatenate(listed))
+        tree = Tree(np.concatenate(nodes, dtype=NODE), np.concatenate(listed))
+        tree.nodes[list(subtrees)] = np.array(roots, NODE)
+        return tree
 
 
 class Bins(NamedTuple):
@@ -65,6 +67,10 @@ class Bins(NamedTuple):
     def widest(self) -> int:
         return int(np.diff(self.starts).max())
 
+    @property
+    def code_type(self) -> type:
+        return np.uint16 if self.widest <= 1 << 16 else np.uint32
+
 
 class Batch(NamedTuple):
     """Some of a table's rows."""
@@ -73,9 +79,20 @@ class Batch(NamedTuple):
     codes: Array
     # Each row's class or value, as a double.
     targets: Array
+    # values[numeric attribute, row] for linear leaves; otherwise there are no such attributes.
+    values: Array
+    # Whether each row is held out: it follows the splits, but has no say in them.
+    held: Array
 
-    def where(self, wanted: Array) -> "Batch":
-        return Batch(self.codes.compress(wanted, axis=1), self.targets[wanted])
+    def take(self, rows: Array) -> "Batch":
+        return Batch(*(array.take(rows, axis=-1) for array in self))
+
+    def part(self, start: int, stop: int) -> "Batch":
+        return Batch(*(array[..., start:stop] for array in self))
+
+    @staticmethod
+    def joined(batches: Sequence["Batch"]) -> "Batch":
+        return Batch(*map(np.hstack, zip(*batches, strict=True)))
 
 
 class Rules(NamedTuple):

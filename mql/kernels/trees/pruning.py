@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.jit import kernel
+from mql.kernels.jit import helper, kernel
 from mql.kernels.job import Array
 from mql.kernels.trees.model import Tree
 
 # The prices of a leaf that are tried, as shares of the target's whole squared error. Dearest first.
 PRICES = np.append(2 ** (-np.arange(200) / 4), 0)
+# Splits that pruning removes together, and their children in a heap of such blocks.
+_BLOCK = np.dtype([("gain", np.float64), ("splits", np.int64), ("one", np.int64), ("other", np.int64)])
 
 
 class Moments(NamedTuple):
@@ -32,7 +34,7 @@ def node_moments(tree: Tree, leaves: Array, targets: Array, class_count: int) ->
     sizes = np.bincount(leaves, minlength=nodes)
     divisors = np.maximum(sizes, 1)
     if class_count:
-        counts = np.bincount(leaves * np.int64(class_count) + targets, minlength=nodes * class_count)
+        counts = np.bincount(leaves * np.int64(class_count) + targets.astype(np.int64), minlength=nodes * class_count)
         means = counts.reshape(nodes, class_count) / divisors[:, None]
         moments = Moments(sizes, means, sizes * (1 - np.square(means).sum(axis=1)))
     else:
@@ -47,23 +49,47 @@ def node_moments(tree: Tree, leaves: Array, targets: Array, class_count: int) ->
     return moments
 
 
-def held_out_errors(tree: Tree, errors: Array, held_errors: Array, whole_error: float) -> Array:
-    """For each of the prices, the error on rows held out of the tree pruned at that price."""
-    costs, held, splits = np.empty(len(errors)), np.empty(len(errors)), np.empty(len(errors), bool)
-    return np.array(
-        [_prune(tree.nodes, errors, held_errors, price, costs, held, splits) for price in PRICES * whole_error]
-    )
+class Curves(NamedTuple):
+    """A tree pruned at each of some prices, dearest first."""
+
+    # The error that its splits remove, less their price.
+    savings: Array
+    held_errors: Array
 
 
-def pruned(tree: Tree, errors: Array, price: float) -> Tree:
-    """The smallest subtree with the least sum of its error and the price of its leaves."""
-    splits, kept = np.empty(len(errors), bool), np.zeros(len(errors), bool)
-    _prune(tree.nodes, errors, errors, price, np.empty(len(errors)), np.empty(len(errors)), splits)
-    _reach(tree.nodes, splits, kept)
+def worth_of(tree: Tree, errors: Array) -> Array:
+    """For each node, the price of a leaf from which pruning removes its split, or one above it."""
+    nodes = len(errors)
+    worth, heap = np.empty(nodes), np.zeros(nodes, _BLOCK)
+    _weigh(tree.nodes, errors, heap, worth)
+    return worth
+
+
+def curves(tree: Tree, errors: Array, held_errors: Array, worth: Array, prices: Array) -> Curves:
+    count, lefts = len(prices), tree.nodes["left"]
+    # A node is split from this price on, and a leaf from where its parent is split until then.
+    split_from, inner = np.searchsorted(-prices, -worth, side="right"), np.flatnonzero(lefts)
+    leaf_from = np.zeros_like(split_from)
+    leaf_from[lefts[inner]] = leaf_from[lefts[inner] + 1] = split_from[inner]
+    gains = errors[inner] - errors[lefts[inner]] - errors[lefts[inner] + 1]
+    gained, splits = (np.bincount(split_from[inner], each, count + 1).cumsum()[:count] for each in (gains, None))
+    # Errors are only ever added, since a difference would lose the small ones beside the large.
+    spans = np.bincount(leaf_from * (count + 1) + split_from, held_errors, (count + 1) ** 2).reshape(count + 1, -1)
+    return Curves(np.maximum(gained - prices * splits, 0), np.triu(spans.cumsum(axis=0), 1).sum(axis=1)[:count])
+
+
+def pruned(tree: Tree, splits: Array) -> tuple[Tree, Array]:
+    """The tree with only these splits, and which of its nodes are left."""
+    kept, lefts = np.zeros(len(splits), bool), tree.nodes["left"][splits]
+    kept[0] = kept[lefts] = kept[lefts + 1] = True
     nodes = tree.nodes[kept]
     nodes["left"] = (np.cumsum(kept) - 1)[nodes["left"]]
     nodes[~splits[kept]] = 0
-    return Tree(nodes, tree.listed)
+    lengths = nodes["last"] - nodes["first"]
+    ends = np.cumsum(lengths)
+    listed = tree.listed[np.repeat(nodes["last"] - ends, lengths) + np.arange(ends[-1])]
+    nodes["first"], nodes["last"] = ends - lengths, ends
+    return Tree(nodes, listed), kept
 
 
 @kernel
@@ -81,22 +107,38 @@ def _merge_upward(nodes: Array, moments: Moments) -> None:
 
 
 @kernel
-def _prune(
-    nodes: Array, errors: Array, held_errors: Array, price: float, costs: Array, held: Array, splits: Array
-) -> float:
-    """Mark the splits that are worth their price, and return the held-out error of the tree that they make."""
+def _weigh(nodes: Array, errors: Array, heap: Array, worth: Array) -> None:
+    """A split stands or falls with those below it that gain more on average than it does, so it takes them in."""
     for at in range(len(nodes) - 1, -1, -1):
-        left = nodes[at].left
-        costs[at], held[at] = errors[at] + price, held_errors[at]
-        splits[at] = left > 0 and costs[left] + costs[left + 1] < costs[at]
-        if splits[at]:
-            costs[at], held[at] = costs[left] + costs[left + 1], held[left] + held[left + 1]
-    return held[0]
-
-
-@kernel
-def _reach(nodes: Array, splits: Array, kept: Array) -> None:
-    kept[0] = True
+        left, block = nodes[at].left, heap[at]
+        worth[at] = -np.inf
+        if left:
+            block.gain, block.splits = errors[at] - errors[left] - errors[left + 1], 1
+            top = _meld(heap, worth, left * (nodes[left].left > 0), (left + 1) * (nodes[left + 1].left > 0))
+            while top and worth[top] > block.gain / block.splits:
+                block.gain += heap[top].gain
+                block.splits += heap[top].splits
+                top = _meld(heap, worth, heap[top].one, heap[top].other)
+            worth[at], block.one = block.gain / block.splits, top
     for at in range(len(nodes)):
-        if kept[at] and splits[at]:
-            kept[nodes[at].left] = kept[nodes[at].left + 1] = True
+        left = nodes[at].left
+        if left:
+            worth[left], worth[left + 1] = min(worth[left], worth[at]), min(worth[left + 1], worth[at])
+
+
+@helper
+def _meld(heap: Array, worth: Array, one: int, other: int) -> int:
+    """Two skew heaps as one, with the greatest worth on top. 0 is the empty heap."""
+    top = last = 0
+    while one or other:
+        if not one or (other and worth[other] > worth[one]):
+            one, other = other, one
+        if last:
+            heap[last].one = one
+        else:
+            top = one
+        if not other:
+            break
+        last, one = one, heap[one].other
+        heap[last].other = heap[last].one
+    return top

@@ -8,6 +8,8 @@ from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array
 from mql.kernels.trees.model import Bins, Tree
 
+_BLOCK = 512
+
 
 @inline
 def goes_left(node: Any, listed: Array, value: float) -> bool:
@@ -32,14 +34,26 @@ def descend(tree: Tree, values: Array, places: Array) -> None:
             node = tree.nodes[places[row]]
 
 
-@kernel
 def descend_coded(tree: Tree, bins: Bins, codes: Array, places: Array) -> None:
-    for row in range(len(places)):
-        node = tree.nodes[places[row]]
-        while node.left:
-            value = bins.tops[bins.starts[node.attribute] + codes[node.attribute, row]]
-            places[row] = node.left + 1 - goes_left(node, tree.listed, value)
-            node = tree.nodes[places[row]]
+    _descend_in_step(tree, bins, codes, places, np.empty(_BLOCK, np.uint32))
+
+
+@kernel
+def _descend_in_step(tree: Tree, bins: Bins, codes: Array, places: Array, moving: Array) -> None:
+    """A block of rows goes down a level at a time, so that none waits for its own last read."""
+    for start in range(0, len(places), len(moving)):
+        count = 0
+        for row in range(start, min(start + len(moving), len(places))):
+            moving[count] = row
+            count += tree.nodes[places[row]].left > 0
+        while count:
+            rows, count = moving[:count], 0
+            for row in rows:
+                node = tree.nodes[places[row]]
+                value = bins.tops[bins.starts[node.attribute] + codes[node.attribute, row]]
+                places[row] = child = node.left + 1 - goes_left(node, tree.listed, value)
+                moving[count] = row
+                count += tree.nodes[child].left > 0
 
 
 @kernel
@@ -55,3 +69,12 @@ def group_rows(places: Array, group_of: Array, starts: Array, rows: Array) -> No
         if group >= 0:
             starts[group] -= 1
             rows[starts[group]] = row
+
+
+@kernel
+def lay_out(nodes: Array, sizes: Array, starts: Array) -> None:
+    """Where each node's rows begin, once they are ordered by leaf from left to right. `starts` comes zeroed."""
+    for at in range(len(nodes)):
+        left = nodes[at].left
+        if left:
+            starts[left], starts[left + 1] = starts[at], starts[at] + sizes[left]

@@ -1,22 +1,28 @@
 """A statement with PREDICTING: it gives its findings, or a model, or its score on rows held out."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import from_texts
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.errors import Error
+from mql.kernels.job import Job
 from mql.plan.context import Context
 from mql.plan.finish import Finish
 from mql.plan.models import Fitted, Use
 from mql.plan.options import Options
-from mql.plan.partitions import with_partition_keys
-from mql.plan.prediction.examples import ExampleInput, Examples
-from mql.plan.prediction.scores import Answers, Predictor, answer, comparison, score_columns, scores
+from mql.plan.partitions import Partitions, with_partition_keys
+from mql.plan.prediction.examples import Examples
+from mql.plan.prediction.input import ExampleInput
+from mql.plan.prediction.schema import Schema
+from mql.plan.prediction.scores import Predictor, answer
+from mql.plan.prediction.sharded import ExampleShards
+from mql.plan.prediction.tally import Tally, score_columns
 from mql.plan.scenes import Scene
 from mql.plan.source import Source
 from mql.syntax.tree import Command
@@ -25,7 +31,15 @@ from mql.wording import counted
 Learnt = TypeVar("Learnt", bound=Predictor)
 
 
-class PredictionMiner(ABC, Generic[Learnt]):
+class Found(NamedTuple):
+    partitions: Partitions
+    # For each partition, the result's own columns.
+    findings: list[list[pa.Array]]
+    # The model of the only partition, as the tables to store.
+    parts: Callable[[], Mapping[str, Rows]]
+
+
+class Predicting(ABC):
     # The stored name of the kind of model, by which the registry finds its family.
     method: str
 
@@ -45,12 +59,11 @@ class PredictionMiner(ABC, Generic[Learnt]):
     def description(self) -> str: ...
 
     @abstractmethod
-    def learn(self, examples: Examples) -> Learnt:
-        """There is at least one example, but a class or a category of the schema may have none."""
+    def found(self) -> Found: ...
 
     @abstractmethod
-    def findings(self, learnt: Learnt, examples: Examples) -> list[pa.Array]:
-        """The result's own columns."""
+    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
+        """What `cross_validated` gives for each partition."""
 
     def condition_columns(self) -> list[Column]:
         """For findings that are leaves or rules."""
@@ -59,54 +72,71 @@ class PredictionMiner(ABC, Generic[Learnt]):
         return [Column("condition", VARCHAR), self.input.prediction, *figures]
 
     def run(self) -> Rows:
-        partitions, examples = self.input.read()
-        with self.step.timed():
-            parts = map(examples.take, partitions.slices)
-            rows = partitions.gather(
-                self.input.source, self.columns, [self.findings(self.learn(part), part) for part in parts]
-            )
-        self.step.rows = len(rows)
-        return self.finish.apply(rows)
+        return self._result(self.found())
 
     def fit(self) -> Fitted:
         settings = {"select_list": self.input.features.select_list(), "target": self.input.target_select_list()}
-        examples = self.input.read()[1]
-        with self.step.timed():
-            learnt = self.learn(examples)
-            rows = Rows.of(self.columns, self.findings(learnt, examples))
-        self.step.rows = len(rows)
+        found = self.found()
         kept = Rows.of([Column(name, VARCHAR) for name in settings], [from_texts([sql]) for sql in settings.values()])
-        return Fitted(
-            self.method, self.finish.apply(rows), {"settings": kept, **examples.schema.parts(), **learnt.parts()}
-        )
+        return Fitted(self.method, self._result(found), {"settings": kept, **found.parts()})
 
     def cross_validate(self, folds: int, seed: int) -> Use:
-        columns = with_partition_keys(self.input.source, score_columns(self.input.class_count))
+        source = self.input.source
+        columns = with_partition_keys(source, score_columns(self.input.class_count))
         scene: Scene | None = None
 
-        def score(examples: Examples) -> list[pa.Array]:
-            nonlocal scene
-            answers = self._held_out(examples, folds, seed)
-            if not self.input.source.partition.columns:
-                scene = comparison(self.input.name, examples.schema, examples.targets, answers.predicted)
-            return scores(self.input.class_count, examples.targets, answers)
-
         def run() -> Rows:
-            partitions, examples = self.input.read()
-            with self.step.timed():
-                results = [score(examples.take(part)) for part in partitions.slices]
-            return partitions.gather(self.input.source, columns, results)
+            nonlocal scene
+            partitions, schema, tallies = self.held_out(folds, seed)
+            if not source.partition.columns:
+                scene = tallies[0].scene(self.input.name, schema)
+            return partitions.gather(source, columns, [tally.scores(self.input.class_count) for tally in tallies])
 
         return Use(columns, run, scene=lambda: scene)
 
-    def _held_out(self, examples: Examples, number: int, seed: int) -> Answers:
-        """Each row is predicted by the model of the other folds."""
-        if len(examples) < number:
-            raise Error(f"{counted(len(examples), 'row')} cannot make {number} folds", "lower FOLDS, or use more rows")
-        folds, class_count = examples.folds(number, seed), examples.schema.class_count
-        answers = Answers(np.empty_like(examples.targets), np.empty(len(examples)))
-        for fold in range(number):
-            held, learnt = folds == fold, self.learn(examples.take(folds != fold))
-            said = answer(self.context.job, learnt, class_count, examples.values[:, held], class_count - 1)
-            answers.predicted[held], answers.probabilities[held] = said
-        return answers
+    def _result(self, found: Found) -> Rows:
+        rows = found.partitions.gather(self.input.source, self.columns, found.findings)
+        self.step.rows = len(rows)
+        return self.finish.apply(rows)
+
+
+class PredictionMiner(Predicting, Generic[Learnt]):
+    """One that needs its rows in memory."""
+
+    @abstractmethod
+    def learn(self, examples: Examples) -> Learnt:
+        """There is at least one example, but a class or a category of the schema may have none."""
+
+    @abstractmethod
+    def findings(self, learnt: Learnt, examples: Examples) -> list[pa.Array]:
+        """The result's own columns."""
+
+    def found(self) -> Found:
+        (partitions, examples), findings = self.input.read(), []
+        with self.step.timed():
+            for part in map(examples.take, partitions.slices):
+                findings.append(self.findings(learnt := self.learn(part), part))
+        return Found(partitions, findings, lambda: {**examples.schema.parts(), **learnt.parts()})
+
+    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
+        partitions, examples = self.input.read()
+        score = partial(cross_validated, lambda _, some: self.learn(some), folds, seed, self.context.job)
+        with self.step.timed():
+            return partitions, examples.schema, [score(examples.take(part)) for part in partitions.slices]
+
+
+def cross_validated(
+    learn: Callable[[Job, Any], Predictor], number: int, seed: int, job: Job, examples: Examples | ExampleShards
+) -> Tally:
+    """Each row is predicted by the model of the other folds, which come in the form that the examples have."""
+    if len(examples) < number:
+        raise Error(f"{counted(len(examples), 'row')} cannot make {number} folds", "lower FOLDS, or use more rows")
+    tally = Tally.none(examples.schema.class_count)
+    for others, held in examples.splits(job, number, seed):
+        tally = tally.merged(held.fold(job, "scoring", partial(_tally, learn(job, others)), Tally.merged))
+    return tally
+
+
+def _tally(predictor: Predictor, job: Job, examples: Examples) -> Tally:
+    classes = examples.schema.class_count
+    return Tally.of(classes, examples.targets, answer(job, predictor, classes, examples.values, classes - 1))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,11 +18,13 @@ from mql.plan.context import Context
 from mql.plan.features import Features
 from mql.plan.models import Use, refuse_regrouping
 from mql.plan.options import Options
-from mql.plan.partitions import pass_on, read_partitioned, with_partition_keys
+from mql.plan.partitions import Partitions, pass_on, read_partitioned, with_partition_keys
 from mql.plan.prediction.conditions import for_any_rows
-from mql.plan.prediction.examples import target_input, with_known_target
+from mql.plan.prediction.evaluation import tally_shards
+from mql.plan.prediction.reading import read_in_shards, take_stock, target_input, with_known_target
 from mql.plan.prediction.schema import Schema, kind_of
-from mql.plan.prediction.scores import Answers, HasSql, Predictor, answer, comparison, score_columns, scores
+from mql.plan.prediction.scores import Answers, HasSql, Predictor, answer
+from mql.plan.prediction.tally import Pairs, Tally, score_columns
 from mql.plan.scenes import Scene
 from mql.plan.source import Selection, Source
 from mql.syntax.tokens import split_statements
@@ -81,16 +84,7 @@ class PredictiveModel(ABC):
                 ")",
             )
 
-        def run() -> Rows:
-            selected = ", ".join([*aliases, *inputs])
-            found = self._context.database.run(
-                f"SELECT {selected} FROM ", features.rows(source=everything)
-            ).table.columns
-            predicted, probabilities = self._answer(found[len(aliases) :], of_class)
-            added = [self._schema.predictions(predicted), from_numpy(probabilities)]
-            return Rows.of(columns, [*found[: len(aliases)], *added[: len(own)]])
-
-        return Use(columns, run, query)
+        return Use(columns, query=query)
 
     def evaluate(self, source: Source, command: Command) -> Use:
         features, inputs = self._inputs(source, command)
@@ -117,19 +111,29 @@ class PredictiveModel(ABC):
 
         def run() -> Rows:
             nonlocal scene
-            found = read_partitioned(source, ", ".join([truth, *inputs]), features.rows(target=target))
-            partitions, rows = with_known_target(source, name, *found)
-            targets = self._class_places(name, rows.table.column(0)) if class_count else to_numpy(rows.table.column(0))
-            answers = self._answer(rows.table.columns[1:], class_count and class_count - 1)
+            partitions, tallies = self._tallies(source, name, ", ".join([truth, *inputs]), features.rows(target=target))
             if not source.partition.columns:
-                scene = comparison(name, self._schema, targets, answers.predicted)
-            results = [
-                scores(class_count, targets[part], Answers(*(array[part] for array in answers)))
-                for part in partitions.slices
-            ]
-            return partitions.gather(source, columns, results)
+                scene = tallies[0][0].scene(name, self._schema)
+            return partitions.gather(source, columns, [tally.scores(class_count, pairs) for tally, pairs in tallies])
 
         return Use(columns, run, scene=lambda: scene)
+
+    def _tallies(
+        self, source: Source, name: str, select_list: str, rows: Query
+    ) -> tuple[Partitions, Sequence[tuple[Tally, Pairs | None]]]:
+        classes, width = self._schema.class_count, len(self._schema.attributes)
+
+        def judge(labels: pa.Array | None, table: pa.Table) -> tuple[Array, Answers]:
+            truth = table.column(0) if labels is None else pc.index_in(table.column(0), value_set=labels)
+            return to_numpy(truth), self._answer(table.columns[1 : 1 + width], classes - 1)
+
+        if not source.on_spark and (shards := read_in_shards(source, select_list, rows)):
+            inventory, keys = take_stock(source, name, shards, [])
+            labels = self._labels(name, inventory.columns[0]) if classes else None
+            return keys.partitions, tally_shards(shards, keys, classes, partial(judge, labels))
+        partitions, found = with_known_target(source, name, *read_partitioned(source, select_list, rows))
+        truth, answers = judge(self._labels(name, found.table.column(0)) if classes else None, found.table)
+        return partitions, [(Tally.of(classes, truth[part], answers.take(part)), None) for part in partitions.slices]
 
     def _inputs(self, source: Source, command: Command) -> tuple[Features, list[str]]:
         refuse_regrouping(command, "this model")
@@ -160,26 +164,31 @@ class PredictiveModel(ABC):
         return answer(self._job, self._predictor, self._schema.class_count, self._schema.encode(columns), of_class)
 
     def _note_unseen(self, name: str, values: list[str]) -> None:
-        """One note for each attribute, which later batches add to."""
+        """One note for each attribute, in their order, which later batches add to."""
 
-        def note(values: list[str]) -> str:
-            return f"the model has not seen {_some(values)} in {name}, and treats such as missing"
+        def notes() -> list[str]:
+            met = [one.name for one in self._schema.attributes if one.name in self._unseen]
+            return [
+                f"the model has not seen {_some(self._unseen[at])} in {at}, and treats such as missing" for at in met
+            ]
 
-        if earlier := self._unseen.get(name, []):
-            self._context.notes[:] = [text for text in self._context.notes if text != note(earlier)]
-        self._unseen[name] = sorted({*earlier, *values})[: _UNSEEN_TO_NAME + 1]
-        self._context.note(note(self._unseen[name]))
+        earlier = notes()
+        self._unseen[name] = sorted({*self._unseen.get(name, []), *values})[: _UNSEEN_TO_NAME + 1]
+        self._context.notes[:] = [text for text in self._context.notes if text not in earlier]
+        for text in notes():
+            self._context.note(text)
 
     def _class_texts(self) -> pa.Array:
         assert self._schema.classes is not None
         view = self._context.workspace.view(self._schema.classes)
         return whole(self._context.database.run(f"SELECT class::VARCHAR FROM ({view})").table.column(0))
 
-    def _class_places(self, name: str, labels: pa.ChunkedArray) -> Array:
+    def _labels(self, name: str, met: pa.Array | pa.ChunkedArray) -> pa.Array:
+        """The model's classes as text, and then the others that were met."""
         known = self._class_texts()
-        if unseen := _unseen(labels, known):
+        if unseen := _unseen(met, known):
             self._context.note(f"the model has no class {_some(unseen)} for {name}, so it is wrong on those rows")
-        return to_numpy(pc.index_in(labels, value_set=pc.unique(pa.concat_arrays([known, pc.unique(labels)]))))
+        return pc.unique(pa.concat_arrays([known, pc.unique(met)]))
 
     def _place_of_class(self, options: Options) -> int:
         span = options.spans["CLASS"]

@@ -1,7 +1,7 @@
 """What an operator can do with rows that it may never hold all at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import add
 from typing import TypeVar
 
@@ -10,10 +10,12 @@ import pyarrow as pa
 
 from mql.data.arrow import from_numpy, to_numpy
 from mql.data.types import Column, SqlType
+from mql.kernels.job import Array
 from mql.plan.context import Workspace
 
 Summary = TypeVar("Summary")
 Merge = Callable[[Summary, Summary], Summary]
+Deal = Callable[[Workspace, pa.Table], Iterable[tuple[int, pa.Table]]]
 
 # Larger shards would be no faster.
 MOST_ROOM = 1 << 28
@@ -58,6 +60,14 @@ class Shards(ABC):
     @abstractmethod
     def regrouped(self, count: int) -> "Shards":
         """By the hash in the last column, which goes. There must be a row, and those of one hash keep their order."""
+
+    @abstractmethod
+    def rearranged(self, stage: str, deal: Deal, count: int) -> "Shards":
+        """One pass, in which `deal` sends rows to new shards numbered below `count`. Some row must go somewhere."""
+
+    @abstractmethod
+    def only(self, numbers: range) -> "Shards":
+        """Some of the shards that `rearranged` made. They are released with the rest."""
 
     @abstractmethod
     def release(self) -> None:
@@ -105,8 +115,13 @@ def dealt(table: pa.Table, shards: int, salt: int) -> Iterator[tuple[int, pa.Tab
         draws = np.where(to_numpy(hashes.is_valid()), draws, np.arange(len(table), dtype=np.uint64) + np.uint64(salt))
     # DuckDB will hash the keys again within each shard, and must not find their low bits alike.
     draws = (draws * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)
-    places = draws.astype(np.min_scalar_type(shards))
+    return by_place(rows, draws, shards)
+
+
+def by_place(rows: pa.Table, places: Array, shards: int) -> Iterator[tuple[int, pa.Table]]:
+    """The rows for each shard, in their order. Those whose place is `shards` go nowhere."""
+    places = places.astype(np.min_scalar_type(shards))
     rows, ends = rows.take(from_numpy(np.argsort(places, kind="stable"))), np.cumsum(np.bincount(places)).tolist()
-    for shard, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+    for shard, (start, end) in enumerate(zip([0, *ends], ends[:shards], strict=False)):
         if end > start:
             yield shard, rows.slice(start, end - start)

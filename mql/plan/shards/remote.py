@@ -16,7 +16,7 @@ from mql.data.spark.tables import SparkTable
 from mql.data.types import Column
 from mql.errors import Error
 from mql.plan.context import State, Workspace
-from mql.plan.shards.base import MOST_ROOM, Merge, Shards, Summary, dealt, weight_of
+from mql.plan.shards.base import MOST_ROOM, Deal, Merge, Shards, Summary, dealt, weight_of
 from mql.wording import counted
 
 Numbered = Iterator[tuple[int, pa.Table]]
@@ -113,6 +113,26 @@ class RemoteShards(Shards):
             yield Parcel(0, summary=pickle.dumps(work(site, pool)))
 
         return self._run(stage, self._parcels.in_one_task(), steps)[0]
+
+    def rearranged(self, stage: str, deal: Deal, count: int) -> Shards:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+            for origin, table in shards:
+                with site.inner() as workspace:
+                    for shard, rows in deal(workspace, table):
+                        yield Parcel(shard, rows, pickle.dumps((len(rows), shard)), origin)
+
+        made = RemoteShards(self._workspace, self._executor, self._parcels.through(self._executor.task(steps)))
+        sizes = [0] * count
+        for shard, size in zip(made._store(stage), made.sizes, strict=True):
+            sizes[shard] += size
+        made._parcels, made.sizes = made._parcels.shuffled(count), sizes
+        return made
+
+    def only(self, numbers: range) -> Shards:
+        assert self._stored
+        some = RemoteShards(self._workspace, self._executor, self._stored.only(numbers).shuffled(len(numbers)))
+        some.sizes = self.sizes[numbers.start : numbers.stop]
+        return some
 
     def release(self) -> None:
         if stored := self._stored:

@@ -1,5 +1,6 @@
 """Shards on this machine's disk, taken in turn."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import reduce
@@ -10,7 +11,7 @@ from mql.data.query import Query
 from mql.data.spill import Extent, Spill
 from mql.data.types import Column
 from mql.plan.context import Workspace
-from mql.plan.shards.base import Merge, Shards, Summary, dealt
+from mql.plan.shards.base import Deal, Merge, Shards, Summary, dealt
 from mql.wording import counted
 
 
@@ -63,6 +64,21 @@ class SpilledShards(Shards):
     ) -> Summary:
         with self._workspace.inner() as workspace:
             return work(workspace, pa.concat_tables(self._each(stage, lambda _, shard: narrow(shard))))
+
+    def rearranged(self, stage: str, deal: Deal, count: int) -> Shards:
+        made = SpilledShards(self._workspace, ())
+
+        def send(workspace: Workspace, shard: pa.Table) -> None:
+            for number, rows in deal(workspace, shard):
+                made.add(number, rows)
+
+        self.scan(stage, send)
+        return made
+
+    def only(self, numbers: range) -> Shards:
+        some, chosen = copy.copy(self), slice(numbers.start, numbers.stop)
+        some._extents, some.sizes = self._extents[chosen], self.sizes[chosen]
+        return some
 
     def release(self) -> None:
         self._spill.close()

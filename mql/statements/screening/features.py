@@ -13,7 +13,8 @@ from mql.plan.context import Context
 from mql.plan.finish import Finish
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
-from mql.plan.prediction.examples import ExampleInput, Examples
+from mql.plan.prediction.examples import Examples
+from mql.plan.prediction.input import ExampleInput
 from mql.plan.source import Source
 from mql.syntax.tree import Command
 

@@ -1,109 +1,126 @@
-"""From examples to a tree: grow it, prune it by rows held out, and fit its leaves."""
+"""From examples to a tree: choose thresholds, try the prices of a leaf on rows held out, and grow it pruned."""
 
-from dataclasses import replace
+import math
+from collections.abc import Sequence
+from functools import partial
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from mql.errors import Error
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.binning import as_batches, choose_bins
-from mql.kernels.trees.builder import Builder
-from mql.kernels.trees.model import Batch, Rules, Tree
-from mql.kernels.trees.pruning import PRICES, Moments, held_out_errors, node_moments, pruned
-from mql.kernels.trees.routing import descend_coded
+from mql.kernels.trees.avc import merged_extents
+from mql.kernels.trees.binning import coded
+from mql.kernels.trees.model import Bins, Rules, Tree
+from mql.kernels.trees.placed import Placed
+from mql.kernels.trees.pruning import PRICES
+from mql.plan.context import Step
 from mql.plan.prediction.examples import Examples, unit_of
-from mql.statements.trees.linear import Slopes, fit_slopes, rows_by_node
+from mql.plan.prediction.folds import LARGE_TABLE
+from mql.plan.prediction.sharded import ExampleShards
+from mql.plan.prediction.sums import Spread
+from mql.plan.shards import Shards
+from mql.statements.trees.branches import Recipe, assembled
+from mql.statements.trees.growing import GROWTH, Coded, as_table, grow, row_bytes, rows_of
+from mql.statements.trees.linear import Slopes
 from mql.statements.trees.predictor import TreePredictor
+from mql.statements.trees.survey import Survey
+from mql.statements.trees.wording import root_steps
 
 FOLDS = 5
 FEWEST_TO_PRUNE = 30
-# From so many rows, one fold says enough.
-LARGE_TABLE = 100_000
-_FITTING = "fitting the leaves"
+# So many rows stay in a core's cache while their subtree grows.
+SMALL_NODE = 1 << 16
 
 
-class Learning:
-    def __init__(self, job: Job, examples: Examples, rules: Rules, is_linear: bool) -> None:
-        self._job, self._rules, self._is_linear = job, rules, is_linear
-        self.unit = 1.0
-        if not rules.class_count:
-            # Sums of doubles depend on their order, so the rows get one of their own. Dividing by a power of two
-            # loses nothing, and keeps squares from overflowing.
-            examples = examples.take(examples.shuffled(0))
-            self.unit = unit_of(examples.targets)
-            examples = replace(examples, targets=examples.targets / self.unit)
-        self.examples = examples
-        counts = [None if one.categories is None else len(one.categories) for one in examples.schema.attributes]
-        self.bins = choose_bins(job, examples.values, counts)
-        self._batches = as_batches(job, self.bins, examples.values, examples.targets)
+class Learnt(NamedTuple):
+    predictor: TreePredictor
+    # Whether each attribute was missing from any row.
+    has_missing: Array
+    # For EXPLAIN ANALYZE.
+    steps: Sequence[Step]
 
-    def builder(self, rows: Array | None = None) -> Builder:
-        return Builder(self._job, self._batches_of(rows), self.bins, self._rules)
 
-    def prune(self, tree: Tree, seed: int) -> Tree:
-        if len(self.examples) < FEWEST_TO_PRUNE or len(tree.nodes) == 1:
-            return tree
-        folds = self.examples.folds(FOLDS, seed)
-        held = [folds == fold for fold in range(FOLDS if len(folds) < LARGE_TABLE else 1)]
-        tried = self._job.map("pruning", self._try_prices, held) if len(held) > 1 else [self._try_prices(held[0])]
-        losses = np.sum(tried, axis=0)
-        # Among prices that do equally well but for rounding, the dearest gives the smallest tree.
-        price = PRICES[np.argmax(losses <= losses.min() * (1 + 1e-9) + losses[0] * 1e-26)]
-        moments, _, errors = self._fit(tree, self.examples, self._leaves(tree))
-        return self._job.run("pruning", lambda: pruned(tree, errors, price * moments.errors[0]))
+class Learner(NamedTuple):
+    """The statement's options, which can travel to where the rows lie."""
 
-    def predictor(self, tree: Tree) -> TreePredictor:
-        moments, slopes, errors = self._fit(tree, self.examples, self._leaves(tree))
-        rmse = np.sqrt(np.maximum(errors, 0) / moments.sizes) * self.unit
-        slopes = slopes and slopes._replace(slopes=slopes.slopes * self.unit)
-        return TreePredictor(self.examples.schema, tree, moments.sizes, moments.means * self.unit, rmse, slopes)
+    rules: Rules
+    is_linear: bool
+    prunes: bool
+    seed: int
+    explains: bool
+    small: int
 
-    def _try_prices(self, held: Array) -> Array:
-        tree = self.builder(~held).grow()
-        leaves = self._leaves(tree)
-        moments, slopes, errors = self._fit(tree, self.examples.take(~held), leaves[~held])
+    def learn(self, job: Job, examples: Examples | ExampleShards) -> Learnt:
+        schema, rules = examples.schema, self.rules._replace(class_count=examples.schema.class_count)
+        survey = Survey.of(job, examples)
+        bins = survey.bins(job, examples)
+        # Dividing by a power of two loses nothing, and keeps squares from overflowing.
+        unit = 1.0 if rules.class_count else unit_of(survey.ends)
+        numeric = [at for at, one in enumerate(schema.attributes) if self.is_linear and one.kind in ("number", "float")]
 
-        def score() -> Array:
-            held_errors = self._errors(tree, moments, slopes, self.examples.take(held), leaves[held])
-            return held_out_errors(tree, errors, held_errors, moments.errors[0])
+        reader, prunes = Coded(bins, len(numeric)), self.prunes and len(examples) >= FEWEST_TO_PRUNE
+        encode, weight = partial(_encoded, bins, unit, numeric), GROWTH * row_bytes(bins, len(numeric))
+        stored = examples.stored(job, encode, weight, (FOLDS, self.seed) if prunes else None)
+        recipe = Recipe(bins, rules, self.small, job.memory_limit, np.array([-np.inf]))
+        if prunes:
+            prices = PRICES * _whole_error(job, examples, unit)
+            recipe = recipe._replace(prices=prices[[_best_price(job, stored, reader, recipe, prices, len(examples))]])
+        branch, steps = grow(job, stored, reader, recipe), []
+        if self.explains:
+            steps = root_steps(schema, bins, _root_group(job, stored, reader, rules), survey.ends)
+            steps.append(Step("grow", "leaves before pruning", branch.grown_leaves))
+        if isinstance(stored, Shards):
+            stored.release()
 
-        return self._job.run("pruning", score)
+        tree, figures = assembled(branch.pieces)
+        sizes, errors, slopes = figures[:, 0].astype(np.int64), figures[:, 1], None
+        with np.errstate(over="ignore"):
+            means, rmse = figures[:, 2 : 1 + rules.cell_width] * unit, np.sqrt(np.maximum(errors, 0) / sizes) * unit
+            if self.is_linear:
+                slopes = Slopes(*np.zeros((2, len(sizes), len(schema.attributes))))
+                slopes.slopes[:, numeric] = figures[:, 3 : 3 + len(numeric)] * unit
+                slopes.centres[:, numeric] = figures[:, 3 + len(numeric) :]
+        if slopes and np.isinf(slopes.slopes).any():
+            raise Error("a slope is too steep for a double", "scale the target down, or leave out LEAVES LINEAR")
+        return Learnt(TreePredictor(schema, tree, sizes, means, rmse, slopes), survey.has_missing, steps)
 
-    def _fit(self, tree: Tree, examples: Examples, leaves: Array) -> tuple[Moments, Slopes | None, Array]:
-        """What each node would predict as a leaf, and its squared error then."""
-        self._job.check_memory(24 * len(tree.nodes) * self._rules.cell_width, "bound the tree with DEPTH or MINLEAF")
+    def predictor(self, job: Job, examples: Examples | ExampleShards) -> TreePredictor:
+        return self.learn(job, examples).predictor
 
-        def fit() -> tuple[Moments, Slopes | None, Array]:
-            moments = node_moments(tree, leaves, examples.targets, self._rules.class_count)
-            if not self._is_linear:
-                return moments, None, moments.errors
-            slopes = fit_slopes(self._job, examples, rows_by_node(tree, leaves), len(tree.nodes))
-            return moments, slopes, self._errors(tree, moments, slopes, examples, leaves)
 
-        return self._job.run(_FITTING, fit)
+def _best_price(job: Job, stored: pa.Table | Shards, reader: Coded, recipe: Recipe, prices: Array, size: int) -> int:
+    trial = recipe._replace(prices=prices * (1 - 1 / FOLDS))
 
-    def _errors(self, tree: Tree, fitted: Moments, slopes: Slopes | None, examples: Examples, leaves: Array) -> Array:
-        """Each node's squared error on these rows."""
-        errors = node_moments(tree, leaves, examples.targets, self._rules.class_count).errors_about(fitted.means)
-        if slopes:
-            for node, rows in rows_by_node(tree, leaves):
-                if slopes.slopes[node].any() and not self._job.cancelled[0]:
-                    misses = slopes.added_to(
-                        fitted.means[node] - examples.targets[rows], node, examples.values[:, rows]
-                    )
-                    with np.errstate(over="ignore"):
-                        errors[node] = np.where(np.isnan(misses), np.inf, np.square(misses)).sum()
-        return errors
+    def losses_on(fold: int) -> Array:
+        return grow(job, stored, reader._replace(held_fold=fold), trial).curves.held_errors
 
-    def _leaves(self, tree: Tree) -> Array:
-        def leaves_of(batch: Batch) -> Array:
-            places = np.zeros(len(batch.targets), np.int32)
-            descend_coded(tree, self.bins, batch.codes, places)
-            return places
+    if size >= LARGE_TABLE:  # One fold says enough.
+        losses = losses_on(0)
+    else:
+        folds = range(FOLDS)
+        losses = sum(
+            map(losses_on, folds) if isinstance(stored, Shards) else job.map("pruning", losses_on, folds), 0 * prices
+        )
+    # Among prices that do equally well but for rounding, the dearest gives the smallest tree.
+    return int(np.argmax(losses <= losses.min() * (1 + 1e-9) + losses[0] * 1e-26))
 
-        return np.concatenate(self._job.map(_FITTING, leaves_of, self._batches))
 
-    def _batches_of(self, rows: Array | None) -> list[Batch]:
-        if rows is None:
-            return self._batches
-        parts = np.split(rows, np.cumsum([len(batch.targets) for batch in self._batches[:-1]], dtype=np.int64))
-        return [batch.where(part) for batch, part in zip(self._batches, parts, strict=True)]
+def _whole_error(job: Job, examples: Examples | ExampleShards, unit: float) -> float:
+    if classes := examples.schema.class_count:
+        counts = examples.fold(job, "pruning", lambda _, some: np.bincount(some.targets, minlength=classes), add)
+        return len(examples) - math.fsum(counts * (counts / len(examples)))
+    return float(examples.fold(job, "pruning", lambda _, some: Spread.of(some.targets / unit), Spread.merged).error)
+
+
+def _root_group(job: Job, stored: pa.Table | Shards, reader: Coded, rules: Rules) -> Array:
+    rows, tree = rows_of(job, stored, reader), Tree.blank()
+    extents = rows.fold(partial(Placed.extents, tree=tree), merged_extents)
+    tally = partial(Placed.groups, tree=tree, leaves=np.array([0]), extents=extents, cell_width=rules.cell_width)
+    return rows.fold(tally, add)[0]
+
+
+def _encoded(bins: Bins, unit: float, numeric: list[int], job: Job, examples: Examples) -> pa.Table:
+    return as_table(coded(job, bins, examples.values), examples.targets / unit + 0.0, examples.values[numeric] + 0.0)

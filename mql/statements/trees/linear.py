@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.model import Tree
+from mql.kernels.trees.model import Batch, Tree
 from mql.plan.prediction.conditions import number_literal
-from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.schema import Schema
 
 # Directions, and terms, that are smaller than this beside the largest are only rounding.
 _NEGLIGIBLE = 1e-9
 _ROWS_A_COEFFICIENT = 2
+# An error that is worse than any real one, but can still be added to others.
+_HOPELESS = 1e200
 
 
 class Slopes(NamedTuple):
@@ -44,29 +45,40 @@ def double_literal(number: float) -> str:
     return text if "e" in text else f"{text}e0"
 
 
-def fit_slopes(job: Job, examples: Examples, rows_by_node: Iterator[tuple[int, Array]], nodes: int) -> Slopes:
-    shape = (nodes, len(examples.values))
-    job.check_memory(16 * shape[0] * shape[1], "bound the tree with DEPTH or MINLEAF")
+def fewest_rows(attributes: int) -> int:
+    """For a formula."""
+    return _ROWS_A_COEFFICIENT * (attributes + 1)
+
+
+def fit_slopes(job: Job, tree: Tree, batch: Batch, leaves: Array, sizes: Array) -> Slopes:
+    """Over the batch's numeric attributes, from each row's leaf and each node's number of rows."""
+    shape = (len(sizes), len(batch.values))
+    job.check_memory(32 * shape[0] * shape[1], "bound the tree with DEPTH or MINLEAF")
     fitted = Slopes(np.zeros(shape), np.zeros(shape))
-    numeric = np.flatnonzero([attribute.kind in ("number", "float") for attribute in examples.schema.attributes])
-    for node, rows in rows_by_node:
-        if job.cancelled[0]:
-            break
-        if len(rows) >= _ROWS_A_COEFFICIENT * (len(numeric) + 1):
-            found = _least_squares(examples.values[np.ix_(numeric, rows)], examples.targets[rows])
-            fitted.slopes[node, numeric], fitted.centres[node, numeric] = found
+    for node, rows in _rows_by_node(job, tree, leaves, sizes, sizes >= fewest_rows(shape[1])):
+        fitted.slopes[node], fitted.centres[node] = _least_squares(batch.values[:, rows], batch.targets[rows])
     return fitted
 
 
-def rows_by_node(tree: Tree, leaves: Array) -> Iterator[tuple[int, Array]]:
-    """The rows under each node, children first, from each row's leaf."""
-    order, lefts = np.argsort(leaves, kind="stable"), tree.nodes["left"].tolist()
-    starts = np.searchsorted(leaves[order], np.arange(len(lefts) + 1))
-    unmerged: dict[int, Array] = {}
-    for node, left in reversed(list(enumerate(lefts))):
-        own = order[starts[node] : starts[node + 1]]
-        unmerged[node] = np.concatenate([unmerged.pop(left), unmerged.pop(left + 1)]) if left else own
-        yield node, unmerged[node]
+def formula_errors(
+    job: Job, tree: Tree, batch: Batch, leaves: Array, sizes: Array, means: Array, slopes: Slopes, errors: Array
+) -> None:
+    """Overwrite the squared errors of the nodes that have slopes."""
+    for node, rows in _rows_by_node(job, tree, leaves, sizes, slopes.slopes.any(axis=1) & (sizes > 0)):
+        misses = slopes.added_to(means[node] - batch.targets[rows], node, batch.values[:, rows])
+        with np.errstate(over="ignore"):
+            errors[node] = min(np.where(np.isnan(misses), np.inf, np.square(misses)).sum(), _HOPELESS)
+
+
+def _rows_by_node(job: Job, tree: Tree, leaves: Array, sizes: Array, wanted: Array) -> Iterator[tuple[int, Array]]:
+    from mql.kernels.trees.routing import lay_out
+
+    starts = np.zeros_like(sizes)
+    lay_out(tree.nodes, sizes, starts)
+    order = np.argsort(starts[leaves], kind="stable")
+    for node in np.flatnonzero(wanted).tolist():
+        if not job.cancelled[0]:
+            yield node, order[starts[node] : starts[node] + sizes[node]]
 
 
 def _least_squares(values: Array, targets: Array) -> tuple[Array, Array]:

@@ -1,38 +1,39 @@
 """MINE TREE."""
 
+from collections.abc import Iterable
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.types import VARCHAR, Column
 from mql.errors import Error
-from mql.kernels.job import Array
-from mql.kernels.trees.model import Bins, Rules
-from mql.plan.context import Context, Step
+from mql.kernels.trees.model import Rules
+from mql.plan.context import Context
 from mql.plan.options import Options
-from mql.plan.prediction.conditions import class_literals
-from mql.plan.prediction.examples import Examples
-from mql.plan.prediction.miner import PredictionMiner
+from mql.plan.partitions import Partitions
+from mql.plan.prediction.miner import Found, Predicting, cross_validated
+from mql.plan.prediction.schema import Schema
+from mql.plan.prediction.tally import Tally
 from mql.plan.scenes import TreeScene
-from mql.statements.trees.learning import Learning
-from mql.statements.trees.predictor import TreePredictor
-from mql.statements.trees.wording import avc_set, condition, tree_scene
+from mql.statements.trees.branches import BYTES_A_NODE, check_size
+from mql.statements.trees.learning import SMALL_NODE, Learner, Learnt
+from mql.statements.trees.wording import condition, tree_scene
 from mql.syntax.tree import Command
-from mql.wording import listing
 
 _NO_BOUND = 2**31
 # With these, the result is not the leaves of one whole tree.
 _NOT_DRAWN = {"partition_by", "having", "limit", "offset"}
 
 
-class MineTree(PredictionMiner[TreePredictor]):
+class MineTree(Predicting):
     method = "tree"
 
     def __init__(self, command: Command, options: Options, context: Context) -> None:
         if using := command.clauses.get("using"):
             raise Error("MINE TREE has one method", "leave USING out; options follow WITH", using.span)
         self._is_linear = options["LEAVES"] == "LINEAR"
-        self._is_first_tree = True
         self.scene: TreeScene | None = None
         super().__init__(command, options, context)
 
@@ -52,24 +53,27 @@ class MineTree(PredictionMiner[TreePredictor]):
         words += [f"{name} {options[name]}" for name in ("DEPTH", "MINLEAF", "LEAVES") if name in options.spans]
         return ", ".join([*words, "pruned by cost-complexity" if options["PRUNE"] == "AUTO" else "not pruned"])
 
-    def learn(self, examples: Examples) -> TreePredictor:
+    def found(self) -> Found:
+        check = partial(_check_trees, self.context.job.memory_limit)
+        partitions, schema, trees = self.input.each(self._learner(self.context.analysed).learn, self.step, check)
+        if trees:
+            at = next(at for at, step in enumerate(self.context.steps) if step is self.step)
+            self.context.steps[at:at] = trees[0].steps
+        with self.step.timed():
+            findings = list(map(self._findings, trees))
+        return Found(partitions, findings, lambda: schema.parts() | trees[0].predictor.parts())
+
+    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
+        return self.input.each(partial(cross_validated, self._learner(False).predictor, folds, seed), self.step)
+
+    def _learner(self, explains: bool) -> Learner:
         options = self.options
         depth = _NO_BOUND if options["DEPTH"] is None else options["DEPTH"]
-        rules = Rules(examples.schema.class_count, options["CRITERION"] == "ENTROPY", depth, options["MINLEAF"])
-        learning = Learning(self.context.job, examples, rules, self._is_linear)
-        builder = learning.builder()
-        steps = _root_steps(examples, learning.bins, builder.root_group()) if self._is_first_tree else []
-        grown = builder.grow()
-        tree = learning.prune(grown, options["SEED"]) if options["PRUNE"] == "AUTO" else grown
-        if self._is_first_tree:
-            self._is_first_tree = False
-            steps.append(Step("grow", "leaves before pruning", (len(grown.nodes) + 1) // 2))
-            at = next(at for at, step in enumerate(self.context.steps) if step is self.step)
-            self.context.steps[at:at] = steps
-        return learning.predictor(tree)
+        rules = Rules(0, options["CRITERION"] == "ENTROPY", depth, options["MINLEAF"])
+        return Learner(rules, self._is_linear, options["PRUNE"] == "AUTO", options["SEED"], explains, SMALL_NODE)
 
-    def findings(self, learnt: TreePredictor, examples: Examples) -> list[pa.Array]:
-        schema, has_missing = examples.schema, np.isnan(examples.values.min(axis=1))
+    def _findings(self, tree: Learnt) -> list[pa.Array]:
+        learnt, has_missing, schema = tree.predictor, tree.has_missing, tree.predictor.schema
         if not _NOT_DRAWN & self.command.clauses.keys():
             self.scene = tree_scene(learnt, self.input.name, has_missing)
         conditions = {leaf: condition(schema, terms, has_missing) for leaf, terms in learnt.leaves()}
@@ -81,18 +85,11 @@ class MineTree(PredictionMiner[TreePredictor]):
         else:
             predicted, quality, counts = means[:, 0], learnt.rmse[leaves], sizes
         columns = [from_texts(list(conditions.values())), schema.predictions(predicted)]
-        columns += map(from_numpy, (counts, counts / len(examples), quality, sizes))
+        columns += map(from_numpy, (counts, counts / learnt.sizes[0], quality, sizes))
         if self._is_linear:
             columns.append(from_texts([learnt.formula(schema, leaf, has_missing) for leaf in leaves]))
         return columns
 
 
-def _root_steps(examples: Examples, bins: Bins, group: Array) -> list[Step]:
-    schema = examples.schema
-    held = f"rows of {listing(class_literals(schema))}" if schema.class_count else "rows, mean"
-    steps = [Step("avc group", f"of the root; for each value: [{held}]", len(examples))]
-    for attribute, start, stop in zip(schema.attributes, bins.starts, bins.starts[1:], strict=False):
-        cells = group[start:stop]
-        detail = avc_set(attribute, bins.tops[start:stop], cells, None if schema.class_count else examples.targets)
-        steps.append(Step("avc set", detail, int(np.count_nonzero(cells[:, 0]))))
-    return steps
+def _check_trees(memory_limit: float, trees: Iterable[Learnt]) -> None:
+    check_size(BYTES_A_NODE * sum(len(tree.predictor.sizes) for tree in trees), memory_limit)

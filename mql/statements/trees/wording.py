@@ -7,6 +7,8 @@ import numpy as np
 
 from mql.kernels.job import Array
 from mql.kernels.trees.avc import STEPS
+from mql.kernels.trees.model import Bins
+from mql.plan.context import Step
 from mql.plan.prediction.conditions import Among, Term, class_literals, conjunction_sql, value_literal
 from mql.plan.prediction.schema import Attribute, Schema
 from mql.plan.scenes import TreeNode, TreeScene
@@ -46,8 +48,19 @@ def tree_scene(learnt: TreePredictor, target: str, has_missing: Array) -> TreeSc
     return TreeScene(target, (len(learnt.sizes) + 1) // 2, node)
 
 
-def avc_set(attribute: Attribute, tops: Array, cells: Array, targets: Array | None) -> str:
-    """Each value with its count in each class, or if given the targets of a regression, with its count and mean."""
+def root_steps(schema: Schema, bins: Bins, group: Array, ends: Array) -> list[Step]:
+    """`ends` are the least and the greatest target."""
+    held = f"rows of {listing(class_literals(schema))}" if schema.class_count else "rows, mean"
+    steps = [Step("avc group", f"of the root; for each value: [{held}]", int(group[: bins.starts[1], 0].sum()))]
+    for attribute, start, stop in zip(schema.attributes, bins.starts, bins.starts[1:], strict=False):
+        cells = group[start:stop]
+        detail = _avc_set(attribute, bins.tops[start:stop], cells, None if schema.class_count else ends)
+        steps.append(Step("avc set", detail, int(np.count_nonzero(cells[:, 0]))))
+    return steps
+
+
+def _avc_set(attribute: Attribute, tops: Array, cells: Array, ends: Array | None) -> str:
+    """Each value with its count in each class, or if given the ends of a regression, with its count and mean."""
 
     def value(code: int) -> str:
         if not code:
@@ -57,10 +70,10 @@ def avc_set(attribute: Attribute, tops: Array, cells: Array, targets: Array | No
         return shortened(attribute.categories[code - 1].as_py(), 30)
 
     def figures(cell: Array) -> str:
-        if targets is None:
+        if ends is None:
             return f"[{listing(cell[1:])}]"
-        share = cell[1] / cell[0] * len(targets) / STEPS
-        return f"[{cell[0]}, {float(targets.min()) * (1 - share) + float(targets.max()) * share:.6g}]"
+        share = cell[1] / cell[0] * cells[:, 0].sum() / STEPS
+        return f"[{cell[0]}, {ends[0] * (1 - share) + ends[1] * share:.6g}]"
 
     present = np.flatnonzero(cells[:, 0])
     shown = ", ".join(f"{value(code)} {figures(cells[code])}" for code in present[:_VALUES_SHOWN].tolist())

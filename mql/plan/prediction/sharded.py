@@ -1,0 +1,93 @@
+"""Examples that do not fit in memory, or that lie on Spark. They answer as `Examples` do, a shard at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from operator import add
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from mql.data.arrow import from_numpy, to_numpy
+from mql.kernels.job import Array, Job
+from mql.plan.context import Workspace
+from mql.plan.prediction.examples import Encode, Examples
+from mql.plan.prediction.folds import FOLD, LARGE_TABLE, Folds
+from mql.plan.prediction.schema import Schema
+from mql.plan.shards.base import Merge, Shards, by_place
+
+Summary = TypeVar("Summary")
+
+# The working memory for a byte of rows as they are read.
+GROWTH = 4
+_DEALING = "dealing rows into folds"
+
+
+@dataclass(frozen=True)
+class ExampleShards:
+    schema: Schema
+    shards: Shards
+    size: int
+    decode: Callable[[pa.Table], Examples]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def fold(self, job: Job, stage: str, work: Callable[[Job, Examples], Summary], merge: Merge[Summary]) -> Summary:
+        decode = self.decode
+        return self.shards.fold(stage, lambda site, table: work(site.job, decode(table)), merge)
+
+    def stored(self, job: Job, encode: Encode, row_bytes: float, folds: tuple[int, int] | None) -> Shards:
+        if folds:
+            return self._in_folds(job, encode, row_bytes, *folds)[0]
+        decode = self.decode
+        return self.shards.kept("encoding rows", lambda site, table: (encode(site.job, decode(table)), 0), max)[0]
+
+    def splits(self, job: Job, number: int, seed: int) -> Iterator[tuple["ExampleShards", "ExampleShards"]]:
+        schema = self.schema
+        shards, sizes = self._in_folds(job, _as_table, GROWTH * 8 * (len(schema.attributes) + 2), number, seed)
+        for fold, size in enumerate(sizes.tolist()):
+            others, own = (partial(_from_table, schema, fold, is_held) for is_held in (False, True))
+            yield ExampleShards(schema, shards, self.size - size, others), ExampleShards(schema, shards, size, own)
+        shards.release()
+
+    def _in_folds(self, job: Job, encode: Encode, row_bytes: float, number: int, seed: int) -> tuple[Shards, Array]:
+        """Also the rows in each fold."""
+        decode, count, folds = (
+            self.decode,
+            math.ceil(self.size * row_bytes / self.shards.room),
+            Folds(number, self.size),
+        )
+        if self.size < LARGE_TABLE:
+            keys = self.fold(job, _DEALING, lambda _, some: some.fold_keys(seed), partial(np.append, axis=1))
+            folds = Folds.ranked(number, *keys)
+
+        def deal(site: Workspace, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+            hashes = (examples := decode(table)).hashes(seed)
+            rows = encode(site.job, examples).append_column(FOLD, from_numpy(hashes))
+            return by_place(rows, folds.homes(hashes, count), count)
+
+        def numbered(_: Workspace, table: pa.Table) -> tuple[pa.Table, Array]:
+            own = folds.of_rows(to_numpy(table[FOLD]))
+            rows = table.drop_columns(FOLD).combine_chunks().append_column(FOLD, from_numpy(own))
+            return rows, np.bincount(own, minlength=number)
+
+        dealt = self.shards.rearranged(_DEALING, deal, count)
+        made = dealt.kept(_DEALING, numbered, add)
+        dealt.release()
+        return made
+
+
+def _as_table(_: Job, examples: Examples) -> pa.Table:
+    return pa.table({f"c{at}": from_numpy(column) for at, column in enumerate([*examples.values, examples.targets])})
+
+
+def _from_table(schema: Schema, fold: int, is_held: bool, table: pa.Table) -> Examples:
+    *columns, targets, folds = map(to_numpy, table.columns)
+    rows = np.flatnonzero((folds == fold) == is_held)
+    values = np.empty((len(columns), len(rows)))
+    for at, column in enumerate(columns):
+        values[at] = column[rows]
+    return Examples(schema, values, targets[rows])

@@ -1,0 +1,145 @@
+"""One tree from coded rows: its crown by passes over them, and its subtrees where their rows are collected."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from operator import add
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from mql.data.arrow import from_numpy, to_numpy
+from mql.kernels.job import Array, Job
+from mql.kernels.trees.crown import Crown, grow_crown, passes
+from mql.kernels.trees.model import Batch, Bins, Tree
+from mql.kernels.trees.placed import BATCH_ROWS, STAGE, Placed, Rows, by_key
+from mql.kernels.trees.scatter import Box, Scatter
+from mql.plan.context import Workspace
+from mql.plan.prediction.folds import FOLD
+from mql.plan.shards import Shards
+from mql.plan.shards.base import Merge, by_place
+from mql.statements.trees.branches import Branch, Recipe, check_size, size_of
+
+Summary = TypeVar("Summary")
+
+# A coded row is held as it was read, in a batch and among its node's rows, and some more are held out beside it.
+GROWTH = 4
+
+
+def as_table(codes: Array, targets: Array, values: Array) -> pa.Table:
+    columns = [*codes, targets, *values]
+    return pa.table({f"c{at}": from_numpy(column) for at, column in enumerate(columns)})
+
+
+def row_bytes(bins: Bins, numbers: int) -> int:
+    return len(bins.is_category) * np.dtype(bins.code_type).itemsize + 8 * numbers + 10
+
+
+class Coded(NamedTuple):
+    """Reads the tables that `as_table` makes, to which folds may have been added."""
+
+    bins: Bins
+    numbers: int
+    held_fold: int | None = None
+
+    def placed(self, job: Job, table: pa.Table) -> Placed:
+        count = len(self.bins.is_category)
+
+        def batch_from(start: int) -> Batch:
+            rows = table.slice(start, BATCH_ROWS)
+            columns = [to_numpy(column) for column in rows.columns[: count + 1 + self.numbers]]
+            held = np.zeros(len(rows), bool) if self.held_fold is None else to_numpy(rows[FOLD]) == self.held_fold
+            values = np.array(columns[count + 1 :]).reshape(self.numbers, len(rows))
+            return Batch(np.array(columns[:count]), columns[count].copy(), values, held)
+
+        return Placed(job, self.bins, job.map(STAGE, batch_from, range(0, max(len(table), 1), BATCH_ROWS)))
+
+
+class _Sharded(NamedTuple):
+    shards: Shards
+    coded: Coded
+
+    def fold(self, work: Callable[[Placed], Summary], merge: Merge[Summary]) -> Summary:
+        coded = self.coded
+        return self.shards.fold(STAGE, lambda site, table: work(coded.placed(site.job, table)), merge)
+
+
+def rows_of(job: Job, stored: pa.Table | Shards, coded: Coded) -> Rows:
+    return _Sharded(stored, coded) if isinstance(stored, Shards) else coded.placed(job, stored)
+
+
+def grow(job: Job, stored: pa.Table | Shards, coded: Coded, recipe: Recipe) -> Branch:
+    if not isinstance(stored, Shards):
+        return _in_memory(coded.placed(job, stored), recipe, Tree.blank(), {0: 0})[0]
+    rows, capacity = _Sharded(stored, coded), int(stored.room / GROWTH / row_bytes(coded.bins, coded.numbers))
+    crown = grow_crown(job, rows, recipe.bins, recipe.rules, Tree.blank(), {0: 0}, max(capacity, recipe.small))
+    return _upward(rows, recipe, crown, _regrouped(rows, recipe, crown, capacity) if crown.small else {})[0]
+
+
+def _in_memory(rows: Placed, recipe: Recipe, tree: Tree, roots: Mapping[int, int]) -> dict[int, Branch]:
+    """The branches of some of the tree's leaves, given with their depths."""
+    job, sizes = rows.job, []
+    crown = grow_crown(job, rows, recipe.bins, recipe.rules, tree, roots, recipe.small)
+
+    def finish(node: int, batch: Batch) -> Branch:
+        branch = recipe.subtree(job, batch, crown.small[node][0])
+        sizes.append(size_of(branch))
+        check_size(sum(sizes), recipe.memory_limit)
+        return branch
+
+    branches: dict[int, Branch] = {}
+    for nodes in passes(
+        job, list(crown.small), np.array([count for _, count in crown.small.values()]) * rows.row_bytes
+    ):
+        branches |= zip(nodes.tolist(), rows.collected(crown.tree, nodes, finish), strict=True)
+    return _upward(rows, recipe, crown, branches)
+
+
+def _regrouped(rows: _Sharded, recipe: Recipe, crown: Crown, capacity: int) -> dict[int, Branch]:
+    """The small nodes' branches. Each node's rows are sent to one shard, and it is finished there."""
+    tree, coded, small = crown.tree, rows.coded, crown.small
+    homes, count, free = {}, 0, 0
+    for node, (_, size) in small.items():
+        if size > free:
+            count, free = count + 1, capacity
+        homes[node], free = count - 1, free - size
+    shard_of = np.full(len(tree.nodes), count)
+    shard_of[list(homes)] = list(homes.values())
+
+    def deal(site: Workspace, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+        return by_place(table, shard_of[coded.placed(site.job, table).places(tree)], count)
+
+    def finish(site: Workspace, table: pa.Table) -> dict[int, Branch]:
+        placed = coded.placed(site.job, table)
+        roots = np.flatnonzero(placed.extents(tree)["count"]).tolist()
+        return _in_memory(placed, recipe, tree, {root: small[root][0] for root in roots})
+
+    def merge(some: dict[int, Branch], others: dict[int, Branch]) -> dict[int, Branch]:
+        some |= others
+        check_size(sum(map(size_of, some.values())), recipe.memory_limit)
+        return some
+
+    regrouped = rows.shards.rearranged("regrouping rows by node", deal, count)
+    branches = regrouped.fold(STAGE, finish, merge)
+    regrouped.release()
+    return branches
+
+
+def _upward(rows: Rows, recipe: Recipe, crown: Crown, branches: dict[int, Branch]) -> dict[int, Branch]:
+    """The branches of the crown's roots, from those of its small nodes."""
+    tree, leaves = crown.tree, np.array(crown.leaves)
+
+    def summed(work: Callable[[int, Batch], Summary], merge: Merge[Summary]) -> dict[int, Summary]:
+        return rows.fold(partial(Placed.summed, tree=tree, leaves=leaves, work=work, merge=merge), by_key(merge))
+
+    if len(leaves) and recipe.rules.class_count:
+        counts = summed(lambda _, batch: recipe.counts(batch), add)
+        branches |= {leaf: recipe.leaf(counts[leaf]) for leaf in counts}
+    elif len(leaves):
+        boxes = summed(lambda _, batch: Box.of(batch), Box.merged)
+        words = summed(lambda leaf, batch: boxes[leaf].words(batch), add)
+        branches |= {leaf: recipe.leaf(Scatter.of(boxes[leaf], words[leaf])) for leaf in words}
+    for node in reversed(crown.inner):
+        left = int(tree.nodes["left"][node])
+        branches[node] = recipe.joined(tree, node, branches.pop(left), branches.pop(left + 1))
+    return branches
