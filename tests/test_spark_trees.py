@@ -11,15 +11,15 @@ from tests.test_sharded_trees import ROWS, shrink
     "statement",
     [
         "MINE TREE OF a, b, c PREDICTING y > 4 FROM {} WITH DEPTH 2",
-        "MINE TREE OF a, b PREDICTING y FROM {} PARTITION BY p WITH DEPTH 1 LEAVES LINEAR PRUNE NONE",
-        "EVALUATE (MINE TREE OF a, c PREDICTING y > 4 FROM {} WITH DEPTH 0 PRUNE NONE) WITH FOLDS 2",
+        "MINE TREE OF a, b PREDICTING y FROM {} PARTITION BY p WITH DEPTH 0 LEAVES LINEAR PRUNE NONE",
+        "EVALUATE (MINE TREE OF a, b, c PREDICTING y > 4 FROM {} WITH DEPTH 0 PRUNE NONE) WITH FOLDS 2",
     ],
 )
 def test_passes_on_spark_give_the_same_rows(db, twice, monkeypatch, statement):
     twice(ROWS, files=2)
-    shrink(monkeypatch, 500)
+    shrink(monkeypatch, 500)  # The executors do not see this, so no table that is pruned may be small enough for one.
     expected = outcome(db, statement.format("here"))
-    with little_room(140_000):
+    with little_room(160_000):
         assert outcome(db, statement.format("there")) == expected
 
 

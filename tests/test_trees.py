@@ -149,7 +149,9 @@ def test_a_model_predicts_the_same_after_reopening(tmp_path, clauses):
         assert_sql_predicts_alike(db, "t")
 
 
-def test_small_steps_far_from_the_origin(db):
+@pytest.mark.parametrize("small", [mine.SMALL_NODE, 10])
+def test_small_steps_far_from_the_origin(db, monkeypatch, small):
+    monkeypatch.setattr(mine, "SMALL_NODE", small)
     db.execute(
         "CREATE TABLE t AS SELECT 1e15 + i AS x, if(i < 50, 0, 1e12) + (i % 50 > 19)::INT / 64 AS y FROM range(100) r(i)"
     )
@@ -157,6 +159,14 @@ def test_small_steps_far_from_the_origin(db):
         "SELECT prediction, rmse, lhs_count FROM (MINE TREE PREDICTING y FROM t WITH PRUNE NONE)"
     ).fetchall()
     assert leaves == [(0, 0, 20), (1 / 64, 0, 30), (1e12, 0, 20), (1e12 + 1 / 64, 0, 30)]
+
+
+@pytest.mark.parametrize("year", [1000, 1969, 2024, 9000])
+def test_conditions_are_exact_far_from_1970(db, year):
+    moment = f"TIMESTAMP '{year}-01-01' + to_microseconds(i)"
+    db.execute(f"CREATE TABLE t AS SELECT {moment} AS x, i // 9 % 3 AS y FROM range(200) r(i)")
+    statement = "MINE TREE PREDICTING y FROM t WITH PRUNE NONE"
+    assert list(map(len, rows_of_leaves(db, statement, "y"))) == [leaf[5] for leaf in db.execute(statement).fetchall()]
 
 
 def test_pruning_keeps_the_signal_and_drops_the_noise(db):
@@ -231,8 +241,9 @@ def test_thresholds_are_bounded_and_observed():
     assert (batch.codes[0] == 1 + np.searchsorted(bins.tops[1:], values[0])).all()
 
     rows, rules = Placed(job, bins, [batch]), Rules(0, False, 99, 1)
+    root = {0: crown.Bud.of_root(rows)}
     with pytest.raises(CancelledError):
-        job.run("", lambda: (job.cancelled.fill(1), crown.grow_crown(job, rows, bins, rules, Tree.blank(), {0: 0}, 1)))
+        job.run("", lambda: (job.cancelled.fill(1), crown.grow_crown(job, rows, bins, rules, Tree.blank(), root, 1)))
     job.close()
 
 

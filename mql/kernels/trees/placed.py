@@ -47,7 +47,7 @@ class Placed:
         return reduce(merged_extents, self._scan(tree, measure))
 
     def groups(self, tree: Tree, leaves: Array, extents: Array, cell_width: int) -> Array:
-        """The leaves' AVC groups. Their extents are those among all rows."""
+        """The leaves' AVC groups. `extents` bound their rows in all, here and elsewhere."""
 
         def tally(batches: Iterator[tuple[Batch, Array]]) -> Array:
             groups = np.zeros((len(leaves), len(self._bins.tops), cell_width), np.int64)

@@ -9,14 +9,15 @@ from mql.kernels.job import Array
 from mql.kernels.trees.model import Bins, Tree
 
 _BLOCK = 512
+_NONE = np.uint64(0)
 
 
 @inline
 def goes_left(node: Any, listed: Array, value: float) -> bool:
+    if node.first == node.last:
+        return (value <= node.threshold) | (np.isnan(value) & node.missing_left)
     if np.isnan(value):
         return node.missing_left
-    if node.first == node.last:
-        return value <= node.threshold
     low, high = np.int64(node.first), np.int64(node.last)
     while high - low > 1:
         middle = (low + high) // 2
@@ -40,20 +41,24 @@ def descend_coded(tree: Tree, bins: Bins, codes: Array, places: Array) -> None:
 
 @kernel
 def _descend_in_step(tree: Tree, bins: Bins, codes: Array, places: Array, moving: Array) -> None:
-    """A block of rows goes down a level at a time, so that none waits for its own last read."""
+    """A block of rows goes down a level at a time, so that none waits for its own last read.
+
+    Unsigned places spare numba's tests for negative ones, which would take as long as the rest.
+    """
     for start in range(0, len(places), len(moving)):
-        count = 0
+        count = _NONE
         for row in range(start, min(start + len(moving), len(places))):
             moving[count] = row
-            count += tree.nodes[places[row]].left > 0
+            count += np.uint64(tree.nodes[np.uint32(places[row])].left > 0)
         while count:
-            rows, count = moving[:count], 0
+            rows, count = moving[:count], _NONE
             for row in rows:
-                node = tree.nodes[places[row]]
-                value = bins.tops[bins.starts[node.attribute] + codes[node.attribute, row]]
-                places[row] = child = node.left + 1 - goes_left(node, tree.listed, value)
+                node = tree.nodes[np.uint32(places[row])]
+                attribute = np.uint32(node.attribute)
+                value = bins.tops[np.uint64(bins.starts[attribute] + codes[attribute, row])]
+                places[row] = child = np.uint32(node.left + 1 - goes_left(node, tree.listed, value))
                 moving[count] = row
-                count += tree.nodes[child].left > 0
+                count += np.uint64(tree.nodes[child].left > 0)
 
 
 @kernel

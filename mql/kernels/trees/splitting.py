@@ -9,6 +9,7 @@ from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
 from mql.kernels.sorting import shell_sort
 from mql.kernels.trees.model import Bins, Rules, Tree
+from mql.kernels.trees.routing import goes_left
 
 # Up to so many categories, every subset is tried.
 FEW_CATEGORIES = 12
@@ -33,14 +34,18 @@ class Sides(NamedTuple):
 
 
 @kernel
-def split_root(group: Array, bins: Bins, rules: Rules, sides: Sides, tree: Tree) -> None:
-    """Give a blank tree's root the group's best split, if it has one."""
+def split_root(group: Array, bins: Bins, rules: Rules, sides: Sides, tree: Tree) -> int:
+    """Give a blank tree's root the group's best split, if it has one, and count the rows that go left."""
     best = NO_GAIN
     for attribute in range(len(bins.is_category)):
         cells = group[bins.starts[attribute] : bins.starts[attribute + 1]]
         present = sides.present[: list_present(cells, sides.present)]
         best = improve(tree.nodes[0], tree.listed, best, attribute, cells, present, bins, rules, sides)
-    tree.nodes[0].left = best > NO_GAIN
+    root, lefts = tree.nodes[0], 0
+    root.left = best > NO_GAIN
+    for at in range(bins.starts[root.attribute], bins.starts[root.attribute + 1]):
+        lefts += group[at, 0] * goes_left(root, tree.listed, bins.tops[at])
+    return lefts
 
 
 @inline

@@ -13,6 +13,7 @@ from mql.kernels.job import Array
 from mql.plan.prediction.schema import Attribute, Schema
 
 _EPOCH = datetime(1970, 1, 1)
+_LAST_MOMENT = 2**63 - 2
 # DuckDB reads 0.1 as a DECIMAL, which is sure to become the nearest double only up to so many digits.
 _SAFE_DIGITS = 15
 # The one spelling that both DuckDB and SQLite read.
@@ -138,5 +139,7 @@ def value_literal(kind: str, value: float) -> str:
         return f"'{np.datetime64(int(value), 'D')}'"
     if kind == "time":
         return f"'{(_EPOCH + timedelta(microseconds=value)).time()}'"
-    text = str(np.datetime64(int(value), "us")).replace("T", " ").removesuffix(".000000")
+    # Far from 1970 several moments share a double, and the last of them is the bound that selects them all.
+    last = min((int(value) + math.floor(math.nextafter(value, math.inf))) // 2, _LAST_MOMENT)
+    text = str(np.datetime64(last - (float(last) > value), "us")).replace("T", " ").removesuffix(".000000")
     return f"'{text}+00'" if kind == "timestamptz" else f"'{text}'"

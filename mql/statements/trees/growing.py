@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from mql.data.arrow import from_numpy, to_numpy
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.crown import Crown, grow_crown, passes
+from mql.kernels.trees.crown import Bud, Crown, grow_crown, passes
 from mql.kernels.trees.model import Batch, Bins, Tree
 from mql.kernels.trees.placed import BATCH_ROWS, STAGE, Placed, Rows, by_key
 from mql.kernels.trees.scatter import Box, Scatter
@@ -64,33 +64,33 @@ class _Sharded(NamedTuple):
         return self.shards.fold(STAGE, lambda site, table: work(coded.placed(site.job, table)), merge)
 
 
-def rows_of(job: Job, stored: pa.Table | Shards, coded: Coded) -> Rows:
+def rows_of(job: Job, stored: pa.Table | Shards, coded: Coded) -> Placed | _Sharded:
     return _Sharded(stored, coded) if isinstance(stored, Shards) else coded.placed(job, stored)
 
 
 def grow(job: Job, stored: pa.Table | Shards, coded: Coded, recipe: Recipe) -> Branch:
-    if not isinstance(stored, Shards):
-        return _in_memory(coded.placed(job, stored), recipe, Tree.blank(), {0: 0})[0]
-    rows, capacity = _Sharded(stored, coded), int(stored.room / GROWTH / row_bytes(coded.bins, coded.numbers))
-    crown = grow_crown(job, rows, recipe.bins, recipe.rules, Tree.blank(), {0: 0}, max(capacity, recipe.small))
+    rows = rows_of(job, stored, coded)
+    root = {0: Bud.of_root(rows)}
+    if isinstance(rows, Placed):
+        return _in_memory(rows, recipe, Tree.blank(), root)[0]
+    capacity = int(rows.shards.room / GROWTH / row_bytes(coded.bins, coded.numbers))
+    crown = grow_crown(job, rows, recipe.bins, recipe.rules, Tree.blank(), root, max(capacity, recipe.small))
     return _upward(rows, recipe, crown, _regrouped(rows, recipe, crown, capacity) if crown.small else {})[0]
 
 
-def _in_memory(rows: Placed, recipe: Recipe, tree: Tree, roots: Mapping[int, int]) -> dict[int, Branch]:
-    """The branches of some of the tree's leaves, given with their depths."""
+def _in_memory(rows: Placed, recipe: Recipe, tree: Tree, roots: Mapping[int, Bud]) -> dict[int, Branch]:
+    """The branches of some of the tree's leaves."""
     job, sizes = rows.job, []
     crown = grow_crown(job, rows, recipe.bins, recipe.rules, tree, roots, recipe.small)
 
     def finish(node: int, batch: Batch) -> Branch:
-        branch = recipe.subtree(job, batch, crown.small[node][0])
+        branch = recipe.subtree(job, batch, crown.small[node].depth)
         sizes.append(size_of(branch))
         check_size(sum(sizes), recipe.memory_limit)
         return branch
 
     branches: dict[int, Branch] = {}
-    for nodes in passes(
-        job, list(crown.small), np.array([count for _, count in crown.small.values()]) * rows.row_bytes
-    ):
+    for nodes in passes(job, list(crown.small), np.array([bud.size for bud in crown.small.values()]) * rows.row_bytes):
         branches |= zip(nodes.tolist(), rows.collected(crown.tree, nodes, finish), strict=True)
     return _upward(rows, recipe, crown, branches)
 
@@ -99,10 +99,10 @@ def _regrouped(rows: _Sharded, recipe: Recipe, crown: Crown, capacity: int) -> d
     """The small nodes' branches. Each node's rows are sent to one shard, and it is finished there."""
     tree, coded, small = crown.tree, rows.coded, crown.small
     homes, count, free = {}, 0, 0
-    for node, (_, size) in small.items():
-        if size > free:
+    for node, bud in small.items():
+        if bud.size > free:
             count, free = count + 1, capacity
-        homes[node], free = count - 1, free - size
+        homes[node], free = count - 1, free - bud.size
     shard_of = np.full(len(tree.nodes), count)
     shard_of[list(homes)] = list(homes.values())
 
@@ -112,7 +112,7 @@ def _regrouped(rows: _Sharded, recipe: Recipe, crown: Crown, capacity: int) -> d
     def finish(site: Workspace, table: pa.Table) -> dict[int, Branch]:
         placed = coded.placed(site.job, table)
         roots = np.flatnonzero(placed.extents(tree)["count"]).tolist()
-        return _in_memory(placed, recipe, tree, {root: small[root][0] for root in roots})
+        return _in_memory(placed, recipe, tree, {root: small[root] for root in roots})
 
     def merge(some: dict[int, Branch], others: dict[int, Branch]) -> dict[int, Branch]:
         some |= others

@@ -11,10 +11,9 @@ import pyarrow as pa
 
 from mql.errors import Error
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.avc import merged_extents
 from mql.kernels.trees.binning import coded
+from mql.kernels.trees.crown import Bud, avc_groups
 from mql.kernels.trees.model import Bins, Rules, Tree
-from mql.kernels.trees.placed import Placed
 from mql.kernels.trees.pruning import PRICES
 from mql.plan.context import Step
 from mql.plan.prediction.examples import Examples, unit_of
@@ -116,10 +115,8 @@ def _whole_error(job: Job, examples: Examples | ExampleShards, unit: float) -> f
 
 
 def _root_group(job: Job, stored: pa.Table | Shards, reader: Coded, rules: Rules) -> Array:
-    rows, tree = rows_of(job, stored, reader), Tree.blank()
-    extents = rows.fold(partial(Placed.extents, tree=tree), merged_extents)
-    tally = partial(Placed.groups, tree=tree, leaves=np.array([0]), extents=extents, cell_width=rules.cell_width)
-    return rows.fold(tally, add)[0]
+    rows = rows_of(job, stored, reader)
+    return avc_groups(rows, Tree.blank(), {0: Bud.of_root(rows)}, rules)[0][0]
 
 
 def _encoded(bins: Bins, unit: float, numeric: list[int], job: Job, examples: Examples) -> pa.Table:
