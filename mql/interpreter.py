@@ -102,7 +102,7 @@ class Interpreter:
                 if table.name.lower() == source.lower():
                     return table.columns
             if source == "_" and self.last:
-                return [(name, kind.sql) for name, kind in self.last._rows.columns]
+                return [(name, kind.sql) for name, kind in self.last.rows.columns]
             return schema.file_columns(Path(admit(source, Span(Source(source), 0, 0), self._database.sandbox)))
         return []
 
@@ -150,7 +150,7 @@ class Interpreter:
             try:
                 text = statement.span.text
                 if self.last and _MAY_NAME_THE_LAST.search(text) and not _CANNOT_USE_THE_LAST.match(text):
-                    self._workspace.name_rows("_", self.last._rows)
+                    self._workspace.name_rows("_", self.last.rows)
                 if isinstance(statement, Command):
                     return Result.of_operator(context.bind(statement), statement, context)
                 return Result.of_sql(statement, context)

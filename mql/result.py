@@ -41,7 +41,8 @@ class Result:
         steps: Sequence[Step] = (),
         plot: "Picture | None" = None,
     ) -> None:
-        self._rows = DepictedRows(rows.columns, rows.table, scene)
+        # The Arrow data with its SQL types.
+        self.rows = DepictedRows(rows.columns, rows.table, scene)
         self.notes = list(notes)
         # True if the statement was run for its effect, so that there is no table worth showing.
         self.is_status = is_status or not rows.columns
@@ -65,12 +66,12 @@ class Result:
 
     @property
     def columns(self) -> list[str]:
-        return [column.name for column in self._rows.columns]
+        return [column.name for column in self.rows.columns]
 
     @property
     def drawing(self) -> Callable[[int | None], Iterable[str]] | None:
         """For a tree: gives its outline in at most so many lines, for a shell to show above the table."""
-        scene = self._rows.scene
+        scene = self.rows.scene
         return partial(outline, scene) if isinstance(scene, TreeScene) else None
 
     @property
@@ -96,25 +97,25 @@ class Result:
         """The first rows as an HTML table."""
         from mql.charts.html_table import html_table
 
-        return html_table(self._rows, most)
+        return html_table(self.rows, most)
 
     def fetchall(self) -> list[tuple[Any, ...]]:
-        return list(self._rows.tuples())
+        return list(self.rows.tuples())
 
     def for_display(self, most: int | None = None) -> Iterator[tuple[Any, ...]]:
         """The first rows, with dates, intervals and the like as the text that SQL has for them."""
-        return self._rows.slice(0, most).tuples(for_display=True)
+        return self.rows.slice(0, most).tuples(for_display=True)
 
     def arrow(self) -> "pyarrow.Table":
-        return self._rows.table
+        return self.rows.table
 
     def df(self) -> "pandas.DataFrame":
-        return self._rows.frame()
+        return self.rows.frame()
 
     def _table(self) -> "Table":
         from mql.charts.table import Table
 
-        return Table(self._rows, self._rows.scene)
+        return Table(self.rows, self.rows.scene)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         """For notebooks."""
@@ -125,7 +126,7 @@ class Result:
         return {"text/html": self.html()}
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def __bool__(self) -> bool:
         return True

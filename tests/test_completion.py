@@ -8,8 +8,8 @@ import mql
 from mql import demo
 from mql.plan.guides import GUIDES
 from mql.shell.completion import complete
-from mql.shell.highlighting import roles
 from mql.shell.status import hint
+from mql.syntax.highlighting import roles
 
 
 @pytest.fixture(scope="module")

@@ -15,9 +15,9 @@ from prompt_toolkit.lexers import Lexer
 from mql.data.schema import Vocabulary
 from mql.shell import status
 from mql.shell.completion import complete
-from mql.shell.highlighting import roles
 from mql.shell.session import Session
 from mql.syntax import grammar
+from mql.syntax.highlighting import roles
 from mql.wording import printable
 
 # Every key would have all the text read again, so a long paste goes without colours and hints.
