@@ -41,7 +41,7 @@ class Shades(NamedTuple):
     def encoding(self) -> Spec:
         axis = Axis.around(self.title, NUMBER, self.values, may_be_log=True, margin=0)
         scale = {"scheme": {"name": "viridis", "extent": [0.9, 0]}, "domain": [axis.low, axis.high]}
-        legend = {"title": cut(self.title, 32), "values": axis.ticks(5), "format": "~g", "gradientOpacity": 1}
+        legend = {"title": cut(self.title, 32), "values": axis.ticks(5), "format": ".6~g", "gradientOpacity": 1}
         legend |= {"gradientLength": 140, "gradientThickness": 12, "labelOffset": 5}
         scale["type"] = "log" if axis.is_log else "linear"
         return {"field": "shade", "type": "quantitative", "scale": scale, "legend": legend}
