@@ -27,13 +27,17 @@ def load_demo(interpreter: Interpreter) -> None:
     interpreter.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {DATABASE} (READ_WRITE)")
     loaded = {table.path[-1] for table in interpreter.tables() if table.database == DATABASE}
     for name in TABLES.keys() - loaded:
-        interpreter.execute(f"LOAD TABLE {DATABASE}.main.{name} FROM $path", {"path": str(_SAMPLES / f"{name}.csv")})
+        interpreter.execute(f"LOAD TABLE {DATABASE}.main.{name} FROM $path", {"path": file_of(name)})
     ((path, *here),) = interpreter.execute(
         "SELECT current_setting('search_path'), current_database(), current_schema()"
     ).fetchall()
     if f"{DATABASE}.main" not in path:
         path = f"{path or '.'.join(map(quoted, here))},{DATABASE}.main"
         interpreter.execute(f"SET search_path = {literal(path)}")
+
+
+def file_of(table: str) -> str:
+    return str(_SAMPLES / f"{table}.csv")
 
 
 def example(guide: Guide) -> str:

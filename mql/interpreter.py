@@ -79,6 +79,10 @@ class Interpreter:
                 self._database.fail_transaction()
             raise
 
+    def perform(self, statement: Statement) -> Result:
+        """Run a statement for a client that has parsed it to look at it first."""
+        return self._run(statement, {})
+
     def register(self, name: str, frame: object) -> None:
         """Make a pandas, polars or Arrow table readable under a name, without copying it."""
         if not isinstance(name, str) or frame is None:

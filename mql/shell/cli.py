@@ -41,6 +41,21 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str]) -> int:
+    try:
+        if arguments and arguments[0] == "serve":
+            _serve(arguments[1:])
+        else:
+            _run_statements(arguments)
+    except Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def _run_statements(arguments: Sequence[str]) -> None:
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
     scripts = [Path(name) for name in options.files if name.lower().endswith(_SCRIPT_SUFFIXES)]
@@ -58,50 +73,55 @@ def run(arguments: Sequence[str]) -> int:
     if options.report and not inputs and sys.stdin.isatty():
         parser.error("--report needs a script, or statements after -c")
 
-    try:
-        interpreter = Interpreter(*databases, read_only=options.readonly)
-        parameters = {name: _typed(value) for name, value in options.param}
-        with closing(Session(interpreter, options.format, parameters)) as session, ExitStack() as stack, suppress(Quit):
-            for name, path in options.table:
-                _attach_table(session, name, path)
-            if options.report:
-                from mql.shell.report import Report
+    interpreter = Interpreter(*databases, read_only=options.readonly)
+    parameters = {name: _typed(value) for name, value in options.param}
+    with closing(Session(interpreter, options.format, parameters)) as session, ExitStack() as stack, suppress(Quit):
+        for name, path in options.table:
+            _attach_table(session, name, path)
+        if options.report:
+            from mql.shell.report import Report
 
-                session.report = Report()
-                stack.enter_context(session.report.written_to(options.report, lambda: session.interpreter.path))
-            if not inputs and sys.stdin.isatty():
-                from mql.shell.repl import converse
+            session.report = Report()
+            stack.enter_context(session.report.written_to(options.report, lambda: session.interpreter.path))
+        if not inputs and sys.stdin.isatty():
+            from mql.shell.repl import converse
 
-                converse(session)
-            else:
-                for source in _sources(inputs):
-                    if source.path:  # A script is MQL alone, so that Python can run it too.
-                        session.run(source)
-                    else:
-                        run_typed(session, source)
-    except Error as error:
-        print(f"error: {error}", file=sys.stderr)
-        return FAILED
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return INTERRUPTED
-    return 0
+            converse(session)
+        else:
+            for source in _sources(inputs):
+                if source.path:  # A script is MQL alone, so that Python can run it too.
+                    session.run(source)
+                else:
+                    run_typed(session, source)
+
+
+def _serve(arguments: Sequence[str]) -> None:
+    from mql.web.command import add_arguments, start
+
+    parser = _Parser(prog="mql serve", description="Open a workbench for mining by pointing and clicking.")
+    _add_table(parser)
+    add_arguments(parser)
+    start(parser, parser.parse_args(arguments))
+
+
+def _add_table(parser: argparse.ArgumentParser) -> None:
+    told = "read a file as a temporary table"
+    parser.add_argument("--table", action="append", default=[], type=_pair, metavar="NAME=PATH", help=told)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="mql",
-        usage="mql [DATABASE] [SCRIPT.mql ...] [options]",
-        description="Run MQL statements. With no script, text or piped input, open the REPL.",
+        usage="mql [DATABASE] [SCRIPT.mql ...] [options]\n       mql serve [DATABASE] [options]",
+        description="Run MQL statements. With no script, text or piped input, open the REPL. "
+        "mql serve opens a workbench in the browser.",
         epilog="""example: mql -c "MINE RULES FROM 'sales.csv' GROUP BY receipt WITH SUPPORT 1% CONFIDENCE 50%" """,
     )
     add = parser.add_argument
     add("files", nargs="*", metavar="FILE", help="a database (in memory if there is none), and scripts to run")
     add("-c", dest="inputs", action="append", default=[], metavar="TEXT", help="run these statements")
     add("-f", dest="inputs", action="append", type=Path, metavar="FILE", help="run this script")
-    add(
-        "--table", action="append", default=[], type=_pair, metavar="NAME=PATH", help="read a file as a temporary table"
-    )
+    _add_table(parser)
     add("--param", action="append", default=[], type=_pair, metavar="NAME=VALUE", help="give $NAME a value")
     add("--format", choices=list(FORMATS), default="table", help="how to write results (default: table)")
     add("--report", type=_page, metavar="OUT.html", help="also write the run as one page, with pictures")

@@ -40,6 +40,12 @@ class Guide:
         return re.split(r" [a-z]| \w+ \|| TO ", re.sub(r" \[.*?\]", "", self.syntax[0]))[0]
 
     @property
+    def variants(self) -> list[str]:
+        """The keywords of which one may follow the first, such as CLOSED and MAXIMAL."""
+        found = re.match(r"\w+ \[([A-Z |]+)\]", self.syntax[0])
+        return found[1].split(" | ") if found else []
+
+    @property
     def title(self) -> str:
         return f"{self.opening} {self.decided_by.upper().replace('_', ' ')}".strip()
 

@@ -1,0 +1,175 @@
+"""The JSON API, and the page's own files. Handlers that compute are plain functions, which run on other threads."""
+
+import asyncio
+import json
+import secrets
+from importlib.resources import files
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.background import BackgroundTask
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from mql import demo
+from mql.charts.page import EMBED_OPTIONS, vega_script
+from mql.errors import Error
+from mql.result import Result
+from mql.syntax.highlighting import roles
+from mql.web import asking, sheets
+from mql.web.baskets import behind
+from mql.web.forms import reading_form, task_form
+from mql.web.jobs import Job
+from mql.web.limits import MOST_ROWS_A_PAGE
+from mql.web.loading import KINDS
+from mql.web.refusals import RequestError, told
+from mql.web.tasks import TASKS
+from mql.web.workbench import Workbench
+
+_LONGEST_WAIT = 60
+
+
+def application(workbench: Workbench) -> Starlette:
+    api = _Api(workbench)
+    routes = [
+        Route("/api/state", api.state),
+        Route("/api/files", api.upload, methods=["POST"]),
+        Route("/api/samples", api.samples, methods=["POST"]),
+        Route("/api/run", api.run, methods=["POST"]),
+        Route("/api/describe", api.describe, methods=["POST"]),
+        Route("/api/jobs/{id}", api.job, methods=["GET", "DELETE"]),
+        Route("/api/results/{id}/rows", api.rows),
+        Route("/api/results/{id}/picture", api.picture),
+        Route("/api/results/{id}/baskets", api.baskets),
+        Route("/api/results/{id}/download", api.download),
+        Route("/api/form", api.form),
+        Route("/api/highlight", api.highlight, methods=["POST"]),
+        Route("/api/script", lambda _: PlainTextResponse(workbench.script())),
+        Route("/vega.js", lambda _: Response(vega_script(), media_type="text/javascript")),
+        Mount("/", StaticFiles(directory=str(files("mql.web") / "static"), html=True)),
+    ]
+    return Starlette(routes=routes, exception_handlers=dict.fromkeys((Error, HTTPException, ClientDisconnect), _failed))
+
+
+class _Api:
+    def __init__(self, workbench: Workbench) -> None:
+        self._bench = workbench
+
+    async def state(self, _: Request) -> Response:
+        bench = self._bench
+        state = {
+            "database": bench.database and bench.database.name,
+            "version": bench.version,
+            "tables": [
+                {"name": one.name, "sql": bench.speller.path(one.path), "kind": one.kind, "columns": one.columns}
+                for one in bench.tables
+            ],
+            "tasks": [{"name": name, "label": task.label} for name, task in TASKS.items()],
+            "limits": bench.limits._asdict(),
+        }
+        return _json(state)
+
+    async def upload(self, request: Request) -> Response:
+        hint = "start mql serve with a higher --upload-limit, or name the file with --table"
+        chunks = asking.body(request, self._bench.limits.upload, hint)
+        return _json(
+            self._bench.first_load(await self._bench.files.receive(request.query_params.get("name", ""), chunks))
+        )
+
+    async def samples(self, _: Request) -> Response:
+        return _json([self._bench.first_load(self._bench.files.offer(demo.file_of(name))) for name in demo.TABLES])
+
+    async def run(self, request: Request) -> Response:
+        text, wait = await asking.text(request, self._bench.limits.request), _wait(request)
+        return await _awaited(self._bench.run(text), wait)
+
+    async def describe(self, request: Request) -> Response:
+        wait = _wait(request)
+        return await _awaited(self._bench.describe(request.query_params.get("table", "")), wait)
+
+    async def job(self, request: Request) -> Response:
+        job, wait = self._bench.jobs[request.path_params["id"]], _wait(request)
+        if request.method == "DELETE":
+            job.cancel()
+        return await _awaited(job, wait)
+
+    def rows(self, request: Request) -> Response:
+        result = self._result(request)
+        offset, limit = (
+            asking.number(request, "offset", 0, 2**53),
+            asking.number(request, "limit", 50, MOST_ROWS_A_PAGE),
+        )
+        return _json(sheets.page(result, _order(request, result), offset, limit))
+
+    def picture(self, request: Request) -> Response:
+        result = self._result(request)
+        picture = result.picture(request.query_params.get("view"))
+        spec = None if picture.is_blank else picture.spec()
+        about = {"view": picture.view, "views": result.views(), "title": picture.title, "caption": picture.caption}
+        return _json(about | {"spec": spec, "options": EMBED_OPTIONS})
+
+    def baskets(self, request: Request) -> Response:
+        result = self._result(request)
+        place = asking.number(request, "place", None, len(result) - 1)
+        return _json(behind(result, place, self._bench.speller))
+
+    def download(self, request: Request) -> Response:
+        result, ending = self._result(request), asking.one_of(request, "format", ("csv", "xlsx"))
+        path = self._bench.folder / f"{secrets.token_hex(8)}.{ending}"
+        sheets.write(result, _order(request, result), path)
+        return FileResponse(path, filename=f"{result.kind}.{ending}", background=BackgroundTask(path.unlink))
+
+    async def form(self, request: Request) -> Response:
+        bench = self._bench
+        table, name = (
+            bench.table(request.query_params.get("table", "")),
+            asking.one_of(request, "task", [*TASKS, *KINDS]),
+        )
+        if name in KINDS:
+            if not (reading := bench.reading(table)):
+                raise RequestError(404, f"{table.name} was not read from a file here", "upload the file")
+            return _json(await run_in_threadpool(reading_form, reading, name))
+        while not (survey := bench.surveyed(table)):
+            job = bench.describe(table.name)
+            await asyncio.wrap_future(job.finished)
+            if job.error:
+                raise job.error
+        return _json(await run_in_threadpool(task_form, TASKS[name], table, survey, bench.tables, bench.speller))
+
+    async def highlight(self, request: Request) -> Response:
+        text = await asking.text(request, self._bench.limits.request)
+        return _json(await run_in_threadpool(roles, text, self._bench.speller.reserved))
+
+    def _result(self, request: Request) -> Result:
+        return self._bench.results[request.path_params["id"]]
+
+
+def _wait(request: Request) -> float:
+    return asking.number(request, "wait", 0, 1000 * _LONGEST_WAIT) / 1000
+
+
+async def _awaited(job: Job, seconds: float) -> Response:
+    await asyncio.wait([asyncio.wrap_future(job.finished)], timeout=seconds)
+    return _json(job.told())
+
+
+def _order(request: Request, result: Result) -> sheets.Order:
+    if "sort" not in request.query_params:
+        return sheets.Order()
+    return sheets.Order(asking.number(request, "sort", None, len(result.columns) - 1), "desc" in request.query_params)
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    # Starlette's own would fail on a lone surrogate, which an error may quote.
+    return Response(json.dumps(content, allow_nan=False), status, media_type="application/json")
+
+
+def _failed(_: Request, error: Exception) -> Response:
+    if not isinstance(error, Error):
+        status, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else (400, "cut short")
+        error = RequestError(status, message.lower(), "docs/workbench.md lists the requests")
+    return _json({"error": told(error)}, error.status if isinstance(error, RequestError) else 400)

@@ -1,0 +1,48 @@
+"""Reading a request, and refusing one that is malformed or too large."""
+
+import json
+import re
+from collections.abc import AsyncIterator, Collection
+
+from starlette.requests import Request
+
+from mql.web.limits import megabytes
+from mql.web.refusals import RequestError
+
+
+async def body(request: Request, most: int, hint: str) -> AsyncIterator[bytes]:
+    """A declared length is refused at once, and an undeclared one as soon as it is passed."""
+    too_large = RequestError(413, f"this is larger than the limit of {megabytes(most)}", hint)
+    if int(request.headers.get("content-length", 0)) > most:
+        raise too_large
+    size = 0
+    async for chunk in request.stream():
+        size += len(chunk)
+        if size > most:
+            raise too_large
+        yield chunk
+
+
+async def text(request: Request, most: int) -> str:
+    content = b"".join([chunk async for chunk in body(request, most, "upload the data as a file")])
+    try:
+        given = json.loads(content)["text"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        given = None
+    if not isinstance(given, str):
+        raise RequestError(400, "the request holds no text", 'send JSON such as {"text": "SELECT 1"}')
+    return given
+
+
+def number(request: Request, name: str, otherwise: int | None, most: int) -> int:
+    given = request.query_params.get(name, str(otherwise))
+    if not re.fullmatch("[0-9]{1,18}", given) or int(given) > most:
+        raise RequestError(400, f"{name} cannot take this value", f"give a whole number from 0 to {most:,}")
+    return int(given)
+
+
+def one_of(request: Request, name: str, choices: Collection[str]) -> str:
+    given = request.query_params.get(name, "")
+    if given not in choices:
+        raise RequestError(400, f"{name} cannot take this value", f"give one of {', '.join(choices)}")
+    return given

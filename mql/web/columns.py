@@ -1,0 +1,72 @@
+"""What a table's columns hold: figures and a distribution for each."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from mql.data.query import quoted
+from mql.data.types import SqlType
+from mql.result import Result
+from mql.web.refusals import Json
+from mql.web.sheets import plain
+
+MOST_COLUMNS = 200
+_BINS, _COMMONEST, _FEW = 20, 5, 5
+
+Execute = Callable[[str], Result]
+
+
+class Summary(NamedTuple):
+    name: str
+    type: SqlType
+    filled: int
+    distinct: int
+    # Either the commonest values with their counts (of a list, its elements), or counts in equal ranges.
+    commonest: Sequence[tuple[Any, int]] = ()
+    bins: Sequence[int] = ()
+    least: Any = None
+    greatest: Any = None
+
+    def told(self) -> Json:
+        return plain(self._asdict() | {"type": self.type.sql})
+
+
+class Survey(NamedTuple):
+    rows: int
+    columns: Sequence[Summary]
+
+
+def survey(execute: Execute, table: str) -> Survey:
+    ((rows,),) = execute(f"SELECT count(*) FROM {table}").fetchall()
+    columns = execute(f"FROM {table} LIMIT 0").rows.columns[:MOST_COLUMNS]
+    return Survey(rows, [_summary(execute, table, name, kind) for name, kind in columns])
+
+
+def _summary(execute: Execute, table: str, name: str, kind: SqlType) -> Summary:
+    def ask(query: str) -> list[tuple[Any, ...]]:
+        return list(execute(query).for_display())
+
+    values, inner = f"(SELECT {quoted(name)} AS v FROM {table})", kind
+    ((filled,),) = ask(f"SELECT count(v) FROM {values}")
+    if kind.is_list:
+        values, inner = f"(SELECT unnest(v) AS v FROM {values})", kind.element
+    counts = f"(SELECT v, count(*) AS n FROM {values} WHERE v IS NOT NULL GROUP BY v)"
+    top = ask(f"SELECT v, n, count(*) OVER () FROM {counts} ORDER BY n DESC, v LIMIT {_COMMONEST}")
+    summary = Summary(name, kind, filled, top[0][2] if top else 0, [(_short(value), n) for value, n, _ in top])
+    if summary.distinct <= _FEW or not (inner.is_number or inner.is_dated) or (kind.is_list and inner.is_integer):
+        return summary
+
+    # Halved, so that no range overflows.
+    half = "CASE WHEN isfinite(v) THEN epoch(v) / 2 END" if inner.is_dated else "v::DOUBLE / 2"
+    finite = f"(FROM (SELECT v, {half} AS x FROM {values}) WHERE isfinite(x))"
+    ((least, greatest, low, high),) = ask(f"SELECT min(v), max(v), min(x), max(x) FROM {finite}")
+    if low == high:
+        return summary
+    # Ranges of whole numbers must hold equally many each, or the bars would make a comb.
+    width = -((least - greatest - 1) // _BINS) / 2 if inner.is_integer else (high - low) / _BINS
+    place = f"least(floor((x - '{low}'::DOUBLE) / '{width}'::DOUBLE), {_BINS - 1})::INTEGER"
+    found: dict[int, int] = dict(ask(f"SELECT coalesce({place}, 0), count(*) FROM {finite} GROUP BY ALL"))
+    return summary._replace(bins=[found.get(at, 0) for at in range(max(found) + 1)], least=least, greatest=greatest)
+
+
+def _short(value: Any) -> Any:
+    return value[:200] if isinstance(value, str | list) else value

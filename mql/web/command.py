@@ -1,0 +1,31 @@
+"""The arguments of `mql serve`. Its help needs no extra."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+
+from mql.web.limits import MEGABYTE, Limits
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add, usual = parser.add_argument, Limits()
+    add("database", nargs="?", metavar="DATABASE", help="in memory if there is none")
+    add("--port", type=int, default=0, metavar="N", help="listen on this port of 127.0.0.1 (default: a free one)")
+    add("--no-browser", action="store_true", help="only print the address")
+    add("--readonly", action="store_true", help="do not change the database")
+    add("--time-limit", type=int, default=usual.seconds, metavar="SECONDS", help="of one run (default: %(default)s)")
+    add("--upload-limit", type=int, default=usual.upload // MEGABYTE, metavar="MB", help="(default: %(default)s)")
+
+
+def start(parser: ArgumentParser, options: Namespace) -> None:
+    if not 0 <= options.port < 2**16:
+        parser.error("--port takes a number up to 65535")
+    if min(options.time_limit, options.upload_limit) < 1:
+        parser.error("a limit must be at least 1")
+    if options.readonly and not options.database:
+        parser.error("--readonly needs a database file")
+    from mql.web.server import serve
+    from mql.web.workbench import Workbench
+
+    limits = Limits(options.time_limit, options.upload_limit * MEGABYTE)
+    with closing(Workbench(options.database, limits, options.readonly)) as workbench:
+        serve(workbench, options.port, options.table, not options.no_browser)

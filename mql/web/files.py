@@ -1,0 +1,90 @@
+"""The files that LOAD may name: uploads, and those that the server was given. A name is never used as a path."""
+
+import gzip
+import hashlib
+import os
+import re
+import secrets
+import zlib
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from mql.web.limits import Limits, megabytes
+from mql.web.refusals import RequestError
+
+# The readers tell some formats by these.
+_SUFFIXES = re.compile(r"(\.[a-z0-9]{1,8})?(\.gz)?\Z", re.I | re.A)
+_NOT_IN_A_NAME = re.compile(r"[/\\\x00-\x1f\x7f\ud800-\udfff]|^\.*$")
+
+
+class File(NamedTuple):
+    # As statements write it, so that a script finds it in its own folder.
+    name: str
+    path: Path
+    # The name that it was uploaded with. A file of the server's has none.
+    uploaded_as: str = ""
+    digest: str = ""
+    size: int = 0
+
+    def likely_kind(self) -> str:
+        """The word after LOAD."""
+        name = self.name.removesuffix(".gz")
+        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
+        with suppress(OSError, EOFError, zlib.error), opener(self.path, "rb") as stream:
+            if re.search(rb"\A(?:[@#%].*\n)*+(?:\d.* -1 -2 *\r?\n){2}", stream.read(1 << 16)):
+                return "SEQUENCES"
+        if re.search(r"_(TRAIN|TEST)\.(txt|tsv)$", name):
+            return "SERIES"  # The UCR archive's names, as in Coffee_TRAIN.tsv.
+        return {".ts": "SERIES", ".dat": "BASKETS", ".basket": "BASKETS"}.get(
+            os.path.splitext(name)[1].lower(), "TABLE"
+        )
+
+    def table_name(self, taken: Collection[str]) -> str:
+        """A plain name that no table has. `taken` is in lower case."""
+        stem = _SUFFIXES.sub("", os.path.basename(self.name), count=1)
+        stem = re.sub(r"^(?=\d)", "t_", re.sub(r"[\W_]+", "_", stem.lower()).strip("_")) or "data"
+        return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}_{n}") not in taken)
+
+
+class Files:
+    def __init__(self, folder: Path, limits: Limits) -> None:
+        self._folder, self._limits = folder, limits
+        self.by_name: dict[str, File] = {}
+
+    def offer(self, path: str) -> File:
+        """A file of the server's machine, which only the server's own code may name."""
+        whole = os.path.abspath(os.path.expanduser(path))
+        return self.by_name.setdefault(whole, File(whole, Path(whole)))
+
+    async def receive(self, name: str, chunks: AsyncIterator[bytes]) -> File:
+        if _NOT_IN_A_NAME.search(name) or len(name) > 255:
+            raise RequestError(400, "this is not the name of a file", "give ?name= a name without its folder")
+        stem = _SUFFIXES.sub("", name, count=1)
+        suffix = name[len(stem) :]
+        path, digest, size = self._folder / f"{secrets.token_hex(8)}{suffix}", hashlib.sha256(), 0
+        kept = None
+        try:
+            with path.open("wb") as stream:
+                async for chunk in chunks:
+                    size += stream.write(chunk)
+                    digest.update(chunk)
+                    if size + sum(file.size for file in self.by_name.values()) > self._limits.disk:
+                        message = f"the uploads together would pass the limit of {megabytes(self._limits.disk)}"
+                        raise RequestError(413, message, "start mql serve again, or with a higher --upload-limit")
+            # Earlier statements must go on meaning the earlier file, so other contents get another name.
+            lead = "./" * bool(re.match(r"~|.*:", name))
+            for number in count(1):
+                written = lead + (name if number == 1 else f"{stem}-{number}{suffix}")
+                kept = self.by_name.setdefault(written, File(written, path, name, digest.hexdigest(), size))
+                if kept.digest == digest.hexdigest():
+                    break
+            assert kept
+            return kept
+        except OSError as error:
+            raise RequestError(507, f"the upload could not be kept: {error.strerror}", "check the free space") from None
+        finally:
+            if not kept or kept.path != path:
+                path.unlink(missing_ok=True)

@@ -1,0 +1,136 @@
+"""LOAD in the sandbox: the reader takes the file, and only its rows come in."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from mql.data.query import PRIVATE, literal
+from mql.data.rows import NO_ROWS
+from mql.errors import Error, Span
+from mql.interpreter import Interpreter
+from mql.plan.guides import guide_to
+from mql.plan.guides.guide import Guide
+from mql.result import Result
+from mql.statements import registry
+from mql.syntax.tokens import STRING
+from mql.syntax.tree import Command
+from mql.web import reader
+from mql.web.files import File, Files
+from mql.web.jobs import Job
+from mql.web.limits import Limits
+from mql.web.refusals import Json, ReadingError
+from mql.web.spelling import with_clause, written_options
+from mql.wording import did_you_mean
+
+KINDS = ("TABLE", "BASKETS", "SEQUENCES", "SERIES")
+# SQLite would run it outside the sandbox.
+REFUSED_OPTION = "QUERY"
+_ROWS = f"{PRIVATE}upload"
+
+
+def load_guide(kind: str) -> Guide:
+    guide = guide_to(f"load_{kind.lower()}")
+    assert guide
+    return guide
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A LOAD of a known file, and what the reader said if it has succeeded."""
+
+    command: Command
+    file: File
+    notes: Sequence[str] = ()
+
+    @staticmethod
+    def of(command: Command, files: Files) -> "Reading":
+        (path,) = command.parts("path")
+        name = path.tokens[0].value
+        if path.tokens[0].kind != STRING or name not in files.by_name:
+            hint = did_you_mean(name, files.by_name, "the workbench reads only uploads and the files of --table")
+            raise Error(f"no file {name} has been uploaded", hint, path.span)
+        reading = Reading(command, files.by_name[name])
+        if reading.kind not in KINDS:
+            raise Error(f"the workbench cannot LOAD {reading.kind}", "load it into the database with mql", command.span)
+        for token in (token for clause in command.parts("with") for token in clause.tokens):
+            if token.key == REFUSED_OPTION:
+                raise Error(f"the workbench does not take {token.key}", "name a TABLE, and query that", token.span)
+        return reading
+
+    @property
+    def kind(self) -> str:
+        return self.command.name.removeprefix("load_").upper()
+
+    @property
+    def name(self) -> Span:
+        return self.command.parts("name")[0].span
+
+    def frame(self, kind: str) -> tuple[str, str]:
+        """What stands before and after the options of a statement that reads the file again."""
+        replaces = bool(self.notes) or "replace" in self.command.clauses
+        load = f"LOAD {'OR REPLACE ' * replaces}{kind} {self.name.text}\nFROM {literal(self.file.name)}"
+        if self.notes and (kind == "SERIES") != (self.kind == "SERIES"):  # Neither replaces the other.
+            return f"BEGIN;\nDROP {'TABLE' if kind == 'SERIES' else 'SERIES'} {self.name.text};\n{load}", ";\nCOMMIT"
+        return load, ""
+
+    def offers(self, said: Sequence[str], kinds: Sequence[str] = ()) -> list[Json]:
+        """A statement for each option that the reader's words name with a value, and for each of these other kinds."""
+        guide = load_guide(self.kind)
+        names = "|".join(option.name for option in registry.options(guide))
+        named = re.findall(rf"\b(({names}) (?:'[^'\n]+'|\d+\b|true\b|false\b))", "\n".join(said))
+        given = written_options(self.command, guide)
+        ways = {label: (self.kind, with_clause({**given, name: label}.values())) for label, name in named}
+        ways |= {f"LOAD {kind}": (kind, []) for kind in kinds if kind != self.kind}
+        offers = []
+        for label, (kind, options) in ways.items():
+            before, after = self.frame(kind)
+            offers.append({"label": label, "text": "\n".join([before, *options]) + after + ";"})
+        return offers
+
+    def told(self) -> Json:
+        notes = [{"text": note, "offers": self.offers([note])} for note in self.notes[1:]]
+        return {"file": self.file.name, "kind": self.kind, "statement": self.command.span.text, "notes": notes}
+
+
+def load(reading: Reading, sandbox: Interpreter, job: Job, limits: Limits) -> tuple[Reading, Result]:
+    command, file = reading.command, reading.file
+    # Options are plain values, never evaluated, and nothing else of the user's text leaves the sandbox.
+    head = f"LOAD {reading.kind} {reader.NAME} FROM $path "
+    options = command.clauses["with"].span if "with" in command.clauses else None
+    job.stage = "reading the file"
+    try:
+        with reader.read(head + (options.text if options else ""), file.path, limits, job.heed) as contents:
+            _keep(reading, contents, sandbox)
+    except Error as error:
+        job.heed()
+        if error.span is reading.name:
+            raise
+        span = command.parts("path")[0].span
+        if options and error.span and error.span.start >= len(head):
+            shift = options.start - len(head)
+            span = Span(span.source, error.span.start + shift, error.span.end + shift)
+        message, hint = (text.replace(str(file.path), file.name) for text in (error.message, error.hint))
+        raise ReadingError(message, hint, span, reading.offers([hint], KINDS)) from None
+    finally:
+        job.stage = "running"
+    notes = [contents.notes[0].replace(reader.NAME, reading.name.text, 1), *contents.notes[1:]]
+    return replace(reading, notes=notes), Result(NO_ROWS, notes, statement=command.span)
+
+
+def _keep(reading: Reading, contents: reader.Contents, sandbox: Interpreter) -> None:
+    create = f"CREATE {'OR REPLACE ' * ('replace' in reading.command.clauses)}"
+    rows, name = f"SELECT {contents.select_list} FROM {_ROWS}", reading.name.text
+    try:
+        sandbox.register(_ROWS, contents.table)
+        if reading.kind == "SERIES":
+            sandbox.execute(f"{create}SERIES {name} FROM ({rows})")
+        else:  # As in the shell, a file of the server's stays out of the database.
+            is_temporary = sandbox.read_only or not reading.file.uploaded_as
+            sandbox.execute(f"{create}{'TEMP ' * is_temporary}TABLE {name} AS {rows}")
+    except Error as error:
+        error.span = reading.name
+        raise
+    finally:
+        with suppress(Error):  # In a failed transaction, the rollback drops it.
+            sandbox.execute(f"DROP VIEW IF EXISTS temp.{_ROWS}")

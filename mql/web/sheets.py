@@ -1,0 +1,80 @@
+"""A kept result as a page of JSON or as a file. Each is made in a database of its own, so neither waits for a run."""
+
+import math
+import re
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mql.data.query import PRIVATE, literal, quoted
+from mql.data.types import SqlType
+from mql.interpreter import Interpreter
+from mql.result import Result
+from mql.web.refusals import Json
+from mql.wording import cell_text
+
+_PLACE = f"{PRIVATE}place"
+_EXACT_IN_A_DOUBLE = 2**53
+# What a spreadsheet would take for a formula.
+_FORMULA, _MARKED = r"^(\s*[=+\-@]|[\t\r])", r"'\1"
+
+
+class Order(NamedTuple):
+    # The column's place, from 0.
+    column: int | None = None
+    descending: bool = False
+
+
+def page(result: Result, order: Order, offset: int, limit: int) -> Json:
+    """`places` tells where each row stands in the unsorted result."""
+    if order.column is None:
+        rows = list(result.rows.slice(offset, limit).tuples(for_display=True))
+        places = list(range(offset, offset + len(rows)))
+    else:
+        with Interpreter(sandbox=True) as helper:
+            helper.last = result
+            found = list(helper.execute(f"{_sorted(order)} LIMIT {limit} OFFSET {offset}").for_display())
+        rows, places = [row[:-1] for row in found], [row[-1] for row in found]
+    return {"rows": plain(rows), "places": places}
+
+
+def write(result: Result, order: Order, path: Path) -> None:
+    """As CSV or as a workbook, by the path's ending."""
+    with Interpreter() as trusted:
+        trusted.last = result
+        query = "FROM _" if order.column is None else f"SELECT * EXCLUDE ({_PLACE}) FROM ({_sorted(order)})"
+        if path.suffix == ".csv":
+            columns = trusted.execute("FROM _ LIMIT 0").rows.columns
+            query = f"SELECT {', '.join(_inert(name, kind) for name, kind in columns)} FROM ({query})"
+        trusted.execute(f"COPY ({query}) TO $path", {"path": path})
+
+
+def plain(value: Any) -> Any:
+    """For JSON. A number that a double would change or that JSON lacks becomes text."""
+    match value:
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case dict():
+            return {cell_text(key): plain(item) for key, item in value.items()}
+        case float() if not math.isfinite(value):
+            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        case Decimal():
+            return f"{value:f}"
+        case int() if abs(value) >= _EXACT_IN_A_DOUBLE:
+            return str(value)
+    return value if isinstance(value, int | float | None) else str(value)
+
+
+def _sorted(order: Order) -> str:
+    """Ties keep their order, so that no row is on two pages."""
+    assert order.column is not None
+    key = f"{order.column + 1} {'DESC' if order.descending else 'ASC'} NULLS LAST"
+    return f"SELECT *, row_number() OVER () - 1 AS {_PLACE} FROM _ ORDER BY {key}, {_PLACE}"
+
+
+def _inert(name: str, kind: SqlType) -> str:
+    """CSV has no types, so only an apostrophe keeps a spreadsheet from running text."""
+    value = quoted(name)
+    if not (kind.is_number or kind.is_time):
+        value = f"regexp_replace({value}::VARCHAR, {literal(_FORMULA)}, {literal(_MARKED)})"
+    return f"{value} AS {quoted(re.sub(_FORMULA, _MARKED, name))}"

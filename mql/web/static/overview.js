@@ -1,0 +1,67 @@
+// A table at a glance: how its file was read, and what each column holds.
+
+import { textOf } from "./cells.js";
+import { button, counted, element } from "./dom.js";
+import { listing } from "./editor.js";
+import { offersView } from "./messages.js";
+
+export function overview(table, { rows, columns, reading }, app) {
+  const shown = columns.length < table.columns.length ? `, of which the first ${columns.length} are shown` : "";
+  const size = `${counted(rows, "row")} · ${counted(table.columns.length, "column")}${shown}`;
+  return element(
+    "section.overview",
+    { tabindex: 0, "aria-label": "Columns" },
+    element("header", {}, element("h1", {}, table.name), element("p", {}, size), button("See the rows", () => app.seeRows())),
+    reading && readingView(reading, app),
+    element("ul.cards", {}, columns.map((column) => card(column, rows))),
+  );
+}
+
+function readingView({ statement, notes }, app) {
+  const note = ({ text, offers }) => element("li", {}, text, offersView(offers, (text) => app.readAgain(text)));
+  const said = element("div", {}, element("h2", {}, "How the file was read"), element("ul", {}, notes.map(note)));
+  return element("section.reading", {}, said, listing(`${statement};`), button("Read it another way", () => app.readAgain()));
+}
+
+function card(column, rows) {
+  const { name, type, filled, distinct, bins } = column;
+  const gaps = rows - filled;
+  return element(
+    "li",
+    {},
+    element("header", {}, element("h3", { title: name }, name), element("code", { title: type }, type)),
+    bins.length ? histogram(column) : commonest(column),
+    element(
+      "footer",
+      {},
+      element("span", {}, `${distinct.toLocaleString("en")} distinct${type.endsWith("]") ? " items" : ""}`),
+      gaps > 0 && element("span.gaps", {}, `${gaps.toLocaleString("en")} missing`),
+    ),
+  );
+}
+
+function bar(selector, share, attributes = {}) {
+  const made = element(selector, attributes);
+  made.style.setProperty("--share", share);
+  return made;
+}
+
+function histogram({ bins, least, greatest }) {
+  const [low, high] = [least, greatest].map((end) => textOf(end, true).replace(/^([\d-]{10}) .*/, "$1"));
+  const bars = bins.map((count) => bar(count ? "i" : "i.none", count / Math.max(...bins), { title: counted(count, "value") }));
+  return element(
+    "div.histogram",
+    {},
+    element("div", { role: "img", "aria-label": `Values in equal ranges: ${bins.join(", ")}` }, bars),
+    element("p", {}, element("span", {}, low), element("span", {}, high)),
+  );
+}
+
+function commonest({ commonest }) {
+  const line = ([value, count]) => {
+    const row = bar("li", count / commonest[0][1]);
+    row.append(element("span", { title: textOf(value) }, textOf(value, true)), element("span", {}, count.toLocaleString("en")));
+    return row;
+  };
+  return element("ol.commonest", {}, commonest.map(line));
+}

@@ -1,0 +1,43 @@
+// A result's picture, in each of its views.
+
+import { get, home } from "./api.js";
+import { element, fill, sentence, switcher } from "./dom.js";
+
+let vega;
+
+/** It is large, so the first page does not wait for it. */
+function loadVega() {
+  vega ??= new Promise((onload, onerror) => {
+    document.head.append(element("script", { src: new URL("vega.js", home), onload, onerror }));
+  });
+  return vega;
+}
+
+export function pictureView(result) {
+  const view = element("div.picture");
+  const [figure, views] = [element("figure", { tabindex: 0 }), element("div.views")];
+  let [asked, drawn] = [0, null];
+
+  async function draw(query) {
+    const turn = ++asked;
+    const [picture] = await Promise.all([get(`results/${result.id}/picture`, query), loadVega()]);
+    if (turn !== asked) return;
+    if (!views.hasChildNodes() && picture.views.length > 1) {
+      const choices = picture.views.map((name) => [name, sentence(name)]);
+      fill(views, switcher("Kind of picture", choices, picture.view, (name) => draw({ view: name })));
+    }
+    drawn?.finalize();
+    if (!picture.spec) return fill(figure, element("p.empty", {}, `${picture.title}. ${picture.caption}.`));
+    // The page sets the title and caption itself, so that they keep their size when the picture shrinks to fit.
+    const canvas = element("div.canvas");
+    const caption = element("figcaption", {}, element("b", {}, picture.title), element("small", {}, picture.caption));
+    fill(figure, caption, canvas);
+    drawn = await window.vegaEmbed(canvas, { ...picture.spec, title: undefined }, { ...picture.options, actions: false });
+    const svg = canvas.querySelector("svg");
+    svg.style.setProperty("--width", `${svg.getAttribute("width")}px`);
+    svg.style.setProperty("--height", `${svg.getAttribute("height")}px`);
+  }
+
+  draw({});
+  return fill(view, views, figure);
+}
