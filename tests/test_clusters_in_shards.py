@@ -112,5 +112,7 @@ def test_a_tight_limit_is_enough(db):
     db.execute("CREATE MODEL m AS MINE CLUSTERS FROM v WITH K 2")
     assert db.execute("SELECT count FROM m").fetchall() == [(1_000_000,)] * 2
     assert db.execute("SELECT sum(cluster) FROM (PREDICT FROM v USING m)").fetchall() == [(3_000_000,)]
+    with pytest.raises(mql.Error, match=r"^a value is beyond"):
+        db.execute("FROM (PREDICT FROM (SELECT 1e200 AS x) USING m)")
     with pytest.raises(mql.Error, match="at most 20,000 rows"):
         db.execute("MINE CLUSTERS OF sin(range) FROM range(1_000_000_000_000) USING HIERARCHICAL")

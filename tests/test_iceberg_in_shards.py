@@ -33,9 +33,7 @@ def strained(db, monkeypatch):
     return db
 
 
-@pytest.mark.parametrize(
-    ("text", "room"), list(zip(FORMS, [300_000, 90_000, 20_000, 12_000, *[8000] * 6], strict=True))
-)
+@pytest.mark.parametrize(("text", "room"), list(zip(FORMS, [50_000, 30_000, 20_000, 12_000, *[8000] * 6], strict=True)))
 def test_shards_give_the_rows_of_select(strained, text, room):
     with little_room(room):
         assert "shards on disk" in plan_of(strained, f"MINE ICEBERG {text}")

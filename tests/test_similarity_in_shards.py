@@ -3,7 +3,7 @@
 import pytest
 
 import mql
-from mql.statements.similarity import reading
+from mql.statements.similarity import reading, store
 from tests.scale import little_room, outcome, plan_of
 
 # Few values, for many ties. The series 'a' is far longer than the others, and some rows lack a key, time or value.
@@ -78,3 +78,19 @@ def test_one_series_may_be_larger_than_memory_limit(db):
     assert found.fetchall() == [(2_000_000,), (1,), (3,)]
     with pytest.raises(mql.Error, match="narrow WITHIN"):
         db.execute(f"FIND SUBSEQUENCES {source} NEAR [0, 9, 0] WITHIN 10")
+
+
+@pytest.mark.parametrize(("length", "limit"), [(100, "40MB"), (1200, "1GB")])
+def test_stored_series_may_be_larger_than_memory_limit(tmp_path, length, limit):
+    with mql.connect(tmp_path / "s.duckdb") as db:
+        db.execute(f"SET threads = 2; SET memory_limit = '{limit}'")
+        db.execute(f"CREATE SERIES s OF range FROM range(2400000) GROUP BY range // {length} AS k SEQUENCE BY range")
+        db.execute("CHECKPOINT; SET memory_limit = '40MB'")
+        found = db.execute("SELECT k, end_at FROM (FIND SUBSEQUENCES FROM s NEAR [2000000, 2000001] LIMIT 1)")
+        assert found.fetchall() == [(2_000_000 // length, 2_000_001)]
+
+
+def test_a_key_may_be_named_rowid(db, monkeypatch):
+    monkeypatch.setattr(store, "FEWEST_TO_INDEX", 1)
+    db.execute("CREATE SERIES s FROM (SELECT 'k' || range AS rowid, [range] AS v FROM range(5000))")
+    assert db.execute("FIND SEQUENCES NEAR [7] LIMIT 1").fetchall() == [("k7", 0.0, [7.0])]

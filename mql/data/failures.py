@@ -68,6 +68,8 @@ def _translate(error: Exception, query: Query | None) -> Error:
     hint = _HINTS.get(kind, _OTHERWISE)
     if re.search(r"disabled (by|through) (a )?configuration|configuration has been locked", message):
         return sandbox_refusal("files, extensions or changes of settings", span)
+    if own := re.search(r"while executing the UDF: Error: (.*?)\nhint: (.*)", message):
+        return Error(own[1], own[2], span)
     if ON_SPARK in message:
         hint = (
             "Spark runs itemsets, rules, sequences, icebergs, trees, k-means, BIRCH and FIND, straight over one table; "

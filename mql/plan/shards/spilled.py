@@ -11,7 +11,7 @@ from mql.data.query import Query
 from mql.data.spill import Extent, Spill
 from mql.data.types import Column
 from mql.plan.context import Workspace
-from mql.plan.shards.base import Deal, Merge, Shards, Summary, dealt
+from mql.plan.shards.base import MOST_ROOM, Deal, Merge, Shards, Summary, dealt
 from mql.wording import counted
 
 
@@ -36,9 +36,15 @@ class SpilledShards(Shards):
 
     def regrouped(self, count: int) -> Shards:
         made = SpilledShards(self._workspace, self.columns)
-        for origin, table in enumerate(self._each("regrouping rows", lambda _, shard: shard)):
-            for shard, own in dealt(table, count, origin):
-                made.add(shard, own)
+        # Each deal writes a piece for every new shard, so small shards are dealt several at once.
+        held, size = list[Extent](), 0
+        extents = [extent for own in self._extents for extent in own]
+        for origin, extent in enumerate(self._workspace.job.through("regrouping rows", extents, len(extents)), 1):
+            held.append(extent)
+            if (size := size + extent.length) >= min(self.room, MOST_ROOM) / 2 or origin == len(extents):
+                for shard, own in dealt(self._spill.read(held).combine_chunks(), count, origin):
+                    made.add(shard, own)
+                held, size = [], 0
         return made
 
     def fold(self, stage: str, work: Callable[[Workspace, pa.Table], Summary], merge: Merge[Summary]) -> Summary:

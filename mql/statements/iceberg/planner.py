@@ -16,7 +16,7 @@ from mql.statements.iceberg.costs import Sample
 from mql.statements.iceberg.cube import Cube
 from mql.statements.iceberg.grouping import COMMON_AGGREGATES, Grouping
 from mql.statements.iceberg.plain import PlainSelect
-from mql.statements.iceberg.sharded import GROWTH, Sharded
+from mql.statements.iceberg.sharded import Sharded
 from mql.statements.iceberg.trees import CannotPruneError, function_name, walk
 from mql.wording import counted
 
@@ -28,7 +28,7 @@ _LEAST_WORK = 4_000_000
 _MANY_SETS = 16
 _BYTES_A_VALUE = 32
 # What DuckDB cannot spill: a hash table for each grouping set and thread, and at worst the aggregates of each group.
-_BYTES_A_TABLE, _BYTES_A_GROUP = 8 << 20, 512
+_BYTES_A_TABLE, _BYTES_A_GROUP = 5 << 19, 512
 _STREAMING = re.compile(r"projection|filter|.*scan|read.parquet", re.I)
 _UNSTEADY = re.compile(
     r'"name": "[^"]*(sample|limit|top.n|window)|"sample method"|\b(random|\w*uuid\w*|nextval)\(', re.I
@@ -65,7 +65,7 @@ def without_pruning(plain: PlainSelect, source: Source) -> Sharded | None:
         if most_rows(plain.context.database, plain.rows("true")) * sets * _BYTES_A_GROUP < job.memory_limit:
             return None
         sharded = Sharded(plain, source)
-        if beyond_memory(plain.context.workspace, sharded.rows, GROWTH * sets):
+        if beyond_memory(plain.context.workspace, sharded.rows, sharded.growth):
             return sharded
     return None
 

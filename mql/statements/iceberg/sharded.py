@@ -27,7 +27,7 @@ from mql.statements.iceberg.trees import CannotPruneError, Node, columns_in, fun
 from mql.wording import counted
 
 # The working memory of DuckDB's GROUP BY for a byte of rows that all differ.
-GROWTH = 8
+_GROWTH = 8
 
 
 class Sharded:
@@ -43,6 +43,8 @@ class Sharded:
             raise CannotPruneError("it groups nothing")
         if _has_subquery([stages.keys.expressions, stages.aggregates.expressions]):
             raise CannotPruneError("a key or an aggregate holds a subquery")
+        # The sets are grouped in turn, and the partial groups of all are held.
+        self.growth = _GROWTH + len(grouping.sets)
         read = [*stages.keys.expressions, *stages.arguments.expressions]
         self.rows = plain.rows(grouping.sql(*read) if read else "true")
 
@@ -56,7 +58,7 @@ class Sharded:
     def run(self) -> Rows:
         context = self._context
         with self._grouping_step.timed():
-            shards = shards_of(self._source, self.rows, growth=GROWTH * len(self._grouping.sets))
+            shards = shards_of(self._source, self.rows, growth=self.growth)
             if not (shards and sum(shards.sizes)):  # The empty grouping set has a group even without rows.
                 return context.database.run(self._plain.query([Query("false")] if shards else []))
             self._grouping_step.detail += f"; {sum(shards.sizes):,} rows {shards.description}"
@@ -66,7 +68,7 @@ class Sharded:
             shards.release()
         self._grouping_step.rows = sum(parts.sizes)
         with self._merging.timed():
-            regrouped = parts.regrouped(math.ceil(GROWTH * size / parts.room))
+            regrouped = parts.regrouped(math.ceil(_GROWTH * size / parts.room))
             groups = regrouped.fold("merging groups", partials.among, partial(_together, context.job.memory_limit))
             self._merging.rows = len(groups)
             return context.database.run(

@@ -1,5 +1,6 @@
 """Reading series: into memory if they fit, and else into shards, on disk or on Spark."""
 
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import reduce
 from itertools import chain
@@ -11,6 +12,7 @@ from mql.data.query import Query, quoted
 from mql.data.rows import Rows
 from mql.plan.context import Context, Workspace
 from mql.plan.shards import Shards, shards_of
+from mql.plan.shards.base import MOST_ROOM
 from mql.plan.source import Source
 from mql.statements.similarity.aside import GROWTH, Aside
 from mql.statements.similarity.collection import Collection
@@ -18,12 +20,15 @@ from mql.statements.similarity.layout import Cells, Faults, Layout, Lists
 from mql.statements.similarity.shapes import TIMES, Shape
 
 LISTS_AT_ONCE, CELLS_AT_ONCE = 2048, 1 << 17
+_FIRST_STEP = 8
 
 Series = Collection | Aside | Shards
 
 
 def read_series(context: Context, shape: Shape, source: Source) -> Series:
-    return _on_spark(source, shape) if source.on_spark else _here(context, shape.layout, shape.rows)
+    if source.on_spark:
+        return _on_spark(source, shape)
+    return _collected(shape.layout, read_rows(context, shape.layout, shape.rows))
 
 
 def stored_series(context: Context, stored: Stored) -> Collection | Aside:
@@ -34,8 +39,9 @@ def stored_series(context: Context, stored: Stored) -> Collection | Aside:
         existing = {other.id for other in context.workspace.catalog.all()}
         for gone in loaded.keys() - existing:
             del loaded[gone]
-        columns = context.database.describe(rows := Query(f"FROM {stored.table('rows')}"))
-        series = _here(context, Lists(columns[: -1 - (columns[-1].name == TIMES)]), rows)
+        columns = context.database.describe(f"FROM {stored.table('rows')}")
+        layout = Lists(columns[: -1 - (columns[-1].name == TIMES)])
+        series = _collected(layout, _held_or_aside(context, layout, stored_tables(context, stored)))
     if isinstance(series, Collection):
         loaded[stored.id] = series
     while sum(kept.values.nbytes for kept in loaded.values()) > context.job.memory_limit / 2:
@@ -43,39 +49,61 @@ def stored_series(context: Context, stored: Stored) -> Collection | Aside:
     return series
 
 
-def read_rows(context: Context, layout: Layout, rows: Query) -> pa.Table | Aside:
-    """No estimate tells how long lists are, so the rows are held until they prove too many."""
-    database, job, faults = context.database, context.job, list[Faults]()
-    query, at_once = (layout.ordered(rows), CELLS_AT_ONCE) if isinstance(layout, Cells) else (rows, LISTS_AT_ONCE)
+def stored_tables(context: Context, stored: Stored) -> Generator[pa.Table, None, None]:
+    """At least one. DuckDB would read 2,048 series at a time, however long, unless it is asked for certain rows."""
+    database, table, step = context.database, stored.table("rows"), _FIRST_STEP
+    names = {column.name.lower() for column in database.describe(f"FROM {table}")}
+    if "rowid" in names:  # A key hides the rows' numbers.
+        yield from _streamed(context, Query(f"FROM {table}"), LISTS_AT_ONCE)
+        return
+    ((start, last),) = database.fetch(f"SELECT coalesce(min(rowid), 0), coalesce(max(rowid), 0) FROM {table}")
+    while start <= last:
+        rows = database.run(f"FROM {table} WHERE rowid BETWEEN {start} AND {start + step - 1}").table
+        yield rows
+        fitting = step * min(context.job.room, MOST_ROOM) / GROWTH / max(rows.nbytes, 1)
+        start, step = start + step, int(max(min(fitting, 8 * step), 1))
 
-    def checked(table: pa.Table) -> pa.Table:
-        if isinstance(layout, Cells):
-            table, found = layout.checked(table)
-            faults.append(found)
+
+def read_rows(context: Context, layout: Layout, rows: Query) -> pa.Table | Aside:
+    if isinstance(layout, Lists):
+        return _held_or_aside(context, layout, _streamed(context, rows, LISTS_AT_ONCE))
+    faults = list[Faults]()
+
+    def checked(ordered: pa.Table) -> pa.Table:
+        table, found = layout.checked(ordered)
+        faults.append(found)
         return table
 
-    held, size = list[pa.Table](), 0
-    with closing(database.stream(query, rows=at_once)) as batches:
-        tables = (checked(pa.Table.from_batches([batch])) for batch in batches)
-        for table in tables:
-            held.append(table)
-            size += table.nbytes
-            if database.sandbox:  # It has no disk.
-                job.check_memory(2 * size, "search fewer series")
-            elif size > job.room:
-                released = (held.pop(0) for _ in range(len(held)))
-                series = Aside(context.workspace, layout, chain(released, tables))
-                break
-        else:
-            held = held or [checked(database.no_rows(database.describe(query)).table)]
-            series = pa.concat_tables(held)
-    if isinstance(layout, Cells):
-        layout.report(context, reduce(Faults.merged, faults))
+    series = _held_or_aside(context, layout, map(checked, _streamed(context, layout.ordered(rows), CELLS_AT_ONCE)))
+    layout.report(context, reduce(Faults.merged, faults))
     return series
 
 
-def _here(context: Context, layout: Layout, query: Query) -> Collection | Aside:
-    rows = read_rows(context, layout, query)
+def _streamed(context: Context, query: Query, at_once: int) -> Iterator[pa.Table]:
+    """At least one table."""
+    database, batch = context.database, None
+    # Whatever stops the statement must find the stream closed, or the connection would stay busy.
+    with closing(context.workspace.enter_context(closing(database.stream(query, rows=at_once)))) as batches:
+        for batch in batches:
+            yield pa.Table.from_batches([batch])
+    if batch is None:
+        yield database.no_rows(database.describe(query)).table
+
+
+def _held_or_aside(context: Context, layout: Layout, tables: Iterator[pa.Table]) -> pa.Table | Aside:
+    """No estimate tells how long lists are, so the rows are held until they prove too many."""
+    job, held, size = context.job, list[pa.Table](), 0
+    for table in tables:
+        held.append(table)
+        size += table.nbytes
+        if context.database.sandbox:  # It has no disk.
+            job.check_memory(2 * size, "search fewer series")
+        elif size > job.room:
+            return Aside(context.workspace, layout, chain((held.pop(0) for _ in range(len(held))), tables))
+    return pa.concat_tables(held)
+
+
+def _collected(layout: Layout, rows: pa.Table | Aside) -> Collection | Aside:
     return rows if isinstance(rows, Aside) else layout.collection(rows)
 
 

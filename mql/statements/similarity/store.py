@@ -1,9 +1,13 @@
 """CREATE SERIES and LOAD SERIES."""
 
+from collections.abc import Iterator
+from contextlib import closing
+
 import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import list_array, whole
+from mql.data.catalog import Stored
 from mql.data.files.tables import series_query
 from mql.data.plans import collated_columns
 from mql.data.query import Piece, Query
@@ -18,7 +22,7 @@ from mql.statements.similarity.aside import Aside
 from mql.statements.similarity.collection import Collection
 from mql.statements.similarity.layout import Cells
 from mql.statements.similarity.origin import origin_of
-from mql.statements.similarity.reading import read_rows, stored_series
+from mql.statements.similarity.reading import read_rows, stored_series, stored_tables
 from mql.statements.similarity.shapes import POINTS, TIMES
 from mql.syntax.tree import Command
 
@@ -38,19 +42,19 @@ def create_series(command: Command, options: Options, context: Context) -> Actio
 
     def create() -> None:
         with step.timed():
-            query = _gathered(context, shape.layout, shape.rows) if isinstance(shape.layout, Cells) else shape.rows
-            _store(command, context, name, query, TIMES if shape.time else "")
+            parts = _gathered(context, shape.layout, shape.rows) if isinstance(shape.layout, Cells) else [shape.rows]
+            _store(command, context, name, iter(parts), TIMES if shape.time else "")
 
     return Action(create)
 
 
 def load_series(command: Command, options: Options, context: Context) -> Action:
     name = _checked_name(command, context)
-    return load(command, options, context, series_query, lambda query: _store(command, context, name, query))
+    return load(command, options, context, series_query, lambda query: _store(command, context, name, iter([query])))
 
 
-def _gathered(context: Context, layout: Cells, rows: Query) -> str:
-    """A query for a long source's series, in the stored form and in the order of their keys."""
+def _gathered(context: Context, layout: Cells, rows: Query) -> Iterator[str]:
+    """Queries for a long source's series, in the stored form and in the order of their keys."""
     *keys, time, _ = collated_columns(context.workspace, rows)
     columns = [Column(named.name, key.type) for named, key in zip(layout.keys, keys, strict=True)]
     columns += [POINTS, Column(TIMES, time.type.list_of())]
@@ -63,14 +67,13 @@ def _gathered(context: Context, layout: Cells, rows: Query) -> str:
 
     series = read_rows(context, layout, rows)
     if not isinstance(series, Aside):
-        return as_lists(context.workspace, series)
-    gathered = context.workspace.table(context.workspace.view(Rows(columns, context.database.no_rows(columns).table)))
+        yield as_lists(context.workspace, series)
+        return
     for stretch in context.job.through("gathering series", series.stretches, len(series.stretches)):
         table = series.read(stretch)
         context.job.check_memory(4 * table.nbytes, "a stored series must fit in memory, so search its source instead")
         with context.workspace.inner() as workspace:
-            context.database.fetch(f"INSERT INTO {gathered} {as_lists(workspace, table)}")
-    return f"FROM {gathered}"
+            yield as_lists(workspace, table)
 
 
 def _checked_name(command: Command, context: Context) -> str:
@@ -80,15 +83,26 @@ def _checked_name(command: Command, context: Context) -> str:
     return name.name()
 
 
-def _store(command: Command, context: Context, name: str, query: Piece, hidden: str = "") -> None:
+def _store(command: Command, context: Context, name: str, parts: Iterator[Piece], hidden: str = "") -> None:
     """Keep the rows, and index the whole series of the commonest length if they are many and fit in memory."""
     context.workspace.catalog.prepare()
+    first = {"rows": next(parts)}
     with context.database.atomically():
-        stored = context.workspace.catalog.create(name, "series", "points", command.span.text, {"rows": query}, hidden)
-        ((rows, points),) = context.database.fetch(f"SELECT count(*), sum(len(points)) FROM {stored.table('rows')}")
-        if rows >= FEWEST_TO_INDEX and points and 40 * points < context.job.memory_limit:
-            from mql.statements.similarity.search import build_index
+        stored = context.workspace.catalog.create(name, "series", "points", command.span.text, first, hidden)
+        for part in parts:
+            context.database.fetch(f"INSERT INTO {stored.table('rows')} ", part)
+        ((rows,),) = context.database.fetch(f"SELECT count(*) FROM {stored.table('rows')}")
+        if rows >= FEWEST_TO_INDEX:
+            _index(context, stored, rows)
 
-            if isinstance(series := stored_series(context, stored), Collection):
-                length = int(np.bincount(np.diff(series.starts))[1:].argmax()) + 1
-                build_index(context.job, series.values, series.windows(length, True, False), length, False)
+
+def _index(context: Context, stored: Stored, rows: int) -> None:
+    from mql.statements.similarity.search import build_index
+
+    with closing(stored_tables(context, stored)) as tables:
+        some = next(tables)
+    if rows * some.nbytes > len(some) * context.job.room:
+        return
+    if isinstance(series := stored_series(context, stored), Collection) and len(series.values):
+        length = int(np.bincount(np.diff(series.starts))[1:].argmax()) + 1
+        build_index(context.job, series.values, series.windows(length, True, False), length, False)
