@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mql.data.database import Database
+from mql.data.expressions import parse_tree
 from mql.data.query import Query, literal
 
 Node = dict[str, Any]
@@ -15,10 +16,9 @@ class CannotPruneError(Exception):
 
 
 def parse(database: Database, text: str) -> Node:
-    ((tree,),) = database.fetch(f"SELECT json_serialize_sql({literal(text)})")
-    if (parsed := json.loads(tree))["error"]:
+    if (parsed := parse_tree(database, text)) is None:
         raise CannotPruneError("the statement has no parse tree")
-    return parsed["statements"][0]["node"]
+    return parsed["node"]
 
 
 def spell(database: Database, select: Node, parameters: Mapping[str, Any]) -> Query:
