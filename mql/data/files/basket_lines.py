@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
+from mql.data.files.basket_remarks import count_remarks_above, count_remarks_below
 from mql.data.files.clean_copy import SAMPLE_LINES, copy_lines, trimmed
 from mql.data.files.delimiters import declared_delimiter, delimiter_name
 from mql.data.files.faults import unclosed_quote
-from mql.data.files.footers import count_remarks_above, count_remarks_below
 from mql.data.files.headers import numbers_columns
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.records import BLANKS, Record, records

@@ -1,4 +1,4 @@
-"""Recognise the totals and footnotes under a table, and the remarks around a file of baskets.
+"""Recognise the totals and footnotes under a table.
 
 A first word is never enough, since goods are named `Total 0%` and `Printed mug`. In doubt a row is kept.
 """
@@ -15,13 +15,9 @@ from mql.data.files.spellings import is_missing, looks_like_value
 from mql.data.files.titles import REMARK
 
 _MOST_FOOTERS, _ENOUGH_TO_JUDGE = 12, 300
-_PADDING = ' \t,;"\n'
-_TOTAL = r"(?i)(grand |sub-?|overall )?(total[se]?|totaal|sum|summe|suma|gesamt(summe|ergebnis)?|итого|合計|合计)\b"
-_BARE_TOTAL = re.compile(_TOTAL + r" ?:?")
-_NAMED_TOTAL = re.compile(_TOTAL + r".{1,30}")
-_BASKET_TOTAL = re.compile(
-    _TOTAL + r"([\w ]{1,30}:)?([\s,;:|]+(\d[\d.]*|(basket|item|transaction|order|row|record)s))+"
-)
+TOTAL = r"(?i)(grand |sub-?|overall )?(total[se]?|totaal|sum|summe|suma|gesamt(summe|ergebnis)?|итого|合計|合计)\b"
+_BARE_TOTAL = re.compile(TOTAL + r" ?:?")
+_NAMED_TOTAL = re.compile(TOTAL + r".{1,30}")
 _SUMMARY = re.compile(r"(?i)(all|overall|average|avg|mean|median|count|min(imum)?|max(imum)?|vat|tax) ?:?")
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 
@@ -89,52 +85,6 @@ def doubtful_footers(last: Sequence[Record], sample: Sequence[Record]) -> list[R
         if fuller >= max(len(sample) - 1, 1) and not looks_like_value(last[-1].fields[0]):
             doubtful.append(last[-1])
     return doubtful
-
-
-def count_remarks_above(lines: Sequence[str]) -> int:
-    """Among baskets, only a marked line or a phrase that stands apart can be told from a basket of one item."""
-    texts = [line.strip(_PADDING) for line in lines]
-    marked = next((at for at, text in enumerate(texts) if text and not _is_remark(text, texts[at + 1 :])), len(texts))
-    is_title = len(texts) > marked + 6 and not texts[marked + 1] and _is_phrase(texts[marked], texts[marked + 2 :])
-    return marked + is_title
-
-
-def count_remarks_below(lines: Sequence[str]) -> int:
-    texts = [line.strip(_PADDING) for line in lines]
-    end = len(texts)
-    while end > 1:
-        text, above = texts[end - 1], texts[: end - 1]
-        is_total = (
-            _BASKET_TOTAL.fullmatch(text.replace('"', "")) and re.search(r"\d", text) and not _recurs(text, above)
-        )
-        stands_apart = end > 6 and not above[-1] and _is_phrase(text, above)
-        if text and not (_is_remark(text, above) or is_total or stands_apart):
-            break
-        end -= 1
-    return len(texts) - end
-
-
-def _is_remark(text: str, others: Sequence[str]) -> bool:
-    """A marked line, unless it goes on with an item of the other baskets."""
-    if not REMARK.match(text):
-        return False
-    words = {item for item in _items(text)[1:] if any(map(str.isalpha, item))}
-    return not words or all(words.isdisjoint(_items(other)) for other in others if not REMARK.match(other))
-
-
-def _items(text: str) -> list[str]:
-    return [item.strip(_PADDING) for item in re.split("[,;|\t]", text)]
-
-
-def _is_phrase(text: str, others: Sequence[str]) -> bool:
-    blanks_are_rare = sum(not other for other in others) <= 1 + len(others) // 50
-    is_one_item = " " in text and len(_items(text)) == 1
-    return is_one_item and text[0].isupper() and blanks_are_rare and not _recurs(text, others)
-
-
-def _recurs(text: str, others: Sequence[str]) -> bool:
-    first = _items(text)[0]
-    return any(first in other for other in others)
 
 
 def _are_footers(run: Sequence[Record], body: _Body, set_apart: bool) -> bool:
