@@ -99,3 +99,8 @@ def test_arrow_offsets_do_not_wrap_round():
     ):
         with pytest.raises(mql.Error, match="more than 2,147,483,647 items"):
             attempt()
+
+
+def test_an_iceberg_that_has_no_parse_tree(db):
+    statement = f"x FROM range(3) t(x) GROUP BY x HAVING count(*) < {'9' * 43}"
+    assert db.execute(f"MINE ICEBERG {statement}").fetchall() == [(0,), (1,), (2,)]

@@ -1,16 +1,12 @@
 """Expressions over one source, rewritten to need nothing of it but its columns' names."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from mql.data.database import Database
-from mql.data.expressions import expression_text, parse_tree
+from mql.data.parse_trees import Node, parse_tree, reference, rewritten, spell_list, walk
 from mql.data.query import Query, quoted
 from mql.data.types import Column
 from mql.errors import Error
-
-# A node of DuckDB's own parse.
-Node = dict[str, Any]
 
 
 class RowExpressions:
@@ -20,21 +16,20 @@ class RowExpressions:
         self._types = {name.lower(): kind for name, kind in columns}
         self._aliases: dict[str, Node] = {}
         self._tables: dict[str, str] = {}
-        self._frame = self._parse("1")
 
     def expand(self, text: str, is_star: bool) -> list[Node]:
         """An expression for each column that the next entry of the select list gives."""
-        (node,) = self._parse(text)["node"]["select_list"]
+        (node,) = self._parse(text)["select_list"]
         if node["alias"]:
             self._aliases.setdefault(node["alias"].lower(), node)
-        star = next(_find(node, "STAR"), None)
-        if star is None or any(_find(node, "SUBQUERY")):
+        star = next(walk(node, "STAR"), None)
+        if star is None or any(walk(node, "SUBQUERY")):
             return [node]
         described = self._database.describe(self._select(text if is_star else self._text(star)))
         replaced = {entry["key"].lower(): entry["value"] for entry in star["replace_list"]}
         renamed = {entry["value"]: entry["key"]["column"] for entry in star["rename_list"]}
         table = [star["relation_name"]] if star["relation_name"] else []
-        columns = [replaced.get(name.lower()) or _reference([*table, renamed.get(name, name)]) for name, _ in described]
+        columns = [replaced.get(name.lower()) or reference(*table, renamed.get(name, name)) for name, _ in described]
         if is_star:
             return columns
         return [_mapped(node, "STAR", lambda _, column=column: column) for column in columns]  # type: ignore[misc]
@@ -44,7 +39,7 @@ class RowExpressions:
         node = self._resolved(node)
         if node["class"] == "COLUMN_REF" and node["column_names"][0].lower() in self._types:
             return ".".join(map(quoted, node["column_names"]))
-        if any(_find(node, "SUBQUERY")):
+        if any(walk(node, "SUBQUERY")):
             return None
         text = self._text(node)
         try:  # WHERE refuses a window or an aggregate, even one inside a macro.
@@ -56,22 +51,21 @@ class RowExpressions:
     def _resolved(self, node: Node) -> Node:
         variables = {
             variable["column_names"][0].lower()
-            for function in _find(node, "LAMBDA")
-            for variable in _find(function["lhs"], "COLUMN_REF")
+            for function in walk(node, "LAMBDA")
+            for variable in walk(function["lhs"], "COLUMN_REF")
         }
 
-        def resolve(reference: Node) -> Node:
-            names = reference["column_names"]
+        def resolve(column: Node) -> Node:
+            names = column["column_names"]
             first = names[0].lower()
             if first in variables:
-                return reference
+                return column
             if len(names) == 1 and first not in self._types and first in self._aliases:
-                return self._resolved(self._aliases[first]) | {"alias": reference["alias"]}
-            return reference | {"column_names": self._unqualified(names)}
+                return self._resolved(self._aliases[first])
+            return column | {"column_names": self._unqualified(names)}
 
-        node = _mapped(node, "POSITIONAL_REFERENCE", lambda at: _reference([self._columns[at["index"] - 1].name]))
-        resolved: Node = _mapped(node, "COLUMN_REF", resolve)
-        return resolved
+        node = _mapped(node, "POSITIONAL_REFERENCE", lambda at: reference(self._columns[at["index"] - 1].name))
+        return _mapped(node, "COLUMN_REF", resolve)
 
     def _unqualified(self, names: list[str]) -> list[str]:
         """In `a.b`, `a` is a table unless it is a column that has fields."""
@@ -92,25 +86,8 @@ class RowExpressions:
         raise Error(message, "compute it in a subquery in FROM, and give new rows that column too")
 
     def _text(self, node: Node) -> str:
-        return expression_text(self._database, self._frame, node | {"alias": ""})
+        return spell_list(self._database, [node], {}).text
 
 
-def _reference(names: list[str]) -> Node:
-    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": "", "column_names": names}
-
-
-def _find(tree: Any, kind: str) -> Iterator[Node]:
-    if isinstance(tree, dict) and tree.get("class") == kind:
-        yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _find(child, kind)
-
-
-def _mapped(tree: Any, kind: str, change: Callable[[Node], Node]) -> Any:
-    if isinstance(tree, list):
-        return [_mapped(child, kind, change) for child in tree]
-    if not isinstance(tree, dict):
-        return tree
-    if tree.get("class") == kind:
-        return change(tree)
-    return {key: _mapped(child, kind, change) for key, child in tree.items()}
+def _mapped(node: Node, kind: str, change: Callable[[Node], Node]) -> Node:
+    return rewritten(node, lambda part: change(part) if part["class"] == kind else None)

@@ -1,23 +1,15 @@
 """What HAVING demands of a group that it also demands of any larger group: the a priori property."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from mql.data.database import Database
+from mql.data.parse_trees import Node, comparisons, walk
 from mql.data.query import Query
 from mql.statements.iceberg.grouping import Grouping
-from mql.statements.iceberg.trees import CannotPruneError, Node, function_name, walk, whole_number
+from mql.statements.iceberg.trees import CannotPruneError, function_name, whole_number
 
-_OPERATORS = {
-    "COMPARE_EQUAL": "=",
-    "COMPARE_LESSTHAN": "<",
-    "COMPARE_LESSTHANOREQUALTO": "<=",
-    "COMPARE_GREATERTHAN": ">",
-    "COMPARE_GREATERTHANOREQUALTO": ">=",
-}
-_MIRRORED = str.maketrans("<>", "><")
 # Room for rounding, in sums and in a comparison with a FLOAT. HAVING itself has the last word.
 _SLACK = 1 - 1e-6
 
@@ -44,27 +36,12 @@ class Bound:
 def find_bound(grouping: Grouping, database: Database) -> Bound:
     """The highest bound on rows among the terms of HAVING, with the first bound on a weight."""
     having = grouping.resolved(grouping.select["having"], after_grouping=True)
-    found = [bound for term in _comparisons(having) if (bound := _bound(*term, grouping, database))]
+    found = [bound for term in comparisons(having) if (bound := _bound(*term, grouping, database))]
     rows = max((bound.rows for bound in found), default=1)
     bound = replace(next((bound for bound in found if bound.weight), Bound()), rows=rows)
     if bound == Bound():
         raise CannotPruneError("no term of HAVING rules out the parts of a group that fails it")
     return bound
-
-
-def _comparisons(term: Node | None) -> Iterator[tuple[Node, str, Node]]:
-    """The comparisons that must all hold, each both ways round."""
-    if term is None:
-        return
-    if term["type"] == "CONJUNCTION_AND":
-        for child in term["children"]:
-            yield from _comparisons(child)
-    elif term["type"] == "COMPARE_BETWEEN":
-        yield term["input"], ">=", term["lower"]
-        yield term["input"], "<=", term["upper"]
-    elif operator := _OPERATORS.get(term["type"]):
-        yield term["left"], operator, term["right"]
-        yield term["right"], operator.translate(_MIRRORED), term["left"]
 
 
 def _bound(call: Node, operator: str, limit: Node, grouping: Grouping, database: Database) -> Bound | None:

@@ -3,11 +3,12 @@
 from functools import cached_property
 from typing import Any
 
+from mql.data.parse_trees import Node, bare_name, reference, rewritten, spell, spell_list, walk
 from mql.data.query import Query, literal
 from mql.plan.source import Source
 from mql.statements.iceberg import trees
 from mql.statements.iceberg.plain import PlainSelect
-from mql.statements.iceberg.trees import CannotPruneError, Node, bare_name, columns_in, function_name, identity, walk
+from mql.statements.iceberg.trees import CannotPruneError, columns_in, function_name, identity
 
 # Reading DuckDB's list of functions takes as long as grouping a million rows, so these are known without it.
 COMMON_AGGREGATES = {"count_star", "count", "sum", "avg", "min", "max"}
@@ -72,22 +73,24 @@ class Grouping:
             if not self.is_alias(node) or name in within or (name in self._source_names and not grouped):
                 return own
             first, *others = self._aliased[name]
-            meant = trees.rewritten(first, lambda part: resolve(part, (*within, name), False))
+            meant = rewritten(first, lambda part: resolve(part, (*within, name), False))
             # Which of two meanings wins after grouping depends on the clause, and on the keys.
             if others or (name in self._source_names and identity(meant) != identity(own)):
                 raise CannotPruneError(f"the name {name} has two meanings")
             return meant
 
-        return trees.rewritten(tree, lambda node: resolve(node, (), after_grouping))
+        return rewritten(tree, lambda node: resolve(node, (), after_grouping))
 
     def sql(self, *expressions: Node) -> Query:
         """The expressions as a select list."""
-        select_list = [expression | {"alias": ""} for expression in expressions]
-        query = self.spell(trees.select_of(select_list))
-        return Query(query.text.removeprefix("SELECT "), parameters=query.parameters)
+        return spell_list(self._database, self._written(list(expressions)), self._query.parameters)
 
     def spell(self, select: Node) -> Query:
-        return trees.spell(self._database, select, self._query.parameters)
+        return spell(self._database, self._written(select), self._query.parameters)
+
+    def _written(self, tree: Any) -> Any:
+        """The tree as DuckDB is to read it back."""
+        return tree
 
     def refuse_opaque(self, tree: Any, *only: str) -> None:
         for part in walk(tree):
@@ -124,7 +127,7 @@ class Grouping:
                 raise CannotPruneError(f"{names[-1]} is written both with and without its table")
         elif len(names) > 1 and names[0] not in self._source_names:
             names = names[next((at for at, name in enumerate(names) if name in self._source_names), 0) :]
-        return trees.column(*names)
+        return reference(*names)
 
     @cached_property
     def _spellings(self) -> dict[str, set[int]]:

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from mql.data.parse_trees import walk
 from mql.data.plans import most_rows, operators
 from mql.kernels.job import Job
 from mql.plan.shards import beyond_memory
@@ -17,7 +18,7 @@ from mql.statements.iceberg.cube import Cube
 from mql.statements.iceberg.grouping import COMMON_AGGREGATES, Grouping
 from mql.statements.iceberg.plain import PlainSelect
 from mql.statements.iceberg.sharded import Sharded
-from mql.statements.iceberg.trees import CannotPruneError, function_name, walk
+from mql.statements.iceberg.trees import CannotPruneError, function_name
 from mql.wording import counted
 
 METHODS = ("APRIORI", "BUC", "PLAIN")

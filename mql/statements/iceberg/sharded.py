@@ -8,6 +8,7 @@ from operator import add
 
 import pyarrow as pa
 
+from mql.data.parse_trees import Node, reference, walk
 from mql.data.plans import collated_columns
 from mql.data.query import Query
 from mql.data.rows import Rows
@@ -23,7 +24,7 @@ from mql.statements.iceberg.partials import SET, STATE, Partials
 from mql.statements.iceberg.plain import PlainSelect
 from mql.statements.iceberg.splitting import SplitGrouping
 from mql.statements.iceberg.stages import COUNT, GROUPS, Stages
-from mql.statements.iceberg.trees import CannotPruneError, Node, columns_in, function_name, walk
+from mql.statements.iceberg.trees import CannotPruneError, columns_in, function_name
 from mql.wording import counted
 
 # The working memory of DuckDB's GROUP BY for a byte of rows that all differ.
@@ -82,7 +83,7 @@ class Sharded:
         terms = having["children"] if having and having["type"] == "CONJUNCTION_AND" else [having] * bool(having)
         late = [term for term in terms if _has_subquery(term)]
         own = select | {"where_clause": _all_of([term for term in terms if term not in late]), "qualify": None}
-        columns = list(map(trees.column, self._group_names))
+        columns = list(map(reference, self._group_names))
         if late or not (first := self._first_rows()):
             own |= {"select_list": columns, "modifiers": []}
         else:

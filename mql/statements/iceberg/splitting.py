@@ -4,12 +4,12 @@ import json
 from functools import cached_property
 from typing import Any
 
-from mql.data.query import Query
+from mql.data.parse_trees import Node, rewritten, walk
 from mql.plan.source import Source
 from mql.statements.iceberg import trees
 from mql.statements.iceberg.grouping import Grouping
 from mql.statements.iceberg.plain import PlainSelect
-from mql.statements.iceberg.trees import CannotPruneError, Node, columns_in, function_name, walk
+from mql.statements.iceberg.trees import CannotPruneError, columns_in, function_name
 
 
 class SplitGrouping(Grouping):
@@ -36,8 +36,8 @@ class SplitGrouping(Grouping):
     def refuse_opaque(self, tree: Any, *only: str) -> None:
         super().refuse_opaque(tree, *(only or ("LAMBDA", "STAR", "POSITIONAL_REFERENCE")))
 
-    def spell(self, select: Node) -> Query:
-        return super().spell(trees.rewritten(select, _unsealed))
+    def _written(self, tree: Any) -> Any:
+        return rewritten(tree, _unsealed)
 
     def _seal(self, node: Node) -> None:
         """A subquery that stands by itself is put out of sight, so that no name in it is rewritten."""
@@ -73,5 +73,5 @@ class SplitGrouping(Grouping):
 def _unsealed(node: Node) -> Node | None:
     if node["class"] != "SUBQUERY" or not isinstance(node["subquery"], str):
         return None
-    opened: Node = trees.rewritten(node | {"subquery": json.loads(node["subquery"])}, _unsealed)
+    opened: Node = rewritten(node | {"subquery": json.loads(node["subquery"])}, _unsealed)
     return opened

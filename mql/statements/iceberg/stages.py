@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from mql.data.parse_trees import Node, reference, rewritten
 from mql.data.query import PRIVATE
-from mql.statements.iceberg import trees
 from mql.statements.iceberg.grouping import Grouping
-from mql.statements.iceberg.trees import CannotPruneError, Node, function_name, identity
+from mql.statements.iceberg.trees import CannotPruneError, function_name, identity
 
 COUNT = f"{PRIVATE}count"
 GROUPS = f"{PRIVATE}groups"
@@ -30,7 +30,7 @@ class Slots:
         place = self._places.setdefault(identity(node), len(self.expressions))
         if place == len(self.expressions):
             self.expressions.append(node)
-        return trees.column(self.names[place])
+        return reference(self.names[place])
 
 
 class Stages:
@@ -47,7 +47,7 @@ class Stages:
             "select_list": self._of_group(select["select_list"], after_grouping=False),
             "where_clause": self._of_group(select["having"]),
             "qualify": self._of_group(select["qualify"]),
-            "modifiers": trees.rewritten(select["modifiers"], self._ordering_term),
+            "modifiers": rewritten(select["modifiers"], self._ordering_term),
         }
 
     def grouping_value(self, call: Node, keys: frozenset[int]) -> int:
@@ -61,7 +61,7 @@ class Stages:
     def _of_group(self, tree: Any, after_grouping: bool = True) -> Any:
         tree = self._grouping.resolved(tree, after_grouping)
         self._grouping.refuse_opaque(tree)
-        return trees.rewritten(tree, self._group_column)
+        return rewritten(tree, self._group_column)
 
     def _group_column(self, node: Node) -> Node | None:
         if self.keys.place(node) is not None:
@@ -71,9 +71,9 @@ class Stages:
                 raise CannotPruneError("grouping() does not name its keys as GROUP BY does")
             return self.grouping_calls.column_for(node)
         if function_name(node) == "count_star" and not node["filter"]:
-            return trees.column(COUNT)
+            return reference(COUNT)
         if self._grouping.is_aggregate(node):
-            return self.aggregates.column_for(trees.rewritten(node, self._argument_column))
+            return self.aggregates.column_for(rewritten(node, self._argument_column))
         if node["class"] == "COLUMN_REF":
             raise CannotPruneError(f"{'.'.join(node['column_names'])} is neither a key nor in an aggregate")
         self._grouping.refuse_macro(node)
