@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy, to_numpy
+from mql.data.arrow import to_numpy
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import BIGINT, Column
 from mql.kernels.job import Array
 from mql.plan.context import Workspace
-from mql.plan.partitions import Partitions
+from mql.plan.partitions import Partitions, partition_numbers
 from mql.plan.shards import Shards
 
 
@@ -45,20 +45,8 @@ class PartitionKeys(NamedTuple):
 
     def numbers(self, site: Workspace, table: pa.Table) -> Array:
         """Each row's partition."""
-        numbers = np.zeros(len(table), np.int32)
-        if self.columns:
-            rows, keys = (
-                site.view(
-                    Rows.of([*self.columns, Column("n", BIGINT)], [*arrays, from_numpy(np.arange(len(arrays[0])))])
-                )
-                for arrays in (table.columns[-len(self.columns) :], self.partitions.keys.table.columns)
-            )
-            same = " AND ".join(f"r.{name} IS NOT DISTINCT FROM k.{name}" for name, _ in self.columns)
-            places, found = site.database.run(
-                f"SELECT r.n, k.n FROM ({rows}) r JOIN ({keys}) k ON {same}"
-            ).table.columns
-            numbers[to_numpy(places)] = to_numpy(found)
-        return numbers
+        keys = range(table.num_columns - len(self.columns), table.num_columns)
+        return partition_numbers(site, table.select(keys), Rows(self.columns, self.partitions.keys.table))
 
 
 def rows_by_number(numbers: Array) -> Iterator[tuple[int, Array]]:

@@ -11,7 +11,8 @@ from mql.data.arrow import from_numpy, to_numpy
 from mql.data.database import Database
 from mql.data.query import PRIVATE, Piece, Query
 from mql.data.rows import NO_ROWS, Rows
-from mql.data.types import Column
+from mql.data.scratch import Scratch
+from mql.data.types import BIGINT, Column
 from mql.kernels.job import Array
 from mql.plan.source import Field, Selection, Source, beside
 
@@ -98,6 +99,24 @@ def read_by_keys(
     starts = np.flatnonzero(np.diff(to_numpy(found.table.column(0)), prepend=0))
     key_rows = found.select(range(1, len(keys) + 1)).take(starts)
     return Partitions(key_rows, [*starts.tolist(), len(found)]), found.select(range(len(keys) + 1, len(found.columns)))
+
+
+def partition_numbers(scratch: Scratch, rows: pa.Table, keys: Rows) -> Array:
+    """The place among the keys of each row, whose first columns are its own."""
+    numbers = np.zeros(len(rows), np.int32)
+    if not keys.columns:
+        return numbers
+    columns = [Column(f"k{at}", kind) for at, (_, kind) in enumerate(keys.columns)]
+
+    def numbered(table: pa.Table) -> str:
+        arrays = [*table.columns[: len(columns)], from_numpy(np.arange(len(table)))]
+        return scratch.view(Rows.of([*columns, Column("place", BIGINT)], arrays))
+
+    same = " AND ".join(f"r.{name} IS NOT DISTINCT FROM k.{name}" for name, _ in columns)
+    join = f"SELECT r.place, k.place FROM ({numbered(rows)}) r JOIN ({numbered(keys.table)}) k ON {same}"
+    places, found = map(to_numpy, scratch.database.run(join).table.columns)
+    numbers[places] = found
+    return numbers
 
 
 def chained(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:

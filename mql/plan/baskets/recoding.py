@@ -9,7 +9,6 @@ import pyarrow as pa
 from mql.data.arrow import from_numpy, list_array, to_numpy, whole
 from mql.data.query import Query
 from mql.data.rows import NO_ROWS, Rows
-from mql.data.types import BIGINT, Column
 from mql.errors import Error
 from mql.kernels.itemsets.model import UNBOUNDED
 from mql.kernels.job import Array
@@ -19,7 +18,7 @@ from mql.plan.baskets.hierarchy import Generalising
 from mql.plan.baskets.sharded import PARTITION, BasketShards, Unpacking
 from mql.plan.context import Workspace
 from mql.plan.items import Vocabulary
-from mql.plan.partitions import Partitions, read_by_keys
+from mql.plan.partitions import Partitions, partition_numbers, read_by_keys
 from mql.plan.shards.base import Shards
 
 
@@ -69,9 +68,9 @@ class Gathered:
             codes = list_array(to_numpy(lists.offsets), places[to_numpy(lists.values.indices, -1)])
             data = unpacking.baskets_of(shard.set_column(0, "items", codes))
             data = data.with_ancestors(site.job, generalising) if generalising else data
-            numbers = _partition_numbers(site, shard, keys)
+            numbers = partition_numbers(site, shard.select([f"part{at}" for at in range(len(keys.columns))]), keys)
             totals = [np.bincount(numbers, weights, count) for weights in (None, np.diff(data.baskets.starts))]
-            table = _packed(data, from_numpy(data.baskets.items), {PARTITION: from_numpy(numbers)})
+            table = _packed(data, from_numpy(data.baskets.items), {PARTITION: from_numpy(numbers.astype(np.int64))})
             return table, np.array(totals, np.int64)
 
         shards, (sizes, entries) = self._shards.kept("coding items", recode, add)
@@ -93,14 +92,3 @@ def _packed(data: BasketData, items: pa.Array, more: dict[str, pa.Array]) -> pa.
     entries = {"items": items, "carried": data.carried, "rows": data.rows}
     lists = {name: list_array(data.baskets.starts, values) for name, values in entries.items() if values is not None}
     return pa.table(lists | {f"key{at}": whole(keys) for at, keys in enumerate(data.keys.table.columns)} | more)
-
-
-def _partition_numbers(site: Workspace, shard: pa.Table, keys: Rows) -> Array:
-    if not keys.columns:
-        return np.zeros(len(shard), np.int64)
-    own = Rows.of(keys.columns, [shard[f"part{at}"] for at in range(len(keys.columns))])
-    every = Rows.of([*keys.columns, Column("number", BIGINT)], [*keys.table.columns, from_numpy(np.arange(len(keys)))])
-    same = " AND ".join(f"own.{name} IS NOT DISTINCT FROM every.{name}" for name, _ in keys.columns)
-    # The shard's baskets are in the order of their keys, so sorting their numbers lines the two up.
-    joined = f"SELECT number FROM ({site.view(own)}) own JOIN ({site.view(every)}) every ON {same} ORDER BY number ASC"
-    return to_numpy(site.database.run(joined).table.column(0))

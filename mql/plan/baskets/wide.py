@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import to_numpy, whole
+from mql.data.arrow import dictionary_encoded, to_numpy
 from mql.data.query import Piece, literal
 from mql.data.types import VARCHAR
 from mql.errors import Error
@@ -56,17 +56,16 @@ def read_wide(context: Context, table: str, items: Sequence[str], size: int) -> 
     context.job.check_memory(8 * size * len(items), "mine fewer rows or columns")
     codes, offset = np.empty((size, len(items)), np.int32), 0
     for at, column in enumerate(_columns(context, table, items, size)):
-        encoded = pc.dictionary_encode(whole(column))
-        own = to_numpy(encoded.indices, -1)
+        own, texts = dictionary_encoded(column)
         codes[:, at] = np.where(own < 0, -1, own + offset)
-        labels.append(encoded.dictionary)
-        offset += len(encoded.dictionary)
+        labels.append(texts)
+        offset += len(texts)
 
     every = pa.concat_arrays(labels)
     values = pc.unique(every)
     values = values.take(pc.sort_indices(values))
-    places = np.append(to_numpy(pc.index_in(every, value_set=values)), np.int32(-1))
-    return Baskets.of(np.arange(size + 1) * len(items), places[codes.ravel()]), Vocabulary(VARCHAR, values, values)
+    vocabulary = Vocabulary(VARCHAR, values, values)
+    return Baskets.of(np.arange(size + 1) * len(items), vocabulary.recoding(every)[codes.ravel()]), vocabulary
 
 
 def _columns(context: Context, table: str, items: Sequence[str], size: int) -> Iterator[pa.ChunkedArray]:

@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import from_numpy, to_numpy, whole
-from mql.data.query import PRIVATE
 from mql.data.rows import NO_ROWS, Rows
-from mql.data.types import BIGINT, Column
+from mql.data.types import Column
 from mql.kernels.job import Array
 from mql.plan.context import Workspace
-from mql.plan.partitions import Partitions
+from mql.plan.partitions import Partitions, partition_numbers
 from mql.plan.shards import Shards
 from mql.statements.clusters.gaps import Gaps
 from mql.statements.clusters.passes import Block, Method, Outcome, Pass, Passes, in_memory
@@ -42,7 +41,7 @@ class ShardedPoints:
         def encode(site: Workspace, shard: pa.Table) -> tuple[pa.Table, tuple[Array, Gaps]]:
             columns = shard.columns[len(key_columns) :]
             raw, complete = raw_points(columns, categories)
-            numbers = _numbers(site, Rows(key_columns, shard.select(range(len(key_columns)))), keys)[complete]
+            numbers = partition_numbers(site, shard, keys)[complete]
             order = np.argsort(numbers, kind="stable") if key_columns else slice(None)
             points = pa.FixedSizeListArray.from_arrays(from_numpy(raw[order].ravel()), len(categories))
             table = pa.table({"partition": from_numpy(numbers[order]), "point": points})
@@ -125,20 +124,3 @@ def _distinct_keys(workspace: Workspace, shards: Shards, columns: Sequence[Colum
         return site.database.run(f"SELECT DISTINCT * FROM ({view}) ORDER BY ALL ASC NULLS LAST").table
 
     return Rows(columns, distinct(workspace, pa.concat_tables(shards.scan("listing partitions", distinct))))
-
-
-def _numbers(site: Workspace, given: Rows, keys: Rows) -> Array:
-    """The place of each given row among the keys."""
-    if not keys.columns:
-        return np.zeros(len(given), np.int32)
-
-    def numbered(rows: Rows) -> str:
-        place = Column(f"{PRIVATE}place", BIGINT)
-        return site.view(Rows.of([*rows.columns, place], [*rows.table.columns, from_numpy(np.arange(len(rows)))]))
-
-    same = " AND ".join(f"g.{name} IS NOT DISTINCT FROM k.{name}" for name, _ in keys.columns)
-    join = f"SELECT g.{PRIVATE}place, k.{PRIVATE}place FROM ({numbered(given)}) g JOIN ({numbered(keys)}) k ON {same}"
-    places, found = map(to_numpy, site.database.run(join).table.columns)
-    numbers = np.empty(len(given), np.int32)
-    numbers[places] = found
-    return numbers
