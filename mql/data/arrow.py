@@ -19,6 +19,12 @@ def from_numpy(values: _Numbers, valid: _Numbers | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, pa.py_buffer(data)])
 
 
+def defined(numbers: _Numbers) -> pa.Array:
+    """With NULL for each NaN, such as 0/0."""
+    undefined = np.isnan(numbers)
+    return from_numpy(numbers, ~undefined if undefined.any() else None)
+
+
 def to_numpy(array: pa.Array | pa.ChunkedArray, null: float = 0) -> _Numbers:
     """Numbers or truth values, with `null` for each NULL. The result may be a read-only view."""
     array = whole(array)

@@ -12,7 +12,7 @@ from mql.data.types import Column
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
-from mql.plan.items import Vocabulary
+from mql.plan.baskets.items import Vocabulary
 from mql.plan.partitions import Partitions
 from mql.plan.shards.base import Merge, Summary
 

@@ -11,8 +11,8 @@ from mql.data.query import Piece, Query
 from mql.data.types import SqlType
 from mql.kernels.itemsets.model import Baskets
 from mql.plan.baskets.data import BasketData
+from mql.plan.baskets.items import encode
 from mql.plan.context import Workspace
-from mql.plan.items import encode
 from mql.plan.partitions import in_given_order, read_by_keys
 
 

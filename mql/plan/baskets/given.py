@@ -4,7 +4,7 @@ from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.errors import Error
 from mql.plan.baskets.input import BasketInput
-from mql.plan.items import as_items
+from mql.plan.baskets.items import as_items
 from mql.syntax.tree import Sql
 
 

@@ -15,8 +15,8 @@ from mql.data.types import VARCHAR
 from mql.errors import Error
 from mql.kernels.job import Array
 from mql.kernels.links import Links
+from mql.plan.baskets.items import Vocabulary, text_of
 from mql.plan.context import Context
-from mql.plan.items import Vocabulary, text_of
 from mql.syntax.tree import Command
 from mql.wording import counted, shortened
 

@@ -9,9 +9,9 @@ from mql.errors import Error
 from mql.plan.baskets.data import AllBaskets, BasketData
 from mql.plan.baskets.gathering import Gathering, Grouping
 from mql.plan.baskets.hierarchy import Ancestry, Generalising, Hierarchy
+from mql.plan.baskets.items import Vocabulary, as_items, item_type, note_look_alikes, text_of
 from mql.plan.baskets.recoding import Gathered
 from mql.plan.baskets.wide import read_wide, wide_items
-from mql.plan.items import Vocabulary, as_items, item_type, note_look_alikes, text_of
 from mql.plan.options import Option, Options, whole
 from mql.plan.partitions import in_source_order, read_partitioned
 from mql.plan.sampling import SAMPLE_OPTIONS

@@ -15,9 +15,9 @@ from mql.kernels.job import Array
 from mql.plan.baskets.data import BasketData
 from mql.plan.baskets.gathering import Gathering
 from mql.plan.baskets.hierarchy import Generalising
+from mql.plan.baskets.items import Vocabulary
 from mql.plan.baskets.sharded import PARTITION, BasketShards, Unpacking
 from mql.plan.context import Workspace
-from mql.plan.items import Vocabulary
 from mql.plan.partitions import Partitions, partition_numbers, read_by_keys
 from mql.plan.shards.base import Shards
 

@@ -14,8 +14,8 @@ from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
 from mql.plan.baskets.data import BasketData, Listing
+from mql.plan.baskets.items import Vocabulary
 from mql.plan.context import Workspace
-from mql.plan.items import Vocabulary
 from mql.plan.partitions import Partitions, chained
 from mql.plan.shards.base import Merge, Shards, Summary
 

@@ -11,9 +11,9 @@ from mql.data.query import Piece, literal
 from mql.data.types import VARCHAR
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
+from mql.plan.baskets.items import Vocabulary, text_of
 from mql.plan.binning import MOST_UNBINNED, equal_frequency, range_labels
 from mql.plan.context import Context
-from mql.plan.items import Vocabulary, text_of
 from mql.plan.profiles import Profile, profile
 from mql.plan.source import Field
 from mql.wording import listing

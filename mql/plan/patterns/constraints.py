@@ -16,8 +16,8 @@ from mql.data.query import Query
 from mql.data.types import SqlType
 from mql.errors import Error
 from mql.kernels.itemsets.model import UNBOUNDED
+from mql.plan.baskets.items import Vocabulary, select_items
 from mql.plan.context import Context
-from mql.plan.items import Vocabulary, select_items
 from mql.plan.options import Amount
 
 _LENGTH = ("len", "length", "array_length")

@@ -9,11 +9,11 @@ import pyarrow as pa
 from mql.data.arrow import from_numpy, to_numpy
 from mql.kernels.job import Array
 from mql.plan.context import Workspace
-from mql.plan.partition_shards import PartitionKeys, rows_by_number
 from mql.plan.prediction.inventory import with_target
 from mql.plan.prediction.scores import Answers
 from mql.plan.prediction.tally import Counts, Pairs, Tally
 from mql.plan.shards.base import Shards, by_place
+from mql.plan.shards.partitions import PartitionKeys, rows_by_number
 
 # The working memory for a probability while it is sorted.
 _BYTES_A_LEVEL = 128

@@ -6,9 +6,9 @@ from typing import TypeVar
 from mql.data.query import Query
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
+from mql.plan.baskets.items import item_type
 from mql.plan.context import Step
 from mql.plan.features import Features, kept_select_list
-from mql.plan.items import item_type
 from mql.plan.partitions import Partitions, read_partitioned
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.inventory import Decoder, Inventory

@@ -9,11 +9,11 @@ import pyarrow as pa
 from mql.data.arrow import from_numpy, to_numpy
 from mql.kernels.job import Job
 from mql.plan.context import Workspace
-from mql.plan.partition_shards import PartitionKeys, rows_by_number
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.inventory import Decoder, Inventory, with_target
 from mql.plan.prediction.sharded import GROWTH, ExampleShards
 from mql.plan.shards.base import Shards, by_place
+from mql.plan.shards.partitions import PartitionKeys, rows_by_number
 
 Outcome = TypeVar("Outcome")
 # Both run where the rows lie. The second may refuse the outcomes so far, for their size.

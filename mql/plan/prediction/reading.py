@@ -8,12 +8,12 @@ from mql.data.arrow import to_numpy
 from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.data.types import SqlType
-from mql.plan.partition_shards import PartitionKeys
 from mql.plan.partitions import Partitions
 from mql.plan.prediction.inventory import Inventory, with_target
 from mql.plan.prediction.schema import Attribute
 from mql.plan.prediction.sharded import GROWTH
 from mql.plan.shards import Shards, shards_of
+from mql.plan.shards.partitions import PartitionKeys
 from mql.plan.source import Source
 from mql.wording import counted
 

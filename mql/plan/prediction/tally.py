@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy
+from mql.data.arrow import defined, from_numpy
 from mql.data.types import BIGINT, DOUBLE, Column
 from mql.kernels.job import Array
-from mql.plan.measures import defined
 from mql.plan.prediction.schema import Schema
 from mql.plan.prediction.scores import Answers
 from mql.plan.prediction.sums import Spread, root, rounded

@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy
+from mql.data.arrow import defined, from_numpy
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
 from mql.errors import Error
@@ -17,7 +17,6 @@ from mql.plan.baskets.given import given_pattern
 from mql.plan.baskets.input import BasketInput
 from mql.plan.context import Context
 from mql.plan.finish import Finish
-from mql.plan.measures import defined
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
 from mql.plan.source import Source, read_method

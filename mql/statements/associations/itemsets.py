@@ -12,8 +12,8 @@ from mql.kernels.job import Array, Job
 from mql.plan.baskets.data import BasketData
 from mql.plan.baskets.input import BasketInput
 from mql.plan.context import Context
-from mql.plan.measures import shares
 from mql.plan.options import Options
+from mql.plan.patterns.measures import shares
 from mql.plan.patterns.miner import Found
 from mql.plan.patterns.supporters import FindSupporters
 from mql.plan.patterns.top_k import orders_by_count

@@ -16,14 +16,14 @@ from mql.kernels.job import Array, Job
 from mql.plan.baskets.data import AllBaskets, BasketData, each_partition
 from mql.plan.baskets.hierarchy import Ancestry
 from mql.plan.baskets.input import BasketInput
+from mql.plan.baskets.items import Vocabulary, encode, select_items, text_of
 from mql.plan.baskets.recipe import Recipe
 from mql.plan.binning import RANGE_LABEL
 from mql.plan.context import Context
-from mql.plan.items import Vocabulary, encode, select_items, text_of
-from mql.plan.measures import RULE_MEASURES, rule_measures
 from mql.plan.models import Fitted, Use
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
+from mql.plan.patterns.measures import RULE_MEASURES, rule_measures
 from mql.plan.source import Source, beside
 from mql.statements.associations.tallies import count_itemsets
 from mql.syntax.tree import Command

@@ -11,8 +11,8 @@ from mql.data.arrow import from_numpy, list_array
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.kernels.itemsets.model import UNBOUNDED, Splits, Wanted
 from mql.kernels.job import Array
-from mql.plan.measures import RULE_MEASURES, rule_measures, strongest_first
 from mql.plan.models import Fitted
+from mql.plan.patterns.measures import RULE_MEASURES, rule_measures, strongest_first
 from mql.plan.patterns.miner import Found
 from mql.statements.associations.miner import Miner
 from mql.statements.associations.model import fitted_rules

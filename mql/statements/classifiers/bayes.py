@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
-from mql.data.arrow import from_numpy, from_texts
+from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error
 from mql.kernels.job import Array, Job
-from mql.plan.measures import defined
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.miner import PredictionMiner
 from mql.plan.prediction.schema import Attribute, Schema

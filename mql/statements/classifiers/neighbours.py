@@ -7,11 +7,10 @@ import pyarrow as pa
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import ThreadpoolController
 
-from mql.data.arrow import from_numpy, from_texts
+from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.kernels.job import Array, Job
-from mql.plan.measures import defined
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.miner import PredictionMiner
 from mql.plan.prediction.schema import Schema

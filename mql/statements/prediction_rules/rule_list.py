@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy, list_array
+from mql.data.arrow import defined, from_numpy, list_array
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
 from mql.kernels.job import Array, Job
-from mql.plan.measures import defined
 from mql.plan.prediction.conditions import Among, Range, Term, class_literals, conjunction_sql, merged, number_literal
 from mql.plan.prediction.examples import Examples, unit_of
 from mql.plan.prediction.model import PredictiveModel

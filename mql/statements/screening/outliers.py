@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mql.data.arrow import from_numpy, to_numpy
+from mql.data.arrow import defined, from_numpy, to_numpy
 from mql.data.rows import Rows
 from mql.data.types import BOOLEAN, DOUBLE, Column
 from mql.errors import Error
@@ -10,7 +10,6 @@ from mql.kernels.job import Array
 from mql.plan.context import Context
 from mql.plan.features import Features
 from mql.plan.finish import Finish
-from mql.plan.measures import defined
 from mql.plan.options import Options
 from mql.plan.partitions import Partitions, in_source_order, pass_on, read_partitioned
 from mql.plan.source import Source

@@ -17,8 +17,8 @@ from mql.kernels.job import Array, Job
 from mql.kernels.sequences.model import Limits, Steps, Timelines
 from mql.plan.baskets.data import BasketData
 from mql.plan.baskets.input import BasketInput, Carried
+from mql.plan.baskets.items import Vocabulary
 from mql.plan.context import Context
-from mql.plan.items import Vocabulary
 from mql.plan.options import Form, Option, Options, Values, whole
 from mql.plan.source import Source
 from mql.syntax.tokens import WORD

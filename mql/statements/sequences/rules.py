@@ -11,7 +11,7 @@ from mql.errors import Error
 from mql.kernels.itemsets.model import UNBOUNDED, Baskets
 from mql.kernels.job import Array
 from mql.kernels.sequences.model import Steps, Wanted
-from mql.plan.measures import RULE_MEASURES, rule_measures, strongest_first
+from mql.plan.patterns.measures import RULE_MEASURES, rule_measures, strongest_first
 from mql.plan.patterns.miner import Found
 from mql.statements.sequences.events import as_lists, as_steps
 from mql.statements.sequences.miner import SequenceMiner

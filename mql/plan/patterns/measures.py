@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy
+from mql.data.arrow import defined, from_numpy
 from mql.data.types import BIGINT, DOUBLE, Column
 from mql.kernels.job import Array, Job
 
@@ -37,12 +37,6 @@ def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array,
 
 def shares(counts: Array, total: int) -> pa.Array:
     return from_numpy(counts / total)
-
-
-def defined(ratios: Array) -> pa.Array:
-    """With NULL for each 0/0."""
-    undefined = np.isnan(ratios)
-    return from_numpy(ratios, ~undefined if undefined.any() else None)
 
 
 def strongest_first(count: Array, lhs_count: Array) -> Array:
