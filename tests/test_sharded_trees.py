@@ -105,6 +105,8 @@ def test_a_tight_limit_holds_the_rows_but_not_every_result(tmp_path):
         with pytest.raises(mql.Error, match="memory_limit") as refusal:
             db.execute("PREDICT FROM t USING m")
         assert "CREATE TABLE" in refusal.value.hint
+        with pytest.raises(mql.Error, match="needs at least"):
+            db.execute("MINE FEATURES PREDICTING y FROM t")
         with pytest.raises(mql.Error, match="more leaves than fit"):
             db.execute("MINE TREE PREDICTING noise OF x, hash(x) / 1 AS h FROM t WITH PRUNE NONE")
 

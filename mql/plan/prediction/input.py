@@ -15,6 +15,7 @@ from mql.plan.prediction.inventory import Decoder, Inventory
 from mql.plan.prediction.partitioned import Check, Task, each_partition
 from mql.plan.prediction.reading import read_in_shards, take_stock, target_input, with_known_target
 from mql.plan.prediction.schema import Attribute, Schema, kind_of
+from mql.plan.shards import beyond_memory
 from mql.plan.source import Source
 from mql.plan.tallies import Tallies
 from mql.syntax.tokens import GROUP, QUOTED, WORD
@@ -24,6 +25,7 @@ from mql.wording import counted
 Outcome = TypeVar("Outcome")
 
 MOST_CLASSES = 1000
+_FEWER_ROWS = "learn from fewer rows, with SAMPLE"
 # A small a with an acute accent: as a capital, without the accent, and in two code points.
 _RESPELLINGS = "'\u00c1', 'a', 'a\u0301'"
 _CONTINUES_A_NAME = {"AS", "IS", "IN", "NOT", "AND", "OR", "LIKE", "ILIKE", "BETWEEN", "["}
@@ -59,11 +61,16 @@ class ExampleInput:
 
     def read(self) -> tuple[Partitions, Examples]:
         """All the rows, which must fit in memory."""
+        attributes, inputs, rows = self._selected()
+        if excess := beyond_memory(self.source.context.workspace, Query(f"SELECT {inputs} FROM ", rows), growth=1):
+            self.source.context.job.check_memory(excess[1], _FEWER_ROWS)
+        return self._read(attributes, inputs, rows)
+
+    def _read(self, attributes: list[Attribute], inputs: str, rows: Query) -> tuple[Partitions, Examples]:
         with self._step.timed():
-            attributes, inputs, rows = self._selected()
             partitions, found = read_partitioned(self.source, inputs, rows)
             size = found.table.nbytes + 8 * len(found) * len(attributes)
-            self.source.context.job.check_memory(size, "learn from fewer rows, with SAMPLE")
+            self.source.context.job.check_memory(size, _FEWER_ROWS)
             partitions, found = with_known_target(self.source, self.name, partitions, found)
             return partitions, self._decoder(Inventory.of(found.table, attributes), attributes).examples(found.table)
 
@@ -75,7 +82,7 @@ class ExampleInput:
         with self._step.timed():
             shards = read_in_shards(self.source, inputs, rows)
         if shards is None:
-            partitions, examples = self.read()
+            partitions, examples = self._read(attributes, inputs, rows)
             with step.timed():
                 return (
                     partitions,
