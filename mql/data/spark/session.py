@@ -44,9 +44,9 @@ def running() -> Any:
 
 
 def connect(master: str, heed: Callable[[float], None]) -> None:
-    if (session := running()) and session.sparkContext.master != master:
-        if session.sparkContext.appName != _APPLICATION:
-            message = f"this program already runs Spark on {session.sparkContext.master}, and can have only one"
+    if (context := _context()) and context.master != master:
+        if context.appName != _APPLICATION:
+            message = f"this program already runs Spark on {context.master}, and can have only one"
             raise Error(message, "stop its session first, or leave out SET spark to use it")
         disconnect()
     if not running():
@@ -54,9 +54,9 @@ def connect(master: str, heed: Callable[[float], None]) -> None:
 
 
 def disconnect() -> None:
-    if (session := running()) and session.sparkContext.appName == _APPLICATION:
+    if (context := _context()) and context.appName == _APPLICATION:
         with translated():
-            session.stop()
+            running().stop()
 
 
 def call(session: Any, work: Callable[[], Outcome], heed: Callable[[float], None]) -> Outcome:
@@ -95,10 +95,20 @@ def translated() -> Iterator[None]:
             raise Error("Spark could not start Java", "install Java 17 or later, or set JAVA_HOME") from None
         if "No module named 'mql'" in text:
             raise Error("the executors lack MQL", "install the same version of mql-mining for their Python") from None
+        if "JVM_ATTRIBUTE_NOT_SUPPORTED" in text:
+            raise Error("MQL does not work through Spark Connect", "give it a session with a master") from None
+        if "spark.driver.maxResultSize" in text:
+            hint = "ask for fewer rows or patterns, or raise that setting in Spark's configuration"
+            raise Error("the result is larger than spark.driver.maxResultSize", hint) from None
         causes = re.findall(r"^(?:: |Caused by: )?[\w.$]*(?:Exception|Error): (.+)", text, re.M)
         cause = causes[-1] if causes else text.strip().partition("\n")[0]
         hint = "check the source in Spark itself, and that the cluster is up; SET spark connects again"
         raise Error(f"Spark: {shortened(cause, 400)}", hint) from None
+
+
+def _context() -> Any:
+    with translated():
+        return (session := running()) and session.sparkContext
 
 
 def _start(master: str) -> None:

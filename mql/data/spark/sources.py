@@ -37,10 +37,8 @@ def open_frame(text: str, admit: Callable[[str], str], heed: Callable[[float], N
 
 
 def without_rows(frame: Any) -> pa.Table:
-    from pyspark.sql.pandas.types import to_arrow_schema
-
     with spark.translated():
-        return to_arrow_schema(frame.schema, timezone="UTC").empty_table()
+        return frame.limit(0).toArrow()
 
 
 def _delimited(session: Any, path: str, delimiter: str) -> Any:
