@@ -1,6 +1,7 @@
 """Patterns on a Spark cluster with real executors, against the same rows in DuckDB; and what all statements share."""
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -103,7 +104,9 @@ def test_a_name_can_be_given_to_a_local_frame_again(db, twice):
     assert "Spark" not in plan_of(db, RULES.replace("FROM t", "FROM there"))
 
 
-def test_only_summaries_reach_the_driver_and_nothing_stays_behind(db, spark):
+@pytest.fixture
+def received():
+    """All that reaches the driver."""
     from mql.data.spark.parcels import Parcels
 
     received, summaries = [], Parcels.summaries
@@ -112,8 +115,22 @@ def test_only_summaries_reach_the_driver_and_nothing_stays_behind(db, spark):
         received.extend(found := summaries(*arguments))
         return found
 
+    with mock.patch.object(Parcels, "summaries", watched):
+        yield received
+
+
+def test_the_driver_does_not_get_a_vocabulary_for_each_shard(db, spark, received):
+    db.register(
+        "t", spark.range(0, 200_000, 1, 2).selectExpr("id div 2 AS id", "repeat(string(id % 1000 + 1000), 25) AS item")
+    )
+    with little_room(1e7):
+        assert re.search(r"in \d\d shards", plan_of(db, "FIND BASKETS MATCHING ['none'] FROM t GROUP BY id"))
+    assert 1 <= sum(len(summary) > 90_000 for summary in received) <= 2 * spark.sparkContext.defaultParallelism
+
+
+def test_only_summaries_reach_the_driver_and_nothing_stays_behind(db, spark, received):
     db.register("t", spark.range(1_000_000).selectExpr("id div 5 AS id", "abs(hash(id)) % 10 AS item"))
-    with little_room(2e7), mock.patch.object(Parcels, "summaries", watched):
+    with little_room(2e7):
         assert len(db.execute(RULES)) > 50
     assert 0 < sum(map(len, received)) < 50_000
     assert not spark.sparkContext._jsc.getPersistentRDDs()

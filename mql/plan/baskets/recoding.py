@@ -9,9 +9,10 @@ import pyarrow as pa
 from mql.data.arrow import from_numpy, list_array, to_numpy, whole
 from mql.data.query import Query
 from mql.data.rows import NO_ROWS, Rows
+from mql.data.types import SqlType
 from mql.errors import Error
 from mql.kernels.itemsets.model import UNBOUNDED
-from mql.kernels.job import Array
+from mql.kernels.job import Array, check_memory
 from mql.plan.baskets.data import BasketData
 from mql.plan.baskets.gathering import Gathering
 from mql.plan.baskets.hierarchy import Generalising
@@ -23,13 +24,11 @@ from mql.plan.shards.base import Shards
 
 
 class _Seen(NamedTuple):
-    vocabulary: Vocabulary
     partition_keys: list[pa.Table]
     left_out: int
 
     def merged(self, other: "_Seen") -> "_Seen":
-        keys = self.partition_keys + other.partition_keys
-        return _Seen(self.vocabulary.union(other.vocabulary), keys, self.left_out + other.left_out)
+        return _Seen(self.partition_keys + other.partition_keys, self.left_out + other.left_out)
 
 
 class Gathered:
@@ -44,19 +43,16 @@ class Gathered:
         def gather(site: Workspace, shard: pa.Table) -> tuple[pa.Table, _Seen]:
             data, left_out = gathering.read(site, Query(f"({site.view(Rows(columns, shard))})"))
             codes, sizes = data.baskets.items, np.diff(data.partitions.bounds).tolist()
-            items = pa.DictionaryArray.from_arrays(from_numpy(codes, codes >= 0), data.vocabulary.keys)
+            known = pa.StructArray.from_arrays([data.vocabulary.values, data.vocabulary.keys], ["values", "keys"])
+            items = pa.DictionaryArray.from_arrays(from_numpy(codes, codes >= 0), known)
             leading = {f"part{at}": keys for at, keys in enumerate(data.partitions.lead(sizes))}
-            return _packed(data, items, leading), _Seen(data.vocabulary, [data.partitions.keys.table], left_out)
+            return _packed(data, items, leading), _Seen([data.partitions.keys.table], left_out)
 
-        def merge(first: _Seen, second: _Seen) -> _Seen:
-            seen = first.merged(second)
-            workspace.job.check_memory(8 * seen.vocabulary.keys.nbytes, "leave out the rarest items with WHERE")
-            return seen
-
-        self._shards, (self.vocabulary, self._keys, self.left_out) = rows.kept("gathering baskets", gather, merge)
+        self._shards, (self._keys, self.left_out) = rows.kept("gathering baskets", gather, _Seen.merged)
         rows.release()
         if sum(self._shards.sizes) > UNBOUNDED:
             raise Error(f"there are more than {UNBOUNDED:,} baskets", "mine some of them, with WHERE")
+        self.vocabulary = _common_vocabulary(self._shards, gathering.item_type, workspace.job.memory_limit)
 
     def recoded(self, generalising: Generalising | None) -> BasketShards:
         own, key_columns, keys = self.vocabulary, self._key_columns, self._partition_keys()
@@ -64,7 +60,7 @@ class Gathered:
 
         def recode(site: Workspace, shard: pa.Table) -> tuple[pa.Table, Array]:
             lists = whole(shard["items"])
-            places = own.recoding(lists.values.dictionary)
+            places = own.recoding(lists.values.dictionary.field("keys"))
             codes = list_array(to_numpy(lists.offsets), places[to_numpy(lists.values.indices, -1)])
             data = unpacking.baskets_of(shard.set_column(0, "items", codes))
             data = data.with_ancestors(site.job, generalising) if generalising else data
@@ -86,6 +82,20 @@ class Gathered:
         seen = f"({self._workspace.view(Rows(self._partition_columns, pa.concat_tables(self._keys)))})"
         partitions, _ = read_by_keys(self._workspace.database, self._gathering.partition, "true", seen)
         return Rows(self._partition_columns, partitions.keys.table)
+
+
+def _common_vocabulary(shards: Shards, kind: SqlType, memory_limit: float) -> Vocabulary:
+    """A pass of its own, since `kept` would bring every shard's vocabulary to Spark's driver at once."""
+
+    def own(_: Workspace, shard: pa.Table) -> Vocabulary:
+        return Vocabulary(kind, *whole(shard["items"]).values.dictionary.flatten())
+
+    def merge(first: Vocabulary, second: Vocabulary) -> Vocabulary:
+        both = first.union(second)
+        check_memory(8 * both.keys.nbytes, memory_limit, "leave out the rarest items with WHERE")
+        return both
+
+    return shards.fold("listing items", own, merge)
 
 
 def _packed(data: BasketData, items: pa.Array, more: dict[str, pa.Array]) -> pa.Table:
