@@ -28,6 +28,7 @@ ON_SPARK = f"{PRIVATE}spark_"
 _CONFLICT = "another connection is changing the same thing; run this again"
 _OTHERWISE = "check the statement and the values that it reads"
 _PREFIX = re.compile(r"([A-Za-z ]+?) Error: (.*)", re.S)
+_WRONG_ELEMENT = re.compile(r"Cannot deduce .* 'contains\(T\[\], T\).*\n.*\n - '(.+)',.*\n - '(.+?)(?:_LITERAL)?',")
 _SUGGESTION = re.compile(r"\s*(?:Candidate bindings|Candidate tables|Did you mean):?[\s:]*(.*)", re.S)
 
 
@@ -82,6 +83,8 @@ def _translate(error: Exception, query: Query | None) -> Error:
         missing = str(details.get("name") or (span.text.rpartition(".")[2] if span else ""))
         others = f"the nearest names in sight are {listing(names)}" if kind == "Binder" and names else hint
         hint = did_you_mean(missing, [name.rpartition(".")[2] for name in names], others)
+    elif clash := _WRONG_ELEMENT.match(message):
+        message = f"a list of {clash[1]} cannot be searched for a value of type {clash[2]}"
     elif "already exists" in message:
         hint = "choose another name, or use OR REPLACE"
     elif "is of type View" in message:

@@ -12,7 +12,7 @@ from mql.wording import did_you_mean
 _MEASURES = {"support", "confidence", "lift", "leverage", "conviction", "count", "lhs", "rhs", "items", "distance"}
 _OVER_THE_RESULT = {
     "cannot contain aggregates": "name the result's columns as they are, as in HAVING count > 2",
-    "Cannot deduce template type": "the value must have the items' type: text goes in single quotes",
+    "template type|cannot be searched for": "the value must have the items' type: text goes in single quotes",
 }
 
 
@@ -28,8 +28,14 @@ def advice(command: Command, options: Collection[str], error: Error) -> str | No
     if "Referenced table" in error.message:
         return f"{error.hint}; a mining statement cannot refer to the query around it"
     if clause in ("having", "order_by"):
+        if "VARCHAR cannot be searched for" in error.message and _has_hierarchy(command):
+            return "under a hierarchy every item is text, so put the value in single quotes, as in '1' IN items"
         return next((hint for sign, hint in _OVER_THE_RESULT.items() if re.search(sign, error.message)), None)
     return None
+
+
+def _has_hierarchy(command: Command) -> bool:
+    return any(part.tokens[0].key == "HIERARCHY" for part in command.parts("using"))
 
 
 def _for_syntax(command: Command, options: Collection[str], at: int) -> str | None:
