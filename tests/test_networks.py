@@ -158,6 +158,13 @@ def test_bif_dialects_agree(db, folder):
             db.execute("INFER a GIVEN a = 'Asy/Patch' AND b = 'x' USING n")
 
 
+def test_a_network_of_booleans_evaluates_zeros_and_ones(db):
+    db.execute("CREATE TABLE t AS SELECT n % 3 = 0 AS a, n % 6 = 0 AS b FROM range(60) r(n)")
+    db.execute("CREATE MODEL n AS MINE NETWORK FROM t")
+    numbers = db.execute("EVALUATE FROM (SELECT a::INT AS a, b::DOUBLE AS b FROM t) USING n")
+    assert (numbers.fetchall(), numbers.notes) == (db.execute("EVALUATE FROM t USING n").fetchall(), [])
+
+
 def test_a_loaded_network_evaluates_booleans(db, folder):
     (folder / "n.bif").write_text(
         "variable a { type discrete [ 2 ] { TRUE, FALSE }; } probability ( a ) { table 1, 0; }"

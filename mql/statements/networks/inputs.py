@@ -148,11 +148,12 @@ def _as_input(field: Field, as_number: bool) -> str:
 
 
 def _in_own_spelling(variable: Variable, field: Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A file's TRUE is read as a boolean, whose text would not match a TRUE in a network that was loaded."""
-    if field.type.id == "boolean" and variable.kind == TEXT:
-        for value in variable.values:
-            if value and value.lower() in ("true", "false"):
-                column = pc.replace_substring(column, value.lower(), value)
+    """A truth value may come as a boolean or as 0 or 1, and a network that was loaded may spell it TRUE."""
+    if variable.kind == TEXT and (field.type.id == "boolean" or field.type.is_number):
+        for value in filter(None, variable.values):
+            digit = {"false": "0", "true": "1"}.get(value.lower())
+            if digit and digit not in variable.values:
+                column = pc.replace_substring_regex(column, rf"^({value.lower()}|{digit}(\.0+)?)$", value)
     return column
 
 
