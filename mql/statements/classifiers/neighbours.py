@@ -54,7 +54,8 @@ class Neighbours:
                     self.inputs.points(job, values[:, start : start + step]), return_distance=False
                 )
             if not class_count:
-                return self._targets[nearest].mean(axis=1)
+                room = 2.0 ** self.k.bit_length()  # For the sum. A power of two changes no digit.
+                return (self._targets[nearest] / room).mean(axis=1) * room
             votes = np.zeros((len(nearest), class_count))
             np.add.at(votes, (np.arange(len(nearest))[:, None], self._targets[nearest].astype(np.int64)), 1)
             return votes / self.k

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.errors import Error
 from mql.kernels.job import Array, Job
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.miner import PredictionMiner
@@ -20,6 +21,8 @@ from mql.statements.classifiers.inputs import Inputs, centre_and_spread, standar
 from mql.statements.classifiers.matrices import as_matrix, as_rows
 
 _BATCH = 200
+# Beyond this, the last layer's weights and sums could overflow.
+_LARGEST_TARGET = 1e280
 _RATE = 0.003
 # Training takes 100 passes over the rows, within these bounds on its batches, but never less than two passes.
 _PASSES, _FEWEST_BATCHES, _MOST_BATCHES = 100, 1000, 10_000
@@ -79,6 +82,9 @@ class MineNeuralNetwork(PredictionMiner[NeuralNetwork]):
         inputs = Inputs.of(examples)
         sizes = [len(inputs.names()), *self.options["LAYERS"], class_count]
         job.check_memory(64 * sum(fan_in * units for fan_in, units in pairwise(sizes)), "use smaller LAYERS")
+        if np.abs(examples.targets).max() > _LARGEST_TARGET:
+            message = f"{self.input.name} has a value beyond {_LARGEST_TARGET:g}, too large for a neural network"
+            raise Error(message, "scale it down in PREDICTING")
         mean, deviation = centre_and_spread(examples.targets)
         targets = examples.targets if class_count else standardised(examples.targets, mean, deviation)
         with threadpool_limits(1):  # More threads would change the sums, and are slower on batches this small.
