@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--rewrite", action="store_true", help="write actual output into golden scripts and docs")
+    parser.addoption("--whole-grid", action="store_true", help="try every statement on all the awkward data")
     parser.addoption("--fuzz", type=float, metavar="MINUTES", help="fuzz each parser for this long")
     parser.addoption("--fuzz-data", action="append", default=[], metavar="FOLDER", help="real files for fuzzing")
 

@@ -1,0 +1,1 @@
+"""Every statement, on awkward tables, under relations that need no oracle."""
