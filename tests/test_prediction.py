@@ -198,3 +198,14 @@ def test_sql_predicts_an_infinite_class(db):
     db.execute("CREATE MODEL m AS MINE TREE PREDICTING CLASS y FROM t")
     ((sql,),) = db.execute("SHOW SQL FOR m").fetchall()
     assert db.execute(f"SELECT bool_and(y = {sql}) FROM t").fetchall() == [(True,)]
+
+
+def test_a_condition_names_its_table_where_a_join_needs_that(db):
+    join = "(SELECT n, n % 7 AS x, n % 7 > 2 AS y FROM range(20) r(n)) a JOIN (SELECT n, -n AS x FROM range(20) r(n)) b USING (n)"
+    db.execute(f"CREATE MODEL m AS MINE TREE PREDICTING y OF a.x FROM {join}")
+    leaves = db.execute("SELECT condition, lhs_count FROM m").fetchall()
+    assert len(leaves) == 2
+    for condition, count in leaves:
+        assert len(db.execute(f"SELECT 1 FROM {join} WHERE {condition}")) == count
+    ((sql,),) = db.execute("SHOW SQL FOR m").fetchall()
+    assert db.execute(f"SELECT {sql} FROM (VALUES (1), (5)) new_rows(x)").fetchall() == [(False,), (True,)]

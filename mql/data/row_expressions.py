@@ -1,5 +1,6 @@
 """Expressions over one source, rewritten to need nothing of it but its columns' names."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from mql.data.database import Database
@@ -10,8 +11,15 @@ from mql.errors import Error
 
 
 class RowExpressions:
-    def __init__(self, database: Database, select: Callable[[str], Query], columns: Sequence[Column]) -> None:
-        """`select` puts a select list over the source, whose columns these are."""
+    def __init__(
+        self, database: Database, select: Callable[[str], Query], columns: Sequence[Column], in_source: bool = False
+    ) -> None:
+        """`select` puts a select list over the source, whose columns these are.
+
+        With `in_source`, a name that the source has twice keeps its table's, without which it could not be read there.
+        """
+        names = Counter(name.lower() for name, _ in columns)
+        self._shared = {name for name, count in names.items() if count > 1 and in_source}
         self._database, self._select, self._columns = database, select, columns
         self._types = {name.lower(): kind for name, kind in columns}
         self._aliases: dict[str, Node] = {}
@@ -42,6 +50,8 @@ class RowExpressions:
         if any(walk(node, "SUBQUERY")):
             return None
         text = self._text(node)
+        if self._shared:  # The test below would lose sight of the tables.
+            return text
         try:  # WHERE refuses a window or an aggregate, even one inside a macro.
             self._database.describe("FROM (", self._select("*"), f") WHERE ({text}) IS NULL")
         except Error:
@@ -74,6 +84,8 @@ class RowExpressions:
             if kind and (
                 at == len(names) - 1 or kind.id in ("struct", "map", "union", "variant") or kind.sql == "JSON"
             ):
+                if name.lower() in self._shared:
+                    return names
                 if at and self._tables.setdefault(name.lower(), names[at - 1].lower()) != names[at - 1].lower():
                     raise Error(f"new rows cannot have two columns named {name}", "rename one in a subquery in FROM")
                 return names[at:]

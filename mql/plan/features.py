@@ -88,12 +88,19 @@ class Features:
             return ", ".join(quoted(field.name) for field in self.fields)
         return kept_select_list(self.source, self._written, self._places())
 
-    def expressions(self) -> list[str]:
-        """Each feature as an operand in SQL over the source; by its name, if one row alone does not give it."""
-        found = _standalone(self.source, self._written) if self._written else []
-        names = [quoted(field.name) for field in self.fields]
-        texts = [found[at][1] or name for at, name in zip(self._places(), names, strict=True)] if found else names
-        return [_as_operand(text, self.source) for text in texts]
+    def expressions(self) -> list[tuple[str, str]]:
+        """Each feature as an operand in SQL over the source, and over new rows, where no table's name is needed.
+
+        A feature that one row alone does not give goes by its name.
+        """
+        source, pairs = self.source, [(quoted(field.name), quoted(field.name)) for field in self.fields]
+        if bare := _standalone(source, self._written) if self._written else []:
+            has_twins = len({name.lower() for name, _ in source.columns}) < len(source.columns)
+            here = _standalone(source, self._written, in_source=True) if has_twins else bare
+            for number, at in enumerate(self._places()):
+                if sql := bare[at][1]:
+                    pairs[number] = (here[at][1] or sql, sql)
+        return [(_as_operand(one, source), _as_operand(other, source)) for one, other in pairs]
 
     def _places(self) -> list[int]:
         return [at for at, field in enumerate(self._selection.fields("feature")) if field in self.fields]
@@ -118,9 +125,9 @@ def kept_select_list(source: Source, written: Sequence[Sql], places: Container[i
     return ", ".join(kept)
 
 
-def _standalone(source: Source, written: Sequence[Sql]) -> list[tuple[Sql, str | None]]:
+def _standalone(source: Source, written: Sequence[Sql], in_source: bool = False) -> list[tuple[Sql, str | None]]:
     """For each column, where it was written and its SQL over one row. Empty if the columns cannot be told apart."""
-    expressions = RowExpressions(source.context.database, source.select, source.columns)
+    expressions = RowExpressions(source.context.database, source.select, source.columns, in_source)
     found = [
         (part, expressions.standalone(node))
         for part in written
@@ -131,7 +138,7 @@ def _standalone(source: Source, written: Sequence[Sql]) -> list[tuple[Sql, str |
 
 def _as_operand(sql: str, source: Source) -> str:
     if not re.fullmatch(r'"([^"]|"")*"', sql):
-        return f"({sql})"
+        return sql if re.fullmatch(r"[A-Za-z_]\w*\.\w+", sql) else f"({sql})"
     name = sql[1:-1]
     is_plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in source.context.database.keywords
     return name if is_plain and name.lower() not in _RESERVED_IN_SQLITE else sql

@@ -83,7 +83,7 @@ def for_any_rows(schema: Schema) -> Schema:
         one._replace(sql=f"nullif({one.sql}, 'NaN')")
         if one.kind == "float" and not one.sql.startswith("nullif(")
         else one
-        for one in schema.attributes
+        for one in schema.for_new_rows().attributes
     ]
     return Schema(attributes, schema.classes)
 

@@ -101,10 +101,10 @@ class ExampleInput:
     def _selected(self) -> tuple[list[Attribute], str, Query]:
         """The attributes, a select list of the target and them, and the rows that it reads."""
         fields = self.features.fields
-        attributes = [
-            Attribute(name, kind_of(kind) or "", f"CAST({sql} AS TIMESTAMP)" if kind.id == "timestamp_ns" else sql)
-            for (name, kind, _), sql in zip(fields, self.features.expressions(), strict=True)
-        ]
+        attributes = []
+        for (name, kind, _), (sql, bare) in zip(fields, self.features.expressions(), strict=True):
+            one = Attribute(name, kind_of(kind) or "", sql, unqualified=bare if bare != sql else None)
+            attributes.append(one.within("CAST({} AS TIMESTAMP)") if kind.id == "timestamp_ns" else one)
         inputs = [attribute.as_input(field.alias) for attribute, field in zip(attributes, fields, strict=True)]
         target = target_input(self._target.fields("target")[0].alias, self.prediction.type, self.is_regression)
         return attributes, ", ".join([target, *inputs]), self.features.rows(target=self._target)
@@ -115,10 +115,7 @@ class ExampleInput:
                 "there are no rows to learn from", f"check FROM and WHERE, and that {self.name} is not all NULL"
             )
         self._step.rows, collated = inventory.size, self._collated()
-        attributes = [
-            one._replace(sql=f'{one.sql} COLLATE "binary"') if at in collated else one
-            for at, one in enumerate(attributes)
-        ]
+        attributes = [one.within('{} COLLATE "binary"') if at in collated else one for at, one in enumerate(attributes)]
         return Decoder.of(self.source.context.workspace, inventory, attributes, self.prediction.type)
 
     def _collated(self) -> list[int]:

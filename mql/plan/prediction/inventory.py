@@ -52,7 +52,7 @@ class Decoder(NamedTuple):
         (labels, *columns), completed = inventory.columns, []
         for attribute, found in zip(attributes, columns, strict=True):
             if isinstance(found, bool):
-                completed.append(attribute._replace(sql=f"nullif({attribute.sql}, 'NaN')") if found else attribute)
+                completed.append(attribute.within("nullif({}, 'NaN')") if found else attribute)
             else:
                 known = found.drop_null()
                 completed.append(attribute._replace(categories=known.take(pc.sort_indices(known))))

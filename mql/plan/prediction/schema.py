@@ -45,10 +45,17 @@ class Attribute(NamedTuple):
     sql: str
     # Sorted text, for the kinds `text` and `boolean`.
     categories: pa.Array | None = None
+    # The expression over new rows, if the source is a join in which `sql` has to name a table.
+    unqualified: str | None = None
 
     @property
     def is_category(self) -> bool:
         return self.kind in ("text", "boolean")
+
+    def within(self, frame: str) -> "Attribute":
+        """With its expression put in the place of `{}`."""
+        unqualified = self.unqualified and frame.format(self.unqualified)
+        return self._replace(sql=frame.format(self.sql), unqualified=unqualified)
 
     def as_input(self, value: str) -> str:
         """SQL that makes a value ready for `encode`."""
@@ -93,8 +100,11 @@ class Schema:
             values[at] = attribute.encode(column)
         return values
 
+    def for_new_rows(self) -> "Schema":
+        return Schema([one._replace(sql=one.unqualified or one.sql) for one in self.attributes], self.classes)
+
     def parts(self) -> dict[str, Rows]:
-        names, kinds, expressions, categories = zip(*self.attributes, strict=True)
+        names, kinds, expressions, categories, _ = zip(*self.for_new_rows().attributes, strict=True)
         known = [from_texts([]) if values is None else values.cast(pa.string()) for values in categories]
         lists = lists_of(known)
         no_classes = Rows.of([Column("class", DOUBLE)], [from_numpy(np.empty(0))])
