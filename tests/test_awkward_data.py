@@ -20,7 +20,7 @@ TRIALS = [
 
 
 def pytest_generate_tests(metafunc):
-    each = len(TRIALS) if metafunc.config.getoption("--whole-grid") else 2
+    each = len(TRIALS) if metafunc.config.getoption("--whole-grid") else 1
     cases = [
         pytest.param(statement, *trial, id="-".join([str(number), trial[0], trial[1].__name__, *trial[2]]))
         for number, statement in enumerate(STATEMENTS)
