@@ -99,3 +99,8 @@ def test_a_null_key_takes_no_place_in_a_sample(db, seed):
     source = "(VALUES (NULL, 'a'), (1, 'a'), (2, 'a'), (3, 'a')) AS sales(id, item)"
     found = db.execute(f"MINE ITEMSETS FROM {source} GROUP BY id WITH SUPPORT 100% SAMPLE COUNT 2 SEED {seed}")
     assert found.fetchall() == [(["a"], 2, 1)]
+
+
+def test_ordering_keeps_a_column_of_any_name(db):
+    rows = db.execute("MINE OUTLIERS FROM (VALUES (10), (30), (20)) t(__mql_place) ORDER BY 1 DESC").fetchall()
+    assert [row[0] for row in rows] == [30, 20, 10]

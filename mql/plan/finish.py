@@ -13,12 +13,13 @@ from mql.errors import Error
 from mql.plan.context import Context, Step
 from mql.syntax.tree import Command
 
-_PLACE = f"{PRIVATE}place"
-
 
 class Finish:
     def __init__(self, command: Command, context: Context, columns: Sequence[Column]) -> None:
         self._command, self._context = command, context
+        self._place = f"{PRIVATE}place"
+        while any(column.name.lower() == self._place for column in columns):
+            self._place += "_"
         having = command.part("having")
         self.having = context.sql(having) if having else None
         self._order = [context.sql(term) for term in command.parts("order_by")]
@@ -78,7 +79,7 @@ class Finish:
         where = Query(" WHERE (", self.having, ")") if self.having else ""
         cut = f" LIMIT {self.limit}" * (self.limit is not None) + f" OFFSET {self.offset}" * bool(self.offset)
         if self._order:
-            numbered = Query(f"SELECT *, row_number() OVER () AS {_PLACE} FROM (", rows, ")")
+            numbered = Query(f"SELECT *, row_number() OVER () AS {self._place} FROM (", rows, ")")
             return Query(self._ordered(numbered, self.having, self._order), cut)
         return self._context.select("FROM (", rows, f") AS {PRIVATE}result", where, cut)
 
@@ -88,19 +89,19 @@ class Finish:
     def _query(self, rows: Rows, condition: Query | None, order: Sequence[Query]) -> Query:
         # Ties keep the statement's own order, so that they fall the same way on any number of threads.
         numbered = Rows.of(
-            [*rows.columns, Column(_PLACE, BIGINT)], [*rows.table.columns, from_numpy(np.arange(len(rows)))]
+            [*rows.columns, Column(self._place, BIGINT)], [*rows.table.columns, from_numpy(np.arange(len(rows)))]
         )
         return self._ordered(Query(self._context.workspace.view(numbered)), condition, order)
 
     def _ordered(self, numbered: Query, condition: Query | None, order: Sequence[Query]) -> Query:
         total = order and self.order_terms()[0][0] == "ALL"
         return self._context.select(
-            f"SELECT * EXCLUDE ({_PLACE}) FROM (",
+            f"SELECT * EXCLUDE ({self._place}) FROM (",
             numbered,
             f") AS {PRIVATE}result",
             Query(" WHERE (", condition, ")") if condition else "",
             " ORDER BY ",
-            joined(order if total else [*order, f"{_PLACE} ASC"]),
+            joined(order if total else [*order, f"{self._place} ASC"]),
         )
 
     def _number(self, clause: str) -> int | None:
