@@ -204,3 +204,13 @@ def test_the_files_of_a_pattern_agree_on_each_type(db, folder):
     assert "kept day, code as text" in " ".join(result.notes)
     days = db.execute("LOAD TABLE t FROM 'm*.csv' WITH DATES 'DMY'; SELECT day FROM t").fetchall()
     assert [day for (day,) in days] == APRIL
+
+
+@pytest.mark.parametrize("shortcut", [True, False])
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M:%S"])
+def test_the_order_of_day_and_month_may_show_only_at_the_end(db, folder, monkeypatch, shortcut, spelling):
+    monkeypatch.setattr(fields, "MATCH_WHOLE_LINES", shortcut)
+    moments = f"SELECT strftime(TIMESTAMP '2024-02-01' + INTERVAL (i * 14) MINUTE, '{spelling}') AS sold, i FROM range(2950) r(i)"
+    db.execute(f"COPY ({moments}) TO 'dates.csv'")
+    expected = db.execute(f"SELECT strptime(sold, '{spelling}') FROM ({moments})").fetchall()
+    assert db.execute("SELECT sold::TIMESTAMP FROM 'dates.csv'").fetchall() == expected

@@ -25,11 +25,13 @@ class PointDefault(Enum):
     NEVER = auto()  # Semicolons suggest a decimal comma, so the file must show it.
 
 
-@dataclass
+@dataclass(eq=False)
 class TextColumn:
     name: str
     sql: str
     sample: Sequence[str]
+    # From the file's last lines. These are its values only if every line is a whole row.
+    last: Sequence[str] = ()
     is_filled: bool = False
     fits: list[Spelling] = field(default_factory=list)
     spelling: Spelling | None = None
@@ -64,12 +66,12 @@ def choose_types(
         for column in columns
     ]
     if unproven := _after_shortcut(first_tries, fields):
-        answers = iter(
-            fields.scan([*(f"count({column.sql}) > 0" for column, _ in unproven), *_tests(unproven)], _names(unproven))
-        )
+        blank = [column for column, _ in unproven if not any(column.sample)]
+        read = [(column, tries) for column, tries in unproven if tries or column in blank]
+        answers = iter(fields.scan([*(f"count({column.sql}) > 0" for column in blank), *_tests(read)], _names(read)))
         for column, _ in unproven:
-            column.is_filled = next(answers)
-        _keep_fitting(unproven, answers)
+            column.is_filled = next(answers) if column in blank else True
+        _keep_fitting(read, answers)
     second_tries = [
         (column, [one for one in _plausible(column, spellings) if one not in tried])
         for column, tried in first_tries
@@ -100,6 +102,9 @@ def choose_types(
 
 def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
     """Settle the columns that the sample leaves in no doubt, if whole lines bear it out. Returns the others."""
+    if any("\n" in value for column, _ in tries for value in column.sample):
+        return tries
+    given, tries = tries, [(column, _without_refuted(column, spellings)) for column, spellings in tries]
     patterns: list[str | None] = []
     for column, spellings in tries:
         has_values = not all(map(is_missing, column.sample))
@@ -110,7 +115,7 @@ def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
         for (_, spellings), pattern in zip(tries, patterns, strict=True)
     ]
     if not fields.all_match(patterns, casts):
-        return tries
+        return given
     for (column, spellings), pattern in zip(tries, patterns, strict=True):
         column.is_filled = pattern != ""
         column.fits = spellings if pattern else []
@@ -119,6 +124,14 @@ def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
         for (column, spellings), pattern in zip(tries, patterns, strict=True)
         if spellings and pattern is None
     ]
+
+
+def _without_refuted(column: TextColumn, rivals: list[Spelling]) -> list[Spelling]:
+    """A file in order of time may show only at its end whether the day comes first."""
+    if len(rivals) < 2 or not all(one.sure and one.option == "DATES" for one in rivals):
+        return rivals
+    values = {value for value in (*column.sample, *column.last) if not is_missing(value)}
+    return [one for one in rivals if all(re.fullmatch(one.sure or "", value) for value in values)] or rivals
 
 
 def _plausible(column: TextColumn, spellings: Sequence[Spelling]) -> Iterator[Spelling]:

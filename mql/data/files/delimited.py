@@ -36,12 +36,11 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
     layout = find_layout(head, options, report, spaces_may_delimit)
     if not text.is_sheet:
         report.choices.insert(0, f"separated by {delimiter_name(layout.delimiter)}")
-    copy, sample = _copy_data(scratch, text, layout, head, options, report)
+    copy, sample, last = _copy_data(scratch, text, layout, head, options, report)
     fields = Fields(scratch.database, text, layout, copy, options)
     columns = []
     for at, name in enumerate(_unique_names(layout.names, report)):
-        values = [row.fields[at] for row in sample if at < len(row.fields)]
-        columns.append(TextColumn(name, f"c{at}", [value for value in values if value not in options.nulls]))
+        columns.append(TextColumn(name, f"c{at}", _values(sample, at, options), _values(last, at, options)))
     choose_types(columns, fields, options, _point_default(text, layout), report)
 
     while len(columns) > 1 and not columns[-1].is_filled and not layout.names[len(columns) - 1]:
@@ -53,6 +52,10 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
     selected = ", ".join(f"{column.typed_sql} AS {quoted(column.name)}" for column in columns)
     is_filled = " OR ".join(f"{column.sql} IS NOT NULL" for column in columns)
     return f"SELECT {selected} FROM ({fields.sql}) WHERE {is_filled}"
+
+
+def _values(rows: Sequence[Record], at: int, options: ReadOptions) -> list[str]:
+    return [row.fields[at] for row in rows if at < len(row.fields) and row.fields[at] not in options.nulls]
 
 
 def _point_default(text: TextFile, layout: Layout) -> PointDefault:
@@ -72,8 +75,8 @@ def _head(text: TextFile, skip: int) -> Iterator[str]:
 
 def _copy_data(
     scratch: Scratch, text: TextFile, layout: Layout, head: Sequence[str], options: ReadOptions, report: Report
-) -> tuple[Path, list[Record]]:
-    """The copy and the sample, both without the footers."""
+) -> tuple[Path, list[Record], list[Record]]:
+    """The copy, the sample and the last rows, all without the footers."""
     chunks, delimiter = after_lines(text, layout.skipped_lines), re.escape(layout.delimiter)
     if layout.delimiter not in (SPACES, " ") and any(re.search(f'(^|{delimiter} ) +"', line) for line in head):
         # DuckDB allows one space before a quote, and would keep the quotes after more.
@@ -97,10 +100,11 @@ def _copy_data(
     if footers:
         quotes = listing(row.quote() for row in footers)
         report.cautions.append(f"set aside below the data: {quotes} (SKIP {layout.first_line} keeps all)")
-    if doubtful := doubtful_footers(last[: len(last) - len(footers)], sample):
+    del last[len(last) - len(footers) :]
+    if doubtful := doubtful_footers(last, sample):
         quotes = listing(row.quote() for row in doubtful)
         report.cautions.append(f"kept as data what may be a total or a footnote: {quotes}")
-    return copy, sample
+    return copy, sample, last
 
 
 def _unique_names(names: Sequence[str], report: Report) -> list[str]:

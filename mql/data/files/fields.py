@@ -107,6 +107,7 @@ class Fields:
                 raise UnevenError
             if fault := first_fault(self._text, self._layout):
                 raise fault
+        self._may_repeat &= bool(self.repeated_headers)
         return values
 
     def _make_lenient(self, error: Error) -> bool:

@@ -22,9 +22,12 @@ _MONTH = (
 )
 _ONE_OR_TWO, _TWO, _FOUR = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}"
 _ISO_DATE = f"{_FOUR}-{_ONE_OR_TWO}-{_ONE_OR_TWO}"
-_REAL_DATE = (
-    "(?:[12][0-9]{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
-    "|(?:2000|[12][0-9](?:0[48]|[2468][048]|[13579][26]))-02-29)"
+# Years, months and days that make real dates in any combination.
+_REAL_DAYS = (
+    ("[12][0-9]{3}", "0[1-9]|1[0-2]", "0[1-9]|1[0-9]|2[0-8]"),
+    ("[12][0-9]{3}", "0[13-9]|1[0-2]", "29|30"),
+    ("[12][0-9]{3}", "0[13578]|1[02]", "31"),
+    ("2000|[12][0-9](?:0[48]|[2468][048]|[13579][26])", "02", "29"),
 )
 _REAL_TIME = r"(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,6})?)?"
 
@@ -156,10 +159,14 @@ def _dressed(kind: str, digits: str, mark: str, description: str) -> Spelling:
     return Spelling(kind, pattern, convert, False, "DECIMAL" if mark else "", mark, description, one_currency)
 
 
+def _real_date(order: str) -> str:
+    return f"(?:{'|'.join(order.format(y=f'(?:{y})', m=f'(?:{m})', d=f'(?:{d})') for y, m, d in _REAL_DAYS)})"
+
+
 def iso_dates() -> Iterator[Spelling]:
-    yield _cast("DATE", _ISO_DATE, fallible=True, sure=_REAL_DATE)
+    yield _cast("DATE", _ISO_DATE, fallible=True, sure=_real_date("{y}-{m}-{d}"))
     yield _cast(
-        "TIMESTAMP", f"{_ISO_DATE}(?:[ T]{_TIME}0{{0,3}})?", fallible=True, sure=f"{_REAL_DATE}(?:[ T]{_REAL_TIME})?"
+        "TIMESTAMP", f"{_ISO_DATE}(?:[ T]{_TIME}0{{0,3}})?", fallible=True, sure=_real_date("{y}-{m}-{d}") + f"(?:[ T]{_REAL_TIME})?"
     )
     yield _cast("TIMESTAMP_NS", f"{_ISO_DATE}(?:[ T]{_TIME}[0-9]{{0,3}})?", fallible=True)
     yield _cast("TIMESTAMPTZ", rf"{_ISO_DATE}[ T]{_TIME}0{{0,3}}(?:Z| UTC|[-+]{_TWO}(?::?{_TWO})?)", fallible=True)
@@ -182,8 +189,11 @@ def _other_dates() -> Iterator[Spelling]:
         dotted = three(day, day, year, r"\. ?") if code == "%Y" else three(_TWO, _TWO, _TWO, r"\.")
         yield from _dates(dotted, [f"%d %m {code}"], "", "day-first dates")
         either = f"{three(day, day, year, '[-/]')}|{dotted}"
-        yield from _dates(either, [f"%d %m {code}"], "DMY", "day-first dates")
-        yield from _dates(three(day, day, year, "[-/]"), [f"%m %d {code}"], "MDY", "month-first dates")
+        day_first = _dates(either, [f"%d %m {code}"], "DMY", "day-first dates")
+        month_first = _dates(three(day, day, year, "[-/]"), [f"%m %d {code}"], "MDY", "month-first dates")
+        for spellings, order in ((day_first, "{d}/{m}/{y}"), (month_first, "{m}/{d}/{y}")):
+            for spelling, time in zip(spellings, ("", " (?:[01][0-9]|2[0-3])(?::[0-5][0-9]){1,2}"), strict=True):
+                yield replace(spelling, sure=_real_date(order) + time if code == "%Y" else None)
     for year_first in _dates(three(_TWO, _TWO, _TWO, "[-/]"), ["%y %m %d"], "YMD", "year-first dates"):
         yield replace(year_first, only_with="DATES")
     named = [f"{order} {year}" for order in ("%d %b", "%b %d") for year in ("%y", "%Y")]
