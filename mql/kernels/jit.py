@@ -62,7 +62,9 @@ def completion_mark() -> Path | None:
     """A file beside the cached kernels, to be made once all are compiled. None if nothing can be cached."""
     with suppress(RuntimeError):
         build = (_sources_digest(), numba.__version__, sys.version, llvmlite.binding.get_host_cpu_name())
-        changed = max(path.stat().st_mtime_ns for path in Path(__file__).parent.rglob("*.py"))  # numba goes by this.
+        changed = max(
+            path.stat().st_mtime_ns for path in Path(__file__).parent.rglob("*.py")
+        )  # An install touches them.
         return Path(_KernelCache(kernel).cache_path) / f"compiled-{_number((build, changed))}"
     return None
 

@@ -166,7 +166,10 @@ def _real_date(order: str) -> str:
 def iso_dates() -> Iterator[Spelling]:
     yield _cast("DATE", _ISO_DATE, fallible=True, sure=_real_date("{y}-{m}-{d}"))
     yield _cast(
-        "TIMESTAMP", f"{_ISO_DATE}(?:[ T]{_TIME}0{{0,3}})?", fallible=True, sure=_real_date("{y}-{m}-{d}") + f"(?:[ T]{_REAL_TIME})?"
+        "TIMESTAMP",
+        f"{_ISO_DATE}(?:[ T]{_TIME}0{{0,3}})?",
+        fallible=True,
+        sure=_real_date("{y}-{m}-{d}") + f"(?:[ T]{_REAL_TIME})?",
     )
     yield _cast("TIMESTAMP_NS", f"{_ISO_DATE}(?:[ T]{_TIME}[0-9]{{0,3}})?", fallible=True)
     yield _cast("TIMESTAMPTZ", rf"{_ISO_DATE}[ T]{_TIME}0{{0,3}}(?:Z| UTC|[-+]{_TWO}(?::?{_TWO})?)", fallible=True)

@@ -101,14 +101,7 @@ class ClusterModel:
                 ")",
             )
 
-        def run() -> Rows:
-            selected = ", ".join([*aliases, inputs])
-            found = self._context.database.run(
-                f"SELECT {selected} FROM ", features.rows(source=everything)
-            ).table.columns
-            return Rows.of(columns, [*found[: len(aliases)], *self._predictions(found[len(aliases) :])])
-
-        return Use(columns, run, query)
+        return Use(columns, query=query)
 
     def evaluate(self, source: Source, command: Command) -> Use:
         features, _ = self._inputs(source, command)

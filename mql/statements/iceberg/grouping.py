@@ -25,7 +25,7 @@ _OPAQUE = {
 class Grouping:
     def __init__(self, plain: PlainSelect, source: Source) -> None:
         self._database, self._query = plain.context.database, plain.query()
-        self.select = trees.parse(self._database, self._query.text)
+        self.select = plain.tree
         self._aliased: dict[str, list[Node]] = {}
         for item in self.select["select_list"]:
             self._aliased.setdefault(item["alias"].lower(), []).append(item)

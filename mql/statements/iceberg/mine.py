@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import pyarrow.compute as pc
+
 from mql.data.rows import Rows
 from mql.plan.context import Context
 from mql.plan.options import Options
@@ -42,20 +44,24 @@ class MineIceberg:
             found = self._unpruned(reason)()
         rows = Rows.of(self.columns, found.select(self._plain.result_places).table.columns)
         context.job.check_patterns(len(rows), "groups", "raise the bound in HAVING")
-        if not self._plain.is_ordered and 1 < len(rows) <= _MOST_SORTED:
-            ordered = context.database.run(context.workspace.view(rows), " ORDER BY ALL ASC NULLS LAST")
-            return Rows.of(self.columns, ordered.table.columns)
-        return rows
+        return self._sorted(rows) if not self._plain.is_ordered and 1 < len(rows) <= _MOST_SORTED else rows
+
+    def _sorted(self, rows: Rows) -> Rows:
+        if all(kind.is_integer and kind.in_transit == kind.sql for _, kind in self.columns):
+            # Arrow orders these as DuckDB does, and saves a query that would take as long as a quick GROUP BY.
+            numbered = rows.numbered()
+            order = pc.sort_indices(numbered, [(name, "ascending") for name in numbered.column_names])
+            return Rows(self.columns, rows.table.take(order))
+        ordered = self._context.database.run(self._context.workspace.view(rows), " ORDER BY ALL ASC NULLS LAST")
+        return Rows.of(self.columns, ordered.table.columns)
 
     def _unpruned(self, reason: CannotPruneError) -> Callable[[], Rows]:
         plain, source = self._plain, self._source
-        other = (
-            Pooled(plain, source, str(reason))
-            if source.on_spark
-            else None
-            if self._is_plain
-            else without_pruning(plain, source)
-        )
+        other: Pooled | Sharded | None = None
+        if source.on_spark:
+            other = Pooled(plain, source, str(reason))
+        elif not self._is_plain:
+            other = without_pruning(plain, source)
         if other:
             other.explain()
             return other.run

@@ -1,9 +1,11 @@
 """The statement as a SELECT in the user's own words. Every method must give its rows."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from mql.data.query import PRIVATE, Piece, Query, joined, quoted
 from mql.plan.source import Source
+from mql.statements.iceberg import trees
 from mql.syntax.tokens import QUOTED, WORD, Token, key_at
 from mql.syntax.tree import Command
 
@@ -31,6 +33,10 @@ class PlainSelect:
         if self.is_ordered and self._first_word("order_by") != "ALL":
             # Ties must fall the same way on any number of threads.
             self._order += [Query(f"{at + 1} ASC NULLS LAST") for at in self.result_places]
+
+    @cached_property
+    def tree(self) -> trees.Node:
+        return trees.parse(self.context.database, self.query().text)
 
     @property
     def result_places(self) -> list[int]:

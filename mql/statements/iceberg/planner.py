@@ -10,7 +10,6 @@ from mql.data.plans import most_rows, operators
 from mql.kernels.job import Job
 from mql.plan.shards import beyond_memory
 from mql.plan.source import Source
-from mql.statements.iceberg import trees
 from mql.statements.iceberg.apriori import Apriori
 from mql.statements.iceberg.bounds import Bound, find_bound
 from mql.statements.iceberg.costs import Sample
@@ -54,7 +53,7 @@ def choose(plain: PlainSelect, source: Source, method: str | None) -> Apriori | 
 def without_pruning(plain: PlainSelect, source: Source) -> Sharded | None:
     """The method in shards, where the rows do not fit and DuckDB's own GROUP BY could not spill."""
     with suppress(CannotPruneError):
-        select, job = trees.parse(plain.context.database, plain.query().text), plain.context.job
+        select, job = plain.tree, plain.context.job
         sets, clauses = (
             max(len(select["group_sets"]), 1),
             [select[name] for name in ("select_list", "having", "modifiers")],
