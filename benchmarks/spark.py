@@ -40,9 +40,9 @@ def itemsets(db, folder, name, count):
     seconds, found = statement(db, f"MINE ITEMSETS FROM SPARK('{path}') WITH SUPPORT COUNT {count}")
 
     def peer():
-        return FPGrowth(minSupport=support).fit(SparkSession.active().read.parquet(path)).freqItemsets.count()
+        return len(FPGrowth(minSupport=support).fit(SparkSession.active().read.parquet(path)).freqItemsets.toArrow())
 
-    race(f"Itemsets: {name}, count {count}", seconds, len(found), {"FPGrowth": peer})
+    race(f"Itemsets: {name}, count {count}", seconds, len(found), {"FPGrowth": peer}, runs=2)
 
 
 def sequences(db, folder, name, count):
@@ -52,9 +52,9 @@ def sequences(db, folder, name, count):
     path, miner = written(db, folder, AS_SEQUENCES), PrefixSpan(minSupport=share(db, count), maxPatternLength=1000)
 
     def peer():
-        return miner.findFrequentSequentialPatterns(SparkSession.active().read.parquet(path)).count()
+        return len(miner.findFrequentSequentialPatterns(SparkSession.active().read.parquet(path)).toArrow())
 
-    race(f"Sequences: {name}, count {count}", seconds, len(found), {"PrefixSpan": peer})
+    race(f"Sequences: {name}, count {count}", seconds, len(found), {"PrefixSpan": peer}, runs=2)
 
 
 def written(db, folder, query):

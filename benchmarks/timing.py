@@ -38,11 +38,11 @@ def race_header():
     header("Workload", "Results", "MQL (s)", "Fastest peer", "Its time (s)", "Ratio", "Other peers (s)")
 
 
-def race(name, seconds, results, peers):
+def race(name, seconds, results, peers, runs=3):
     """Time each peer, which returns its number of results, and print how MQL compares. Returns the ratio."""
     times = {}
     for peer, work in peers.items():
-        times[peer], found = best_of(work)
+        times[peer], found = best_of(work, runs)
         if found != results:
             raise SystemExit(f"{name}: MQL found {results:,} results, and {peer} found {found:,}")
     fastest = min(times, key=times.get)

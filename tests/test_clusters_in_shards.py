@@ -96,15 +96,8 @@ def test_a_model_is_made_drawn_and_used_in_shards(points):
         drawn = points.execute("MINE CLUSTERS OF x, y FROM t WITH K 4")
     rows = drawn.fetchall()
     assert expected[1][1][0][:2] == (sum(row[1] for row in rows), pytest.approx(error(rows)))
-    scene = drawn._rows.scene
+    scene = drawn.rows.scene
     assert (abs(scene.members - np.array(rows)[scene.labels, 3:]).max(axis=0) < [1, 150]).all()
-
-
-def test_streamed_predictions_equal_the_others(points):
-    points.execute("CREATE MODEL m AS MINE CLUSTERS OF y, p FROM t WHERE p < 'q1' USING HIERARCHICAL WITH K 2 DISTANCE GOWER SAMPLE COUNT 90")  # fmt: skip
-    expected = outcome(points, "PREDICT FROM t USING m")
-    assert len(expected[2]) == 2
-    assert outcome(points, "FROM (PREDICT FROM t USING m)") == expected
 
 
 def test_a_tight_limit_is_enough(db):

@@ -27,7 +27,7 @@ def test_every_statement_has_a_guide():
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.title)
 def test_the_example_runs_and_bears_the_guide_out(db, guide, folder):
     example = demo.example(guide)
-    result = db.execute(f"EXPLAIN {example}" if guide.rule == "set_spark" else example)  # Starting Java is slow.
+    result = db.execute(f"EXPLAIN {example}" if "spark" in guide.rule else example)  # Spark may be absent.
     assert not list(folder.iterdir())
     assert set(guide.gives.split()) <= set(result.columns)
     assert len(result) or not guide.gives

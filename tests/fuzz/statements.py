@@ -6,13 +6,12 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import pairwise
 
-from mql.shell.highlighting import roles
-
 import mql
 from mql.errors import Source
 from mql.shell import status
 from mql.shell.completion import complete
 from mql.syntax import grammar
+from mql.syntax.highlighting import roles
 from mql.syntax.tokens import is_complete, scan
 from tests.conftest import EXAMPLES, ROOT
 from tests.fuzz.mutation import NUMBERS, ODD_TEXT, drawn, mutated

@@ -33,8 +33,9 @@ Task = Callable[[Iterator[tuple[int, pa.Table]]], Iterable[Parcel]]
 class Parcels:
     """Nothing runs until `summaries` is called."""
 
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
+    def __init__(self, frame: Any, spare_columns: int = 0) -> None:
+        """The last so many columns of the tables are of no more use."""
+        self._frame, self._spare_columns = frame, spare_columns
 
     @staticmethod
     def of(frame: Any, places: list[int], most_bytes: float, task: Task) -> "Parcels":
@@ -49,8 +50,14 @@ class Parcels:
             return Parcels(numbered.select(*(f"c{at}" for at in places)).mapInArrow(run, _SPARK_SCHEMA))
 
     def through(self, task: Task) -> "Parcels":
+        spare = self._spare_columns
         with spark.translated():
-            return Parcels(self._frame.mapInArrow(lambda rows: map(_as_row, task(_shards(rows))), _SPARK_SCHEMA))
+            return Parcels(self._frame.mapInArrow(lambda rows: map(_as_row, task(_shards(rows, spare))), _SPARK_SCHEMA))
+
+    def as_one_shard(self, spare_columns: int) -> "Parcels":
+        with spark.translated():
+            renumbered = self._frame.selectExpr("0L AS shard", "shard AS origin", "rows", "summary")
+            return Parcels(renumbered.coalesce(1), spare_columns)
 
     def shuffled(self, shards: int) -> "Parcels":
         with spark.translated():
@@ -62,11 +69,12 @@ class Parcels:
 
     def in_one_task(self) -> "Parcels":
         with spark.translated():
-            return Parcels(self._frame.coalesce(1))
+            return Parcels(self._frame.coalesce(1), self._spare_columns)
 
     def in_few_tasks(self) -> "Parcels":
         with spark.translated():
-            return Parcels(self._frame.coalesce(2 * self._frame.sparkSession.sparkContext.defaultParallelism))
+            tasks = 2 * self._frame.sparkSession.sparkContext.defaultParallelism
+            return Parcels(self._frame.coalesce(tasks), self._spare_columns)
 
     def keep(self) -> None:
         """On the executors' disks, from the first time that they are made."""
@@ -79,23 +87,32 @@ class Parcels:
 
     def summaries(self, heed: Callable[[float], None]) -> list[bytes]:
         """In the order of the shards. Nothing else ever reaches the driver."""
-        rows = spark.call(self._frame.sparkSession, lambda: self._frame.select("shard", "summary").collect(), heed)
-        return [bytes(summary) for _, summary in sorted(rows, key=lambda row: row[0])]
+        rows = spark.call(self._frame.sparkSession, lambda: self._frame.select("shard", "summary").toArrow(), heed)
+        return [_inflated(summary.as_buffer()) for summary in rows.sort_by("shard")["summary"]]
 
 
 def _as_row(parcel: Parcel) -> pa.RecordBatch:
     rows = b"" if parcel.rows is None else packed(parcel.rows)
-    return pa.record_batch([[parcel.shard], [parcel.origin], [rows], [parcel.summary]], _SCHEMA)
+    return pa.record_batch([[parcel.shard], [parcel.origin], [rows], [_deflated(parcel.summary)]], _SCHEMA)
 
 
-def _shards(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
+def _deflated(summary: bytes) -> bytes:
+    return len(summary).to_bytes(8) + pa.compress(summary, "lz4", asbytes=True)
+
+
+def _inflated(data: pa.Buffer) -> bytes:
+    return pa.decompress(data[8:], int.from_bytes(data[:8]), "lz4", asbytes=True)
+
+
+def _shards(batches: Iterator[pa.RecordBatch], spare_columns: int) -> Iterator[tuple[int, pa.Table]]:
     parcels = (
         (shard.as_py(), origin.as_py(), rows.as_buffer())
         for batch in batches
         for shard, origin, rows in zip(*batch.columns[:3], strict=True)
     )
     for shard, own in groupby(parcels, key=lambda parcel: parcel[0]):
-        yield shard, pa.concat_tables([unpacked(rows) for *_, rows in sorted(own, key=lambda parcel: parcel[1])])
+        table = pa.concat_tables([unpacked(rows) for *_, rows in sorted(own, key=lambda parcel: parcel[1])])
+        yield shard, table.select(range(table.num_columns - spare_columns))
 
 
 def _tables(batches: Iterator[pa.RecordBatch], most_bytes: float) -> Iterator[pa.Table]:

@@ -10,7 +10,7 @@ from mql.plan.baskets.data import AllBaskets, BasketData
 from mql.plan.baskets.gathering import Gathering, Grouping
 from mql.plan.baskets.hierarchy import Ancestry, Generalising, Hierarchy
 from mql.plan.baskets.items import Vocabulary, as_items, item_type, note_look_alikes, text_of
-from mql.plan.baskets.recoding import Gathered
+from mql.plan.baskets.recoding import Gathered, in_one_shard
 from mql.plan.baskets.wide import read_wide, wide_items
 from mql.plan.options import Option, Options, whole
 from mql.plan.partitions import in_source_order, read_partitioned
@@ -183,6 +183,11 @@ class BasketInput:
             self._note_left_out(left_out)
             return self._generalised(data)
         self._step.detail += f", {shards.description}"
+        if len(shards.sizes) == 1 and not (self.ancestry or gathering.partition):
+            baskets, left_out = in_one_shard(self._context.workspace, shards, gathering)
+            self._note_left_out(left_out)
+            self._generalising(baskets.vocabulary)
+            return baskets
         gathered = Gathered(self._context.workspace, shards, gathering)
         self._note_left_out(gathered.left_out)
         return gathered.recoded(self._generalising(gathered.vocabulary))

@@ -31,6 +31,26 @@ class _Seen(NamedTuple):
         return _Seen(self.partition_keys + other.partition_keys, self.left_out + other.left_out)
 
 
+def in_one_shard(workspace: Workspace, rows: Shards, gathering: Gathering) -> tuple[BasketShards, int]:
+    """The baskets of a single shard without partitions, and the rows left out. It saves Spark three passes."""
+    columns = rows.columns
+
+    def gather(site: Workspace, shard: pa.Table) -> tuple[pa.Table, tuple[Vocabulary, Array, int, int]]:
+        from mql.kernels.itemsets.index import take_census
+
+        data, left_out = gathering.read(site, Query(f"({site.view(Rows(columns, shard))})"))
+        counts = take_census(site.job, data.baskets, len(data.vocabulary)).counts
+        table = _packed(data, from_numpy(data.baskets.items), {PARTITION: from_numpy(np.zeros(data.size, np.int64))})
+        return table, (data.vocabulary, counts, len(data.baskets.items), left_out)
+
+    shards, (vocabulary, counts, entries, left_out) = rows.kept("gathering baskets", gather, lambda only, _: only)
+    rows.release()
+    by_alias = {column.name: column for column in columns}
+    unpacking = Unpacking(vocabulary, None, [by_alias[alias] for alias in gathering.kept])
+    partitions, is_keyed = Partitions(NO_ROWS, [0, sum(shards.sizes)]), bool(gathering.grouping)
+    return BasketShards(workspace, shards, unpacking, partitions, np.array([entries]), is_keyed, counts), left_out
+
+
 class Gathered:
     """The baskets of every shard, each shard in codes of its own."""
 

@@ -65,6 +65,8 @@ class BasketShards:
     entries: Array
     # Whether baskets are in the order of their keys, and not in that of the shards.
     is_keyed: bool
+    # How many baskets hold each item, if that is known already.
+    counts: Array | None = None
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -98,7 +100,7 @@ class BasketShards:
 
     def having(self, items: Collection[int], entries: int = 0) -> "BasketShards":
         required, fewest = self.unpacking.required.union(items), max(self.unpacking.fewest_entries, entries)
-        return replace(self, unpacking=replace(self.unpacking, required=required, fewest_entries=fewest))
+        return replace(self, unpacking=replace(self.unpacking, required=required, fewest_entries=fewest), counts=None)
 
     def fold(self, job: Job, stage: str, work: Callable[[Job, BasketData], Summary], merge: Merge[Summary]) -> Summary:
         baskets_of = self.unpacking.baskets_of

@@ -32,6 +32,9 @@ class InShards:
 
     @staticmethod
     def of(job: Job, data: BasketShards) -> "InShards":
+        if data.counts is not None:
+            return InShards(data, data.size, data.counts)
+
         def census(site: Job, shard: BasketData) -> Array:
             return np.append(shard.size, _held(site, shard).counts)
 

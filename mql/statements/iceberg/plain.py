@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from mql.data.parse_trees import Node
 from mql.data.query import PRIVATE, Piece, Query, joined, quoted
 from mql.plan.source import Source
 from mql.statements.iceberg import trees
@@ -35,7 +36,7 @@ class PlainSelect:
             self._order += [Query(f"{at + 1} ASC NULLS LAST") for at in self.result_places]
 
     @cached_property
-    def tree(self) -> trees.Node:
+    def tree(self) -> Node:
         return trees.parse(self.context.database, self.query().text)
 
     @property
