@@ -29,9 +29,9 @@ def run(data):
             db.execute("LOAD OR REPLACE SEQUENCES s FROM $path", {"path": data / "sequences" / name})
             db.execute("CREATE OR REPLACE TABLE lines AS SELECT id AS basket, position AS step, item FROM s")
             sequences(db, Path(folder), name.partition(".")[0], count)
-        for measure, rows in ((itemsets, 10_000_000), (sequences, 3_000_000)):
+        for measure, rows in () if data else ((itemsets, 1_000_000), (sequences, 300_000)):
             db.execute(f"CREATE OR REPLACE TABLE lines AS {generated.till_lines_sql(rows)}")
-            measure(db, Path(folder), f"{rows:,} generated rows", rows // 100_000)
+            measure(db, Path(folder), f"{rows:,} generated rows", 10)
         db.execute("RESET spark")
 
 

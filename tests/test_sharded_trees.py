@@ -12,7 +12,7 @@ import mql
 from mql.plan.prediction import examples, sharded
 from mql.plan.prediction.folds import Folds
 from mql.plan.prediction.sums import Spread
-from mql.statements.trees import learning, mine, survey
+from mql.statements.trees import growing, learning, mine, survey
 from tests.scale import little_room, outcome, plan_of
 
 ROWS = """
@@ -38,6 +38,7 @@ STATEMENTS = [
 def shrink(monkeypatch, large_table):
     """Let a small table take the ways of a large one."""
     monkeypatch.setattr(mine, "SMALL_NODE", 250)
+    monkeypatch.setattr(growing, "LEVELS_BETWEEN_PLACES", 2)
     for module in (examples, sharded, learning):
         monkeypatch.setattr(module, "LARGE_TABLE", large_table)
 

@@ -76,6 +76,7 @@ def grow_crown(job: Job, rows: Rows, bins: Bins, rules: Rules, tree: Tree, buds:
             left = int(tree.nodes["left"][node])
             following |= {left: Bud(depth + 1, lefts, *bounds), left + 1: Bud(depth + 1, size - lefts, *bounds)}
         crown.inner.extend(splits)
+        rows.reach(tree)
     return crown._replace(tree=tree)
 
 

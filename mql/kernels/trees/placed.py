@@ -22,18 +22,27 @@ class Rows(Protocol):
 
     def fold(self, work: Callable[["Placed"], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary: ...
 
+    def reach(self, tree: Tree) -> None:
+        """Be told that the tree has grown by a level."""
+
 
 class Placed:
     """Each tree that it is given must have grown from the one before, so that rows need not start from the root."""
 
-    def __init__(self, job: Job, bins: Bins, batches: Sequence[Batch]) -> None:
+    def __init__(self, job: Job, bins: Bins, batches: Sequence[Batch], places: Array | None = None) -> None:
+        """`places` are the nodes that the rows have reached already."""
         self.job, self._bins, self._batches = job, bins, batches
-        self._places = [np.zeros(len(batch.targets), np.int32) for batch in batches]
-        self._reached = 1
+        ends = np.cumsum([len(batch.targets) for batch in batches])
+        self.reached = np.zeros(ends[-1], np.int32) if places is None else places.copy()
+        self._places = np.split(self.reached, ends[:-1])
+        self._nodes_seen = 1
         self.row_bytes = sum(array.nbytes for array in batches[0].part(0, 1))
 
     def fold(self, work: Callable[["Placed"], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
         return work(self)
+
+    def reach(self, tree: Tree) -> None:
+        """The next pass moves the rows."""
 
     def extents(self, tree: Tree) -> Array:
         """Of each leaf's rows, without those held out."""
@@ -94,11 +103,11 @@ class Placed:
 
     def places(self, tree: Tree) -> Array:
         self._scan(tree, list)
-        return np.concatenate(self._places)
+        return self.reached
 
     def _scan(self, tree: Tree, work: Callable[[Iterator[tuple[Batch, Array]]], Summary]) -> list[Summary]:
         """One pass: each thread is given its share of the batches, with the leaves of their rows."""
-        has_grown, self._reached = len(tree.nodes) > self._reached, len(tree.nodes)
+        has_grown, self._nodes_seen = len(tree.nodes) > self._nodes_seen, len(tree.nodes)
 
         def share(span: tuple[int, int]) -> Iterator[tuple[Batch, Array]]:
             for at in range(*span):

@@ -24,6 +24,8 @@ Summary = TypeVar("Summary")
 
 # A coded row is held as it was read, in a batch and among its node's rows, and some more are held out beside it.
 GROWTH = 4
+LEVELS_BETWEEN_PLACES = 10
+_PLACE = "place"
 
 
 def as_table(codes: Array, targets: Array, values: Array) -> pa.Table:
@@ -52,16 +54,36 @@ class Coded(NamedTuple):
             values = np.array(columns[count + 1 :]).reshape(self.numbers, len(rows))
             return Batch(np.array(columns[:count]), columns[count].copy(), values, held)
 
-        return Placed(job, self.bins, job.map(STAGE, batch_from, range(0, max(len(table), 1), BATCH_ROWS)))
+        places = to_numpy(table[_PLACE]) if _PLACE in table.column_names else None
+        return Placed(job, self.bins, job.map(STAGE, batch_from, range(0, max(len(table), 1), BATCH_ROWS)), places)
 
 
-class _Sharded(NamedTuple):
-    shards: Shards
-    coded: Coded
+class _Sharded:
+    def __init__(self, shards: Shards, coded: Coded) -> None:
+        self.shards, self.coded = shards, coded
+        self._given, self._passes = shards, 0
 
     def fold(self, work: Callable[[Placed], Summary], merge: Merge[Summary]) -> Summary:
         coded = self.coded
         return self.shards.fold(STAGE, lambda site, table: work(coded.placed(site.job, table)), merge)
+
+    def reach(self, tree: Tree) -> None:
+        """Now and then the rows are kept with their nodes. Always to start from the root would cost the depth squared."""
+        coded, self._passes = self.coded, self._passes + 1
+
+        def keep(site: Workspace, table: pa.Table) -> tuple[pa.Table, int]:
+            places = from_numpy(coded.placed(site.job, table).places(tree))
+            rest = table.drop_columns(_PLACE) if _PLACE in table.column_names else table
+            return rest.combine_chunks().append_column(_PLACE, places), 0
+
+        if self._passes % LEVELS_BETWEEN_PLACES == 0:
+            placed = self.shards.kept(STAGE, keep, max)[0]
+            self.release()
+            self.shards = placed
+
+    def release(self) -> None:
+        if self.shards is not self._given:
+            self.shards.release()
 
 
 def rows_of(job: Job, stored: pa.Table | Shards, coded: Coded) -> Placed | _Sharded:
@@ -74,8 +96,11 @@ def grow(job: Job, stored: pa.Table | Shards, coded: Coded, recipe: Recipe) -> B
     if isinstance(rows, Placed):
         return _in_memory(rows, recipe, Tree.blank(), root)[0]
     capacity = int(rows.shards.room / GROWTH / row_bytes(coded.bins, coded.numbers))
-    crown = grow_crown(job, rows, recipe.bins, recipe.rules, Tree.blank(), root, max(capacity, recipe.small))
-    return _upward(rows, recipe, crown, _regrouped(rows, recipe, crown, capacity) if crown.small else {})[0]
+    # A node may take twice a shard's room, as pooled rows may. Noise sheds few rows a level, so that saves many passes.
+    crown = grow_crown(job, rows, recipe.bins, recipe.rules, Tree.blank(), root, max(2 * capacity, recipe.small))
+    branch = _upward(rows, recipe, crown, _regrouped(rows, recipe, crown, capacity) if crown.small else {})[0]
+    rows.release()
+    return branch
 
 
 def _in_memory(rows: Placed, recipe: Recipe, tree: Tree, roots: Mapping[int, Bud]) -> dict[int, Branch]:
