@@ -68,7 +68,7 @@ class _Sharded:
         return self.shards.fold(STAGE, lambda site, table: work(coded.placed(site.job, table)), merge)
 
     def reach(self, tree: Tree) -> None:
-        """Now and then the rows are kept with their nodes. Always to start from the root would cost the depth squared."""
+        """Now and then the rows are kept with their nodes, so that they need not always start from the root."""
         coded, self._passes = self.coded, self._passes + 1
 
         def keep(site: Workspace, table: pa.Table) -> tuple[pa.Table, int]:
