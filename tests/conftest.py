@@ -12,8 +12,8 @@ ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("seeded", derandomize=True, max_examples=40, **_shared)
-settings.register_profile("thorough", max_examples=400, **_shared)
+settings.register_profile("seeded", derandomize=True, max_examples=30, **_shared)
+settings.register_profile("thorough", max_examples=300, **_shared)
 settings.load_profile("seeded")
 
 

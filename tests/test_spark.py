@@ -210,5 +210,5 @@ def test_the_sandbox_refuses_spark(spark):
 def test_without_the_extra(db):
     with mock.patch.dict(sys.modules, {"pyspark": None}):
         sys.modules.pop("mql.data.spark.session", None)
-        with pytest.raises(mql.Error, match=r"mql-mining\[spark\]"):
+        with pytest.raises(mql.Error, match="--extra spark"):
             db.execute("SET spark = 'local[1]'")

@@ -23,7 +23,8 @@ try:
     from pyspark.errors import PySparkException
     from pyspark.sql import SparkSession
 except ImportError:
-    raise Error("Spark needs pyspark, which is not installed", "pip install 'mql-mining[spark]'") from None
+    _HINT = """install it with pip install ".[spark]" or uv sync --extra spark, in MQL's folder"""
+    raise Error("Spark needs pyspark, which is not installed", _HINT) from None
 
 Outcome = TypeVar("Outcome")
 
