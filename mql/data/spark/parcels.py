@@ -33,9 +33,8 @@ Task = Callable[[Iterator[tuple[int, pa.Table]]], Iterable[Parcel]]
 class Parcels:
     """Nothing runs until `summaries` is called."""
 
-    def __init__(self, frame: Any, spare_columns: int = 0) -> None:
-        """The last so many columns of the tables are of no more use."""
-        self._frame, self._spare_columns = frame, spare_columns
+    def __init__(self, frame: Any, is_one_shard: bool = False) -> None:
+        self._frame, self._is_one_shard = frame, is_one_shard
 
     @staticmethod
     def of(frame: Any, places: list[int], most_bytes: float, task: Task) -> "Parcels":
@@ -50,14 +49,15 @@ class Parcels:
             return Parcels(numbered.select(*(f"c{at}" for at in places)).mapInArrow(run, _SPARK_SCHEMA))
 
     def through(self, task: Task) -> "Parcels":
-        spare = self._spare_columns
+        spare = int(self._is_one_shard)
         with spark.translated():
             return Parcels(self._frame.mapInArrow(lambda rows: map(_as_row, task(_shards(rows, spare))), _SPARK_SCHEMA))
 
-    def as_one_shard(self, spare_columns: int) -> "Parcels":
+    def as_one_shard(self) -> "Parcels":
+        """What a shuffle to one shard would give, so without the hash in the last column."""
         with spark.translated():
             renumbered = self._frame.selectExpr("0L AS shard", "shard AS origin", "rows", "summary")
-            return Parcels(renumbered.coalesce(1), spare_columns)
+            return Parcels(renumbered.coalesce(1), is_one_shard=True)
 
     def shuffled(self, shards: int) -> "Parcels":
         with spark.translated():
@@ -69,12 +69,14 @@ class Parcels:
 
     def in_one_task(self) -> "Parcels":
         with spark.translated():
-            return Parcels(self._frame.coalesce(1), self._spare_columns)
+            return Parcels(self._frame.coalesce(1), self._is_one_shard)
 
     def in_few_tasks(self) -> "Parcels":
+        if self._is_one_shard:  # Of two coalesces Spark keeps only the outer, which would cut the shard up again.
+            return self
         with spark.translated():
             tasks = 2 * self._frame.sparkSession.sparkContext.defaultParallelism
-            return Parcels(self._frame.coalesce(tasks), self._spare_columns)
+            return Parcels(self._frame.coalesce(tasks))
 
     def keep(self) -> None:
         """On the executors' disks, from the first time that they are made."""

@@ -79,7 +79,7 @@ class RemoteShards(Shards):
             for origin, table in shards:
                 yield from (Parcel(shard, rows, origin=origin) for shard, rows in dealt(table, count, origin))
 
-        parcels = self._parcels.through(deal).shuffled(count) if count > 1 else self._parcels.as_one_shard(1)
+        parcels = self._parcels.through(deal).shuffled(count) if count > 1 else self._parcels.as_one_shard()
         made, rows = RemoteShards(self._workspace, self._executor, parcels, self.columns), sum(self.sizes)
         made.sizes, made._stored = [(rows + shard) // count for shard in range(count)], self._stored
         return made
