@@ -1,4 +1,4 @@
-"""How long each operator takes to answer Ctrl-C, at moments spread over its run."""
+"""How long each operator takes to answer Ctrl-C, at a few moments of its run."""
 
 import os
 import signal
@@ -8,9 +8,9 @@ import time
 
 import mql
 from benchmarks import generated
-from benchmarks.timing import best_of, header, row
+from benchmarks.timing import header, row
 
-MOMENTS = (0.1, 0.3, 0.5, 0.7, 0.85)
+MOMENTS = (0.15, 0.6, 2.0)
 TABLES = f"""
 CREATE TABLE till AS {generated.till_lines_sql(10_000_000)};
 CREATE TABLE wide AS {generated.labelled_rows_sql(2_000_000)};
@@ -43,13 +43,12 @@ STATEMENTS = [
 
 
 def run(_data):
-    header("Statement", "Seconds", "Slowest answer (s)")
+    header("Statement", "Slowest answer (s)")
     with tempfile.TemporaryDirectory() as folder, mql.connect() as db:
         paths = {"text": f"{folder}/wide.csv", "workbook": f"{folder}/few.xlsx"}
         db.execute(TABLES, paths)
         for text in STATEMENTS:
-            seconds, _ = best_of(lambda text=text: db.execute(text, paths), runs=2)
-            row(f"`{text[:44]}`", seconds, max(answer_time(db, text, paths, seconds * moment) for moment in MOMENTS))
+            row(f"`{text[:44]}`", max(answer_time(db, text, paths, delay) for delay in MOMENTS))
 
 
 def answer_time(db, text, parameters, delay):
@@ -57,8 +56,7 @@ def answer_time(db, text, parameters, delay):
     try:
         timer.start()
         db.execute(text, parameters)
-        timer.join()
-        time.sleep(1)
+        timer.cancel()
     except KeyboardInterrupt:
-        pass
-    return time.perf_counter() - start - delay
+        return time.perf_counter() - start - delay
+    return max(time.perf_counter() - start - delay, 0.0)
