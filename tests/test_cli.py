@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from mql.shell.table import table_lines
+from mql.shell.table import write_for_reading
 from mql.wording import width
 from tests.conftest import EXAMPLES
 
@@ -44,11 +44,13 @@ def test_a_piped_table_is_whole_and_cannot_drive_a_terminal(shell):
 
 
 @pytest.mark.parametrize("screen", [20, 60, 80])
-def test_a_terminal_table_fits_and_says_what_it_left_out(db, screen):
+def test_a_terminal_table_fits_and_says_what_it_left_out(db, screen, monkeypatch, capsys):
     result = db.execute(
         "SELECT repeat('日本 word ', 9) AS words, COLUMNS(*) / 3 FROM range(99), (SELECT 1, 2, 3, 4, 5, 6, 7, 8)"
     )
-    lines = list(table_lines(result, 40, screen))
+    monkeypatch.setenv("COLUMNS", str(screen))
+    write_for_reading(result, sys.stdout, 40, None)
+    lines = capsys.readouterr().out.splitlines()
     assert max(map(width, lines)) <= screen
     assert "(the first 40 of 99 rows; no room for" in " ".join(lines)
 

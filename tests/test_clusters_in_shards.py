@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import mql
 from mql.kernels.clusters import lloyd
 from mql.kernels.clusters.sampling import Sample, hashes_of
-from mql.kernels.clusters.sums import Sums
+from mql.kernels.sums import Sums
 from mql.statements.clusters import methods, passes
 from tests.scale import little_room, outcome, plan_of
 from tests.test_clusters import blobs, error, mine

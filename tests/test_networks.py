@@ -1,9 +1,5 @@
-import gc
 import gzip
 import math
-import os
-import signal
-import threading
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +7,7 @@ import pytest
 
 import mql
 from tests.conftest import EXAMPLES
+from tests.interrupting import interrupted
 from tests.test_network_kernels import random_network, sample
 
 BURGLARY = (EXAMPLES / "data/burglary.bif").read_text()
@@ -235,12 +232,6 @@ def test_infer_is_still_a_name_in_sql(db):
 def test_ctrl_c_stops_the_search(db):
     db.register("t", random_table(12, 400_000))
     db.execute("MINE NETWORK OF v0, v1 FROM t")
-    gc.collect()  # Python drops a KeyboardInterrupt that arrives while it runs a finaliser.
-    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            db.execute("MINE NETWORK FROM t WITH MAXPARENTS 11")
-    finally:
-        timer.cancel()
+    with interrupted():
+        db.execute("MINE NETWORK FROM t WITH MAXPARENTS 11")
     assert db.execute("SELECT 1").fetchall() == [(1,)]

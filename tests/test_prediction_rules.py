@@ -1,11 +1,7 @@
 """MINE RULES PREDICTING: its figures against SQL, and its models against the rules that it shows."""
 
-import gc
 import math
-import os
-import signal
 import sqlite3
-import threading
 from contextlib import closing
 from datetime import date
 
@@ -15,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
+from tests.interrupting import interrupted
 from tests.twins import prediction_rules as twin
 
 COLUMNS = {'a "b"': pa.float64(), "it's": pa.string(), "order": pa.date32(), "flag": pa.bool_()}
@@ -153,14 +150,8 @@ def test_a_model_is_the_same_after_reopening(folder):
 def test_ctrl_c_stops_the_search(db):
     db.execute(PLANTED.format(100_000))
     db.execute("MINE RULES PREDICTING y FROM t LIMIT 1")
-    gc.collect()  # Python drops a KeyboardInterrupt that arrives while it runs a finaliser.
-    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            db.execute(
-                "MINE RULES PREDICTING sin(noise * 1e6) > 0 OF x, kind, noise FROM t WITH DEPTH 20 BEAM 1000 SUPPORT COUNT 1"
-            )
-    finally:
-        timer.cancel()
+    with interrupted():
+        db.execute(
+            "MINE RULES PREDICTING sin(noise * 1e6) > 0 OF x, kind, noise FROM t WITH DEPTH 20 BEAM 1000 SUPPORT COUNT 1"
+        )
     assert column(db, "SELECT 1") == [1]

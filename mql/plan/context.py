@@ -152,6 +152,12 @@ class Context:
         if text not in self.notes:
             self.notes.append(text)
 
+    def revise_notes(self, earlier: Sequence[str], texts: Sequence[str]) -> None:
+        """The notes on some batches of a stream give way to those on all so far."""
+        self.notes[:] = [text for text in self.notes if text not in earlier]
+        for text in texts:
+            self.note(text)
+
     def step(self, name: str, detail: str) -> Step:
         self.steps.append(Step(name, without_passwords(detail)))
         return self.steps[-1]

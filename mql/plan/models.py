@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from mql.data.query import Query
+from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error, located
 from mql.plan.context import Context
+from mql.plan.features import Features
 from mql.plan.options import Options
+from mql.plan.partitions import pass_on
 from mql.plan.scenes import Scene
 from mql.plan.source import Source
 from mql.syntax.tree import Command, Sql
@@ -53,6 +55,24 @@ class Model(Protocol):
     def predict(self, source: Source, command: Command, options: Options) -> Use: ...
 
     def evaluate(self, source: Source, command: Command) -> Use: ...
+
+
+def streamed(
+    features: Features, own: Sequence[Column], call: Callable[[], str], values: Callable[[str], Sequence[str]]
+) -> Use:
+    """The source's rows with columns added. `call` is SQL for a row's answer, and `values` for the columns from it."""
+    source, answer = features.source, f"{PRIVATE}answer"
+    everything, kept, columns = pass_on(source, own)
+    aliases = [field.alias for field in (*source.partition.fields("part"), *kept)]
+
+    def query() -> Query:
+        named = (
+            f"{value} AS {quoted(name)}" for value, (name, _) in zip([*aliases, *values(answer)], columns, strict=True)
+        )
+        answered = ", ".join([*aliases, f"{call()} AS {answer}"])
+        return Query(f"SELECT {', '.join(named)} FROM (SELECT {answered} FROM ", features.rows(source=everything), ")")
+
+    return Use(columns, query=query)
 
 
 def refuse_regrouping(command: Command, model: str) -> None:

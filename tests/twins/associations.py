@@ -64,3 +64,9 @@ def rules(baskets, min_count, confidence=0.0, nonredundant=False, significance=N
         elif (p_value := fisher(both, left, right, total)) <= Fraction(significance) / len(splits):
             rows.append((*row, float(p_value)))
     return rows
+
+
+def count_and_worth(baskets, itemset):
+    """A basket is rows of (items, amount), and -1 is no item."""
+    holders = [rows for rows in baskets if set(itemset) <= {item for own, _ in rows for item in own} - {-1}]
+    return len(holders), sum(amount for rows in holders for own, amount in rows if set(own) & set(itemset))

@@ -13,6 +13,8 @@ from mql.kernels.job import Array
 
 NUMBER, WHOLE, SHARE, TIME = "number", "whole", "share", "time"
 DAY = 86_400_000
+# They tell traces apart where there is no colour.
+MARKERS = "•+x*o#%="
 # Vega finds no ticks in a range much narrower than this.
 _SMALLEST = 1e-150
 # plotext has one figure for the whole process.
@@ -37,7 +39,7 @@ class Axis(NamedTuple):
             return Axis(title, unit, low / room, high * room, is_log=True)
         if high - low <= 1e-12 * abs(high) + _SMALLEST:
             room = DAY if unit == TIME else abs(high) / 10 if abs(high) > _SMALLEST else 1
-            return Axis(title, unit, low - room, high + room)
+            return Axis(title, unit, low - room, high + room * (margin if unit == SHARE and high == 1 else 1))
         return Axis(title, unit, low - margin * (high - low), high + margin * (high - low))
 
     def encoding(self, field: str, **look: object) -> Spec:

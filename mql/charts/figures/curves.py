@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.charts.figures.axes import DAY, TIME, Axis, Trace, plane_lines
+from mql.charts.figures.axes import DAY, MARKERS, TIME, Axis, Trace, plane_lines
 from mql.charts.figures.scatter import ZOOM
 from mql.charts.figures.style import DARK, HEIGHT, PALETTE, WIDTH, Colour, Groups, Screen, Spec, layer, tip
 from mql.charts.figures.text import distinct, number
@@ -13,7 +13,6 @@ from mql.kernels.job import Array
 
 MOST_CURVES = len(PALETTE) - 1
 MOST_POINTS = 1_200
-_MARKERS = "•+x*o#%="
 _LEADING = Colour(DARK, 250)
 
 
@@ -79,7 +78,7 @@ class Curves(NamedTuple):
         traces, legend = [], []
         for at, (curve, colour) in enumerate(zip(self.curves, self._groups.colours, strict=False)):
             is_marked = (self.has_reference and not at) or not (screen.has_colour or len(self.curves) == 1)
-            marker = _MARKERS[at] if is_marked else "braille"
+            marker = MARKERS[at] if is_marked else "braille"
             _, x, y = curve.thinned()
             for part in np.split(np.arange(len(x)), np.flatnonzero(np.isnan(y))):
                 known = part[~np.isnan(y[part])]

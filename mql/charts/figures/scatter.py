@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.charts.figures.axes import NUMBER, Axis, Trace, plane_lines
+from mql.charts.figures.axes import MARKERS, NUMBER, Axis, Trace, plane_lines
 from mql.charts.figures.style import (
     BLUE,
     DARK,
@@ -28,7 +28,6 @@ from mql.kernels.job import Array
 
 # The wheel alone must go on scrolling the page. A pinch also arrives as the wheel with Ctrl.
 ZOOM = [{"name": "zoom", "select": {"type": "interval", "zoom": "wheel![event.ctrlKey]"}, "bind": "scales"}]
-_MARKERS = "•+x*o#%="
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right", "triangle-left"]
 _LEVELS = [("·", BLUE), ("•", GREEN), ("o", ORANGE), ("●", RED)]
 _FEW, _LETTERS = 400, "ABCDEFGH"
@@ -169,7 +168,7 @@ class Scatter(NamedTuple):
         elif self.members is not None:
             for group in np.unique(self.members).tolist():
                 own, colour = self.members == group, self.groups.colours[group] if self.groups else colour_of(group)
-                marker = "braille" if is_dense and (screen.has_colour or not self.groups) else _MARKERS[group % 8]
+                marker = "braille" if is_dense and (screen.has_colour or not self.groups) else MARKERS[group % 8]
                 traces.append(Trace(self.x[own], self.y[own], colour, marker))
                 if self.groups:
                     title = self.groups.title

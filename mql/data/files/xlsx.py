@@ -1,6 +1,5 @@
 """A result as a workbook. Whatever Excel would round, reinterpret or refuse is written as text."""
 
-import math
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
@@ -68,7 +67,7 @@ def _fill(workbook: Workbook, sheet: Any, rows: Rows) -> None:
 
 def _is_exact_number(value: Any) -> bool:
     if isinstance(value, float):
-        return math.isfinite(value)
+        return abs(value) < 1e308  # The largest doubles, at the 16 digits that are written, would overflow.
     if isinstance(value, Decimal):
         return (
             len("".join(map(str, value.as_tuple().digits)).rstrip("0")) <= _MAX_DIGITS and abs(value) < 10**_MAX_DIGITS

@@ -1,15 +1,20 @@
-"""Given itemsets against baskets: how many hold each, what they are worth, and what rules suggest."""
+"""Given itemsets against baskets: how many hold each, and what they are worth.
 
-from typing import NamedTuple
+The itemsets form a trie, rarest item first, and a basket visits only the paths that it holds.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.links import Links
+from mql.kernels.sums import CELL, Sums, add_cell, add_number
 
-_LIMBS, _LIMB_BITS = 3, 26
+# The nodes from `node` to `last` are yet to be looked for, among the entries from `at` on.
+_LEVEL = np.dtype([*((name, np.int64) for name in ("node", "last", "at", "rows")), ("infinities", np.float64)])
+_LOW = 2**32 - 1
 
 
 class Amounts(NamedTuple):
@@ -17,123 +22,161 @@ class Amounts(NamedTuple):
 
     rows: Array
     values: Array
-    # The greatest finite size among the amounts of all baskets, and not only of these.
-    largest: float
+
+
+class Worth(NamedTuple):
+    """Each itemset's amounts, in a form that can be added to those of other baskets in any order."""
+
+    finite: Sums
+    infinities: Array
+
+    def merged(self, other: "Worth") -> "Worth":
+        with np.errstate(invalid="ignore"):
+            return Worth(self.finite.merged(other.finite), self.infinities + other.infinities)
+
+    def totals(self) -> Array:
+        return np.where(self.infinities == 0, self.finite.totals()[:, 0], self.infinities)
+
+
+class _Trie(NamedTuple):
+    """Node 0 is the root. The children of node n are those from `firsts[n]` to `firsts[n + 1]`, in rising rank."""
+
+    ranks: Array
+    firsts: Array
 
 
 class _Entries(NamedTuple):
-    """The baskets' entries by item, then by basket. Those of item i begin at `starts[i]`."""
+    """The baskets' entries, each basket's in rising rank."""
 
+    ranks: Array
+    ends: Array  # Where each one's basket ends.
+    # `leads[starts[r]:starts[r + 1]]` has the first entry of rank r in each basket.
     starts: Array
-    baskets: Array
-    # Empty without amounts.
+    leads: Array
+    amounts: Amounts  # Empty if there are none.
+
+
+class _Path(NamedTuple):
+    levels: Array
+    sums: Array  # For each level, of the rows on the path so far.
+    # A set that shrinks in one step: a row is in it if `rows[places[row]]`, within the level's size, is that row.
     rows: Array
-    limbs: Array
+    places: Array
 
 
-def tally(
-    job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts | None = None
-) -> tuple[Array, Array]:
-    """For each itemset, the baskets that hold it; and in those, the sum of the amounts of its items' rows.
-
-    A sum comes in parts, the largest first, which can be added to those of other baskets without rounding.
-    """
-    entries = np.flatnonzero(baskets.items >= 0)
-    entries = np.sort(baskets.items[entries].astype(np.int64) << 32 | entries)
-    starts, entries = np.searchsorted(entries, np.arange(item_count + 1) << 32), entries & 0xFFFFFFFF
-    rows, limbs = (
-        (amounts.rows[entries], _exact_parts(amounts.values[entries], amounts.largest))
-        if amounts
-        else (entries[:0], np.empty((0, _LIMBS)))
-    )
-    by_item = _Entries(starts, baskets.owners()[entries], rows, limbs)
-    rarest, longest = _rarest_items(itemsets, np.diff(starts)), np.diff(itemsets.starts).max(initial=0)
-    counts, sums = np.zeros(itemsets.size, np.int64), np.zeros((itemsets.size, _LIMBS))
-
-    def work(part: tuple[int, int]) -> None:
-        cursors, counted = np.empty(longest, np.int64), np.full(rows.max(initial=0) + 1, -1, np.int32)
-        _tally(by_item, itemsets, rarest, *part, cursors, counted, counts, sums, job.cancelled)
-
-    job.map("counting patterns", work, job.ranges(itemsets.size, 16, per_thread=8))
-    return counts, sums
+class _Tallies(NamedTuple):
+    counts: Array
+    sums: Array
+    infinities: Array
 
 
-def suggest(job: Job, baskets: Baskets, lhs: Baskets, rhs: Baskets, item_count: int) -> Array:
-    """Rows of (basket, item, rule): each item that a basket lacks, with the first rule that leads it there."""
-    counts = np.bincount(baskets.items[baskets.items >= 0], minlength=item_count)
-    rules_by_item = Links.of(_rarest_items(lhs, counts), np.arange(lhs.size), item_count)
-    kept = [0]
-
-    def work(part: tuple[int, int]) -> Array:
-        start, stop = part
-        found, held, best = [np.empty((0, 3), np.int64)], np.full(item_count + 1, -1), np.full(item_count, -1)
-        while start < stop and not job.cancelled[0]:
-            out = np.empty((item_count + (1 << 16), 3), np.int64)
-            start, size = _suggest(baskets, start, stop, lhs, rhs, rules_by_item, held, best, out, job.cancelled)
-            found.append(out[:size].copy())
-            kept.append(size)
-            job.check_memory(64 * sum(kept), "predict for fewer baskets, or keep fewer rules")
-        return np.concatenate(found)
-
-    return np.concatenate(job.map("applying rules", work, job.ranges(baskets.size, 256, per_thread=8)))
+def count(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int) -> Array:
+    """For each itemset, the baskets that hold it. The item -1 is in none."""
+    nodes, tallies = _tally(job, baskets, itemsets, item_count, Amounts(np.empty(0, np.int64), np.empty(0)))
+    return tallies.counts[nodes]
 
 
-def _rarest_items(itemsets: Baskets, counts: Array) -> Array:
-    """-1 for an itemset with an unknown item."""
-    if not itemsets.size:
-        return np.empty(0, np.int64)
-    keys = np.append(counts, 0)[itemsets.items].astype(np.int64) << 32 | (itemsets.items + 1)
-    return (np.minimum.reduceat(keys, itemsets.starts[:-1]) & 0xFFFFFFFF) - 1
+def worth(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts) -> Worth:
+    """For each itemset, the amounts of its items' rows in the baskets that hold it."""
+    nodes, tallies = _tally(job, baskets, itemsets, item_count, amounts)
+    return Worth(Sums(tallies.sums[nodes, None]), tallies.infinities[nodes])
 
 
-def _exact_parts(values: Array, largest: float) -> Array:
-    """Split numbers into parts on fixed grids. Sums of those are exact, so the order of rows cannot change them."""
-    finite = np.where(np.isfinite(values), values, 0)
-    _, exponent = np.frexp(max(largest, 1e-200))
-    parts = np.empty((len(values), _LIMBS))
-    for limb in range(_LIMBS):
-        grid = 2.0 ** (int(exponent) - _LIMB_BITS * (limb + 1))
-        parts[:, limb] = np.trunc(finite / grid) * grid
-        finite = finite - parts[:, limb]
-    parts[np.isinf(values), 0] = values[np.isinf(values)]
-    return parts
+def _tally(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts) -> tuple[Array, _Tallies]:
+    is_wanted = np.zeros(item_count + 1, bool)
+    is_wanted[itemsets.items] = True
+    chosen = np.flatnonzero(is_wanted[baskets.items] & (baskets.items >= 0))
+    ranks = np.empty(item_count + 1, np.int64)
+    ranks[np.argsort(np.bincount(baskets.items[chosen], minlength=len(ranks)), kind="stable")] = np.arange(len(ranks))
+    (trie, nodes), entries = _trie_of(job, itemsets, ranks), _entries_of(baskets, chosen, ranks, amounts)
+
+    size, depth = len(trie.ranks), np.diff(itemsets.starts).max(initial=0) + 1
+    job.check_memory(8 * (size + itemsets.size) * (CELL + 2))
+    tallies = _Tallies(np.zeros(size, np.int64), np.zeros((size, CELL), np.int64), np.zeros(size))
+    row_count = entries.amounts.rows.max(initial=0) + 1
+
+    def walk(tops: tuple[int, int]) -> None:
+        path = _Path(np.zeros(depth, _LEVEL), np.zeros((depth, CELL), np.int64), *np.zeros((2, row_count), np.int32))
+        _walk(trie, entries, tops[0] + 1, tops[1] + 1, path, tallies, job.cancelled)
+
+    job.map("counting patterns", walk, job.ranges(int(trie.firsts[1]) - 1, 1, per_thread=8))
+    return nodes, tallies
+
+
+def _trie_of(job: Job, itemsets: Baskets, ranks: Array) -> tuple[_Trie, Array]:
+    """Built a level at a time. Also gives each itemset's node."""
+    job.check_memory(24 * len(itemsets.items))
+    paths = np.sort(itemsets.owners() << 32 | ranks[itemsets.items]) & _LOW
+    nodes, lengths = np.zeros(itemsets.size, np.int64), np.diff(itemsets.starts)
+    longer, levels, size = np.arange(itemsets.size), [np.array([-1])], 1
+    while len(longer := longer[lengths[longer] >= len(levels)]):
+        steps = nodes[longer] << 32 | paths[itemsets.starts[longer] + len(levels) - 1]
+        level, places = np.unique(steps, return_inverse=True)
+        nodes[longer], size = size + places, size + len(level)
+        levels.append(level)
+    steps = np.concatenate(levels)
+    return _Trie(steps & _LOW, np.searchsorted(steps, np.arange(size + 1) << 32)), nodes
+
+
+def _entries_of(baskets: Baskets, chosen: Array, ranks: Array, amounts: Amounts) -> _Entries:
+    keys = baskets.owners()[chosen] << 32 | ranks[baskets.items[chosen]]
+    if len(amounts.rows):
+        order = np.argsort(keys)
+        keys, amounts = keys[order], Amounts(*(array[chosen[order]] for array in amounts))
+    else:
+        keys.sort()
+    sizes = np.bincount(keys >> 32)
+    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    leads = np.sort(keys[firsts] << 32 | firsts)
+    starts = np.searchsorted(leads, np.arange(len(ranks) + 1) << 32)
+    return _Entries(keys & _LOW, np.repeat(np.cumsum(sizes), sizes), starts, leads & _LOW, amounts)
 
 
 @kernel
-def _tally(
-    entries: _Entries,
-    itemsets: Baskets,
-    rarest: Array,
-    start: int,
-    stop: int,
-    cursors: Array,
-    counted: Array,
-    counts: Array,
-    sums: Array,
-    cancelled: Array,
+def _walk(
+    trie: _Trie, entries: _Entries, start: int, stop: int, path: _Path, tallies: _Tallies, cancelled: Array
 ) -> None:
-    for itemset in range(start, stop):
-        if rarest[itemset] < 0 or cancelled[0]:
-            continue
-        items, previous = itemsets.items[itemsets.starts[itemset] : itemsets.starts[itemset + 1]], -1
-        for at in range(len(items)):
-            cursors[at] = entries.starts[items[at]]
-        for basket in entries.baskets[entries.starts[rarest[itemset]] : entries.starts[rarest[itemset] + 1]]:
-            holds, previous = basket != previous, basket
-            for at in range(len(items)):
-                if holds:
-                    end = entries.starts[items[at] + 1]
-                    cursors[at] = _gallop(entries.baskets, cursors[at], end, basket)
-                    holds = cursors[at] < end and entries.baskets[cursors[at]] == basket
-            counts[itemset] += holds
-            for at in range(len(items) if holds and len(entries.rows) else 0):
-                for entry in range(cursors[at], entries.starts[items[at] + 1]):
-                    if entries.baskets[entry] != basket:
-                        break
-                    if counted[entries.rows[entry]] != itemset:  # A row below two of the categories counts once.
-                        counted[entries.rows[entry]] = itemset
-                        for limb in range(_LIMBS):
-                            sums[itemset, limb] += entries.limbs[entry, limb]
+    levels = path.levels
+    for top in range(start, stop):
+        for lead in entries.leads[entries.starts[trie.ranks[top]] : entries.starts[trie.ranks[top] + 1]]:
+            levels[0].node, levels[0].last, levels[0].at = top, top + 1, lead
+            depth, end = 0, entries.ends[lead]
+            while depth >= 0 and not cancelled[0]:
+                level = levels[depth]
+                if level.node == level.last or level.at == end:
+                    depth -= 1
+                elif trie.ranks[level.node] < entries.ranks[level.at]:
+                    level.node = _gallop(trie.ranks, level.node, level.last, entries.ranks[level.at])
+                elif entries.ranks[level.at] < trie.ranks[level.node]:
+                    level.at = _gallop(entries.ranks, level.at, end, trie.ranks[level.node])
+                else:
+                    node, first, below = level.node, level.at, levels[depth + 1]
+                    level.node, level.at = node + 1, _gallop(entries.ranks, first, end, trie.ranks[node] + 1)
+                    below.node, below.last, below.at = trie.firsts[node], trie.firsts[node + 1], level.at
+                    depth += 1
+                    tallies.counts[node] += 1
+                    if len(entries.amounts.rows):
+                        _take_rows(entries.amounts, first, level.at, path, depth)
+                        add_cell(tallies.sums[node], path.sums[depth])
+                        tallies.infinities[node] += below.infinities
+
+
+@inline
+def _take_rows(amounts: Amounts, start: int, stop: int, path: _Path, depth: int) -> None:
+    """The level gets the rows of the one above, and these. A row below two of the categories counts once."""
+    level: Any = path.levels[depth]
+    level.rows, level.infinities = path.levels[depth - 1].rows, path.levels[depth - 1].infinities
+    for at in range(CELL):
+        path.sums[depth, at] = path.sums[depth - 1, at]
+    for entry in range(start, stop):
+        row, value = amounts.rows[entry], amounts.values[entry]
+        if path.places[row] >= level.rows or path.rows[path.places[row]] != row:
+            path.rows[level.rows], path.places[row] = row, level.rows
+            level.rows += 1
+            if np.isfinite(value):
+                add_number(path.sums[depth], value)
+            elif np.isinf(value):
+                level.infinities += value
 
 
 @inline
@@ -146,41 +189,3 @@ def _gallop(values: Array, at: int, end: int, wanted: int) -> int:
         else:
             step //= 2
     return at
-
-
-@kernel
-def _suggest(
-    baskets: Baskets,
-    start: int,
-    stop: int,
-    lhs: Baskets,
-    rhs: Baskets,
-    rules_by_item: Links,
-    held: Array,
-    best: Array,
-    out: Array,
-    cancelled: Array,
-) -> tuple[int, int]:
-    """Returns the basket at which the room ran out, and the rows written."""
-    size = 0
-    for basket in range(start, stop):
-        if size + len(best) > len(out) or cancelled[0]:
-            return basket, size
-        first = size
-        for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
-            held[item] = basket
-        for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
-            for rule in rules_by_item.targets[rules_by_item.starts[item] : rules_by_item.starts[item + 1]]:
-                matches = item >= 0
-                for needed in lhs.items[lhs.starts[rule] : lhs.starts[rule + 1]]:
-                    matches &= held[needed] == basket
-                for offered in rhs.items[rhs.starts[rule] : rhs.starts[rule + 1]][: len(best) * matches]:
-                    if held[offered] != basket:
-                        if best[offered] < 0:
-                            best[offered] = size
-                            out[size, 0], out[size, 1], out[size, 2] = basket, offered, rule
-                            size += 1
-                        out[best[offered], 2] = min(out[best[offered], 2], rule)
-        for row in range(first, size):
-            best[out[row, 1]] = -1
-    return stop, size

@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 
 from mql import errors
 from mql.data.arrow import from_numpy, to_numpy, whole
-from mql.data.query import PRIVATE, Query, literal, quoted
+from mql.data.query import Query, literal
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
 from mql.errors import Error
 from mql.kernels.job import Array
 from mql.plan.context import Context
 from mql.plan.features import Features
-from mql.plan.models import Use, refuse_regrouping
+from mql.plan.models import Use, refuse_regrouping, streamed
 from mql.plan.options import Options
-from mql.plan.partitions import Partitions, pass_on, read_partitioned, with_partition_keys
+from mql.plan.partitions import Partitions, read_partitioned, with_partition_keys
 from mql.plan.prediction.conditions import for_any_rows
 from mql.plan.prediction.evaluation import tally_shards
 from mql.plan.prediction.reading import read_in_shards, take_stock, target_input, with_known_target
@@ -64,27 +64,14 @@ class PredictiveModel(ABC):
         if classes is not None:
             own = [Column("prediction", classes.columns[0].type), Column("probability", DOUBLE)]
         of_class = self._place_of_class(options) if "CLASS" in options.spans else None
-        everything, kept, columns = pass_on(source, own)
 
-        aliases = [field.alias for field in (*source.partition.fields("part"), *kept)]
+        def values(answer: str) -> list[str]:
+            if classes is None:
+                return [f"{answer}.predicted"]
+            listed = f"[{', '.join(map(literal, self._class_texts().to_pylist()))}]::{own[0].type.list_of().sql}"
+            return [f"({listed})[{answer}.predicted::INTEGER + 1]", f"{answer}.probability"]
 
-        def query() -> Query:
-            said = f"{self._function(of_class)}(row({', '.join(inputs)})) AS {PRIVATE}said"
-            prediction = f"{PRIVATE}said.predicted"
-            if classes is not None:
-                listed = ", ".join(map(literal, self._class_texts().to_pylist()))
-                prediction = f"([{listed}]::{own[0].type.list_of().sql})[{prediction}::INTEGER + 1]"
-            values = [*aliases, prediction, f"{PRIVATE}said.probability"]
-            named = ", ".join(
-                f"{value} AS {quoted(column.name)}" for value, column in zip(values, columns, strict=False)
-            )
-            return Query(
-                f"SELECT {named} FROM (SELECT {', '.join([*aliases, said])} FROM ",
-                features.rows(source=everything),
-                ")",
-            )
-
-        return Use(columns, query=query)
+        return streamed(features, own, lambda: f"{self._function(of_class)}(row({', '.join(inputs)}))", values)
 
     def evaluate(self, source: Source, command: Command) -> Use:
         features, inputs = self._inputs(source, command)
@@ -174,9 +161,7 @@ class PredictiveModel(ABC):
 
         earlier = notes()
         self._unseen[name] = sorted({*self._unseen.get(name, []), *values})[: _UNSEEN_TO_NAME + 1]
-        self._context.notes[:] = [text for text in self._context.notes if text not in earlier]
-        for text in notes():
-            self._context.note(text)
+        self._context.revise_notes(earlier, notes())
 
     def _class_texts(self) -> pa.Array:
         assert self._schema.classes is not None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mql.data.plans import collated_columns, most_rows
 from mql.data.query import PRIVATE, Piece, Query
 from mql.plan.context import Workspace
-from mql.plan.shards.base import MOST_ROOM, Shards, most_at_once, weight_of
+from mql.plan.shards.base import Shards, most_at_once, shard_room, weight_of
 from mql.plan.shards.spilled import SpilledShards
 
 if TYPE_CHECKING:
@@ -22,10 +22,12 @@ _SPARE_BYTES, _SPARE_ROWS = 256, 500_000
 def beyond_memory(workspace: Workspace, rows: Query, growth: float) -> tuple[int, float] | None:
     """The number of a local query's rows and the working memory that they need, unless they fit."""
     database, most = workspace.database, most_at_once(workspace.job.room)
+    if database.sandbox:
+        return None
     expected, described = most_rows(database, rows), database.describe(rows)
     at_most = (expected + _SPARE_ROWS) * (8 * len(described) + _SPARE_BYTES) * growth
     # A stream that can be read only once is expected to have one row.
-    if database.sandbox or expected <= 1 or at_most <= most:
+    if expected <= 1 or at_most <= most:
         return None
     ((size, total),) = database.fetch(f"SELECT count(*), coalesce(sum({weight_of(described)}), 0) FROM (", rows, ")")
     return (size, growth * total) if growth * total > most else None
@@ -51,7 +53,7 @@ def shards_of(source: "Source", *query: Piece, growth: float, together: Sequence
         hashed = f"if({is_grouped}, hash({', '.join(together)}), NULL)" if together else "NULL::UBIGINT"
         rows = Query(f"SELECT *, {hashed} AS {PRIVATE}hash FROM (", rows, ")")
 
-    room = min(job.room, MOST_ROOM)
+    room = shard_room(job)
     if source.on_spark:
         from mql.plan.shards.remote import RemoteShards
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from mql.data.arrow import from_numpy, to_numpy
 from mql.data.types import Column, SqlType
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 from mql.plan.context import Workspace
 
 Summary = TypeVar("Summary")
@@ -18,7 +18,7 @@ Merge = Callable[[Summary, Summary], Summary]
 Deal = Callable[[Workspace, pa.Table], Iterable[tuple[int, pa.Table]]]
 
 # Larger shards would be no faster.
-MOST_ROOM = 1 << 28
+_MOST_ROOM = 1 << 28
 # Kernels number places in 32 bits, which is enough for work of so many bytes.
 _MOST_AT_ONCE = 1 << 36
 
@@ -30,7 +30,7 @@ class Shards(ABC):
     free of side effects, and refer to nothing that cannot travel: no operator, context, job or database.
     """
 
-    # The working memory that work on one shard may take.
+    # The working memory that work on one shard may take. An executor's is not known, so there it is `shard_room`.
     room: float
     # Those of the selected rows. Shards made by `kept` have whatever `work` gave them.
     columns: Sequence[Column]
@@ -82,6 +82,11 @@ class Shards(ABC):
 
     def can_pool(self, working_bytes: float) -> bool:
         return working_bytes <= most_at_once(self.room)
+
+
+def shard_room(job: Job) -> float:
+    """The working memory to which new shards are cut."""
+    return min(job.room, _MOST_ROOM)
 
 
 def most_at_once(room: float) -> float:

@@ -16,7 +16,7 @@ from mql.data.spark.tables import SparkTable
 from mql.data.types import Column
 from mql.errors import Error
 from mql.plan.context import State, Workspace
-from mql.plan.shards.base import MOST_ROOM, Deal, Merge, Shards, Summary, dealt, weight_of
+from mql.plan.shards.base import Deal, Merge, Shards, Summary, dealt, shard_room, weight_of
 from mql.wording import counted
 
 Numbered = Iterator[tuple[int, pa.Table]]
@@ -49,7 +49,7 @@ class RemoteShards(Shards):
         self, workspace: Workspace, executor: _Executor, parcels: Parcels, columns: Sequence[Column] = ()
     ) -> None:
         self._workspace, self._executor, self._parcels, self.columns = workspace, executor, parcels, columns
-        self.room = min(workspace.job.room, MOST_ROOM)
+        self.room = shard_room(workspace.job)
         self._stored: Parcels | None = None
 
     @staticmethod
@@ -69,7 +69,7 @@ class RemoteShards(Shards):
             return rows.table, weight or 0
 
         executor = _Executor(replica, job.max_patterns, job.memory_limit)
-        most_bytes = min(job.room, MOST_ROOM) / growth
+        most_bytes = shard_room(job) / growth
         parcels = Parcels.of(table.frame, places, most_bytes, executor.task(_keeping(evaluate)))
         shards = RemoteShards(workspace, executor, parcels, columns)
         return shards, growth * sum(shards._store("reading rows"))

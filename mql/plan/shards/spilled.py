@@ -11,7 +11,7 @@ from mql.data.query import Query
 from mql.data.spill import Extent, Spill
 from mql.data.types import Column
 from mql.plan.context import Workspace
-from mql.plan.shards.base import MOST_ROOM, Deal, Merge, Shards, Summary, dealt
+from mql.plan.shards.base import Deal, Merge, Shards, Summary, dealt, shard_room
 from mql.wording import counted
 
 
@@ -41,7 +41,7 @@ class SpilledShards(Shards):
         extents = [extent for own in self._extents for extent in own]
         for origin, extent in enumerate(self._workspace.job.through("regrouping rows", extents, len(extents)), 1):
             held.append(extent)
-            if (size := size + extent.length) >= min(self.room, MOST_ROOM) / 2 or origin == len(extents):
+            if (size := size + extent.length) >= shard_room(self._workspace.job) / 2 or origin == len(extents):
                 for shard, own in dealt(self._spill.read(held).combine_chunks(), count, origin):
                     made.add(shard, own)
                 held, size = [], 0

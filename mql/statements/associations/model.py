@@ -52,7 +52,7 @@ class RuleModel:
         columns = with_partition_keys(source, [*beside(baskets.key_columns, own, self._context), *own])
 
         def run() -> Rows:
-            from mql.kernels.itemsets.matching import suggest
+            from mql.kernels.itemsets.suggestions import suggest
 
             data, confidences = baskets.read(), to_numpy(self._rules.table["confidence"])
             rules = self._rules.take(np.argsort(-confidences, kind="stable"))

@@ -2,36 +2,25 @@
 
 from operator import add
 
-import numpy as np
-
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
 from mql.plan.baskets.data import AllBaskets, BasketData
 
 
 def count_itemsets(job: Job, data: AllBaskets, itemsets: Baskets) -> Array:
-    from mql.kernels.itemsets.matching import tally
+    from mql.kernels.itemsets.matching import count
 
-    def count(site: Job, some: BasketData) -> Array:
-        return tally(site, some.baskets, itemsets, len(some.vocabulary))[0]
-
-    return data.fold(job, "counting patterns", count, add)
+    return data.fold(
+        job, "counting patterns", lambda site, some: count(site, some.baskets, itemsets, len(some.vocabulary)), add
+    )
 
 
 def sum_amounts(job: Job, data: AllBaskets, itemsets: Baskets) -> Array:
     """What the rows of each itemset's items carry, in the baskets that hold all of it."""
-    from mql.kernels.itemsets.matching import Amounts, tally
+    from mql.kernels.itemsets.matching import Amounts, Worth, worth
 
-    def largest_of(_: Job, some: BasketData) -> float:
-        assert some.carried is not None
-        return float(np.abs(some.carried[(some.baskets.items >= 0) & np.isfinite(some.carried)]).max(initial=0))
-
-    largest = data.fold(job, "measuring", largest_of, max)
-
-    def parts(site: Job, some: BasketData) -> Array:
+    def measure(site: Job, some: BasketData) -> Worth:
         assert some.carried is not None and some.rows is not None
-        amounts = Amounts(some.rows, some.carried, largest)
-        return tally(site, some.baskets, itemsets, len(some.vocabulary), amounts)[1]
+        return worth(site, some.baskets, itemsets, len(some.vocabulary), Amounts(some.rows, some.carried))
 
-    with np.errstate(invalid="ignore", over="ignore"):
-        return data.fold(job, "measuring", parts, add)[:, ::-1].sum(axis=1)
+    return data.fold(job, "measuring", measure, Worth.merged).totals()

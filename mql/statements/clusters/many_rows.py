@@ -9,8 +9,8 @@ import numpy as np
 from mql.kernels.clusters.kmeans import seeds_for
 from mql.kernels.clusters.lloyd import Bounds, nearest_centres
 from mql.kernels.clusters.sampling import Sample, hashes_of, repeats, sketch_of, without_noise
-from mql.kernels.clusters.sums import Sums
 from mql.kernels.job import Array, Job
+from mql.kernels.sums import Sums
 from mql.statements.clusters.passes import Block, Pass, Passes, pairwise_merge
 from mql.statements.clusters.space import Space
 

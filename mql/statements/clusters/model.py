@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy, from_texts, lists_of, rows_as_lists, to_numpy, whole
-from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.errors import Error
@@ -15,21 +14,16 @@ from mql.kernels.clusters.model import Metric
 from mql.kernels.job import Array
 from mql.plan.context import Context
 from mql.plan.features import Features
-from mql.plan.models import Use, refuse_regrouping
+from mql.plan.models import Use, refuse_regrouping, streamed
 from mql.plan.options import Options
-from mql.plan.partitions import pass_on, with_partition_keys
+from mql.plan.partitions import with_partition_keys
 from mql.plan.scenes import ClusterScene, spread
 from mql.plan.source import Source
 from mql.statements.clusters.found import Clusters
 from mql.statements.clusters.gaps import Gaps
 from mql.statements.clusters.placing import Placer, Verdict
 from mql.statements.clusters.points import over_partitions
-from mql.statements.clusters.space import (
-    SILHOUETTE_ROWS,
-    Space,
-    as_input,
-    raw_points,
-)
+from mql.statements.clusters.space import SILHOUETTE_ROWS, Space, as_input, raw_points
 from mql.syntax.tree import Command
 
 _SETTINGS = [Column("select_list", VARCHAR), Column("distance", VARCHAR)]
@@ -87,21 +81,12 @@ class ClusterModel:
 
     def predict(self, source: Source, command: Command, options: Options) -> Use:
         features, inputs = self._inputs(source, command)
-        everything, kept, columns = pass_on(source, _PREDICTION)
-
-        aliases = [field.alias for field in (*source.partition.fields("part"), *kept)]
-
-        def query() -> Query:
-            said = f"{self._function()}(row({inputs})) AS {PRIVATE}said"
-            values = [*aliases, *(f"{PRIVATE}said.{column.name}" for column in _PREDICTION)]
-            named = ", ".join(f"{value} AS {quoted(name)}" for value, (name, _) in zip(values, columns, strict=True))
-            return Query(
-                f"SELECT {named} FROM (SELECT {', '.join([*aliases, said])} FROM ",
-                features.rows(source=everything),
-                ")",
-            )
-
-        return Use(columns, query=query)
+        return streamed(
+            features,
+            _PREDICTION,
+            lambda: f"{self._function()}(row({inputs}))",
+            lambda answer: [f"{answer}.{name}" for name, _ in _PREDICTION],
+        )
 
     def evaluate(self, source: Source, command: Command) -> Use:
         features, _ = self._inputs(source, command)
@@ -143,11 +128,8 @@ class ClusterModel:
         return [from_numpy(array, complete) for array in (clusters + 1, distances)]
 
     def _note(self, gaps: Gaps) -> None:
-        """The notes on earlier batches give way to notes on all of them."""
-        earlier, self._gaps = self._gaps.notes(self._names, "gave no cluster to"), self._gaps.merged(gaps)
-        self._context.notes[:] = [note for note in self._context.notes if note not in earlier]
-        for note in self._gaps.notes(self._names, "gave no cluster to"):
-            self._context.note(note)
+        earlier, self._gaps = self._gaps, self._gaps.merged(gaps)
+        self._context.revise_notes(*(each.notes(self._names, "gave no cluster to") for each in (earlier, self._gaps)))
 
 
 def _figures(verdict: Verdict) -> list[pa.Array]:

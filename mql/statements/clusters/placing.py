@@ -44,7 +44,7 @@ class Placer(NamedTuple):
 
     def _sample_and_inertia(self) -> Passes[tuple[Array, float]]:
         from mql.kernels.clusters.sampling import Sample, sketch_of, without_noise
-        from mql.kernels.clusters.sums import Sums
+        from mql.kernels.sums import Sums
         from mql.statements.clusters.many_rows import Drawing, hashes_in
 
         def measure(job: Job, block: Block) -> tuple[Sums, Array]:

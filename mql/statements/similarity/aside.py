@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from mql.data.spill import Extent, Spill
 from mql.plan.context import Workspace
-from mql.plan.shards.base import MOST_ROOM
+from mql.plan.shards.base import shard_room
 from mql.statements.similarity.layout import Layout
 from mql.wording import counted
 
@@ -29,7 +29,7 @@ class Aside:
     def __init__(self, workspace: Workspace, layout: Layout, tables: Iterable[pa.Table]) -> None:
         self._spill = workspace.enter_context(closing(Spill(workspace.database.spill_folder())))
         self.stretches: list[Stretch] = []
-        for table in _cut(layout, tables, min(workspace.job.room, MOST_ROOM) / GROWTH):
+        for table in _cut(layout, tables, shard_room(workspace.job) / GROWTH):
             if len(layout.firsts(table.slice(0, 1))):
                 self.stretches.append(Stretch([], []))
             self.stretches[-1].extents.append(self._spill.write(table))

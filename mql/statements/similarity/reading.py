@@ -12,7 +12,7 @@ from mql.data.query import Query, quoted
 from mql.data.rows import Rows
 from mql.plan.context import Context, Workspace
 from mql.plan.shards import Shards, shards_of
-from mql.plan.shards.base import MOST_ROOM
+from mql.plan.shards.base import shard_room
 from mql.plan.source import Source
 from mql.statements.similarity.aside import GROWTH, Aside
 from mql.statements.similarity.collection import Collection
@@ -60,7 +60,7 @@ def stored_tables(context: Context, stored: Stored) -> Generator[pa.Table, None,
     while start <= last:
         rows = database.run(f"FROM {table} WHERE rowid BETWEEN {start} AND {start + step - 1}").table
         yield rows
-        fitting = step * min(context.job.room, MOST_ROOM) / GROWTH / max(rows.nbytes, 1)
+        fitting = step * shard_room(context.job) / GROWTH / max(rows.nbytes, 1)
         start, step = start + step, int(max(min(fitting, 8 * step), 1))
 
 

@@ -5,7 +5,7 @@ that any term has reached. Nothing is carried between them, so what is dropped i
 lies more than 84 bits below the largest term. There is room for 2 ** 35 terms.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array
 
 _BITS, _PLACES = 28, 4
+CELL = 1 + _PLACES
 _MASK = (1 << _BITS) - 1
 # The smallest float is 2 ** -1074.
 _LEAST_EXPONENT = 1074
@@ -26,14 +27,22 @@ class Sums(NamedTuple):
     @staticmethod
     def of(values: Array, groups: Array, group_count: int) -> "Sums":
         """The values are a matrix of finite numbers."""
-        cells = np.zeros((group_count, values.shape[1], 1 + _PLACES), np.int64)
-        _add_all(np.require(values, np.float64, ["C", "W"]).view(np.int64), groups, cells)
+        cells = np.zeros((group_count, values.shape[1], CELL), np.int64)
+        _add_all(np.require(values, np.float64, ["C", "W"]), groups, cells)
         return Sums(cells)
 
     def merged(self, other: "Sums") -> "Sums":
         cells = self.cells.copy()
-        _add_sums(other.cells.reshape(-1, 1 + _PLACES), cells.reshape(-1, 1 + _PLACES))
+        _add_sums(other.cells.reshape(-1, CELL), cells.reshape(-1, CELL))
         return Sums(cells)
+
+    def totals(self) -> Array:
+        """Each sum, within two roundings. A whole number below 2 ** 53 is exact."""
+        totals = np.zeros(self.cells.shape[:2])
+        for place in range(1, CELL):
+            totals = totals * 2.0**_BITS + self.cells[..., place]
+        with np.errstate(over="ignore"):
+            return np.ldexp(totals, _BITS * (self.cells[..., 0] - _PLACES + 1) - _LEAST_EXPONENT)
 
     def over(self, divisors: Array) -> Array:
         """Each group's sums divided by a whole number, and rounded once."""
@@ -47,33 +56,43 @@ class Sums(NamedTuple):
         return np.array([[divided(cell, divisor) for cell in cells] for cells, divisor in groups])
 
 
+@inline
+def add_number(cell: Array, number: float) -> None:
+    word: Any = np.float64(number).view(np.int64)
+    exponent, sign = word >> 52 & 0x7FF, word >> 63 | 1
+    mantissa = word & (1 << 52) - 1 | min(exponent, 1) << 52
+    lowest = np.uint32(max(exponent - 1, 0))
+    top, shift = np.int64(lowest // np.uint32(_BITS)) + 2, np.int64(lowest % np.uint32(_BITS))
+    if top > cell[0]:
+        _raise(cell, top)
+    digits = mantissa >> 2 * _BITS - shift, mantissa >> _BITS - shift & _MASK, mantissa << shift & _MASK
+    first = 1 + cell[0] - top
+    for below in range(3):
+        if first + below <= _PLACES:
+            cell[np.uint64(first + below)] += sign * digits[below]
+
+
+@inline
+def add_cell(cell: Array, other: Array) -> None:
+    if other[0] > cell[0]:
+        _raise(cell, other[0])
+    gap = cell[0] - other[0]
+    for place in range(1 + gap, CELL):
+        cell[place] += other[place - gap]
+
+
 @kernel
-def _add_all(bits: Array, groups: Array, cells: Array) -> None:
-    for row in range(len(bits)):
+def _add_all(values: Array, groups: Array, cells: Array) -> None:
+    for row in range(len(values)):
         own = cells[groups[row]]
-        for column in range(bits.shape[1]):
-            word, cell = bits[row, column], own[column]
-            exponent, sign = word >> 52 & 0x7FF, word >> 63 | 1
-            mantissa = word & (1 << 52) - 1 | min(exponent, 1) << 52
-            lowest = np.uint32(max(exponent - 1, 0))
-            top, shift = np.int64(lowest // np.uint32(_BITS)) + 2, np.int64(lowest % np.uint32(_BITS))
-            if top > cell[0]:
-                _raise(cell, top)
-            digits = mantissa >> 2 * _BITS - shift, mantissa >> _BITS - shift & _MASK, mantissa << shift & _MASK
-            first = 1 + cell[0] - top
-            for below in range(3):
-                if first + below <= _PLACES:
-                    cell[np.uint64(first + below)] += sign * digits[below]
+        for column in range(values.shape[1]):
+            add_number(own[column], values[row, column])
 
 
 @kernel
 def _add_sums(others: Array, cells: Array) -> None:
     for at in range(len(cells)):
-        cell, other = cells[at], others[at]
-        _raise(cell, max(cell[0], other[0]))
-        gap = cell[0] - other[0]
-        for place in range(1 + gap, 1 + _PLACES):
-            cell[place] += other[place - gap]
+        add_cell(cells[at], others[at])
 
 
 @inline
