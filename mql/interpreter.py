@@ -164,6 +164,10 @@ class Interpreter:
                 raise Error("the statement was cancelled", "run it again, or ask for less") from None
             except MemoryError:
                 raise Error("the machine has run out of memory", "mine fewer rows, or raise SUPPORT") from None
+            except RuntimeError as error:
+                if "can't start new thread" not in str(error):
+                    raise
+                raise Error("the machine allows no more threads", "SET threads lower, or free some memory") from None
             except OSError as error:
                 raise Error(f"a file could not be used: {error.strerror or error}", "check the free space") from None
             finally:

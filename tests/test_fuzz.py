@@ -1,6 +1,6 @@
 """Whatever MQL's parsers are given, only a result or an `mql.Error` comes out.
 
-By default each target gets a few seeded inputs. `--fuzz MINUTES` gives each fresh ones for that long, under a cap on memory,
+By default each target gets a few seeded inputs. `--fuzz MINUTES` gives each fresh ones for that much CPU time, under a cap on memory,
 and `--fuzz-data FOLDER` adds the real files in its baskets/, sequences/, series/ and networks/ to the samples:
 
     pytest tests/test_fuzz.py -s --fuzz 10 -k statements
@@ -31,7 +31,7 @@ TARGETS = {
     "series": files.SERIES,
     "networks": files.NETWORKS,
 }
-MEMORY, SECONDS = 6 << 30, 20
+MEMORY, SECONDS = 12 << 30, 20
 
 
 class Run:
@@ -94,10 +94,10 @@ def test_only_a_result_or_an_error_comes_out(target, folder, request):
     if minutes:
         # Not RLIMIT_AS, since the library that draws SVG reserves far more addresses than it uses.
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-        end, cpu = time.monotonic() + 60 * minutes, time.process_time()
-        while time.monotonic() < end:
+        end = time.process_time() + 60 * minutes
+        while time.process_time() < end:
             run.round(Random(), 150)
-        print(f"{target}: {dict(run.outcomes)} in {(time.process_time() - cpu) / 60:.1f} CPU minutes")
+        print(f"{target}: {dict(run.outcomes)}")
     else:
         run.round(Random(0), 30)
     assert not run.faults, "\n".join(run.faults.values())

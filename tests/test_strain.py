@@ -142,3 +142,14 @@ def test_many_statements_leave_nothing_behind(db, pytestconfig):
     assert after[0] == before[0]
     assert after[1] <= before[1] + os.cpu_count()  # The last statement's workers may still be on their way out.
     assert after[2] < before[2] + 1_000_000
+
+
+def test_a_machine_that_allows_no_more_threads(shop, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    statement = "MINE ITEMSETS FROM Purchases GROUP BY transid WITH SUPPORT 1"
+    with monkeypatch.context() as patch, pytest.raises(mql.Error, match="no more threads"):
+        patch.setattr(threading.Thread, "start", refuse)
+        shop.execute(statement)
+    assert len(shop.execute(statement)) == 1

@@ -41,7 +41,11 @@ def _has_hierarchy(command: Command) -> bool:
 def _for_syntax(command: Command, options: Collection[str], at: int) -> str | None:
     """A misspelt or forgotten keyword makes its clause part of the SQL before it."""
     tokens = [token for clause in command.clauses.values() for part in clause.sql for token in part.tokens]
-    for token in [token for token in tokens if token.start <= at][-2:]:
+    last = [token for token in tokens if token.start <= at][-2:]
+    clause = " ".join(token.key for token in last)
+    if clause in ("GROUP BY", "PARTITION BY", "SEQUENCE BY", "ORDER BY") and clause not in command.keywords:
+        return f"this statement takes no {clause}"
+    for token in last:
         if token.key == "%":
             return "a percentage is for options only; in SQL, write 0.6 for 60%"
         if token.key in options:

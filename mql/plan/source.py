@@ -117,7 +117,11 @@ class Source:
         parts = [self.context.sql(expression) for expression in expressions]
         sql = joined(parts)
         starred = any(map(is_star, expressions))
-        return Selection(sql, self.context.database.describe(self.select(sql)), not starred, parts)
+        columns = self.context.database.describe(self.select(sql))
+        for at, expression in enumerate(expressions if len(columns) == len(expressions) else ()):
+            if expression.holes and PRIVATE in columns[at].name:  # DuckDB has named it by the SQL that it was given.
+                columns[at] = columns[at]._replace(name=" ".join(expression.span.text.split()))
+        return Selection(sql, columns, not starred, parts)
 
     def named(self, columns: Sequence[Column]) -> Selection:
         """Some of the source's own columns, chosen for the user."""

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from mql.data.files.clean_copy import SAMPLE_LINES, after_lines, write_copy
-from mql.data.files.column_types import PointDefault, TextColumn, choose_types
+from mql.data.files.column_types import PointDefault, choose_types
 from mql.data.files.delimiters import delimiter_name
 from mql.data.files.fields import Fields, UnevenError
 from mql.data.files.footers import doubtful_footers, find_footers, last_rows
@@ -14,6 +14,7 @@ from mql.data.files.layout import Layout, find_layout
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.records import SPACES, Record, records
 from mql.data.files.text import MAX_LINE, TextFile
+from mql.data.files.text_column import TextColumn
 from mql.data.query import quoted
 from mql.data.scratch import Scratch
 from mql.wording import counted, listing

@@ -1,22 +1,17 @@
-"""Frequent, closed and maximal itemsets by one depth-first search.
-
-Closed and maximal sets need no store of earlier results. Each level keeps the frequent items that it may no
-longer add as witnesses: one that covers all of an itemset's baskets shows that nothing below is closed.
-So the subtrees of the items are independent, and threads share nothing.
-"""
+"""Frequent, closed and maximal itemsets by one depth-first search. The items' subtrees are independent tasks."""
 
 import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mql.kernels.intrinsics import intersect
 from mql.kernels.itemsets import covers
-from mql.kernels.itemsets.conflicts import conflicts_with_lower, drop_conflicting, is_entangled, mark_candidates
+from mql.kernels.itemsets.closure import close
+from mql.kernels.itemsets.conflicts import conflicts_with_lower, drop_conflicting
 from mql.kernels.itemsets.covers import DONE, NODES_FULL, TOO_MANY, Stack
 from mql.kernels.itemsets.index import END, Census, Index, bitset_index, list_index, words_for
 from mql.kernels.itemsets.model import NODE, UNBOUNDED, Kind, Wanted
-from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
 
@@ -24,7 +19,7 @@ INITIAL_ROOM = 1 << 18
 # When every frequent item is in this share of the baskets, projecting on it would hardly shrink the bitsets.
 DENSE_SHARE = 0.25
 
-_ALL, _MAXIMAL = int(Kind.ALL), int(Kind.MAXIMAL)
+_ALL = int(Kind.ALL)
 _GOAL = np.dtype(
     [(name, np.int64) for name in ("kind", "min_count", "min_length", "max_length", "top", "budget")]
     + [(name, np.int64) for name in ("size", "found", "above")]  # The state of the output.
@@ -169,7 +164,7 @@ def _search(index: Index, stack: Stack, goals: Array, output: _Output, cancelled
             drop_conflicting(stack, child, level.length if level.width else 0)
 
         child.stop = child.end
-        count = child.count if goal.kind == _ALL else _close(stack, goal, candidate.item, child)
+        count = child.count if goal.kind == _ALL else close(stack, goal, candidate.item, child)
         if count < 0 or child.length > goal.max_length:
             continue
         if goal.size + child.length - level.length > len(output.nodes):
@@ -208,62 +203,3 @@ def _repeat_branch(goal: Any, nodes: Array, start: int, item: int) -> None:
     new[0].item = item
     goal.size += len(old)
     goal.found += len(old)
-
-
-@helper
-def _close(stack: Stack, goal: Any, item: int, level: Any) -> int:
-    """Move onto the path the candidates that all the level's baskets hold.
-
-    Returns the count to record for the path: 0 if it is only a step, and -1 if its whole branch is in vain.
-    """
-    candidates = stack.candidates
-    kept = level.stop = level.first
-    count, any_entangled = level.count, False
-    if len(stack.conflicts.targets):
-        mark_candidates(stack, level)
-    for at in range(level.first, level.end):
-        candidate = candidates[at]
-        # Adding an item that conflicts with another candidate is a choice, even if it costs no basket.
-        entangled = (candidate.count == level.count or goal.kind == _MAXIMAL) and is_entangled(stack, candidate.item)
-        any_entangled |= entangled
-        if candidate.count < level.count or entangled:
-            count *= candidate.count < level.count
-            candidates[kept] = candidate
-            kept += 1
-            level.stop += candidate.item < item
-        elif candidate.item < item:
-            stack.path[level.length] = candidate.item
-            level.length += 1
-        else:
-            return -1
-    level.end = kept
-    if level.length + level.stop - level.first < goal.min_length:
-        return -1
-    if goal.kind != _MAXIMAL or level.end == level.first:
-        return count
-    if level.stop == level.first:
-        return -1
-    return _look_ahead(stack, goal, level) if level.width and not any_entangled else 0
-
-
-@inline
-def _look_ahead(stack: Stack, goal: Any, level: Any) -> int:
-    """If the path with all that may still be added is frequent, nothing else below can be maximal."""
-    candidates, bits, width = stack.candidates, stack.bits, level.width
-    if level.bits_end + 2 * width > len(bits):
-        return 0
-    everything, scratch = level.bits_end, level.bits_end + width
-    cover, count = candidates[level.first].at, 0
-    for at in range(level.first, level.stop):
-        count = intersect(bits, cover, candidates[at].at, bits, everything, width)
-        cover = everything
-        if count < goal.min_count:
-            return 0
-    for at in range(level.stop, level.end):
-        if intersect(bits, everything, candidates[at].at, bits, scratch, width) >= goal.min_count:
-            return -1
-    for at in range(level.first, level.stop):
-        stack.path[level.length] = candidates[at].item
-        level.length += 1
-    level.next = level.stop
-    return count

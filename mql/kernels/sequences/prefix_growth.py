@@ -1,61 +1,40 @@
 """Frequent sequences by growing prefixes depth first, as in PrefixSpan (Pei et al., 2001).
 
 A prefix of a frequent pattern is frequent under any limits on gaps, and nothing else is used to prune.
-
-Where the earliest occurrence suffices, each prefix copies what follows it in its groups, less the items that are no
-longer frequent. Its descendants then read a small part of the data, and from the cache.
 """
 
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mql.kernels.forests import joined
-from mql.kernels.intrinsics import prefetch
 from mql.kernels.itemsets.model import NODE, UNBOUNDED
-from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
+from mql.kernels.sequences.extension import (
+    CANDIDATE,
+    CANDIDATES_FULL,
+    DONE,
+    LEVEL,
+    NO_GROUP,
+    NODES_FULL,
+    TALLY,
+    TOO_MANY,
+    Guide,
+    Stack,
+    extend,
+)
 from mql.kernels.sequences.forest import Trie, child_of
 from mql.kernels.sequences.model import OCCURRENCE, Timelines, Wanted
-from mql.kernels.sequences.occurrences import Roots, onward
-from mql.kernels.sorting import shell_sort
+from mql.kernels.sequences.occurrences import Roots
 
 INITIAL_ROOM = 1 << 16
 
-_CANDIDATE = np.dtype([("step", np.int32), ("count", np.int32), ("start", np.int64), ("end", np.int64)])
-_LEVEL = np.dtype([(name, np.int64) for name in ("next", "end", "used", "copied", "step", "elements", "node")])
-_TALLY = np.dtype([("group", np.uint32), ("count", np.uint32), ("size", np.uint32), ("cursor", np.uint32)])
 _GOAL = np.dtype(
     [(name, np.int64) for name in ("min_count", "min_elements", "max_elements", "top", "budget", "size", "above")]
 )
-_DONE, _TOO_MANY, _CANDIDATES_FULL, _OCCURRENCES_FULL, _NODES_FULL, _COPIES_FULL = range(6)
-_NO_GROUP = 2**32 - 1
-
-
-class Guide(NamedTuple):
-    """Up to `strict` steps a pattern must be in the trie, and none has more than `most`.
-
-    The trie must hold the subpatterns of any pattern that is to be counted in full.
-    """
-
-    trie: Trie
-    strict: int
-    most: int
-
-
-class _Stack(NamedTuple):
-    guide: Guide
-    levels: Array
-    tallies: Array  # By step. All but `group` are 0 between uses.
-    touched: Array
-    conflicts: Links
-    histogram: Array
-    candidates: Array
-    occurrences: Array
-    nodes: Array
-    copies: Array
 
 
 def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted, guide: Guide | None = None) -> Array:
@@ -67,23 +46,23 @@ def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted, guide: Gu
 
     def explore(part: tuple[int, int]) -> Array:
         if not hasattr(workers, "room"):
-            workers.room = [np.empty(INITIAL_ROOM, dtype) for dtype in (_CANDIDATE, OCCURRENCE, NODE, np.uint32)]
+            workers.room = [np.empty(INITIAL_ROOM, dtype) for dtype in (CANDIDATE, OCCURRENCE, NODE, np.uint32)]
         budget = job.max_patterns - sum(found)
         while True:
             goal = np.array(
                 [(wanted.min_count, wanted.min_elements, wanted.max_elements, wanted.top, budget, 0, 0)], _GOAL
             )
-            tallies = np.zeros(2 * len(roots.counts), _TALLY)
-            tallies["group"] = _NO_GROUP
+            tallies = np.zeros(2 * len(roots.counts), TALLY)
+            tallies["group"] = NO_GROUP
             histogram = np.zeros(roots.counts.max(initial=0) + 2 if wanted.top else 0, np.int64)
             touched = np.empty(len(tallies) + 1, np.uint32)
-            stack = _Stack(guide, np.empty(longest + 2, _LEVEL), tallies, touched, conflicts, histogram, *workers.room)
+            stack = Stack(guide, np.empty(longest + 2, LEVEL), tallies, touched, conflicts, histogram, *workers.room)
             status = _search(timelines, roots, frequent[part[0] : part[1]], stack, goal, job.cancelled)
-            if status < _CANDIDATES_FULL:
+            if status < CANDIDATES_FULL:
                 break
-            full = workers.room[status - _CANDIDATES_FULL]
+            full = workers.room[status - CANDIDATES_FULL]
             job.check_memory(4 * full.nbytes)
-            workers.room[status - _CANDIDATES_FULL] = np.empty(4 * len(full), full.dtype)
+            workers.room[status - CANDIDATES_FULL] = np.empty(4 * len(full), full.dtype)
         found.append(int(goal["size"][0]))
         job.check_patterns(sum(found), "sequences")
         return stack.nodes[: goal["size"][0]].view(np.int32).copy().view(NODE)
@@ -93,7 +72,7 @@ def grow(job: Job, timelines: Timelines, roots: Roots, wanted: Wanted, guide: Gu
 
 
 @kernel
-def _search(timelines: Timelines, roots: Roots, items: Array, stack: _Stack, goals: Array, cancelled: Array) -> int:
+def _search(timelines: Timelines, roots: Roots, items: Array, stack: Stack, goals: Array, cancelled: Array) -> int:
     goal, levels, guide = goals[0], stack.levels, stack.guide
     for item in items:
         if guide.strict and not child_of(guide.trie, 0, 2 * item + 1):
@@ -117,9 +96,9 @@ def _search(timelines: Timelines, roots: Roots, items: Array, stack: _Stack, goa
             if candidate.count < goal.min_count:
                 continue
             if goal.size > goal.budget:
-                return _TOO_MANY
+                return TOO_MANY
             if goal.size == len(stack.nodes):
-                return _NODES_FULL
+                return NODES_FULL
             child.step, child.elements = candidate.step, level.elements + (candidate.step & 1)
             child.next = child.end = level.end
             child.used, child.copied = level.used, level.copied
@@ -130,15 +109,15 @@ def _search(timelines: Timelines, roots: Roots, items: Array, stack: _Stack, goa
                 may_grow = guide.trie.starts[child.node] < guide.trie.starts[child.node + 1]
             if may_grow and candidate.count >= goal.min_count:
                 occurrences = (stack.occurrences if depth else roots.occurrences)[candidate.start : candidate.end]
-                status = _extend(timelines, occurrences, stack, goal, depth + 1)
-                if status != _DONE:
+                status = extend(timelines, occurrences, stack, goal, depth + 1)
+                if status != DONE:
                     return status
                 depth += 1
-    return _DONE
+    return DONE
 
 
 @inline
-def _record(stack: _Stack, goal: Any, candidate: Any, length: int, elements: int) -> None:
+def _record(stack: Stack, goal: Any, candidate: Any, length: int, elements: int) -> None:
     node = stack.nodes[goal.size]
     node.item, node.length, node.count = candidate.step, length, candidate.count
     goal.size += 1
@@ -149,140 +128,3 @@ def _record(stack: _Stack, goal: Any, candidate: Any, length: int, elements: int
         while goal.above >= goal.top:
             goal.above -= stack.histogram[goal.min_count]
             goal.min_count += 1
-
-
-@helper
-def _extend(timelines: Timelines, occurrences: Array, stack: _Stack, goal: Any, depth: int) -> int:
-    """Give the level its frequent steps, each with its occurrences."""
-    level, tallies = stack.levels[depth], stack.tallies
-    may_follow = level.elements < goal.max_elements
-    is_root = depth == 1
-    items = timelines.items if is_root else stack.copies
-    if timelines.earliest_suffices:
-        touched = _count_in_rests(items, occurrences[: len(occurrences) * may_follow], tallies, stack.touched)
-    else:
-        touched = _count_steps(timelines, occurrences, may_follow, tallies, stack.touched)
-    for step in stack.touched[: touched * (depth < stack.guide.strict)]:
-        tallies[step].count *= child_of(stack.guide.trie, level.node, np.int64(step)) > 0
-    while True:  # No element holds two items that conflict.
-        step = stack.levels[depth].step
-        for other in stack.conflicts.targets[
-            stack.conflicts.starts[step >> 1] : stack.conflicts.starts[(step >> 1) + 1]
-        ]:
-            tallies[2 * other].count = 0
-        if step & 1:
-            break
-        depth -= 1
-
-    frequent = read = kept = 0
-    for step in stack.touched[:touched]:
-        tally = tallies[step]
-        stack.touched[frequent] = step
-        is_frequent = tally.count >= goal.min_count
-        frequent, read, kept = frequent + is_frequent, read + tally.size, kept + tally.size * is_frequent
-        tally.group, tally.count, tally.size = _NO_GROUP, tally.count * is_frequent, tally.size * is_frequent
-    shell_sort(stack.touched[:frequent])
-    if level.end + frequent > len(stack.candidates):
-        return _CANDIDATES_FULL
-    # Copies that are hardly smaller would save no time, and take memory in the square of a group's length.
-    is_copied, copy_at = timelines.earliest_suffices and (is_root or 8 * kept < 7 * read), np.uint32(level.copied)
-    level.copied += kept * is_copied
-    for step in stack.touched[:frequent]:
-        tally, candidate = tallies[step], stack.candidates[level.end]
-        size = tally.count if timelines.earliest_suffices else tally.size
-        candidate.step, candidate.count, candidate.start, candidate.end = (
-            step,
-            tally.count,
-            level.used,
-            level.used + size,
-        )
-        tally.cursor = level.used
-        level.end += 1
-        level.used += size + 1  # The spare place takes the writes that do not count, which saves a branch.
-    if level.used > min(len(stack.occurrences), _NO_GROUP):
-        return _OCCURRENCES_FULL
-    if level.copied >= min(len(stack.copies), _NO_GROUP):
-        return _COPIES_FULL
-    if frequent and timelines.earliest_suffices:
-        _deliver_firsts(items, occurrences, tallies, stack, is_copied, copy_at)
-    elif frequent:
-        _deliver(timelines, occurrences, may_follow, tallies, stack.occurrences)
-    for step in stack.touched[:frequent]:
-        tally = tallies[step]
-        tally.group, tally.count, tally.size, tally.cursor = _NO_GROUP, 0, 0, 0
-    return _DONE
-
-
-@inline
-def _count_steps(timelines: Timelines, occurrences: Array, may_follow: bool, tallies: Array, touched: Array) -> int:
-    size = np.uint32(0)
-    for number in range(len(occurrences)):
-        element = timelines.elements[timelines.element_of[occurrences[number].at]]
-        end = onward(timelines, occurrences, number)
-        for at in range(np.uint32(occurrences[number].at + 1), element.end):
-            size = _count(tallies, np.uint32(2 * timelines.items[at]), element.group, touched, size)
-        for at in range(element.first, end if may_follow else element.first):
-            size = _count(tallies, np.uint32(2 * timelines.items[at] + 1), element.group, touched, size)
-    return np.int64(size)  # type: ignore[return-value]
-
-
-@inline
-def _count_in_rests(items: Array, occurrences: Array, tallies: Array, touched: Array) -> int:
-    size = np.uint32(0)
-    for group in range(np.uint32(len(occurrences))):
-        prefetch(items, occurrences[min(group + 8, len(occurrences) - 1)].at)
-        for at in range(np.uint32(occurrences[group].at + 1), occurrences[group].horizon):
-            size = _count(tallies, np.uint32(2 * items[at] + 1), group, touched, size)
-    return np.int64(size)  # type: ignore[return-value]
-
-
-@inline
-def _deliver_firsts(
-    items: Array, occurrences: Array, tallies: Array, stack: _Stack, is_copied: bool, copy_at: Any
-) -> None:
-    copies, out = stack.copies, stack.occurrences
-    for group in range(np.uint32(len(occurrences))):
-        start, end = np.uint32(occurrences[group].at + 1), occurrences[group].horizon
-        if is_copied:
-            first = copy_at
-            for at in range(start, end):
-                item = copies[copy_at] = items[at]
-                copy_at = np.uint32(copy_at + (tallies[np.uint32(2 * item + 1)].cursor != 0))
-            start, end = first, copy_at
-        for at in range(start, end):
-            tally = tallies[np.uint32(2 * copies[at] + 1)]
-            out[tally.cursor].at, out[tally.cursor].horizon = at, end
-            is_frequent = tally.cursor != 0
-            tally.cursor += is_frequent & (tally.group != group)
-            tally.group = group if is_frequent else _NO_GROUP
-
-
-@inline
-def _count(tallies: Array, step: Any, group: Any, touched: Array, size: Any) -> Any:
-    tally = tallies[step]
-    touched[size] = step
-    is_new = tally.size == 0
-    tally.count += tally.group != group
-    tally.size += 1
-    tally.group = group
-    return np.uint32(size + is_new)
-
-
-@inline
-def _deliver(timelines: Timelines, occurrences: Array, may_follow: bool, tallies: Array, out: Array) -> None:
-    for number in range(len(occurrences)):
-        element = timelines.elements[timelines.element_of[occurrences[number].at]]
-        end = onward(timelines, occurrences, number)
-        horizon = occurrences[number].horizon
-        for at in range(np.uint32(occurrences[number].at + 1), element.end):
-            _write(tallies[np.uint32(2 * timelines.items[at])], at, horizon, out)
-        for at in range(element.first, end if may_follow else element.first):
-            _write(tallies[np.uint32(2 * timelines.items[at] + 1)], at, horizon, out)
-
-
-@inline
-def _write(tally: Any, at: Any, horizon: Any, out: Array) -> None:
-    cursor = tally.cursor
-    if cursor:
-        out[cursor].at, out[cursor].horizon = at, horizon
-        tally.cursor = cursor + 1

@@ -10,10 +10,11 @@ from mql.kernels.forests import joined, merged
 from mql.kernels.itemsets.index import take_census
 from mql.kernels.itemsets.model import NODE, UNBOUNDED
 from mql.kernels.job import Array, Job, LimitError
+from mql.kernels.sequences.extension import Guide
 from mql.kernels.sequences.forest import Forest
 from mql.kernels.sequences.model import Limits, Steps, Wanted
 from mql.kernels.sequences.occurrences import count_patterns
-from mql.kernels.sequences.prefix_growth import Guide, grow
+from mql.kernels.sequences.prefix_growth import grow
 from mql.plan.baskets.data import AllBaskets, BasketData
 from mql.plan.baskets.sharded import BasketShards
 from mql.plan.patterns.candidates import count_of_last, local_patterns
