@@ -16,6 +16,7 @@ SUITES = (
     "startup",
     "growth",
     "interrupts",
+    "limits",
     "scale",
     "spark",
 )

@@ -1,14 +1,10 @@
 """A sheet of a workbook as comma-separated text, so that one set of rules finds its header and types."""
 
 import csv
-import re
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, time, timedelta
 from functools import partial
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +17,22 @@ from mql.data.scratch import Scratch
 from mql.errors import Error
 from mql.wording import did_you_mean, listing
 
-# The library holds the whole rectangle around a sheet's values, and ends the process if that does not fit.
-MAX_CELLS = 100_000_000
-
 
 def sheet_as_text(scratch: Scratch, path: Path, options: ReadOptions, report: Report) -> TextFile:
-    _check_size(path)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet = _choose_sheet(workbook, options.sheet, report)
     except CalamineError as error:
+        if "Cell limit" in str(error):  # The library holds the whole rectangle around a sheet's values.
+            hint = "delete the stray rows and columns, or save the data as CSV"
+            raise Error(f"a sheet of {path} is too large: {error}", hint) from None
         hint = "save it again as xlsx without a password; unpack it if it is a zip archive"
         raise Error(f"{path} cannot be read as a workbook: {error}", hint) from None
     copy = scratch.file()
     with copy.open("w", encoding="utf-8", newline="") as out:
         if sheet.start:
             marks = _decimal_marks(sheet, options.decimal)
-            csv.writer(out).writerows(map(_cell_text, row, marks) for row in _rows(sheet))
+            csv.writer(out).writerows(() if _is_blank(row) else map(_cell_text, row, marks) for row in _rows(sheet))
     return TextFile(copy, "utf-8", sheet=f"sheet {sheet.name} of {path}")
 
 
@@ -86,10 +81,14 @@ def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
         yield (above := cells)
 
 
+def _is_blank(row: list[Any]) -> bool:
+    return row.count("") == len(row)
+
+
 def _decimal_marks(sheet: CalamineSheet, given: str | None) -> list[str]:
     """A column is read with one mark, so its true numbers must be written with that of the numbers typed as text."""
     marks = [given or "."] * (sheet.total_width + 1)
-    for row in () if given else sheet.iter_rows():
+    for row in () if given else filterfalse(_is_blank, sheet.iter_rows()):
         for at, cell in enumerate(row):
             if isinstance(cell, str) and marks[at] == "." and needs_decimal_comma(cell.strip()):
                 marks[at] = ","
@@ -108,16 +107,3 @@ def _cell_text(value: Any, mark: str) -> str:
             minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
             return f"{'-' * (value < timedelta())}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return str(value)
-
-
-def _check_size(path: Path) -> None:
-    damage = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)  # The reader will name it.
-    with suppress(*damage), zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/"):
-                with archive.open(name) as sheet:
-                    corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d+)"', sheet.read(4096))
-                columns = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(corner[1]))) if corner else 0
-                if corner and columns * int(corner[2]) > MAX_CELLS:
-                    message = f"a sheet of {path} is too large: {columns:,} columns by {int(corner[2]):,} rows"
-                    raise Error(message, "delete the stray rows and columns, or save the data as CSV")
