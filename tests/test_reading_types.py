@@ -214,3 +214,17 @@ def test_the_order_of_day_and_month_may_show_only_at_the_end(db, folder, monkeyp
     db.execute(f"COPY ({moments}) TO 'dates.csv'")
     expected = db.execute(f"SELECT strptime(sold, '{spelling}') FROM ({moments})").fetchall()
     assert db.execute("SELECT sold::TIMESTAMP FROM 'dates.csv'").fetchall() == expected
+
+
+def test_a_number_among_nulls_is_null_in_any_spelling(db, folder):
+    Path("f.csv").write_text("a;b;c\n2,5;-200;-200,0\n-200,0;7;x\n-200;8;-200\n")
+    db.execute("LOAD TABLE t FROM 'f.csv' WITH NULLS '-200'")
+    assert db.execute("FROM t").fetchall() == [(2.5, None, "-200,0"), (None, 7, "x"), (None, 8, None)]
+    Path("f.txt").write_text("1 2.5 -200.0 3\n")
+    db.execute("LOAD SERIES s FROM 'f.txt' WITH NULLS '-200'")
+    assert db.execute("SELECT points FROM s").fetchall() == [([2.5, None, 3],)]
+
+
+def test_a_mark_that_is_null_among_numbers_is_pointed_out_in_text(db, folder):
+    Path("f.csv").write_text("mass,sex\n3750,male\nNA,NA\n3800,female\n")
+    assert db.execute("FROM 'f.csv'").notes == ["f.csv: kept NA as text in sex (NULLS 'NA' makes it NULL)"]

@@ -255,3 +255,9 @@ def test_only_the_table_format_draws_the_tree(db):
     assert [name for name, out in written.items() if "`-- " in out.getvalue()] == ["table"]
     assert written["table"].getvalue().startswith("y\n|-- x = '\\x1b[2J': 'no' (100% of 1 row)\n")
     assert list(result.drawing(2)) == ["y: 'no' (50% of 2 rows) ..."]
+
+
+def test_a_pruned_leaf_meets_a_threshold_that_it_equals(db):
+    rows = "(SELECT i AS x, (i * 7919) % 100 < 75 AS y FROM range(100) t(i))"
+    found = db.execute(f"MINE TREE PREDICTING y OF x FROM {rows} HAVING confidence >= 0.75").fetchall()
+    assert found == [("true", True, 75, 0.75, 0.75, 100)]

@@ -71,6 +71,8 @@ def _translate(error: Exception, query: Query | None) -> Error:
         return sandbox_refusal("files, extensions or changes of settings", span)
     if own := re.search(r"while executing the UDF: Error: (.*?)\nhint: (.*)", message):
         return Error(own[1], own[2], span)
+    if unfit := re.search(r'of type "(\w+)".* not suitable for replacement scans', message, re.S):
+        return Error(f"a {unfit[1]} cannot be registered", "give a pandas, polars or Arrow table")
     if ON_SPARK in message:
         hint = (
             "Spark runs itemsets, rules, sequences, icebergs, trees, k-means, BIRCH and FIND, straight over one table; "

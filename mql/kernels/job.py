@@ -15,10 +15,8 @@ Array = np.ndarray[Any, Any]
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
-_WAYS_OUT = (
-    "ask for less: a higher SUPPORT or CONFIDENCE, a bound on the length in HAVING, "
-    "CLOSED or MAXIMAL itemsets, NONREDUNDANT rules, or the top k by LIMIT"
-)
+_WAYS_OUT = "ask for less: a higher SUPPORT, a bound on the length in HAVING, or in place of SUPPORT the top k by LIMIT"
+_MORE_WAYS = {"itemsets": "; MINE CLOSED or MAXIMAL ITEMSETS", "rules": "; a higher CONFIDENCE, or NONREDUNDANT rules"}
 
 
 class LimitError(Error):
@@ -138,7 +136,7 @@ class Job:
         if number > self.max_patterns:
             raise LimitError(
                 f"the search finds more than {self.max_patterns:,} {noun}, the bound set by max_patterns",
-                f"{hint}; or SET max_patterns higher",
+                f"{hint}{_MORE_WAYS.get(noun, '')}; or SET max_patterns higher",
             )
 
     def check_memory(self, size: float, hint: str = _WAYS_OUT) -> None:

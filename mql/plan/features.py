@@ -52,7 +52,10 @@ class Features:
                 fields = [field for field in fields if field not in identifiers]
                 source.context.note(f"left out as identifiers: {listing(field.name for field in identifiers)}")
             if not fields:
-                raise Error("the source has no column that suits", "name columns or expressions with OF")
+                besides = f", but for the identifiers {listing(field.name for field in identifiers)}" * bool(
+                    identifiers
+                )
+                raise Error(f"the source has no column that suits{besides}", "name columns or expressions with OF")
             source.context.note(f"the columns used are {listing((field.name for field in fields), most=40)}")
         names = [field.name.lower() for field in fields]
         if repeated := next((field.name for field in fields if names.count(field.name.lower()) > 1), None):

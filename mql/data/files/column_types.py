@@ -14,7 +14,7 @@ from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.spellings import MISSING, all_spellings, is_missing
 from mql.data.files.spellings.spelling import Spelling
 from mql.data.files.text_column import TextColumn, matches, plausible, sql_names
-from mql.data.files.type_notes import describe, explain_doubts, explain_text
+from mql.data.files.type_notes import describe, explain_doubts, explain_marks, explain_text
 
 
 class PointDefault(Enum):
@@ -74,6 +74,7 @@ def choose_types(
     ]
     explain_doubts(columns, report)
     describe(columns, report)
+    explain_marks(columns, report)
     explain_text([column for column, tried in first_tries if not column.fits], fields, report)
 
 

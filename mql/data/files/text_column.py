@@ -20,16 +20,18 @@ class TextColumn:
     fits: list[Spelling] = field(default_factory=list)
     spelling: Spelling | None = None
 
-    @property
-    def typed_sql(self) -> str:
-        if not self.spelling:
+    def typed_sql(self, nulls: Sequence[str]) -> str:
+        """A number among the `nulls` means NULL however it is written, so -200 also stands for -200.0."""
+        if not (spelling := self.spelling):
             return self.sql
+        value = spelling.convert(self.sql)
         # Marks for a missing value fail to convert, but for these two.
-        if self.spelling.type == "DOUBLE":
-            return f"nullif({self.spelling.convert(self.sql)}, 'nan'::DOUBLE)"
-        if self.spelling.description and self.spelling.type == "BIGINT":
-            return f"if(regexp_matches({self.sql}, '[0-9]'), {self.spelling.convert(self.sql)}, NULL)"
-        return self.spelling.convert(self.sql)
+        if spelling.type == "DOUBLE":
+            value = f"nullif({value}, 'nan'::DOUBLE)"
+        elif spelling.description and spelling.type == "BIGINT":
+            value = f"if(regexp_matches({self.sql}, '[0-9]'), {value}, NULL)"
+        marks = ", ".join(spelling.convert(literal(mark)) for mark in nulls if re.fullmatch(spelling.pattern, mark))
+        return f"if({value} IN ({marks}), NULL, {value})" if marks else value
 
 
 def plausible(column: TextColumn, spellings: Sequence[Spelling]) -> Iterator[Spelling]:

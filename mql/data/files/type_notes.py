@@ -36,6 +36,14 @@ def describe(columns: Sequence[TextColumn], report: Report) -> None:
     ]
 
 
+def explain_marks(columns: Sequence[TextColumn], report: Report) -> None:
+    """A mark that means NULL among a file's numbers most likely does so in its text too."""
+    marks = {value for column in columns if column.spelling for value in column.sample if value and is_missing(value)}
+    for mark in sorted(marks):
+        if names := [column.name for column in columns if not column.spelling and mark in column.sample]:
+            report.cautions.append(f"kept {mark} as text in {listing(names)} (NULLS '{mark}' makes it NULL)")
+
+
 def explain_text(columns: Sequence[TextColumn], fields: Fields, report: Report) -> None:
     """Name the stray value that keeps a column of numbers or dates as text."""
     suspects = []

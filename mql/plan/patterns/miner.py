@@ -30,6 +30,9 @@ PATTERN_OPTIONS = (
 )
 CONFIDENCE = Option("CONFIDENCE", SHARE, "the share of the groups with the left side that must hold the right", 0.0)
 
+# At a lower count, one long basket can make a partition's search explode.
+_FEW = 5
+
 # A result's own columns. Those that hold patterns come first, with the vocabulary's labels for items.
 Found = list[pa.Array]
 
@@ -167,7 +170,16 @@ class PatternMiner(ABC):
         job, parts, sizes = self.context.job, data.split(), [0]
 
         def search(part: AllBaskets) -> Found:
-            found = self.on(part).search(0, self.constraints.min_count(self.support, part.size))
+            min_count = self.constraints.min_count(self.support, part.size)
+            try:
+                found = self.on(part).search(0, min_count)
+            except LimitError as error:
+                if min_count < _FEW:
+                    where = (
+                        f"in a partition of {counted(part.size, self.group_noun)}, SUPPORT is a count of {min_count}"
+                    )
+                    error.hint = f"{where}: add HAVING count >= {_FEW}, or leave small partitions out with WHERE"
+                raise
             sizes.append(len(found[0]))
             job.check_patterns(sum(sizes), self.noun)
             return found

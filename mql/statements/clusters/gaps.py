@@ -34,14 +34,15 @@ class Gaps(NamedTuple):
         unseen = [sorted({*a, *b})[: _MOST_NAMED + 1] for a, b in zip(self.unseen, other.unseen, strict=True)]
         return Gaps(self.incomplete + other.incomplete, filled, unseen)
 
-    def notes(self, names: Sequence[str], outcome: str = "left out") -> list[str]:
+    def notes(self, names: Sequence[str], is_streamed: bool = False) -> list[str]:
+        """A query may read a stream in part, or several times, so its rows cannot be counted."""
         notes = [
             f"the model has not seen {listing(values, most=_MOST_NAMED)} in {name}; they count as unlike every value"
             for name, values in zip(names, self.unseen, strict=True)
             if values
         ]
-        incomplete = f"{outcome} {counted(self.incomplete, 'row')} with a NULL, NaN or infinite value"
-        return notes + [incomplete] * bool(self.incomplete)
+        outcome = "gave no cluster to rows" if is_streamed else f"left out {counted(self.incomplete, 'row')}"
+        return notes + [f"{outcome} with a NULL, NaN or infinite value"] * bool(self.incomplete)
 
     def blank(self, names: Sequence[str]) -> str:
         blank = [name for name, filled in zip(names, self.filled, strict=True) if not filled]

@@ -129,7 +129,7 @@ class ClusterModel:
 
     def _note(self, gaps: Gaps) -> None:
         earlier, self._gaps = self._gaps, self._gaps.merged(gaps)
-        self._context.revise_notes(*(each.notes(self._names, "gave no cluster to") for each in (earlier, self._gaps)))
+        self._context.revise_notes(*(each.notes(self._names, is_streamed=True) for each in (earlier, self._gaps)))
 
 
 def _figures(verdict: Verdict) -> list[pa.Array]:

@@ -82,6 +82,8 @@ class Learner(NamedTuple):
                 slopes = Slopes(*np.zeros((2, len(sizes), len(schema.attributes))))
                 slopes.slopes[:, numeric] = figures[:, 3 : 3 + len(numeric)] * unit
                 slopes.centres[:, numeric] = figures[:, 3 + len(numeric) :]
+        if rules.class_count:  # Shares that were merged from those of children have been rounded more than once.
+            means = np.rint(means * sizes[:, None]) / sizes[:, None]
         if slopes and np.isinf(slopes.slopes).any():
             raise Error("a slope is too steep for a double", "scale the target down, or leave out LEAVES LINEAR")
         return Learnt(TreePredictor(schema, tree, sizes, means, rmse, slopes), survey.has_missing, steps)
