@@ -150,20 +150,22 @@ STRAYS = [
 
 
 @given(st.data(), st.lists(COLUMN_VALUES, min_size=2, max_size=4), st.sampled_from(",;\t"))
-def test_the_shortcut_over_whole_lines_changes_nothing(db, folder, monkeypatch, data, columns, delimiter):
+def test_the_shortcut_changes_nothing(db, folder, monkeypatch, data, columns, delimiter):
     rows = [[data.draw(st.sampled_from(values)) for values in columns] for _ in range(7)]
+    if data.draw(st.booleans()):
+        rows = [[*row, data.draw(st.sampled_from(["two\nlines", " 1,\n2 "]))] for row in rows]
     for _ in range(data.draw(st.integers(0, 2))):
         row, at = data.draw(st.sampled_from(rows[2:])), data.draw(st.integers(0, len(columns) - 1))
         row[at] = data.draw(st.sampled_from([*STRAYS, f" {row[at]}", f"{row[at]}  ", f"{row[at]}\u00a0"]))
     with open("f.csv", "w", encoding="utf-8", newline="") as file:
         quoting = data.draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
         csv.writer(file, delimiter=delimiter, quoting=quoting).writerows(
-            [[f"v{at}" for at in range(len(columns))], *rows]
+            [[f"v{at}" for at in range(len(rows[0]))], *rows]
         )
     monkeypatch.setattr(delimited, "SAMPLE_LINES", 3)
     outcomes = []
     for shortcut in (True, False):
-        monkeypatch.setattr(fields, "MATCH_WHOLE_LINES", shortcut)
+        monkeypatch.setattr(fields, "TRY_SHORTCUT", shortcut)
         notes = db.execute("LOAD OR REPLACE TABLE t FROM 'f.csv'").notes
         outcomes.append((notes, db.execute("FROM t").fetchall()))
     assert outcomes[0] == outcomes[1]
@@ -209,7 +211,7 @@ def test_the_files_of_a_pattern_agree_on_each_type(db, folder):
 @pytest.mark.parametrize("shortcut", [True, False])
 @pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M:%S"])
 def test_the_order_of_day_and_month_may_show_only_at_the_end(db, folder, monkeypatch, shortcut, spelling):
-    monkeypatch.setattr(fields, "MATCH_WHOLE_LINES", shortcut)
+    monkeypatch.setattr(fields, "TRY_SHORTCUT", shortcut)
     moments = f"SELECT strftime(TIMESTAMP '2024-02-01' + INTERVAL (i * 14) MINUTE, '{spelling}') AS sold, i FROM range(2950) r(i)"
     db.execute(f"COPY ({moments}) TO 'dates.csv'")
     expected = db.execute(f"SELECT strptime(sold, '{spelling}') FROM ({moments})").fetchall()

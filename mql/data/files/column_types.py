@@ -79,20 +79,19 @@ def choose_types(
 
 
 def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
-    """Settle the columns that the sample leaves in no doubt, if whole lines bear it out. Returns the others."""
-    if any("\n" in value for column, _ in tries for value in column.sample):
-        return tries
-    given, tries = tries, [(column, _without_refuted(column, spellings)) for column, spellings in tries]
+    """Settle the columns that the sample leaves in no doubt, if all rows bear it out. Returns the others."""
+    given, spans_lines = tries, any("\n" in value for column, _ in tries for value in column.sample)
+    if not spans_lines:
+        tries = [(column, _without_refuted(column, spellings)) for column, spellings in tries]
     patterns: list[str | None] = []
     for column, spellings in tries:
         has_values = not all(map(is_missing, column.sample))
         sure = spellings[0].sure if has_values and len(spellings) == 1 else None
         patterns.append(sure if any(column.sample) else "")
-    casts = [
-        spellings[0].type if pattern and spellings[0].is_cast else None
-        for (_, spellings), pattern in zip(tries, patterns, strict=True)
+    sure_spellings = [
+        spellings[0] if pattern else None for (_, spellings), pattern in zip(tries, patterns, strict=True)
     ]
-    if not fields.all_match(patterns, casts):
+    if not fields.all_match(patterns, sure_spellings, spans_lines):
         return given
     for (column, spellings), pattern in zip(tries, patterns, strict=True):
         column.is_filled = pattern != ""

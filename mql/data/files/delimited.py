@@ -50,7 +50,10 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
         report.cautions.append(
             f"set aside the header where it comes again, in {counted(fields.repeated_headers, 'row')}"
         )
-    selected = ", ".join(f"{column.typed_sql(options.nulls)} AS {quoted(column.name)}" for column in columns)
+    selected = ", ".join(
+        f"{column.sql if column.sql in fields.parsed else column.typed_sql(options.nulls)} AS {quoted(column.name)}"
+        for column in columns
+    )
     is_filled = " OR ".join(f"{column.sql} IS NOT NULL" for column in columns)
     return f"SELECT {selected} FROM ({fields.sql}) WHERE {is_filled}"
 

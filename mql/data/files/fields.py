@@ -1,7 +1,7 @@
 """The copy of a delimited file as a table of trimmed text, in columns c0, c1 and so on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,13 @@ from mql.data.files.layout import Layout
 from mql.data.files.reading import ReadOptions
 from mql.data.files.records import BLANKS, SPACES
 from mql.data.files.spellings import MISSING
+from mql.data.files.spellings.spelling import Spelling
 from mql.data.files.text import TextFile
 from mql.data.query import literal
 from mql.errors import Error
 
-# Off, every field is checked by itself.
-MATCH_WHOLE_LINES = True
+# Off, every field is tidied and tested against each spelling that it may have.
+TRY_SHORTCUT = True
 
 # DuckDB's planning grows with the square of the expressions, so many columns get the shortest.
 _MANY_COLUMNS = 100
@@ -40,7 +41,9 @@ class Fields:
         self._delimiter_is_given = options.delimiter is not None
         self._names = [f"c{at}" for at in range(len(layout.names))]
         self._untrimmed: set[str] = set()
-        self._parsed: dict[str, str] = {}
+        # The columns that are not text after all, with their types.
+        self.parsed: dict[str, str] = {}
+        self._decimal = "."
         self._pads, self._parallel = False, True
         self.repeated_headers = 0
 
@@ -49,40 +52,55 @@ class Fields:
         # A filter on the columns would get a copy of the test for a repeated header for each that is blanked by it.
         return f"FROM ({self._fields(blanks_repeats=False)}) WHERE NOT repeated"
 
-    def all_match(self, patterns: Sequence[str | None], casts: Sequence[str | None]) -> bool:
-        """Whether every line is a whole row whose fields match their patterns, or are missing. None allows any text.
+    def all_match(
+        self, patterns: Sequence[str | None], spellings: Sequence[Spelling | None], spans_lines: bool
+    ) -> bool:
+        """Whether every row is whole, and its fields match their patterns or are missing. None allows any text.
 
-        One pattern over the line is several times as fast as one for each field. If it holds, no field needs
-        checking again, and where there is nothing to tidy either, DuckDB can make the `casts` as it parses.
+        If so, no field needs checking again, and unless one needs tidying, DuckDB converts what it can as it parses.
         """
-        layout, mark = self._layout, self._layout.delimiter
-        if mark not in ",;\t|" or not MATCH_WHOLE_LINES or self._nulls:
+        if self._layout.delimiter not in ",;\t|" or not TRY_SHORTCUT or self._nulls:
             return False
-        # A repeated header must be among the lines that do not match.
+        # A repeated header must be among the rows that do not match.
         if self._may_repeat and all(
             not pattern or re.fullmatch(f"{pattern}|{MISSING}|", name)
-            for pattern, name in zip(patterns, layout.names, strict=True)
+            for pattern, name in zip(patterns, self._layout.names, strict=True)
         ):
             return False
-        tests = (
-            f"regexp_full_match(line, {literal(_line_pattern(patterns, mark, padded))})" for padded in (False, True)
-        )
-        verdict = "CASE WHEN line IS NULL OR {} THEN {tidy} WHEN {} THEN {padded} ELSE {irregular} END".format(
-            *tests, tidy=_TIDY, padded=_PADDED, irregular=_IRREGULAR
-        )
         try:
-            ((worst,),) = self._database.probe(f"SELECT max({verdict}) FROM {read_lines(self._copy)}")
+            ((worst,),) = self._database.probe(self._by_fields(patterns) if spans_lines else self._by_lines(patterns))
         except Error:
             return False
         if worst == _IRREGULAR:
             return False
-        self._may_repeat = False
+        self._may_repeat, is_text_tidy = False, worst == _TIDY and not spans_lines
         # A cast skips spaces by itself.
         self._untrimmed = {
-            name for name, pattern in zip(self._names, patterns, strict=True) if pattern is not None or worst == _TIDY
+            name for name, pattern in zip(self._names, patterns, strict=True) if pattern is not None or is_text_tidy
         }
-        self._parsed = {name: cast for name, cast in zip(self._names, casts, strict=True) if cast and worst == _TIDY}
+        if worst == _TIDY:
+            sure = {name: one for name, one in zip(self._names, spellings, strict=True) if one}
+            self._decimal = max((one.choice for one in sure.values() if one.type == "DOUBLE"), default=".")
+            self.parsed = {
+                name: one.type
+                for name, one in sure.items()
+                if one.is_cast or (one.type, one.choice) == ("DOUBLE", self._decimal)
+            }
         return True
+
+    def _by_lines(self, patterns: Sequence[str | None]) -> str:
+        """One pattern over the line is several times as fast as one for each field."""
+        lines = (_line_pattern(patterns, self._layout.delimiter, padded) for padded in (False, True))
+        tidy, padded = (f"regexp_full_match(line, {literal(pattern)})" for pattern in lines)
+        return _worst(f"line IS NULL OR {tidy}", padded, read_lines(self._copy))
+
+    def _by_fields(self, patterns: Sequence[str | None]) -> str:
+        tidy, padded = ["true"], ["true"]
+        for name, pattern in zip(self._names, patterns, strict=True):
+            if pattern is not None:
+                for tests, allowed in ((tidy, pattern), (padded, pattern and f" *(?:{pattern}|{MISSING}) *")):
+                    tests.append(f"({name} IS NULL OR regexp_full_match({name}, {literal(allowed)}))")
+        return _worst(" AND ".join(tidy), " AND ".join(padded), self._read(dict.fromkeys(self._names, "VARCHAR")))
 
     def scan(self, aggregates: Sequence[str], columns: Sequence[str]) -> Sequence[Any]:
         """Aggregates of the columns, which must not depend on how often a value occurs."""
@@ -142,15 +160,22 @@ class Fields:
             columns = ", ".join(f"fields[{at}] AS {name}" for at, name in enumerate(names, 1))
             uneven = f"if(len(fields) IN (0, {len(names)}), NULL, 'uneven')"
             return f"SELECT {columns}, {uneven} AS spare FROM (SELECT {split} AS fields FROM {read_lines(self._copy)})"
-        dialect = f"delim = {literal(self._layout.delimiter)}, quote = '\"', escape = '\"'"
-        dialect += f", null_padding = {self._pads}, parallel = {self._parallel}"
-        types = {name: self._parsed.get(name, "VARCHAR") for name in names + ["spare"] * self._pads}
+        types = {name: self.parsed.get(name, "VARCHAR") for name in names + ["spare"] * self._pads}
         columns = ", ".join(
             f"{name if name in self._untrimmed else trimmed(name, len(names) <= _MANY_COLUMNS)} AS {name}"
             for name in types
         )
         spare = "" if self._pads else ", NULL::VARCHAR AS spare"
-        return f"SELECT {columns}{spare} FROM {read_csv(self._copy, types, dialect)}"
+        return f"SELECT {columns}{spare} FROM {self._read(types)}"
+
+    def _read(self, types: Mapping[str, str]) -> str:
+        dialect = f"delim = {literal(self._layout.delimiter)}, quote = '\"', escape = '\"'"
+        dialect += f", decimal_separator = '{self._decimal}'"
+        return read_csv(self._copy, types, f"{dialect}, null_padding = {self._pads}, parallel = {self._parallel}")
+
+
+def _worst(tidy: str, padded: str, rows: str) -> str:
+    return f"SELECT max(CASE WHEN {tidy} THEN {_TIDY} WHEN {padded} THEN {_PADDED} ELSE {_IRREGULAR} END) FROM {rows}"
 
 
 def _line_pattern(patterns: Sequence[str | None], mark: str, padded: bool) -> str:

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.intrinsics import LANES
+from mql.kernels.intrinsics import LANES, prefetch
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.sorting import shell_sort
 
 END = 2**32 - 1
 BASKETS_PER_TASK = 1024  # A multiple of 64, so that no two threads write to one word of a bitset.
@@ -75,8 +74,9 @@ def list_index(job: Job, census: Census, ranked: Array) -> Index:
 
     def fill(number: int) -> None:
         last_basket = np.full(len(ranked), -1, np.int32)
-        start, stop = census.blocks[number]
-        _list_covers(census.baskets, start, stop, ranks, last_basket, rows, row_starts[number], lists, cursors[number])
+        (start, stop), ends = census.blocks[number], cursors[number].copy()
+        _list_covers(census.baskets, start, stop, ranks, last_basket, rows, row_starts[number], lists, ends)
+        _fill_rows(lists, cursors[number], ends, rows)
 
     job.map("indexing baskets", fill, range(len(census.blocks)))
     return Index(at, rows, lists, np.empty(0, np.uint64), 0)
@@ -118,16 +118,27 @@ def _list_covers(
     lists: Array,
     cursors: Array,
 ) -> None:
+    """Each row is left with its length in its first place."""
     for basket in range(start, stop):
-        end = row
+        length = 0
         for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
             rank = ranks[item]
             if rank != END and last_basket[rank] != basket:
                 last_basket[rank] = basket
-                lists[cursors[rank]] = row
+                lists[np.uint64(cursors[rank])] = row
                 cursors[rank] += 1
-                rows[end] = rank
-                end += 1
-        shell_sort(rows[row:end])
-        rows[end] = END
-        row = end + 1
+                length += 1
+        rows[row], rows[row + length] = length, END
+        row += length + 1
+
+
+@kernel
+def _fill_rows(lists: Array, starts: Array, ends: Array, rows: Array) -> None:
+    """Dealing out the ranks from the highest fills each row from its end, which is quicker than sorting it."""
+    for rank in range(len(starts) - 1, -1, -1):
+        cover = lists[starts[rank] : ends[rank]]
+        for at in range(len(cover)):
+            prefetch(rows, cover[min(at + 16, len(cover) - 1)])
+            row = cover[at]
+            left = rows[row] = np.uint32(rows[row] - 1)
+            rows[np.uint32(row + left)] = rank
