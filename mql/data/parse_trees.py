@@ -25,7 +25,7 @@ _MIRRORED = str.maketrans("<>", "><")
 def parse_tree(database: Database, select: str) -> Node | None:
     """None if DuckDB gives none that it could read back. For a number of 40 digits, it gives no text at all."""
     ((text,),) = database.fetch(f"SELECT json_serialize_sql({literal(select)})")
-    if not text or _depth(text) > _DEEPEST or (tree := json.loads(text))["error"]:
+    if not text or _is_too_deep(text) or (tree := json.loads(text))["error"]:
         return None
     return tree["statements"][0]["node"]
 
@@ -93,7 +93,9 @@ def bare_name(node: Node) -> str:
     return names[0].lower() if len(names) == 1 else ""
 
 
-def _depth(tree: str) -> int:
+def _is_too_deep(tree: str) -> bool:
     """Of JSON, which may be too deep for Python to parse."""
+    if tree.count("{") + tree.count("[") <= _DEEPEST:
+        return False
     brackets = re.findall(r'"(?:[^"\\]++|\\.)*+"|([\[{])|([]}])', tree)
-    return max(accumulate(len(opening) - len(closing) for opening, closing in brackets))
+    return max(accumulate(len(opening) - len(closing) for opening, closing in brackets)) > _DEEPEST

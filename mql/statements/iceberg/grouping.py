@@ -25,7 +25,7 @@ _OPAQUE = {
 class Grouping:
     def __init__(self, plain: PlainSelect, source: Source) -> None:
         self._database, self._query = plain.context.database, plain.query()
-        self.select = plain.tree
+        self.select, self._source = plain.tree, source
         self._aliased: dict[str, list[Node]] = {}
         for item in self.select["select_list"]:
             self._aliased.setdefault(item["alias"].lower(), []).append(item)
@@ -35,7 +35,10 @@ class Grouping:
             # An alias that is defined by its own name, as in sum(qty) AS qty, shows that the source has that column.
             if all(node["column_names"][-1].lower() != name for node in columns_in(self._aliased[name])):
                 raise CannotPruneError(f"WHERE may use the alias {name}")
-        self._source_names = {column.name.lower() for column in source.columns}
+
+    @cached_property
+    def _source_names(self) -> set[str]:
+        return {column.name.lower() for column in self._source.columns}
 
     @cached_property
     def keys(self) -> list[Node]:
