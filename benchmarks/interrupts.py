@@ -1,21 +1,28 @@
-"""How long each operator takes to answer Ctrl-C, at a few moments of its run."""
+"""How long each operator takes to answer Ctrl-C at a few moments, and the longest that it could not have heard it."""
 
 import os
 import signal
 import tempfile
 import threading
 import time
+from contextlib import contextmanager
+from itertools import pairwise
 
 import mql
 from benchmarks import generated
 from benchmarks.timing import header, row
 
-MOMENTS = (0.15, 0.6, 2.0)
+MOMENTS = (0.15, 0.6, 2.0, 8.0)
+TICK = 0.02
 TABLES = f"""
 CREATE TABLE till AS {generated.till_lines_sql(10_000_000)};
 CREATE TABLE wide AS {generated.labelled_rows_sql(2_000_000)};
 CREATE TABLE few AS FROM wide LIMIT 100000;
 CREATE MODEL neighbours AS MINE MODEL PREDICTING y FROM few USING NEAREST NEIGHBORS;
+CREATE MODEL tree AS MINE TREE PREDICTING y FROM few;
+CREATE MODEL rules AS MINE RULES FROM till GROUP BY basket WITH SUPPORT 0.1%;
+COPY (SELECT string_agg(item, ' ') FROM till GROUP BY basket) TO $baskets (HEADER false);
+COPY (FROM wide LIMIT 300000) TO $sheet;
 COPY wide TO $text"""
 STATEMENTS = [
     "MINE CLOSED ITEMSETS FROM till GROUP BY basket WITH SUPPORT COUNT 5",
@@ -38,17 +45,37 @@ STATEMENTS = [
     "FIND SUBSEQUENCES OF x0 FROM wide SEQUENCE BY rowid NEAR range(100) WITH NORMALIZE WARP 10% LIMIT 5",
     "CREATE OR REPLACE SERIES s OF item FROM till GROUP BY basket SEQUENCE BY rowid",
     "LOAD OR REPLACE TABLE again FROM $text",
-    "COPY few TO $workbook",
+    "LOAD OR REPLACE BASKETS again FROM $baskets",
+    "LOAD OR REPLACE TABLE again FROM $sheet",
+    "COPY (FROM wide LIMIT 1000000) TO $workbook",
+    "PREDICT FROM wide USING tree",
+    "PREDICT FROM till GROUP BY basket USING rules",
+    "PLOT MINE RULES FROM till GROUP BY basket WITH SUPPORT COUNT 50 TO $picture",
+    "SET memory_limit = '1GB'; MINE SEQUENCES FROM till GROUP BY basket SEQUENCE BY step WITH SUPPORT 0.1%",
+    "SET memory_limit = '1GB'; MINE TREE PREDICTING y FROM wide",
 ]
 
 
 def run(_data):
-    header("Statement", "Slowest answer (s)")
+    header("Statement", "Slowest answer (s)", "Longest deaf (s)")
     with tempfile.TemporaryDirectory() as folder, mql.connect() as db:
-        paths = {"text": f"{folder}/wide.csv", "workbook": f"{folder}/few.xlsx"}
+        files = ("text.csv", "baskets.txt", "sheet.xlsx", "workbook.xlsx", "picture.png")
+        paths = {name.partition(".")[0]: f"{folder}/{name}" for name in files}
         db.execute(TABLES, paths)
         for text in STATEMENTS:
-            row(f"`{text[:44]}`", max(answer_time(db, text, paths, delay) for delay in MOMENTS))
+            with ticking() as ticks:
+                slowest = max(answer_time(db, text, paths, delay) for delay in MOMENTS)
+            row(f"`{text[:44]}`", slowest, max(later - earlier for earlier, later in pairwise(ticks)))
+
+
+@contextmanager
+def ticking():
+    """The times at which Python handled a signal that is sent all the time."""
+    ticks = [time.perf_counter()]
+    signal.signal(signal.SIGALRM, lambda *_: ticks.append(time.perf_counter()))
+    signal.setitimer(signal.ITIMER_REAL, TICK, TICK)
+    yield ticks
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def answer_time(db, text, parameters, delay):

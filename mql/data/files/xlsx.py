@@ -31,10 +31,12 @@ def write_xlsx(rows: Rows, path: Path, sheet_name: str | None) -> None:
             f"a sheet holds at most {MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns", f"add a LIMIT, or {_OTHER_FORMAT}"
         )
     try:
-        with Workbook(
-            path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": len(rows) > 200_000}
-        ) as workbook:
-            _fill(workbook, workbook.add_worksheet(sheet_name), rows)
+        workbook = Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": len(rows) > 200_000})
+        sheet = workbook.add_worksheet(sheet_name)
+        # Not `with workbook`, which would pack all the rows so far before Ctrl-C could get through.
+        with sheet.row_data_fh:
+            _fill(workbook, sheet, rows)
+            workbook.close()
     except XlsxWriterException as error:
         raise Error(f"cannot write the workbook: {error}", "check SHEET and the free space") from None
 

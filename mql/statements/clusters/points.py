@@ -33,7 +33,7 @@ class Outcomes(NamedTuple):
 def over_partitions(features: Features, categories: Sequence[pa.Array | None], method: Method[Any]) -> Outcomes:
     source, job = features.source, features.source.context.job
     inputs = as_input(features.fields, [values is not None for values in categories])
-    selected = ", ".join([*(field.alias for field in source.partition.fields("part")), inputs])
+    selected = ", ".join([inputs, *(field.alias for field in source.partition.fields("part"))])
     if shards := shards_of(source, f"SELECT {selected} FROM ", features.rows(), growth=GROWTH):
         points = ShardedPoints(source.context.workspace, shards, categories, bool(source.on_spark))
         return Outcomes(points.partitions, points.each(method), points.gaps, shards.description)

@@ -10,12 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import from_numpy, to_numpy, whole
-from mql.data.rows import NO_ROWS, Rows
-from mql.data.types import Column
 from mql.kernels.job import Array
 from mql.plan.context import Workspace
-from mql.plan.partitions import Partitions, partition_numbers
 from mql.plan.shards import Shards
+from mql.plan.shards.partitions import PartitionKeys
 from mql.statements.clusters.gaps import Gaps
 from mql.statements.clusters.passes import Block, Method, Outcome, Pass, Passes, in_memory
 from mql.statements.clusters.space import raw_points
@@ -32,17 +30,17 @@ class ShardedPoints:
     def __init__(
         self, workspace: Workspace, shards: Shards, categories: Sequence[pa.Array | None], is_remote: bool
     ) -> None:
-        """The shards have the keys of the partitions, and then the features."""
+        """The shards have the features, and then the keys of the partitions."""
         self._job, self._width, self._is_remote = workspace.job, len(categories), is_remote
-        key_columns = [Column(f"k{at}", kind) for at, (_, kind) in enumerate(shards.columns[: -len(categories)])]
-        keys = _distinct_keys(workspace, shards, key_columns) if key_columns else NO_ROWS
-        count = len(keys) if key_columns else 1
+        key_count = len(shards.columns) - len(categories)
+        keys = PartitionKeys.of(workspace, shards, key_count, lambda shard: shard, sum(shards.sizes))
+        count = len(keys.partitions.slices)
 
         def encode(site: Workspace, shard: pa.Table) -> tuple[pa.Table, tuple[Array, Gaps]]:
-            columns = shard.columns[len(key_columns) :]
+            columns = shard.columns[: len(categories)]
             raw, complete = raw_points(columns, categories)
-            numbers = partition_numbers(site, shard, keys)[complete]
-            order = np.argsort(numbers, kind="stable") if key_columns else slice(None)
+            numbers = keys.numbers(site, shard)[complete]
+            order = np.argsort(numbers, kind="stable") if key_count else slice(None)
             points = pa.FixedSizeListArray.from_arrays(from_numpy(raw[order].ravel()), len(categories))
             table = pa.table({"partition": from_numpy(numbers[order]), "point": points})
             return table, (np.bincount(numbers, minlength=count), Gaps.of(columns, categories, len(raw)))
@@ -51,7 +49,7 @@ class ShardedPoints:
             "reading points", encode, lambda one, other: (one[0] + other[0], one[1].merged(other[1]))
         )
         shards.release()
-        self.partitions = Partitions(keys, [])
+        self.partitions = keys.partitions
 
     def each(self, method: Method[Outcome]) -> list[Outcome]:
         """The method's outcome for each partition. It may travel to an executor, and so may the outcome."""
@@ -116,11 +114,3 @@ def _parts(shard: pa.Table) -> Iterator[tuple[int, Array]]:
     raw = to_numpy(points.flatten()).reshape(len(numbers), points.type.list_size)
     starts = np.flatnonzero(np.diff(numbers, prepend=-1))
     return zip(numbers[starts].tolist(), np.split(raw, starts[1:]), strict=False)
-
-
-def _distinct_keys(workspace: Workspace, shards: Shards, columns: Sequence[Column]) -> Rows:
-    def distinct(site: Workspace, rows: pa.Table) -> pa.Table:
-        view = site.view(Rows(columns, rows.select(range(len(columns)))))
-        return site.database.run(f"SELECT DISTINCT * FROM ({view}) ORDER BY ALL ASC NULLS LAST").table
-
-    return Rows(columns, distinct(workspace, pa.concat_tables(shards.scan("listing partitions", distinct))))
