@@ -251,3 +251,10 @@ def test_the_sandbox_draws_but_does_not_write(folder):
         with pytest.raises(mql.Error, match="sandbox"):
             db.execute("PLOT SELECT 1 TO 'p.svg'")
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("host", ["{}", "EVALUATE ({}) WITH FOLDS 2"])
+def test_a_regression_near_the_largest_double_is_drawn(db, host):
+    tree = "MINE TREE PREDICTING y OF x FROM (SELECT x, (x - 6) * 2.5e307 AS y FROM range(13) t(x))"
+    picture = db.execute(f"PLOT {host.format(tree)}").plot
+    assert picture.text() and picture.svg().startswith("<svg")

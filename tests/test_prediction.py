@@ -209,3 +209,11 @@ def test_a_condition_names_its_table_where_a_join_needs_that(db):
         assert len(db.execute(f"SELECT 1 FROM {join} WHERE {condition}")) == count
     ((sql,),) = db.execute("SHOW SQL FOR m").fetchall()
     assert db.execute(f"SELECT {sql} FROM (VALUES (1), (5)) new_rows(x)").fetchall() == [(False,), (True,)]
+
+
+@pytest.mark.parametrize("method", ["NAIVE BAYES", "NEURAL NETWORK WITH LAYERS [2]"])
+def test_a_partition_does_not_learn_of_the_categories_and_classes_of_others(db, method):
+    db.execute("CREATE TABLE t AS FROM (VALUES (1, 'b', 'y'), (1, 'c', 'z'), (1, 'c', 'z'), (2, 'a', 'x')) t(p, v, y)")
+    statement = f"MINE MODEL PREDICTING y OF v FROM t USING {method}"
+    together = db.execute(f"{statement} PARTITION BY p HAVING p = 1").fetchall()
+    assert [row[1:] for row in together] == db.execute(f"{statement} WHERE p = 1").fetchall()

@@ -133,7 +133,8 @@ def renamed(db, template, scheme, variant):
 
 def retyped(db, template, kind):
     db.execute(f"CREATE OR REPLACE TABLE u AS {TYPES[kind]}")
-    agree(run(db, template, "u"), run(db, template), text=False)
+    if "more than 18 digits" not in str(outcome := run(db, template, "u")):  # A stated limit on times.
+        agree(outcome, run(db, template), text=False)
 
 
 RELATIONS = [filtered, joined, in_a_file, partitioned, finished, sampled, in_shards, plotted]

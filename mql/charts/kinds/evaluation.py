@@ -8,7 +8,8 @@ from mql.charts.figures.scatter import Scatter
 from mql.charts.figures.style import tip
 from mql.charts.figures.text import number, percent
 from mql.charts.kinds.ranking import ranking, up_to
-from mql.charts.table import Chart, Table, highest, part_of
+from mql.charts.table import Chart, Table, as_numbers, highest, part_of
+from mql.data.arrow import from_numpy
 from mql.plan.scenes import Confusion, Estimates
 from mql.wording import counted
 
@@ -34,7 +35,8 @@ def confusion(table: Table) -> Chart | None:
 
 def estimates(table: Table) -> Chart | None:
     assert isinstance(table.scene, Estimates)
-    target, actual, predicted = table.scene
+    target, *both = table.scene
+    actual, predicted = (as_numbers(from_numpy(values)) for values in both)
     known = np.isfinite(actual) & np.isfinite(predicted)
     if not known.any():
         return None

@@ -70,7 +70,8 @@ def tree(table: Table) -> Chart:
                 for child, _ in node.branches
             ]
             continue
-        depth = 0.25 if node.share else 0.06 + 0.44 * (node.value - min(values)) / (max(values) - min(values) or 1)
+        low, high = min(values) / 2, max(values) / 2  # The whole range might overflow.
+        depth = 0.25 if node.share else 0.06 + 0.44 * (node.value / 2 - low) / (high - low or 1)
         boxes.append(
             Box(
                 [f"→ {cut(top.verdict(at), 26)}"],

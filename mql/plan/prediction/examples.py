@@ -32,6 +32,24 @@ class Examples:
     def take(self, rows: Array | slice) -> "Examples":
         return Examples(self.schema, np.ascontiguousarray(self.values[:, rows]), self.targets[rows])
 
+    def narrowed(self, with_classes: bool) -> "Examples":
+        """Without the categories, and perhaps the classes, that only other rows have."""
+        attributes, values, classes, targets = (
+            list(self.schema.attributes),
+            self.values.copy(),
+            self.schema.classes,
+            self.targets,
+        )
+        for at, attribute in enumerate(attributes):
+            if attribute.categories is not None:
+                known = ~np.isnan(values[at])
+                present, values[at, known] = np.unique(values[at, known].astype(np.int64), return_inverse=True)
+                attributes[at] = attribute._replace(categories=attribute.categories.take(from_numpy(present)))
+        if with_classes and classes is not None:
+            present, targets = np.unique(targets, return_inverse=True)
+            classes, targets = classes.take(present), targets.astype(np.int32)
+        return Examples(Schema(attributes, classes), values, targets)
+
     def hashes(self, seed: int) -> Array:
         from mql.kernels.sketches import row_hashes
 

@@ -1,7 +1,7 @@
 """A statement with PREDICTING: it gives its findings, or a model, or its score on rows held out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -114,7 +114,7 @@ class PredictionMiner(Predicting, Generic[Learnt]):
     def found(self) -> Found:
         (partitions, examples), findings = self.input.read(), []
         with self.step.timed():
-            for part in map(examples.take, partitions.slices):
+            for part in _apart(partitions, examples, with_classes=True):
                 findings.append(self.findings(learnt := self.learn(part), part))
         return Found(partitions, findings, lambda: {**examples.schema.parts(), **learnt.parts()})
 
@@ -122,7 +122,13 @@ class PredictionMiner(Predicting, Generic[Learnt]):
         partitions, examples = self.input.read()
         score = partial(cross_validated, lambda _, some: self.learn(some), folds, seed, self.context.job)
         with self.step.timed():
-            return partitions, examples.schema, [score(examples.take(part)) for part in partitions.slices]
+            return partitions, examples.schema, list(map(score, _apart(partitions, examples, with_classes=False)))
+
+
+def _apart(partitions: Partitions, examples: Examples, with_classes: bool) -> Iterator[Examples]:
+    """What another partition holds must not change a model, as one more category would change its smoothing."""
+    for part in map(examples.take, partitions.slices):
+        yield part.narrowed(with_classes) if partitions.keys.columns else part
 
 
 def cross_validated(
