@@ -76,7 +76,7 @@ def test_a_killed_process_leaves_the_old_state_or_the_new(versions, pytestconfig
 def test_a_full_disk_leaves_the_old_state(versions):
     texts, query, states = versions
     run = subprocess.run([sys.executable, "-c", ON_A_FULL_DISK, texts[0]], capture_output=True, text=True, check=True)
-    assert "free space" in run.stdout
+    assert "free space" in run.stdout and "exception_type" not in run.stdout
     assert state(query) == states[1]
     assert not [name for name in os.listdir() if name.startswith(".")]
 

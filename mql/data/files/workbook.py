@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, time, timedelta
 from functools import partial
 from itertools import chain, filterfalse
@@ -19,9 +20,13 @@ from mql.wording import did_you_mean, listing
 
 
 def sheet_as_text(scratch: Scratch, path: Path, options: ReadOptions, report: Report) -> TextFile:
-    try:
+    def read() -> CalamineSheet:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            sheet = _choose_sheet(workbook, options.sheet, report)
+            return _choose_sheet(workbook, options.sheet, report)
+
+    try:
+        # The library cannot be stopped, so Ctrl-C leaves it to finish on another thread.
+        sheet = ThreadPoolExecutor(1).submit(read).result()
     except CalamineError as error:
         if "Cell limit" in str(error):  # The library holds the whole rectangle around a sheet's values.
             hint = "delete the stray rows and columns, or save the data as CSV"

@@ -83,13 +83,16 @@ def worth(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amount
 
 
 def _tally(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts) -> tuple[Array, _Tallies]:
-    is_wanted = np.zeros(item_count + 1, bool)
-    is_wanted[itemsets.items] = True
-    chosen = np.flatnonzero(is_wanted[baskets.items] & (baskets.items >= 0))
-    ranks = np.empty(item_count + 1, np.int64)
-    ranks[np.argsort(np.bincount(baskets.items[chosen], minlength=len(ranks)), kind="stable")] = np.arange(len(ranks))
-    (trie, nodes), entries = _trie_of(job, itemsets, ranks), _entries_of(baskets, chosen, ranks, amounts)
+    def lay_out() -> tuple[_Trie, Array, _Entries]:
+        is_wanted, ranks = np.zeros(item_count + 1, bool), np.empty(item_count + 1, np.int64)
+        is_wanted[itemsets.items] = True
+        chosen = np.flatnonzero(is_wanted[baskets.items] & (baskets.items >= 0))
+        ranks[np.argsort(np.bincount(baskets.items[chosen], minlength=len(ranks)), kind="stable")] = np.arange(
+            len(ranks)
+        )
+        return *_trie_of(job, itemsets, ranks), _entries_of(baskets, chosen, ranks, amounts)
 
+    trie, nodes, entries = job.run("counting patterns", lay_out)
     size, depth = len(trie.ranks), np.diff(itemsets.starts).max(initial=0) + 1
     job.check_memory(8 * (size + itemsets.size) * (CELL + 2))
     tallies = _Tallies(np.zeros(size, np.int64), np.zeros((size, CELL), np.int64), np.zeros(size))

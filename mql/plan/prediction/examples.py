@@ -55,9 +55,9 @@ class Examples:
 
         return row_hashes(self.values, self.targets, seed)
 
-    def shuffled(self, seed: int) -> Array:
-        """An order that is as good as random, but depends only on the rows' values. Equal rows are neighbours."""
-        return np.argsort(self.hashes(seed))
+    def shuffled(self, job: Job, seed: int) -> "Examples":
+        """In an order that is as good as random, but depends only on the rows' values. Equal rows are neighbours."""
+        return job.run("shuffling rows", lambda: self.take(np.argsort(self.hashes(seed))))
 
     def fold_keys(self, seed: int) -> Array:
         """Each row's hash over its class."""

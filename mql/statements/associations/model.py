@@ -59,14 +59,17 @@ class RuleModel:
             lhs, rhs, vocabulary = self._encoded(rules)
             recoded = vocabulary.recoding(data.vocabulary.keys)
 
-            def suggestions(job: Job, some: BasketData) -> tuple[Array, list[pa.Array]]:
-                held = Baskets.of(some.baskets.starts, recoded[some.baskets.items])
-                found = suggest(job, held, lhs, rhs, len(vocabulary))
+            def in_order(found: Array) -> tuple[Array, list[pa.Array]]:
                 confidences = to_numpy(rules.table["confidence"])[found[:, 2]]
                 order = np.lexsort((found[:, 1], -confidences, found[:, 0]))
                 basket, item, rule = found[order].T
                 items, sides = vocabulary.values.take(from_numpy(item)), rules.table["lhs"].take(from_numpy(rule))
                 return basket, [items, from_numpy(confidences[order]), sides]
+
+            def suggestions(job: Job, some: BasketData) -> tuple[Array, list[pa.Array]]:
+                held = Baskets.of(some.baskets.starts, recoded[some.baskets.items])
+                found = suggest(job, held, lhs, rhs, len(vocabulary))
+                return job.run("applying rules", lambda: in_order(found))
 
             return data.listed(self._context.job, "applying rules", suggestions, columns)
 

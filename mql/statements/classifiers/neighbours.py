@@ -82,7 +82,7 @@ class MineNeighbours(PredictionMiner[Neighbours]):
     def learn(self, examples: Examples) -> Neighbours:
         if self.options["K"] > len(examples):
             self.context.note("K is more than the number of rows, so all are neighbours")
-        examples = examples.take(examples.shuffled(self.options["SEED"]))
+        examples = examples.shuffled(self.context.job, self.options["SEED"])
         return Neighbours(Inputs.of(examples), min(self.options["K"], len(examples)), examples.values, examples.targets)
 
     def findings(self, learnt: Neighbours, examples: Examples) -> list[pa.Array]:

@@ -78,7 +78,7 @@ class MineNeuralNetwork(PredictionMiner[NeuralNetwork]):
 
     def learn(self, examples: Examples) -> NeuralNetwork:
         job, class_count = self.context.job, examples.schema.class_count
-        examples = examples.take(examples.shuffled(self.options["SEED"]))
+        examples = examples.shuffled(job, self.options["SEED"])
         inputs = Inputs.of(examples)
         sizes = [len(inputs.names()), *self.options["LAYERS"], class_count]
         job.check_memory(64 * sum(fan_in * units for fan_in, units in pairwise(sizes)), "use smaller LAYERS")

@@ -49,8 +49,9 @@ def matrices(
     features: Features, partitions: Partitions, rows: Rows, categories: Sequence[pa.Array | None]
 ) -> tuple[list[Array], Gaps]:
     """The complete rows of each partition."""
-    features.source.context.job.check_memory(3 * rows.table.nbytes, "cluster fewer rows, or use BIRCH")
-    raw, complete = raw_points(rows.table.columns, categories)
+    job = features.source.context.job
+    job.check_memory(3 * rows.table.nbytes, "cluster fewer rows, or use BIRCH")
+    raw, complete = job.run("reading points", lambda: raw_points(rows.table.columns, categories))
     ends = np.append(0, np.cumsum(complete))[partitions.bounds]
     return np.split(raw, ends[1:-1])[: len(ends) - 1], Gaps.of(rows.table.columns, categories, len(raw))
 

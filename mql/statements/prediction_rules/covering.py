@@ -42,7 +42,7 @@ def find_rules(job: Job, examples: Examples, demands: Demands) -> Found:
     if examples.schema.class_count:
         labels = [*np.flatnonzero(np.bincount(examples.targets) >= demands.least_count).tolist()]
     else:  # Sums of doubles depend on their order.
-        examples = examples.take(examples.shuffled(0))
+        examples = examples.shuffled(job, 0)
     grid = Grid(job, examples)
     each = job.map("finding rules", lambda label: _cover(job, grid, examples, label, demands), labels)
     closest = min((found.closest for found in each if found.closest), key=Rule.rank, default=None)
