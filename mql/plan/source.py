@@ -188,6 +188,8 @@ def read_method(command: Command, methods: Sequence[str], besides: Sequence[str]
     """The method that USING names, if any."""
     found = None
     for part in command.parts("using"):
+        if not (methods or besides):
+            raise Error("this statement has only one method", "leave USING out; options follow WITH", part.span)
         if part.tokens[0].key in besides:
             continue
         words = " ".join(token.key or token.span.text for token in part.tokens)

@@ -15,7 +15,7 @@ from mql.plan.models import open_model
 from mql.plan.options import Options
 from mql.plan.passthrough import run_sql
 from mql.plan.scenes import Scene, scene_in, scene_of
-from mql.syntax.tokens import QUOTED, STRING, WORD, Token, key_at
+from mql.syntax.tokens import STRING, Token, is_dotted_name, key_at
 from mql.syntax.tree import Command, Sql
 from mql.wording import did_you_mean
 
@@ -62,7 +62,7 @@ class Plot:
 
 
 def _reader(subject: Sql | Command, context: Context) -> Callable[[], Table]:
-    if isinstance(subject, Sql) and _is_name(subject.tokens):
+    if isinstance(subject, Sql) and is_dotted_name(subject.tokens):
         return _named(subject, context)
     _check_query(subject)
     if isinstance(subject, Sql):
@@ -87,10 +87,6 @@ def _named(name: Sql, context: Context) -> Callable[[], Table]:
         ]
         raise Error(f"there is no model or table {name.name()}", did_you_mean(name.name(), known, _FORMS), name.span)
     return lambda: Table(context.database.run("FROM ", name.span), None)
-
-
-def _is_name(tokens: Sequence[Token]) -> bool:
-    return all(token.kind in (WORD, QUOTED) for token in tokens[::2]) and all(dot.key == "." for dot in tokens[1::2])
 
 
 def _check_query(subject: Sql | Command) -> None:

@@ -67,6 +67,10 @@ class Token(NamedTuple):
         return text[1:-1].replace(text[0] * 2, text[0])
 
 
+def is_dotted_name(tokens: Sequence[Token]) -> bool:
+    return all(token.kind in (WORD, QUOTED) for token in tokens[::2]) and all(dot.key == "." for dot in tokens[1::2])
+
+
 def key_at(tokens: Sequence[Token], at: int) -> str:
     return tokens[at].key if 0 <= at < len(tokens) else ""
 

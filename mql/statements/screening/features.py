@@ -6,7 +6,6 @@ import pyarrow as pa
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
-from mql.errors import Error
 from mql.kernels.job import Array
 from mql.plan.binning import MOST_UNBINNED, equal_frequency
 from mql.plan.context import Context
@@ -15,14 +14,13 @@ from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.input import ExampleInput
-from mql.plan.source import Source
+from mql.plan.source import Source, read_method
 from mql.syntax.tree import Command
 
 
 class MineFeatures:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
-        if using := command.clauses.get("using"):
-            raise Error("MINE FEATURES has only one method", "leave USING out", using.span)
+        read_method(command, [])
         self._context, self._bins = context, options["BINS"]
         self._input = ExampleInput(command, Source.of(command, options, context))
         self.columns = with_partition_keys(self._input.source, [Column("feature", VARCHAR), Column("score", DOUBLE)])

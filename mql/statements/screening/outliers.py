@@ -12,7 +12,7 @@ from mql.plan.features import Features
 from mql.plan.finish import Finish
 from mql.plan.options import Options
 from mql.plan.partitions import Partitions, in_source_order, pass_on, read_partitioned
-from mql.plan.source import Source
+from mql.plan.source import Source, read_method
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
@@ -26,8 +26,7 @@ class MineOutliers:
         if grouping := command.clauses.get("group_by"):
             hint = "write PARTITION BY to judge each row within its group"
             raise Error("MINE OUTLIERS takes rows as they are, without GROUP BY", hint, grouping.span)
-        if using := command.clauses.get("using"):
-            raise Error("MINE OUTLIERS has only one method", "leave USING out", using.span)
+        read_method(command, [])
         self._context, self._threshold = context, options["THRESHOLD"]
         self._source = source = Source.of(command, options, context)
         self._features = Features.choose(source, command.parts("of"), lambda kind: kind.is_number)

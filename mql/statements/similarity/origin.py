@@ -13,7 +13,7 @@ from mql.plan.partitions import with_partition_keys
 from mql.plan.source import Source
 from mql.statements.similarity.layout import Lists
 from mql.statements.similarity.shapes import POINTS, TIMES, Shape, shape_of
-from mql.syntax.tokens import QUOTED, WORD, Token
+from mql.syntax.tokens import QUOTED, WORD, Token, is_dotted_name
 from mql.syntax.tree import Command, Sql
 from mql.wording import listing
 
@@ -88,8 +88,7 @@ def _takes_points(command: Command, alias: str) -> bool:
 
 def _path(tokens: Sequence[Token]) -> list[str]:
     """The parts of a dotted name in lower case, or nothing if it is not one."""
-    is_name = all(token.kind in (WORD, QUOTED) for token in tokens[::2]) and all(dot.key == "." for dot in tokens[1::2])
-    return [token.value.lower() for token in tokens[::2]] if is_name else []
+    return [token.value.lower() for token in tokens[::2]] if is_dotted_name(tokens) else []
 
 
 def _only(candidates: list[Candidate], names: list[str], what: str) -> Candidate:

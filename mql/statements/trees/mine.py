@@ -17,6 +17,7 @@ from mql.plan.prediction.miner import Found, Predicting, cross_validated
 from mql.plan.prediction.schema import Schema
 from mql.plan.prediction.tally import Tally
 from mql.plan.scenes import TreeScene
+from mql.plan.source import read_method
 from mql.statements.trees.branches import BYTES_A_NODE, check_size
 from mql.statements.trees.learning import SMALL_NODE, Learner, Learnt
 from mql.statements.trees.wording import condition, tree_scene
@@ -31,8 +32,7 @@ class MineTree(Predicting):
     method = "tree"
 
     def __init__(self, command: Command, options: Options, context: Context) -> None:
-        if using := command.clauses.get("using"):
-            raise Error("MINE TREE has one method", "leave USING out; options follow WITH", using.span)
+        read_method(command, [])
         self._is_linear = options["LEAVES"] == "LINEAR"
         self.scene: TreeScene | None = None
         super().__init__(command, options, context)
