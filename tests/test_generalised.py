@@ -185,3 +185,21 @@ def test_a_rule_model_does_not_round_new_items(db):
 def test_decimals_are_measured_exactly(db):
     rows = "(VALUES (1, 'a', 0.1), (2, 'a', 0.2)) t(id, item, price)"
     assert db.execute(f"MINE ITEMSETS FROM {rows} GROUP BY id MEASURE price LIMIT 1").fetchall()[0][-1] == 0.3
+
+
+@pytest.mark.parametrize(
+    ("learnt", "given"),
+    [
+        ("i % 7 AS a", 'i % 7 AS "A"'),
+        ("(i / 10)::FLOAT AS a", "(i / 10)::FLOAT AS a"),
+        ("(1::BIGINT << 60) + i AS a", "(1::BIGINT << 60) + i AS a"),
+        ("(i % 3 / 2)::DECIMAL(4, 2) AS a", "i % 3 / 2 AS a"),
+        ("i % 3 = 0 AS a", "(i % 3 = 0)::INTEGER AS a"),
+        ("(i % 3 = 0)::INTEGER AS a", "i % 3 = 0 AS a"),
+    ],
+)
+def test_a_rule_model_knows_its_wide_rows_under_any_case_or_type(db, learnt, given):
+    rows = "(SELECT {}, if(i >= 7, 'p', 'q') AS y FROM range(1, 19) r(i))"
+    db.execute(f"CREATE MODEL m AS MINE RULES FROM {rows.format(learnt)} WITH SUPPORT COUNT 1")
+    assert db.execute(f"EVALUATE FROM {rows.format(given)} USING m").fetchall() == db.execute("FROM m").fetchall()
+    assert "no row holds y=p, y=q" in db.execute(f"EVALUATE FROM (SELECT {given} FROM range(3) r(i)) USING m").notes[0]

@@ -217,3 +217,16 @@ def test_a_partition_does_not_learn_of_the_categories_and_classes_of_others(db, 
     statement = f"MINE MODEL PREDICTING y OF v FROM t USING {method}"
     together = db.execute(f"{statement} PARTITION BY p HAVING p = 1").fetchall()
     assert [row[1:] for row in together] == db.execute(f"{statement} WHERE p = 1").fetchall()
+
+
+@pytest.mark.parametrize("categories", [10, 20])
+def test_one_huge_value_hides_no_neighbour(db, categories):
+    rows = f"(SELECT if(i = 0, 1e12, i) AS x, 'c' || i % {categories} AS c, i + 0.5 AS y FROM range(400) r(i))"
+    db.execute(f"CREATE MODEL m AS MINE MODEL PREDICTING y FROM {rows} USING NEAREST NEIGHBORS WITH K 1")
+    assert not db.execute(f"PREDICT FROM {rows} USING m HAVING prediction <> y").fetchall()
+
+
+def test_one_huge_value_leaves_other_classes_their_deviation(db):
+    rows = "(VALUES (20, 'a'), (22, 'a'), (60, 'b'), (64, 'b'), (999999999, 'c')) t(age, y)"
+    found = db.execute(f"MINE MODEL PREDICTING y FROM {rows} USING NAIVE BAYES HAVING feature = 'age'").fetchall()
+    assert [row[-2:] for row in found[:2]] == [(21, 1), (62, 2)]

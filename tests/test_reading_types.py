@@ -230,3 +230,21 @@ def test_a_number_among_nulls_is_null_in_any_spelling(db, folder):
 def test_a_mark_that_is_null_among_numbers_is_pointed_out_in_text(db, folder):
     Path("f.csv").write_text("mass,sex\n3750,male\nNA,NA\n3800,female\n")
     assert db.execute("FROM 'f.csv'").notes == ["f.csv: kept NA as text in sex (NULLS 'NA' makes it NULL)"]
+
+
+def test_a_row_of_marks_for_null_is_a_row(db, folder):
+    Path("f.csv").write_text("v,w\n1,a\n-200,-200\n,\n3,b\n")
+    assert db.execute("LOAD TABLE t FROM 'f.csv' WITH NULLS '-200'; FROM t").fetchall() == [
+        (1, "a"),
+        (None, None),
+        (3, "b"),
+    ]
+    Path("f.txt").write_text("a,b\nNA,NA\n,\nb,NA\n")
+    baskets = db.execute("LOAD BASKETS b FROM 'f.txt' WITH NULLS 'NA'; SELECT items FROM b").fetchall()
+    assert baskets == [(["a", "b"],), ([],), (["b"],)]
+
+
+def test_quoted_lists_do_not_turn_decimals_into_thousands(db, folder):
+    Path("f.csv").write_text('lat,tags\n51.507,"1,2"\n48.857,"3"\n-33.868,"7,12"\n')
+    result = db.execute("SELECT lat FROM 'f.csv'")
+    assert result.fetchall()[0] == ("51.507",) and "DECIMAL '.'" in result.notes[0]

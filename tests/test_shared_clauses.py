@@ -104,3 +104,14 @@ def test_a_null_key_takes_no_place_in_a_sample(db, seed):
 def test_ordering_keeps_a_column_of_any_name(db):
     rows = db.execute("MINE OUTLIERS FROM (VALUES (10), (30), (20)) t(__mql_place) ORDER BY 1 DESC").fetchall()
     assert [row[0] for row in rows] == [30, 20, 10]
+
+
+@pytest.mark.parametrize("choice", ["USING SAMPLE 500 ROWS", "ORDER BY random() LIMIT 500"])
+def test_a_source_that_changes_from_reading_to_reading(db, choice):
+    db.execute("CREATE TABLE t AS SELECT DATE '2024-01-01' + i::INTEGER AS date, sin(i) AS x FROM range(1000) r(i)")
+    db.execute("CREATE CALENDAR always AS date > '2000-01-01'; CREATE CALENDAR never AS date < '2000-01-01'")
+    statement = f"MINE OUTLIERS OF x FROM (FROM t {choice})"
+    assert [len(db.execute(f"{statement} DURING {name}")) for name in ("always", "never")] == [500, 0]
+    with pytest.raises(mql.Error, match="the same rows each time"):
+        db.execute(f"{statement} WITH SAMPLE COUNT 100")
+    assert len(db.execute(f"WITH once AS (FROM t {choice}) MINE OUTLIERS OF x FROM once WITH SAMPLE COUNT 100")) == 100

@@ -11,6 +11,8 @@ from mql.data.query import Piece, literal
 from mql.data.scratch import Scratch
 from mql.data.types import Column
 
+_RANDOM = re.compile(r'"name": "[^"]*sample|"sample method"|\b(random|\w*uuid\w*|nextval)\(', re.I)
+
 
 def operators(database: Database, *query: Piece) -> list[dict[str, Any]]:
     """Each has a `name` and its `extra_info`."""
@@ -21,6 +23,11 @@ def operators(database: Database, *query: Piece) -> list[dict[str, Any]]:
             yield from walk(node["children"])
 
     return list(walk(json.loads(database.fetch("EXPLAIN (FORMAT json) ", *query)[-1][1])))
+
+
+def is_random(plan: list[dict[str, Any]]) -> bool:
+    """Whether chance has a part in the rows, so that a second reading may give others."""
+    return bool(_RANDOM.search(json.dumps(plan)))
 
 
 def most_rows(database: Database, *query: Piece) -> int:

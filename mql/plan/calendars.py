@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.query import Query, quoted
+from mql.data.plans import is_random, operators
+from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.errors import Error, located
 from mql.plan.shards import shards_of
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def in_calendar(source: "Source", clause: Clause) -> Query:
-    """A condition on the source's rows. The calendar is asked once about each date that the source has."""
+    """A condition on the source's rows. The calendar is asked once about each date, if those stay the same."""
     context, (name, *on) = source.context, clause.sql
     with located(name.span):
         stored = context.workspace.catalog.get(name.name(), "calendar")
@@ -29,6 +30,8 @@ def in_calendar(source: "Source", clause: Clause) -> Query:
 
     day = Query("CAST((", moment, ") AS DATE)")
     ((condition,),) = context.database.fetch(f"SELECT condition FROM {stored.table('rows')}")
+    if not source.on_spark and is_random(operators(context.database, source.select(day))):
+        return Query(f"(SELECT ({condition}) FROM (VALUES (", day, f")) AS {PRIVATE}calendar(date))")
     chosen = []
     if not context.dry:
         days = _distinct_days(source, day)

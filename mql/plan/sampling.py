@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from mql.data.query import Query, joined, quoted
+from mql.data.query import PRIVATE, Query, joined, quoted
+from mql.errors import Error
 from mql.plan.options import AMOUNT, SEED, Amount, Option
 from mql.syntax.tree import Sql
 
@@ -35,6 +36,12 @@ def highest_draw(source: "Source", keys: Sequence[Sql], drawn: Query, amount: Am
     present = (Query("(", source.context.sql(key.without_alias()), ") IS NOT NULL") for key in keys)
     rows = source.select("DISTINCT ", drawn, " AS drawn, ", joined(present, " AND ") if keys else "true", " AS keyed")
     draws = Query("(SELECT drawn FROM (", rows, ") WHERE keyed)")
-    ((total,),) = source.context.database.fetch("SELECT count(*) FROM ", draws)
-    lowest = Query("(FROM ", draws, f" ORDER BY 1 ASC LIMIT {amount.at_least(total)})")
-    return source.context.database.fetch("SELECT max(drawn) FROM ", lowest)[0][0] or 0
+    database = source.context.database
+    ((total, before),) = database.fetch("SELECT count(*), bit_xor(drawn) FROM ", draws)
+    lowest = f"(FROM {PRIVATE}draws ORDER BY 1 ASC LIMIT {amount.at_least(total)})"
+    figures = f" SELECT (SELECT max(drawn) FROM {lowest}), bit_xor(drawn) FROM {PRIVATE}draws"
+    ((highest, again),) = database.fetch(f"WITH {PRIVATE}draws AS MATERIALIZED ", draws, figures)
+    if again != before:
+        hint = "name it in a WITH clause before the statement, which reads it once"
+        raise Error("SAMPLE needs a source that gives the same rows each time", hint)
+    return highest or 0

@@ -61,14 +61,19 @@ def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report:
         return kept
 
     copy = f"(SELECT {line} AS line FROM {copy_lines(scratch, text, skip, without_remarks)})"
-    lines = scratch.table(f"SELECT line, {_items(delimiter, options.nulls)} AS items FROM {copy}")
+    split, marks_sql = (
+        f"(SELECT line, {_fields(delimiter)} AS fields FROM {copy})",
+        ", ".join(map(literal, options.nulls)),
+    )
+    items = f"list_filter(fields, lambda item: item NOT IN ({marks_sql}))" if options.nulls else "fields"
+    lines = scratch.table(f"SELECT line, {items} AS items, len(fields) > 0 AS filled FROM {split}")
     fits = "bool_and(regexp_full_match(item, '-?(0|[1-9][0-9]{{0,{}}})'))"
     ((small, large),) = scratch.database.fetch(
         f"SELECT {fits.format(8)}, {fits.format(17)} FROM (SELECT DISTINCT unnest(items) AS item FROM {lines})"
     )
     _check_quotes(scratch, text, lines, delimiter, skip)
     kind = "INTEGER" if small else "BIGINT" if large else "VARCHAR"
-    return f"SELECT row_number() OVER () AS basket, items::{kind}[] AS items FROM {lines} WHERE len(items) > 0"
+    return f"SELECT row_number() OVER () AS basket, items::{kind}[] AS items FROM {lines} WHERE filled"
 
 
 def _tell(report: Report, where: str, remarks: Sequence[str]) -> None:
@@ -130,15 +135,12 @@ def _field(delimiter: str) -> str:
     return f'(?: *"(?:[^"]|"")*" *|[^{mark}]+)' if delimiter != " " else f'(?:"(?:[^"]|"")*"|[^{mark}]+)'
 
 
-def _items(delimiter: str, nulls: Sequence[str]) -> str:
+def _fields(delimiter: str) -> str:
     line = "replace(line, '\t', ' ')" if delimiter == " " else "line"
     unquoted = """if(regexp_full_match(field, ' *".*" *'), replace(trim(field)[2:-2], '""', '"'), field)"""
     quoted_fields = f"list_transform(regexp_extract_all(line, {literal(_field(delimiter))}), lambda field: {unquoted})"
     fields = f"""if(contains(line, '"'), {quoted_fields}, string_split({line}, {literal(delimiter)}))"""
-    absent = ", ".join(map(literal, ("", *nulls)))
-    return (
-        f"list_filter(list_transform({fields}, lambda field: {trimmed('field')}), lambda item: item NOT IN ({absent}))"
-    )
+    return f"list_filter(list_transform({fields}, lambda field: {trimmed('field')}), lambda item: item <> '')"
 
 
 def _check_quotes(scratch: Scratch, text: TextFile, lines: str, delimiter: str, skip: int) -> None:

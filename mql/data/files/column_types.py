@@ -21,6 +21,7 @@ class PointDefault(Enum):
     """When 1.234 is a fraction, though its column would also allow thousands."""
 
     ALWAYS = auto()  # A workbook's numbers are written out that way.
+    UNLESS_SHOWN_TWICE = auto()  # Among commas, "1,2" may as well be a list, so the column must suggest thousands too.
     UNLESS_SHOWN = auto()
     NEVER = auto()  # Semicolons suggest a decimal comma, so the file must show it.
 
@@ -147,12 +148,15 @@ def _settle(column: TextColumn, shown: set[tuple[str, str]], point: PointDefault
     supported = [one for one in column.fits if (one.option, one.choice) in shown]
     first = column.fits[0]
     is_fraction = (first.choice, first.type) == (".", "DOUBLE")
-    is_usual = point == PointDefault.UNLESS_SHOWN and len(supported) != 1
-    if is_fraction and (point == PointDefault.ALWAYS or (is_usual and not _suggests_thousands(column.sample))):
-        return first
-    if len(supported) == 1:
-        return supported[0]
-    return None
+    if is_fraction and point != PointDefault.NEVER:
+        if point == PointDefault.ALWAYS:
+            return first
+        if not _suggests_thousands(column.sample):
+            if len(supported) != 1 or supported == [first]:
+                return first
+            if point == PointDefault.UNLESS_SHOWN_TWICE:
+                return None
+    return supported[0] if len(supported) == 1 else None
 
 
 def _suggests_thousands(values: Sequence[str]) -> bool:

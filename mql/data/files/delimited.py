@@ -54,8 +54,7 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
         f"{column.sql if column.sql in fields.parsed else column.typed_sql(options.nulls)} AS {quoted(column.name)}"
         for column in columns
     )
-    is_filled = " OR ".join(f"{column.sql} IS NOT NULL" for column in columns)
-    return f"SELECT {selected} FROM ({fields.sql}) WHERE {is_filled}"
+    return f"SELECT {selected} FROM ({fields.sql})"
 
 
 def _values(rows: Sequence[Record], at: int, options: ReadOptions) -> list[str]:
@@ -65,7 +64,9 @@ def _values(rows: Sequence[Record], at: int, options: ReadOptions) -> list[str]:
 def _point_default(text: TextFile, layout: Layout) -> PointDefault:
     if text.is_sheet:
         return PointDefault.ALWAYS
-    return PointDefault.NEVER if layout.delimiter == ";" else PointDefault.UNLESS_SHOWN
+    return {";": PointDefault.NEVER, ",": PointDefault.UNLESS_SHOWN_TWICE}.get(
+        layout.delimiter, PointDefault.UNLESS_SHOWN
+    )
 
 
 def _head(text: TextFile, skip: int) -> Iterator[str]:

@@ -50,7 +50,7 @@ class Fields:
     @property
     def sql(self) -> str:
         # A filter on the columns would get a copy of the test for a repeated header for each that is blanked by it.
-        return f"FROM ({self._fields(blanks_repeats=False)}) WHERE NOT repeated"
+        return f"FROM ({self._fields(blanks_repeats=False)}) WHERE NOT repeated AND filled"
 
     def all_match(
         self, patterns: Sequence[str | None], spellings: Sequence[Spelling | None], spans_lines: bool
@@ -149,8 +149,9 @@ class Fields:
             for name in self._names
         )
         repeated = repeated if self._may_repeat and len(named) > 1 else "false"
-        rows = f"SELECT *, {repeated} AS repeated FROM ({self._split()})"
-        return f"SELECT {', '.join(blanked)}, spare, repeated FROM ({rows})"
+        filled = " OR ".join(f"{name} IS NOT NULL" for name in self._names)  # A row of marks for NULL is no blank row.
+        rows = f"SELECT *, {repeated} AS repeated, {filled} AS filled FROM ({self._split()})"
+        return f"SELECT {', '.join(blanked)}, spare, repeated, filled FROM ({rows})"
 
     def _split(self) -> str:
         """The fields, and `spare`, which is NULL unless a row has too many."""

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy, to_numpy, whole
-from mql.data.query import literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error
@@ -16,9 +15,9 @@ from mql.kernels.job import Array, Job
 from mql.plan.baskets.data import AllBaskets, BasketData, each_partition
 from mql.plan.baskets.hierarchy import Ancestry
 from mql.plan.baskets.input import BasketInput
-from mql.plan.baskets.items import Vocabulary, encode, select_items, text_of
+from mql.plan.baskets.items import Vocabulary, encode, select_items
 from mql.plan.baskets.recipe import Recipe
-from mql.plan.binning import RANGE_LABEL
+from mql.plan.baskets.relabelling import wide_items_among
 from mql.plan.context import Context
 from mql.plan.models import Fitted, Use
 from mql.plan.options import Options
@@ -27,6 +26,7 @@ from mql.plan.patterns.measures import RULE_MEASURES, rule_measures
 from mql.plan.source import Source, beside
 from mql.statements.associations.tallies import count_itemsets
 from mql.syntax.tree import Command
+from mql.wording import listing
 
 
 def fitted_rules(result: Rows, command: Command, baskets: BasketInput) -> Fitted:
@@ -106,22 +106,13 @@ class RuleModel:
 
     def _wide_items(self, source: Source) -> str:
         """A list of a row's items, with numbers put in the ranges that the rules name."""
-        sides = (pc.list_flatten(column) for column in self._rules.table.columns[:2])
-        labels = sorted({label for side in sides for label in pc.unique(side).to_pylist()})
-        items, select_list = ["NULL::VARCHAR"], self._recipe.select_list
-        for name, kind in self._context.database.describe(source.select(select_list or "*")):
-            column = quoted(name)
-            items.append(f"{literal(name + '=')} || {text_of(column, kind.is_float)}")
-            if kind.id == "decimal":  # 1.0 is also the item that a whole number or a double gave.
-                items.append(f"{literal(name + '=')} || {text_of(f'{column}::DOUBLE', is_float=True)}")
-            if name in labels:
-                items.append(f"if(TRY_CAST({column} AS BOOLEAN), {literal(name)}, NULL)")
-            for label in labels if kind.is_number else ():
-                if label.startswith(f"{name}=") and (bounds := RANGE_LABEL.fullmatch(label, len(name) + 1)):
-                    low, high = (f"{literal(bound)}::DOUBLE" for bound in bounds.groups()[:2])
-                    inside = f"{column} >= {low} AND {column} {'<=' if bounds[3] == ']' else '<'} {high}"
-                    items.append(f"if({inside}, {literal(label)}, NULL)")
-        listed = f"[{', '.join(items)}]"
+        texts = (*map(pc.list_flatten, self._rules.table.columns[:2]), self._ancestors.table.column(0))
+        labels = sorted({label for some in texts for label in pc.unique(some).drop_null().to_pylist()})
+        select_list = self._recipe.select_list
+        items, strangers = wide_items_among(labels, self._context.database.describe(source.select(select_list or "*")))
+        if strangers and not len(self._ancestors):
+            self._context.note(f"no row holds {listing(strangers)}, since the source has no such column")
+        listed = f"[{', '.join(['NULL::VARCHAR', *items])}]"
         return f"(SELECT {listed} FROM (SELECT {select_list})) AS items" if select_list else f"{listed} AS items"
 
     def _encoded(self, rules: Rows) -> tuple[Baskets, Baskets, Vocabulary]:

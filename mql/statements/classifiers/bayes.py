@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from sklearn.naive_bayes import CategoricalNB, GaussianNB
+from sklearn.naive_bayes import CategoricalNB
 
 from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
@@ -15,11 +15,12 @@ from mql.kernels.job import Array, Job
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.miner import PredictionMiner
 from mql.plan.prediction.schema import Attribute, Schema
+from mql.plan.shards.partitions import rows_by_number
 from mql.statements.classifiers.inputs import centre_and_spread, standardised
 from mql.statements.classifiers.matrices import as_matrix, as_rows
 
-# A share of the attribute's own variance, so that a class with one value does not rule out all others.
-_LEAST_VARIANCE = 1e-9
+# A class with one value gets this share of the attribute's deviation, so that it does not rule out all others.
+_LEAST_SPREAD = 1e-9**0.5
 
 
 class NaiveBayes(NamedTuple):
@@ -117,12 +118,13 @@ class MineNaiveBayes(PredictionMiner[NaiveBayes]):
 
 
 def _gaussians(values: Array, targets: Array, class_count: int) -> Array:
-    """A class that never has a value gets the spread of all."""
+    """From sorted values. A class that never has one gets the spread of all."""
     mean, deviation = centre_and_spread(values)
     fitted = np.repeat([[mean], [deviation]], class_count, axis=1)
     if len(values) and values[0] < values[-1]:
-        model = GaussianNB(var_smoothing=_LEAST_VARIANCE).fit(standardised(values, mean, deviation)[:, None], targets)
-        fitted[:, model.classes_] = mean + model.theta_[:, 0] * deviation, np.sqrt(model.var_[:, 0]) * deviation
+        for label, rows in rows_by_number(targets):
+            centre, spread = centre_and_spread(own := values[rows])
+            fitted[:, label] = centre, spread if own[0] < own[-1] else _LEAST_SPREAD * deviation
     return fitted
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import KDTree, NearestNeighbors
 from threadpoolctl import ThreadpoolController
 
 from mql.data.arrow import defined, from_numpy, from_texts
@@ -19,12 +19,32 @@ from mql.statements.classifiers.matrices import as_matrix, as_rows
 
 # A task's work, in rows asked about times numbers kept. It bounds the wait for Ctrl-C.
 _WORK_PER_TASK = 1 << 28
+_MOST_INPUTS_FOR_A_TREE = 15
+# A squared distance, as a share of a point's squared length.
+_LEAST_TRUSTED = 1e-7
+
+
+class _Index:
+    """A tree is exact, but slow with many inputs. Products of matrices are quick, but lose small distances."""
+
+    def __init__(self, points: Array, k: int) -> None:
+        self.shape, self._k, self._tree = points.shape, k, KDTree(points, leaf_size=30)
+        is_wide = points.shape[1] > _MOST_INPUTS_FOR_A_TREE
+        self._products = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points) if is_wide else None
+
+    def nearest(self, points: Array) -> Array:
+        if self._products is None:
+            return self._tree.query(points, self._k, return_distance=False)
+        distances, nearest = self._products.kneighbors(points)
+        if (is_doubtful := distances[:, -1] ** 2 < _LEAST_TRUSTED * np.square(points).sum(axis=1)).any():
+            nearest[is_doubtful] = self._tree.query(points[is_doubtful], self._k, return_distance=False)
+        return nearest
 
 
 class Neighbours:
     def __init__(self, inputs: Inputs, k: int, values: Array, targets: Array) -> None:
         self.inputs, self.k, self._values, self._targets = inputs, k, values, targets
-        self._index: NearestNeighbors | None = None
+        self._index: _Index | None = None
 
     @staticmethod
     def restore(schema: Schema, part: Callable[[str], Rows]) -> "Neighbours":
@@ -43,16 +63,14 @@ class Neighbours:
     def predict(self, job: Job, values: Array) -> Array:
         if self._index is None:
             points = self.inputs.points(job, self._values)
-            self._index = job.run("indexing rows", lambda: NearestNeighbors(n_neighbors=self.k).fit(points))
+            self._index = job.run("indexing rows", lambda: _Index(points, self.k))
         index, pools, class_count = self._index, ThreadpoolController(), self.inputs.schema.class_count
-        step = int(np.clip(_WORK_PER_TASK // (index.n_samples_fit_ * max(index.n_features_in_, self.k)), 1, 1024))
+        step = int(np.clip(_WORK_PER_TASK // (index.shape[0] * max(index.shape[1], self.k)), 1, 1024))
 
         def answer(start: int) -> Array:
             # With threads of its own, scikit-learn would break ties by their number.
             with pools.limit(limits=1, user_api="openmp"):
-                nearest = index.kneighbors(
-                    self.inputs.points(job, values[:, start : start + step]), return_distance=False
-                )
+                nearest = index.nearest(self.inputs.points(job, values[:, start : start + step]))
             if not class_count:
                 room = 2.0 ** self.k.bit_length()  # For the sum. A power of two changes no digit.
                 return (self._targets[nearest] / room).mean(axis=1) * room

@@ -1,12 +1,11 @@
 """Choose a way to prune. The cheapest reasons against it are looked for first."""
 
-import json
 import re
 from contextlib import suppress
 from typing import Any
 
 from mql.data.parse_trees import walk
-from mql.data.plans import most_rows, operators
+from mql.data.plans import is_random, most_rows, operators
 from mql.kernels.job import Job
 from mql.plan.shards import beyond_memory
 from mql.plan.source import Source
@@ -30,9 +29,7 @@ _BYTES_A_VALUE = 32
 # What DuckDB cannot spill: a hash table for each grouping set and thread, and at worst the aggregates of each group.
 _BYTES_A_TABLE, _BYTES_A_GROUP = 5 << 19, 512
 _STREAMING = re.compile(r"projection|filter|.*scan|read.parquet", re.I)
-_UNSTEADY = re.compile(
-    r'"name": "[^"]*(sample|limit|top.n|window)|"sample method"|\b(random|\w*uuid\w*|nextval)\(', re.I
-)
+_BY_ORDER = re.compile(r"limit|top.n|window", re.I)
 
 
 def choose(plain: PlainSelect, source: Source, method: str | None) -> Apriori | Cube:
@@ -96,7 +93,7 @@ def _cheapest(plain: PlainSelect, grouping: Grouping, bound: Bound) -> Apriori |
 def _apriori(plain: PlainSelect, grouping: Grouping, bound: Bound, keys: list[int]) -> Apriori:
     if not keys:
         raise CannotPruneError("no key is in every grouping set")
-    if _UNSTEADY.search(json.dumps(_source_plan(plain))):
+    if is_random(plan := _source_plan(plain)) or any(_BY_ORDER.search(step["name"]) for step in plan):
         raise CannotPruneError("the source may give other rows when it is read again")
     return Apriori(plain, [grouping.sql(grouping.keys[key]) for key in keys], bound)
 
