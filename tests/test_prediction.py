@@ -211,10 +211,12 @@ def test_a_condition_names_its_table_where_a_join_needs_that(db):
     assert db.execute(f"SELECT {sql} FROM (VALUES (1), (5)) new_rows(x)").fetchall() == [(False,), (True,)]
 
 
-@pytest.mark.parametrize("method", ["NAIVE BAYES", "NEURAL NETWORK WITH LAYERS [2]"])
-def test_a_partition_does_not_learn_of_the_categories_and_classes_of_others(db, method):
+@pytest.mark.parametrize(
+    "statement", ["MODEL {} USING NAIVE BAYES", "MODEL {} USING NEURAL NETWORK WITH LAYERS [2]", "TREE {}"]
+)
+def test_a_partition_does_not_learn_of_the_categories_and_classes_of_others(db, statement):
     db.execute("CREATE TABLE t AS FROM (VALUES (1, 'b', 'y'), (1, 'c', 'z'), (1, 'c', 'z'), (2, 'a', 'x')) t(p, v, y)")
-    statement = f"MINE MODEL PREDICTING y OF v FROM t USING {method}"
+    statement = "MINE " + statement.format("PREDICTING y OF v FROM t")
     together = db.execute(f"{statement} PARTITION BY p HAVING p = 1").fetchall()
     assert [row[1:] for row in together] == db.execute(f"{statement} WHERE p = 1").fetchall()
 

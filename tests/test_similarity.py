@@ -252,3 +252,10 @@ def test_a_variant_key_comes_back_whole(db):
 def test_near_takes_a_list_of_numpy_numbers(db):
     result = db.execute("FIND SEQUENCES FROM (SELECT [1, 2]) NEAR $q LIMIT 1", {"q": list(np.float32([1, 2]))})
     assert result.fetchall() == [(0, [1, 2])]
+
+
+@pytest.mark.parametrize("how", ["USING SCAN", "USING INDEX", "WITH WARP 50%"])
+def test_a_series_too_far_away_to_measure_comes_last(db, how):
+    db.execute("CREATE TABLE t AS FROM (VALUES (1, [1e200, 0]), (2, [3, 4])) t(id, v)")
+    found = db.execute(f"SELECT id, distance FROM (FIND SEQUENCES FROM t NEAR [0, 0] LIMIT 2 {how})")
+    assert found.fetchall() == [(2, 5), (1, float("inf"))]

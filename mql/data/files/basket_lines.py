@@ -154,4 +154,4 @@ def _check_quotes(scratch: Scratch, text: TextFile, lines: str, delimiter: str, 
         f"""WHERE contains(line, '"') AND regexp_matches({left}, {rest}) ORDER BY rowid ASC LIMIT 1"""
     )
     for number, line in faulty:
-        raise unclosed_quote(text, skip + number + 1, line)
+        raise unclosed_quote(text, skip + number + 1, line, "close it on this line, since a basket has no line break")

@@ -65,9 +65,9 @@ def _hint(layout: Layout, number: int, width: int) -> str:
     return f"quote values that hold {marks}, or give DELIMITER or SKIP; for a basket a line, use LOAD BASKETS"
 
 
-def unclosed_quote(text: TextFile, number: int, line: str) -> Error:
+def unclosed_quote(text: TextFile, number: int, line: str, advice: str = "close it") -> Error:
     return Error(
         f"line {number} of {text.name} has a quote that is not closed at the end of its field: "
         f"{shortened(line.strip(BLANKS + chr(10)))}",
-        'close it, and write a quote inside a quoted value as ""',
+        f'{advice}, and write a quote inside a quoted value as ""',
     )

@@ -91,7 +91,7 @@ def _scan(values: Array, trails: Trails, probe: Probe, work: _Work, abandon: boo
             if load_window(values, position, probe.normalize, work.window):
                 distance = math.sqrt(squared_distance(work.window, probe, bound if abandon else math.inf, work.scratch))
                 work.found.positions[size], work.found.distances[size] = position, distance
-                size += (distance <= radius) & (distance < math.inf)
+                size += distance <= radius
     return len(trails.firsts), size
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from mql.data.arrow import from_numpy
 from mql.kernels.job import Array, Job
 from mql.plan.prediction.folds import FOLD, LARGE_TABLE, Folds
-from mql.plan.prediction.schema import Schema
+from mql.plan.prediction.schema import CLASSES, Codes, Schema
 from mql.plan.shards.base import Merge
 
 Summary = TypeVar("Summary")
@@ -32,23 +32,26 @@ class Examples:
     def take(self, rows: Array | slice) -> "Examples":
         return Examples(self.schema, np.ascontiguousarray(self.values[:, rows]), self.targets[rows])
 
-    def narrowed(self, with_classes: bool) -> "Examples":
+    def narrowed(self, job: Job, with_classes: bool) -> "Examples":
         """Without the categories, and perhaps the classes, that only other rows have."""
-        attributes, values, classes, targets = (
-            list(self.schema.attributes),
-            self.values.copy(),
-            self.schema.classes,
-            self.targets,
-        )
-        for at, attribute in enumerate(attributes):
-            if attribute.categories is not None:
-                known = ~np.isnan(values[at])
-                present, values[at, known] = np.unique(values[at, known].astype(np.int64), return_inverse=True)
-                attributes[at] = attribute._replace(categories=attribute.categories.take(from_numpy(present)))
-        if with_classes and classes is not None:
-            present, targets = np.unique(targets, return_inverse=True)
-            classes, targets = classes.take(present), targets.astype(np.int32)
-        return Examples(Schema(attributes, classes), values, targets)
+        return self.within(self.codes_in_use(with_classes))
+
+    def codes_in_use(self, with_classes: bool) -> Codes:
+        codes = {
+            at: np.unique(values[~np.isnan(values)]).astype(np.int64)
+            for at, values in enumerate(self.values)
+            if self.schema.attributes[at].is_category
+        }
+        return codes | {CLASSES: np.unique(self.targets)} if with_classes and self.schema.class_count else codes
+
+    def within(self, codes: Codes) -> "Examples":
+        values, targets = self.values.copy(), self.targets
+        for at in codes.keys() - {CLASSES}:
+            known = ~np.isnan(values[at])
+            values[at, known] = np.searchsorted(codes[at], values[at, known])
+        if CLASSES in codes:
+            targets = np.searchsorted(codes[CLASSES], targets).astype(np.int32)
+        return Examples(self.schema.within(codes), values, targets)
 
     def hashes(self, seed: int) -> Array:
         from mql.kernels.sketches import row_hashes

@@ -1,7 +1,7 @@
 """A statement with PREDICTING: it gives its findings, or a model, or its score on rows held out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -29,6 +29,7 @@ from mql.syntax.tree import Command
 from mql.wording import counted
 
 Learnt = TypeVar("Learnt", bound=Predictor)
+Outcome = TypeVar("Outcome")
 
 
 class Found(NamedTuple):
@@ -71,6 +72,12 @@ class Predicting(ABC):
         figures = [Column("count", BIGINT), Column("support", DOUBLE), accuracy, Column("lhs_count", BIGINT)]
         return [Column("condition", VARCHAR), self.input.prediction, *figures]
 
+    def apart(self, task: Callable[[Job, Any], Outcome], with_classes: bool) -> Callable[[Job, Any], Outcome]:
+        """What another partition holds must not change a model, as one more category would change its smoothing."""
+        if not self.input.source.partition.columns:
+            return task
+        return lambda job, examples: task(job, examples.narrowed(job, with_classes))
+
     def run(self) -> Rows:
         return self._result(self.found())
 
@@ -112,23 +119,26 @@ class PredictionMiner(Predicting, Generic[Learnt]):
         """The result's own columns."""
 
     def found(self) -> Found:
+        def learnt_and_found(_: Job, part: Examples) -> tuple[Learnt, list[pa.Array]]:
+            return (learnt := self.learn(part)), self.findings(learnt, part)
+
         (partitions, examples), findings = self.input.read(), []
+        task = self.apart(learnt_and_found, with_classes=True)
         with self.step.timed():
-            for part in _apart(partitions, examples, with_classes=True):
-                findings.append(self.findings(learnt := self.learn(part), part))
+            for rows in partitions.slices:
+                learnt, found = task(self.context.job, examples.take(rows))
+                findings.append(found)
         return Found(partitions, findings, lambda: {**examples.schema.parts(), **learnt.parts()})
 
     def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
         partitions, examples = self.input.read()
-        score = partial(cross_validated, lambda _, some: self.learn(some), folds, seed, self.context.job)
+        score = self.apart(partial(cross_validated, lambda _, some: self.learn(some), folds, seed), with_classes=False)
         with self.step.timed():
-            return partitions, examples.schema, list(map(score, _apart(partitions, examples, with_classes=False)))
-
-
-def _apart(partitions: Partitions, examples: Examples, with_classes: bool) -> Iterator[Examples]:
-    """What another partition holds must not change a model, as one more category would change its smoothing."""
-    for part in map(examples.take, partitions.slices):
-        yield part.narrowed(with_classes) if partitions.keys.columns else part
+            return (
+                partitions,
+                examples.schema,
+                [score(self.context.job, examples.take(rows)) for rows in partitions.slices],
+            )
 
 
 def cross_validated(

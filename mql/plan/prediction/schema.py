@@ -27,6 +27,10 @@ _KINDS = {
 }
 _ATTRIBUTES = [*(Column(name, VARCHAR) for name in ("name", "kind", "sql")), Column("categories", VARCHAR.list_of())]
 
+# Some of a schema's categories, sorted, by their attribute's place; and some of its classes, under CLASSES.
+Codes = dict[int, Array]
+CLASSES = -1
+
 
 def kind_of(kind: SqlType) -> str | None:
     """How a model treats the type, or None if it cannot use it."""
@@ -99,6 +103,15 @@ class Schema:
         for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
             values[at] = attribute.encode(column)
         return values
+
+    def within(self, codes: Codes) -> "Schema":
+        attributes = [
+            one if one.categories is None else one._replace(categories=one.categories.take(from_numpy(codes[at])))
+            for at, one in enumerate(self.attributes)
+        ]
+        if self.classes is None or CLASSES not in codes:
+            return Schema(attributes, self.classes)
+        return Schema(attributes, self.classes.take(codes[CLASSES]))
 
     def for_new_rows(self) -> "Schema":
         return Schema([one._replace(sql=one.unqualified or one.sql) for one in self.attributes], self.classes)

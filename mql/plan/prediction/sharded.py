@@ -15,7 +15,7 @@ from mql.kernels.job import Array, Job
 from mql.plan.context import Workspace
 from mql.plan.prediction.examples import Encode, Examples
 from mql.plan.prediction.folds import FOLD, LARGE_TABLE, Folds
-from mql.plan.prediction.schema import Schema
+from mql.plan.prediction.schema import Codes, Schema
 from mql.plan.shards.base import Merge, Shards, by_place
 
 Summary = TypeVar("Summary")
@@ -38,6 +38,11 @@ class ExampleShards:
     def fold(self, job: Job, stage: str, work: Callable[[Job, Examples], Summary], merge: Merge[Summary]) -> Summary:
         decode = self.decode
         return self.shards.fold(stage, lambda site, table: work(site.job, decode(table)), merge)
+
+    def narrowed(self, job: Job, with_classes: bool) -> "ExampleShards":
+        decode = self.decode
+        codes = self.fold(job, "listing categories", lambda _, some: some.codes_in_use(with_classes), _united)
+        return ExampleShards(self.schema.within(codes), self.shards, self.size, lambda rows: decode(rows).within(codes))
 
     def stored(self, job: Job, encode: Encode, row_bytes: float, folds: tuple[int, int] | None) -> Shards:
         if folds:
@@ -78,6 +83,10 @@ class ExampleShards:
         made = dealt.kept(_DEALING, numbered, add)
         dealt.release()
         return made
+
+
+def _united(some: Codes, others: Codes) -> Codes:
+    return {at: np.union1d(some[at], others[at]) for at in some}
 
 
 def _as_table(_: Job, examples: Examples) -> pa.Table:

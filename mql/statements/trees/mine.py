@@ -55,7 +55,8 @@ class MineTree(Predicting):
 
     def found(self) -> Found:
         check = partial(_check_trees, self.context.job.memory_limit)
-        partitions, schema, trees = self.input.each(self._learner(self.context.analysed).learn, self.step, check)
+        learn = self.apart(self._learner(self.context.analysed).learn, with_classes=True)
+        partitions, schema, trees = self.input.each(learn, self.step, check)
         if trees:
             at = next(at for at, step in enumerate(self.context.steps) if step is self.step)
             self.context.steps[at:at] = trees[0].steps
@@ -64,7 +65,8 @@ class MineTree(Predicting):
         return Found(partitions, findings, lambda: schema.parts() | trees[0].predictor.parts())
 
     def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
-        return self.input.each(partial(cross_validated, self._learner(False).predictor, folds, seed), self.step)
+        score = partial(cross_validated, self._learner(False).predictor, folds, seed)
+        return self.input.each(self.apart(score, with_classes=False), self.step)
 
     def _learner(self, explains: bool) -> Learner:
         options = self.options
