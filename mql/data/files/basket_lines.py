@@ -61,11 +61,9 @@ def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report:
         return kept
 
     copy = f"(SELECT {line} AS line FROM {copy_lines(scratch, text, skip, without_remarks)})"
-    split, marks_sql = (
-        f"(SELECT line, {_fields(delimiter)} AS fields FROM {copy})",
-        ", ".join(map(literal, options.nulls)),
-    )
-    items = f"list_filter(fields, lambda item: item NOT IN ({marks_sql}))" if options.nulls else "fields"
+    split = f"(SELECT line, {_fields(delimiter)} AS fields FROM {copy})"
+    absent = ", ".join(map(literal, options.nulls))
+    items = f"list_filter(fields, lambda item: item NOT IN ({absent}))" if absent else "fields"
     lines = scratch.table(f"SELECT line, {items} AS items, len(fields) > 0 AS filled FROM {split}")
     fits = "bool_and(regexp_full_match(item, '-?(0|[1-9][0-9]{{0,{}}})'))"
     ((small, large),) = scratch.database.fetch(

@@ -148,14 +148,13 @@ def _settle(column: TextColumn, shown: set[tuple[str, str]], point: PointDefault
     supported = [one for one in column.fits if (one.option, one.choice) in shown]
     first = column.fits[0]
     is_fraction = (first.choice, first.type) == (".", "DOUBLE")
-    if is_fraction and point != PointDefault.NEVER:
-        if point == PointDefault.ALWAYS:
+    if is_fraction and point == PointDefault.ALWAYS:
+        return first
+    if is_fraction and point != PointDefault.NEVER and not _suggests_thousands(column.sample):
+        if len(supported) != 1 or supported == [first]:
             return first
-        if not _suggests_thousands(column.sample):
-            if len(supported) != 1 or supported == [first]:
-                return first
-            if point == PointDefault.UNLESS_SHOWN_TWICE:
-                return None
+        if point == PointDefault.UNLESS_SHOWN_TWICE:
+            return None
     return supported[0] if len(supported) == 1 else None
 
 

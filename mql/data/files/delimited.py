@@ -64,9 +64,9 @@ def _values(rows: Sequence[Record], at: int, options: ReadOptions) -> list[str]:
 def _point_default(text: TextFile, layout: Layout) -> PointDefault:
     if text.is_sheet:
         return PointDefault.ALWAYS
-    return {";": PointDefault.NEVER, ",": PointDefault.UNLESS_SHOWN_TWICE}.get(
-        layout.delimiter, PointDefault.UNLESS_SHOWN
-    )
+    if layout.delimiter == ",":
+        return PointDefault.UNLESS_SHOWN_TWICE
+    return PointDefault.NEVER if layout.delimiter == ";" else PointDefault.UNLESS_SHOWN
 
 
 def _head(text: TextFile, skip: int) -> Iterator[str]:

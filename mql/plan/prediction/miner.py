@@ -134,11 +134,8 @@ class PredictionMiner(Predicting, Generic[Learnt]):
         partitions, examples = self.input.read()
         score = self.apart(partial(cross_validated, lambda _, some: self.learn(some), folds, seed), with_classes=False)
         with self.step.timed():
-            return (
-                partitions,
-                examples.schema,
-                [score(self.context.job, examples.take(rows)) for rows in partitions.slices],
-            )
+            tallies = [score(self.context.job, examples.take(rows)) for rows in partitions.slices]
+        return partitions, examples.schema, tallies
 
 
 def cross_validated(
