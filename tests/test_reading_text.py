@@ -162,5 +162,5 @@ def test_baskets(load, content, baskets):
 
 
 def test_an_unclosed_quote_in_baskets_is_named(load):
-    with pytest.raises(mql.Error, match="line 3"):
+    with pytest.raises(mql.Error, match=r"(?s)line 3 .* a basket has no line break"):
         load('a,b\n\n"c","d,e\n', kind="BASKETS")
