@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
 from mql.data import schema
+from mql.data.arrow import too_large
 from mql.data.catalog import Catalog, Stored
 from mql.data.database import Database
 from mql.data.files.gate import admit
@@ -162,6 +164,8 @@ class Interpreter:
                 if not self._database.stop.is_set():
                     raise
                 raise Error("the statement was cancelled", "run it again, or ask for less") from None
+            except pa.ArrowCapacityError:
+                raise too_large() from None
             except MemoryError:
                 raise Error("the machine has run out of memory", "mine fewer rows, or raise SUPPORT") from None
             except RuntimeError as error:

@@ -4,14 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import mql
 from mql.data.arrow import list_array, whole
 from mql.data.files.text import MAX_LINE
 from mql.errors import Source
+from mql.plan.baskets import recoding
 from mql.syntax import tokens
 from mql.syntax.parser import MAX_CTES, MAX_DEPTH, parse
+from tests.scale import little_room
 
 MINE = "MINE ITEMSETS FROM Purchases GROUP BY transid WITH SUPPORT 1"
 
@@ -104,3 +107,19 @@ def test_arrow_offsets_do_not_wrap_round():
 def test_an_iceberg_that_has_no_parse_tree(db):
     statement = f"x FROM range(3) t(x) GROUP BY x HAVING count(*) < {'9' * 43}"
     assert db.execute(f"MINE ICEBERG {statement}").fetchall() == [(0,), (1,), (2,)]
+
+
+def test_more_baskets_than_can_be_numbered(db, monkeypatch):
+    monkeypatch.setattr(recoding, "UNBOUNDED", 2_999)
+    db.execute("CREATE TABLE t AS SELECT [i % 3] AS items FROM range(3000) r(i)")
+    with little_room(20_000), pytest.raises(mql.Error, match="more than 2,999 baskets"):
+        db.execute("MINE ITEMSETS FROM t WITH SUPPORT 0.1")
+
+
+def test_text_that_outgrows_an_array_is_an_error(shop, monkeypatch):
+    def outgrow(_):
+        raise pa.ArrowCapacityError("Result might not fit in a 32bit utf8 array")
+
+    monkeypatch.setattr(pc, "utf8_lower", outgrow)
+    with pytest.raises(mql.Error, match="bytes of text"):
+        shop.execute("MINE ITEMSETS FROM Purchases GROUP BY transid WITH SUPPORT 1")

@@ -75,15 +75,15 @@ def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     try:
         return array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks)
     except pa.ArrowInvalid:  # The chunks have one type, so their offsets have overflowed.
-        raise _too_large() from None
+        raise too_large() from None
 
 
 def _narrowed(offsets: _Numbers) -> _Numbers:
     if offsets[-1] > _MOST_OFFSET:
-        raise _too_large()
+        raise too_large()
     return offsets.astype(np.int32, copy=False)
 
 
-def _too_large() -> Error:
+def too_large() -> Error:
     message = f"a column would hold more than {_MOST_OFFSET:,} items or bytes of text"
     return Error(message, "read fewer rows, or ask for less")

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from mql.data.arrow import too_large
 from mql.data.query import PRIVATE, Query
 from mql.errors import Error, Span
 from mql.wording import did_you_mean, listing, shortened
@@ -75,6 +76,8 @@ def _translate(error: Exception, query: Query | None) -> Error:
         return Error(own[1], own[2], span)
     if unfit := re.search(r'of type "(\w+)".* not suitable for replacement scans', message, re.S):
         return Error(f"a {unfit[1]} cannot be registered", "give a pandas, polars or Arrow table")
+    if message.startswith("Arrow Appender: The maximum"):
+        return too_large()
     if ON_SPARK in message:
         hint = (
             "Spark runs itemsets, rules, sequences, icebergs, trees, k-means, BIRCH and FIND, straight over one table; "

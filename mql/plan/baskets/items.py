@@ -149,7 +149,7 @@ def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:
 
 
 def note_look_alikes(context: Context, vocabulary: Vocabulary) -> None:
-    texts = vocabulary.values
+    texts = vocabulary.values.cast(pa.large_string())  # Arrow reserves half as much again for a change of case.
     # A no-break space, or an accent as a character of its own, cannot be seen on a screen.
     same_look = pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC"))
     for folded, how in (
