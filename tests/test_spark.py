@@ -1,5 +1,6 @@
 """Patterns on a Spark cluster with real executors, against the same rows in DuckDB; and what all statements share."""
 
+import gc
 import os
 import re
 import signal
@@ -16,6 +17,7 @@ from tests.scale import MASTER, little_room, outcome, plan_of
 from tests.test_sharded_patterns import SALES, STATEMENTS, prepare
 
 RULES = "MINE RULES FROM t GROUP BY id WITH SUPPORT 5%"
+ENDLESS = "range(1000000000000)"
 
 
 def assert_same(db, statement):
@@ -165,28 +167,76 @@ def test_tasks_that_fail_are_tried_again(db, twice, tmp_path):
     assert os.path.getsize(log) >= 5
 
 
+def wait_until(condition):
+    for _ in range(600):
+        if condition():
+            return True
+        time.sleep(0.1)
+    return False
+
+
+@pytest.fixture
+def active_jobs(spark):
+    """A job that a failing test leaves behind would hold the cores, and hang all later tests."""
+    active = spark.sparkContext.statusTracker().getActiveJobsIds
+    assert wait_until(lambda: not active())
+    yield active
+    spark.sparkContext.cancelAllJobs()
+
+
 @pytest.mark.parametrize("how", ["Ctrl-C", "cancel"])
-def test_interrupting_cancels_the_job(db, spark, how):
-    tracker = spark.sparkContext.statusTracker()
-
-    def wait_until(condition):
-        for _ in range(600):
-            if condition():
-                return True
-            time.sleep(0.1)
-        return False
-
+def test_interrupting_cancels_the_job(db, active_jobs, how):
     def interrupt():
-        wait_until(tracker.getActiveJobsIds)
+        wait_until(lambda: (progress := db.progress()) and progress.stage == "reading rows on Spark" and active_jobs())
         db.cancel() if how == "cancel" else os.kill(os.getpid(), signal.SIGINT)
 
+    gc.collect()  # Python drops a KeyboardInterrupt that arrives while it runs a finaliser.
     threading.Thread(target=interrupt).start()
     with pytest.raises(mql.Error if how == "cancel" else KeyboardInterrupt):
-        db.execute(
-            "MINE RULES FROM SPARK('SELECT id, id AS item FROM range(1000000000000)') WHERE id < 0 GROUP BY id LIMIT 1"
-        )
-    assert wait_until(lambda: not tracker.getActiveJobsIds())
+        db.execute(f"MINE RULES FROM SPARK('SELECT id, id AS item FROM {ENDLESS}') WHERE id < 0 GROUP BY id LIMIT 1")
+    assert wait_until(lambda: not active_jobs())
     assert len(db.execute("MINE ITEMSETS FROM SPARK('SELECT array(1, 2) AS items') LIMIT 5")) == 3
+
+
+def test_a_job_that_starts_after_the_interruption_is_cancelled_too(spark, active_jobs):
+    from mql.data.spark.calls import run_jobs
+
+    has_given_up, failures = threading.Event(), []
+
+    def late():
+        has_given_up.wait()
+        try:
+            spark.sql(f"SELECT max(xxhash64(id)) FROM {ENDLESS}").collect()
+        except Exception as error:
+            failures.append(str(error))
+
+    with pytest.raises(KeyboardInterrupt):
+        run_jobs(spark, late, mock.Mock(side_effect=KeyboardInterrupt))
+    has_given_up.set()
+    assert wait_until(lambda: failures)
+    assert "cancelled" in failures[0]
+    assert wait_until(lambda: not active_jobs())
+
+
+def test_the_thread_that_takes_ctrl_c_never_talks_to_java(db, spark):
+    from py4j.java_gateway import GatewayClient
+
+    frame, send, talkers = (
+        spark.sql("SELECT id div 4 AS id, id % 7 AS item FROM range(4000)"),
+        GatewayClient.send_command,
+        set(),
+    )
+
+    def noted(*arguments, **options):
+        talkers.add(threading.current_thread())
+        return send(*arguments, **options)
+
+    with little_room(80_000), mock.patch.object(GatewayClient, "send_command", noted):
+        db.execute(f"SET spark = '{MASTER}'")
+        db.register("t", frame)
+        db.execute(f"{RULES}; MINE ITEMSETS FROM SPARK('SELECT array(1, 2) AS items') LIMIT 5")
+    assert talkers
+    assert threading.current_thread() not in talkers
 
 
 def test_a_local_cluster_is_for_this_machine_alone(db, spark):
@@ -207,8 +257,7 @@ def test_the_sandbox_refuses_spark(spark):
                 attempt()
 
 
-def test_without_the_extra(db):
-    with mock.patch.dict(sys.modules, {"pyspark": None}):
-        sys.modules.pop("mql.data.spark.session", None)
-        with pytest.raises(mql.Error, match="--extra spark"):
-            db.execute("SET spark = 'local[1]'")
+@pytest.mark.parametrize("statement", ["SET spark = 'local[1]'", "MINE RULES FROM SPARK('t') LIMIT 1"])
+def test_without_the_extra(db, statement):
+    with mock.patch.dict(sys.modules, {"pyspark": None}), pytest.raises(mql.Error, match="--extra spark"):
+        db.execute(statement)

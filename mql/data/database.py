@@ -101,8 +101,7 @@ class Database:
         if is_spark_frame(data):
             self.spark_tables.add(name, data)
             return
-        with translated():
-            self._connection.register(name, readable(data))
+        self._wait(None, lambda: self._connection.register(name, readable(data)))
 
     def unregister(self, name: str) -> None:
         with translated():

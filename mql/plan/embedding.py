@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from mql.data.failures import sandbox_refusal
 from mql.data.files.gate import admit, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.query import Piece, Query, joined, literal, quoted
+from mql.data.spark.tables import require_spark
 from mql.errors import Error, Span, located
 from mql.plan.scenes import scene_of
 from mql.syntax.paths import table_names
@@ -133,8 +133,7 @@ def _fill(hole: Hole, context: "Context") -> Query:
 
 
 def _spark_table(source: SparkSource, context: "Context") -> Query:
-    if context.database.sandbox:
-        raise sandbox_refusal("Spark", source.span)
+    require_spark(context.database.sandbox, source.span)
     with located(source.span), context.job.reporting("asking Spark") as heed:
         from mql.data.spark.sources import open_frame
 

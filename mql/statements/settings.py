@@ -3,6 +3,7 @@
 import re
 
 from mql.data.failures import sandbox_refusal
+from mql.data.spark.tables import require_spark
 from mql.errors import Error
 from mql.plan.context import DEFAULT_MAX_PATTERNS, Context
 from mql.plan.declaration import Action, Declaration
@@ -28,8 +29,7 @@ def _set_max_patterns(command: Command, _: Options, context: Context) -> Action:
 
 
 def _set_spark(command: Command, _: Options, context: Context) -> Action:
-    if context.database.sandbox:
-        raise sandbox_refusal("Spark")
+    require_spark(context.database.sandbox)
     master = None
     if value := command.part("value"):
         ((master,),) = context.database.fetch("SELECT (", context.sql(value), ")::VARCHAR")

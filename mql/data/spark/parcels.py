@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.sql import functions
 
-from mql.data.spark import session as spark
+from mql.data.spark.calls import Heed, call, run_jobs
 from mql.data.spill import packed, unpacked
 
 _SCHEMA = pa.schema({"shard": pa.int64(), "origin": pa.int64(), "rows": pa.binary(), "summary": pa.binary()})
@@ -44,52 +44,48 @@ class Parcels:
             first = TaskContext.get().partitionId() << 32
             return map(_as_row, task(enumerate(_tables(batches, most_bytes), first)))
 
-        with spark.translated():
-            numbered = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
-            return Parcels(numbered.select(*(f"c{at}" for at in places)).mapInArrow(run, _SPARK_SCHEMA))
+        def chosen() -> Any:
+            return frame.toDF(*(f"c{at}" for at in range(len(frame.columns)))).select(*(f"c{at}" for at in places))
+
+        return Parcels(call(lambda: chosen().mapInArrow(run, _SPARK_SCHEMA)))
 
     def through(self, task: Task) -> "Parcels":
         spare = int(self._is_one_shard)
-        with spark.translated():
-            return Parcels(self._frame.mapInArrow(lambda rows: map(_as_row, task(_shards(rows, spare))), _SPARK_SCHEMA))
+
+        def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            return map(_as_row, task(_shards(batches, spare)))
+
+        return Parcels(call(lambda: self._frame.mapInArrow(run, _SPARK_SCHEMA)))
 
     def as_one_shard(self) -> "Parcels":
         """What a shuffle to one shard would give, so without the hash in the last column."""
-        with spark.translated():
-            renumbered = self._frame.selectExpr("0L AS shard", "shard AS origin", "rows", "summary")
-            return Parcels(renumbered.coalesce(1), is_one_shard=True)
+        renumbered = "0L AS shard", "shard AS origin", "rows", "summary"
+        return Parcels(call(lambda: self._frame.selectExpr(*renumbered).coalesce(1)), is_one_shard=True)
 
     def shuffled(self, shards: int) -> "Parcels":
-        with spark.translated():
-            return Parcels(self._frame.repartitionById(shards, functions.col("shard").cast("int")))
+        return Parcels(call(lambda: self._frame.repartitionById(shards, functions.col("shard").cast("int"))))
 
     def only(self, shards: range) -> "Parcels":
-        with spark.translated():
-            return Parcels(self._frame.where(functions.col("shard").between(shards[0], shards[-1])))
+        return Parcels(call(lambda: self._frame.where(functions.col("shard").between(shards[0], shards[-1]))))
 
     def in_one_task(self) -> "Parcels":
-        with spark.translated():
-            return Parcels(self._frame.coalesce(1), self._is_one_shard)
+        return Parcels(call(lambda: self._frame.coalesce(1)), self._is_one_shard)
 
     def in_few_tasks(self) -> "Parcels":
         if self._is_one_shard:  # Of two coalesces Spark keeps only the outer, which would cut the shard up again.
             return self
-        with spark.translated():
-            tasks = 2 * self._frame.sparkSession.sparkContext.defaultParallelism
-            return Parcels(self._frame.coalesce(tasks))
+        return Parcels(call(lambda: self._frame.coalesce(2 * self._frame.sparkSession.sparkContext.defaultParallelism)))
 
     def keep(self) -> None:
         """On the executors' disks, from the first time that they are made."""
-        with spark.translated():
-            self._frame.persist(StorageLevel.DISK_ONLY)
+        call(lambda: self._frame.persist(StorageLevel.DISK_ONLY))
 
     def release(self) -> None:
-        with spark.translated():
-            self._frame.unpersist()
+        call(self._frame.unpersist)
 
-    def summaries(self, heed: Callable[[float], None]) -> list[bytes]:
+    def summaries(self, heed: Heed) -> list[bytes]:
         """In the order of the shards. Nothing else ever reaches the driver."""
-        rows = spark.call(self._frame.sparkSession, lambda: self._frame.select("shard", "summary").toArrow(), heed)
+        rows = run_jobs(self._frame.sparkSession, lambda: self._frame.select("shard", "summary").toArrow(), heed)
         return [_inflated(summary.as_buffer()) for summary in rows.sort_by("shard")["summary"]]
 
 

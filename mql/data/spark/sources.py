@@ -8,15 +8,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from mql.data.spark import session as spark
+from mql.data.spark.calls import Heed, call, run_jobs
+from mql.data.spark.session import running
 from mql.errors import Error
 
 _QUERY = re.compile(r"(\s|\(|--.*\n)*(select|with|from|values|table)\b[\s(*]", re.I)
 _FORMATS = {".parquet": "parquet", ".orc": "orc", ".json": "json", ".jsonl": "json", ".csv": "csv", ".tsv": "csv"}
 
 
-def open_frame(text: str, admit: Callable[[str], str], heed: Callable[[float], None]) -> Any:
-    if (session := spark.running()) is None:
+def open_frame(text: str, admit: Callable[[str], str], heed: Heed) -> Any:
+    if (session := running()) is None:
         raise Error("there is no Spark to ask", "first run SET spark = 'spark://host:7077', or 'local[2]'")
 
     def opened() -> Any:
@@ -33,12 +34,11 @@ def open_frame(text: str, admit: Callable[[str], str], heed: Callable[[float], N
             return _delimited(session, path, "\t" if suffix == ".tsv" else ",")
         return session.read.load(path, format=_FORMATS.get(suffix, "parquet"), mode="FAILFAST")
 
-    return spark.call(session, opened, heed)
+    return run_jobs(session, opened, heed)
 
 
 def without_rows(frame: Any) -> pa.Table:
-    with spark.translated():
-        return frame.limit(0).toArrow()
+    return call(lambda: frame.limit(0).toArrow())
 
 
 def _delimited(session: Any, path: str, delimiter: str) -> Any:

@@ -2,12 +2,14 @@
 
 import re
 import uuid
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
 from mql.data.failures import ON_SPARK, sandbox_refusal
 from mql.data.query import Query, literal, quoted
+from mql.errors import Error, Span
 
 if TYPE_CHECKING:
     from mql.data.database import Database
@@ -23,6 +25,15 @@ def is_spark_frame(frame: object) -> bool:
     return type(frame).__module__.startswith("pyspark.sql.")
 
 
+def require_spark(sandbox: bool, span: Span | None = None) -> None:
+    """To be called before the modules that need pyspark are imported."""
+    if sandbox:
+        raise sandbox_refusal("Spark", span)
+    if not find_spec("pyspark"):
+        hint = """install it with pip install ".[spark]" or uv sync --extra spark, in MQL's folder"""
+        raise Error("Spark needs pyspark, which is not installed", hint, span)
+
+
 class SparkTables:
     def __init__(self, database: "Database") -> None:
         self._database = database
@@ -30,11 +41,10 @@ class SparkTables:
         self._tables: dict[str, SparkTable] = {}
 
     def add(self, name: str, frame: Any) -> None:
+        require_spark(self._database.sandbox)
         from mql.data.spark.sources import without_rows
 
         database, guard = self._database, f"{ON_SPARK}{uuid.uuid4().hex}"
-        if database.sandbox:
-            raise sandbox_refusal("Spark")
         empty, failure = without_rows(frame), f"error({literal(guard)})"
         database.register(name, empty)
         columns = database.describe(f"FROM {quoted(name)}")
