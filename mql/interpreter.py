@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -56,7 +56,7 @@ class Interpreter:
         # What the name `_` stands for, unless a table has it. The shell keeps its last result here.
         self.last: Result | None = None
         self._state = State()
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._workspace: Workspace | None = None
         self._cancelling = threading.Lock()  # So that a late cancel cannot reach the next statement.
 
@@ -77,7 +77,7 @@ class Interpreter:
             for statement in parse(source):
                 yield self._run(statement, values)
         except (Error, KeyboardInterrupt):
-            with self._turn:
+            with self._turn():
                 self._database.fail_transaction()
             raise
 
@@ -89,16 +89,16 @@ class Interpreter:
         """Make a pandas, polars or Arrow table readable under a name, without copying it."""
         if not isinstance(name, str) or frame is None:
             raise Error("register takes a name and a frame", 'call it as register("sales", frame)')
-        with self._turn:
+        with self._turn():
             self._database.register(name, frame.arrow() if isinstance(frame, Result) else frame)
 
     def tables(self) -> list[schema.Table]:
         """Every table, view, model, series and calendar, with its columns."""
-        with self._turn:
+        with self._turn():
             return schema.tables(self._database)
 
     def models(self) -> list[Stored]:
-        with self._turn:
+        with self._turn():
             return Catalog(self._database).all("model")
 
     def columns(self, source: str) -> list[tuple[str, str]]:
@@ -113,12 +113,12 @@ class Interpreter:
         return []
 
     def vocabulary(self) -> schema.Vocabulary:
-        with self._turn:
+        with self._turn():
             return schema.vocabulary(self._database)
 
     def transaction(self) -> str | None:
         """`open` or `failed`, if the user has begun one."""
-        with self._turn:
+        with self._turn():
             if self._database.is_aborted():
                 return "failed"
             return "open" if self._database.in_transaction() else None
@@ -136,11 +136,11 @@ class Interpreter:
         """Make the running statement fail, and say whether there was one. Any thread may call this."""
         with self._cancelling:
             if self._workspace is not None:
-                self._database.stop.set()
+                self._database.stop.is_requested = True
             return self._workspace is not None
 
     def close(self) -> None:
-        with self._turn:
+        with self._turn():
             self._state.loaded.clear()
             self._database.close()
 
@@ -150,8 +150,13 @@ class Interpreter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock, self._database.stop.on_ctrl_c():
+            yield
+
     def _run(self, statement: Statement, parameters: Parameters) -> Result:
-        with self._turn, located(statement.span), Workspace(self._database, self._state) as self._workspace:
+        with self._turn(), located(statement.span), Workspace(self._database, self._state) as self._workspace:
             context = Context(self._workspace, registry, parameters)
             try:
                 text = statement.span.text
@@ -161,7 +166,7 @@ class Interpreter:
                     return Result.of_operator(context.bind(statement), statement, context)
                 return Result.of_sql(statement, context)
             except (CancelledError, Error):
-                if not self._database.stop.is_set():
+                if not self._database.stop.is_requested:
                     raise
                 raise Error("the statement was cancelled", "run it again, or ask for less") from None
             except pa.ArrowCapacityError:
@@ -177,7 +182,7 @@ class Interpreter:
             finally:
                 with self._cancelling:
                     self._workspace = None
-                    self._database.stop.clear()
+                    self._database.stop.is_requested = False
 
 
 def connect(path: PathLike | None = None, *, read_only: bool = False, sandbox: bool = False) -> Interpreter:

@@ -1,6 +1,5 @@
 """Patterns on a Spark cluster with real executors, against the same rows in DuckDB; and what all statements share."""
 
-import gc
 import os
 import re
 import signal
@@ -190,7 +189,6 @@ def test_interrupting_cancels_the_job(db, active_jobs, how):
         wait_until(lambda: (progress := db.progress()) and progress.stage == "reading rows on Spark" and active_jobs())
         db.cancel() if how == "cancel" else os.kill(os.getpid(), signal.SIGINT)
 
-    gc.collect()  # Python drops a KeyboardInterrupt that arrives while it runs a finaliser.
     threading.Thread(target=interrupt).start()
     with pytest.raises(mql.Error if how == "cancel" else KeyboardInterrupt):
         db.execute(f"MINE RULES FROM SPARK('SELECT id, id AS item FROM {ENDLESS}') WHERE id < 0 GROUP BY id LIMIT 1")

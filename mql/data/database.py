@@ -4,8 +4,8 @@ import re
 import threading
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ from mql.data.query import PRIVATE, Piece, Query, literal, quoted
 from mql.data.relations import columns_of, in_transit, rows_of
 from mql.data.rows import Rows
 from mql.data.spark.tables import SparkTables, is_spark_frame
+from mql.data.stop import Stop
 from mql.data.types import Column
 from mql.errors import Error
 
@@ -34,8 +35,7 @@ class Database:
         self._caller = ThreadPoolExecutor(1, thread_name_prefix="mql-sql")
         self._closed = False
         self.spark_tables = SparkTables(self)
-        # Another thread's Ctrl-C. Slow calls and loops over batches heed it; the quick calls that tidy up do not.
-        self.stop = threading.Event()
+        self.stop = Stop()
         self._connection, self._remove_spills = open_connection(path, read_only, sandbox)
         self.path = path and path.resolve()
 
@@ -58,13 +58,18 @@ class Database:
     def stream(self, *pieces: Piece, rows: int) -> Generator[pa.RecordBatch, None, None]:
         """A query's rows in batches. Nothing else can run until the iterator is used up or closed."""
         query = Query(*pieces)
-        reader = self._wait(query, lambda: in_transit(self._bind(query)).to_arrow_reader(rows))
-        try:
+        with ExitStack() as opened:  # It closes even a reader that was made just as the wait was given up.
+            reader = self._wait(
+                query, lambda: opened.enter_context(in_transit(self._bind(query)).to_arrow_reader(rows))
+            )
             while (batch := self._wait(query, lambda: next(reader, None))) is not None:
-                self._heed_stop()
+                self.stop.heed()
                 yield batch
-        finally:
-            reader.close()
+
+    def tidy(self, sql: str) -> None:
+        """Undo something, whatever has been asked to stop. In an aborted transaction that is left to its rollback."""
+        with suppress(duckdb.Error):
+            self._connection.execute(sql).fetchall()
 
     def probe(self, sql: str) -> list[tuple[Any, ...]]:
         """Run a query over files beside the user's transaction, which a failure then leaves alone."""
@@ -96,7 +101,7 @@ class Database:
         return self.run(f"SELECT {', '.join(nulls)} LIMIT 0")
 
     def register(self, name: str, data: object) -> None:
-        self._heed_stop()
+        self.stop.heed()
         self.spark_tables.remove(name)
         if is_spark_frame(data):
             self.spark_tables.add(name, data)
@@ -104,7 +109,7 @@ class Database:
         self._wait(None, lambda: self._connection.register(name, readable(data)))
 
     def unregister(self, name: str) -> None:
-        with translated():
+        with suppress(duckdb.Error):  # As in `tidy`.
             self._connection.unregister(name)
 
     @contextmanager
@@ -154,8 +159,7 @@ class Database:
 
     def fail_transaction(self) -> None:
         """Abort the user's transaction, if one is open, as a failure inside DuckDB would."""
-        with suppress(duckdb.Error):
-            self._connection.execute("SELECT error('')").fetchall()
+        self.tidy("SELECT error('')")
 
     def in_transaction(self) -> bool:
         return self.fetch("SELECT txid_current()") == self.fetch("SELECT txid_current()")
@@ -166,13 +170,13 @@ class Database:
         if self.in_transaction():
             yield
             return
-        self.fetch("BEGIN")
         try:
+            self.fetch("BEGIN")
             yield
+            self.stop.heed()
             self.fetch("COMMIT")
         except BaseException:
-            with suppress(Error):
-                self.fetch("ROLLBACK")
+            self.tidy("ROLLBACK")
             raise
 
     def _wait(self, query: Query | None, call: Callable[[], Outcome], cursor: Any = None) -> Outcome:
@@ -182,7 +186,7 @@ class Database:
         future = self._caller.submit(call)
         try:
             while not wait([future], timeout=0.1).done:
-                self._heed_stop()
+                self.stop.heed()
         finally:
             while not future.done():
                 with suppress(KeyboardInterrupt):
@@ -190,10 +194,6 @@ class Database:
                     wait([future], timeout=0.02)
         with translated(query):
             return future.result()
-
-    def _heed_stop(self) -> None:
-        if self.stop.is_set():
-            raise CancelledError
 
     def _bind(self, query: Query) -> Any:
         try:

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +12,6 @@ import pyarrow as pa
 from mql.data.database import Database
 from mql.data.query import PRIVATE, Piece
 from mql.data.rows import Rows
-from mql.errors import Error
 
 
 class Scratch(ExitStack):
@@ -27,14 +26,14 @@ class Scratch(ExitStack):
     def table(self, *query: Piece) -> str:
         """Run a query once, and return the name of its rows."""
         name = self._name()
-        self.callback(self._drop, name)
+        self.callback(self.database.tidy, f"DROP TABLE IF EXISTS temp.{name}")
         self.database.fetch(f"CREATE OR REPLACE TEMP TABLE {name} AS ", *query)
         return name
 
     def table_of_batches(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
         """Gather a stream into a table, holding one batch at a time."""
         batch_name = self._name()
-        self.callback(self._unregister, batch_name)
+        self.callback(self.database.unregister, batch_name)
         self.database.register(batch_name, schema.empty_table())
         table = self.table(f"FROM {batch_name}")
         for batch in batches:
@@ -45,7 +44,7 @@ class Scratch(ExitStack):
     def view(self, rows: Rows) -> str:
         """A query that reads the rows where they lie."""
         name = self._name()
-        self.callback(self._unregister, name)
+        self.callback(self.database.unregister, name)
         self.viewed_columns.update(column.name for column in rows.columns)
         self.database.register(name, rows.numbered())
         return f"SELECT {rows.select_list()} FROM {name}"
@@ -54,12 +53,12 @@ class Scratch(ExitStack):
         """Let SQL read the rows under a name, unless a table has it already."""
         if not self.database.is_aborted() and not self.database.has_table(name):
             self.named[name], query = rows, self.view(rows)
-            self.callback(self._drop, name, "VIEW")
+            self.callback(self.database.tidy, f"DROP VIEW IF EXISTS temp.{name}")
             self.database.fetch(f"CREATE TEMP VIEW {name} AS {query}")
 
     def spark_table(self, frame: object) -> str:
         name = self._name()
-        self.callback(self._drop_spark_table, name)
+        self.callback(self.database.spark_tables.remove, name)
         self.database.spark_tables.add(name, frame)
         return name
 
@@ -77,17 +76,3 @@ class Scratch(ExitStack):
 
     def _name(self) -> str:
         return f"{PRIVATE}{next(self._numbers)}"
-
-    # These fail only in an aborted transaction, whose rollback removes what it made.
-
-    def _drop(self, name: str, kind: str = "TABLE") -> None:
-        with suppress(Error):
-            self.database.fetch(f"DROP {kind} IF EXISTS temp.{name}")
-
-    def _drop_spark_table(self, name: str) -> None:
-        with suppress(Error):
-            self.database.spark_tables.remove(name)
-
-    def _unregister(self, name: str) -> None:
-        with suppress(Error):
-            self.database.unregister(name)

@@ -34,7 +34,7 @@ def check_memory(size: float, memory_limit: float, hint: str) -> None:
 
 class Job:
     def __init__(
-        self, threads: int, max_patterns: int, memory_limit: float, stop: threading.Event | None = None
+        self, threads: int, max_patterns: int, memory_limit: float, heed_stop: Callable[[], None] = lambda: None
     ) -> None:
         self.threads = threads
         self.max_patterns = max_patterns
@@ -45,7 +45,7 @@ class Job:
         # A pass over shards, which tells the user more than the stages within one shard do.
         self._pass: tuple[str, float] | None = None
         self.compiling = False
-        self._stop = stop or threading.Event()  # Another thread's Ctrl-C.
+        self._heed_stop = heed_stop
         self._thread = threading.local()
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="mql")
 
@@ -141,10 +141,6 @@ class Job:
 
     def check_memory(self, size: float, hint: str = _WAYS_OUT) -> None:
         check_memory(size, self.memory_limit, hint)
-
-    def _heed_stop(self) -> None:
-        if self._stop.is_set():
-            raise CancelledError
 
     def _unless_cancelled(self, outcome: Outcome) -> Outcome:
         if self.cancelled[0]:

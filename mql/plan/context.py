@@ -83,7 +83,7 @@ class Workspace(Scratch):
     @cached_property
     def job(self) -> Job:
         threads, memory_limit = self.database.limits()
-        job = Job(threads, self.state.max_patterns, memory_limit, self.database.stop)
+        job = Job(threads, self.state.max_patterns, memory_limit, self.database.stop.heed)
         self.callback(job.close)
         return job
 

@@ -46,17 +46,19 @@ class SparkTables:
 
         database, guard = self._database, f"{ON_SPARK}{uuid.uuid4().hex}"
         empty, failure = without_rows(frame), f"error({literal(guard)})"
-        database.register(name, empty)
-        columns = database.describe(f"FROM {quoted(name)}")
-        database.unregister(name)
+        try:
+            database.register(name, empty)
+            columns = database.describe(f"FROM {quoted(name)}")
+        finally:
+            database.unregister(name)
         guarded = ", ".join(f"CAST({failure} AS {kind.sql}) AS {quoted(column)}" for column, kind in columns)
-        database.fetch(f"CREATE OR REPLACE TEMP VIEW {quoted(name)} AS SELECT {guarded} WHERE {failure}")
         self._tables[guard] = SparkTable(name, frame, empty.rename_columns([column.name for column in columns]))
+        database.fetch(f"CREATE OR REPLACE TEMP VIEW {quoted(name)} AS SELECT {guarded} WHERE {failure}")
 
     def remove(self, name: str) -> None:
         for guard in [guard for guard, table in self._tables.items() if table.name.lower() == name.lower()]:
             del self._tables[guard]
-            self._database.fetch(f"DROP VIEW IF EXISTS temp.{quoted(name)}")
+            self._database.tidy(f"DROP VIEW IF EXISTS temp.{quoted(name)}")
 
     def read_by(self, query: Query) -> SparkTable | None:
         if not self._tables:

@@ -1,7 +1,6 @@
 """The bottom-up method. A kernel finds the groups that meet the bound, and DuckDB aggregates only those."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,6 @@ from mql.data.arrow import dictionary_encoded, from_numpy, to_numpy, whole
 from mql.data.query import PRIVATE, Query, joined, literal
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, Column, SqlType
-from mql.errors import Error
 from mql.kernels.iceberg.model import Cells, Threshold
 from mql.kernels.job import Array
 from mql.plan.shards import beyond_memory
@@ -22,7 +20,7 @@ from mql.statements.iceberg.stages import COUNT, GROUPS, Stages
 from mql.statements.iceberg.trees import CannotPruneError
 from mql.wording import counted
 
-_CELL, _MEMBERS = f"{PRIVATE}cell", f"{PRIVATE}members"
+_CELL = f"{PRIVATE}cell"
 _GROWTH = 3
 _TOO_LARGE = "the bottom-up search would not fit in memory_limit"
 
@@ -116,15 +114,9 @@ class Cube:
             places = from_numpy(cells.members)
             numbers = from_numpy(np.repeat(np.arange(len(cells.counts)), cells.counts))
             members = Rows.of(columns, [numbers, *(value.take(places) for value in values)])
-            database.register(_MEMBERS, members.numbered())
-            try:
-                by_cell = (
-                    f" FROM (SELECT {members.select_list()} FROM {_MEMBERS}) GROUP BY {_CELL} ORDER BY {_CELL} ASC"
-                )
+            with self._context.workspace.inner() as workspace:
+                by_cell = f" FROM ({workspace.view(members)}) GROUP BY {_CELL} ORDER BY {_CELL} ASC"
                 results.append(database.run("SELECT ", aggregates, by_cell))
-            finally:
-                with suppress(Error):  # The transaction is aborted, and its rollback removes the view.
-                    database.unregister(_MEMBERS)
         return Rows(results[0].columns, pa.concat_tables(result.table for result in results))
 
     def _check_types(self) -> None:
