@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack, suppress
+from operator import add
 from unittest import mock
 
 import numpy as np
@@ -11,13 +12,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mql
+from mql.data.query import Query
 from mql.data.spill import Spill
+from mql.data.types import BIGINT, Column
 from mql.kernels.forests import merged
 from mql.kernels.itemsets import listing
 from mql.kernels.itemsets.model import NODE
 from mql.kernels.job import LimitError
+from mql.plan.context import Workspace
 from mql.plan.patterns import candidates
 from mql.plan.shards import Shards
+from mql.plan.shards.spilled import SpilledShards
 from mql.statements.associations import sharded
 from mql.statements.sequences import searching
 from tests import test_associations as itemsets
@@ -223,6 +228,19 @@ def test_spills_go_after_a_failure(db, tmp_path, failure):
     with little_room(30_000), mock.patch.object(sharded.InShards, "search", fail), pytest.raises(type(failure)):
         db.execute("MINE RULES FROM t GROUP BY id WITH SUPPORT 5%")
     assert not spills()
+
+
+def test_shards_that_are_replaced_free_the_disk_as_the_pass_goes(db):
+    def doubled(_, shard):
+        return pa.concat_tables([shard, shard]), [close.call_count]
+
+    with Workspace(db._database, db._state) as workspace:
+        shards = SpilledShards(workspace, [Column("n", BIGINT)], 16)
+        shards.fill(Query("FROM range(32768)"), 32768, is_hashed=False)
+        with mock.patch.object(Spill, "close", autospec=True, side_effect=Spill.close) as close:
+            made, freed_before = shards.replaced("doubling", doubled, add)
+        assert freed_before == [number // 2 for number in range(16)]
+        assert made.total("adding", lambda _, shard: sum(shard.column(0).to_pylist())) == 2 * sum(range(32768))
 
 
 def test_nowhere_to_spill(db, tmp_path):

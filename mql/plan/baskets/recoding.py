@@ -43,8 +43,7 @@ def in_one_shard(workspace: Workspace, rows: Shards, gathering: Gathering) -> tu
         table = _packed(data, from_numpy(data.baskets.items), {PARTITION: from_numpy(np.zeros(data.size, np.int64))})
         return table, (data.vocabulary, counts, len(data.baskets.items), left_out)
 
-    shards, (vocabulary, counts, entries, left_out) = rows.kept("gathering baskets", gather, lambda only, _: only)
-    rows.release()
+    shards, (vocabulary, counts, entries, left_out) = rows.replaced("gathering baskets", gather, lambda only, _: only)
     by_alias = {column.name: column for column in columns}
     unpacking = Unpacking(vocabulary, None, [by_alias[alias] for alias in gathering.kept])
     partitions, is_keyed = Partitions(NO_ROWS, [0, sum(shards.sizes)]), bool(gathering.grouping)
@@ -68,8 +67,7 @@ class Gathered:
             leading = {f"part{at}": keys for at, keys in enumerate(data.partitions.lead(sizes))}
             return _packed(data, items, leading), _Seen([data.partitions.keys.table], left_out)
 
-        self._shards, (self._keys, self.left_out) = rows.kept("gathering baskets", gather, _Seen.merged)
-        rows.release()
+        self._shards, (self._keys, self.left_out) = rows.replaced("gathering baskets", gather, _Seen.merged)
         if sum(self._shards.sizes) > UNBOUNDED:
             raise Error(f"there are more than {UNBOUNDED:,} baskets", "mine some of them, with WHERE")
         self.vocabulary = _common_vocabulary(self._shards, gathering.item_type, workspace.job.memory_limit)
@@ -89,8 +87,7 @@ class Gathered:
             table = _packed(data, from_numpy(data.baskets.items), {PARTITION: from_numpy(numbers.astype(np.int64))})
             return table, np.array(totals, np.int64)
 
-        shards, (sizes, entries) = self._shards.kept("coding items", recode, add)
-        self._shards.release()
+        shards, (sizes, entries) = self._shards.replaced("coding items", recode, add)
         if generalising:
             unpacking = Unpacking(generalising.vocabulary, generalising.conflicts, key_columns)
         partitions = Partitions(keys, [0, *np.cumsum(sizes).tolist()])

@@ -79,10 +79,7 @@ class ExampleShards:
             rows = table.drop_columns(FOLD).combine_chunks().append_column(FOLD, from_numpy(own))
             return rows, np.bincount(own, minlength=number)
 
-        dealt = self.shards.rearranged(_DEALING, deal, count)
-        made = dealt.kept(_DEALING, numbered, add)
-        dealt.release()
-        return made
+        return self.shards.rearranged(_DEALING, deal, count).replaced(_DEALING, numbered, add)
 
 
 def _united(some: Codes, others: Codes) -> Codes:

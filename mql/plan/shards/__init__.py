@@ -61,6 +61,6 @@ def shards_of(source: "Source", *query: Piece, growth: float, together: Sequence
         if size := sum(remote.sizes):
             return remote if together is None else remote.regrouped(math.ceil(working / room))
         rows = Query(workspace.view(database.no_rows(columns)))
-    spilled = SpilledShards(workspace, columns)
-    spilled.fill(rows, size, max(math.ceil(working / room), 1), together is not None)
+    spilled = SpilledShards(workspace, columns, max(math.ceil(working / room), 1))
+    spilled.fill(rows, size, together is not None)
     return spilled

@@ -15,6 +15,7 @@ from mql.plan.context import Workspace
 
 Summary = TypeVar("Summary")
 Merge = Callable[[Summary, Summary], Summary]
+Remake = Callable[[Workspace, pa.Table], tuple[pa.Table, Summary]]
 Deal = Callable[[Workspace, pa.Table], Iterable[tuple[int, pa.Table]]]
 
 # Larger shards would be no faster.
@@ -46,10 +47,12 @@ class Shards(ABC):
         """One pass, for summaries that are small or belong to the result. They come in the shards' order."""
 
     @abstractmethod
-    def kept(
-        self, stage: str, work: Callable[[Workspace, pa.Table], tuple[pa.Table, Summary]], merge: Merge[Summary]
-    ) -> tuple["Shards", Summary]:
+    def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple["Shards", Summary]:
         """One pass that also makes a new shard of each, in a form that suits later passes. `merge` runs here."""
+
+    @abstractmethod
+    def replaced(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple["Shards", Summary]:
+        """As `kept`, but these shards are released, as early as can be."""
 
     @abstractmethod
     def pooled(

@@ -16,7 +16,7 @@ from mql.data.spark.tables import SparkTable
 from mql.data.types import Column
 from mql.errors import Error
 from mql.plan.context import State, Workspace
-from mql.plan.shards.base import Deal, Merge, Shards, Summary, dealt, shard_room, weight_of
+from mql.plan.shards.base import Deal, Merge, Remake, Shards, Summary, dealt, shard_room, weight_of
 from mql.wording import counted
 
 Numbered = Iterator[tuple[int, pa.Table]]
@@ -98,11 +98,14 @@ class RemoteShards(Shards):
 
         return self._run(stage, self._parcels, steps)
 
-    def kept(
-        self, stage: str, work: Callable[[Workspace, pa.Table], tuple[pa.Table, Summary]], merge: Merge[Summary]
-    ) -> tuple[Shards, Summary]:
+    def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Shards, Summary]:
         made = RemoteShards(self._workspace, self._executor, self._parcels.through(self._executor.task(_keeping(work))))
         return made, reduce(merge, made._store(stage))
+
+    def replaced(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Shards, Summary]:
+        made = self.kept(stage, work, merge)
+        self.release()
+        return made
 
     def pooled(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
@@ -168,7 +171,7 @@ def _at(site: Workspace, work: Callable[[Workspace, pa.Table], Summary], table: 
         return work(workspace, table)
 
 
-def _keeping(work: Callable[[Workspace, pa.Table], tuple[pa.Table, Any]]) -> Steps:
+def _keeping(work: Remake[Any]) -> Steps:
     def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
         for shard, table in shards:
             rows, summary = _at(site, work, table)

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import reduce
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -11,21 +12,34 @@ from mql.data.query import Query
 from mql.data.spill import Extent, Spill
 from mql.data.types import Column
 from mql.plan.context import Workspace
-from mql.plan.shards.base import Deal, Merge, Shards, Summary, dealt, shard_room
+from mql.plan.shards.base import Deal, Merge, Remake, Shards, Summary, dealt, shard_room
 from mql.wording import counted
+
+# Shards lie in so many files, in their order, so that a pass that replaces them can free the disk as it goes.
+_FILES = 8
+
+
+class _Shard(NamedTuple):
+    spill: Spill
+    extents: list[Extent]
+
+    def read(self) -> pa.Table:
+        return self.spill.read(self.extents)
 
 
 class SpilledShards(Shards):
-    def __init__(self, workspace: Workspace, columns: Sequence[Column]) -> None:
-        self._workspace, self.columns, self.room = workspace, columns, workspace.job.room
-        self._spill = workspace.enter_context(closing(Spill(workspace.database.spill_folder())))
-        self._extents: list[list[Extent]] = []
+    def __init__(self, workspace: Workspace, columns: Sequence[Column], count: int) -> None:
+        """For about so many shards."""
+        self._workspace, self.columns, self.room, self._count = workspace, columns, workspace.job.room, count
+        folder = workspace.database.spill_folder()
+        self._spills = [workspace.enter_context(closing(Spill(folder))) for _ in range(min(count, _FILES))]
+        self._shards: list[_Shard] = []
         self.sizes: list[int] = []
 
-    def fill(self, query: Query, rows: int, count: int, is_hashed: bool) -> None:
+    def fill(self, query: Query, rows: int, is_hashed: bool) -> None:
         """From a query of about so many rows. If its last column is a hash, that decides each row's shard."""
-        database, at_once, read = self._workspace.database, -(-max(rows, 1) // count), 0
-        with closing(database.stream(query, rows=at_once)) as batches:
+        database, count, read = self._workspace.database, self._count, 0
+        with closing(database.stream(query, rows=-(-max(rows, 1) // count))) as batches:
             for number, batch in enumerate(self._workspace.job.through("putting rows aside", batches, count)):
                 table = pa.Table.from_batches([batch])
                 for shard, own in dealt(table, count, read) if is_hashed else [(number, table)]:
@@ -35,15 +49,14 @@ class SpilledShards(Shards):
             self.add(0, database.no_rows(self.columns).table)
 
     def regrouped(self, count: int) -> Shards:
-        made = SpilledShards(self._workspace, self.columns)
+        made, filled = SpilledShards(self._workspace, self.columns, count), self._filled()
         # Each deal writes a piece for every new shard, so small shards are dealt several at once.
-        held, size = list[Extent](), 0
-        extents = [extent for own in self._extents for extent in own]
-        for origin, extent in enumerate(self._workspace.job.through("regrouping rows", extents, len(extents)), 1):
-            held.append(extent)
-            if (size := size + extent.length) >= shard_room(self._workspace.job) / 2 or origin == len(extents):
-                for shard, own in dealt(self._spill.read(held).combine_chunks(), count, origin):
-                    made.add(shard, own)
+        held, size = list[pa.Table](), 0
+        for origin, shard in enumerate(self._workspace.job.through("regrouping rows", filled, len(filled)), 1):
+            held.append(shard.read())
+            if (size := size + held[-1].nbytes) >= shard_room(self._workspace.job) / 2 or origin == len(filled):
+                for number, own in dealt(pa.concat_tables(held).combine_chunks(), count, origin):
+                    made.add(number, own)
                 held, size = [], 0
         return made
 
@@ -53,17 +66,11 @@ class SpilledShards(Shards):
     def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
         return list(self._each(stage, work))
 
-    def kept(
-        self, stage: str, work: Callable[[Workspace, pa.Table], tuple[pa.Table, Summary]], merge: Merge[Summary]
-    ) -> tuple[Shards, Summary]:
-        made = SpilledShards(self._workspace, ())
+    def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Shards, Summary]:
+        return self._remade(stage, work, merge, frees=False)
 
-        def keep(workspace: Workspace, shard: pa.Table) -> Summary:
-            table, summary = work(workspace, shard)
-            made.add(len(made.sizes), table)
-            return summary
-
-        return made, self.fold(stage, keep, merge)
+    def replaced(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Shards, Summary]:
+        return self._remade(stage, work, merge, frees=True)
 
     def pooled(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
@@ -72,7 +79,7 @@ class SpilledShards(Shards):
             return work(workspace, pa.concat_tables(self._each(stage, lambda _, shard: narrow(shard))))
 
     def rearranged(self, stage: str, deal: Deal, count: int) -> Shards:
-        made = SpilledShards(self._workspace, ())
+        made = SpilledShards(self._workspace, (), count)
 
         def send(workspace: Workspace, shard: pa.Table) -> None:
             for number, rows in deal(workspace, shard):
@@ -83,26 +90,46 @@ class SpilledShards(Shards):
 
     def only(self, numbers: range) -> Shards:
         some, chosen = copy.copy(self), slice(numbers.start, numbers.stop)
-        some._extents, some.sizes = self._extents[chosen], self.sizes[chosen]
+        some._shards, some.sizes = self._shards[chosen], self.sizes[chosen]
         return some
 
     def release(self) -> None:
-        self._spill.close()
+        for spill in self._spills:
+            spill.close()
 
     @property
     def description(self) -> str:
         return f"in {counted(len(self.sizes), 'shard')} on disk"
 
-    def add(self, shard: int, table: pa.Table) -> None:
-        while len(self.sizes) <= shard:
-            self._extents.append([])
+    def add(self, number: int, table: pa.Table) -> None:
+        while (at := len(self.sizes)) <= number:
+            self._shards.append(_Shard(self._spills[min(at, self._count - 1) * len(self._spills) // self._count], []))
             self.sizes.append(0)
-        self._extents[shard].append(self._spill.write(table))
-        self.sizes[shard] += len(table)
+        spill, extents = self._shards[number]
+        extents.append(spill.write(table))
+        self.sizes[number] += len(table)
 
-    def _each(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> Iterator[Summary]:
-        filled = list(filter(None, self._extents))
-        for extents in self._workspace.job.through(stage, filled, len(filled)):
+    def _filled(self) -> list[_Shard]:
+        return [shard for shard in self._shards if shard.extents]
+
+    def _remade(self, stage: str, work: Remake[Summary], merge: Merge[Summary], frees: bool) -> tuple[Shards, Summary]:
+        made = SpilledShards(self._workspace, (), len(self._filled()))
+
+        def keep(workspace: Workspace, shard: pa.Table) -> Summary:
+            table, summary = work(workspace, shard)
+            made.add(len(made.sizes), table)
+            return summary
+
+        return made, reduce(merge, self._each(stage, keep, frees))
+
+    def _each(
+        self, stage: str, work: Callable[[Workspace, pa.Table], Summary], frees: bool = False
+    ) -> Iterator[Summary]:
+        filled = self._filled()
+        last_in_file = {shard.spill: shard for shard in filled}
+        for shard in self._workspace.job.through(stage, filled, len(filled)):
             with self._workspace.inner() as workspace:
-                summary = work(workspace, self._spill.read(extents))
+                summary = work(workspace, shard.read())
+            if frees and shard is last_in_file[shard.spill]:
+                shard.spill.close()
             yield summary

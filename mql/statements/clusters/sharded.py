@@ -45,10 +45,9 @@ class ShardedPoints:
             table = pa.table({"partition": from_numpy(numbers[order]), "point": points})
             return table, (np.bincount(numbers, minlength=count), Gaps.of(columns, categories, len(raw)))
 
-        self._shards, (self._sizes, self.gaps) = shards.kept(
+        self._shards, (self._sizes, self.gaps) = shards.replaced(
             "reading points", encode, lambda one, other: (one[0] + other[0], one[1].merged(other[1]))
         )
-        shards.release()
         self.partitions = keys.partitions
 
     def each(self, method: Method[Outcome]) -> list[Outcome]:

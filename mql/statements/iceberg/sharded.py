@@ -65,8 +65,7 @@ class Sharded:
             self._grouping_step.detail += f"; {sum(shards.sizes):,} rows {shards.description}"
             chosen, result = self._division()
             partials = self._partials(shards, chosen)
-            parts, size = shards.kept("grouping", partials.within, add)
-            shards.release()
+            parts, size = shards.replaced("grouping", partials.within, add)
         self._grouping_step.rows = sum(parts.sizes)
         with self._merging.timed():
             regrouped = parts.regrouped(math.ceil(_GROWTH * size / parts.room))

@@ -123,7 +123,6 @@ def _on_spark(source: Source, shape: Shape) -> Shards:
         workspace.job.check_memory(3 * shard.nbytes, "a series must fit in one executor, so split it with GROUP BY")
         return layout.checked(workspace.database.run(layout.ordered(Query(workspace.view(Rows(columns, shard))))).table)
 
-    ordered, faults = shards.kept("sorting series", sort, Faults.merged)
-    shards.release()
+    ordered, faults = shards.replaced("sorting series", sort, Faults.merged)
     layout.report(source.context, faults)
     return ordered

@@ -77,9 +77,8 @@ class _Sharded:
             return rest.combine_chunks().append_column(_PLACE, places), 0
 
         if self._passes % LEVELS_BETWEEN_PLACES == 0:
-            placed = self.shards.kept(STAGE, keep, max)[0]
-            self.release()
-            self.shards = placed
+            remake = self.shards.kept if self.shards is self._given else self.shards.replaced
+            self.shards = remake(STAGE, keep, max)[0]
 
     def release(self) -> None:
         if self.shards is not self._given:
