@@ -221,6 +221,19 @@ def test_a_partition_does_not_learn_of_the_categories_and_classes_of_others(db, 
     assert [row[1:] for row in together] == db.execute(f"{statement} WHERE p = 1").fetchall()
 
 
+@pytest.mark.parametrize("statement", ["TREE {}", "RULES {}", "MODEL {} USING NAIVE BAYES"])
+def test_a_partition_is_cross_validated_as_if_it_stood_alone(db, statement):
+    db.execute(
+        "CREATE TABLE t AS SELECT i % 2 AS p, hash(i) % 90 AS v, "
+        "'c' || (3 - 3 * p + (v // 10 + (hash(i, 1) % 3 = 0)::INT) % 3) AS y FROM range(240) r(i)"
+    )
+    statement = "MINE " + statement.format("PREDICTING y OF v FROM t")
+    together = db.execute(f"EVALUATE ({statement} PARTITION BY p) WITH FOLDS 3").fetchall()
+    assert together == [
+        (p, *db.execute(f"EVALUATE ({statement} WHERE p = {p}) WITH FOLDS 3").fetchall()[0]) for p in (0, 1)
+    ]
+
+
 @pytest.mark.parametrize("categories", [10, 20])
 def test_one_huge_value_hides_no_neighbour(db, categories):
     rows = f"(SELECT if(i = 0, 1e12, i) AS x, 'c' || i % {categories} AS c, i + 0.5 AS y FROM range(400) r(i))"

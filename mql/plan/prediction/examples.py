@@ -32,17 +32,17 @@ class Examples:
     def take(self, rows: Array | slice) -> "Examples":
         return Examples(self.schema, np.ascontiguousarray(self.values[:, rows]), self.targets[rows])
 
-    def narrowed(self, job: Job, with_classes: bool) -> "Examples":
-        """Without the categories, and perhaps the classes, that only other rows have."""
-        return self.within(self.codes_in_use(with_classes))
+    def narrowed(self, job: Job) -> "Examples":
+        """Without the categories and classes that only other rows have."""
+        return self.within(self.codes_in_use())
 
-    def codes_in_use(self, with_classes: bool) -> Codes:
+    def codes_in_use(self) -> Codes:
         codes = {
             at: np.unique(values[~np.isnan(values)]).astype(np.int64)
             for at, values in enumerate(self.values)
             if self.schema.attributes[at].is_category
         }
-        return codes | {CLASSES: np.unique(self.targets)} if with_classes and self.schema.class_count else codes
+        return codes | {CLASSES: np.unique(self.targets)} if self.schema.class_count else codes
 
     def within(self, codes: Codes) -> "Examples":
         values, targets = self.values.copy(), self.targets

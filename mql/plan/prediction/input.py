@@ -1,11 +1,13 @@
 """PREDICTING and OF, and the reading of their rows."""
 
+from collections.abc import Callable
 from contextlib import closing
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mql.data.query import Query
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
+from mql.kernels.job import Job
 from mql.plan.baskets.items import item_type
 from mql.plan.context import Step
 from mql.plan.features import Features, kept_select_list
@@ -82,21 +84,33 @@ class ExampleInput:
         with self._step.timed():
             shards = read_in_shards(self.source, inputs, rows)
         if shards is None:
-            partitions, examples = self._read(attributes, inputs, rows)
-            with step.timed():
-                return (
-                    partitions,
-                    examples.schema,
-                    [task(context.job, examples.take(part)) for part in partitions.slices],
-                )
+            return self._each_of(*self._read(attributes, inputs, rows), task, step)
         with self._step.timed():
             inventory, keys = take_stock(self.source, self.name, shards, attributes)
             decoder = self._decoder(inventory, attributes)
         self._step.detail += f", {shards.description}"
         with step.timed():
-            outcomes = each_partition(context.job, shards, keys, inventory, decoder, task, check)
+            outcomes = each_partition(context.job, shards, keys, inventory, decoder, self._apart(task), check)
         shards.release()
         return keys.partitions, decoder.schema, outcomes
+
+    def each_in_memory(
+        self, task: Callable[[Job, Examples], Outcome], step: Step
+    ) -> tuple[Partitions, Schema, list[Outcome]]:
+        return self._each_of(*self.read(), task, step)
+
+    def _each_of(
+        self, partitions: Partitions, examples: Examples, task: Callable[[Job, Examples], Outcome], step: Step
+    ) -> tuple[Partitions, Schema, list[Outcome]]:
+        job, task = self.source.context.job, self._apart(task)
+        with step.timed():
+            return partitions, examples.schema, [task(job, examples.take(rows)) for rows in partitions.slices]
+
+    def _apart(self, task: Callable[[Job, Any], Outcome]) -> Task[Outcome]:
+        """What another partition holds must not change a model, as one more category would change its smoothing."""
+        if not self.source.partition.columns:
+            return task
+        return lambda job, examples: task(job, examples.narrowed(job))
 
     def _selected(self) -> tuple[list[Attribute], str, Query]:
         """The attributes, a select list of the target and them, and the rows that it reads."""

@@ -29,7 +29,6 @@ from mql.syntax.tree import Command
 from mql.wording import counted
 
 Learnt = TypeVar("Learnt", bound=Predictor)
-Outcome = TypeVar("Outcome")
 
 
 class Found(NamedTuple):
@@ -71,12 +70,6 @@ class Predicting(ABC):
         accuracy = Column("rmse" if self.input.is_regression else "confidence", DOUBLE)
         figures = [Column("count", BIGINT), Column("support", DOUBLE), accuracy, Column("lhs_count", BIGINT)]
         return [Column("condition", VARCHAR), self.input.prediction, *figures]
-
-    def apart(self, task: Callable[[Job, Any], Outcome], with_classes: bool) -> Callable[[Job, Any], Outcome]:
-        """What another partition holds must not change a model, as one more category would change its smoothing."""
-        if not self.input.source.partition.columns:
-            return task
-        return lambda job, examples: task(job, examples.narrowed(job, with_classes))
 
     def run(self) -> Rows:
         return self._result(self.found())
@@ -122,20 +115,12 @@ class PredictionMiner(Predicting, Generic[Learnt]):
         def learnt_and_found(_: Job, part: Examples) -> tuple[Learnt, list[pa.Array]]:
             return (learnt := self.learn(part)), self.findings(learnt, part)
 
-        (partitions, examples), findings = self.input.read(), []
-        task = self.apart(learnt_and_found, with_classes=True)
-        with self.step.timed():
-            for rows in partitions.slices:
-                learnt, found = task(self.context.job, examples.take(rows))
-                findings.append(found)
-        return Found(partitions, findings, lambda: {**examples.schema.parts(), **learnt.parts()})
+        partitions, schema, found = self.input.each_in_memory(learnt_and_found, self.step)
+        return Found(partitions, [findings for _, findings in found], lambda: {**schema.parts(), **found[0][0].parts()})
 
     def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
-        partitions, examples = self.input.read()
-        score = self.apart(partial(cross_validated, lambda _, some: self.learn(some), folds, seed), with_classes=False)
-        with self.step.timed():
-            tallies = [score(self.context.job, examples.take(rows)) for rows in partitions.slices]
-        return partitions, examples.schema, tallies
+        score = partial(cross_validated, lambda _, some: self.learn(some), folds, seed)
+        return self.input.each_in_memory(score, self.step)
 
 
 def cross_validated(

@@ -109,9 +109,7 @@ class Schema:
             one if one.categories is None else one._replace(categories=one.categories.take(from_numpy(codes[at])))
             for at, one in enumerate(self.attributes)
         ]
-        if self.classes is None or CLASSES not in codes:
-            return Schema(attributes, self.classes)
-        return Schema(attributes, self.classes.take(codes[CLASSES]))
+        return Schema(attributes, None if self.classes is None else self.classes.take(codes[CLASSES]))
 
     def for_new_rows(self) -> "Schema":
         return Schema([one._replace(sql=one.unqualified or one.sql) for one in self.attributes], self.classes)

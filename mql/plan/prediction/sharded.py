@@ -39,9 +39,9 @@ class ExampleShards:
         decode = self.decode
         return self.shards.fold(stage, lambda site, table: work(site.job, decode(table)), merge)
 
-    def narrowed(self, job: Job, with_classes: bool) -> "ExampleShards":
+    def narrowed(self, job: Job) -> "ExampleShards":
         decode = self.decode
-        codes = self.fold(job, "listing categories", lambda _, some: some.codes_in_use(with_classes), _united)
+        codes = self.fold(job, "listing categories", lambda _, some: some.codes_in_use(), _united)
         return ExampleShards(self.schema.within(codes), self.shards, self.size, lambda rows: decode(rows).within(codes))
 
     def stored(self, job: Job, encode: Encode, row_bytes: float, folds: tuple[int, int] | None) -> Shards:

@@ -55,8 +55,7 @@ class MineTree(Predicting):
 
     def found(self) -> Found:
         check = partial(_check_trees, self.context.job.memory_limit)
-        learn = self.apart(self._learner(self.context.analysed).learn, with_classes=True)
-        partitions, schema, trees = self.input.each(learn, self.step, check)
+        partitions, schema, trees = self.input.each(self._learner(self.context.analysed).learn, self.step, check)
         if trees:
             at = next(at for at, step in enumerate(self.context.steps) if step is self.step)
             self.context.steps[at:at] = trees[0].steps
@@ -66,7 +65,7 @@ class MineTree(Predicting):
 
     def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
         score = partial(cross_validated, self._learner(False).predictor, folds, seed)
-        return self.input.each(self.apart(score, with_classes=False), self.step)
+        return self.input.each(score, self.step)
 
     def _learner(self, explains: bool) -> Learner:
         options = self.options
