@@ -1,5 +1,6 @@
 """Items as small whole numbers that sort as the items do, and back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -150,15 +151,17 @@ def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:
 
 def note_look_alikes(context: Context, vocabulary: Vocabulary) -> None:
     texts = vocabulary.values.cast(pa.large_string())  # Arrow reserves half as much again for a change of case.
-    # A no-break space, or an accent as a character of its own, cannot be seen on a screen.
-    same_look = pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC"))
-    for folded, how in (
-        (same_look, "only in blanks or unseen marks"),
-        (pc.utf8_lower(texts), "only in letter case"),
-    ):
-        groups = dictionary_encoded(folded)[0]
+    job, step = context.job, max(1, _BYTES_AT_ONCE * len(texts) // max(texts.nbytes, 1))
+    parts = [texts[start : start + step] for start in range(0, len(texts), step)]
+
+    def note(fold: Callable[[pa.Array], pa.Array], how: str, remedy: str = "") -> None:
+        folded = pa.chunked_array(job.map("comparing items", fold, parts), pa.large_string())
+        groups = job.run("comparing items", lambda: dictionary_encoded(folded)[0])
         if len(clashing := np.flatnonzero(np.bincount(groups) > 1)):
             example = " and ".join(repr(texts[int(at)].as_py()) for at in np.flatnonzero(groups == clashing[0])[:2])
             more = f" (and {counted(len(clashing) - 1, 'more such set')})" if len(clashing) > 1 else ""
-            remedy = "; OF lower(...) merges them" if folded is not same_look else ""
-            context.note(f"{example} differ {how}, and count as two items{more}{remedy}")
+            context.note(f"{example} differ only in {how}, and count as two items{more}{remedy}")
+
+    # A no-break space, or an accent as a character of its own, cannot be seen on a screen.
+    note(lambda part: pc.utf8_trim_whitespace(pc.utf8_normalize(part, "NFKC")), "blanks or unseen marks")
+    note(pc.utf8_lower, "letter case", "; OF lower(...) merges them")
