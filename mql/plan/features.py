@@ -48,13 +48,12 @@ class Features:
                 if (field.type.is_integer or field.type.is_text) and field.name.lower() not in named
             ]
             rows = source.select_fields(feature=selection)
-            if identifiers := identifiers_among(source, rows, suspects, most_values):
-                fields = [field for field in fields if field not in identifiers]
-                source.context.note(f"left out as identifiers: {listing(field.name for field in identifiers)}")
+            identifiers = identifiers_among(source, rows, suspects, most_values)
+            fields = [field for field in fields if field not in identifiers]
+            if left_out := listing(field.name for field in identifiers) if identifiers else "":
+                source.context.note(f"left out as identifiers: {left_out}")
             if not fields:
-                besides = f", but for the identifiers {listing(field.name for field in identifiers)}" * bool(
-                    identifiers
-                )
+                besides = left_out and f", but for the identifiers {left_out}"
                 raise Error(f"the source has no column that suits{besides}", "name columns or expressions with OF")
             source.context.note(f"the columns used are {listing((field.name for field in fields), most=40)}")
         names = [field.name.lower() for field in fields]

@@ -168,7 +168,9 @@ class Scatter(NamedTuple):
         elif self.members is not None:
             for group in np.unique(self.members).tolist():
                 own, colour = self.members == group, self.groups.colours[group] if self.groups else colour_of(group)
-                marker = "braille" if is_dense and (screen.has_colour or not self.groups) else MARKERS[group % 8]
+                marker = (
+                    "braille" if is_dense and (screen.has_colour or not self.groups) else MARKERS[group % len(MARKERS)]
+                )
                 traces.append(Trace(self.x[own], self.y[own], colour, marker))
                 if self.groups:
                     title = self.groups.title

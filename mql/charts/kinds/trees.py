@@ -57,6 +57,7 @@ def tree(table: Table) -> Chart:
     assert isinstance(table.scene, TreeScene)
     top = _Top(table.scene)
     values = [node.value for node in top.nodes.values()]
+    low, high = min(values) / 2, max(values) / 2  # The whole range might overflow.
     order = list(top.walk())
     places = {at: place for place, (at, _, _) in enumerate(order)}
     boxes, arrows, middles, bottom = [], [], [0.0] * len(order), 0.0
@@ -70,7 +71,6 @@ def tree(table: Table) -> Chart:
                 for child, _ in node.branches
             ]
             continue
-        low, high = min(values) / 2, max(values) / 2  # The whole range might overflow.
         depth = 0.25 if node.share else 0.06 + 0.44 * (node.value / 2 - low) / (high - low or 1)
         boxes.append(
             Box(

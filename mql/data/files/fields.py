@@ -14,6 +14,7 @@ from mql.data.files.records import BLANKS, SPACES
 from mql.data.files.spellings import MISSING
 from mql.data.files.spellings.spelling import Spelling
 from mql.data.files.text import TextFile
+from mql.data.files.text_column import matches
 from mql.data.query import literal
 from mql.errors import Error
 
@@ -91,7 +92,7 @@ class Fields:
     def _by_lines(self, patterns: Sequence[str | None]) -> str:
         """One pattern over the line is several times as fast as one for each field."""
         lines = (_line_pattern(patterns, self._layout.delimiter, padded) for padded in (False, True))
-        tidy, padded = (f"regexp_full_match(line, {literal(pattern)})" for pattern in lines)
+        tidy, padded = (matches("line", pattern) for pattern in lines)
         return _worst(f"line IS NULL OR {tidy}", padded, read_lines(self._copy))
 
     def _by_fields(self, patterns: Sequence[str | None]) -> str:
@@ -99,7 +100,7 @@ class Fields:
         for name, pattern in zip(self._names, patterns, strict=True):
             if pattern is not None:
                 for tests, allowed in ((tidy, pattern), (padded, pattern and f" *(?:{pattern}|{MISSING}) *")):
-                    tests.append(f"({name} IS NULL OR regexp_full_match({name}, {literal(allowed)}))")
+                    tests.append(f"({name} IS NULL OR {matches(name, allowed)})")
         return _worst(" AND ".join(tidy), " AND ".join(padded), self._read(dict.fromkeys(self._names, "VARCHAR")))
 
     def scan(self, aggregates: Sequence[str], columns: Sequence[str]) -> Sequence[Any]:
