@@ -1,7 +1,10 @@
 """Stopping a statement from another thread, or by Ctrl-C."""
 
+import faulthandler
+import importlib
 import os
 import signal
+import threading
 import time
 from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
@@ -81,6 +84,7 @@ def test_ctrl_c_at_any_call_to_duckdb_leaves_all_tidy(shop, monkeypatch, stateme
 
 
 def test_work_that_does_not_heed_ctrl_c_is_interrupted_where_it_is(db, folder):
+    importlib.import_module("polars")  # Its handler has the system resume a call that the signal breaks into.
     os.mkfifo("silent.csv")
     with interrupted():
         db.execute("LOAD TABLE t FROM 'silent.csv'")
@@ -97,3 +101,57 @@ def test_a_handler_that_does_not_interrupt_lets_the_statement_end():
     finally:
         signal.signal(signal.SIGINT, usual)
     assert heard == [True]
+
+
+def test_a_handler_that_steps_aside_for_the_next_ctrl_c_is_left_so():
+    def once(*_):
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGINT, once)
+    try:
+        with stop.Stop().on_ctrl_c(), pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        assert signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+def test_a_handler_in_native_code_outlasts_a_statement(db, tmp_path):
+    with (tmp_path / "heard").open("w") as heard:
+        faulthandler.register(signal.SIGINT, heard, chain=True)
+        try:
+            db.execute("SELECT 1")
+            with pytest.raises(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGINT)
+        finally:
+            faulthandler.unregister(signal.SIGINT)
+    assert "most recent call first" in (tmp_path / "heard").read_text()
+
+
+def test_tidying_up_is_not_hurried(monkeypatch):
+    monkeypatch.setattr(stop, "_SECONDS_TO_HEED", 0.2)
+    request, is_tidy = stop.Stop(), False
+    with pytest.raises(KeyboardInterrupt), request.on_ctrl_c():
+        try:
+            signal.raise_signal(signal.SIGINT)
+            request.heed()
+        finally:
+            time.sleep(0.4)
+            is_tidy = True
+    assert is_tidy
+
+
+def test_ctrl_c_that_also_ends_a_pipe_loads_no_part_of_it(db, folder, monkeypatch):
+    def produce():
+        with open("pipe.csv", "w") as pipe:
+            print("a\n1\n2", file=pipe, flush=True)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    monkeypatch.setattr(stop, "_SECONDS_TO_HEED", 60)
+    os.mkfifo("pipe.csv")
+    db.execute("CREATE TABLE t AS FROM range(1000)")
+    with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
+        pool.submit(produce)
+        db.execute("LOAD OR REPLACE TABLE t FROM 'pipe.csv'")
+    assert len(db.execute("FROM t")) == 1000

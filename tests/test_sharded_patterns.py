@@ -21,7 +21,8 @@ from mql.kernels.itemsets.model import NODE
 from mql.kernels.job import LimitError
 from mql.plan.context import Workspace
 from mql.plan.patterns import candidates
-from mql.plan.shards import Shards
+from mql.plan.shards import Shards, spilled
+from mql.plan.shards.base import dealt
 from mql.plan.shards.spilled import SpilledShards
 from mql.statements.associations import sharded
 from mql.statements.sequences import searching
@@ -241,6 +242,21 @@ def test_shards_that_are_replaced_free_the_disk_as_the_pass_goes(db):
             made, freed_before = shards.replaced("doubling", doubled, add)
         assert freed_before == [number // 2 for number in range(16)]
         assert made.total("adding", lambda _, shard: sum(shard.column(0).to_pylist())) == 2 * sum(range(32768))
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc to list open files")
+def test_many_small_shards_are_regrouped_with_few_open_files(db):
+    def counting(*arguments):
+        open_files.append(len(os.listdir("/proc/self/fd")))
+        return dealt(*arguments)
+
+    with Workspace(db._database, db._state) as workspace, mock.patch.object(spilled, "dealt", counting):
+        open_files, shards = [len(os.listdir("/proc/self/fd"))], SpilledShards(workspace, [Column("n", BIGINT)], 200)
+        for number in range(200):
+            shards.add(number, pa.table({"n": [number], "hash": pa.array([number], pa.uint64())}))
+        regrouped = shards.regrouped(3).total("listing", lambda _, shard: shard["n"].to_pylist())
+    assert sorted(regrouped) == list(range(200))
+    assert max(open_files) < open_files[0] + 20
 
 
 def test_nowhere_to_spill(db, tmp_path):

@@ -196,8 +196,12 @@ def test_interrupting_cancels_the_job(db, active_jobs, how):
     assert len(db.execute("MINE ITEMSETS FROM SPARK('SELECT array(1, 2) AS items') LIMIT 5")) == 3
 
 
-def test_a_job_that_starts_after_the_interruption_is_cancelled_too(spark, active_jobs):
-    from mql.data.spark.calls import run_jobs
+def test_a_job_is_cancelled_though_it_starts_late_and_its_progress_cannot_be_had(spark, active_jobs):
+    from mql.data.spark import calls
+
+    def heed(_):
+        if asking.called:
+            raise KeyboardInterrupt
 
     has_given_up, failures = threading.Event(), []
 
@@ -208,8 +212,8 @@ def test_a_job_that_starts_after_the_interruption_is_cancelled_too(spark, active
         except Exception as error:
             failures.append(str(error))
 
-    with pytest.raises(KeyboardInterrupt):
-        run_jobs(spark, late, mock.Mock(side_effect=KeyboardInterrupt))
+    with mock.patch.object(calls, "_fraction", side_effect=ConnectionError) as asking, pytest.raises(KeyboardInterrupt):
+        calls.run_jobs(spark, late, heed)
     has_given_up.set()
     assert wait_until(lambda: failures)
     assert "cancelled" in failures[0]

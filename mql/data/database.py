@@ -63,7 +63,6 @@ class Database:
                 query, lambda: opened.enter_context(in_transit(self._bind(query)).to_arrow_reader(rows))
             )
             while (batch := self._wait(query, lambda: next(reader, None))) is not None:
-                self.stop.heed()
                 yield batch
 
     def tidy(self, sql: str) -> None:
@@ -101,7 +100,6 @@ class Database:
         return self.run(f"SELECT {', '.join(nulls)} LIMIT 0")
 
     def register(self, name: str, data: object) -> None:
-        self.stop.heed()
         self.spark_tables.remove(name)
         if is_spark_frame(data):
             self.spark_tables.add(name, data)
@@ -173,7 +171,6 @@ class Database:
         try:
             self.fetch("BEGIN")
             yield
-            self.stop.heed()
             self.fetch("COMMIT")
         except BaseException:
             self.tidy("ROLLBACK")
@@ -183,14 +180,17 @@ class Database:
         """Make the call on another thread, since DuckDB does not always notice Ctrl-C by itself."""
         if self._closed:
             raise Error("the database is closed", "connect again")
-        future = self._caller.submit(call)
+        self.stop.heed()
+        future, interrupt = self._caller.submit(call), (cursor or self._connection).interrupt
         try:
+            self.stop.interrupt_query = interrupt
             while not wait([future], timeout=0.1).done:
                 self.stop.heed()
         finally:
+            self.stop.interrupt_query = None
             while not future.done():
                 with suppress(KeyboardInterrupt):
-                    (cursor or self._connection).interrupt()
+                    interrupt()
                     wait([future], timeout=0.02)
         with translated(query):
             return future.result()

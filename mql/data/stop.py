@@ -1,27 +1,35 @@
 """Asking a statement to end: from another thread, or by Ctrl-C."""
 
+import ctypes
+import os
 import signal
-import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from types import FrameType
+from typing import Any
 
+_IS_POSIX = os.name == "posix"
 _SECONDS_TO_HEED = 0.3
+# More than any system's struct sigaction takes.
+_ACTION_BYTES = 512
 
 
 class Stop:
-    """Slow calls and loops over batches heed it; the quick calls that tidy up do not.
+    """Queries and loops over batches heed it; what tidies up does not.
 
     It has no lock, since a signal handler would wait for ever on one that its own thread holds.
     """
 
     def __init__(self) -> None:
-        self.is_requested = False
+        self.is_requested = self.is_heeded = False
+        # Ends the running query at once. Ctrl-C also ends a pipe, and what came through it must not pass for the whole.
+        self.interrupt_query: Callable[[], None] | None = None
 
     def heed(self) -> None:
         if self.is_requested:
+            self.is_heeded = True
             raise CancelledError
 
     @contextmanager
@@ -31,51 +39,76 @@ class Stop:
         Raised wherever the thread happens to be, it can leave a lock held, a view undropped or a transaction open. So
         that is kept for work that does not heed the request in time.
         """
-        thread, handler = threading.get_ident(), signal.getsignal(signal.SIGINT)
-        if not callable(handler):
-            yield
-            return
-        reminder, is_overdue, is_held = None, False, False
-
-        def remind() -> None:
-            nonlocal is_overdue
-            is_overdue = True
-            if self.is_requested:
-                _interrupt(thread)
-
-        def hold(number: int, frame: FrameType | None) -> None:
-            nonlocal reminder
-            if is_overdue:
-                raise KeyboardInterrupt
-            try:
-                handler(number, frame)  # The program's own handler may not want to interrupt at all.
-            except KeyboardInterrupt:
-                self.is_requested = True
-                if not reminder:
-                    reminder = threading.Timer(_SECONDS_TO_HEED, remind)
-                    reminder.daemon = True
-                    reminder.start()
-
+        stand_in = _StandIn(self)
         try:
-            with suppress(ValueError):  # Only the main thread gets signals.
-                signal.signal(signal.SIGINT, hold)
-                is_held = True
+            stand_in.step_in()
             yield
         finally:
-            try:
-                if reminder:
-                    reminder.cancel()
-                    reminder.join()
-            finally:
-                if is_held:
-                    signal.signal(signal.SIGINT, handler)
-                if reminder:
-                    self.is_requested = False
-                    raise KeyboardInterrupt from None
+            stand_in.step_down()
 
 
-def _interrupt(thread: int) -> None:
-    if sys.platform == "win32":
-        signal.raise_signal(signal.SIGINT)
-    else:
-        signal.pthread_kill(thread, signal.SIGINT)  # Sent to the thread itself, it also ends a system call.
+class _StandIn:
+    """For the program's own handler of SIGINT, which still decides whether that is an interruption."""
+
+    def __init__(self, stop: Stop) -> None:
+        self._stop, self._thread = stop, threading.get_ident()
+        self._usual: Any = signal.getsignal(signal.SIGINT)
+        # signal.signal drops a handler in native code, such as that of polars, so that is put back each time.
+        self._native = ctypes.create_string_buffer(_ACTION_BYTES)
+        self._reminder: threading.Timer | None = None
+        self._holds = True
+
+    def step_in(self) -> None:
+        if not callable(self._usual):
+            return
+        if _IS_POSIX:
+            ctypes.pythonapi.sigaction(signal.SIGINT, None, self._native)
+        with suppress(ValueError):  # Only the main thread gets signals.
+            self._set_handler(self)
+            if _IS_POSIX:
+                signal.siginterrupt(signal.SIGINT, True)  # Or the wait for a silent pipe might never end.
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self._reminder:
+            if not self._holds:
+                raise KeyboardInterrupt
+            return
+        try:
+            self._usual(number, frame)
+        except KeyboardInterrupt:
+            if not (self._holds and self._is_in_place()):  # The reminder would reach another handler, or kill.
+                raise
+            self._stop.is_requested, self._stop.is_heeded = True, False
+            self._reminder = threading.Timer(_SECONDS_TO_HEED, self._remind)
+            self._reminder.daemon = True
+            self._reminder.start()
+            if self._stop.interrupt_query:
+                self._stop.interrupt_query()
+
+    def step_down(self) -> None:
+        try:
+            self._holds = False
+            if self._reminder:
+                self._stop.is_requested = False
+                self._reminder.cancel()
+                self._reminder.join()
+                raise KeyboardInterrupt from None
+        finally:
+            if self._is_in_place():
+                self._set_handler(self._usual)
+
+    def _set_handler(self, handler: Any) -> None:
+        signal.signal(signal.SIGINT, handler)
+        if _IS_POSIX:
+            ctypes.pythonapi.sigaction(signal.SIGINT, self._native, None)
+
+    def _is_in_place(self) -> bool:
+        return signal.getsignal(signal.SIGINT) is self
+
+    def _remind(self) -> None:
+        self._holds = False
+        if self._stop.is_requested and not self._stop.is_heeded:
+            if _IS_POSIX:  # Only a signal to the thread itself ends its system call.
+                signal.pthread_kill(self._thread, signal.SIGINT)
+            else:
+                signal.raise_signal(signal.SIGINT)

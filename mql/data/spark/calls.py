@@ -9,7 +9,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from py4j.protocol import Py4JError
@@ -22,6 +22,7 @@ Outcome = TypeVar("Outcome")
 # Is told the share that is done, and raises to give up.
 Heed = Callable[[float], None]
 
+_FAILURES = PySparkException, Py4JError, ConnectionError
 _TICK = 0.1
 _SECONDS_TO_CANCEL = 0.7
 
@@ -50,10 +51,11 @@ def run_jobs(session: Any, work: Callable[[], Outcome], heed: Heed) -> Outcome:
         nonlocal fraction
         future = _started(in_group)
         while not ended.wait(_TICK):
-            if given_up.is_set():
-                session.sparkContext.cancelJobGroup(group)
-            else:
-                fraction = _fraction(session, group)
+            with suppress(*_FAILURES):  # If Spark has gone, the work will say so.
+                if given_up.is_set():
+                    session.sparkContext.cancelJobGroup(group)
+                else:
+                    fraction = _fraction(session, group)
         return future.result()
 
     try:
@@ -88,7 +90,7 @@ def _fraction(session: Any, group: str) -> float:
 def _translated() -> Iterator[None]:
     try:
         yield
-    except (PySparkException, Py4JError, ConnectionError) as error:
+    except _FAILURES as error:
         text = str(error)
         if "JAVA_GATEWAY_EXITED" in text:
             raise Error("Spark could not start Java", "install Java 17 or later, or set JAVA_HOME") from None

@@ -49,15 +49,19 @@ class SpilledShards(Shards):
             self.add(0, database.no_rows(self.columns).table)
 
     def regrouped(self, count: int) -> Shards:
-        made, filled = SpilledShards(self._workspace, self.columns, count), self._filled()
-        # Each deal writes a piece for every new shard, so small shards are dealt several at once.
-        held, size = list[pa.Table](), 0
-        for origin, shard in enumerate(self._workspace.job.through("regrouping rows", filled, len(filled)), 1):
-            held.append(shard.read())
-            if (size := size + held[-1].nbytes) >= shard_room(self._workspace.job) / 2 or origin == len(filled):
-                for number, own in dealt(pa.concat_tables(held).combine_chunks(), count, origin):
-                    made.add(number, own)
-                held, size = [], 0
+        made, most_bytes = SpilledShards(self._workspace, self.columns, count), shard_room(self._workspace.job) / 2
+        # Each deal writes a piece for every new shard, so small shards of one file are dealt several at once.
+        runs: list[_Shard] = []
+        size = 0
+        for spill, extents in self._filled():
+            if not runs or runs[-1].spill is not spill or size >= most_bytes:
+                runs.append(_Shard(spill, []))
+                size = 0
+            runs[-1].extents.extend(extents)
+            size += sum(extent.length for extent in extents)
+        for origin, run in enumerate(self._workspace.job.through("regrouping rows", runs, len(runs)), 1):
+            for number, own in dealt(run.read().combine_chunks(), count, origin):
+                made.add(number, own)
         return made
 
     def fold(self, stage: str, work: Callable[[Workspace, pa.Table], Summary], merge: Merge[Summary]) -> Summary:
