@@ -48,9 +48,8 @@ def run(_data):
         with tempfile.TemporaryDirectory() as folder:
             tenth, full = (stored(Path(folder) / str(rows), generate(rows)) for rows in (size // 10, size))
             for name, text in statements.items():
-                once(*tenth["table"], text)  # Compiles the kernels.
                 for kind in full:
-                    (_, short, less), (results, seconds, peak) = once(*tenth[kind], text), once(*full[kind], text)
+                    (_, short, less), (results, seconds, peak) = best(*tenth[kind], text), best(*full[kind], text)
                     row(name, kind, size, round(results), seconds, round(peak), short, round(less), seconds / short)
 
 
@@ -59,6 +58,12 @@ def stored(stem, query):
     with mql.connect(database) as db:
         db.execute(f"CREATE TABLE t AS {query}; COPY t TO $path", {"path": parquet})
     return {"table": (database, "t"), "Parquet": (":memory:", f"'{parquet}'")}
+
+
+def best(database, source, text):
+    """Of three runs: the number of results, the shortest time and the highest peak."""
+    results, times, peaks = zip(*(once(database, source, text) for _ in range(3)), strict=True)
+    return results[0], min(times), max(peaks)
 
 
 def once(database, source, text):
