@@ -50,7 +50,7 @@ class Features:
             rows = source.select_fields(feature=selection)
             identifiers = identifiers_among(source, rows, suspects, most_values)
             fields = [field for field in fields if field not in identifiers]
-            if left_out := listing(field.name for field in identifiers) if identifiers else "":
+            if left_out := listing(field.name for field in identifiers):
                 source.context.note(f"left out as identifiers: {left_out}")
             if not fields:
                 besides = left_out and f", but for the identifiers {left_out}"
