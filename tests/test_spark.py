@@ -248,6 +248,22 @@ def test_a_local_cluster_is_for_this_machine_alone(db, spark):
     assert spark.conf.get("spark.driver.bindAddress") == "127.0.0.1"
 
 
+def test_a_session_of_spark_connect_is_refused(db, spark):
+    from pyspark.errors import PySparkAttributeError
+
+    refusal = PySparkAttributeError(
+        errorClass="JVM_ATTRIBUTE_NOT_SUPPORTED", messageParameters={"attr_name": "sparkContext"}
+    )
+
+    class Remote:
+        @property
+        def sparkContext(self):  # noqa: N802
+            raise refusal
+
+    with mock.patch.object(type(spark), "active", Remote), pytest.raises(mql.Error, match="through Spark Connect"):
+        db.execute(f"SET spark = '{MASTER}'")
+
+
 def test_the_sandbox_refuses_spark(spark):
     with mql.connect(sandbox=True) as db:
         for attempt in (

@@ -31,13 +31,16 @@ def running() -> Any:
 
 
 def connect(master: str, heed: Heed) -> None:
-    if (session := running()) and session.sparkContext.master != master:
-        if not _is_ours(session):
-            message = f"this program already runs Spark on {session.sparkContext.master}, and can have only one"
-            raise Error(message, "stop its session first, or leave out SET spark to use it")
-        disconnect()
-    if not running():
-        call(lambda: _start(master), heed)
+    def change() -> None:
+        if (session := _active()) and session.sparkContext.master != master:
+            if not _is_ours(session):
+                message = f"this program already runs Spark on {session.sparkContext.master}, and can have only one"
+                raise Error(message, "stop its session first, or leave out SET spark to use it")
+            session.stop()
+        if not _active():
+            _start(master)
+
+    call(change, heed)
 
 
 def disconnect() -> None:
