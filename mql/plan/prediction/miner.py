@@ -112,11 +112,15 @@ class PredictionMiner(Predicting, Generic[Learnt]):
         """The result's own columns."""
 
     def found(self) -> Found:
-        def learnt_and_found(_: Job, part: Examples) -> tuple[Learnt, list[pa.Array]]:
-            return (learnt := self.learn(part)), self.findings(learnt, part)
+        learnt: Learnt
 
-        partitions, schema, found = self.input.each_in_memory(learnt_and_found, self.step)
-        return Found(partitions, [findings for _, findings in found], lambda: {**schema.parts(), **found[0][0].parts()})
+        def findings_of(_: Job, part: Examples) -> list[pa.Array]:
+            nonlocal learnt  # Only a statement without partitions is stored, so no earlier model need be held.
+            learnt = self.learn(part)
+            return self.findings(learnt, part)
+
+        partitions, schema, findings = self.input.each_in_memory(findings_of, self.step)
+        return Found(partitions, findings, lambda: {**schema.parts(), **learnt.parts()})
 
     def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
         score = partial(cross_validated, lambda _, some: self.learn(some), folds, seed)
