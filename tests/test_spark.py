@@ -6,6 +6,8 @@ import signal
 import sys
 import threading
 import time
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from unittest import mock
 
 import pytest
@@ -275,7 +277,10 @@ def test_the_sandbox_refuses_spark(spark):
                 attempt()
 
 
-@pytest.mark.parametrize("statement", ["SET spark = 'local[1]'", "MINE RULES FROM SPARK('t') LIMIT 1"])
-def test_without_the_extra(db, statement):
-    with mock.patch.dict(sys.modules, {"pyspark": None}), pytest.raises(mql.Error, match="--extra spark"):
-        db.execute(statement)
+@pytest.mark.parametrize("found", [None, module_from_spec(ModuleSpec("pyspark", None, is_package=True))])
+def test_without_the_extra_or_with_a_mere_folder_of_that_name(db, found):
+    with mock.patch.dict(sys.modules, {"pyspark": found}):
+        for statement in ("SET spark = 'local[1]'", "MINE RULES FROM SPARK('t') LIMIT 1"):
+            with pytest.raises(mql.Error, match="--extra spark"):
+                db.execute(statement)
+        assert "spark = local[1]" in db.execute("EXPLAIN SET spark = 'local[1]'").arrow()["detail"].to_pylist()

@@ -29,7 +29,8 @@ def _set_max_patterns(command: Command, _: Options, context: Context) -> Action:
 
 
 def _set_spark(command: Command, _: Options, context: Context) -> Action:
-    require_spark(context.database.sandbox)
+    if context.database.sandbox:
+        raise sandbox_refusal("Spark")
     master = None
     if value := command.part("value"):
         ((master,),) = context.database.fetch("SELECT (", context.sql(value), ")::VARCHAR")
@@ -39,6 +40,7 @@ def _set_spark(command: Command, _: Options, context: Context) -> Action:
     context.step("set", f"spark = {master}")
 
     def change() -> None:
+        require_spark(context.database.sandbox)
         from mql.data.spark.session import connect, disconnect
 
         if master is None:

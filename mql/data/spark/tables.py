@@ -29,7 +29,8 @@ def require_spark(sandbox: bool, span: Span | None = None) -> None:
     """To be called before the modules that need pyspark are imported."""
     if sandbox:
         raise sandbox_refusal("Spark", span)
-    if not find_spec("pyspark"):
+    # Any folder of that name is found too, such as the logs that stay when pyspark is uninstalled.
+    if not (found := find_spec("pyspark")) or not found.origin:
         hint = """install it with pip install ".[spark]" or uv sync --extra spark, in MQL's folder"""
         raise Error("Spark needs pyspark, which is not installed", hint, span)
 
