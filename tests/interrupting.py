@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
+import mql
+
 
 @contextmanager
 def interrupted():
@@ -15,6 +17,18 @@ def interrupted():
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        timer.cancel()
+
+
+@contextmanager
+def cancelled(db):
+    """The statement inside is cancelled from another thread after half a second, and must end by it."""
+    timer = threading.Timer(0.5, db.cancel)
+    timer.start()
+    try:
+        with pytest.raises(mql.Error, match="was cancelled"):
             yield
     finally:
         timer.cancel()

@@ -14,11 +14,13 @@ import pytest
 
 import mql
 from mql.shell import cli
+from tests.interrupting import cancelled, interrupted
 
 SERVER = os.environ.get("MQL_TEST_POSTGRES", "")
 needs_server = pytest.mark.skipif(
     not SERVER, reason="no PostgreSQL server: .ci/run starts one and sets MQL_TEST_POSTGRES"
 )
+both_ways_to_stop = pytest.mark.parametrize("stopped", [cancelled, lambda _: interrupted()], ids=["cancel", "Ctrl-C"])
 
 
 @pytest.fixture
@@ -38,6 +40,14 @@ def test_sqlite_columns_are_typed_from_all_their_values(db, sqlite_file):
     assert len(rows) == 60_001
     assert rows[1] == (1, 1.0, "7", date(2025, 4, 3), True, None, None, str(2**62))
     assert rows[-1] == (-1, 2.6, "007", None, False, b"\0", None, "0.5")
+
+
+@both_ways_to_stop
+def test_an_endless_sqlite_query_can_be_stopped(db, sqlite_file, stopped):
+    query = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) SELECT max(n) FROM r"
+    with stopped(db):
+        db.execute(f"LOAD TABLE t FROM $file WITH QUERY '{query}'", sqlite_file)
+    assert not db.execute("SHOW TABLES").fetchall()
 
 
 def test_sqlite_queries_and_the_only_table(db, sqlite_file):
@@ -124,6 +134,23 @@ def test_a_failed_postgres_load_keeps_the_table(db, options, words):
     with pytest.raises(mql.Error, match=words):
         from_server(db, options)
     assert db.execute("FROM t").fetchall() == [(42,)]
+
+
+@needs_server
+@both_ways_to_stop
+@pytest.mark.parametrize("options", ["QUERY 'SELECT pg_sleep(600) AS {}'", "TABLE '{}'"], ids=["slow", "locked"])
+def test_a_wait_for_postgres_is_stopped_on_the_server_too(db, stopped, options):
+    from adbc_driver_postgresql import dbapi
+
+    name = f"t{uuid.uuid4().hex}"
+    on_server(f"CREATE TABLE {name} (n integer)")
+    with dbapi.connect(SERVER) as connection, connection.cursor() as cursor:
+        cursor.execute(f"LOCK TABLE {name}")
+        with stopped(db):
+            from_server(db, options.format(name))
+        waiting = "wait_event IN ('PgSleep', 'relation')"
+        cursor.execute(f"SELECT count(*) FROM pg_stat_activity WHERE {waiting} AND query LIKE '%{name}%'")
+        assert cursor.fetchone() == (0,)
 
 
 @needs_server

@@ -4,7 +4,7 @@ import re
 import threading
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ from mql.data.rows import Rows
 from mql.data.spark.tables import SparkTables, is_spark_frame
 from mql.data.stop import Stop
 from mql.data.types import Column
+from mql.data.waiting import awaited
 from mql.errors import Error
 
 Outcome = TypeVar("Outcome")
@@ -184,16 +185,10 @@ class Database:
         future, interrupt = self._caller.submit(call), (cursor or self._connection).interrupt
         try:
             self.stop.interrupt_query = interrupt
-            while not wait([future], timeout=0.1).done:
-                self.stop.heed()
+            with translated(query):
+                return awaited(future, self.stop.heed, interrupt)
         finally:
             self.stop.interrupt_query = None
-            while not future.done():
-                with suppress(KeyboardInterrupt):
-                    interrupt()
-                    wait([future], timeout=0.02)
-        with translated(query):
-            return future.result()
 
     def _bind(self, query: Query) -> Any:
         try:

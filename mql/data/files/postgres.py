@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -12,6 +11,7 @@ import pyarrow as pa
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.query import literal, quoted
 from mql.data.scratch import Scratch
+from mql.data.waiting import awaited, started
 from mql.errors import Error
 from mql.wording import NEXT_PARAMETER
 
@@ -27,6 +27,35 @@ _READ_AS_THEY_ARE = {
 _DATES = ("date", "timestamp", "timestamptz")
 
 
+class _Cursor:
+    """Any call may wait for the server, for a slow query or a lock, and is cancelled there when the caller gives up."""
+
+    def __init__(self, cursor: Any, heed: Callable[[], None]) -> None:
+        self._cursor, self._heed = cursor, heed
+
+    def execute(self, sql: str, *parameters: str) -> None:
+        self._wait(lambda: self._cursor.execute(sql, parameters or None))
+
+    def first_row(self, sql: str, *parameters: str) -> Any:
+        self.execute(sql, *parameters)
+        return self._wait(self._cursor.fetchone)
+
+    def column_names(self, sql: str) -> list[str]:
+        return self._wait(lambda: self._cursor.adbc_execute_schema(sql).names)
+
+    def stream(self, sql: str) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        self.execute(sql)
+        reader = self._wait(self._cursor.fetch_record_batch)
+        return reader.schema, iter(lambda: self._wait(lambda: next(reader, None)), None)
+
+    def _wait(self, call: Callable[[], Outcome]) -> Outcome:
+        return awaited(started(call), self._heed, self._cancel)
+
+    def _cancel(self) -> None:
+        with suppress(Exception):  # If the connection is lost, the call ends by itself.
+            self._cursor.adbc_cancel()
+
+
 def read_postgres(scratch: Scratch, address: str, options: ReadOptions, report: Report) -> str:
     try:
         from adbc_driver_postgresql import dbapi
@@ -38,9 +67,10 @@ def read_postgres(scratch: Scratch, address: str, options: ReadOptions, report: 
             "reading from PostgreSQL needs either TABLE or QUERY", "write LOAD TABLE t FROM '...' WITH TABLE 'sales'"
         )
 
-    address = _escaped(address)
+    address, heed = _escaped(address), scratch.database.stop.heed
     try:
-        with _connect(lambda: dbapi.connect(address)) as connection, connection.cursor() as cursor:
+        with awaited(started(lambda: dbapi.connect(address)), heed) as connection, connection.cursor() as own:
+            cursor = _Cursor(own, heed)
             cursor.execute("SET TRANSACTION READ ONLY")
             cursor.execute("SET LOCAL DateStyle = ISO")
             query = (
@@ -69,34 +99,22 @@ def _escaped(address: str) -> str:
     return address
 
 
-def _connect(connect: Callable[[], Outcome]) -> Outcome:
-    """On another thread, since libpq does not notice Ctrl-C while it waits for a server."""
-    pool = ThreadPoolExecutor(1)
-    try:
-        return pool.submit(connect).result()
-    finally:
-        pool.shutdown(wait=False)
-
-
-def _whole_table(cursor: Any, name: str) -> str:
+def _whole_table(cursor: _Cursor, name: str) -> str:
     """The table of exactly this name; else the name as PostgreSQL reads it, with a schema or in quotes."""
-    cursor.execute("SELECT to_regclass($1::text)::text", [quoted(name)])
-    (found,) = cursor.fetchone()
+    (found,) = cursor.first_row("SELECT to_regclass($1::text)::text", quoted(name))
     if found is None:
-        cursor.execute("SELECT $1::text::regclass::text", [name])
-        (found,) = cursor.fetchone()
+        (found,) = cursor.first_row("SELECT $1::text::regclass::text", name)
     return f"SELECT * FROM {found}"
 
 
-def _read(scratch: Scratch, cursor: Any, query: str, report: Report) -> str:
-    names = cursor.adbc_execute_schema(f"SELECT * FROM ({query}\n) AS source").names
+def _read(scratch: Scratch, cursor: _Cursor, query: str, report: Report) -> str:
+    names = cursor.column_names(f"SELECT * FROM ({query}\n) AS source")
     aliases = [f"c{at}" for at in range(len(names))]
     source = f"({query}\n) AS source({', '.join(aliases)})"
     asked = ", ".join(f"(SELECT typname::text FROM pg_type WHERE oid = pg_typeof({alias}))" for alias in aliases)
-    cursor.execute(
+    kinds = cursor.first_row(
         f"SELECT {asked} FROM (SELECT 1) AS one LEFT JOIN (SELECT * FROM {source} LIMIT 0) AS nothing ON true"
     )
-    kinds = cursor.fetchone()
 
     # The name of an array's type is its element's, after an underscore.
     fetched = [
@@ -106,9 +124,7 @@ def _read(scratch: Scratch, cursor: Any, query: str, report: Report) -> str:
     # The driver flattens an array of several dimensions, and the type does not tell how many there are.
     arrays = [alias for alias, kind in zip(aliases, kinds, strict=True) if kind.startswith("_")]
     fetched += [f"CASE WHEN array_ndims({one}) > 1 THEN to_json({one})::text END AS nested_{one}" for one in arrays]
-    cursor.execute(f"SELECT {', '.join(fetched)} FROM {source}")
-    reader = cursor.fetch_record_batch()
-    table = scratch.table_of_batches(reader.schema, _batches(reader, cursor))
+    table = scratch.table_of_batches(*cursor.stream(f"SELECT {', '.join(fetched)} FROM {source}"))
     typed = []
     for alias, kind, name in zip(aliases, kinds, names, strict=True):
         sql = _typed(scratch, table, alias, kind)
@@ -117,18 +133,6 @@ def _read(scratch: Scratch, cursor: Any, query: str, report: Report) -> str:
             report.cautions.append(f"{name} is JSON, since it holds arrays of several dimensions")
         typed.append(f"{sql} AS {quoted(name)}")
     return f"SELECT {', '.join(typed)} FROM {table}"
-
-
-def _batches(reader: pa.RecordBatchReader, cursor: Any) -> Iterator[pa.RecordBatch]:
-    """Each is awaited on another thread, so that Ctrl-C can cancel a query that is slow to give one."""
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            while (batch := pool.submit(next, reader, None).result()) is not None:
-                yield batch
-        except KeyboardInterrupt:
-            with suppress(Exception):
-                cursor.adbc_cancel()
-            raise
 
 
 def _typed(scratch: Scratch, table: str, column: str, kind: str) -> str:

@@ -1,8 +1,7 @@
 """A sheet of a workbook as comma-separated text, so that one set of rules finds its header and types."""
 
 import csv
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from datetime import datetime, time, timedelta
 from functools import partial
 from itertools import chain, filterfalse
@@ -15,6 +14,7 @@ from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.spellings import needs_decimal_comma
 from mql.data.files.text import TextFile
 from mql.data.scratch import Scratch
+from mql.data.waiting import awaited, started
 from mql.errors import Error
 from mql.wording import did_you_mean, listing
 
@@ -24,9 +24,9 @@ def sheet_as_text(scratch: Scratch, path: Path, options: ReadOptions, report: Re
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             return _choose_sheet(workbook, options.sheet, report)
 
+    heed = scratch.database.stop.heed
     try:
-        # The library cannot be stopped, so Ctrl-C leaves it to finish on another thread.
-        sheet = ThreadPoolExecutor(1).submit(read).result()
+        sheet = awaited(started(read), heed)  # The library cannot be stopped.
     except CalamineError as error:
         if "Cell limit" in str(error):  # The library holds the whole rectangle around a sheet's values.
             hint = "delete the stray rows and columns, or save the data as CSV"
@@ -36,8 +36,11 @@ def sheet_as_text(scratch: Scratch, path: Path, options: ReadOptions, report: Re
     copy = scratch.file()
     with copy.open("w", encoding="utf-8", newline="") as out:
         if sheet.start:
-            marks = _decimal_marks(sheet, options.decimal)
-            csv.writer(out).writerows(() if _is_blank(row) else map(_cell_text, row, marks) for row in _rows(sheet))
+            marks = _decimal_marks(sheet, options.decimal, heed)
+            writer = csv.writer(out)
+            for row in _rows(sheet):
+                heed()
+                writer.writerow(() if _is_blank(row) else map(_cell_text, row, marks))
     return TextFile(copy, "utf-8", sheet=f"sheet {sheet.name} of {path}")
 
 
@@ -90,10 +93,11 @@ def _is_blank(row: list[Any]) -> bool:
     return row.count("") == len(row)
 
 
-def _decimal_marks(sheet: CalamineSheet, given: str | None) -> list[str]:
+def _decimal_marks(sheet: CalamineSheet, given: str | None, heed: Callable[[], None]) -> list[str]:
     """A column is read with one mark, so its true numbers must be written with that of the numbers typed as text."""
     marks = [given or "."] * (sheet.total_width + 1)
     for row in () if given else filterfalse(_is_blank, sheet.iter_rows()):
+        heed()
         for at, cell in enumerate(row):
             if isinstance(cell, str) and marks[at] == "." and needs_decimal_comma(cell.strip()):
                 marks[at] = ","

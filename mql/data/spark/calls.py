@@ -8,13 +8,13 @@ import re
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
+from mql.data.waiting import TICK, awaited, started
 from mql.errors import Error
 from mql.wording import shortened
 
@@ -23,17 +23,13 @@ Outcome = TypeVar("Outcome")
 Heed = Callable[[float], None]
 
 _FAILURES = PySparkException, Py4JError, ConnectionError
-_TICK = 0.1
 _SECONDS_TO_CANCEL = 0.7
 
 
 def call(work: Callable[[], Outcome], heed: Heed = lambda _: None) -> Outcome:
     """For work that starts no job. If the caller gives up, it runs to its end unheard."""
-    future = _started(work)
-    while not wait([future], timeout=_TICK).done:
-        heed(0)
     with _translated():
-        return future.result()
+        return awaited(started(work), lambda: heed(0))
 
 
 def run_jobs(session: Any, work: Callable[[], Outcome], heed: Heed) -> Outcome:
@@ -49,8 +45,8 @@ def run_jobs(session: Any, work: Callable[[], Outcome], heed: Heed) -> Outcome:
 
     def supervise() -> Outcome:
         nonlocal fraction
-        future = _started(in_group)
-        while not ended.wait(_TICK):
+        future = started(in_group)
+        while not ended.wait(TICK):
             with suppress(*_FAILURES):  # If Spark has gone, the work will say so.
                 if given_up.is_set():
                     session.sparkContext.cancelJobGroup(group)
@@ -63,20 +59,6 @@ def run_jobs(session: Any, work: Callable[[], Outcome], heed: Heed) -> Outcome:
     finally:
         given_up.set()
         ended.wait(_SECONDS_TO_CANCEL)  # So that no task is still storing rows when the caller releases them.
-
-
-def _started(work: Callable[[], Outcome]) -> Future[Outcome]:
-    """On a daemon thread, since an executor's would keep the process waiting for a cluster that does not answer."""
-    future = Future[Outcome]()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="mql-spark", daemon=True).start()
-    return future
 
 
 def _fraction(session: Any, group: str) -> float:
