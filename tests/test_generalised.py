@@ -169,6 +169,25 @@ def test_whole_floats_meet_integers_in_a_hierarchy(db, items, levels):
     assert db.execute(f"FIND BASKETS MATCHING [7::{items}] {clauses}").fetchall() == [(1,)]
 
 
+@pytest.mark.parametrize("levels", ["INTEGER", "DOUBLE", "DECIMAL(9, 1)", "DECIMAL(38, 10)"])
+@pytest.mark.parametrize("items", ["BIGINT", "FLOAT", "DECIMAL(9, 2)"])
+def test_a_number_finds_its_category_whatever_its_decimal_places(db, items, levels):
+    hierarchy = f"(SELECT n::{levels}, name FROM (VALUES (70, 'near'), (8, 'other')) t(n, name))"
+    found = db.execute(f"MINE ITEMSETS FROM (SELECT [70::{items}]) USING HIERARCHY {hierarchy} WITH SUPPORT 100%")
+    (item,), category = sorted(row[0] for row in found.fetchall())
+    assert (float(item), category, found.notes) == (70, ["near"], [])
+
+
+def test_a_decimal_is_not_rounded_to_an_item(db):
+    found = db.execute("MINE ITEMSETS FROM (SELECT [7]) USING HIERARCHY (SELECT 7.25, 'other') WITH SUPPORT 100%")
+    assert found.fetchall() == [(["7"], 1, 1)]
+
+
+def test_edges_chain_from_decimal_items(db):
+    found = db.execute("MINE ITEMSETS FROM (SELECT [7.0]) USING HIERARCHY (VALUES (7, 8), (8, 9)) WITH SUPPORT 100%")
+    assert sorted(row[0] for row in found.fetchall()) == [["7.0"], ["8.0"], ["9.0"]]
+
+
 def test_nan_is_neither_item_nor_category(db):
     found = db.execute(
         "MINE ITEMSETS FROM (SELECT [1.5, 'nan'::DOUBLE]) USING HIERARCHY (SELECT 1.5, 'nan'::DOUBLE) WITH SUPPORT 100%"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from mql.data.arrow import to_numpy, whole
 from mql.data.query import Query, literal
 from mql.data.rows import Rows
-from mql.data.types import VARCHAR
+from mql.data.types import VARCHAR, SqlType
 from mql.errors import Error
 from mql.kernels.job import Array
 from mql.kernels.links import Links
@@ -88,10 +88,12 @@ class Hierarchy:
         given = any(part.tokens[0].key == "HIERARCHY" for part in command.parts("using"))
         return Hierarchy(context, command) if given else None
 
-    def read(self) -> Ancestry:
+    def read(self, items: SqlType) -> Ancestry:
+        """For items that the source holds in this type."""
         levels = ", ".join(f"c{at}" for at in range(len(self._names)))
         texts = ", ".join(
-            f"{text_of(f'c{at}', column.type.is_float)} AS c{at}" for at, column in enumerate(self._columns)
+            f"{_spelt(f'c{at}', kind, items if at == 0 or len(self._names) == 2 else kind)} AS c{at}"
+            for at, (_, kind) in enumerate(self._columns)
         )
         with self._step.timed():
             rows = Query("(", self._context.select("FROM ", self._table), f") AS levels({levels})")
@@ -139,3 +141,12 @@ class Hierarchy:
         except CycleError as error:
             path = shortened(" -> ".join(error.args[1]), 300)
             raise Error(f"the hierarchy has a cycle: {path}", "remove one of these edges", self._span) from None
+
+
+def _spelt(value: str, kind: SqlType, items: SqlType) -> str:
+    """SQL for a name as text. A number that an item could equal is written as that item would be: 7 as 7.00."""
+    own = text_of(value, kind.is_float)
+    if not (kind.is_number and items.is_number) or kind.scale == items.scale:
+        return own
+    as_item = f"TRY_CAST({value} AS {items.sql})"
+    return f"if(TRY_CAST({as_item} AS {kind.sql}) = {value}, {text_of(as_item, items.is_float)}, {own})"

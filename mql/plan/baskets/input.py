@@ -80,9 +80,9 @@ class BasketInput:
 
         self._hierarchy = Hierarchy.of(command, context)
         self.ancestry: Ancestry | None = None
-        kind = self._fields[0].type
-        is_text = self.shape == "wide" or len(self._fields) > 1 or self._hierarchy
-        self.item_type = VARCHAR if is_text else item_type(kind.element if kind.is_list else kind)
+        kind = self._fields[0].type if len(self._fields) == 1 and self.shape != "wide" else VARCHAR
+        self._given_type = kind.element if kind.is_list else kind
+        self.item_type = VARCHAR if self._hierarchy else item_type(self._given_type)
         names = listing(field.name for field in self._fields)
         self._step = context.step("baskets", f"{names} from {source.description} ({description})")
 
@@ -91,7 +91,7 @@ class BasketInput:
         return [field for field in self._keys.fields("key") if field.name.lower() not in self.source.partition_names]
 
     def read(self) -> AllBaskets:
-        self.ancestry = self._hierarchy.read() if self._hierarchy else self.ancestry
+        self.ancestry = self._hierarchy.read(self._given_type) if self._hierarchy else self.ancestry
         with self._step.timed():
             data = self._wide() if self.shape == "wide" else self._long() if self.shape == "long" else self._lists()
         self._step.rows = data.size
@@ -160,11 +160,10 @@ class BasketInput:
         )
 
     def _gathering(self, lists: str, grouping: Grouping | None = None) -> Gathering:
-        kind = self._fields[0].type if len(self._fields) == 1 and self.shape != "wide" else VARCHAR
         return Gathering(
             [field.alias for field in self.source.partition.fields("part")],
             [field.alias for field in self._key_fields],
-            as_items(lists, kind.element if kind.is_list else kind, self.item_type),
+            as_items(lists, self._given_type, self.item_type),
             self.item_type,
             grouping,
         )
