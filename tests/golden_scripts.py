@@ -1,8 +1,12 @@
 """Run statements and write down what a user would see."""
 
+from numbers import Number
+
 from mql import Error
 from mql.errors import Source
-from mql.shell.table import table_lines
+from mql.shell.readable import Shown
+from mql.shell.table import TERMINAL_ROWS, fitted
+from mql.wording import cell_text, counted
 
 _VARYING_COLUMNS = {"seconds"}
 
@@ -15,10 +19,22 @@ def transcript(db, text, notes=True):
             if result.plot and not result.is_status:
                 lines += filter(None, result.plot.text(80).splitlines())
             elif not result.is_status:
-                lines += table_lines(_steady(db, result), most_rows=40, screen=121)
+                lines += _table(_steady(db, result))
     except Error as error:
         lines.append(f"error: {error}")
     return "\n".join(lines)
+
+
+def _table(result):
+    """Values as a pipe gets them, but rounded, since last digits vary by machine, and fitted to a page."""
+    rows, columns = list(result.for_display(TERMINAL_ROWS)), []
+    for at, name in enumerate(result.columns):
+        values = [row[at] for row in rows]
+        is_number = all(one is None or (isinstance(one, Number) and not isinstance(one, bool)) for one in values)
+        columns.append(Shown(name, [cell_text(value, rounded=True) for value in values], is_number))
+    part = f"the first {len(rows)} of " * (len(rows) < len(result))
+    table = fitted(columns, part + counted(len(result), "row"), 121, "-")
+    return [*table.heading, table.rule, *table.rows, *table.footer]
 
 
 def _steady(db, result):
