@@ -96,12 +96,14 @@ class Fields:
         return _worst(f"line IS NULL OR {tidy}", padded, read_lines(self._copy))
 
     def _by_fields(self, patterns: Sequence[str | None]) -> str:
-        tidy, padded = ["true"], ["true"]
-        for name, pattern in zip(self._names, patterns, strict=True):
-            if pattern is not None:
-                for tests, allowed in ((tidy, pattern), (padded, pattern and f" *(?:{pattern}|{MISSING}) *")):
-                    tests.append(f"({name} IS NULL OR {matches(name, allowed)})")
-        return _worst(" AND ".join(tidy), " AND ".join(padded), self._read(dict.fromkeys(self._names, "VARCHAR")))
+        """The fields that have patterns are joined again, by line breaks, which no pattern allows."""
+        typed = {name: pattern for name, pattern in zip(self._names, patterns, strict=True) if pattern is not None}
+        line = f"concat({', chr(10), '.join(typed) or 'NULL'})"
+        tidy, padded = (
+            matches(line, r"\n".join(form.format(pattern, MISSING) if pattern else "" for pattern in typed.values()))
+            for form in ("(?:{})?", "(?: *(?:{}|{}) *)?")
+        )
+        return _worst(tidy, padded, self._read(dict.fromkeys(self._names, "VARCHAR")))
 
     def scan(self, aggregates: Sequence[str], columns: Sequence[str]) -> Sequence[Any]:
         """Aggregates of the columns, which must not depend on how often a value occurs."""
