@@ -118,18 +118,16 @@ def test_ambiguity_is_settled_only_by_an_option_or_the_file(db, read, values, op
     assert read(values, beside=evidence)[0] == expected
 
 
-COLUMN_VALUES = st.sampled_from(
-    [
-        ["1", "-20", "+3", "0"],
-        ["1", "2.5", "1e-3", "1.", "inf", "1.234"],
-        ["2,5", "1", "1,234"],
-        ["2024-02-29", "2025-12-31", "2025-04-03 08:15", "2025-04-03T08:15:09.5"],
-        ["2024-02-29", "2000-02-29"],
-        ["03/04/2025", "25/04/2025"],
-        ["tea", 'a "b" c', "a,b;c", "é", "true"],
-        [""],
-    ]
-)
+COLUMN_VALUES = [
+    ["1", "-20", "+3", "0"],
+    ["1", "2.5", "1e-3", "1.", "inf", "1.234"],
+    ["2,5", "1", "1,234"],
+    ["2024-02-29", "2025-12-31", "2025-04-03 08:15", "2025-04-03T08:15:09.5"],
+    ["2024-02-29", "2000-02-29"],
+    ["03/04/2025", "25/04/2025"],
+    ["tea", 'a "b" c', "a,b;c", "é", "true"],
+    [""],
+]
 STRAYS = [
     "",
     " ",
@@ -149,7 +147,7 @@ STRAYS = [
 ]
 
 
-@given(st.data(), st.lists(COLUMN_VALUES, min_size=2, max_size=4), st.sampled_from(",;\t"))
+@given(st.data(), st.lists(st.sampled_from(COLUMN_VALUES), min_size=2, max_size=4), st.sampled_from(",;\t"))
 def test_the_shortcut_changes_nothing(db, folder, monkeypatch, data, columns, delimiter):
     rows = [[data.draw(st.sampled_from(values)) for values in columns] for _ in range(7)]
     if data.draw(st.booleans()):
@@ -169,6 +167,19 @@ def test_the_shortcut_changes_nothing(db, folder, monkeypatch, data, columns, de
         notes = db.execute("LOAD OR REPLACE TABLE t FROM 'f.csv'").notes
         outcomes.append((notes, db.execute("FROM t").fetchall()))
     assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize("remark", ["one line", '"two\nlines"'])
+@pytest.mark.parametrize("values", COLUMN_VALUES[:6], ids=lambda values: values[-1])
+def test_spaces_around_a_value_change_nothing(db, folder, values, remark):
+    def loaded(form):
+        Path("f.csv").write_text("v;w\n" + "".join(f"{form.format(value)};{remark}\n" for value in values))
+        return db.execute("FROM 'f.csv'").fetchall()
+
+    clean = loaded("{}")
+    assert not any(value is None or isinstance(value, str) for value, _ in clean)
+    for form in (" {}", "{} ", "  {}   "):
+        assert loaded(form) == clean
 
 
 @pytest.mark.parametrize(

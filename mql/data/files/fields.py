@@ -74,13 +74,16 @@ class Fields:
             return False
         if worst == _IRREGULAR:
             return False
-        self._may_repeat, is_text_tidy = False, worst == _TIDY and not spans_lines
-        # A cast skips spaces by itself.
-        self._untrimmed = {
-            name for name, pattern in zip(self._names, patterns, strict=True) if pattern is not None or is_text_tidy
-        }
+        self._may_repeat = False
+        sure = {name: one for name, one in zip(self._names, spellings, strict=True) if one}
+        # A cast to a number skips spaces by itself. One to a timestamp fails on those after a date.
+        self._untrimmed = {name for name, one in sure.items() if one.type in ("BIGINT", "DOUBLE")}
         if worst == _TIDY:
-            sure = {name: one for name, one in zip(self._names, spellings, strict=True) if one}
+            self._untrimmed = {
+                name
+                for name, pattern in zip(self._names, patterns, strict=True)
+                if pattern is not None or not spans_lines
+            }
             self._decimal = max((one.choice for one in sure.values() if one.type == "DOUBLE"), default=".")
             self.parsed = {
                 name: one.type
