@@ -10,6 +10,7 @@ import pytest
 import mql
 from mql.data.arrow import list_array, whole
 from mql.data.files.text import MAX_LINE
+from mql.data.spill import Spill
 from mql.errors import Source
 from mql.plan.baskets import recoding
 from mql.syntax import tokens
@@ -111,9 +112,14 @@ def test_an_iceberg_that_has_no_parse_tree(db):
 
 def test_more_baskets_than_can_be_numbered(db, monkeypatch):
     monkeypatch.setattr(recoding, "UNBOUNDED", 2_999)
-    db.execute("CREATE TABLE t AS SELECT [i % 3] AS items FROM range(3000) r(i)")
-    with little_room(20_000), pytest.raises(mql.Error, match="more than 2,999 baskets"):
-        db.execute("MINE ITEMSETS FROM t WITH SUPPORT 0.1")
+    db.execute("CREATE TABLE t AS SELECT i, [i % 3] AS items FROM range(3000) r(i)")
+    with little_room(20_000):
+        with pytest.raises(mql.Error, match="more than 2,999 baskets"):
+            db.execute("MINE ITEMSETS FROM t GROUP BY i WITH SUPPORT 0.1")
+        assert len(db.execute("MINE ITEMSETS FROM t GROUP BY i // 2 OF items WITH SUPPORT 0.5")) == 3
+        monkeypatch.setattr(Spill, "write", lambda *_: pytest.fail("rows were put aside before the refusal"))
+        with pytest.raises(mql.Error, match="more than 2,999 baskets"):
+            db.execute("MINE ITEMSETS FROM t WITH SUPPORT 0.1")
 
 
 def test_text_that_outgrows_an_array_is_an_error(shop, monkeypatch):

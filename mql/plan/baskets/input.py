@@ -10,7 +10,7 @@ from mql.plan.baskets.data import AllBaskets, BasketData
 from mql.plan.baskets.gathering import Gathering, Grouping
 from mql.plan.baskets.hierarchy import Ancestry, Generalising, Hierarchy
 from mql.plan.baskets.items import Vocabulary, as_items, item_type, note_look_alikes, text_of
-from mql.plan.baskets.recoding import Gathered, in_one_shard
+from mql.plan.baskets.recoding import Gathered, admit_baskets, in_one_shard
 from mql.plan.baskets.wide import read_wide, wide_items
 from mql.plan.options import Option, Options, whole
 from mql.plan.partitions import in_source_order, read_partitioned
@@ -174,7 +174,8 @@ class BasketInput:
         growth = _GROWTH[self.shape] * (1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1)
         # Rows that the result will list keep their order. All others are dealt out, so that no shard is skewed.
         together = None if self._keys.columns and not keys else keys
-        return shards_of(self.source, "FROM ", rows, growth=growth, together=together)
+        admit = None if keys else admit_baskets  # Groups are counted only once they are gathered.
+        return shards_of(self.source, "FROM ", rows, growth=growth, together=together, admit=admit)
 
     def _gathered(self, gathering: Gathering, rows: Query, shards: Shards | None) -> AllBaskets:
         if shards is None:

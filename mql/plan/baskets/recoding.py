@@ -31,6 +31,11 @@ class _Seen(NamedTuple):
         return _Seen(self.partition_keys + other.partition_keys, self.left_out + other.left_out)
 
 
+def admit_baskets(count: int) -> None:
+    if count > UNBOUNDED:
+        raise Error(f"there are more than {UNBOUNDED:,} baskets", "mine some of them, with WHERE")
+
+
 def in_one_shard(workspace: Workspace, rows: Shards, gathering: Gathering) -> tuple[BasketShards, int]:
     """The baskets of a single shard without partitions, and the rows left out. It saves Spark three passes."""
     columns = rows.columns
@@ -68,8 +73,7 @@ class Gathered:
             return _packed(data, items, leading), _Seen([data.partitions.keys.table], left_out)
 
         self._shards, (self._keys, self.left_out) = rows.replaced("gathering baskets", gather, _Seen.merged)
-        if sum(self._shards.sizes) > UNBOUNDED:
-            raise Error(f"there are more than {UNBOUNDED:,} baskets", "mine some of them, with WHERE")
+        admit_baskets(sum(self._shards.sizes))
         self.vocabulary = _common_vocabulary(self._shards, gathering.item_type, workspace.job.memory_limit)
 
     def recoded(self, generalising: Generalising | None) -> BasketShards:

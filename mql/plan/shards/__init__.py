@@ -1,7 +1,7 @@
 """Rows that do not fit in memory, or that lie on Spark, are cut into shards. Operators merge what each yields."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from mql.data.plans import collated_columns, most_rows
@@ -33,11 +33,18 @@ def beyond_memory(workspace: Workspace, rows: Query, growth: float) -> tuple[int
     return (size, growth * total) if growth * total > most else None
 
 
-def shards_of(source: "Source", *query: Piece, growth: float, together: Sequence[str] | None = None) -> Shards | None:
+def shards_of(
+    source: "Source",
+    *query: Piece,
+    growth: float,
+    together: Sequence[str] | None = None,
+    admit: Callable[[int], None] | None = None,
+) -> Shards | None:
     """The rows of a query over the source, one row at a time. None if they can simply be read into memory.
 
     `growth` is the working memory that the operator needs for a byte of them. Without `together`, the shards keep the
     rows' order. With it, rows that agree in those columns share a shard, and otherwise each is a fair sample.
+    `admit` may refuse a number of local rows before any is put aside.
     """
     workspace, rows = source.context.workspace, Query(*query)
     database, job = workspace.database, workspace.job
@@ -46,6 +53,8 @@ def shards_of(source: "Source", *query: Piece, growth: float, together: Sequence
         if not (excess := beyond_memory(workspace, rows, growth)):
             return None
         size, working = excess
+        if admit:
+            admit(size)
 
     columns = collated_columns(workspace, rows)
     if together is not None:
