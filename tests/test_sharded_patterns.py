@@ -90,6 +90,11 @@ def test_top_k(db, kind, baskets, k, data, way):
     assert_same_in_shards(db, f"MINE {kind} FROM b HAVING {having} LIMIT {k}", register(db, baskets), way)
 
 
+def test_a_closed_itemset_that_shards_reach_by_different_paths_takes_one_place(db):
+    baskets = [[0, 2, 3], [1, 3], [], [], [1], [], [0, 2, 3], [0], [], [1, 3], [1, 2]]
+    assert_same_in_shards(db, "MINE CLOSED ITEMSETS FROM b LIMIT 7", register(db, baskets), "counted")
+
+
 @given(
     itemsets.basket_lists(),
     st.sampled_from([1, 5, 40]),

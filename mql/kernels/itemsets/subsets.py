@@ -58,6 +58,13 @@ def index_family(job: Job, nodes: Array, ranked: Array, basket_count: int, first
     return family
 
 
+def without_repeats(nodes: Array, chosen: Array, rank_count: int) -> Array:
+    """One of the chosen nodes for each set of items, in whatever order its paths name them. A clash may lose one."""
+    keys = np.empty(len(nodes), np.uint64)
+    _path_keys(nodes, _random_words(rank_count, 0), np.zeros(rank_count + 1, np.uint64), keys)
+    return chosen[np.unique(keys[chosen], return_index=True)[1]]
+
+
 def spell(job: Job, family: Family, chosen: Array, labels: Array) -> Lists:
     """The chosen nodes' itemsets as sorted lists of labels."""
     ends = np.cumsum(family.nodes["length"][chosen])
@@ -93,6 +100,12 @@ def _random_words(size: int, seed: int) -> Array:
     words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return words ^ (words >> np.uint64(31))
+
+
+@kernel
+def _path_keys(nodes: Array, item_keys: Array, path: Array, keys: Array) -> None:
+    for at in range(len(nodes)):
+        keys[at] = path[nodes[at].length] = path[nodes[at].length - 1] ^ item_keys[nodes[at].item]
 
 
 @kernel

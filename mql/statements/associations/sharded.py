@@ -12,7 +12,7 @@ from mql.kernels.itemsets.apriori import Levels
 from mql.kernels.itemsets.collection import InMemory
 from mql.kernels.itemsets.model import NODE, UNBOUNDED, Kind, LevelTrace, Wanted
 from mql.kernels.itemsets.redundancy import subsumed
-from mql.kernels.itemsets.subsets import index_family
+from mql.kernels.itemsets.subsets import index_family, without_repeats
 from mql.kernels.job import Array, Job, LimitError
 from mql.kernels.links import Links
 from mql.plan.baskets.data import BasketData
@@ -74,7 +74,9 @@ class InShards:
             longest = min(wanted.max_length, max(wanted.min_length, 1) + wanted.top.bit_length())
             # What is closed in a shard is closed in all, so any shard's best are among the wanted.
             best = local(addable, wanted)
-            counts = self.counter(job, ranked)(best)[best["count"] > 0]
+            # The path to a closed itemset depends on the shard, and the threshold must not count it twice.
+            distinct = without_repeats(best, np.flatnonzero(best["count"]), len(ranked))
+            counts = self.counter(job, ranked)(best)[distinct]
             wanted = replace(wanted, min_count=count_of_last(counts, wanted.top, wanted.min_count), top=0)
             wanted = replace(wanted, max_length=longest) if is_all else wanted
 

@@ -20,7 +20,7 @@ class Spelling:
     description: str = ""
     # A further condition on the whole column, as an aggregate.
     condition: Callable[[str], str] | None = None
-    # A pattern whose every match converts, even between spaces. A comma in it must be written [,].
+    # A pattern whose every match converts, and has no line break. A comma in it must be written [,].
     sure: str | None = None
     # Codes look like this too, so it is used only if this option is given.
     only_with: str = ""
