@@ -24,11 +24,16 @@ def interrupted():
 
 @contextmanager
 def cancelled(db):
-    """The statement inside is cancelled from another thread after half a second, and must end by it."""
-    timer = threading.Timer(0.5, db.cancel)
-    timer.start()
+    """The statement inside is cancelled from another thread, once it has run a while, and must end by it."""
+    over = threading.Event()
+
+    def cancel():
+        while not over.wait(0.5) and not db.cancel():
+            pass
+
+    threading.Thread(target=cancel).start()
     try:
         with pytest.raises(mql.Error, match="was cancelled"):
             yield
     finally:
-        timer.cancel()
+        over.set()
