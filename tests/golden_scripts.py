@@ -1,11 +1,9 @@
 """Run statements and write down what a user would see."""
 
-from numbers import Number
-
 from mql import Error
 from mql.errors import Source
 from mql.shell.readable import Shown
-from mql.shell.table import TERMINAL_ROWS, fitted
+from mql.shell.table import TERMINAL_ROWS, aligns_right, fitted
 from mql.wording import cell_text, counted
 
 _VARYING_COLUMNS = {"seconds"}
@@ -30,7 +28,7 @@ def _table(result):
     rows, columns = list(result.for_display(TERMINAL_ROWS)), []
     for at, name in enumerate(result.columns):
         values = [row[at] for row in rows]
-        is_number = all(one is None or (isinstance(one, Number) and not isinstance(one, bool)) for one in values)
+        is_number = all(map(aligns_right, values))
         columns.append(Shown(name, [cell_text(value, rounded=True) for value in values], is_number))
     part = f"the first {len(rows)} of " * (len(rows) < len(result))
     table = fitted(columns, part + counted(len(result), "row"), 121, "-")

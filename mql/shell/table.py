@@ -65,13 +65,17 @@ def fitted(columns: Sequence[Shown], footer: str, screen: int, dash: str) -> Fit
     )
 
 
+def aligns_right(value: object) -> bool:
+    return value is None or (isinstance(value, Number) and not isinstance(value, bool))
+
+
 def _whole(result: Result) -> Iterator[str]:
     names = [printable(name) for name in result.columns]
     widths, numeric = [width(name) for name in names], [True] * len(names)
     # Two passes, so that a long result is never held as text.
     for row in result.for_display():
         for at, value in enumerate(row):
-            numeric[at] &= value is None or (isinstance(value, Number) and not isinstance(value, bool))
+            numeric[at] &= aligns_right(value)
             widths[at] = max(widths[at], *map(width, _lines(cell_text(value))))
 
     yield from _row([[name] for name in names], widths, numeric)

@@ -76,9 +76,10 @@ class Fields:
             return False
         self._may_repeat = False
         sure = {name: one for name, one in zip(self._names, spellings, strict=True) if one}
-        # A cast to a number skips spaces by itself. One to a timestamp fails on those after a date.
-        self._untrimmed = {name for name, one in sure.items() if one.type in ("BIGINT", "DOUBLE")}
-        if worst == _TIDY:
+        if worst == _PADDED:
+            # A cast to a number skips spaces by itself. One to a timestamp fails on those after a date.
+            self._untrimmed = {name for name, one in sure.items() if one.type in ("BIGINT", "DOUBLE")}
+        else:
             self._untrimmed = {
                 name
                 for name, pattern in zip(self._names, patterns, strict=True)
