@@ -46,12 +46,12 @@ def test_kmeans_ends_with_each_point_at_its_nearest_centre(db, points, k):
     assert error(rows) == pytest.approx(sum(min(math.dist(one, row[3:]) for row in rows) ** 2 for one in points))
 
 
-def test_kmeans_nearly_always_finds_the_best_clustering_of_a_few_points(db):
-    random, excesses = np.random.default_rng(0), []
+def test_kmeans_finds_the_best_clustering_of_a_few_points(db):
+    """On fixed sets, since a rare one traps it in a local optimum."""
+    random = np.random.default_rng(0)
     for k in [2, 3] * 15:
         points = random.integers(-4, 5, (7, 2)).tolist()
-        excesses.append(error(mine(db, points, f"WITH K {k} SCALE NONE")) / twin.least_error(points, k) - 1)
-    assert sorted(excesses)[:-1] == pytest.approx([0] * 29, abs=1e-9)
+        assert error(mine(db, points, f"WITH K {k} SCALE NONE")) == pytest.approx(twin.least_error(points, k), rel=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(3))

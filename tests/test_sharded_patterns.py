@@ -18,6 +18,7 @@ from mql.data.types import BIGINT, Column
 from mql.kernels.forests import merged
 from mql.kernels.itemsets import listing
 from mql.kernels.itemsets.model import NODE
+from mql.kernels.itemsets.subsets import without_repeats
 from mql.kernels.job import LimitError
 from mql.plan.context import Workspace
 from mql.plan.patterns import candidates
@@ -88,6 +89,15 @@ def test_itemsets(db, kind, baskets, count, having, method, way, overflows):
 def test_top_k(db, kind, baskets, k, data, way):
     having = data.draw(st.just("true") | itemsets.terms(["lhs", "rhs"] if "RULES" in kind else ["items"], ["support"]))
     assert_same_in_shards(db, f"MINE {kind} FROM b HAVING {having} LIMIT {k}", register(db, baskets), way)
+
+
+@given(st.lists(st.lists(st.integers(0, 3), min_size=1, unique=True).map(tuple)))
+def test_paths_that_name_the_same_items_count_once(chosen):
+    paths = sorted({path[:length] for path in chosen for length in range(1, len(path) + 1)})
+    nodes = np.array([(path[-1], len(path), path in chosen) for path in paths], NODE)
+    kept = without_repeats(nodes, np.flatnonzero(nodes["count"]), 4)
+    assert all(paths[at] in chosen for at in kept)
+    assert sorted(sorted(paths[at]) for at in kept) == sorted(map(sorted, set(map(frozenset, chosen))))
 
 
 def test_a_closed_itemset_that_shards_reach_by_different_paths_takes_one_place(db):
