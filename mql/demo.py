@@ -1,6 +1,6 @@
 """Small tables to try statements on."""
 
-from importlib.resources import files
+from pathlib import Path
 
 from mql.data.query import literal, quoted
 from mql.errors import Error
@@ -17,7 +17,9 @@ TABLES = {
     "visits": "the daily visitors of some shops",
     "lawn": "rain, a sprinkler and wet grass",
 }
-_SAMPLES = files("mql") / "samples"
+_PACKAGE = Path(__file__).parent
+# A wheel has the files inside the package, and a checkout has them beside the examples.
+_SAMPLES = _PACKAGE / "samples" if (_PACKAGE / "samples").is_dir() else _PACKAGE.parent / "examples" / "data"
 
 
 def load_demo(interpreter: Interpreter) -> None:

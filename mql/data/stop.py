@@ -1,8 +1,8 @@
 """Asking a statement to end: from another thread, or by Ctrl-C."""
 
 import ctypes
-import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
 
-_IS_POSIX = os.name == "posix"
 _SECONDS_TO_HEED = 0.3
 # More than any system's struct sigaction takes.
 _ACTION_BYTES = 512
@@ -61,11 +60,11 @@ class _StandIn:
     def step_in(self) -> None:
         if not callable(self._usual):
             return
-        if _IS_POSIX:
+        if sys.platform != "win32":
             ctypes.pythonapi.sigaction(signal.SIGINT, None, self._native)
         with suppress(ValueError):  # Only the main thread gets signals.
             self._set_handler(self)
-            if _IS_POSIX:
+            if sys.platform != "win32":
                 signal.siginterrupt(signal.SIGINT, True)  # Or the wait for a silent pipe might never end.
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
@@ -99,7 +98,7 @@ class _StandIn:
 
     def _set_handler(self, handler: Any) -> None:
         signal.signal(signal.SIGINT, handler)
-        if _IS_POSIX:
+        if sys.platform != "win32":
             ctypes.pythonapi.sigaction(signal.SIGINT, self._native, None)
 
     def _is_in_place(self) -> bool:
@@ -108,7 +107,7 @@ class _StandIn:
     def _remind(self) -> None:
         self._holds = False
         if self._stop.is_requested and not self._stop.is_heeded:
-            if _IS_POSIX:  # Only a signal to the thread itself ends its system call.
+            if sys.platform != "win32":  # Only a signal to the thread itself ends its system call.
                 signal.pthread_kill(self._thread, signal.SIGINT)
             else:
                 signal.raise_signal(signal.SIGINT)

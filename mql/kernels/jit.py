@@ -5,7 +5,9 @@ which would cost more than the work in the inner loops, and halves the time to c
 """
 
 import hashlib
+import pickle
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import cache
@@ -70,12 +72,30 @@ def completion_mark() -> Path | None:
 
 
 class _CacheFile(caching.IndexDataCacheFile):
+    """A damaged file counts as a missing one, so the kernel is compiled and saved again."""
+
     def save(self, key: Any, data: Any) -> None:
         # The base class takes the first free number and writes the index first. A second process, or an exit
         # in between, could then leave a key pointing at another's code.
         name = self._data_name(_number(key))
         self._save_data(name, data)
         self._save_index(self._load_index() | {key: name})
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):  # Unpickling damaged bytes can raise anything.
+            return dict(super()._load_index())
+        return {}
+
+    def _save_data(self, name: str, data: Any) -> None:
+        code = self._dump(data)
+        with self._open_for_write(self._data_path(name)) as file:
+            file.write(code + _checksum(code))
+
+    def _load_data(self, name: str) -> Any:
+        # Damaged machine code would load without complaint, and then crash or compute something else.
+        saved = Path(self._data_path(name)).read_bytes()
+        code, checksum = saved[:-4], saved[-4:]
+        return pickle.loads(code) if code and checksum == _checksum(code) else None
 
 
 class _KernelCache(caching.FunctionCache):
@@ -89,12 +109,16 @@ class _KernelCache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # The base class first loads the whole compiler (0.15 s), which finished code does not need.
-        with suppress(OSError):
+        with suppress(Exception):  # Whatever is wrong with the cache, compiling still works.
             return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
             self._save_overload(sig, data)
+
+
+def _checksum(code: bytes) -> bytes:
+    return zlib.crc32(code).to_bytes(4)
 
 
 def _number(key: object) -> int:

@@ -13,8 +13,9 @@ from mql.errors import Error
 from mql.interpreter import connect
 from mql.plan.guides import GUIDES
 
-# It gives way before it imports anything.
-_PROGRAM = "import os; os.nice(19); from mql.shell.warm_up import main; main()"
+_PROGRAM = "from mql.shell.warm_up import main; main()"
+# It gives way to other work before it imports anything. Windows has no nice, and takes a flag instead.
+_GIVE_WAY = "import os\nif hasattr(os, 'nice'): os.nice(19)\n"
 # The kernels that no example reaches.
 _OTHERS = (
     "MINE CLOSED ITEMSETS FROM purchases GROUP BY transid USING HIERARCHY categories LIMIT 3",
@@ -27,9 +28,13 @@ _OTHERS = (
 
 def start() -> "subprocess.Popen[bytes]":
     """The process ends when its stdin is closed, as it is however this one ends. Its own group spares it Ctrl-C."""
-    quiet = subprocess.DEVNULL
-    command = [sys.executable, "-P", "-c", _PROGRAM]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0)
+    quiet, flags = subprocess.DEVNULL, 0
+    if sys.platform == "win32":  # There process_group is ignored.
+        flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.IDLE_PRIORITY_CLASS
+    command = [sys.executable, "-P", "-c", _GIVE_WAY + _PROGRAM]
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0, creationflags=flags
+    )
 
 
 def main() -> None:

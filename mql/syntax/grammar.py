@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import lark
 from lark.lexer import Lexer
 
 END = "$END"
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel has the folder inside the package, and a checkout has it at the top.
+GRAMMAR = _PACKAGE / "grammar" if (_PACKAGE / "grammar").is_dir() else _PACKAGE.parent / "grammar"
 
 
 class _NoLexer(Lexer):
@@ -22,8 +26,8 @@ class _NoLexer(Lexer):
 
 
 def grammar_text() -> str:
-    parts = sorted(files("mql").joinpath("grammar").iterdir(), key=lambda file: (file.name != "core.lark", file.name))
-    return "\n".join(file.read_text("utf-8") for file in parts if file.name.endswith(".lark"))
+    parts = sorted(GRAMMAR.glob("*.lark"), key=lambda file: (file.name != "core.lark", file.name))
+    return "\n".join(file.read_text("utf-8") for file in parts)
 
 
 @cache

@@ -1,0 +1,77 @@
+"""MQL runs from any checkout, on any system, whatever has become of its compiled kernels."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from mql.kernels.jit import kernel
+from mql.shell import warm_up
+
+
+def doubled(number):
+    return 2 * number
+
+
+def flipped(saved):
+    middle = len(saved) // 4
+    return saved[:middle] + bytes([saved[middle] ^ 1]) + saved[middle + 1 :]
+
+
+def is_read_from_the_cache():
+    compiled = kernel(doubled)
+    assert compiled(21) == 42
+    return bool(compiled.stats.cache_hits)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert not is_read_from_the_cache()
+    assert is_read_from_the_cache()
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage"),
+    [
+        *(
+            (suffix, damage)
+            for suffix in ("nbi", "nbc")
+            for damage in (lambda _: b"", lambda saved: saved[: len(saved) // 2], lambda saved: saved[::-1])
+        ),
+        ("nbc", flipped),
+    ],
+)
+def test_a_damaged_cache_is_rebuilt(cache, suffix, damage):
+    (file,) = cache.rglob(f"*.{suffix}")
+    file.write_bytes(damage(file.read_bytes()))
+    assert not is_read_from_the_cache()
+    assert is_read_from_the_cache()
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_cache_that_cannot_be_written_is_passed_over(cache, suffix):
+    (file,) = cache.rglob(f"*.{suffix}")
+    file.unlink()
+    file.mkdir()  # Permissions would not stop root.
+    assert not is_read_from_the_cache()
+    assert not is_read_from_the_cache()
+
+
+def test_kernels_run_with_no_folder_to_cache_them_in(monkeypatch):
+    def refuse(_):
+        raise PermissionError
+
+    monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
+    assert not is_read_from_the_cache()
+
+
+def test_warming_up_does_without_nice(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import os\nvars(os).pop('nice', None)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    subprocess.run([sys.executable, "-c", "import os; assert not hasattr(os, 'nice')"], check=True)
+    with warm_up.start() as compiler:
+        compiler.stdin.close()
+        assert compiler.wait() == 0
