@@ -112,6 +112,15 @@ class Interpreter:
             return schema.file_columns(Path(admit(source, Span(Source(source), 0, 0), self._database.sandbox)))
         return []
 
+    def files(self) -> list[Path]:
+        """The files of the database and of those attached to it, which nothing may overwrite."""
+        with self._turn():
+            return self._database.files()
+
+    @property
+    def escapes_formulas(self) -> bool:
+        return self._state.escape_formulas
+
     def vocabulary(self) -> schema.Vocabulary:
         with self._turn():
             return schema.vocabulary(self._database)

@@ -1,7 +1,7 @@
 """A result's picture, in each form that it can take."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from mql.charts.figures.style import CONFIG, GREY, Screen, Spec, placed
@@ -61,10 +61,10 @@ class Picture:
             lines += ["", *figure.lines(screen)]
         return "\n".join(line.rstrip() for line in lines).rstrip()
 
-    def save(self, path: str | os.PathLike[str], database: Path | None = None) -> None:
-        """In the form that the path's ending names. The file of an open `database` is never overwritten."""
+    def save(self, path: str | os.PathLike[str], databases: Sequence[Path] = ()) -> None:
+        """In the form that the path's ending names. The files of open `databases` are never overwritten."""
         content = writer(os.fspath(path))(self)
-        with written_aside(os.fspath(path), database) as aside:
+        with written_aside(os.fspath(path), databases) as aside:
             aside.write_bytes(content if isinstance(content, bytes) else content.encode())
 
     def _repr_svg_(self) -> str:

@@ -36,6 +36,8 @@ class Database:
         self._caller = ThreadPoolExecutor(1, thread_name_prefix="mql-sql")
         self._closed = False
         self.spark_tables = SparkTables(self)
+        # For each registered frame, by its name in lower case, the columns that were its index.
+        self.index_columns: dict[str, tuple[str, ...]] = {}
         self.stop = Stop()
         self._connection, self._remove_spills = open_connection(path, read_only, sandbox)
         self.path = path and path.resolve()
@@ -102,10 +104,14 @@ class Database:
 
     def register(self, name: str, data: object) -> None:
         self.spark_tables.remove(name)
+        self.index_columns.pop(name.lower(), None)
         if is_spark_frame(data):
             self.spark_tables.add(name, data)
             return
-        self._wait(None, lambda: self._connection.register(name, readable(data)))
+        frame, index_columns = readable(data)
+        self._wait(None, lambda: self._connection.register(name, frame))
+        if index_columns:
+            self.index_columns[name.lower()] = index_columns
 
     def unregister(self, name: str) -> None:
         with suppress(duckdb.Error):  # As in `tidy`.
@@ -136,6 +142,10 @@ class Database:
         ((threads, memory),) = self.fetch("SELECT current_setting('threads'), current_setting('memory_limit')")
         size = re.fullmatch(r"([\d.]+) (\w+)", memory)
         return threads, float(size[1]) * 1024 ** _UNITS[size[2]] if size and size[2] in _UNITS else float("inf")
+
+    def files(self) -> list[Path]:
+        """The files of this database and of all that are attached to it."""
+        return [Path(path) for (path,) in self.probe("SELECT path FROM duckdb_databases() WHERE path IS NOT NULL")]
 
     def spill_folder(self) -> Path:
         ((folder,),) = self.probe("SELECT current_setting('temp_directory')")  # A stream may hold the connection.

@@ -18,11 +18,12 @@ from mql.errors import Error
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "enable_external_file_cache": False,  # Else streaming a Parquet file would keep all of it in memory.
+    "pandas_analyze_sample": 2**62,  # Else a sample would type a column of objects, and the rest be cast to that.
     "python_enable_replacements": False,  # Else the caller's local variables would be visible as tables.
     "storage_compatibility_version": "v1.4.0",
 }
 # DuckDB lets even a locked connection at its folder for spilling, so the sandbox has none.
-_SANDBOX: dict[str, Any] = {"enable_external_access": False, "autoload_known_extensions": False, "temp_directory": ""}
+_SANDBOX: dict[str, Any] = {"autoload_known_extensions": False, "temp_directory": ""}
 _DATA_FILE = re.compile(r"\.(csv|tsv|txt|dat|json|jsonl|ndjson|parquet|xlsx)(\.gz|\.zst)?$", re.I)
 
 
@@ -43,7 +44,8 @@ def open_connection(
         )
         if sandbox:
             with suppress(duckdb.InvalidInputException):  # Another connection to the file has locked it.
-                connection.execute("SET lock_configuration = true")
+                # Not in the config, whose settings are applied in any order: this one forbids temp_directory.
+                connection.execute("SET enable_external_access = false; SET lock_configuration = true")
         elif path is None:
             # A file's spills go beside it. These would go to the working folder, for anyone to read.
             folder = tempfile.mkdtemp(prefix="mql-")

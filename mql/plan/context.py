@@ -48,6 +48,7 @@ class State:
     """What lasts from one statement to the next, outside the database."""
 
     max_patterns: int = DEFAULT_MAX_PATTERNS
+    escape_formulas: bool = True
     # Stored objects in the form that kernels read, by id. An object never changes, so an entry is never stale.
     loaded: dict[str, Any] = field(default_factory=dict)
 
@@ -113,6 +114,8 @@ class Context:
     dry: bool = False
     # EXPLAIN ANALYZE will show the steps, so one that takes work to describe is worth it.
     analysed: bool = False
+    # The SQL is a view's or a macro's, and outlasts the statement's temporary tables and files.
+    lasting: bool = False
 
     @property
     def database(self) -> Database:

@@ -5,11 +5,12 @@ A CTE that a nested statement reads is materialised first, and the outer query t
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from mql.data.files.gate import admit, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
+from mql.data.files.writing import spare
 from mql.data.query import Piece, Query, joined, literal, quoted
 from mql.data.spark.tables import require_spark
 from mql.errors import Error, Span, located
@@ -64,13 +65,13 @@ def render_statement(statement: Sql, context: "Context") -> Query:
                 )
             if isinstance(hole, SparkSource):
                 raise Error(f"{kept} cannot read from Spark", "name SPARK(...) in the mining statement", hole.span)
-            if isinstance(hole, FilePath) and _is_ours_to_read(hole, context):
+            if isinstance(hole, FilePath) and _is_read_as_text(hole, context):
                 raise Error(
                     f"{kept} cannot read a text file", "bring it in with LOAD TABLE or CREATE TABLE ... AS", hole.span
                 )
         if keys[0] == "PREPARE":  # Its parameters get their values later.
             return Query(statement.span)
-    return render(statement, context)
+    return render(statement, replace(context, lasting=True) if kept else context)
 
 
 def with_clause(scope: Sequence[Definition]) -> Query:
@@ -179,11 +180,15 @@ def _materialise(definition: Definition, used: set[str], context: "Context") -> 
     definition.table = context.workspace.table(before, "FROM (", own, f" FROM {quoted(definition.cte.name)}){limit}")
 
 
+def _is_read_as_text(file: FilePath, context: "Context") -> bool:
+    return _is_ours_to_read(file, context) and not is_duckdb_format(written_text(file.token, context))
+
+
 def _is_ours_to_read(file: FilePath, context: "Context") -> bool:
     if file.use != PathUse.TABLE:
         return False
     written = written_text(file.token, context)
-    if is_duckdb_format(written) or not ({".", "/"} & set(written)):  # DuckDB also allows a table's name in quotes.
+    if not ({".", "/"} & set(written)):  # DuckDB also allows a table's name in quotes.
         return False
     if any(definition.cte.name == written.lower() for definition in context.scope):
         return False
@@ -200,18 +205,23 @@ def _file(file: FilePath, context: "Context") -> Query:
         return _fill(Parameter(file.span, token.value), context)
     written = written_text(token, context)
     if not _is_ours_to_read(file, context):
-        if file.use == PathUse.TABLE and not is_duckdb_format(written):
+        if file.use == PathUse.TABLE:
             return Query(quoted(written) if token.kind == PARAMETER else file.span)
         path = admitted_path(token, context)
-        return Query(literal(path if file.use == PathUse.WRITE else without_pattern(path)))
+        if file.use != PathUse.WRITE:
+            return Query(literal(without_pattern(path)))
+        with located(file.span):
+            spare(context.database.files(), path)
+        return Query(literal(path))
 
     from mql.data.files.tables import table_query
 
     path = admitted_path(token, context)
     if path not in context.workspace.files:
         report = Report()
+        options = ReadOptions(escape_formulas=context.workspace.state.escape_formulas, lasting=context.lasting)
         with located(file.span):
-            context.workspace.files[path] = table_query(context.workspace, path, ReadOptions(), report)
+            context.workspace.files[path] = table_query(context.workspace, path, options, report)
         for caution in report.cautions:
             context.note(f"{written}: {caution}")
     alias = "" if file.aliased else f" AS {quoted(os.path.basename(written).lstrip('.').partition('.')[0] or 'file')}"

@@ -61,7 +61,7 @@ class Export:
         ):
             rest = self._with_option("DELIMITER '\t'", rest)
 
-        with located(tokens[self.at].span), written_aside(path, database.path) as aside:
+        with located(tokens[self.at].span), written_aside(path, database.files()) as aside:
             if kind != "xlsx":
                 return database.run("COPY ", source, f" TO {literal(str(aside))} ", rest)
             from mql.data.files.xlsx import MAX_ROWS, write_xlsx

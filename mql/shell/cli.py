@@ -82,7 +82,7 @@ def _run_statements(arguments: Sequence[str]) -> None:
             from mql.shell.report import Report
 
             session.report = Report()
-            stack.enter_context(session.report.written_to(options.report, lambda: session.interpreter.path))
+            stack.enter_context(session.report.written_to(options.report, lambda: session.interpreter.files()))
         if not inputs and sys.stdin.isatty():
             from mql.shell.repl import converse
 

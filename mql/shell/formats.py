@@ -8,16 +8,29 @@ from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any, TextIO
 
+from mql.data.files import formulas
 from mql.result import Result
 from mql.shell.table import write_table
 from mql.wording import cell_text, printable
 
 
-def _write_csv(result: Result, out: TextIO) -> None:
-    safe = printable if out.isatty() else str
+def write_result(result: Result, out: TextIO, form: str, escape_formulas: bool) -> None:
+    if form == "csv":
+        _write_csv(result, out, escape_formulas)
+    else:
+        FORMATS[form](result, out)
+
+
+def _write_csv(result: Result, out: TextIO, escape_formulas: bool = True) -> None:
+    safe: Callable[[str], str] = printable if out.isatty() else str
+    inert: Callable[[str], str] = formulas.escaped if escape_formulas else str
+    spellings = [inert if formulas.is_written_as_text(kind) else str for _, kind in result.rows.columns]
     writer = csv.writer(_LineFeeds(out))
-    writer.writerow(map(safe, result.columns))
-    writer.writerows(["" if value is None else safe(cell_text(value)) for value in row] for row in result.for_display())
+    writer.writerow(safe(inert(name)) for name in result.columns)
+    writer.writerows(
+        ["" if value is None else safe(spell(cell_text(value))) for spell, value in zip(spellings, row, strict=True)]
+        for row in result.for_display()
+    )
 
 
 class _LineFeeds:

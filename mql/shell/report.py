@@ -53,7 +53,7 @@ class Report:
         self._prose(len(source.text))
 
     @contextmanager
-    def written_to(self, path: str, database: Callable[[], Path | None]) -> Iterator[None]:
+    def written_to(self, path: str, databases: Callable[[], list[Path]]) -> Iterator[None]:
         """However the run ends, the page tells how far it got."""
         try:
             yield
@@ -62,7 +62,7 @@ class Report:
             raise
         finally:
             title = self._title or (self._script.name if self._script else "MQL report")
-            with written_aside(path, database()) as aside:
+            with written_aside(path, databases()) as aside:
                 aside.write_bytes(page(printable(title), "\n".join(self._parts), _STYLE).encode())
 
     def _add(self, result: Result) -> None:

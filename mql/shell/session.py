@@ -11,7 +11,7 @@ from mql.data.files.writing import written_aside
 from mql.errors import Error, Source
 from mql.interpreter import Interpreter
 from mql.result import Result
-from mql.shell.formats import FORMATS
+from mql.shell.formats import write_result
 from mql.shell.pictures import write_picture
 from mql.shell.progress import showing_progress
 from mql.shell.styles import DIM, styled
@@ -68,7 +68,7 @@ class Session:
             return
         else:
             with self._stream() as out:
-                FORMATS[self.format](result, out)
+                write_result(result, out, self.format, self.interpreter.escapes_formulas)
             if self.at_prompt and self.output:
                 said = [f"wrote {counted(len(result), 'row')} to {self.output}"]
         if seconds is not None and (self.timer or (said and self.timer is None)):
@@ -111,5 +111,6 @@ class Session:
             except OSError as error:
                 raise Error(f"cannot write {path}: {error.strerror}", "choose another file with .output") from None
         else:
-            with written_aside(path, self.interpreter.path) as new, new.open("w", encoding="utf-8", newline="") as out:
+            databases = self.interpreter.files()
+            with written_aside(path, databases) as new, new.open("w", encoding="utf-8", newline="") as out:
                 yield out

@@ -55,7 +55,7 @@ class Plot:
                 )
             if self._destination and self._path:
                 with located(self._destination.span):
-                    self.plot.save(self._path, self._context.database.path)
+                    self.plot.save(self._path, self._context.database.files())
                 self._context.note(f"wrote {written_text(self._destination.tokens[0], self._context)}")
         self.scene = table.scene
         return table.rows

@@ -27,7 +27,14 @@ _FAMILIES = {
     "similarity": ("find_sequences", "find_subsequences", "create_series", "load_series"),
     "stored": ("show_stored", "drop_stored"),
     "trees": ("mine_tree",),
-    "settings": ("set_max_patterns", "reset_max_patterns", "set_spark", "reset_spark"),
+    "settings": (
+        "set_max_patterns",
+        "reset_max_patterns",
+        "set_escape_formulas",
+        "reset_escape_formulas",
+        "set_spark",
+        "reset_spark",
+    ),
 }
 # Where a clause hands a statement to another family: (rule, clause) to family. The first that fits wins.
 _DECIDED_BY_CLAUSE = {

@@ -28,6 +28,18 @@ def _set_max_patterns(command: Command, _: Options, context: Context) -> Action:
     return Action(lambda: setattr(context.workspace.state, "max_patterns", number))
 
 
+def _set_escape_formulas(command: Command, _: Options, context: Context) -> Action:
+    if context.database.sandbox:
+        raise sandbox_refusal("SET")
+    escapes = True
+    if value := command.part("value"):
+        ((escapes,),) = context.database.fetch("SELECT TRY_CAST((", context.sql(value), ") AS BOOLEAN)")
+        if escapes is None:
+            raise Error("escape_formulas cannot take this value", "give true or false", value.span)
+    context.step("set", f"escape_formulas = {str(escapes).lower()}")
+    return Action(lambda: setattr(context.workspace.state, "escape_formulas", escapes))
+
+
 def _set_spark(command: Command, _: Options, context: Context) -> Action:
     if context.database.sandbox:
         raise sandbox_refusal("Spark")
@@ -55,6 +67,8 @@ def _set_spark(command: Command, _: Options, context: Context) -> Action:
 DECLARATIONS = [
     Declaration("set_spark", _set_spark),
     Declaration("reset_spark", _set_spark),
+    Declaration("set_escape_formulas", _set_escape_formulas),
+    Declaration("reset_escape_formulas", _set_escape_formulas),
     Declaration("set_max_patterns", _set_max_patterns),
     Declaration("reset_max_patterns", _set_max_patterns),
 ]

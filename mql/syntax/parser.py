@@ -37,7 +37,7 @@ def is_command(tokens: Sequence[Token]) -> bool:
     return any(
         not grammar.expected("statement", history[:length]) <= grammar.spellings().keys()
         for length in range(1, len(history) + 1)
-    ) or history[:2] in (("SET", "MAX_PATTERNS"), ("SET", "SPARK"))
+    ) or history[:2] in (("SET", "MAX_PATTERNS"), ("SET", "ESCAPE_FORMULAS"), ("SET", "SPARK"))
 
 
 def is_query(tokens: Sequence[Token]) -> bool:

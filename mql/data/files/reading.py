@@ -23,11 +23,16 @@ class ReadOptions:
     query: str | None = None
     # No option of LOAD: the columns, in lower case, on whose type the files of a pattern disagree.
     kept_as_text: Sequence[str] = ()
+    escape_formulas: bool = True
+    lasting: bool = False
 
     def allow(self, what: str, *names: str) -> None:
         """Refuse the options that would have no effect on this kind of source."""
         for option in fields(self):
-            if option.name not in (*names, "kept_as_text") and getattr(self, option.name) != option.default:
+            if (
+                option.name not in (*names, "kept_as_text", "escape_formulas", "lasting")
+                and getattr(self, option.name) != option.default
+            ):
                 hint = f"its options are {', '.join(names).upper()}" if names else "leave out WITH"
                 raise Error(f"{option.name.upper()} does not apply to {what}", hint)
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,14 +12,23 @@ from mql.data.types import SqlType
 from mql.errors import Error
 
 
+def spare(databases: Iterable[Path], path: str, empties_folder: bool = False) -> None:
+    """Refuse to write where a database or its log lies."""
+    target = Path(os.path.realpath(path))
+    for database in map(Path.resolve, databases):
+        if target == Path(f"{database}.wal") or (target.exists() and database.exists() and target.samefile(database)):
+            raise Error(f"{path} is an open database", "write to another file")
+        if empties_folder and target in database.parents:
+            raise Error(f"the folder {path} holds the open database {database.name}", "write to another folder")
+
+
 @contextmanager
-def written_aside(path: str, database: Path | None) -> Iterator[Path]:
+def written_aside(path: str, databases: Iterable[Path]) -> Iterator[Path]:
     """A path of the same name to write to, which takes the real one's place if all goes well."""
     target = Path(os.path.realpath(path))
     if target.is_dir():
         raise Error(f"{path} is a folder", "name a file in it")
-    if database and target in (database, Path(f"{database}.wal")):
-        raise Error(f"{path} is the open database", "write to another file")
+    spare(databases, path)
     try:
         if target.exists() and not os.access(target, os.W_OK):
             raise PermissionError(0, "Permission denied")

@@ -55,6 +55,13 @@ GUIDES = (
     ),
     Guide("reset_max_patterns", "bring back the usual bound", ["RESET MAX_PATTERNS"], "RESET max_patterns;"),
     Guide(
+        "set_escape_formulas",
+        "mark formulas in CSV as text",
+        ["SET ESCAPE_FORMULAS TO boolean"],
+        "SET escape_formulas TO true;",
+    ),
+    Guide("reset_escape_formulas", "mark formulas again", ["RESET ESCAPE_FORMULAS"], "RESET escape_formulas;"),
+    Guide(
         "set_spark", "connect to Spark, for FROM SPARK('table')", ["SET SPARK TO address"], "SET spark TO 'local[2]';"
     ),
     Guide("reset_spark", "disconnect from Spark", ["RESET SPARK"], "RESET spark;"),
