@@ -35,6 +35,9 @@ def load(db, folder):
     NAMED + "\nCy Dunn,,\n",
     NUMBERED + "GIFT CARD,,5\n",
     NAMED + "Total,,55\n",
+    NAMED + "Total,,\n",
+    "brand,city\nShell,Leeds\nEsso,York\nTotal,\n",
+    LONG + "Total,9000\n",
     PAIRS + "Total Greek Yoghurt,900\n",
     LONG + "Total Greek Yoghurt,900\n",
     LONG + ",900\n",
@@ -61,7 +64,7 @@ def test_every_real_row_is_kept(load, content):
     (PAIRS, "\n(3 rows affected)\n\nCompletion time: 2025-01-02T10:00:00\n"),
     (NUMBERED, "Total,3 items,7\n"),
     (NAMED, "Total,,7\n"),
-    (NAMED, "Total,,\n"),
+    (NUMBERED, "Total,,\n"),
     (LONG, "Total sales,4000\n"),
     (LONG, ",4000\n"),
 )
@@ -178,3 +181,31 @@ def test_padding_in_baskets_gets_a_hint(load):
     _, rows, notes = load("milk,tea\njam,NA\n", "NULLS 'NA'", "BASKETS")
     assert rows == [(1, ["milk", "tea"]), (2, ["jam"])]
     assert "NULLS" not in notes
+
+
+@cases(
+    ("content", "rows"),
+    ("yes,no\nno,no\nyes,no\nyes,yes\nyes,no\n", 5),
+    ("yes\nno\nyes\nyes\n", 4),
+    ("a,b\nc,d\na,b\ne,f\na,b\n", 2),
+    ("a,b\na,d\ne,f\n", 2),
+    ("n\n1\nn\n2\nn\n", 4),
+    (",".join(f"q{at}" for at in range(22)) + "\n" + ",".join(f"q{at}" for at in range(21)) + ",x\n", 1),
+    ("a,b,\n1,2,\na,b,c\n", 2),
+    ("Acme Ltd\nShell,1,2\nEsso,3,4\n", 3),
+    ("# 5 key,,\nShell,1,2\nEsso,3,4\n", 3),
+    ("Sales by shop\n7,1,2\n8,3,4\n", 2),
+    ("Sales by shop\n\nAcme Ltd,,\nShell,1,2\nEsso,3,4\n", 3),
+    ("name,a,b\nBob,unknown,unknown\nCy,1,2\nDi,3,4\n", 3),
+    ("shop,from,to\n,2020,2021\nx,2019,2022\ny,2018,2023\n", 3),
+)
+def test_a_row_is_set_aside_only_on_proof(load, content, rows):
+    assert len(load(content)[1]) == rows
+
+
+def test_blank_rows_in_one_column_are_counted_or_kept(load):
+    content = 'x\n1\n\n""\n3\n\n'
+    _, rows, notes = load(content)
+    assert rows == [(1,), (3,)]
+    assert "3 blank rows" in notes
+    assert load(content, "SKIP 0")[1] == [(1,), (None,), (None,), (3,), (None,)]

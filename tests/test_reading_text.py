@@ -30,7 +30,7 @@ VARIANTS = {
     "CR": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
-    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-32", "cp1252")},
     **{f"delimiter {mark!r}": CLEAN.replace(",", mark) for mark in (";", "\t", "|", " ", "   ", " , ", ", ")},
     "decimal commas": "id;item;price\n1;café;2,50\n2;Müsli;1.200,75\n3;tea;4\n",
     "all quoted": '"id","item","price"\n"1","café","2.5"\n"2","Müsli","1,200.75"\n"3","tea","4"\n',

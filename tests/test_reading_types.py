@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import mql
 from mql.data.files import delimited, fields
 
 APRIL = [date(2025, 4, 3), date(2025, 4, 25)]
@@ -187,7 +188,7 @@ def test_spaces_around_a_value_change_nothing(db, folder, values, remark):
     [
         ("25/04/01|25/04/30", "x", "DATES 'YMD'", [date(2025, 4, 1), date(2025, 4, 30)]),
         ("25/04/01|25/04/30", "x", "DATES 'DMY'", [date(2001, 4, 25), date(2030, 4, 25)]),
-        ("20-10-15|40-11-18", "x", "DATES 'YMD'", [date(2020, 10, 15), date(2040, 11, 18)]),
+        ("20-10-15|40-11-18", "x", "DATES 'YMD'", [date(2020, 10, 15), date(1940, 11, 18)]),
         ("101 205|101 300 412|205", "2.5", "DECIMAL '.'", [101205, 101300412, 205]),
         ("34 612 345 678|699 111 222", "2,5", "DECIMAL '.'", [34612345678, 699111222]),
         ("1.200|950|12.500", "x", "DECIMAL ','", [1200, 950, 12500]),
@@ -213,8 +214,8 @@ def test_the_files_of_a_pattern_agree_on_each_type(db, folder):
     Path("m1.csv").write_text("day,code,qty,price\n03/04/2025,A7,,1\n")
     Path("m2.csv").write_text("day,Code,qty,price\n25/04/2025,1.50,2,2.5\n")
     result = db.execute("FROM 'm*.csv'")
-    assert result.fetchall() == [("03/04/2025", "A7", None, 1.0), ("25/04/2025", "1.50", 2, 2.5)]
-    assert "kept day, code as text" in " ".join(result.notes)
+    assert result.fetchall() == [(APRIL[0], "A7", None, 1.0), (APRIL[1], "1.50", 2, 2.5)]
+    assert "kept code as text" in " ".join(result.notes)
     days = db.execute("LOAD TABLE t FROM 'm*.csv' WITH DATES 'DMY'; SELECT day FROM t").fetchall()
     assert [day for (day,) in days] == APRIL
 
@@ -259,3 +260,62 @@ def test_quoted_lists_do_not_turn_decimals_into_thousands(db, folder):
     Path("f.csv").write_text('lat,tags\n51.507,"1,2"\n48.857,"3"\n-33.868,"7,12"\n')
     result = db.execute("SELECT lat FROM 'f.csv'")
     assert result.fetchall()[0] == ("51.507",) and "DECIMAL '.'" in result.notes[0]
+
+
+def loaded(db, content, options=""):
+    Path("f.csv").write_text(content)
+    notes = db.execute(f"LOAD OR REPLACE TABLE t FROM 'f.csv' {options and 'WITH ' + options}").notes
+    return [value for (value,) in db.execute("SELECT #2 FROM t").fetchall()], " ".join(notes)
+
+
+def test_text_keeps_a_column_as_written(db, folder):
+    assert loaded(db, "k,V\n1,2.50\n2,NA\n", "TEXT ['v']")[0] == ["2.50", "NA"]
+    with pytest.raises(mql.Error, match="did you mean zip"):
+        loaded(db, "k,zip\n1,2\n", "TEXT 'zips'")
+
+
+@pytest.mark.parametrize("shortcut", [True, False])
+@pytest.mark.parametrize("between", [0, 3000])
+@pytest.mark.parametrize(("first", "last"), [("250.1", "250.10"), ("2.50", "2.5"), ("7", "7.0"), ("7.0", "7.000")])
+def test_two_spellings_of_one_number(db, folder, monkeypatch, shortcut, between, first, last):
+    monkeypatch.setattr(fields, "TRY_SHORTCUT", shortcut)
+    rows = f"1,{first}\n" * (between + 1) + f"2,{last}\n"
+    assert loaded(db, "k,diag_1\n" + rows)[0][-2:] == [first, last]
+    values, notes = loaded(db, "k,price\n" + rows)
+    assert values[-1] == float(last)
+    assert "TEXT 'price'" in notes
+    values, notes = loaded(db, "k,code\n" + rows.replace(f"2,{last}", "2,1.2500"))
+    assert values[-1] == 1.25
+    assert "TEXT" not in notes
+
+
+@pytest.mark.parametrize(
+    ("written", "options", "values"),
+    [
+        ("1949-01|1949-12|NA", "", [date(1949, 1, 1), date(1949, 12, 1), None]),
+        ("Jan 1949|September 1950|...", "", [date(1949, 1, 1), date(1950, 9, 1), None]),
+        ("2010-11|2010-12", "", [date(2010, 11, 1), date(2010, 12, 1)]),
+        ("2009-10|2010-11", "", ["2009-10", "2010-11"]),
+        ("25/04/40|25/04/39", "DATES 'DMY'", [date(1940, 4, 25), date(2039, 4, 25)]),
+        ("25/04/68|25/04/69", "DATES 'DMY' YEARS 1969", [date(2068, 4, 25), date(1969, 4, 25)]),
+        ("25 Apr 55|25 Apr 2055|29 Feb 00", "", [date(1955, 4, 25), date(2055, 4, 25), date(2000, 2, 29)]),
+    ],
+)
+def test_months_and_short_years(db, folder, written, options, values):
+    assert loaded(db, "k,when\n" + "".join(f"1,{value}\n" for value in written.split("|")), options)[0] == values
+
+
+def test_a_note_gives_the_span_of_short_years(db, folder):
+    Path("f.csv").write_text("k,born\n1,4/25/55 10:30\n2,1/13/02\n")
+    (note,) = db.execute("FROM 'f.csv'").notes
+    assert "1955 to 2002" in note
+    assert "YEARS" in note
+
+
+def test_the_files_of_a_pattern_pool_their_evidence(db, folder):
+    Path("m1.csv").write_text("day,price,code\n03/04/2025,1.234,250.1\n")
+    Path("m2.csv").write_text('day,price,code\n25/04/2025,"1.200,5",250.10\n')
+    assert db.execute("SELECT day, price FROM 'm*.csv'").fetchall() == [(APRIL[0], 1234), (APRIL[1], 1200.5)]
+    assert db.execute("SELECT code FROM 'm*.csv'").fetchall() == [("250.1",), ("250.10",)]
+    Path("m3.csv").write_text("day\n04/25/2025\n")
+    assert db.execute("SELECT day FROM 'm*.csv' LIMIT 1").fetchall() == [("03/04/2025",)]

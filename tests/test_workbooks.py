@@ -80,7 +80,7 @@ def test_baskets_and_misnamed_files(db, folder):
 
 def test_what_is_not_a_usable_workbook_is_refused(db, folder):
     with zipfile.ZipFile("archive.xlsx", "w") as archive:
-        archive.writestr("a.csv", "a\n1\n")
+        archive.writestr("[Content_Types].xml", "<a letter, say/>")
     save("empty.xlsx", Blank=[])
     with Workbook("vast.xlsx") as workbook:
         sheet = workbook.add_worksheet()
@@ -123,7 +123,9 @@ def test_a_written_cell_keeps_its_value(db, folder, sql, cell):
 def test_rules_and_tables_are_written(shop, folder):
     shop.execute("COPY (MINE RULES FROM Purchases GROUP BY transid LIMIT 1) TO $file", {"file": "out.xlsx"})
     assert cells()[1][:3] == ["[ink]", "[pen]", 3]
-    assert shop.execute("COPY Purchases (date, qty) TO 'out.xlsx' (FORMAT xlsx, SHEET 'Till')").fetchall() == [(12,)]
+    assert shop.execute(
+        "COPY Purchases (date, qty) TO 'out.xlsx' (FORMAT xlsx, SHEET 'Till', OVERWRITE)"
+    ).fetchall() == [(12,)]
     assert (
         shop.execute("LOAD TABLE back FROM 'out.xlsx' WITH SHEET 'Till'; FROM back").fetchall()
         == shop.execute("SELECT date, qty FROM Purchases").fetchall()
@@ -170,3 +172,57 @@ def test_a_web_page_named_as_a_workbook_is_refused(db, folder, encoding):
     Path("f.xls").write_text("\n<table><tr><td>1</td></tr></table>", encoding)
     with pytest.raises(mql.Error, match="is HTML"):
         db.execute("FROM 'f.xls'")
+
+
+def test_a_merged_label_counts_in_each_row_and_a_merged_amount_once(db, folder):
+    with Workbook("m.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row("B1", ["till", "item", "amount", "CustomerID", "day", "shop"])
+        sheet.write_column("C2", ["tea", "jam"])
+        for cells, value in {"B2:B3": 1, "D2:D3": 10, "E2:E3": 77, "G2:H3": "Leeds"}.items():
+            sheet.merge_range(cells, value)
+        sheet.merge_range("F2:F3", date(2025, 4, 25), workbook.add_format({"num_format": "yyyy-mm-dd"}))
+    result = db.execute("FROM 'm.xlsx'")
+    assert result.fetchall() == [
+        (1, item, amount, 77, date(2025, 4, 25), "Leeds") for item, amount in (("tea", 10), ("jam", None))
+    ]
+    assert [note.split(" count")[0].split(" are")[0] for note in result.notes] == [
+        "m.xlsx: the merged cells in columns B, E, F, G",
+        "m.xlsx: the merged cells in column D",
+    ]
+
+
+def test_merged_names_over_a_second_header_row(db, folder):
+    with Workbook("m.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        for cells, value in {"A1:A2": "Region", "B1:C1": 2022, "D1:E1": 2023}.items():
+            sheet.merge_range(cells, value)
+        sheet.write_row("B2", ["men", "women"] * 2)
+        sheet.write_row("A3", ["North", 1, 2, 3, 4])
+    assert db.execute("FROM 'm.xlsx'").columns == ["Region", "2022 men", "2022 women", "2023 men", "2023 women"]
+
+
+def test_an_ods_file_with_merged_cells(db, folder):
+    def cell(value, rows=1):
+        typed = f'"string"><text:p>{value}</text:p>' if isinstance(value, str) else f'"float" office:value="{value}">'
+        return f'<table:table-cell table:number-rows-spanned="{rows}" office:value-type={typed}</table:table-cell>'
+
+    covered = "<table:covered-table-cell/>"
+    rows = [
+        cell("item") + cell("shop") + cell("paid"),
+        cell("007") + cell("Leeds", 2) + cell(2.5, 2),
+        cell("jam") + covered * 2,
+    ]
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+    )
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile("f.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="A">{table}'
+            "</table:table></office:spreadsheet></office:body></office:document-content>",
+        )
+    assert db.execute("FROM 'f.ods'").fetchall() == [("007", "Leeds", 2.5), ("jam", "Leeds", None)]

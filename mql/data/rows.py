@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import from_numpy
 from mql.data.failures import translated
 from mql.data.query import quoted
-from mql.data.types import Column
+from mql.data.types import Column, SqlType
 
 if TYPE_CHECKING:
     import pandas
@@ -73,7 +74,26 @@ class Rows:
         if not self.columns:
             return self.table.to_pandas()
         with self._relation() as relation:
-            return relation.df()
+            wide = [at for at, (_, kind) in enumerate(self.columns) if any(map(_is_wide_whole, kind.leaves))]
+            if not wide:
+                return relation.df()
+            # DuckDB would make doubles of these. Those that are too long for int64 become Python's own numbers.
+            values, objects = [f"#{at + 1}" for at in range(len(self.columns))], {}
+            for at in wide:
+                kind = self.columns[at].type
+                narrow = kind.with_leaves(lambda leaf: "BIGINT" if _is_wide_whole(leaf) else leaf.sql)
+                try:
+                    relation.aggregate(f"count(CAST({values[at]} AS {narrow}))").fetchall()
+                    values[at] = f"CAST({values[at]} AS {narrow})"
+                except duckdb.ConversionException:
+                    whole = kind.with_leaves(lambda leaf: "HUGEINT" if leaf.sql == "DECIMAL(38,0)" else leaf.sql)
+                    objects[at] = [value for (value,) in relation.project(f"CAST({values[at]} AS {whole})").fetchall()]
+                    values[at] = "NULL"
+            names = (quoted(name) for name, _ in self.columns)
+            frame = relation.project(", ".join(map(" AS ".join, zip(values, names, strict=True)))).df()
+            for at, cells in objects.items():
+                frame.isetitem(at, np.fromiter(cells, object, len(cells)))
+            return frame
 
     @contextmanager
     def _relation(self, for_display: bool = False) -> Iterator[Any]:
@@ -84,6 +104,11 @@ class Rows:
                     connection.execute("SET TimeZone = $1", [field.type.tz])
             connection.register("result", self.numbered())
             yield connection.sql(f"SELECT {self.select_list(for_display)} FROM result")
+
+
+def _is_wide_whole(kind: SqlType) -> bool:
+    """As sum() gives of BIGINT, and as Parquet holds that."""
+    return kind.id in ("hugeint", "uhugeint", "bignum") or (kind.id == "decimal" and not kind.scale)
 
 
 NO_ROWS = Rows.of([], [])

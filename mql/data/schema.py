@@ -1,6 +1,6 @@
 """What a database holds, for people to browse. Nothing here reads a table's rows, or can abort a transaction."""
 
-import gzip
+import re
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -75,6 +75,7 @@ def vocabulary(database: Database) -> Vocabulary:
 
 def file_columns(file: Path) -> list[tuple[str, str]]:
     """Read the start of a file as LOAD TABLE would, in a database of its own."""
+    from mql.data.files.archives import first_bytes
     from mql.data.files.reading import ReadOptions, Report
     from mql.data.files.tables import table_query
 
@@ -86,9 +87,8 @@ def file_columns(file: Path) -> list[tuple[str, str]]:
             if file.suffix.lower() != ".parquet" and file.stat().st_size > (
                 _SMALL if file.suffix == ".xlsx" else _HEAD
             ):
-                head = scratch.file().with_suffix(Path(file.name.removesuffix(".gz")).suffix)
-                with gzip.open(file) if file.suffix == ".gz" else file.open("rb") as stream:
-                    head.write_bytes(stream.read(_HEAD).rpartition(b"\n")[0])
+                head = scratch.file().with_suffix(Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", file.name)).suffix)
+                head.write_bytes(first_bytes(file, _HEAD).rpartition(b"\n")[0])
                 file = head
             query = table_query(scratch, str(file), ReadOptions(), Report())
             return [(name, kind.sql) for name, kind in database.describe(query)]

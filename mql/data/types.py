@@ -94,10 +94,19 @@ class SqlType:
         """The type with DuckDB's own spelling for whatever is not a number, a truth value or a container."""
         return self._with_text_for(lambda leaf: leaf.id not in _NATIVE and not leaf.is_integer)
 
+    @property
+    def leaves(self) -> list["SqlType"]:
+        """The plain types within it, in order."""
+        return [leaf for _, child in self.children for leaf in child.leaves] or [self]
+
     def _with_text_for(self, wanted: Callable[["SqlType"], bool]) -> str:
+        return self.with_leaves(lambda leaf: "VARCHAR" if wanted(leaf) else leaf.sql)
+
+    def with_leaves(self, change: Callable[["SqlType"], str]) -> str:
+        """SQL for the type, with what `change` gives for each of its `leaves`."""
         if not self.children:
-            return "VARCHAR" if wanted(self) else self.sql
-        inner = [child._with_text_for(wanted) for _, child in self.children]
+            return change(self)
+        inner = [child.with_leaves(change) for _, child in self.children]
         if inner == [child.sql for _, child in self.children]:
             return self.sql
         if self.id == "struct":

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from mql.data.files.reading import ReadOptions, Report
+from mql.data.files.spellings.dates import FIRST_YEAR
 from mql.data.scratch import Scratch
 from mql.errors import located
 from mql.plan.context import Context
@@ -12,11 +13,12 @@ from mql.plan.options import NAME, TEXTS, TRUTH, Option, Options, choice, text, 
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
-TEXT_OPTIONS = (
-    Option("SKIP", whole(0), "the lines to pass over before anything else"),
+FILE_OPTIONS = (
     Option("ENCODING", text("cp1252"), "how bytes become text"),
-    Option("NULLS", TEXTS, "values that mean NULL in every column", ()),
+    Option("MEMBER", text("sales.csv"), "the file to read in an archive of several"),
 )
+SEQUENCE_OPTIONS = (Option("SKIP", whole(0), "the lines to pass over before anything else"), *FILE_OPTIONS)
+TEXT_OPTIONS = (*SEQUENCE_OPTIONS, Option("NULLS", TEXTS, "values that mean NULL in every column", ()))
 LINE_OPTIONS = (
     Option(
         "DELIMITER", text(";", r'(?a)[^"\r\n\w\x80-\U0010ffff]|\\t'), "the character between values; '\\t' is a tab"
@@ -25,10 +27,13 @@ LINE_OPTIONS = (
     Option("SHEET", NAME, "a workbook's sheet, by its name or its number from 1"),
     *TEXT_OPTIONS,
 )
+BASKET_OPTIONS = (*LINE_OPTIONS, Option("KEY", TRUTH, "whether each line begins with its basket's key"))
 TABLE_OPTIONS = (
     *LINE_OPTIONS,
     Option("DECIMAL", choice(".", ","), "the decimal mark"),
     Option("DATES", choice("DMY", "MDY", "YMD"), "the order of day, month and year"),
+    Option("YEARS", whole(1000, 9900), f"the first year that two digits can mean, if not {FIRST_YEAR}"),
+    Option("TEXT", TEXTS, "columns to keep as they are written", ()),
     Option("COLUMNS", TEXTS, "names for the columns; the first row is then data, unless HEADER is true"),
     Option("TABLE", text("sales"), "the table or view to read from SQLite or PostgreSQL"),
     Option("QUERY", text("SELECT * FROM sales"), "a query for SQLite or PostgreSQL to run"),
@@ -43,7 +48,8 @@ def load(command: Command, options: Options, context: Context, reader: Reader, k
     path = admitted_path(file.tokens[0], context)
     if options.get("DELIMITER") == "\\t":
         options["DELIMITER"] = "\t"
-    read_options = ReadOptions(**{option.lower(): value for option, value in options.items()})
+    given = {option.lower(): value for option, value in options.items()}
+    read_options = ReadOptions(**given, escape_formulas=context.workspace.state.escape_formulas)
     step = context.step("load", f"{name.span.text} from {file.span.text}")
 
     def effect() -> None:

@@ -1,8 +1,9 @@
 """The text of a BIF file as its declarations. What they mean is not checked here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import lark
@@ -43,14 +44,14 @@ def parse_bif(text: str) -> tuple[list[Declared], list[Distribution]]:
     for block in blocks:
         if block.data == "variable":
             name, size, values = block.children
-            texts = _texts(values.children)
+            texts = _states(values.children, str(size), text)
             places = {text: at for at, text in enumerate(texts)}
             variables.append(Declared(block.meta.line, name.strip('"'), str(size), texts, places))
         elif block.data == "probability":
             child, parents, *entries = block.children
-            distributions.append(
-                Distribution(block.meta.line, child.strip('"'), _texts(parents.children), list(map(_entry, entries)))
-            )
+            names = _texts(parents.children)
+            read = [_entry(entry, len(names), text) for entry in entries]
+            distributions.append(Distribution(block.meta.line, child.strip('"'), names, read))
     return variables, distributions
 
 
@@ -58,13 +59,22 @@ def malformed(line: int, problem: str, hint: str = "LOAD NETWORK reads discrete 
     return Error(f"line {line} of the file: {problem}", hint)
 
 
-def _entry(tree: Any) -> Entry:
-    *condition, numbers = (_texts(words.children) for words in tree.children)
-    return Entry(tree.meta.line, str(tree.data), condition[0] if condition else [], numbers)
+def _entry(tree: Any, parents: int, text: str) -> Entry:
+    *condition, numbers = (words.children for words in tree.children)
+    states = _states(condition[0], str(parents), text) if condition else []
+    return Entry(tree.meta.line, str(tree.data), states, _texts(numbers))
+
+
+def _states(tokens: Sequence[Any], expected: str, text: str) -> list[str]:
+    """A state may have spaces in it, so where commas give as many as are expected, only they part them."""
+    runs = [list(run) for is_comma, run in groupby(tokens, lambda token: token == ",") if not is_comma]
+    if str(len(runs)) != expected:
+        return _texts(tokens)
+    return _texts(text[run[0].start_pos : run[-1].end_pos] for run in runs)
 
 
 def _texts(tokens: Iterable[str]) -> list[str]:
-    return [token.strip('"') for token in tokens]
+    return [token.strip('"') for token in tokens if token != ","]
 
 
 @cache

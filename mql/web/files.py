@@ -1,22 +1,23 @@
 """The files that LOAD may name: uploads, and those that the server was given. A name is never used as a path."""
 
-import gzip
 import hashlib
 import os
 import re
 import secrets
-import zlib
 from collections.abc import AsyncIterator, Collection
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from mql.data.files.archives import first_bytes
+from mql.data.files.spmf import is_spmf
 from mql.web.limits import Limits, megabytes
 from mql.web.refusals import RequestError
 
 # The readers tell some formats by these.
-_SUFFIXES = re.compile(r"(\.[a-z0-9]{1,8})?(\.gz)?\Z", re.I | re.A)
+_SUFFIXES = re.compile(r"(\.[a-z0-9]{1,8})?(\.(gz|bz2|xz|zst|zip))?\Z", re.I | re.A)
+# SPMF lists its items' names before the data.
+_HEAD = 1 << 20
 _NOT_IN_A_NAME = re.compile(r"[/\\\x00-\x1f\x7f\ud800-\udfff]|^\.*$")
 
 
@@ -31,11 +32,11 @@ class File(NamedTuple):
 
     def likely_kind(self) -> str:
         """The word after LOAD."""
-        name = self.name.removesuffix(".gz")
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
-        with suppress(OSError, EOFError, zlib.error), opener(self.path, "rb") as stream:
-            if re.search(rb"\A(?:[@#%].*\n)*+(?:\d.* -1 -2 *\r?\n){2}", stream.read(1 << 16)):
-                return "SEQUENCES"
+        name, head = re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", self.name), first_bytes(self.path, _HEAD)
+        if re.search(rb"\A(?:[@#%].*\n)*+(?:[\d<].* -1 -2 *\r?\n){2}", head):
+            return "SEQUENCES"
+        if is_spmf(head.decode(errors="replace").splitlines()[:-1]):
+            return "BASKETS"
         if re.search(r"_(TRAIN|TEST)\.(txt|tsv)$", name):
             return "SERIES"  # The UCR archive's names, as in Coffee_TRAIN.tsv.
         return {".ts": "SERIES", ".dat": "BASKETS", ".basket": "BASKETS"}.get(

@@ -1,13 +1,11 @@
 """A kept result as a page of JSON or as a file. Each is made in a database of its own, so neither waits for a run."""
 
 import math
-import re
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mql.data.query import PRIVATE, literal, quoted
-from mql.data.types import SqlType
+from mql.data.query import PRIVATE
 from mql.interpreter import Interpreter
 from mql.result import Result
 from mql.web.refusals import Json
@@ -15,8 +13,6 @@ from mql.wording import cell_text
 
 _PLACE = f"{PRIVATE}place"
 _EXACT_IN_A_DOUBLE = 2**53
-# What a spreadsheet would take for a formula.
-_FORMULA, _MARKED = r"^(\s*[=+\-@]|[\t\r])", r"'\1"
 
 
 class Order(NamedTuple):
@@ -43,9 +39,6 @@ def write(result: Result, order: Order, path: Path) -> None:
     with Interpreter() as trusted:
         trusted.last = result
         query = "FROM _" if order.column is None else f"SELECT * EXCLUDE ({_PLACE}) FROM ({_sorted(order)})"
-        if path.suffix == ".csv":
-            columns = trusted.execute("FROM _ LIMIT 0").rows.columns
-            query = f"SELECT {', '.join(_inert(name, kind) for name, kind in columns)} FROM ({query})"
         trusted.execute(f"COPY ({query}) TO $path", {"path": path})
 
 
@@ -70,11 +63,3 @@ def _sorted(order: Order) -> str:
     assert order.column is not None
     key = f"{order.column + 1} {'DESC' if order.descending else 'ASC'} NULLS LAST"
     return f"SELECT *, row_number() OVER () - 1 AS {_PLACE} FROM _ ORDER BY {key}, {_PLACE}"
-
-
-def _inert(name: str, kind: SqlType) -> str:
-    """CSV has no types, so only an apostrophe keeps a spreadsheet from running text."""
-    value = quoted(name)
-    if not (kind.is_number or kind.is_time):
-        value = f"regexp_replace({value}::VARCHAR, {literal(_FORMULA)}, {literal(_MARKED)})"
-    return f"{value} AS {quoted(re.sub(_FORMULA, _MARKED, name))}"

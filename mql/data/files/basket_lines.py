@@ -2,21 +2,29 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
+from mql.data.files import formulas
+from mql.data.files.basket_keys import Keys, find_keys
+from mql.data.files.basket_lists import baskets_from_lists, is_list, item_type, parse_lists
 from mql.data.files.basket_remarks import count_remarks_above, count_remarks_below
 from mql.data.files.clean_copy import SAMPLE_LINES, copy_lines, trimmed
+from mql.data.files.declared import is_arff
+from mql.data.files.delimited import read_delimited
 from mql.data.files.delimiters import declared_delimiter, delimiter_name
 from mql.data.files.faults import unclosed_quote
 from mql.data.files.headers import numbers_columns
 from mql.data.files.reading import ReadOptions, Report
-from mql.data.files.records import BLANKS, Record, records
+from mql.data.files.records import BLANKS, Record, column_of, records
+from mql.data.files.spmf import is_spmf, read_spmf_baskets
 from mql.data.files.text import TextFile
 from mql.data.query import literal
 from mql.data.scratch import Scratch
 from mql.errors import Error
-from mql.wording import listing
+from mql.wording import counted, listing
 
+_BLANK = " \t,;\n"
 _DELIMITERS = "\t;,|"
 _NUMBERED_NAME = re.compile(r"(?i)(item|product|article|column|col|v|x)[ _.]?\d+")
 _PLURAL_NAME = re.compile(r"(?i)items|item\(s\)|products|baskets|transactions")
@@ -27,51 +35,158 @@ _PADDING_MARKS = ("NA", "N/A", "NaN", "nan", "NULL", "null", "None")
 def read_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report) -> str:
     """A query with columns `basket` and `items`."""
     head = list(islice(text.lines(), (options.skip or 0) + SAMPLE_LINES))
+    if is_arff(text):
+        raise Error("an ARFF file is a table", "read it with LOAD TABLE, and mine that")
+    if is_spmf(head[options.skip :]) and not options.delimiter:
+        return read_spmf_baskets(scratch, text, options, report)
     delimiter, skip = declared_delimiter(head, options)
-    if options.skip is None and (remarks := count_remarks_above(head[skip:])):
-        _tell(report, "above", head[skip : skip + remarks])
-        skip += remarks
-    inner = _inside_quotes(head[skip:], delimiter)
-    data = inner or head[skip:]
-    delimiter = delimiter or _likeliest_delimiter(text, data)
-    if not text.is_sheet:
-        report.choices.append(f"separated by {delimiter_name(delimiter)}")
-    line = "line"
-    if inner:
-        report.cautions.append("each line is quoted as a whole, so its items were read from inside the quotes")
-        line = f"""if(regexp_full_match(trim(line), '{_QUOTED_LINE}'), replace(trim(line)[2:-2], '""', '"'), line)"""
-    rows = [row for row in records(data, delimiter, skip) if row.filled]
-    if not rows:
+    remarks = count_remarks_above(head[skip:]) if options.skip is None else 0
+    filled = [line for line in head[skip + remarks :] if line.strip(_BLANK)]
+    if not filled:
         raise Error("the file is empty", "check the file and its path")
-    first, *rest = rows
-    if options.header or (options.header is None and _is_header(first, rest)):
-        report.cautions.append(f"set aside the header {first.quote()} (HEADER false keeps it)")
-        skip, rows = first.end, rest
-        if _first_column_is_no_item(first, rest):
-            report.cautions.append("set aside the first column, which numbers the baskets or counts their items")
-            line = f"""regexp_replace({line}, '^ *"?[0-9]+"?', '')"""
-    if marks := [
-        mark for mark in _PADDING_MARKS if mark not in options.nulls and any(row.filled[-1] == mark for row in rows)
-    ]:
-        report.cautions.append(f"read {marks[0]} as an item (if it pads the baskets, NULLS '{marks[0]}' drops it)")
+    if query := _from_table_of_lists(scratch, text, filled, delimiter, options, report):
+        return query
+    _tell(report, "above", head[skip : skip + remarks])
+    keys = None if _has_index(filled, delimiter) and not options.key else find_keys(filled, delimiter, options)
+    attempt = Report()
+    query = _Lines(scratch, text, head, skip + remarks, options, attempt).read(delimiter, keys)
+    if query is None:  # Further on, the first fields proved to be no keys.
+        attempt = Report()
+        query = _Lines(scratch, text, head, skip + remarks, options, attempt).read(delimiter, None)
+    report.add(attempt)
+    assert query
+    return query
 
-    def without_remarks(tail: Sequence[str]) -> int:
-        kept = len(tail) - (count_remarks_below(tail) if options.skip is None else 0)
-        _tell(report, "below", tail[kept:])
-        return kept
 
-    copy = f"(SELECT {line} AS line FROM {copy_lines(scratch, text, skip, without_remarks)})"
-    split = f"(SELECT line, {_fields(delimiter)} AS fields FROM {copy})"
-    absent = ", ".join(map(literal, options.nulls))
-    items = f"list_filter(fields, lambda item: item NOT IN ({absent}))" if absent else "fields"
-    lines = scratch.table(f"SELECT line, {items} AS items, len(fields) > 0 AS filled FROM {split}")
-    fits = "bool_and(regexp_full_match(item, '-?(0|[1-9][0-9]{{0,{}}})'))"
-    ((small, large),) = scratch.database.fetch(
-        f"SELECT {fits.format(8)}, {fits.format(17)} FROM (SELECT DISTINCT unnest(items) AS item FROM {lines})"
-    )
-    _check_quotes(scratch, text, lines, delimiter, skip)
-    kind = "INTEGER" if small else "BIGINT" if large else "VARCHAR"
-    return f"SELECT row_number() OVER () AS basket, items::{kind}[] AS items FROM {lines} WHERE filled"
+def _from_table_of_lists(
+    scratch: Scratch, text: TextFile, head: Sequence[str], delimiter: str | None, options: ReadOptions, report: Report
+) -> str | None:
+    for mark in (delimiter or _DELIMITERS) if any(re.search(r"[\[{(]", line) for line in head[:50]) else "":
+        first, *rest = rows = list(records(head[:50], mark))
+        body = rest[:-1] if len(head) > 50 else rest or rows  # The last may be cut short.
+        columns = [column_of(body, at) for at in range(len(first.fields))]
+        places = [at for at, values in enumerate(columns) if values and all(map(is_list, values))]
+        is_bare = len(first.fields) == 1 and not any(line.startswith('"') for line in head)
+        if places and not is_bare and all(len(row.fields) == len(first.fields) for row in body):
+            has_header = not is_list(first.fields[places[0]]) if options.header is None else options.header
+            table = read_delimited(scratch, text, replace(options, delimiter=mark, header=has_header, nulls=()), report)
+            names = [column.name for column in scratch.database.describe(table)]
+            return baskets_from_lists(scratch, table, [names[at] for at in places], options, report)
+    return None
+
+
+@dataclass
+class _Lines:
+    scratch: Scratch
+    text: TextFile
+    head: Sequence[str]
+    # The lines before the first basket.
+    skip: int
+    options: ReadOptions
+    report: Report
+
+    def read(self, delimiter: str | None, keys: Keys | None) -> str | None:
+        """None if the keys were a guess, and the whole file does not bear it out."""
+        key, line = keys.sql("line") if keys else ("NULL", "line")
+        if keys and keys.has_header:
+            self._pass_header(next(row for row in records(self.head[self.skip :], keys.mark, self.skip) if row.filled))
+        data = [keys.split(whole)[1] + "\n" if keys else whole for whole in self.head[self.skip :]]
+        texts = [text.strip(_BLANK) for text in data]
+        filled = [text for text in texts[: len(texts) - count_remarks_below(texts)] if text]
+        if filled and all(map(is_list, filled[1:] or filled)):
+            if not is_list(filled[0]):
+                self._pass_header(next(row for row in records(data, "\t", self.skip) if row.filled))
+            rows = self._copy(key, f"nullif(trim({line}, {literal(_BLANK)}), '')")
+            lines = f"SELECT key AS basket, line AS items FROM {rows} WHERE line NOTNULL OR key NOTNULL"
+            numbered = lines if keys else f"SELECT row_number() OVER () AS basket, items FROM ({lines})"
+            baskets = parse_lists(self.scratch, numbered, self.options)
+        else:
+            baskets = self._split(data, key, line, delimiter, keys)
+        return self._keyed(baskets, keys) if keys else baskets
+
+    def _split(self, data: Sequence[str], key: str, line: str, delimiter: str | None, keys: Keys | None) -> str:
+        options, report = self.options, self.report
+        if inner := _inside_quotes(data, None if keys else delimiter):
+            report.cautions.append("each line is quoted as a whole, so its items were read from inside the quotes")
+            inside = f"""replace(trim({line})[2:-2], '""', '"')"""
+            data, line = inner, f"if(regexp_full_match(trim({line}), '{_QUOTED_LINE}'), {inside}, {line})"
+        if not delimiter or (keys and inner):
+            delimiter = _likeliest_delimiter(self.text, data)
+        # After a key and a comma, `whole milk` is one item, but `I1 I2` two.
+        if keys and delimiter == " " and keys.mark in _DELIMITERS and re.search(r"(^|\s)[^\d\s]+(\s|$)", "".join(data)):
+            delimiter = keys.mark
+        if not self.text.is_sheet:
+            report.choices.append(f"separated by {delimiter_name(delimiter)}")
+        rows = [row for row in records(data, delimiter, self.skip) if row.filled]
+        if not keys and rows and (options.header or (options.header is None and _is_header(rows[0], rows[1:]))):
+            first, *rows = rows
+            self._pass_header(first)
+            if _first_column_is_no_item(first, rows):
+                report.cautions.append("set aside the first column, which numbers the baskets or counts their items")
+                line = f"""regexp_replace({line}, '^ *"?[0-9]+"?', '')"""
+        if delimiter == " " and rows and all(row.filled[-2:] == ["-1", "-2"] for row in rows):
+            raise Error("the file holds sequences in SPMF's format", "read it with LOAD SEQUENCES")
+        last_items = {row.filled[-1] for row in rows}.difference(options.nulls)
+        for mark in [mark for mark in _PADDING_MARKS if mark in last_items][:1]:
+            report.cautions.append(f"read {mark} as an item (if it pads the baskets, NULLS '{mark}' drops it)")
+
+        split = f"(SELECT key, line, {_fields(delimiter)} AS fields FROM {self._copy(key, line)})"
+        absent = ", ".join(map(literal, options.nulls))
+        items = f"list_filter(fields, lambda item: item NOT IN ({absent}))" if absent else "fields"
+        if options.escape_formulas and self.text.has_apostrophes:
+            items = f"[{formulas.unescaped_sql('item')} FOR item IN {items}]"
+        lines = self.scratch.table(
+            f"SELECT key, line, coalesce({items}, []) AS items, len(fields) > 0 OR key NOTNULL AS filled FROM {split}"
+        )
+        kind = item_type(self.scratch, lines)
+        if kind == "VARCHAR" and self.scratch.database.fetch(f"FROM {lines} WHERE prefix(line, '@ITEM=') LIMIT 1"):
+            return read_spmf_baskets(self.scratch, self.text, options, report)  # Its names stand after the baskets.
+        _check_quotes(self.scratch, self.text, lines, delimiter, self.skip)
+        basket = "key" if keys else "row_number() OVER ()"
+        return f"SELECT {basket} AS basket, items::{kind}[] AS items FROM {lines} WHERE filled"
+
+    def _keyed(self, baskets: str, keys: Keys) -> str | None:
+        database, table = self.scratch.database, self.scratch.table(baskets)
+        if keys.prefix is not None:
+            number = f"TRY_CAST(basket[{len(keys.prefix) + 1}:] AS BIGINT)"
+            counts_up = (
+                f"prefix(basket, {literal(keys.prefix)}) AND {number} > lag({number}, 1, -1) OVER (ORDER BY rowid)"
+            )
+            is_no_item = f"basket NOT IN (SELECT unnest(items)::VARCHAR FROM {table})"
+            if database.fetch(f"FROM {table} QUALIFY ({counts_up} AND {is_no_item}) IS NOT TRUE LIMIT 1"):
+                return None
+        ((lines, named, distinct, are_whole),) = database.fetch(
+            "SELECT count(*), count(basket), count(DISTINCT basket), "
+            f"bool_and(regexp_full_match(basket, '0|[1-9][0-9]{{0,17}}')) FROM {table}"
+        )
+        if named < lines:
+            raise Error(f"{counted(lines - named, 'line')} of {self.text.name} had no key", "give each line its key")
+        self.report.cautions.append("took each line's first field for its basket's key (KEY false makes it an item)")
+        basket = f"basket::{'BIGINT' if are_whole else 'VARCHAR'} AS basket"
+        if distinct == lines:
+            return f"SELECT {basket}, items FROM {table}"
+        self.report.cautions.append("joined the lines that have the same key")
+        return (
+            f"SELECT {basket}, flatten(list(items ORDER BY rowid)) AS items FROM {table} GROUP BY 1 ORDER BY min(rowid)"
+        )
+
+    def _pass_header(self, header: Record) -> None:
+        self.report.cautions.append(f"set aside the header {header.quote()} (HEADER false keeps it)")
+        self.skip = header.end
+
+    def _copy(self, key: str, line: str) -> str:
+        def without_remarks(tail: Sequence[str]) -> int:
+            kept = len(tail) - (count_remarks_below(tail) if self.options.skip is None else 0)
+            _tell(self.report, "below", tail[kept:])
+            return kept
+
+        copy = copy_lines(self.scratch, self.text, self.skip, without_remarks)
+        return f"(SELECT {key}::VARCHAR AS key, {line} AS line FROM {copy})"
+
+
+def _has_index(head: Sequence[str], delimiter: str | None) -> bool:
+    first, *rest = records(head, delimiter or max(_DELIMITERS, key=head[0].count))
+    return _is_header(first, rest) and _first_column_is_no_item(first, rest)
 
 
 def _tell(report: Report, where: str, remarks: Sequence[str]) -> None:

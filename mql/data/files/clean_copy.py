@@ -35,8 +35,8 @@ def after_lines(text: TextFile, skip: int) -> Iterator[bytes]:
         yield chunk if chunk.isascii() else chunk.removeprefix(BOM_UTF8).replace(b"\n" + BOM_UTF8, b"\n")
 
 
-def write_copy(scratch: Scratch, chunks: Iterator[bytes], trim: Trim) -> Path:
-    """Blank rows at the end are left out, so that `trim` sees what comes before them."""
+def write_copy(scratch: Scratch, chunks: Iterator[bytes], trim: Trim, keeps_blanks: bool = False) -> Path:
+    """Blank rows at the end are set apart, so that `trim` sees what comes before them."""
     path = scratch.file()
     with path.open("wb") as out:
         before = last = b""
@@ -52,6 +52,8 @@ def write_copy(scratch: Scratch, chunks: Iterator[bytes], trim: Trim) -> Path:
             out.write(lines.pop(0) + b"\n")
         kept = trim([line.decode(errors="replace") + "\n" for line in lines])
         out.writelines(line + b"\n" for line in lines[:kept])
+        if keeps_blanks:
+            out.write(b"\n" * rest.count(b"\n", end + 1))
     return path
 
 

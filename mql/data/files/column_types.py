@@ -5,16 +5,20 @@ others only if that fails, so a clean file takes one pass.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from enum import Enum, auto
 from typing import Any
 
-from mql.data.files.fields import Fields
-from mql.data.files.reading import ReadOptions, Report
+from mql.data.files.fields import PADDING, Fields
+from mql.data.files.names import is_named_like_code
+from mql.data.files.reading import Evidence, ReadOptions, Report
 from mql.data.files.spellings import MISSING, all_spellings, is_missing
+from mql.data.files.spellings.numbers import one_way_pattern
 from mql.data.files.spellings.spelling import Spelling
 from mql.data.files.text_column import TextColumn, matches, plausible, sql_names
-from mql.data.files.type_notes import describe, explain_doubts, explain_marks, explain_text
+from mql.data.files.type_notes import describe, explain_doubts, explain_marks, explain_text, explain_years
+from mql.data.query import literal
+from mql.wording import listing
 
 
 class PointDefault(Enum):
@@ -35,12 +39,12 @@ def choose_types(
 ) -> None:
     """Set each column's `spelling`."""
     chosen = {"DECIMAL": options.decimal, "DATES": options.dates}
-    spellings = [one for one in all_spellings() if chosen.get(one.option) in (None, one.choice)]
+    spellings = [one for one in all_spellings(options.years) if chosen.get(one.option) in (None, one.choice)]
     if options.dates == "MDY":
         spellings = [one for one in spellings if one.description != "day-first dates"]
 
     first_tries = [
-        (column, [] if column.name.lower() in options.kept_as_text else _with_rivals(plausible(column, spellings)))
+        (column, [] if options.keeps_as_text(column.name) else _with_rivals(plausible(column, spellings)))
         for column in columns
     ]
     if unproven := _after_shortcut(first_tries, fields):
@@ -60,12 +64,16 @@ def choose_types(
     for column in columns:
         column.fits = _with_rivals(iter(sorted(column.fits, key=spellings.index)))
 
-    sure = [column.fits[0] for column in columns if len(column.fits) == 1 and not column.fits[0].only_with]
-    shown = {(one.option, one.choice) for one in sure}
-    if point == PointDefault.ALWAYS:  # Its numbers say nothing of how text was typed into it.
-        shown.discard(("DECIMAL", "."))
+    sure = {column: column.fits[0] for column in columns if len(column.fits) == 1 and not column.fits[0].only_with}
+    report.evidence |= {
+        Evidence(column.name.lower(), one.option, one.choice)
+        for column, one in sure.items()
+        # A workbook's numbers say nothing of how text was typed into it.
+        if one.option and not (point == PointDefault.ALWAYS and (one.option, one.choice) == ("DECIMAL", "."))
+    }
+    report.wants_evidence |= any(len(column.fits) > 1 for column in columns)
     for column in columns:
-        spelling = _settle(column, shown, point)
+        spelling = _settle(column, report.evidence, options.evidence, point)
         column.spelling = None if spelling and spelling.only_with and not chosen[spelling.only_with] else spelling
     used = {column.spelling.option or column.spelling.only_with for column in columns if column.spelling}
     report.cautions += [
@@ -74,9 +82,12 @@ def choose_types(
         if choice and option not in used
     ]
     explain_doubts(columns, report)
+    _keep_codes(columns, fields, report)
     describe(columns, report)
+    explain_years(columns, fields, options.years, report)
     explain_marks(columns, report)
-    explain_text([column for column, tried in first_tries if not column.fits], fields, report)
+    unfit = [column for column in columns if not column.fits and not options.keeps_as_text(column.name)]
+    explain_text(unfit, fields, report)
 
 
 def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
@@ -92,8 +103,12 @@ def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
     sure_spellings = [
         spellings[0] if pattern else None for (_, spellings), pattern in zip(tries, patterns, strict=True)
     ]
-    if not fields.all_match(patterns, sure_spellings, spans_lines):
+    narrow = [_one_way(column, one) for (column, _), one in zip(tries, sure_spellings, strict=True)]
+    narrowest = [own or pattern for own, pattern in zip(narrow, patterns, strict=True)]
+    if not fields.all_match(patterns, narrowest, sure_spellings, spans_lines):
         return given
+    for (column, _), own in zip(tries, narrow, strict=True):
+        column.is_spelt_one_way = bool(own) and fields.matched_narrowest
     for (column, spellings), pattern in zip(tries, patterns, strict=True):
         column.is_filled = pattern != ""
         column.fits = spellings if pattern else []
@@ -102,6 +117,44 @@ def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
         for (column, spellings), pattern in zip(tries, patterns, strict=True)
         if spellings and pattern is None
     ]
+
+
+def _one_way(column: TextColumn, spelling: Spelling | None) -> str | None:
+    if not spelling or spelling.type != "DOUBLE":
+        return None
+    return one_way_pattern([value for value in dict.fromkeys(column.sample) if not is_missing(value)], spelling.choice)
+
+
+def _keep_codes(columns: Sequence[TextColumn], fields: Fields, report: Report) -> None:
+    """250.1 and 250.10 are one amount, but two diagnoses."""
+    # The mark that is not the column's decimal one groups thousands, whose zeros count.
+    fractions = {
+        column: "," if column.spelling.choice == "." else "."
+        for column in columns
+        if column.spelling and column.spelling.type == "DOUBLE" and not column.is_spelt_one_way
+    }
+    twins = {column: _twins_in_sample(column, separator) for column, separator in fractions.items()}
+    if unsure := [column for column in fractions if not twins[column]]:
+        texts = [f"replace({column.sql}, '{fractions[column]}', '')" for column in unsure]
+        twins |= zip(unsure, fields.twins(texts), strict=True)
+    merged = {column: pair for column, pair in twins.items() if pair}
+    for column in [column for column in merged if is_named_like_code(column.name)]:
+        column.spelling = None
+        fields.keep_as_text(column.sql)
+        report.choices.append(f"{column.name} as text, to keep {' and '.join(merged.pop(column))} apart")
+    for column, pair in list(merged.items())[:1]:
+        report.cautions.append(
+            f"read two spellings, such as {' and '.join(pair)}, as one number in {listing(one.name for one in merged)} "
+            f"(if they are codes, TEXT {literal(column.name)} keeps a column as written)"
+        )
+
+
+def _twins_in_sample(column: TextColumn, separator: str) -> Sequence[str]:
+    seen: dict[str, str] = {}
+    for value in dict.fromkeys(value.replace(separator, "") for value in column.sample if not is_missing(value)):
+        if (first := seen.setdefault(re.sub(PADDING, r"\1", value), value)) != value:
+            return first, value
+    return ()
 
 
 def _without_refuted(column: TextColumn, rivals: list[Spelling]) -> list[Spelling]:
@@ -141,11 +194,19 @@ def _keep_fitting(tries: Sequence[Tries], answers: Iterator[Any]) -> None:
         column.fits += [spelling for spelling in spellings if next(answers)]
 
 
-def _settle(column: TextColumn, shown: set[tuple[str, str]], point: PointDefault) -> Spelling | None:
-    """Between rivals, follow the file's other columns. Where they are silent too, change nothing."""
+def _settle(column: TextColumn, own: Set[Evidence], others: Set[Evidence], point: PointDefault) -> Spelling | None:
+    """Between rivals, follow the file's other columns, or the other files. If all are silent, change nothing."""
     if len(column.fits) <= 1:
         return next(iter(column.fits), None)
-    supported = [one for one in column.fits if (one.option, one.choice) in shown]
+
+    def backed(evidence: Set[Evidence]) -> list[Spelling]:
+        shown = {(piece.option, piece.choice) for piece in evidence}
+        return [one for one in column.fits if (one.option, one.choice) in shown]
+
+    namesakes = backed({piece for piece in others if piece.column == column.name.lower()})
+    supported = backed(own) or namesakes or backed(others)
+    if len(namesakes) == 1 and supported == namesakes and point != PointDefault.ALWAYS:
+        return namesakes[0]
     first = column.fits[0]
     is_fraction = (first.choice, first.type) == (".", "DOUBLE")
     if is_fraction and point == PointDefault.ALWAYS:

@@ -1,18 +1,22 @@
 """Delimited text as a query: find the table in the file, copy its rows, and type its columns."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
+from mql.data.files import formulas
 from mql.data.files.clean_copy import SAMPLE_LINES, after_lines, write_copy
 from mql.data.files.column_types import PointDefault, choose_types
 from mql.data.files.delimiters import delimiter_name
 from mql.data.files.fields import Fields, UnevenError
 from mql.data.files.footers import doubtful_footers, find_footers, last_rows
 from mql.data.files.layout import Layout, find_layout
+from mql.data.files.names import unique_names
 from mql.data.files.reading import ReadOptions, Report
-from mql.data.files.records import SPACES, Record, records
+from mql.data.files.records import SPACES, Record, fields_at
 from mql.data.files.text import MAX_LINE, TextFile
 from mql.data.files.text_column import TextColumn
 from mql.data.query import quoted
@@ -27,8 +31,7 @@ def read_delimited(scratch: Scratch, text: TextFile, options: ReadOptions, repor
     except UnevenError:
         attempt = Report()
         sql = _read(scratch, text, options, attempt, spaces_may_delimit=False)
-    report.choices += attempt.choices
-    report.cautions += attempt.cautions
+    report.add(attempt)
     return sql
 
 
@@ -39,8 +42,8 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
         report.choices.insert(0, f"separated by {delimiter_name(layout.delimiter)}")
     copy, sample, last = _copy_data(scratch, text, layout, head, options, report)
     fields = Fields(scratch.database, text, layout, copy, options)
-    columns = []
-    for at, name in enumerate(_unique_names(layout.names, report)):
+    columns, names = [], list(map(formulas.unescaped, layout.names)) if options.escape_formulas else layout.names
+    for at, name in enumerate(unique_names(names, report)):
         columns.append(TextColumn(name, f"c{at}", _values(sample, at, options), _values(last, at, options)))
     choose_types(columns, fields, options, _point_default(text, layout), report)
 
@@ -50,10 +53,19 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
         report.cautions.append(
             f"set aside the header where it comes again, in {counted(fields.repeated_headers, 'row')}"
         )
-    selected = ", ".join(
-        f"{column.sql if column.sql in fields.parsed else column.typed_sql(options.nulls)} AS {quoted(column.name)}"
-        for column in columns
-    )
+    if len(layout.names) == 1 and options.skip is None and (blanks := fields.count_blank_rows()):
+        report.cautions.append(
+            f"left out {counted(blanks, 'blank row')}, perhaps missing values (SKIP {layout.first_line} keeps them)"
+        )
+
+    def value(column: TextColumn) -> str:
+        if column.sql in fields.parsed:
+            return column.sql
+        if not column.spelling and options.escape_formulas and text.has_apostrophes:
+            return formulas.unescaped_sql(column.sql)
+        return column.typed_sql(options.nulls)
+
+    selected = ", ".join(f"{value(column)} AS {quoted(column.name)}" for column in columns)
     return f"SELECT {selected} FROM ({fields.sql})"
 
 
@@ -91,16 +103,17 @@ def _copy_data(
     last: list[Record] = []
     footers: list[Record] = []
 
-    def all_rows() -> Iterator[Record]:
-        return records(islice(text.lines(), layout.skipped_lines, None), layout.delimiter)
+    @cache
+    def whole_column(at: int) -> Counter[str]:
+        return fields_at(islice(text.lines(), layout.skipped_lines, None), layout.delimiter, at)
 
     def without_footers(tail: Sequence[str]) -> int:
         last.extend(last_rows(tail, layout.delimiter))
         if options.skip is None:
-            footers.extend(find_footers(last, layout, whole_file, all_rows))
+            footers.extend(find_footers(last, layout, whole_file, whole_column))
         return footers[0].start if footers else len(tail)
 
-    copy = write_copy(scratch, chunks, without_footers)
+    copy = write_copy(scratch, chunks, without_footers, keeps_blanks=len(layout.names) == 1)
     sample = layout.sample[: len(layout.sample) - len(footers) * whole_file]
     if footers:
         quotes = listing(row.quote() for row in footers)
@@ -110,19 +123,3 @@ def _copy_data(
         quotes = listing(row.quote() for row in doubtful)
         report.cautions.append(f"kept as data what may be a total or a footnote: {quotes}")
     return copy, sample, last
-
-
-def _unique_names(names: Sequence[str], report: Report) -> list[str]:
-    written_names, unique = {name.lower() for name in names}, []
-    seen: set[str] = set()
-    for at, written in enumerate(names):
-        name = stem = " ".join(written.split()) or f"column{at}"
-        number = 0
-        while name.lower() in seen or (name != written and name.lower() in written_names):
-            number += 1
-            name = f"{stem}_{number}"
-        if written and number:
-            report.cautions.append(f"a second column {stem} is named {name}")
-        seen.add(name.lower())
-        unique.append(name)
-    return unique

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mql.data.files.reading import ReadOptions
-from mql.data.files.records import SPACES, Record, commonest, records
+from mql.data.files.records import SPACES, WORD, Record, above_footnotes, commonest, records
 from mql.data.files.spellings import is_missing, looks_like_value
 
 # Between equals the earlier wins: a comma is the likeliest of these to be part of a value.
@@ -27,7 +27,7 @@ def likeliest_delimiter(lines: Sequence[str], spaces_may_delimit: bool) -> str:
     lines = lines[:200]
 
     def score(delimiter: str) -> tuple[float, bool]:
-        rows = [record for record in records(lines, delimiter) if record.filled]
+        rows = above_footnotes([record for record in records(lines, delimiter) if record.filled])
         widths = [len(row.fields) for row in rows]
         split = [width for width in widths if width > 1]
         # Titles and footnotes aside, a delimiter splits most rows, or at least the first.
@@ -38,6 +38,8 @@ def likeliest_delimiter(lines: Sequence[str], spaces_may_delimit: bool) -> str:
         stray_quotes = any('"' in field for row in rows for field in row.fields)
         return (len(split) + split.count(commonest(split))) / len(rows), not stray_quotes
 
+    if spaces_may_delimit and _is_aligned(lines):
+        return SPACES
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=lambda delimiter: scores[delimiter])
     if scores[best][0]:
@@ -49,6 +51,18 @@ def likeliest_delimiter(lines: Sequence[str], spaces_may_delimit: bool) -> str:
     if spaces_may_delimit and (has_row_names or (len(set(widths)) == 1 and widths[0] > 1)):
         return " " if has_quotes else SPACES
     return ","
+
+
+def _is_aligned(lines: Sequence[str]) -> bool:
+    """Columns set out with spaces, and last a name in quotes, before which there may be a tab."""
+    rows = [words for line in lines if (words := WORD.findall(line))]
+    body = rows[1:] or rows
+    return (
+        len({len(words) for words in rows}) == 1
+        and any(words[-1].startswith('"') for words in body)
+        and not any(re.search('[,;|]$|^[^"].*[";|]', word) for words in body for word in words[:-1])
+        and any(re.search(r"\S {2,}\S", re.sub('"[^"]*"', "q", line)) for line in lines)
+    )
 
 
 def is_one_column(rows: Sequence[Record]) -> bool:

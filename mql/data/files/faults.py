@@ -55,7 +55,7 @@ def _hint(layout: Layout, number: int, width: int) -> str:
     skip = f"if the table begins at this line, give SKIP {number - 1}"
     if names == 1 and layout.delimiter == ",":
         return f"if the file has one column, give DELIMITER '\\t'; {skip}; for a basket a line, use LOAD BASKETS"
-    if is_wider_from_here and not above and layout.has_header and width == names + 1:
+    if is_wider_from_here and not above and layout.header and width == names + 1:
         return (
             "every row has one field more than the header, as when R writes row names: "
             f"give HEADER true and COLUMNS with {width} names, or quote values that hold {marks}"

@@ -1,7 +1,7 @@
 """The copy of a delimited file as a table of trimmed text, in columns c0, c1 and so on."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from mql.data.files.clean_copy import read_csv, read_lines, trimmed
 from mql.data.files.faults import first_fault
 from mql.data.files.layout import Layout
 from mql.data.files.reading import ReadOptions
-from mql.data.files.records import BLANKS, SPACES
+from mql.data.files.records import BLANKS, SPACES, WORD
 from mql.data.files.spellings import MISSING
 from mql.data.files.spellings.spelling import Spelling
 from mql.data.files.text import TextFile
@@ -28,7 +28,16 @@ _MOST_COLUMNS_TO_GROUP = 12
 # When it pads short rows, DuckDB silently drops all that follows an unclosed quote. So the copy is given a
 # last row that has this in one column more than the data, and a scan that misses the mark is known to be short.
 _END_MARK = "mql-end-of-data"
-_TIDY, _PADDED, _IRREGULAR = range(3)
+_NARROWEST, _TIDY, _PADDED, _IRREGULAR = range(4)
+_QUOTED_WORDS = (
+    f"""[nullif(if(word LIKE '"%"', replace(word[2:-2], '""', '"'), word), '') """
+    f"FOR word IN regexp_extract_all(line, {literal(WORD.pattern)})]"
+)
+# The zeros at the end of a fraction, with its mark if nothing else is left. All before them is the first group.
+PADDING = r"(?:([.,][0-9]*[1-9])0+|[.,]0*)$"
+
+# For each column, a pattern for its values; "" if it must be empty, and None for any text.
+Patterns = Sequence[str | None]
 
 
 class UnevenError(Exception):
@@ -38,43 +47,71 @@ class UnevenError(Exception):
 class Fields:
     def __init__(self, database: Database, text: TextFile, layout: Layout, copy: Path, options: ReadOptions) -> None:
         self._database, self._text, self._layout, self._copy = database, text, layout, copy
-        self._nulls, self._may_repeat = options.nulls, layout.has_header and options.columns is None
+        self._nulls, self._may_repeat = options.nulls, bool(layout.header) and options.columns is None
         self._delimiter_is_given = options.delimiter is not None
         self._names = [f"c{at}" for at in range(len(layout.names))]
+        self._keeps_blanks = len(self._names) == 1 and options.skip is not None
         self._untrimmed: set[str] = set()
         # The columns that are not text after all, with their types.
         self.parsed: dict[str, str] = {}
         self._decimal = "."
         self._pads, self._parallel = False, True
         self.repeated_headers = 0
+        self.matched_narrowest = False
 
     @property
     def sql(self) -> str:
         # A filter on the columns would get a copy of the test for a repeated header for each that is blanked by it.
-        return f"FROM ({self._fields(blanks_repeats=False)}) WHERE NOT repeated AND filled"
+        rows = f"FROM ({self._fields(blanks_repeats=False)}) WHERE NOT repeated"
+        return rows if self._keeps_blanks else f"{rows} AND filled"
+
+    def count_blank_rows(self) -> int:
+        return self._database.probe(f"SELECT count(*) FROM ({self._fields()}) WHERE NOT filled")[0][0]
+
+    def keep_as_text(self, name: str) -> None:
+        self.parsed.pop(name, None)
+        self._untrimmed.discard(name)
+
+    def twins(self, names: Sequence[str]) -> list[Sequence[str]]:
+        """For each column's SQL, two of its values that differ only in the zeros at their end, or nothing."""
+        parsed, self.parsed = self.parsed, {}
+        try:
+            cells = f"unnest([{', '.join(names)}]) AS cell, unnest(range({len(names)})) AS place"
+            texts = f"SELECT DISTINCT place, trim(cell) AS cell FROM (SELECT {cells} FROM ({self._fields()}))"
+        finally:
+            self.parsed = parsed
+        pairs = (
+            f"SELECT place, [min(cell), max(cell)] AS pair FROM ({texts}) WHERE regexp_matches(cell, '[0-9]') "
+            rf"GROUP BY place, regexp_replace(cell, {literal(PADDING)}, '\1') HAVING min(cell) != max(cell)"
+        )
+        found = dict(self._database.probe(f"SELECT place, min(pair) FROM ({pairs}) GROUP BY place"))
+        return [found.get(place, ()) for place in range(len(names))]
 
     def all_match(
-        self, patterns: Sequence[str | None], spellings: Sequence[Spelling | None], spans_lines: bool
+        self, patterns: Patterns, narrowest: Patterns, spellings: Sequence[Spelling | None], spans_lines: bool
     ) -> bool:
-        """Whether every row is whole, and its fields match their patterns or are missing. None allows any text.
+        """Whether every row is whole, and its fields match their patterns or are missing.
 
         If so, no field needs checking again, and unless one needs tidying, DuckDB converts what it can as it parses.
+        The same pass tells whether they even match the `narrowest` patterns.
         """
         if self._layout.delimiter not in ",;\t|" or not TRY_SHORTCUT or self._nulls:
             return False
         # A repeated header must be among the rows that do not match.
         if self._may_repeat and all(
             not pattern or re.fullmatch(f"{pattern}|{MISSING}|", name)
-            for pattern, name in zip(patterns, self._layout.names, strict=True)
+            for pattern, name in zip(patterns, self._layout.header, strict=True)
         ):
             return False
         try:
-            ((worst,),) = self._database.probe(self._by_fields(patterns) if spans_lines else self._by_lines(patterns))
+            ((worst,),) = self._database.probe(
+                (self._by_fields if spans_lines else self._by_lines)(patterns, narrowest)
+            )
         except Error:
             return False
         if worst == _IRREGULAR:
             return False
-        self._may_repeat = False
+        self._may_repeat, self.matched_narrowest = False, worst == _NARROWEST
         sure = {name: one for name, one in zip(self._names, spellings, strict=True) if one}
         if worst == _PADDED:
             # A cast to a number skips spaces by itself. One to a timestamp fails on those after a date.
@@ -93,21 +130,24 @@ class Fields:
             }
         return True
 
-    def _by_lines(self, patterns: Sequence[str | None]) -> str:
+    def _by_lines(self, patterns: Patterns, narrowest: Patterns) -> str:
         """One pattern over the line is several times as fast as one for each field."""
-        lines = (_line_pattern(patterns, self._layout.delimiter, padded) for padded in (False, True))
-        tidy, padded = (matches("line", pattern) for pattern in lines)
-        return _worst(f"line IS NULL OR {tidy}", padded, read_lines(self._copy))
 
-    def _by_fields(self, patterns: Sequence[str | None]) -> str:
+        def test(patterns: Patterns, padded: bool) -> str:
+            return f"line IS NULL OR {matches('line', _line_pattern(patterns, self._layout.delimiter, padded))}"
+
+        return _worst(test, patterns, narrowest, read_lines(self._copy))
+
+    def _by_fields(self, patterns: Patterns, narrowest: Patterns) -> str:
         """The fields that have patterns are joined again, by line breaks, which no pattern allows."""
-        typed = {name: pattern for name, pattern in zip(self._names, patterns, strict=True) if pattern is not None}
-        line = f"concat({', chr(10), '.join(typed) or 'NULL'})"
-        tidy, padded = (
-            matches(line, r"\n".join(form.format(pattern, MISSING) if pattern else "" for pattern in typed.values()))
-            for form in ("(?:{})?", "(?: *(?:{}|{}) *)?")
-        )
-        return _worst(tidy, padded, self._read(dict.fromkeys(self._names, "VARCHAR")))
+
+        def test(patterns: Patterns, padded: bool) -> str:
+            typed = {name: pattern for name, pattern in zip(self._names, patterns, strict=True) if pattern is not None}
+            form = "(?: *(?:{}|{}) *)?" if padded else "(?:{})?"
+            joined = r"\n".join(form.format(pattern, MISSING) if pattern else "" for pattern in typed.values())
+            return matches(f"concat({', chr(10), '.join(typed) or 'NULL'})", joined)
+
+        return _worst(test, patterns, narrowest, self._read(dict.fromkeys(self._names, "VARCHAR")))
 
     def scan(self, aggregates: Sequence[str], columns: Sequence[str]) -> Sequence[Any]:
         """Aggregates of the columns, which must not depend on how often a value occurs."""
@@ -147,15 +187,20 @@ class Fields:
 
     def _fields(self, blanks_repeats: bool = True) -> str:
         # Files that were joined end to end have the header again.
-        named = [(name, header) for name, header in zip(self._names, self._layout.names, strict=True) if header][:20]
-        repeated = " AND ".join(f"{name} IS NOT DISTINCT FROM {literal(header)}" for name, header in named)
+        header = [literal(field) if field else "NULL" for field in self._layout.header]
+        # The first test spares most rows the making of a list.
+        repeated = (
+            f"c0 IS NOT DISTINCT FROM {header[0]} "
+            f"AND [{', '.join(self._names)}] IS NOT DISTINCT FROM [{', '.join(header)}]"
+            if self._may_repeat and sum(map(bool, self._layout.header)) > 1
+            else "false"
+        )
         marks = ", ".join(map(literal, self._nulls))
         is_repeat = "repeated" if blanks_repeats else "false"
         blanked = (
             f"if({is_repeat}{f' OR {name} IN ({marks})' if marks else ''}, NULL, {name}) AS {name}"
             for name in self._names
         )
-        repeated = repeated if self._may_repeat and len(named) > 1 else "false"
         filled = " OR ".join(f"{name} IS NOT NULL" for name in self._names)  # A row of marks for NULL is no blank row.
         rows = f"SELECT *, {repeated} AS repeated, {filled} AS filled FROM ({self._split()})"
         return f"SELECT {', '.join(blanked)}, spare, repeated, filled FROM ({rows})"
@@ -165,6 +210,7 @@ class Fields:
         names = self._names
         if self._layout.delimiter == SPACES:
             split = "list_filter(string_split(replace(line, '\t', ' '), ' '), lambda field: field != '')"
+            split = f"""if(contains(line, '"'), {_QUOTED_WORDS}, {split})"""
             columns = ", ".join(f"fields[{at}] AS {name}" for at, name in enumerate(names, 1))
             uneven = f"if(len(fields) IN (0, {len(names)}), NULL, 'uneven')"
             return f"SELECT {columns}, {uneven} AS spare FROM (SELECT {split} AS fields FROM {read_lines(self._copy)})"
@@ -182,11 +228,15 @@ class Fields:
         return read_csv(self._copy, types, f"{dialect}, null_padding = {self._pads}, parallel = {self._parallel}")
 
 
-def _worst(tidy: str, padded: str, rows: str) -> str:
-    return f"SELECT max(CASE WHEN {tidy} THEN {_TIDY} WHEN {padded} THEN {_PADDED} ELSE {_IRREGULAR} END) FROM {rows}"
+def _worst(test: Callable[[Patterns, bool], str], patterns: Patterns, narrowest: Patterns, rows: str) -> str:
+    tests = {_NARROWEST: test(narrowest, False), _TIDY: test(patterns, False), _PADDED: test(patterns, True)}
+    if narrowest == patterns:
+        del tests[_TIDY]
+    cases = " ".join(f"WHEN {sql} THEN {level}" for level, sql in tests.items())
+    return f"SELECT max(CASE {cases} ELSE {_IRREGULAR} END) FROM {rows}"
 
 
-def _line_pattern(patterns: Sequence[str | None], mark: str, padded: bool) -> str:
+def _line_pattern(patterns: Patterns, mark: str, padded: bool) -> str:
     if padded:
         text, space = f'(?:[^"{mark} ][^{mark}]*| +(?:[^"{mark} ][^{mark}]*)?|"(?:[^"]|"")*"|)', " *"
     else:

@@ -9,7 +9,7 @@ from mql.data.failures import sandbox_refusal
 from mql.errors import Error, Span
 from mql.wording import did_you_mean
 
-_DUCKDB_FORMATS = re.compile(r"\.(parquet|json|jsonl|ndjson)(\.gz|\.zst)?$", re.I)
+_DUCKDB_FORMATS = re.compile(r"\.(parquet|(json|jsonl|ndjson)(\.gz|\.zst)?)$", re.I)
 _ADDRESS = re.compile(r"[a-z][a-z0-9+.-]+:|:memory:|$", re.I)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from mql.data.files.records import Record, column_of, holds_values, is_rule
-from mql.data.files.spellings import is_missing, looks_like_value
+from mql.data.files.spellings import is_missing, is_named_month, looks_like_value
 
 _MEASURE = (
     r"(?:[kcdmnµμu]?(?:m|g|l|L|s|mol)|[kMGhm]?(?:Wh|Pa|Hz|bar)|[kMGm][WVAJB]|°[CFK]?|deg ?[CF]?|h|hrs?|min|sec|mph"
@@ -18,8 +18,8 @@ _YEAR = re.compile("(?:19|20)[0-9]{2}")
 
 
 def is_header(row: Record, below: Sequence[Record]) -> bool:
-    if not any(map(looks_like_value, row.filled)):
-        return True
+    if not any(_is_value(field, column_of(below[:5], at)) for at, field in enumerate(row.fields)):
+        return not _recurs(row, below) or heads_values(row, below)
     # Names may be years or other running numbers, where a name stands beside them.
     numbers = [int(field) for field in row.filled if re.fullmatch("[0-9]{1,4}", field)]
     running = len(numbers) >= (2 if numbers and 1800 < numbers[0] < 2200 else 5) and all(
@@ -31,6 +31,27 @@ def is_header(row: Record, below: Sequence[Record]) -> bool:
         or _names_periods(row, below[:100])
         or numbers_columns(row, below[:100])
     )
+
+
+def _is_value(field: str, below: Sequence[str]) -> bool:
+    """`Jan 2025` names a column more often than it begins one."""
+    return any(map(is_named_month, below)) if is_named_month(field) else looks_like_value(field)
+
+
+def _recurs(row: Record, below: Sequence[Record]) -> bool:
+    """Whether most of the row's values come again in their own columns, in two or more rows that are not just it.
+
+    In one column there are no other such rows, so there it must come again twice among words.
+    """
+    if len(row.fields) == 1:
+        others = [value for value in column_of(below, 0) if value != row.fields[0]]
+        return column_of(below, 0).count(row.fields[0]) > 1 and not any(map(looks_like_value, others))
+    shared = [
+        {at for at, (name, field) in enumerate(zip(row.fields, other.fields, strict=False)) if name and name == field}
+        for other in below
+        if other.filled != row.filled
+    ]
+    return sum(map(bool, shared)) > 1 and 2 * len(set().union(*shared)) > len(row.filled)
 
 
 def _names_periods(row: Record, below: Sequence[Record]) -> bool:
@@ -48,6 +69,10 @@ def _names_periods(row: Record, below: Sequence[Record]) -> bool:
     steps = [int(b) - int(a) for a, b in pairwise(periods.values())]
     in_order = all(0 < step <= 25 for step in steps) or all(-25 <= step < 0 for step in steps)
     return in_order and 4 * sum(bool(_YEAR.fullmatch(value)) for value in under) < len(under)
+
+
+def is_period(value: str) -> bool:
+    return bool(_YEAR.fullmatch(value)) or (looks_like_value(value) and _is_date(value))
 
 
 def _is_date(value: str) -> bool:

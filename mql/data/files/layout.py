@@ -11,20 +11,20 @@ from mql.data.files.delimiters import (
     may_be_phrases,
 )
 from mql.data.files.headers import heads_values, is_header, is_units
-from mql.data.files.reading import ReadOptions, Report
-from mql.data.files.records import SPACES, Record, commonest, records
-from mql.data.files.titles import count_titles, may_be_title
+from mql.data.files.reading import MAX_COLUMNS, ReadOptions, Report
+from mql.data.files.records import SPACES, Record, above_footnotes, commonest, records
+from mql.data.files.spellings import looks_like_value
+from mql.data.files.stacked_headers import check_one_table, find_stacked_header, joined_names
+from mql.data.files.titles import begins_the_data, count_titles, may_be_title
 from mql.errors import Error
 from mql.wording import counted, listing
-
-MAX_COLUMNS = 2_000
 
 
 @dataclass(frozen=True)
 class Layout:
     delimiter: str
     names: list[str]  # Empty where a column has none.
-    has_header: bool
+    header: list[str]  # The header's last row, which may come again among the data. Empty if there is none.
     first_line: int  # The header's, or the first row's, counted from 0.
     skipped_lines: int  # All before the first row of data.
     sample: list[Record]
@@ -47,7 +47,16 @@ def find_layout(head: Sequence[str], options: ReadOptions, report: Report, space
             "check its line ends, or read it with LOAD BASKETS, LOAD SERIES or read_csv",
         )
     is_headless = options.header is False or (options.header is None and options.columns is not None)
-    titles = count_titles(rows, is_headless) if options.skip is None else 0
+    stacked = range(0) if is_headless or options.columns is not None else find_stacked_header(above_footnotes(rows))
+    if options.skip is not None and stacked.start:
+        stacked = range(0)
+    titles = (
+        0
+        if options.skip is not None
+        else stacked.start
+        if stacked
+        else count_titles(above_footnotes(rows), is_headless)
+    )
     is_guessed = declared_delimiter(head, options)[0] is None
     if is_guessed and not titles and not is_headless and delimiter in ";|" and is_one_column(rows):
         report.cautions.append(
@@ -60,18 +69,18 @@ def find_layout(head: Sequence[str], options: ReadOptions, report: Report, space
     if titles:
         quotes = listing((row.quote() for row in rows[:titles]), most=3)
         report.cautions.append(f"set aside {counted(titles, 'title row')}: {quotes} (SKIP 0 keeps all)")
-    first, *rest = rows = rows[titles:]
+    rows = rows[titles:]
+    first, *rest = rows[max(len(stacked) - 1, 0) :]
 
-    has_header = options.header
+    has_header = True if stacked else options.header
     if has_header is None:
-        has_header = options.columns is None and is_header(first, rest)
+        has_header = options.columns is None and is_header(first, rest) and not begins_the_data(first, rest)
         if options.columns is not None and rest and heads_values(first, rest):
             report.cautions.append(f"the first row, {first.quote()}, was read as data (HEADER true skips it)")
         elif not has_header and options.columns is None:
-            report.cautions.append(
-                "the first row is not all text, so it was read as data (HEADER true makes it the names)"
-            )
-    if options.skip is None and may_be_title(first, rest):
+            reason = "is not all text" if any(map(looks_like_value, first.filled)) else "is like the others"
+            report.cautions.append(f"the first row {reason}, so it was read as data (HEADER true makes it the names)")
+    if options.skip is None and not stacked and may_be_title(first, rest):
         role = "the header" if has_header else "data"
         report.cautions.append(f"read {first.quote()} as {role} (if it is a title, SKIP {first.end} passes over it)")
     names = first.fields if has_header else [""] * max(len(first.fields), commonest(len(row.fields) for row in rows))
@@ -81,11 +90,20 @@ def find_layout(head: Sequence[str], options: ReadOptions, report: Report, space
             given = counted(len(options.columns), "column")
             raise Error(f"COLUMNS names {given}, but the file has {needed}", "give one name for each")
         names = list(options.columns)
-    report.choices.append(f"header on line {first.start + 1}" if has_header else "no header")
+    if stacked:
+        names = joined_names(rows[: len(stacked)])
+        report.cautions.append(
+            f"joined the names on lines {rows[0].start + 1} to {first.end} (HEADER false reads them as data)"
+        )
+    else:
+        report.choices.append(f"header on line {first.start + 1}" if has_header else "no header")
     if not has_header:
-        return Layout(delimiter, names, has_header, first.start, first.start, rows)
+        return Layout(delimiter, names, [], first.start, first.start, rows)
+    header, end = (first.fields + [""] * len(names))[: len(names)], first.end
     rest = [row for row in rest if row.fields != first.fields or len(names) == 1]
-    if options.skip is None and rest and is_units(rest[0], rest[1:]):
-        report.cautions.append(f"set aside the row under the header: {rest[0].quote()} (SKIP {first.start} keeps it)")
-        first, *rest = rest
-    return Layout(delimiter, names, has_header, rows[0].start, first.end, rest)
+    if options.skip is None and rest and is_units(rest[0], above_footnotes(rest)[1:]):
+        report.cautions.append(f"set aside the row under the header: {rest[0].quote()} (SKIP {rows[0].start} keeps it)")
+        end, rest = rest[0].end, rest[1:]
+    if options.skip is None and options.header is None:
+        check_one_table(rows[0], first, rest)
+    return Layout(delimiter, names, header, rows[0].start, end, rest)

@@ -2,8 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from typing import NamedTuple
 
 from mql.errors import Error
+
+MAX_COLUMNS = 2_000
+
+
+class Evidence(NamedTuple):
+    """A column whose values allow only one value of an option, as 25/04/2025 does of DATES."""
+
+    column: str
+    option: str
+    choice: str
 
 
 @dataclass(frozen=True)
@@ -16,25 +27,32 @@ class ReadOptions:
     encoding: str | None = None
     decimal: str | None = None
     dates: str | None = None
+    years: int | None = None
     nulls: Sequence[str] = ()
+    text: Sequence[str] = ()
     columns: Sequence[str] | None = None
+    key: bool | None = None
     sheet: str | None = None
+    member: str | None = None
     table: str | None = None
     query: str | None = None
-    # No option of LOAD: the columns, in lower case, on whose type the files of a pattern disagree.
-    kept_as_text: Sequence[str] = ()
+    # The rest are no options of LOAD. This is the setting of that name.
     escape_formulas: bool = True
+    # The SQL is for a view, so it must also fit the files that its pattern matches later.
     lasting: bool = False
+    # From the other files of a pattern.
+    evidence: frozenset[Evidence] = frozenset()
 
     def allow(self, what: str, *names: str) -> None:
         """Refuse the options that would have no effect on this kind of source."""
+        allowed = (*names, "member", "escape_formulas", "lasting", "evidence")
         for option in fields(self):
-            if (
-                option.name not in (*names, "kept_as_text", "escape_formulas", "lasting")
-                and getattr(self, option.name) != option.default
-            ):
+            if option.name not in allowed and getattr(self, option.name) != option.default:
                 hint = f"its options are {', '.join(names).upper()}" if names else "leave out WITH"
                 raise Error(f"{option.name.upper()} does not apply to {what}", hint)
+
+    def keeps_as_text(self, column: str) -> bool:
+        return any(name.lower() == column.lower() for name in self.text)
 
 
 @dataclass
@@ -43,3 +61,12 @@ class Report:
     choices: list[str] = field(default_factory=list)
     # What was set aside or left in doubt. Any statement that reads the file tells these.
     cautions: list[str] = field(default_factory=list)
+    # For the other files of a pattern: what this one shows, and whether it could use what they show.
+    evidence: set[Evidence] = field(default_factory=set)
+    wants_evidence: bool = False
+
+    def add(self, other: "Report") -> None:
+        self.choices += other.choices
+        self.cautions += other.cautions
+        self.evidence |= other.evidence
+        self.wants_evidence |= other.wants_evidence

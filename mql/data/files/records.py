@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mql.data.files.spellings import is_missing, looks_like_value
 from mql.data.files.text import MAX_LINE
@@ -13,6 +13,8 @@ from mql.wording import shortened
 
 SPACES = "runs of spaces"
 BLANKS = " \t\u00a0"
+# A field between runs of spaces.
+WORD = re.compile(r'"(?:[^"]|"")*"|[^ \t\n]+')
 
 
 class Record(NamedTuple):
@@ -32,15 +34,32 @@ class Record(NamedTuple):
 def records(lines: Iterable[str], delimiter: str, first_line: int = 0) -> Iterator[Record]:
     lines = (line.removeprefix("\ufeff") for line in lines)  # Each of several joined files may begin with one.
     if delimiter == SPACES:
-        yield from (Record(line.split(), at, at + 1) for at, line in enumerate(lines, first_line))
+        yield from (Record(_words(line), at, at + 1) for at, line in enumerate(lines, first_line))
         return
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # The module has no limit but the process's.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    start = first_line
+    reader, start = _reader(lines, delimiter), first_line
     with suppress(csv.Error):  # An endless quoted field. The full scan reports it.
         for fields in reader:
             yield Record([field.strip(BLANKS) for field in fields], start, first_line + reader.line_num)
             start = first_line + reader.line_num
+
+
+def _words(line: str) -> list[str]:
+    return [word[1:-1].replace('""', '"') if re.fullmatch('".*"', word) else word for word in WORD.findall(line)]
+
+
+def fields_at(lines: Iterable[str], delimiter: str, at: int) -> Counter[str]:
+    """How often each value stands in one column. For a whole file, which `records` would take too long over."""
+    rows = map(_words, lines) if delimiter == SPACES else _reader(lines, delimiter)
+    found: Counter[str] = Counter()
+    with suppress(csv.Error):
+        for field, times in Counter(row[at] for row in rows if at < len(row)).items():
+            found[field.strip(BLANKS)] += times
+    return found
+
+
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # The module has no limit but the process's.
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
 
 
 def commonest(numbers: Iterable[int]) -> int:
@@ -58,6 +77,11 @@ def holds_values(rows: Sequence[Record], at: int, fewest: int = 1) -> bool:
 
 def is_rule(row: Record) -> bool:
     """A line drawn with dashes."""
-    return all(re.fullmatch(r"[-=+:]+", field) for field in row.filled) and any(
-        re.search("---|===", field) for field in row.filled
+    return all(re.fullmatch(r"[-=_+:]+", field) for field in row.filled) and any(
+        re.search("---|===|___", field) for field in row.filled
     )
+
+
+def above_footnotes(rows: Sequence[Record]) -> Sequence[Record]:
+    """Statistical offices draw a rule under the table, and may have more footnotes than rows."""
+    return rows[: next((at for at, row in enumerate(rows) if at > 2 and row.fields[0].startswith("_____")), None)]

@@ -3,94 +3,115 @@
 Each function takes an admitted path, and gives SQL for its rows that holds as long as the scratch space does.
 """
 
-import os
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
+from mql.data.files.archives import Contents, contents_of
 from mql.data.files.basket_lines import read_baskets
+from mql.data.files.basket_lists import baskets_from_lists
+from mql.data.files.declared import is_arff, orange_options, read_arff
 from mql.data.files.delimited import read_delimited
-from mql.data.files.gate import existing_file, is_duckdb_format, matching_files, without_pattern
-from mql.data.files.json_values import with_infinities
+from mql.data.files.gate import is_duckdb_format, matching_files
 from mql.data.files.many_files import read_many
 from mql.data.files.reading import ReadOptions, Report
-from mql.data.files.sequence_lines import read_sequences
 from mql.data.files.series_lines import read_series
+from mql.data.files.spmf import read_sequences
 from mql.data.files.text import TextFile
-from mql.data.query import literal
+from mql.data.files.typed_files import read_json, read_parquet
 from mql.data.scratch import Scratch
 from mql.errors import Error
+from mql.wording import did_you_mean, listing
 
-_TABLE_OPTIONS = ("header", "skip", "nulls", "decimal", "dates", "columns")
-_SIGNATURES = {b"SQLite format 3\0": "sqlite", b"PK\3\4": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+TextReader = Callable[[Scratch, TextFile, ReadOptions, Report], str]
+
+_TABLE_OPTIONS = ("header", "skip", "nulls", "decimal", "dates", "years", "text", "columns")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 def table_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
+    query = _any_table(scratch, path, options, report)
+    columns = scratch.database.describe(query)
+    names = [column.name for column in columns]
+    for name in options.text:
+        if name.lower() not in map(str.lower, names):
+            raise Error(f"TEXT names no column {name}", did_you_mean(name, names, f"they are {listing(names)}"))
+    if zoned := [name for name, kind in columns if kind.id == "timestamp with time zone"]:
+        ((zone,),) = scratch.database.fetch("SELECT current_setting('TimeZone')")
+        report.cautions.append(
+            f"the days and hours of {listing(zoned)} are those of the time zone {zone} (SET TimeZone names another)"
+        )
+    return query
+
+
+def baskets_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
+    if is_duckdb_format(path):
+        query = _any_table(scratch, path, replace(options, key=None), report)
+        return baskets_from_lists(scratch, query, [], options, report)
+    return _read_text(read_baskets, scratch, contents_of(scratch, path, options.member, report), options, report)
+
+
+def series_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
+    return _read_text(read_series, scratch, contents_of(scratch, path, options.member, report), options, report)
+
+
+def sequences_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
+    return _read_text(read_sequences, scratch, contents_of(scratch, path, options.member, report), options, report)
+
+
+@contextmanager
+def opened_text(file: Contents, encoding: str | None, report: Report) -> Iterator[TextFile]:
+    if file.kind != "text":
+        raise Error(f"{file.name} is not a text file", "read it with LOAD TABLE")
+    text = TextFile(file.path, encoding, file.name)
+    try:
+        yield text
+    except Error as error:
+        if "Invalid unicode" in error.message:
+            deque(text.chunks(), maxlen=0)  # Fails too, and names the line.
+        raise
+    text.tell(report)
+
+
+def _any_table(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
     if scheme := re.match(r"(jdbc:)?postgres(ql)?(\+\w+)?://", path):  # JDBC and SQLAlchemy name a driver too.
         from mql.data.files.postgres import read_postgres
 
         options.allow("PostgreSQL", "table", "query")
         return read_postgres(scratch, f"postgresql://{path[scheme.end() :]}", options, report)
     if is_duckdb_format(path):
-        options.allow("Parquet or JSON")
-        query = f"FROM {literal(without_pattern(path))}"
-        return query if path.lower().endswith(".parquet") else with_infinities(scratch.database, query)
+        return (read_parquet if path.lower().endswith(".parquet") else read_json)(scratch, path, options, report)
     if len(files := matching_files(path)) > 1:
-        return read_many(table_query, scratch, files, options, report)
-    if _kind(files[0]) == "sqlite":
+        return read_many(_any_table, scratch, files, options, report)
+    file = contents_of(scratch, files[0], options.member, report)
+    if file.kind == "sqlite":
         from mql.data.files.sqlite import read_sqlite
 
         options.allow("SQLite", "table", "query")
-        return read_sqlite(scratch, existing_file(files[0]), options, report)
-    return _read_text(read_delimited, scratch, files[0], options, report)
+        return read_sqlite(scratch, file.path, options, report)
+    if file.kind == "parquet" or file.suffix in _JSON_SUFFIXES:
+        return (read_parquet if file.kind == "parquet" else read_json)(scratch, str(file.path), options, report)
+    return _read_text(_read_table, scratch, file, options, report)
 
 
-def baskets_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    return _read_text(read_baskets, scratch, path, options, report)
+def _read_table(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report) -> str:
+    if not text.is_sheet and is_arff(text):
+        return read_arff(scratch, text, options, report)
+    return read_delimited(scratch, text, orange_options(text, options, report), report)
 
 
-def series_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    return _read_text(read_series, scratch, path, options, report)
-
-
-def sequences_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
-    return _read_text(read_sequences, scratch, path, options, report)
-
-
-def _kind(path: str) -> str:
-    """By a file's first bytes, since names mislead. A pipe cannot be read twice, and is taken for text."""
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return "text"
-    with open(path, "rb") as file:
-        start = file.read(16)
-    return next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), "text")
-
-
-def _read_text(
-    read: Callable[[Scratch, TextFile, ReadOptions, Report], str],
-    scratch: Scratch,
-    path: str,
-    options: ReadOptions,
-    report: Report,
-) -> str:
-    file = existing_file(path)
-    if _kind(path) == "workbook":
+def _read_text(read: TextReader, scratch: Scratch, file: Contents, options: ReadOptions, report: Report) -> str:
+    if file.kind == "workbook":
         from mql.data.files.workbook import sheet_as_text
 
-        options.allow("a workbook", *_TABLE_OPTIONS, "sheet")
-        return read(scratch, sheet_as_text(scratch, file, options, report), replace(options, delimiter=","), report)
-    options.allow("a text file", *_TABLE_OPTIONS, "delimiter", "encoding")
-    text = TextFile(file if file.is_file() else scratch.copy_of(file), options.encoding)
-    if file.suffix.lower() in (".xls", ".xlsx") and next(text.chunks(), "").lstrip().startswith(("<", "MIME-Version")):
-        raise Error(f"{path} is HTML or XML under a workbook's name", "open it in a spreadsheet, and save it as xlsx")
-    try:
-        query = read(scratch, text, options, report)
-    except Error as error:
-        if "Invalid unicode" in error.message:
-            deque(text.chunks(), maxlen=0)  # Fails too, and names the line.
-        raise
-    report.choices.insert(0, f"encoding {text.encoding}")
-    if text.had_nuls:
-        report.cautions.append("dropped the NUL characters that the file held")
-    return query
+        options.allow("a workbook", *_TABLE_OPTIONS, "key", "sheet")
+        text = sheet_as_text(scratch, file, options, report)
+        return read(scratch, text, replace(options, delimiter=",", escape_formulas=False), report)
+    options.allow("a text file", *_TABLE_OPTIONS, "key", "delimiter", "encoding")
+    with opened_text(file, options.encoding, report) as text:
+        if file.suffix in (".xls", ".xlsx") and next(text.chunks(), "").lstrip().startswith(("<", "MIME-Version")):
+            hint = "open it in a spreadsheet, and save it as xlsx"
+            raise Error(f"{file.name} is HTML or XML under a workbook's name", hint)
+        return read(scratch, text, options, report)

@@ -1,51 +1,47 @@
 """Bytes to text, a piece at a time."""
 
 import codecs
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
+from mql.data.files.reading import Report
 from mql.errors import Error
+from mql.wording import listing
 
 MAX_LINE = 2_000_000
 
-_ENCODINGS = (
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "cp1252",
-    "cp1251",
-    "cp1253",
-    "cp932",
-    "gb18030",
-)
-_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# UTF-32's come first, since one of them begins as UTF-16's does.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+# chardetng gives the web's names. These mean more there than Python's codecs of the same name do.
+_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "cp950", "windows-874": "cp874"}
 _CHUNK = 1 << 20
-_EVIDENCE = 1 << 18
+# Up to the word with the 128th byte beyond ASCII. chardetng is slow, and from 137 pound signs on it answers Japanese.
+_SAMPLE = re.compile(rb"(?:[\0-\x7f]*+[\x80-\xff]){1,128}+[0-\xff]*+[^\n0-\xff]?")
 # More NULs than this are no accident: they are half of each character, or the file is not text.
 _WIDE_SHARE = 0.1
-# Of ASCII below @, only digits occur within a character, in gb18030. Control codes betray a binary file.
-_WORD = re.compile(rb"(?:[\x81-\xfe][0-9][\x81-\xfe][0-9]|[@-\xff\x01-\x08\x0e-\x19])+")
-# chardet has no setting for which encoding is likeliest, and to it a lone £ or à is as good as Cyrillic.
-# This much English outweighs a few such signs, but not a few words of another script.
-_WESTERN_PRIOR = b"the name and date"
+_CONTROL_CODE = re.compile(rb"[\x01-\x08\x0e-\x19]")
+_BINARY_SHARE = 0.05
 
 
 class TextFile:
-    """A possibly gzipped file, read as text whose lines end in a line feed."""
+    """A file read as text whose lines end in a line feed."""
 
-    def __init__(self, path: Path, encoding: str | None, sheet: str | None = None) -> None:
-        """If the file is a copy of a workbook's sheet, `sheet` names that."""
-        self.path, self.name, self.is_sheet = path, sheet or str(path), sheet is not None
-        self.had_nuls = False
-        self.encoding = _known(encoding) if encoding else self._detect()
+    def __init__(self, path: Path, encoding: str | None, name: str | None = None, is_sheet: bool = False) -> None:
+        """`name` is what messages call a file that is a copy, such as that of a workbook's sheet."""
+        self.path, self.name, self.is_sheet = path, name or str(path), is_sheet
+        self.has_apostrophes = self._had_nuls = False
+        self._sample = b""
+        self.encoding = _known(encoding) if encoding else self._declared() or self._guessed()
 
     def chunks(self) -> Iterator[str]:
         """Runs of whole lines."""
@@ -56,6 +52,23 @@ class TextFile:
         if self.encoding in ("utf-8", "utf-8-sig"):
             return (chunk.encode("latin-1") for chunk in self._chunks("latin-1", codecs.BOM_UTF8.decode("latin-1")))
         return map(str.encode, self.chunks())
+
+    def lines(self) -> Iterator[str]:
+        return (line for chunk in self.chunks() for line in io.StringIO(chunk, newline="\n"))
+
+    def tell(self, report: Report) -> None:
+        """Once the file is read. No guess is right on every short file, so the user gets to see what it made."""
+        report.choices.insert(0, f"encoding {self.encoding}")
+        if self._sample and self.encoding != "utf-8":
+            words = re.findall(r'[^\s,;|"]{1,20}', self._sample.decode(self.encoding, "replace"), re.ASCII)
+            shown = list(dict.fromkeys(word for word in words if not word.isascii()))[:4]
+            other = "cp1250" if self.encoding == "cp1252" else "cp1252"
+            report.cautions.append(
+                f"guessed the encoding {self.encoding}, which gives {listing(shown)} "
+                f"(if that is wrong, LOAD it with another, such as ENCODING '{other}')"
+            )
+        if self._had_nuls:
+            report.cautions.append("dropped the NUL characters that the file held")
 
     def _chunks(self, encoding: str, byte_order_mark: str) -> Iterator[str]:
         with self._bytes() as raw:
@@ -73,42 +86,35 @@ class TextFile:
                     if "\0" in chunk:  # Old exports pad with these.
                         if chunk.rstrip("\0\n").count("\0") > len(chunk) * _WIDE_SHARE:
                             raise self._not_text()
-                        chunk, self.had_nuls = chunk.replace("\0", ""), True
+                        chunk, self._had_nuls = chunk.replace("\0", ""), True
+                    self.has_apostrophes |= "'" in chunk
                     yield chunk if chunk.endswith("\n") else chunk.removesuffix("\x1a") + "\n"
                     chunk = text.read(_CHUNK)
             except UnicodeError:
                 raise Error(
                     f"{self.name} is not valid {self.encoding}, from line {self._first_bad_line()} on",
-                    "name its encoding, as in LOAD ... WITH ENCODING 'cp1252'",
+                    "mend that line, or name the file's encoding, as in LOAD ... WITH ENCODING 'cp1252'",
                 ) from None
 
-    def lines(self) -> Iterator[str]:
-        return (line for chunk in self.chunks() for line in io.StringIO(chunk, newline="\n"))
-
-    def _detect(self) -> str:
-        import chardet
-
-        evidence = self._evidence()
-        found = chardet.detect(evidence, include_encodings=_ENCODINGS, max_bytes=len(evidence) + 1, compat_names=False)
-        if not found["encoding"]:
-            raise self._not_text()
-        return found["encoding"]
-
-    def _evidence(self) -> bytes:
-        """The words beyond ASCII, once each. chardet scores only 16 kB, where digits and repeats would drown them."""
-        evidence = bytearray()
+    def _declared(self) -> str | None:
         with self._bytes() as raw:
-            while len(evidence) < _EVIDENCE and (chunk := raw.read(_EVIDENCE)):
-                is_wide = b"\0" in chunk and chunk.rstrip(b"\0").count(0) > len(chunk) * _WIDE_SHARE
-                if is_wide or (raw.tell() == len(chunk) and chunk.startswith(_BYTE_ORDER_MARKS)):  # These say it all.
-                    return chunk
-                chunk += raw.readline(MAX_LINE)
+            start = raw.read(4)
+        return next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
+
+    def _guessed(self) -> str:
+        from chardetng_py import detect
+
+        lines = b""
+        with self._bytes() as raw:  # Lines of ASCII read alike in all that it knows.
+            while len(lines) < _CHUNK // 64 and (chunk := raw.read(_CHUNK // 16) + raw.readline(4 * MAX_LINE)):
                 if not chunk.isascii():
-                    evidence += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
-        words = [word for word in dict.fromkeys(_WORD.findall(evidence.replace(b"\0", b""))) if not word.isascii()]
-        # Its models know capitals mostly after a space, but there a lone à is a common Russian word.
-        spaced = b",".join(b" " + word if len(word) > 2 else word for word in words)
-        return spaced + b"," + _WESTERN_PRIOR if words else b""
+                    lines += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
+        self._sample = start[0] if (start := _SAMPLE.match(lines)) else b""
+        # Without a western domain to lean on, it takes a column of £1.20 for Polish.
+        name = detect(self._sample, allow_utf8=True, tld=b"uk")
+        if name != "UTF-8" and len(_CONTROL_CODE.findall(lines)) > len(lines) * _BINARY_SHARE:
+            raise self._not_text()
+        return _known(_CODECS.get(name, name))
 
     def _first_bad_line(self) -> int:
         with self._bytes() as raw:
@@ -119,16 +125,16 @@ class TextFile:
                 return 1
 
     def _not_text(self) -> Error:
-        return Error(f"{self.name} is not a text file", "save it as CSV, or name its ENCODING if it is text")
+        hint = "save it as CSV, or if it is text, name its encoding, as in LOAD ... WITH ENCODING 'utf-16-le'"
+        return Error(f"{self.name} is not a text file", hint)
 
     @contextmanager
     def _bytes(self) -> Iterator[IO[bytes]]:
         try:
             with self.path.open("rb") as raw:
-                yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-        except (OSError, EOFError, zlib.error) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise Error(f"cannot read {self.name}: {reason}", "check that it is whole and readable") from None
+                yield raw
+        except OSError as error:
+            raise Error(f"cannot read {self.name}: {error.strerror}", "check that it is readable") from None
 
 
 def _known(encoding: str) -> str:

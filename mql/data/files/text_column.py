@@ -17,6 +17,8 @@ class TextColumn:
     # From the file's last lines. These are its values only if every line is a whole row.
     last: Sequence[str] = ()
     is_filled: bool = False
+    # Whether it is known that no number in it has two spellings.
+    is_spelt_one_way: bool = False
     fits: list[Spelling] = field(default_factory=list)
     spelling: Spelling | None = None
 

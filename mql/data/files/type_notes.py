@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mql.data.files.fields import Fields
 from mql.data.files.reading import Report
 from mql.data.files.spellings import MISSING, all_spellings, is_missing, looks_like_value
+from mql.data.files.spellings.dates import FIRST_YEAR
 from mql.data.files.text_column import TextColumn, matches, plausible, sql_names
 from mql.wording import listing, shortened
 
@@ -34,6 +35,20 @@ def describe(columns: Sequence[TextColumn], report: Report) -> None:
     report.choices += [
         f"{description} in {listing(names)}" for description, names in by_description.items() if description
     ]
+
+
+def explain_years(columns: Sequence[TextColumn], fields: Fields, first_year: int | None, report: Report) -> None:
+    short = [(column, column.spelling) for column in columns if column.spelling and column.spelling.short_years]
+    ends = [f"year({end}({one.convert(column.sql)}))" for column, one in short for end in ("min", "max")]
+    years = iter(fields.scan(ends, sql_names(short)) if short else ())
+    for column, _ in short:
+        span = f"the two-digit years of {column.name} as {' to '.join(map(str, sorted({next(years), next(years)})))}"
+        if first_year:
+            report.choices.append(span)
+        else:
+            report.cautions.append(f"read {span} (they start at {FIRST_YEAR}; YEARS 1969 would start them there)")
+    if first_year and not short:
+        report.cautions.append(f"YEARS {first_year} was used for no column")
 
 
 def explain_marks(columns: Sequence[TextColumn], report: Report) -> None:

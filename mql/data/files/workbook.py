@@ -1,15 +1,21 @@
 """A sheet of a workbook as comma-separated text, so that one set of rules finds its header and types."""
 
 import csv
-from collections.abc import Callable, Iterator
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, time, timedelta
 from functools import partial
 from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from xlsxwriter.utility import xl_col_to_name
 
+from mql.data.files.archives import Contents
+from mql.data.files.names import is_named_like_code
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.spellings import needs_decimal_comma
 from mql.data.files.text import TextFile
@@ -18,36 +24,43 @@ from mql.data.waiting import awaited, started
 from mql.errors import Error
 from mql.wording import did_you_mean, listing
 
+# The row and column, from 0, of its first and its last cell.
+_Range = tuple[tuple[int, int], tuple[int, int]]
 
-def sheet_as_text(scratch: Scratch, path: Path, options: ReadOptions, report: Report) -> TextFile:
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_MOST_LINES_ABOVE = 50
+
+
+def sheet_as_text(scratch: Scratch, file: Contents, options: ReadOptions, report: Report) -> TextFile:
     def read() -> CalamineSheet:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            return _choose_sheet(workbook, options.sheet, report)
+        with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
+            return _choose_sheet(workbook, options.sheet, not is_ods, report)
 
-    heed = scratch.database.stop.heed
+    path, heed, is_ods = file.name, scratch.database.stop.heed, _is_ods(file.path)
     try:
         sheet = awaited(started(read), heed)  # The library cannot be stopped.
     except CalamineError as error:
         if "Cell limit" in str(error):  # The library holds the whole rectangle around a sheet's values.
             hint = "delete the stray rows and columns, or save the data as CSV"
             raise Error(f"a sheet of {path} is too large: {error}", hint) from None
-        hint = "save it again as xlsx without a password; unpack it if it is a zip archive"
+        hint = "save it again as xlsx without a password"
         raise Error(f"{path} cannot be read as a workbook: {error}", hint) from None
     copy = scratch.file()
     with copy.open("w", encoding="utf-8", newline="") as out:
         if sheet.start:
             marks = _decimal_marks(sheet, options.decimal, heed)
             writer = csv.writer(out)
-            for row in _rows(sheet):
+            merged = _merged_in_ods(file.path, sheet.name, heed) if is_ods else sheet.merged_cell_ranges or []
+            for row in _rows(sheet, merged, report):
                 heed()
                 writer.writerow(() if _is_blank(row) else map(_cell_text, row, marks))
-    return TextFile(copy, "utf-8", sheet=f"sheet {sheet.name} of {path}")
+    return TextFile(copy, "utf-8", f"sheet {sheet.name} of {path}", is_sheet=True)
 
 
-def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None, report: Report) -> CalamineSheet:
+def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None, with_merges: bool, report: Report) -> CalamineSheet:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
-    read = partial(workbook.get_sheet_by_name, load_merged_cells=True)
+    read = partial(workbook.get_sheet_by_name, load_merged_cells=with_merges)
     if wanted is None:
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         filled = (sheet for sheet in map(read, visible) if sheet.start)
@@ -73,20 +86,73 @@ def _is_prose(sheet: CalamineSheet) -> bool:
     return all(isinstance(cell, str) and (not cell or " " in cell) for (cell,) in sheet.to_python()[sheet.height > 1 :])
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
-    """A cell that is merged down a column, such as a receipt's number beside its lines, counts in each of its rows."""
+def _rows(sheet: CalamineSheet, merged: Sequence[_Range], report: Report) -> Iterator[list[Any]]:
+    """A merged label counts in each of its rows. A merged amount stands once, so that sums are right."""
     first_column = sheet.start[1] if sheet.start else 0
     continued: dict[int, list[int]] = {}
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or []:
-        for row in range(top + 1, min(bottom, sheet.total_height) + 1) if left == right else ():
+    for (top, left), (bottom, _) in merged:
+        for row in range(top + 1, min(bottom, sheet.total_height) + 1):
             continued.setdefault(row, []).append(left - first_column)
+    # Each column's name is taken to be the last text above its first number.
+    names: dict[int, str] = {}
+    has_numbers: set[int] = set()
+    repeated, single = set(), set()
     above: list[Any] = []
     for number, row_cells in enumerate(sheet.iter_rows()):
         cells = list(row_cells)
         for at in continued.get(number, ()):
-            if 0 <= at < min(len(cells), len(above)):
+            if not 0 <= at < min(len(cells), len(above)) or above[at] == "":
+                continue
+            if at and _is_amount(above[at]) and not is_named_like_code(names.get(at, "")):
+                single.add(at)
+            elif len(above) - above.count("") > 1 or len(cells) > cells.count(""):  # Else it is a tall title.
                 cells[at] = above[at]
+                repeated.add(at)
+        for at, cell in enumerate(cells if continued and number < _MOST_LINES_ABOVE else ()):
+            if _is_amount(cell):
+                has_numbers.add(at)
+            elif isinstance(cell, str) and cell and at not in has_numbers:
+                names[at] = cell
         yield (above := cells)
+    for places, how in (
+        (repeated, "count in each of their rows"),
+        (single, "are numbers, and stand only in their first"),
+    ):
+        if places:
+            letters = listing(xl_col_to_name(first_column + at) for at in sorted(places))
+            report.cautions.append(f"the merged cells in column{'s' if len(places) > 1 else ''} {letters} {how}")
+
+
+def _is_amount(cell: Any) -> bool:
+    return isinstance(cell, int | float | timedelta) and not isinstance(cell, bool)
+
+
+def _is_ods(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return "content.xml" in archive.namelist()
+    return False
+
+
+def _merged_in_ods(path: Path, sheet: str, heed: Callable[[], None]) -> list[_Range]:
+    """calamine gives the merged cells of other workbooks, but not of these."""
+    merged, row, column, is_wanted = [], 0, 0, False
+    with zipfile.ZipFile(path) as archive, archive.open("content.xml") as content:
+        try:
+            for event, element in ElementTree.iterparse(content, ("start", "end")):
+                tag = element.tag.removeprefix(_ODS)
+                if (event, tag) == ("start", "table"):
+                    row, is_wanted = 0, element.get(f"{_ODS}name") == sheet
+                elif (event, tag) == ("end", "table-row"):
+                    heed()
+                    row, column = row + int(element.get(f"{_ODS}number-rows-repeated", 1)), 0
+                    element.clear()
+                elif event == "end" and tag in ("table-cell", "covered-table-cell"):
+                    if is_wanted and (height := int(element.get(f"{_ODS}number-rows-spanned", 1))) > 1:
+                        merged.append(((row, column), (row + height - 1, column)))
+                    column += int(element.get(f"{_ODS}number-columns-repeated", 1))
+        except (ElementTree.ParseError, ValueError) as error:
+            raise Error(f"the sheet {sheet} is damaged: {error}", "open the workbook, and save it again") from None
+    return merged
 
 
 def _is_blank(row: list[Any]) -> bool:

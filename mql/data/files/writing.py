@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mql.data.files import formulas
 from mql.data.query import quoted
 from mql.data.types import SqlType
 from mql.errors import Error
@@ -42,6 +43,16 @@ def written_aside(path: str, databases: Iterable[Path]) -> Iterator[Path]:
         raise Error(
             f"cannot write {path}: {error.strerror}", "check the folder, its permissions and the free space"
         ) from None
+
+
+def for_parquet(value: str, kind: SqlType) -> str:
+    """DuckDB would write a HUGEINT, which is what sum() gives, as a double."""
+    exact = kind.with_leaves(lambda leaf: "DECIMAL(38, 0)" if leaf.id in ("hugeint", "uhugeint") else leaf.sql)
+    return value if exact == kind.sql else f"CAST({value} AS {exact})"
+
+
+def for_csv(value: str, kind: SqlType) -> str:
+    return formulas.escaped_sql(f"{value}::VARCHAR") if formulas.is_written_as_text(kind) else value
 
 
 def for_json(value: str, kind: SqlType, depth: int = 0) -> str:

@@ -5,12 +5,13 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from python_calamine import CalamineError, CalamineWorkbook
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import XlsxWriterException
 
 from mql.data.rows import Rows
 from mql.errors import Error
-from mql.wording import cell_text
+from mql.wording import cell_text, listing
 
 MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS, _MAX_DIGITS = 1_048_575, 16_384, 32_767, 15
 _TIME_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
@@ -22,7 +23,29 @@ _TIME_TYPES: dict[str, Any] = {
     "timestamp_ns": datetime,
     "time": time,
 }
+_FIRST_SHEET = "Sheet1"
 _OTHER_FORMAT = "write a .csv or .parquet file instead"
+
+
+class _AllDigits(float):
+    """XlsxWriter formats a number to 16 digits, and a double may need 17."""
+
+    def __format__(self, _: str) -> str:
+        return float.__repr__(self).upper().removesuffix(".0")
+
+
+def check_no_other_sheets(path: Path, sheet_name: str | None) -> None:
+    """A workbook is written whole, so any sheet that is not written again would be lost."""
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            names = workbook.sheet_names
+    except (FileNotFoundError, CalamineError):  # One with a password cannot be looked into.
+        names = ["that cannot be read"] if path.exists() and path.read_bytes().startswith(b"\xd0\xcf") else []
+    if others := [name for name in names if name.lower() != (sheet_name or _FIRST_SHEET).lower()]:
+        raise Error(
+            f"{path} has the sheet{'s' if len(others) > 1 else ''} {listing(others)}, which writing it would delete",
+            "write to another file, or replace the whole workbook with the option OVERWRITE",
+        )
 
 
 def write_xlsx(rows: Rows, path: Path, sheet_name: str | None) -> None:
@@ -32,7 +55,7 @@ def write_xlsx(rows: Rows, path: Path, sheet_name: str | None) -> None:
         )
     try:
         workbook = Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": len(rows) > 200_000})
-        sheet = workbook.add_worksheet(sheet_name)
+        sheet = workbook.add_worksheet(sheet_name or _FIRST_SHEET)
         # Not `with workbook`, which would pack all the rows so far before Ctrl-C could get through.
         with sheet.row_data_fh:
             _fill(workbook, sheet, rows)
@@ -60,7 +83,7 @@ def _fill(workbook: Workbook, sheet: Any, rows: Rows) -> None:
             if isinstance(value, bool):
                 sheet.write_boolean(number, at, value)
             elif _is_exact_number(value):
-                sheet.write_number(number, at, value)
+                sheet.write_number(number, at, _AllDigits(value) if isinstance(value, float) else value)
             elif (kind := time_types[at]) and (moment := _excel_time(value, kind)) is not None:
                 sheet.write_datetime(number, at, moment, formats[kind])
             else:
@@ -69,10 +92,11 @@ def _fill(workbook: Workbook, sheet: Any, rows: Rows) -> None:
 
 def _is_exact_number(value: Any) -> bool:
     if isinstance(value, float):
-        return abs(value) < 1e308  # The largest doubles, at the 16 digits that are written, would overflow.
+        return abs(value) < 1e308  # The most that Excel holds.
     if isinstance(value, Decimal):
         return (
-            len("".join(map(str, value.as_tuple().digits)).rstrip("0")) <= _MAX_DIGITS and abs(value) < 10**_MAX_DIGITS
+            len("".join(map(str, value.as_tuple().digits)).rstrip("0")) <= _MAX_DIGITS
+            and value.adjusted() < _MAX_DIGITS
         )
     return isinstance(value, int) and abs(value) < 10**_MAX_DIGITS
 

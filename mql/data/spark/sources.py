@@ -8,12 +8,22 @@ from typing import Any
 
 import pyarrow as pa
 
+from mql.data.files.names import is_named_like_code
+from mql.data.files.spellings.dates import iso_dates
+from mql.data.files.spellings.numbers import numbers
 from mql.data.spark.calls import Heed, call, run_jobs
 from mql.data.spark.session import running
 from mql.errors import Error
 
 _QUERY = re.compile(r"(\s|\(|--.*\n)*(select|with|from|values|table)\b[\s(*]", re.I)
 _FORMATS = {".parquet": "parquet", ".orc": "orc", ".json": "json", ".jsonl": "json", ".csv": "csv", ".tsv": "csv"}
+# What a local file's column must fit, to have the type that Spark gives it.
+_LOCAL_TYPES = {
+    **dict.fromkeys(("integer", "long", "decimal"), ("BIGINT", "HUGEINT")),
+    "double": ("DOUBLE",),
+    "date": ("DATE",),
+    "timestamp": ("TIMESTAMP", "TIMESTAMP_NS", "TIMESTAMPTZ"),
+}
 
 
 def open_frame(text: str, admit: Callable[[str], str], heed: Heed) -> Any:
@@ -32,7 +42,7 @@ def open_frame(text: str, admit: Callable[[str], str], heed: Heed) -> Any:
             path = re.sub(r"[\[\]{}*?]", r"\\\g<0>", path)
         if _FORMATS.get(suffix) == "csv":
             return _delimited(session, path, "\t" if suffix == ".tsv" else ",")
-        return session.read.load(path, format=_FORMATS.get(suffix, "parquet"), mode="FAILFAST")
+        return session.read.load(path, format=_FORMATS.get(suffix, "parquet"), mode="FAILFAST", mergeSchema=True)
 
     return run_jobs(session, opened, heed)
 
@@ -42,13 +52,25 @@ def without_rows(frame: Any) -> pa.Table:
 
 
 def _delimited(session: Any, path: str, delimiter: str) -> Any:
-    """With the types that Spark infers, except that codes such as 007 stay text."""
+    """With the types that Spark infers, except that what a local file would keep as text, such as 007, stays text."""
     from pyspark.sql import functions, types
 
     options = {"header": True, "sep": delimiter, "escape": '"', "mode": "FAILFAST"}
     texts, fields = session.read.csv(path, **options), session.read.csv(path, inferSchema=True, **options).schema.fields
-    columns = texts.toDF(*(f"c{at}" for at in range(len(fields))))
-    padded = columns.select(*(functions.bool_or(columns[name].rlike("^0[0-9]+$")) for name in columns.columns)).first()
-    for field, is_code in zip(fields, padded, strict=True):
-        field.dataType = types.StringType() if is_code else field.dataType
+    texts = texts.toDF(*(f"c{at}" for at in range(len(fields))))
+    verdicts = []
+    for name, field in zip(texts.columns, fields, strict=True):
+        text, kind = functions.trim(texts[name]), field.dataType.typeName()
+        fits = functions.lit(kind not in _LOCAL_TYPES)
+        for one in (one for one in (*numbers(), *iso_dates()) if one.type in _LOCAL_TYPES.get(kind, ())):
+            if not one.description and not one.condition:
+                fits |= functions.bool_and(text.rlike(f"^(?:{one.pattern}|NaN)$"))
+        if kind == "double":  # 1E5 is a number only beside fractions.
+            is_fraction = functions.bool_and(text.rlike(r"^(?!-?0[0-9])-?[0-9.]+([eE][-+]?[0-9]+)?$"))
+            fits |= is_fraction & functions.bool_or(text.contains("."))
+        if kind == "double" and is_named_like_code(field.name):
+            fits &= functions.count_distinct(text) == functions.count_distinct(text.try_cast("double"))
+        verdicts.append(fits)
+    for field, fits in zip(fields, texts.agg(*verdicts).first(), strict=True):
+        field.dataType = field.dataType if fits else types.StringType()
     return session.read.csv(path, schema=types.StructType(fields), **options)

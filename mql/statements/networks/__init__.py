@@ -3,7 +3,7 @@
 from mql.kernels.networks.model import MOST_PARENTS
 from mql.plan.baskets.input import BASKET_OPTIONS
 from mql.plan.declaration import Declaration
-from mql.plan.loading import TEXT_OPTIONS
+from mql.plan.loading import FILE_OPTIONS
 from mql.plan.options import Option, choice, whole
 from mql.statements.networks.infer import Infer
 from mql.statements.networks.knowledge import PAIRS
@@ -22,7 +22,7 @@ _OPTIONS = [
 
 DECLARATIONS = [
     Declaration("mine_network", MineNetwork, _OPTIONS),
-    Declaration("load_network", load_network, [option for option in TEXT_OPTIONS if option.name == "ENCODING"]),
+    Declaration("load_network", load_network, FILE_OPTIONS),
     Declaration("infer", Infer),
 ]
 MODEL = NetworkModel

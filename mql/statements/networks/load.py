@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from mql.data.files.gate import existing_file
-from mql.data.files.text import TextFile
+from mql.data.files.archives import contents_of
+from mql.data.files.reading import Report
+from mql.data.files.tables import opened_text
 from mql.data.query import quoted
 from mql.data.rows import Rows
 from mql.errors import Error, located
@@ -39,10 +40,10 @@ def load_network(command: Command, options: Options, context: Context) -> Action
 
     def load() -> None:
         with step.timed(), located(file.span):
-            found = existing_file(path)
-            # Telling the encoding reads the file once, which is all that a pipe allows.
-            text = TextFile(found if found.is_file() else workspace.copy_of(found), options["ENCODING"])
-            stored = _read("".join(text.chunks()), context.job)
+            report = Report()
+            found = contents_of(workspace, path, options["MEMBER"], report)
+            with opened_text(found, options["ENCODING"], report) as text:
+                stored = _read("".join(text.chunks()), context.job)
         edges = edges_of(stored.network.parents)
         rows = Rows.of(EDGE_COLUMNS, [*edge_ends(stored.variables, edges), pa.nulls(len(edges), pa.float64())])
         parts = {part: workspace.view(table) for part, table in {"rows": rows, **stored.parts()}.items()}
@@ -51,6 +52,8 @@ def load_network(command: Command, options: Options, context: Context) -> Action
         context.note(
             f"loaded {counted(len(stored.variables), 'variable')} and {counted(len(edges), 'edge')} into {name}"
         )
+        for caution in report.cautions:
+            context.note(caution)
 
     return Action(load)
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from mql.data.files.tables import sequences_query
 from mql.plan.declaration import Declaration
-from mql.plan.loading import TEXT_OPTIONS, load_table
+from mql.plan.loading import SEQUENCE_OPTIONS, load_table
 from mql.plan.patterns.miner import CONFIDENCE, PATTERN_OPTIONS
 from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.statements.sequences.events import GAP_OPTIONS
@@ -17,5 +17,5 @@ DECLARATIONS = [
     Declaration("mine_sequences", MineSequences, _OPTIONS),
     Declaration("mine_rules", MineSequenceRules, [*_OPTIONS, CONFIDENCE]),
     Declaration("find_baskets", FindSequenceBaskets, [*GAP_OPTIONS, *SAMPLE_OPTIONS]),
-    Declaration("load_sequences", partial(load_table, sequences_query), TEXT_OPTIONS[:2]),
+    Declaration("load_sequences", partial(load_table, sequences_query), SEQUENCE_OPTIONS),
 ]

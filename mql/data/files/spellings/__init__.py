@@ -3,12 +3,12 @@
 import re
 from functools import cache
 
-from mql.data.files.spellings.dates import iso_dates, named_dates, other_dates, times
+from mql.data.files.spellings.dates import iso_dates, months, named_dates, named_months, other_dates, times
 from mql.data.files.spellings.numbers import CURRENCY, numbers
 from mql.data.files.spellings.spelling import Spelling, cast
 
 # In a column otherwise of numbers or dates, these mean NULL.
-MISSING = r"(?i:na|n/a|n\.a\.|#n/a|null|nan|none)|#(?:DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)|\\N|\?|-|–|—|\.|\*{2,}"
+MISSING = r"(?i:na|n/a|n\.a\.|#n/a|null|nan|none)|#(?:DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)|\\N|[-?:–—…]|\.{1,3}|\*{2,}"
 
 
 def is_missing(text: str) -> bool:
@@ -19,8 +19,12 @@ def looks_like_value(text: str) -> bool:
     """A quick look, for telling names from data: is this a number, a date or a time?"""
     loose = rf"[-+−(]?{CURRENCY}? ?-?\.?\d[\d\s.,'/:+-]*(?:[eE][-+]?\d+|T[\d:.+-]+Z?|[AaPp][Mm])? ?(?:{CURRENCY}|%)?\)?"
     return any(char.isdigit() for char in text[:12]) and bool(
-        re.fullmatch(loose, text) or re.match(named_dates(), text)
+        re.fullmatch(loose, text) or re.match(named_dates(), text) or is_named_month(text)
     )
+
+
+def is_named_month(text: str) -> bool:
+    return bool(re.fullmatch(named_months(), text))
 
 
 def needs_decimal_comma(text: str) -> bool:
@@ -34,7 +38,7 @@ def _number_with(mark: str) -> re.Pattern[str]:
 
 
 @cache
-def all_spellings() -> list[Spelling]:
+def all_spellings(first_year: int | None = None) -> list[Spelling]:
     """From the narrowest to the widest."""
     # Exports write ="007" to stop a spreadsheet from taking a code for a number.
     guarded = Spelling(
@@ -43,4 +47,5 @@ def all_spellings() -> list[Spelling]:
         lambda text: f"regexp_replace({text}, '^=\"(.*)\"$', '\\1')",
         description='="..." as text',
     )
-    return [cast("BOOLEAN", "(?i:true|false)"), *numbers(), *iso_dates(), *other_dates(), *times(), guarded]
+    dates = [*iso_dates(), *months(), *other_dates(first_year)]
+    return [cast("BOOLEAN", "(?i:true|false)"), *numbers(), *dates, *times(), guarded]

@@ -6,6 +6,9 @@ from dataclasses import replace
 from mql.data.files.spellings.spelling import Spelling, cast
 from mql.data.query import literal
 
+# The earliest that a two-digit year can mean. Later than this, people would be born in 2055.
+FIRST_YEAR = 1940
+
 _TIME = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?"
 _CLOCK = f"{_TIME}(?:[ \u202f]?[AaPp][Mm])?"
 _CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S.%f", "%I:%M:%S.%f %p")
@@ -41,32 +44,75 @@ def iso_dates() -> Iterator[Spelling]:
     yield cast("TIMESTAMPTZ", rf"{_ISO_DATE}[ T]{_TIME}0{{0,3}}(?:Z| UTC|[-+]{_TWO}(?::?{_TWO})?)", fallible=True)
 
 
-def named_dates() -> str:
+def named_dates(year: str = f"{_FOUR}|{_TWO}") -> str:
     day = f"{_ONE_OR_TWO}(?:st|nd|rd|th)?"
     weekday = "(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
-    return rf"{weekday}(?:{day}\.?[-/ ]?{_MONTH},?[-/ ]?|{_MONTH}[-/ ]{day},?[-/ ])(?:{_FOUR}|{_TWO})\b"
+    return rf"{weekday}(?:{day}\.?[-/ ]?{_MONTH},?[-/ ]?|{_MONTH}[-/ ]{day},?[-/ ])(?:{year})\b"
 
 
-def other_dates() -> Iterator[Spelling]:
+def named_months() -> str:
+    return f"{_MONTH},?[-/ ]{_FOUR}"
+
+
+def months() -> Iterator[Spelling]:
+    """A month stands for its first day."""
+
+    def is_no_fiscal_year(text: str) -> str:
+        year, second = f"TRY_CAST({text}[:4] AS INTEGER)", f"TRY_CAST({text}[6:] AS INTEGER)"
+        return f"bool_or(({year} + 1) % 100 != {second})"
+
+    def numbered(text: str) -> str:
+        return f"try_strptime({text}, '%Y-%m')::DATE"
+
+    def named(text: str) -> str:
+        return f"try_strptime({text}[:3] || {text}[-4:], '%b%Y')::DATE"
+
+    pattern = "(?:1[6-9]|2[01])[0-9]{2}-(?:0[1-9]|1[0-2])"
+    yield Spelling("DATE", pattern, numbered, description="months as dates", condition=is_no_fiscal_year)
+    yield Spelling("DATE", named_months(), named, description="months as dates")
+
+
+def ordered_dates(first_year: int | None) -> Iterator[Spelling]:
+    """Dates in figures whose order DATES may have to give."""
+    return (one for one in other_dates(first_year) if one.option)
+
+
+def other_dates(first_year: int | None) -> Iterator[Spelling]:
     def three(first: str, second: str, third: str, separator: str) -> str:
         return f"{first}{separator}{second}{separator}{third}"
 
+    def dates(pattern: str, form: str, order: str, description: str) -> Iterator[Spelling]:
+        spellings = _dates(pattern, [form], order, description)
+        return (_in_century(one, first_year) for one in spellings) if "%y" in form else spellings
+
     day = _ONE_OR_TWO
-    yield from _dates(three(_FOUR, day, day, "[-/.]"), ["%Y %m %d"], "", "")
+    yield from dates(three(_FOUR, day, day, "[-/.]"), "%Y %m %d", "", "")
     for year, code in ((_FOUR, "%Y"), (_TWO, "%y")):
         # Dots mean day first. With a short year they need two digits each, or 1.2.10 would be a date.
         dotted = three(day, day, year, r"\. ?") if code == "%Y" else three(_TWO, _TWO, _TWO, r"\.")
-        yield from _dates(dotted, [f"%d %m {code}"], "", "day-first dates")
+        yield from dates(dotted, f"%d %m {code}", "", "day-first dates")
         either = f"{three(day, day, year, '[-/]')}|{dotted}"
-        day_first = _dates(either, [f"%d %m {code}"], "DMY", "day-first dates")
-        month_first = _dates(three(day, day, year, "[-/]"), [f"%m %d {code}"], "MDY", "month-first dates")
+        day_first = dates(either, f"%d %m {code}", "DMY", "day-first dates")
+        month_first = dates(three(day, day, year, "[-/]"), f"%m %d {code}", "MDY", "month-first dates")
         for spellings, order in ((day_first, "{d}/{m}/{y}"), (month_first, "{m}/{d}/{y}")):
             for spelling, time in zip(spellings, ("", " (?:[01][0-9]|2[0-3])(?::[0-5][0-9]){1,2}"), strict=True):
                 yield replace(spelling, sure=_real_date(order) + time if code == "%Y" else None)
-    for year_first in _dates(three(_TWO, _TWO, _TWO, "[-/]"), ["%y %m %d"], "YMD", "year-first dates"):
+    for year_first in dates(three(_TWO, _TWO, _TWO, "[-/]"), "%y %m %d", "YMD", "year-first dates"):
         yield replace(year_first, only_with="DATES")
+    yield from _dates(named_dates(_FOUR), ["%d %b %Y", "%b %d %Y"], "", "", _without_long_names)
     named = [f"{order} {year}" for order in ("%d %b", "%b %d") for year in ("%y", "%Y")]
-    yield from _dates(named_dates(), named, "", "", _without_long_names)
+    yield from (_in_century(one, first_year) for one in _dates(named_dates(), named, "", "", _without_long_names))
+
+
+def _in_century(spelling: Spelling, first_year: int | None) -> Spelling:
+    """strptime puts a two-digit year between 1969 and 2068. This moves it into the hundred from `first_year`."""
+
+    def convert(text: str) -> str:
+        centuries = f"floor(({(first_year or FIRST_YEAR) + 99} - year(read)) / 100)::INTEGER"
+        shift = f"if(regexp_matches({text}, '^[^:]*[0-9]{{4}}'), 0, {centuries})"
+        return f"[(read + to_centuries({shift}))::{spelling.type} FOR read IN [{spelling.convert(text)}]][1]"
+
+    return replace(spelling, convert=convert, short_years=True)
 
 
 def _without_long_names(text: str) -> str:

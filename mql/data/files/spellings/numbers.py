@@ -1,6 +1,7 @@
 """Numbers as files spell them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mql.data.files.spellings.spelling import Spelling, cast
@@ -46,6 +47,19 @@ def numbers() -> Iterator[Spelling]:
             yield Spelling("DOUBLE", bare, _from_decimal_comma, False, "DECIMAL", ",", "decimal commas", sure=bare)
         number = rf"{whole}(?:[{mark}][0-9]+)?(?:[eE][-+][0-9]{{1,3}})?|[{mark}][0-9]+"
         yield _dressed("DOUBLE", number, mark, "decimal commas" if mark == "," else "")
+
+
+def one_way_pattern(values: Sequence[str], mark: str) -> str | None:
+    """A pattern that these fractions match, and in which no number has two spellings, as 250.1 and 250.10 are.
+
+    Programs write the fewest digits, or the fewest but one place at least, or a fixed number of places.
+    """
+    point, power = f"[{mark}]", "(?:e[-+][0-9]{1,3})?" if mark == "." else ""
+    places = len(values[0].partition(mark)[2]) if values else 0
+    fractions = [f"(?:{point}[0-9]*[1-9])?{power}", f"(?:{point}(?:0|[0-9]*[1-9]){power})"]
+    fractions += [f"{point}[0-9]{{{places}}}"] if 0 < places < 30 else []
+    patterns = (f"-?{_WHOLE}{fraction}" for fraction in fractions)
+    return next((pattern for pattern in patterns if all(map(re.compile(pattern).fullmatch, values))), None)
 
 
 def _from_decimal_comma(text: str) -> str:

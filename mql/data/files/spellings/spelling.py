@@ -24,6 +24,8 @@ class Spelling:
     sure: str | None = None
     # Codes look like this too, so it is used only if this option is given.
     only_with: str = ""
+    # Whether its years have two digits, or may have.
+    short_years: bool = False
 
     @property
     def is_cast(self) -> bool:
