@@ -1,18 +1,39 @@
 """Sequential patterns by trying every occurrence. A group is a dict from times to sets of items."""
 
+from calendar import monthrange
 from collections import Counter
+from datetime import UTC, timedelta
 from itertools import combinations, pairwise, product
 from math import inf
+from typing import NamedTuple
 
 from tests.twins.associations import subsets
 
 
-def patterns_in(group, allowed=lambda element: True, mingap=0, maxgap=inf, maxspan=inf, maxstep=inf):
+class Months(NamedTuple):
+    """A gap of calendar months on a zone's clocks, and then of elapsed days."""
+
+    months: int
+    days: int = 0
+    zone: object = None
+
+    def __radd__(self, time):
+        local = time.astimezone(self.zone) if self.zone else time
+        year, month = divmod(12 * local.year + local.month - 1 + self.months, 12)
+        later = local.replace(year, month + 1, min(local.day, monthrange(year, month + 1)[1]))
+        return (later.astimezone(UTC) if self.zone else later) + timedelta(self.days)
+
+
+def patterns_in(group, allowed=lambda element: True, mingap=None, maxgap=None, maxspan=None, maxstep=inf):
     times = sorted(time for time in group if group[time])
+
+    def fits(a, b, least, most):
+        return (least is None or times[a] + least <= times[b]) and (most is None or times[b] <= times[a] + most)
+
     found = set()
     for places in subsets(range(len(times))):
-        gaps_fit = all(mingap <= times[b] - times[a] <= maxgap and b - a <= maxstep for a, b in pairwise(places))
-        if gaps_fit and times[places[-1]] - times[places[0]] <= maxspan:
+        gaps_fit = all(fits(a, b, mingap, maxgap) and b - a <= maxstep for a, b in pairwise(places))
+        if gaps_fit and fits(places[0], places[-1], None, maxspan):
             found.update(product(*(filter(allowed, subsets(group[times[at]])) for at in places)))
     return found
 

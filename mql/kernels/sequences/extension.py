@@ -14,7 +14,7 @@ from mql.kernels.job import Array
 from mql.kernels.links import Links
 from mql.kernels.sequences.forest import Trie, child_of
 from mql.kernels.sequences.model import Timelines
-from mql.kernels.sequences.occurrences import onward
+from mql.kernels.sequences.occurrences import horizon_at, onward
 from mql.kernels.sorting import shell_sort
 
 CANDIDATE = np.dtype([("step", np.int32), ("count", np.int32), ("start", np.int64), ("end", np.int64)])
@@ -112,14 +112,16 @@ def extend(timelines: Timelines, occurrences: Array, stack: Stack, goal: Any, de
 
 @inline
 def _count_steps(timelines: Timelines, occurrences: Array, may_follow: bool, tallies: Array, touched: Array) -> int:
-    size = np.uint32(0)
+    size = farthest = np.uint32(0)
     for number in range(len(occurrences)):
         element = timelines.elements[timelines.element_of[occurrences[number].at]]
-        end = onward(timelines, occurrences, number)
+        farthest = max(farthest, occurrences[number].horizon)
+        end = onward(timelines, occurrences, number, farthest)
         for at in range(np.uint32(occurrences[number].at + 1), element.end):
             size = _count(tallies, np.uint32(2 * timelines.items[at]), element.group, touched, size)
         for at in range(element.first, end if may_follow else element.first):
-            size = _count(tallies, np.uint32(2 * timelines.items[at] + 1), element.group, touched, size)
+            if horizon_at(timelines, occurrences, number, farthest, at):
+                size = _count(tallies, np.uint32(2 * timelines.items[at] + 1), element.group, touched, size)
     return np.int64(size)  # type: ignore[return-value]
 
 
@@ -167,14 +169,18 @@ def _count(tallies: Array, step: Any, group: Any, touched: Array, size: Any) -> 
 
 @inline
 def _deliver(timelines: Timelines, occurrences: Array, may_follow: bool, tallies: Array, out: Array) -> None:
+    farthest = np.uint32(0)
     for number in range(len(occurrences)):
         element = timelines.elements[timelines.element_of[occurrences[number].at]]
-        end = onward(timelines, occurrences, number)
         horizon = occurrences[number].horizon
+        farthest = max(farthest, horizon)
+        end = onward(timelines, occurrences, number, farthest)
         for at in range(np.uint32(occurrences[number].at + 1), element.end):
             _write(tallies[np.uint32(2 * timelines.items[at])], at, horizon, out)
         for at in range(element.first, end if may_follow else element.first):
-            _write(tallies[np.uint32(2 * timelines.items[at] + 1)], at, horizon, out)
+            best = horizon_at(timelines, occurrences, number, farthest, at)
+            if best:
+                _write(tallies[np.uint32(2 * timelines.items[at] + 1)], at, best, out)
 
 
 @inline

@@ -4,6 +4,7 @@ A pattern grows by *steps*. Step 2 * item adds the item to the last element, and
 element with it. Patterns travel as a forest in preorder, as itemsets do, whose nodes hold steps.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from mql.kernels.links import Links
 # to `last`, and one that starts at it must end before `horizon`. All four are places in the array of items.
 ELEMENT = np.dtype([(name, np.uint32) for name in ("end", "first", "last", "horizon", "group")])
 
-# Where a pattern's last item was matched, and the horizon of the latest start from which it can get there.
+# Where a pattern's last item was matched, and the farthest horizon of the starts from which it can get there.
 OCCURRENCE = np.dtype([("at", np.uint32), ("horizon", np.uint32)])
 
 
@@ -29,21 +30,31 @@ class Timelines(NamedTuple):
     elements: Array
     # Whether a pattern's earliest occurrence in a group can do all that the later ones can.
     earliest_suffices: bool
+    # Empty, unless some element reaches less far than an earlier one: a month after noon on 30 January is later than a
+    # month after the next morning. Then these are the true elements, and the ranges of `elements` are widened to rise.
+    uneven: Array
+
+
+# A size, or for one that the calendar decides, a function that gives the size from each of some times.
+Limit = float | Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
 class Limits:
     """Inclusive, in the units of the times. None for no limit."""
 
-    min_gap: float | None = None
-    max_gap: float | None = None
-    max_span: float | None = None
+    min_gap: Limit | None = None
+    max_gap: Limit | None = None
+    max_span: Limit | None = None
     max_step: int | None = None
 
     @property
     def keep_subpatterns_frequent(self) -> bool:
-        """Leaving an element out of a pattern widens a gap, which a greatest gap may not allow."""
-        return self.max_gap is None and self.max_step is None
+        """Leaving an element out of a pattern widens a gap, which a greatest gap may not allow.
+
+        Leaving out the first may shorten a span of months.
+        """
+        return self.max_gap is None and self.max_step is None and not callable(self.max_span)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Following the occurrences of a pattern, in order, to those of the patterns one step longer.
 
 Every occurrence is kept, not only the earliest, so a limit on gaps may be met by any. Among the occurrences that
-may come before an item, the latest is the best: its gap is the shortest, and its horizon the farthest.
+may come before an item, the latest is the best: its gap is the shortest, and its horizon the farthest. Only calendar
+months can upset that order, and then the earlier occurrences are looked at too.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mql.kernels.intrinsics import prefetch
-from mql.kernels.jit import inline, kernel
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.sequences.model import OCCURRENCE, Steps, Timelines
 
@@ -23,17 +24,36 @@ class Roots(NamedTuple):
 
 
 @inline
-def onward(timelines: Timelines, occurrences: Array, number: int) -> Any:
-    """Where the items end that an occurrence is the best one to come before."""
+def onward(timelines: Timelines, occurrences: Array, number: int, farthest: Any) -> Any:
+    """Where the items end that an occurrence is the latest to come before. `farthest` is the best horizon up to it."""
     last = len(occurrences) - 1
     prefetch(timelines.items, occurrences[min(number + 8, last)].at)
     prefetch(timelines.element_of, occurrences[min(number + 8, last)].at)
     prefetch(timelines.elements, timelines.element_of[occurrences[min(number + 4, last)].at])
     element = timelines.elements[timelines.element_of[occurrences[number].at]]
-    end = min(element.last, occurrences[number].horizon)
+    end = min(element.last, farthest)
     if number < last and not timelines.earliest_suffices:
         end = min(end, timelines.elements[timelines.element_of[occurrences[number + 1].at]].first)
     return end
+
+
+@inline
+def horizon_at(timelines: Timelines, occurrences: Array, number: int, farthest: Any, at: Any) -> Any:
+    """The horizon of going on to a place before `onward`, or 0 if no occurrence may."""
+    return _best_horizon(timelines, occurrences, number, farthest, at) if len(timelines.uneven) else farthest
+
+
+@helper
+def _best_horizon(timelines: Timelines, occurrences: Array, number: int, farthest: Any, at: Any) -> Any:
+    best = np.uint32(0)
+    while number >= 0 and best < farthest:
+        place, horizon = timelines.element_of[occurrences[number].at], occurrences[number].horizon
+        if timelines.elements[place].last <= at:
+            break
+        if timelines.uneven[place].first <= at < min(timelines.uneven[place].last, horizon):
+            best = max(best, horizon)
+        number -= 1
+    return best
 
 
 def find_roots(job: Job, timelines: Timelines, item_count: int) -> Roots:
@@ -103,16 +123,19 @@ def _match(
         current = roots.occurrences[roots.starts[steps[0] >> 1] : roots.starts[(steps[0] >> 1) + 1]]
         for place in range(1, len(steps) * (not cancelled[0])):
             item, following, size = steps[place] >> 1, room[place & 1], 0
+            opens, farthest = steps[place] & 1, np.uint32(0)
             for number in range(len(current)):
                 element = timelines.elements[timelines.element_of[current[number].at]]
-                end = onward(timelines, current, number)
-                first, end = (
-                    (element.first, end) if steps[place] & 1 else (np.uint32(current[number].at + 1), element.end)
-                )
+                farthest = max(farthest, current[number].horizon)
+                end = onward(timelines, current, number, farthest)
+                first, end = (element.first, end) if opens else (np.uint32(current[number].at + 1), element.end)
                 for at in range(first, end):
                     if timelines.items[at] == item:
-                        following[size].at, following[size].horizon = at, current[number].horizon
-                        size += 1
+                        horizon = current[number].horizon
+                        if opens:
+                            horizon = horizon_at(timelines, current, number, farthest, at)
+                        following[size].at, following[size].horizon = at, horizon
+                        size += horizon != 0
                         if timelines.earliest_suffices:
                             break
             current = following[:size]

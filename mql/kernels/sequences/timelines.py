@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.kernels.itemsets.model import Baskets
-from mql.kernels.jit import kernel
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.sequences.model import ELEMENT, Limits, Timelines
+from mql.kernels.sequences.model import ELEMENT, Limit, Limits, Timelines
 
 
 class _Order(NamedTuple):
@@ -33,14 +33,16 @@ def make_timelines(job: Job, groups: Baskets, times: Array, limits: Limits, keep
     group_end = np.cumsum(np.bincount(group))[group]
     own = np.arange(len(openers))
 
-    def first_beyond(limit: float | None, inclusive: bool, otherwise: Array) -> Array:
+    def first_beyond(limit: Limit | None, inclusive: bool, otherwise: Array) -> Array:
         if limit is None:
             return otherwise
-        found = np.empty(len(own), np.int64)
-        job.run(
-            "ordering events",
-            lambda: _first_beyond(times[openers], group_end, times.dtype.type(limit), inclusive, found),
-        )
+        found, starts = np.empty(len(own), np.int64), times[openers]
+
+        def search() -> None:
+            sizes = limit(starts) if callable(limit) else np.full(1, limit, times.dtype)
+            _first_beyond(starts, group_end, sizes, inclusive, found)
+
+        job.run("ordering events", search)
         return found
 
     last = first_beyond(limits.max_gap, True, group_end)
@@ -55,11 +57,14 @@ def make_timelines(job: Job, groups: Baskets, times: Array, limits: Limits, keep
     elements["group"] = group
     for name, reach in reaches.items():
         elements[name] = places[reach]
-    unlimited = limits == Limits()
+    uneven = elements[:0]
+    if any((reach[1:] < reach[:-1]).any() for reach in reaches.values()):
+        uneven = elements.copy()
+        elements["first"] = np.minimum.accumulate(elements["first"][::-1])[::-1]
+        elements["last"] = np.maximum.accumulate(elements["last"])
+    earliest_suffices = bool(limits == Limits() and np.diff(places).max(initial=0) <= 1)
     element_of = (np.cumsum(opens, dtype=np.uint32) - np.uint32(1))[kept]
-    return Timelines(
-        items[kept].astype(np.uint32), element_of, elements, bool(unlimited and np.diff(places).max(initial=0) <= 1)
-    )
+    return Timelines(items[kept].astype(np.uint32), element_of, elements, earliest_suffices, uneven)
 
 
 @kernel
@@ -81,14 +86,21 @@ def _sort_groups(starts: Array, first: int, last: int, order: _Order) -> None:
 
 
 @kernel
-def _first_beyond(times: Array, group_end: Array, limit: float, inclusive: bool, found: Array) -> None:
-    """For each element, the first later one of its group that is past the limit, or if not `inclusive`, at it."""
+def _first_beyond(times: Array, group_end: Array, limits: Array, inclusive: bool, found: Array) -> None:
+    """For each element, the first later one of its group that is past its limit, or if not `inclusive`, at it.
+
+    There is one limit for each element, or one for all.
+    """
     later = 0
     for element in range(len(times)):
-        later = max(later, element + 1)
-        while later < group_end[element]:
-            gap = times[later] - times[element]
-            if gap > limit or (gap == limit and not inclusive):
-                break
+        later, limit = max(later, element + 1), limits[min(element, len(limits) - 1)]
+        while later > element + 1 and _is_beyond(times[later - 1] - times[element], limit, inclusive):
+            later -= 1
+        while later < group_end[element] and not _is_beyond(times[later] - times[element], limit, inclusive):
             later += 1
         found[element] = later
+
+
+@inline
+def _is_beyond(gap: float, limit: float, inclusive: bool) -> bool:
+    return gap > limit or (gap == limit and not inclusive)

@@ -1,20 +1,23 @@
 """Timed items as a statement's input, and the limits on the gaps between them."""
 
 import math
+import threading
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import list_array, to_numpy
+from mql.data.arrow import from_numpy, list_array, to_numpy
+from mql.data.database import Database
 from mql.data.query import Query, literal
 from mql.data.types import SqlType
 from mql.errors import Error
 from mql.kernels.job import Array, Job
-from mql.kernels.sequences.model import Limits, Steps, Timelines
+from mql.kernels.sequences.model import Limit, Limits, Steps, Timelines
 from mql.plan.baskets.data import BasketData
 from mql.plan.baskets.input import BasketInput, Carried
 from mql.plan.baskets.items import Vocabulary
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
     from mql.kernels.sequences.occurrences import Roots
 
 _NANOSECONDS_A_DAY = 86_400 * 10**9
+_LONGEST = 2**63 - 1
+_ZONE_LOCK = threading.Lock()
 _TOO_MANY_DIGITS = "a time has more than 18 digits; in SEQUENCE BY, round it, subtract a start, or cast it to DOUBLE"
 
 
@@ -35,6 +40,8 @@ class _Gap(NamedTuple):
     size: Fraction
     # Then the size is in nanoseconds.
     is_elapsed: bool
+    # The size counts each of them as 30 days, as SQL does where there is no date to start from.
+    months: int = 0
 
 
 def _read_gap(values: Values) -> _Gap | None:
@@ -42,10 +49,11 @@ def _read_gap(values: Values) -> _Gap | None:
         text = str(values.take())
         if " " not in text and values.at < len(values.tokens) and values.tokens[values.at].kind == WORD:
             text += f" {values.take()}"
-        ((microseconds,),) = values.context.database.fetch(
-            Query("SELECT epoch_us(TRY_CAST($t AS INTERVAL))", parameters={"t": text})
-        )
-        return _Gap(Fraction(microseconds * 1000), True) if microseconds is not None and microseconds >= 0 else None
+        parts = "SELECT epoch_us(i), 12 * year(i) + month(i) FROM (SELECT TRY_CAST($t AS INTERVAL) AS i)"
+        ((microseconds, months),) = values.context.database.fetch(Query(parts, parameters={"t": text}))
+        if microseconds is None or microseconds < 0:
+            return None
+        return _Gap(Fraction(microseconds * 1000), True, months)
     value = values.take()
     if isinstance(value, timedelta) and value >= timedelta():
         return _Gap(Fraction(value // timedelta(microseconds=1) * 1000), True)
@@ -73,7 +81,7 @@ def read_events(
     times = source.times(command)
     kind = times.columns[0].type
     carried = Carried(times, lambda value: _as_number(value, kind), is_required=True)
-    least, most, span = (_in_units(options, name, kind) for name in ("MINGAP", "MAXGAP", "MAXSPAN"))
+    least, most, span = (_in_units(options, name, kind, context) for name in ("MINGAP", "MAXGAP", "MAXSPAN"))
     return BasketInput(command, options, source, carried, with_keys), Limits(least, most, span, options["MAXSTEP"])
 
 
@@ -92,7 +100,7 @@ def _as_number(value: str, kind: SqlType) -> str:
     return f"epoch_ns({value})" if kind.id == "timestamp_ns" else f"epoch_us({value})"
 
 
-def _in_units(options: Options, name: str, kind: SqlType) -> float | None:
+def _in_units(options: Options, name: str, kind: SqlType, context: Context) -> Limit | None:
     gap: _Gap | None = options[name]
     if gap is None:
         return None
@@ -104,8 +112,48 @@ def _in_units(options: Options, name: str, kind: SqlType) -> float | None:
     if kind.is_float:
         return float(gap.size)
     nanoseconds = {"date": _NANOSECONDS_A_DAY, "timestamp_ns": 1}.get(kind.id, 1000)
-    size = gap.size / nanoseconds if gap.is_elapsed else gap.size * 10**kind.scale
-    return min(math.ceil(size) if name == "MINGAP" else math.floor(size), 2**63 - 1)
+    months = gap.months if kind.is_dated else 0
+    size = (gap.size - months * 30 * _NANOSECONDS_A_DAY) / nanoseconds if gap.is_elapsed else gap.size * 10**kind.scale
+    rest = min(max(math.ceil(size) if name == "MINGAP" else math.floor(size), -_LONGEST), _LONGEST)
+    if not months:
+        return rest
+    if kind.id != "timestamp with time zone":
+        return partial(_calendar_gaps, months, rest, _NANOSECONDS_A_DAY // nanoseconds)
+    ((zone, calendar),) = context.database.fetch("SELECT current_setting('TimeZone'), current_setting('Calendar')")
+    return partial(_zoned_gaps, months, rest, zone, calendar)
+
+
+def _calendar_gaps(months: int, rest: int, units_a_day: int, times: Array) -> Array:
+    """How long it is from each time to the same day so many months on, or that month's last; and then the rest."""
+    days = (times // units_a_day).astype("M8[D]")
+    month = days.astype("M8[M]")
+    first, next_first = ((month + np.timedelta64(more, "M")).astype("M8[D]") for more in (months, months + 1))
+    later = np.minimum(first + (days - month), next_first - np.timedelta64(1, "D"))
+    most = (_LONGEST - max(rest, 0)) // units_a_day
+    return (later - days).astype(np.int64).clip(-most, most) * units_a_day + rest
+
+
+def _zoned_gaps(months: int, rest: int, zone: str, calendar: str, times: Array) -> Array:
+    """The same on a zone's clocks. DuckDB is asked, so that they change just when they do in SQL."""
+    later = f"epoch_us(make_timestamptz(t) + to_months({months}))"
+    with _ZONE_LOCK:
+        database = _zone_database()
+        database.fetch(f"SET TimeZone = {literal(zone)}; SET Calendar = {literal(calendar)}")
+        database.register("times", pa.Table.from_arrays([from_numpy(times)], ["t"]))
+        try:
+            gaps = database.run(f"SELECT coalesce(TRY({later} - t + {rest}), {_LONGEST}) FROM times")
+        finally:
+            database.unregister("times")
+    return np.require(to_numpy(gaps.table.column(0)), np.int64, "W")
+
+
+@cache
+def _zone_database() -> Database:
+    """The statement's own is busy with shards, and out of an executor's reach."""
+    database = Database(None, read_only=False, sandbox=False)
+    database.spill_folder().rmdir()  # It is never closed, so nothing else would remove that.
+    database.fetch("SET temp_directory = ''; SET threads = 1")
+    return database
 
 
 def index_events(job: Job, data: BasketData, limits: Limits, keep: Array) -> tuple[Timelines, "Roots"]:
