@@ -1,14 +1,24 @@
 """Similarity search by trying every window."""
 
 import math
+import struct
 from fractions import Fraction
+
+
+def is_flat(window):
+    """Whether the values differ only by the rounding of a DOUBLE, or of a FLOAT."""
+    low, high = min(window), max(window)
+    gap, size = high - low, max(-low, high)
+    if gap <= size / 2**47 and (gap < 1 or size > 2**53):
+        return True
+    return gap <= size / 2**21 and gap < 1 / 128 and struct.unpack("2f", struct.pack("2f", low, high)) == (low, high)
 
 
 def normalized(window):
     exact = [Fraction(value) for value in window]
     mean = sum(exact) / len(exact)
     variance = sum((value - mean) ** 2 for value in exact) / len(exact)
-    if variance == 0:
+    if is_flat(window):
         return [0.0] * len(window)
     return [math.copysign(math.sqrt((value - mean) ** 2 / variance), value - mean) for value in exact]
 

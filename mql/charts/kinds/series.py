@@ -10,6 +10,7 @@ from mql.charts.figures.text import cut, number
 from mql.charts.table import Chart, Table, highest, label, part_of
 from mql.data.types import SqlType
 from mql.kernels.job import Array
+from mql.kernels.rounding import differ_by_rounding
 from mql.plan.scenes import MatchScene
 
 _MOST_MATCHES = 5
@@ -32,13 +33,15 @@ def matches(table: Table) -> Chart | None:
     if scene:
         names, lines = ["query", *names], [scene.query, *lines]
         if scene.normalize:
-            lines, measure = (
-                [(line - line.mean()) / (line.std() if np.ptp(line) else 1) for line in lines],
-                "normalised value",
-            )
+            lines, measure = list(map(_normalised, lines)), "normalised value"
     remarks = part_of(len(rows), len(table), "matches", "The nearest {}")
     title = "Matches over the query" if scene else "Matches"
     return chart_of(title, remarks, _counted(names, lines), ("point", WHOLE), measure, "match (distance)", bool(scene))
+
+
+def _normalised(line: Array) -> Array:
+    is_flat = differ_by_rounding(line.min(), line.max())
+    return np.zeros(len(line)) if is_flat else (line - line.mean()) / (line.std() or 1)
 
 
 def listed(table: Table, column: int) -> Chart | None:

@@ -74,6 +74,8 @@ def _prepared(points: Array, measure: Measure) -> Array:
     """Cosine distance is half the squared distance of unit vectors. The origin gets a direction of its own."""
     if measure.metric != Metric.COSINE:
         return np.require(points, np.float64, ["C", "W"])
+    # A power of two changes no digit, and keeps the squares of tiny values from vanishing.
+    points = np.ldexp(points, -np.frexp(np.abs(points).max(axis=1, keepdims=True))[1])
     lengths = np.linalg.norm(points, axis=1, keepdims=True)
     return np.ascontiguousarray(np.hstack([points / np.where(lengths > 0, lengths, 1), lengths == 0]))
 

@@ -8,9 +8,12 @@ import math
 
 import numpy as np
 
-from mql.kernels.jit import helper, kernel
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
+from mql.kernels.rounding import differ_by_rounding
 from mql.kernels.series.model import Probe
+
+_differ_by_rounding = inline(differ_by_rounding)
 
 
 def make_probe(job: Job, query: Array, band: int, normalize: bool) -> Probe:
@@ -44,15 +47,18 @@ def _normalize_query(points: Array) -> None:
 
 @helper
 def z_normalize(window: Array) -> None:
-    """Measuring from the first value keeps the digits far from the origin, and makes a flat window exactly 0."""
-    origin, total, largest, squares = window[0], 0.0, 0.0, 0.0
+    """Measuring from the first value keeps the digits far from the origin. A flat window becomes exactly 0."""
+    origin = low = high = window[0]
+    total = squares = 0.0
     for at in range(len(window)):
+        low, high = min(low, window[at]), max(high, window[at])
         window[at] -= origin
         total += window[at]
-        largest = max(largest, abs(window[at]))
-    if largest == 0:
+    if _differ_by_rounding(low, high):
+        for at in range(len(window)):
+            window[at] = 0.0
         return
-    mean, shrink = total / len(window), 1 / largest
+    mean, shrink = total / len(window), 1 / max(high - origin, origin - low)
     for at in range(len(window)):
         window[at] = (window[at] - mean) * shrink
         squares += window[at] * window[at]

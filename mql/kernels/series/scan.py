@@ -8,6 +8,7 @@ import numpy as np
 from mql.kernels.intrinsics import prefetch
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
+from mql.kernels.rounding import DOUBLE_ROUNDING, FLOAT_ROUNDING, FLOAT_STEP
 from mql.kernels.series.distance import load_window, squared_distance
 from mql.kernels.series.model import Matches, Probe, Trails, nearest_of
 
@@ -83,6 +84,9 @@ def _scan(values: Array, trails: Trails, probe: Probe, work: _Work, abandon: boo
                 spread = squares - total * mean
                 scale = math.sqrt(length / spread)
                 trusted &= (spread * _TRUSTED > every_square * (length + 32) * 1e-15) & (spread > 1e-280)
+                # A window that may be flat but for rounding must not be stretched.
+                level = abs(origin + mean)
+                trusted &= spread > length * max(DOUBLE_ROUNDING * level, min(FLOAT_ROUNDING * level, FLOAT_STEP)) ** 2
                 total, squares = total - leaving, squares - leaving**2
             if trusted and _is_beyond(values[position:], origin, mean, scale, probe, loose_bound):
                 continue

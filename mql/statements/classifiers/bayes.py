@@ -12,6 +12,7 @@ from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error
 from mql.kernels.job import Array, Job
+from mql.kernels.rounding import differ_by_rounding
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.miner import PredictionMiner
 from mql.plan.prediction.schema import Attribute, Schema
@@ -121,10 +122,10 @@ def _gaussians(values: Array, targets: Array, class_count: int) -> Array:
     """From sorted values. A class that never has one gets the spread of all."""
     mean, deviation = centre_and_spread(values)
     fitted = np.repeat([[mean], [deviation]], class_count, axis=1)
-    if len(values) and values[0] < values[-1]:
+    if len(values) and not differ_by_rounding(values[0], values[-1]):
         for label, rows in rows_by_number(targets):
             centre, spread = centre_and_spread(own := values[rows])
-            fitted[:, label] = centre, spread if own[0] < own[-1] else _LEAST_SPREAD * deviation
+            fitted[:, label] = centre, _LEAST_SPREAD * deviation if differ_by_rounding(own[0], own[-1]) else spread
     return fitted
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mql.data.rows import Rows
 from mql.kernels.job import Array, Job
+from mql.kernels.rounding import differ_by_rounding, snapped
 from mql.plan.prediction.examples import Examples, unit_of
 from mql.plan.prediction.schema import Schema
 from mql.statements.classifiers.matrices import as_matrix, as_rows
@@ -15,9 +16,9 @@ _FARTHEST = 1e6
 
 
 def centre_and_spread(values: Array) -> tuple[float, float]:
-    """Of the finite values, and right at any magnitude. A spread of 0 is given as 1."""
+    """Of the finite values, and right at any magnitude. Values that differ only by rounding get a spread of 1."""
     values = np.sort(values[np.isfinite(values)])
-    if not len(values) or values[0] == values[-1]:
+    if not len(values) or differ_by_rounding(values[0], values[-1]):
         return float(values[0]) if len(values) else 0.0, 1.0
     unit = unit_of(values[[0, -1]])
     return float((values / unit).mean() * unit), float((values / unit).std() * unit)
@@ -26,6 +27,11 @@ def centre_and_spread(values: Array) -> tuple[float, float]:
 def standardised(values: Array, mean: float | Array, deviation: float | Array) -> Array:
     with np.errstate(over="ignore"):
         return np.clip((values - mean) / deviation, -_FARTHEST, _FARTHEST)
+
+
+def z_scores(values: Array, mean: float, deviation: float) -> Array:
+    """Standardised, and exactly 0 where a constant column has its constant."""
+    return standardised(snapped(values, mean) if deviation == 1 else values, mean, deviation)
 
 
 class Inputs(NamedTuple):
@@ -72,7 +78,7 @@ class Inputs(NamedTuple):
                 points[known, at + column[known].astype(np.int64)] = 1
                 at += len(attribute.categories)
                 continue
-            points[known, at] = standardised(column[known], mean, deviation)
+            points[known, at] = z_scores(column[known], mean, deviation)
             points[~known, at + int(has_gaps)] = has_gaps
             at += 1 + int(has_gaps)
         return points

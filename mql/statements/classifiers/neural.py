@@ -17,7 +17,7 @@ from mql.kernels.job import Array, Job
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.miner import PredictionMiner
 from mql.plan.prediction.schema import Schema
-from mql.statements.classifiers.inputs import Inputs, centre_and_spread, standardised
+from mql.statements.classifiers.inputs import Inputs, centre_and_spread, z_scores
 from mql.statements.classifiers.matrices import as_matrix, as_rows
 
 _BATCH = 200
@@ -86,7 +86,7 @@ class MineNeuralNetwork(PredictionMiner[NeuralNetwork]):
             message = f"{self.input.name} has a value beyond {_LARGEST_TARGET:g}, too large for a neural network"
             raise Error(message, "scale it down in PREDICTING")
         mean, deviation = centre_and_spread(examples.targets)
-        targets = examples.targets if class_count else standardised(examples.targets, mean, deviation)
+        targets = examples.targets if class_count else z_scores(examples.targets, mean, deviation)
         with threadpool_limits(1):  # More threads would change the sums, and are slower on batches this small.
             model = job.run("training", lambda: self._train(inputs, examples.values, targets))
 

@@ -9,7 +9,7 @@ from mql.statements.clusters.model import ClusterModel
 
 _OPTIONS = [
     Option("K", whole(1), "the number of clusters"),
-    Option("SCALE", choice("STANDARD", "NONE"), "whether columns are standardised first", "STANDARD"),
+    Option("SCALE", choice("STANDARD", "NONE"), "whether to standardise (default STANDARD, but NONE for COSINE)"),
     Option("THRESHOLD", DISTANCE, "BIRCH's first bound on a summary's radius", 0.0),
     Option("MAXCLUSTERS", whole(1, 10_000_000), "the most summaries that BIRCH holds", 10_000),
     Option("LINKAGE", choice(*Linkage.__members__), "how far apart two clusters are, for HIERARCHICAL"),

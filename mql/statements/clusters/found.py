@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from mql.kernels.clusters.model import Metric, summarise
 from mql.kernels.job import Array
+from mql.kernels.rounding import differ_by_rounding
 from mql.plan.scenes import ClusterScene, spread
 from mql.statements.clusters.space import Space
 
@@ -54,19 +55,30 @@ def space_of(raw: Array, categories: Sequence[pa.Array | None], metric: Metric, 
     # Dividing by the range is part of Gower's distance, so SCALE cannot turn it off.
     if len(raw) and (standardises or metric == Metric.GOWER):
         offsets = raw - raw[0]
-        origins = raw[0] + offsets.mean(axis=0)
-        units = units_of(np.ptp(raw, axis=0) if metric == Metric.GOWER else offsets.std(axis=0))
+        spreads = np.ptp(raw, axis=0) if metric == Metric.GOWER else offsets.std(axis=0)
+        origins, units = scales_of(raw[0] + offsets.mean(axis=0), spreads, raw.min(axis=0), raw.max(axis=0))
     return Space(metric, categories, np.where(is_category, 0, origins), np.where(is_category, 1, units))
 
 
-def units_of(spreads: Array) -> Array:
-    return np.where(spreads > 0, spreads, 1)
+def scales_of(means: Array, spreads: Array, lows: Array, highs: Array) -> tuple[Array, Array]:
+    """Each column's origin and unit."""
+    is_constant = differ_by_rounding(lows, highs)
+    return np.where(is_constant, lows, means), np.where(is_constant | (spreads == 0), 1, spreads)
+
+
+def order_without_rounding(space: Space, raw: Array) -> Array:
+    """The order that sorted rows would have if their constant columns had no rounding errors."""
+    from mql.kernels.clusters.sampling import in_value_order
+
+    clean = space.without_rounding(raw)
+    return np.arange(len(raw)) if np.array_equal(clean, raw) else in_value_order(clean)
 
 
 def labelled(space: Space, raw: Array, labels: Array) -> Clusters:
     """The clusters of labelled rows. A category's centre is its commonest value."""
     from mql.kernels.clusters.distances import paired
 
+    raw = space.without_rounding(raw)
     counts, centres, _ = summarise(raw, labels)
     for at, values in enumerate(space.categories):
         if values is not None and len(raw):

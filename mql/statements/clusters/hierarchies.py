@@ -16,7 +16,7 @@ from mql.plan.features import Features
 from mql.plan.options import Options
 from mql.plan.partitions import read_partitioned
 from mql.plan.scenes import Hierarchy
-from mql.statements.clusters.found import Clusters, labelled, space_of
+from mql.statements.clusters.found import Clusters, labelled, order_without_rounding, space_of
 from mql.statements.clusters.points import Outcomes, matrices
 from mql.statements.clusters.space import Space, as_input, in_original_terms, sorted_categories
 
@@ -61,7 +61,11 @@ def _merge(job: Job, categories: Sequence[pa.Array | None], options: Options, ra
     space = space_of(raw, categories, Metric[options["DISTANCE"]], options["SCALE"] == "STANDARD")
     if len(raw) < 2:
         return Merged(raw, space, None)
-    return Merged(raw, space, merge_all(job, space.scaled(raw), Linkage[options["LINKAGE"]], space.measure))
+    order = order_without_rounding(space, raw)  # The order settles ties.
+    merges = merge_all(job, space.scaled(raw[order]), Linkage[options["LINKAGE"]], space.measure)
+    numbers = np.append(order, np.arange(len(raw), 2 * len(raw)))
+    firsts, seconds = np.sort([numbers[merges.firsts], numbers[merges.seconds]], axis=0)
+    return Merged(raw, space, merges._replace(firsts=firsts, seconds=seconds))
 
 
 def _count_first(features: Features, is_category: Sequence[bool]) -> None:

@@ -99,7 +99,7 @@ def _round(space: Space, anchors: Array) -> Pass:
         def own(start: int, raw: Array) -> Tally:
             bounds = block.memo.setdefault(start, Bounds.of(len(raw)))
             labels, squares = nearest_centres(job, space.scaled(raw), anchors, bounds)
-            sums = (Sums.of(values, labels, len(anchors)) for values in (raw, squares[:, None]))
+            sums = (Sums.of(values, labels, len(anchors)) for values in (space.without_rounding(raw), squares[:, None]))
             return Tally(np.bincount(labels, minlength=len(anchors)), *sums)
 
         return reduce(Tally.merged, block.map(job, "k-means", own))

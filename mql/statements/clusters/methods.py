@@ -8,9 +8,10 @@ import numpy as np
 
 from mql.kernels.clusters.model import Measure, Metric, Summaries, summarise
 from mql.kernels.job import Array, Job
+from mql.kernels.rounding import FLOAT_ROUNDING
 from mql.plan.scenes import ClusterScene, spread
-from mql.statements.clusters.found import Clusters, Settings, labelled, space_of, units_of
-from mql.statements.clusters.passes import ROWS_PER_TASK, Block, Pass, Passes, sorted_rows
+from mql.statements.clusters.found import Clusters, Settings, labelled, order_without_rounding, scales_of, space_of
+from mql.statements.clusters.passes import ROWS_PER_TASK, Block, Pass, Passes, pairwise_merge, sorted_rows
 from mql.statements.clusters.space import SILHOUETTE_ROWS, Space, silhouette_sample
 from mql.wording import counted
 
@@ -33,6 +34,7 @@ def by_kmeans(settings: Settings, job: Job, size: int, is_remote: bool) -> Passe
     space = space_of(raw, [None] * settings.width, Metric.EUCLIDEAN, settings.standardises)
     if not size:
         return labelled(space, raw, np.empty(0, np.int64))
+    raw = raw[order_without_rounding(space, raw)]
     points = space.scaled(raw)
     k, notes = _k(settings, job, points[silhouette_sample(size, settings.seed)])
     found = kmeans(job, points, k, settings.seed)
@@ -51,7 +53,7 @@ def _through_a_sample(settings: Settings, job: Job, size: int, held: int) -> Pas
 
     width, seed = settings.width, settings.seed
     means, deviations, drawing, fair = yield from survey(size, seed, max(min(SILHOUETTE_ROWS, held), held // 10))
-    space = _standard(means, deviations) if settings.standardises else _standard(np.zeros(width), np.ones(width))
+    space = yield from _standard(*((means, deviations) if settings.standardises else np.zeros((2, width))))
     rows = fair.rows()
     k, notes = _k(settings, job, space.scaled(rows))
     raw, weights = (yield from telling_sample(job, space, drawing, fair, k, held)).weighted()
@@ -91,7 +93,7 @@ def by_birch(settings: Settings, job: Job, size: int, is_remote: bool) -> Passes
         )
     elif settings.standardises:
         yield _in_turn("standardising", lambda job, block: moments.add(job, block.raw))
-    space = _standard(moments.means, moments.deviations)
+    space = yield from _standard(moments.means, moments.deviations)
     tree = yield from (_merged_trees if is_remote else _one_tree)(settings, job, space)
 
     counts, centres, scatters = tree.summaries()
@@ -153,5 +155,14 @@ def _in_turn(stage: str, work: Callable[[Job, Block], object]) -> Pass:
     return Pass(stage, work, lambda *_: None, is_ordered=True)
 
 
-def _standard(means: Array, deviations: Array) -> Space:
-    return Space(Metric.EUCLIDEAN, [None] * len(means), means, units_of(deviations))
+def _standard(means: Array, deviations: Array) -> Passes[Space]:
+    """A deviation as small as a rounding error may also come from a few real differences, so the range must tell."""
+
+    def extremes(_: Job, block: Block) -> tuple[Array, Array]:
+        return block.raw.min(axis=0, initial=np.inf), block.raw.max(axis=0, initial=-np.inf)
+
+    origins, units = means, np.where(deviations > 0, deviations, 1)
+    if ((deviations > 0) & (deviations <= FLOAT_ROUNDING * np.abs(means))).any():
+        lows, highs = yield Pass("standardising", extremes, pairwise_merge(np.minimum, np.maximum))
+        origins, units = scales_of(means, deviations, lows, highs)
+    return Space(Metric.EUCLIDEAN, [None] * len(means), origins, units)

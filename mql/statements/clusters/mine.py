@@ -89,6 +89,8 @@ class MineClusters:
         for name, span in options.spans.items():
             if _OWNERS.get(name, self._method) != self._method:
                 raise Error(f"{name} is not an option of {self._method}", f"add USING {_OWNERS[name]}", span)
+        # Centring would change every angle.
+        options["SCALE"] = options["SCALE"] or ("NONE" if options["DISTANCE"] == "COSINE" else "STANDARD")
         euclidean = options["DISTANCE"] == "EUCLIDEAN"
         options["LINKAGE"] = options["LINKAGE"] or ("WARD" if euclidean else "AVERAGE")
         if options["LINKAGE"] == "WARD" and not euclidean:

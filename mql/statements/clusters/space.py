@@ -11,6 +11,7 @@ from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.errors import Error
 from mql.kernels.clusters.model import Measure, Metric
 from mql.kernels.job import Array
+from mql.kernels.rounding import snapped
 from mql.plan.source import Field
 
 # Beyond this, squared distances would overflow.
@@ -23,6 +24,7 @@ class Space:
     metric: Metric
     # For each column, its sorted values if it is a category, which the points hold as places in that list.
     categories: Sequence[pa.Array | None]
+    # A constant column has its least value for an origin, and a unit of 1.
     origins: Array
     units: Array
 
@@ -31,7 +33,15 @@ class Space:
         return Measure(int(self.metric), np.array([values is not None for values in self.categories]))
 
     def scaled(self, raw: Array) -> Array:
-        return (raw - self.origins) / self.units
+        return (self.without_rounding(raw) - self.origins) / self.units
+
+    def without_rounding(self, raw: Array) -> Array:
+        """With one value in each constant column. The same array if no column is."""
+        constant = np.flatnonzero((self.units == 1) & (self.origins != 0))
+        raw = raw.copy() if len(constant) else raw
+        for at in constant:
+            raw[:, at] = snapped(raw[:, at], self.origins[at])
+        return raw
 
     def unscaled(self, points: Array) -> Array:
         return points * self.units + self.origins

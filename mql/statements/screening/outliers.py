@@ -7,6 +7,7 @@ from mql.data.rows import Rows
 from mql.data.types import BOOLEAN, DOUBLE, Column
 from mql.errors import Error
 from mql.kernels.job import Array
+from mql.kernels.rounding import snapped
 from mql.plan.context import Context
 from mql.plan.features import Features
 from mql.plan.finish import Finish
@@ -76,6 +77,8 @@ class MineOutliers:
 
 def _modified_z_scores(values: Array) -> Array:
     """NaN for a missing value, and for all if there are at most two. An infinity scores infinity and moves no other."""
+    if len(finite := values[np.isfinite(values)]):  # Or rounding errors in the usual value would set the scale.
+        values = snapped(values, np.partition(finite, len(finite) // 2)[len(finite) // 2])
     known = values[~np.isnan(values)]
     if not len(known) or not np.any((known > known.min()) & (known < known.max())):
         return np.full(len(values), np.nan)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.kernels.job import Array, Job
+from mql.kernels.rounding import differ_by_rounding
 from mql.kernels.trees.model import Batch, Tree
 from mql.plan.prediction.conditions import number_literal
 from mql.plan.prediction.schema import Schema
@@ -88,7 +89,8 @@ def _least_squares(values: Array, targets: Array) -> tuple[Array, Array]:
         centres = lowest + np.where(known, values - lowest, 0).sum(axis=1, keepdims=True) / known.sum(1, keepdims=True)
         offsets = np.where(known, values - centres, 0)
         scales = np.linalg.norm(offsets, axis=1)
-    usable = np.isfinite(scales) & (scales > 0) & np.isfinite(centres[:, 0])
+        is_constant = differ_by_rounding(lowest[:, 0], np.fmax.reduce(values, axis=1))
+    usable = np.isfinite(scales) & (scales > 0) & ~is_constant & np.isfinite(centres[:, 0])
     deviations = targets - targets[0]
     deviations -= deviations.mean()
     weights = np.linalg.lstsq(offsets[usable].T / scales[usable], deviations, rcond=_NEGLIGIBLE)[0]

@@ -1,0 +1,242 @@
+"""The vote of the k nearest neighbours, in which points that tie with the k-th share the remaining places.
+
+Narrow points are searched in a k-d tree. Wide ones are all estimated by a product of matrices, and only those that may
+be near are measured. Both keep every point within the tolerance of the k-th distance, so they cannot disagree.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.job import Array
+
+_CELLS_AT_ONCE, _FEWEST_AT_ONCE = 1 << 22, 16
+_FLOAT_ROUNDING = 2.0**-23
+
+
+class Points(NamedTuple):
+    # [point, input]
+    numbers: Array
+    # [attribute, point]: a category's code, or -1. The distance is that of one input of 1 or 0 for each category.
+    codes: Array
+
+
+class Voters(NamedTuple):
+    """Rows that agree in their point, and in their class if they have one, vote as one."""
+
+    numbers: Array
+    weights: Array
+    classes: Array
+    # What the rows add to their class's vote together: their number, or for a regression the sum of their values.
+    totals: Array
+    # For each class, its place in the order that settles a vote when distances cannot.
+    ranks: Array
+    k: int
+    # Distances tie if they differ by at most this share, plus the query's own slack.
+    tolerance: float
+
+
+class Tree(NamedTuple):
+    """Node n has the children 2n + 1 and 2n + 2, and its box holds the voters from `starts[n]` up to `ends[n]`."""
+
+    starts: Array
+    ends: Array
+    lows: Array
+    highs: Array
+
+
+class Votes(NamedTuple):
+    # [query, class]. A regression has one class, whose share is the mean.
+    shares: Array
+    winners: Array
+
+    @staticmethod
+    def empty(size: int, voters: Voters) -> "Votes":
+        return Votes(np.zeros((size, len(voters.ranks))), np.zeros(size, np.int64))
+
+
+class _Work(NamedTuple):
+    # The voters that were near enough when they were met, and their distances.
+    found: Array
+    distances: Array
+    # A max-heap of the k least distances so far.
+    heap: Array
+    # For each class: the vote of the tied rows, and by how much the others are nearer than they.
+    tied: Array
+    leads: Array
+
+    @staticmethod
+    def of(voters: Voters) -> "_Work":
+        size, classes = len(voters.weights), len(voters.ranks)
+        return _Work(np.empty(size, np.int64), np.empty(size), np.empty(voters.k), np.empty(classes), np.empty(classes))
+
+
+def vote_by_tree(voters: Voters, tree: Tree, queries: Array, slacks: Array) -> Votes:
+    votes, depth = Votes.empty(len(queries), voters), len(tree.starts).bit_length() + 1
+    _search_tree(voters, tree, queries, slacks, _Work.of(voters), np.empty(depth, np.int64), np.empty(depth), votes)
+    return votes
+
+
+class Scan:
+    """For points too wide for a tree. Single precision is enough to tell which may be near."""
+
+    def __init__(self, voters: Voters, codes: Array) -> None:
+        self._voters, self._codes, self._numbers = voters, codes, voters.numbers.astype(np.float32)
+        self._known = (codes >= 0).sum(axis=0, dtype=np.int32)
+        self._lengths = self._least_lengths(voters.numbers)
+
+    def vote(self, queries: Points, slacks: Array) -> Votes:
+        voters, size = self._voters, len(self._lengths)
+        votes, work, lengths = Votes.empty(len(slacks), voters), _Work.of(voters), self._least_lengths(queries.numbers)
+        step, apart = max(_CELLS_AT_ONCE // size, _FEWEST_AT_ONCE), np.empty(size, np.int32)
+        for start in range(0, len(slacks), step):
+            own = slice(start, start + step)
+            products = queries.numbers[own].astype(np.float32) @ self._numbers.T
+            estimates = _Estimates(products, lengths[own], self._lengths, self._codes, self._known, apart)
+            some = Points(queries.numbers[own], queries.codes[:, own].copy())
+            _search_all(voters, estimates, some, slacks[own], work, Votes(votes.shares[own], votes.winners[own]))
+        return votes
+
+    @staticmethod
+    def _least_lengths(numbers: Array) -> Array:
+        """Squared, less all that the rounding of a product could add to a squared distance."""
+        return np.einsum("ij,ij->i", numbers, numbers) * (1 - (numbers.shape[1] + 4) * _FLOAT_ROUNDING) - 1e-30
+
+
+class _Estimates(NamedTuple):
+    # [query, voter]
+    products: Array
+    query_lengths: Array
+    lengths: Array
+    codes: Array
+    # For each voter: how many categories it has, and room for its squared distance in them from one query.
+    known: Array
+    apart: Array
+
+
+@kernel
+def _search_tree(
+    voters: Voters, tree: Tree, queries: Array, slacks: Array, work: _Work, nodes: Array, gaps: Array, votes: Votes
+) -> None:
+    for query in range(len(queries)):
+        point, size, bound, depth = queries[query], 0, math.inf, 0
+        nodes[0], gaps[0] = 0, 0.0
+        _clear(work.heap, math.inf)
+        while depth >= 0:
+            node, gap = nodes[depth], gaps[depth]
+            depth -= 1
+            if gap > bound:
+                continue
+            if 2 * node + 1 >= len(tree.starts):
+                for voter in range(tree.starts[node], tree.ends[node]):
+                    square = _square(point, voters.numbers[voter])
+                    if square <= bound:
+                        bound, size = _keep(voters, voter, square, slacks[query], work, size), size + 1
+                continue
+            near, far = 2 * node + 1, 2 * node + 2
+            to_near, to_far = _to_box(point, tree, near), _to_box(point, tree, far)
+            if to_far < to_near:
+                near, far, to_near, to_far = far, near, to_far, to_near
+            depth += 2
+            nodes[depth - 1], gaps[depth - 1], nodes[depth], gaps[depth] = far, to_far, near, to_near
+        votes.winners[query] = _vote(voters, slacks[query], work, size, votes.shares[query])
+
+
+@kernel
+def _search_all(
+    voters: Voters, estimates: _Estimates, queries: Points, slacks: Array, work: _Work, votes: Votes
+) -> None:
+    apart, lengths = estimates.apart, estimates.lengths
+    for query in range(len(slacks)):
+        for voter in range(len(apart)):
+            apart[voter] = estimates.known[voter]
+        for attribute in range(len(queries.codes)):
+            code, codes = queries.codes[attribute, query], estimates.codes[attribute]
+            if code >= 0:
+                for voter in range(len(apart)):
+                    apart[voter] += 1 - 2 * (codes[voter] == code)
+        products, length, size, bound = estimates.products[query], estimates.query_lengths[query], 0, math.inf
+        _clear(work.heap, math.inf)
+        for voter in range(len(apart)):
+            if lengths[voter] + length - 2 * products[voter] + apart[voter] > bound:
+                continue
+            square = _square(queries.numbers[query], voters.numbers[voter]) + apart[voter]
+            if square <= bound:
+                bound, size = _keep(voters, voter, square, slacks[query], work, size), size + 1
+        votes.winners[query] = _vote(voters, slacks[query], work, size, votes.shares[query])
+
+
+@inline
+def _square(one: Array, other: Array) -> float:
+    total = 0.0
+    for at in range(len(one)):
+        total += (one[at] - other[at]) ** 2
+    return total
+
+
+@inline
+def _to_box(point: Array, tree: Tree, node: int) -> float:
+    total = 0.0
+    for at in range(len(point)):
+        total += max(tree.lows[node, at] - point[at], point[at] - tree.highs[node, at], 0.0) ** 2
+    return total
+
+
+@helper
+def _clear(array: Array, value: float) -> None:
+    for at in range(len(array)):
+        array[at] = value
+
+
+@inline
+def _keep(voters: Voters, voter: int, square: float, slack: float, work: _Work, size: int) -> float:
+    """Gives the squared distance beyond which no voter can count any more."""
+    heap, distance = work.heap, math.sqrt(square)
+    work.found[size], work.distances[size] = voter, distance
+    for _ in range(voters.weights[voter]):
+        if distance >= heap[0]:
+            break
+        hole, child = 0, 1
+        while child < len(heap):
+            if child + 1 < len(heap) and heap[child + 1] > heap[child]:
+                child += 1
+            if heap[child] <= distance:
+                break
+            heap[hole] = heap[child]
+            hole, child = child, 2 * child + 1
+        heap[hole] = distance
+    return (heap[0] * (1 + 2 * voters.tolerance) + slack) ** 2
+
+
+@helper
+def _vote(voters: Voters, slack: float, work: _Work, size: int, shares: Array) -> int:
+    """Gives the winner. Of classes with equal votes, that is the one whose voters are nearer, or else ranks first."""
+    last, places, tied_rows = work.heap[0], voters.k, 0
+    reach = last * voters.tolerance + slack
+    _clear(work.tied, 0.0)
+    _clear(work.leads, 0.0)
+    for at in range(size):
+        voter, lead = work.found[at], last - work.distances[at]
+        label, weight = voters.classes[voter], voters.weights[voter]
+        if lead > reach:
+            shares[label] += voters.totals[voter]
+            work.leads[label] += weight * lead
+            places -= weight
+        elif lead >= -reach:
+            work.tied[label] += voters.totals[voter]
+            tied_rows += weight
+
+    # Votes are counted in whole numbers until the last division, so that equal ones stay equal.
+    parts, best = 1 if tied_rows == places else tied_rows, 0
+    for label in range(len(shares)):
+        shares[label] = (shares[label] * parts + work.tied[label] * (places * parts // tied_rows)) / (voters.k * parts)
+        if (shares[label], work.leads[label]) > (shares[best], work.leads[best]):
+            best = label
+    winner = best
+    for label in range(len(shares)):
+        is_level = shares[label] == shares[best] and work.leads[label] >= work.leads[best] - voters.k * reach
+        if is_level and voters.ranks[label] < voters.ranks[winner]:
+            winner = label
+    return winner

@@ -1,0 +1,38 @@
+"""Telling rounding error from real differences. Standardising would blow the first up to the size of the second."""
+
+import numpy as np
+
+from mql.kernels.job import Array
+
+# As shares of a value: some dozens of a DOUBLE's last places, as a long sum may be off by, and a few of a FLOAT's.
+DOUBLE_ROUNDING, FLOAT_ROUNDING = 2.0**-47, 2.0**-21
+# Coarser binary fractions, such as quarters, fit a FLOAT without having come from one.
+FLOAT_STEP = 2.0**-7
+# Up to here a double holds every whole number, so a difference of 1 is real.
+_EXACT = 2.0**53
+_LARGEST_FLOAT = 1e38
+
+
+def differ_by_rounding(one: Array | float, other: Array | float) -> Array:
+    """Whether finite numbers are equal but for their last bits. Kernels compile this too."""
+    low, high = np.minimum(np.abs(one), np.abs(other)), np.maximum(np.abs(one), np.abs(other))
+    gap = high - low
+    as_doubles = (gap <= DOUBLE_ROUNDING * high) & ((gap < 1) | (high > _EXACT))
+    are_floats = (np.float32(np.minimum(low, _LARGEST_FLOAT)) == low) & (
+        np.float32(np.minimum(high, _LARGEST_FLOAT)) == high
+    )
+    as_floats = are_floats & (gap <= FLOAT_ROUNDING * high) & (gap < FLOAT_STEP)
+    return (as_doubles | as_floats) & ((one > 0) == (other > 0))
+
+
+def snapped(values: Array, constant: float) -> Array:
+    """With the constant in place of each value that differs from it only by rounding."""
+    return np.where(np.isfinite(values) & differ_by_rounding(values, constant), constant, values)
+
+
+def precision_of(values: Array) -> float:
+    """The share by which finite values may be off from the numbers that were meant."""
+    if (np.abs(values) <= _EXACT).all() and not (values % 1).any():
+        return 0.0
+    are_floats = (values.clip(-_LARGEST_FLOAT, _LARGEST_FLOAT).astype(np.float32) == values).all()
+    return 2.0**-24 if are_floats and (values % FLOAT_STEP).any() else 2.0**-52
