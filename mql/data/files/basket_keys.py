@@ -27,7 +27,7 @@ class Keys(NamedTuple):
     @property
     def pattern(self) -> str:
         """Its groups are the key and the items."""
-        mark = " \t" if self.mark == " " else self.mark
+        mark = " \t" if self.mark == " " else re.escape(self.mark).replace("\\\t", "\t")
         return f'^ *("[^"]*"|[^{mark}]*)(?: *[{mark}] *|$)(.*)'
 
     def split(self, line: str) -> tuple[str, str]:

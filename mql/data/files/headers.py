@@ -92,6 +92,7 @@ def is_units(row: Record, below: Sequence[Record]) -> bool:
     """A rule, or words over columns of numbers and nothing over the others, at least half of them known as units."""
     if is_rule(row):
         return True
+    below = [other for other in below if len(other.fields) >= len(row.fields)]  # Not the footnotes.
     words = {at: field for at, field in enumerate(row.fields) if not is_missing(field)}
     over_numbers = (not looks_like_value(word) and holds_values(below, at, fewest=2) for at, word in words.items())
     known = sum(bool(_UNIT.fullmatch(word)) for word in words.values())

@@ -60,7 +60,7 @@ class TextFile:
         """Once the file is read. No guess is right on every short file, so the user gets to see what it made."""
         report.choices.insert(0, f"encoding {self.encoding}")
         if self._sample and self.encoding != "utf-8":
-            words = re.findall(r'[^\s,;|"]{1,20}', self._sample.decode(self.encoding, "replace"), re.ASCII)
+            words = re.findall(r'[^\s,;|"]{1,30}', self._sample.decode(self.encoding, "replace"), re.ASCII)
             shown = list(dict.fromkeys(word for word in words if not word.isascii()))[:4]
             other = "cp1250" if self.encoding == "cp1252" else "cp1252"
             report.cautions.append(
