@@ -8,6 +8,7 @@ import pytest
 
 from mql.kernels.jit import kernel
 from mql.shell import warm_up
+from tests.conftest import ROOT
 
 
 def doubled(number):
@@ -75,3 +76,8 @@ def test_warming_up_does_without_nice(tmp_path, monkeypatch):
     with warm_up.start() as compiler:
         compiler.stdin.close()
         assert compiler.wait() == 0
+
+
+def test_the_checkout_needs_no_symbolic_links():
+    folders = ("mql", "grammar", "examples", "docs", "tests")
+    assert [path for name in folders for path in (ROOT / name).rglob("*") if path.is_symlink()] == []

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from importlib.resources import files
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import lark
 
 from mql.errors import Error
+from mql.syntax.grammar import GRAMMAR
 from mql.wording import shortened
 
 
@@ -79,5 +79,5 @@ def _texts(tokens: Iterable[str]) -> list[str]:
 
 @cache
 def _parser() -> lark.Lark:
-    grammar = files("mql").joinpath("grammar/formats/bif.lark").read_text("utf-8")
+    grammar = (GRAMMAR / "formats/bif.lark").read_text("utf-8")
     return lark.Lark(grammar, parser="lalr", propagate_positions=True)
