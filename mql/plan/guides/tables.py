@@ -10,7 +10,7 @@ def _load(kind: str, summary: str, name: str, file: str) -> Guide:
 
 
 GUIDES = (
-    _load("TABLE", "text, xlsx, Parquet, JSON, SQLite or PostgreSQL", "sales", "untidy.csv"),
+    _load("TABLE", "text, xlsx, Parquet, JSON, ARFF or a database", "sales", "untidy.csv"),
     _load("BASKETS", "a file with a basket on each line", "pairs", "categories.csv"),
     _load("SEQUENCES", "a file in SPMF's format", "clicks", "clicks.txt"),
     _load("SERIES", "a file of time series, in UCR's or .ts format", "shapes", "shapes.txt"),
