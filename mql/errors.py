@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mql.wording import printable, shortened, width, without_passwords
+from mql.wording import printable, shortened, width, without_passwords, without_passwords_of
 
 _EXCERPT_REACH = 70
-_CONTEXT = 1000  # Enough around an excerpt to recognise a password in it.
+_CONTEXT = 20_000  # Enough around an excerpt to recognise a password in it, or a key of many lines.
 _LONGEST = 5000  # A message may quote a name or a value of any length.
 _MASK = "\0"
 
@@ -53,6 +53,13 @@ class Error(Exception):
         self.message = message
         self.hint = hint
         self.span = span
+        # Those that were made before the failure.
+        self.notes: list[str] = []
+
+    def hide_passwords(self, statement: str) -> None:
+        """A message may quote a secret of the statement by itself, where nothing shows that it is one."""
+        self.message, self.hint = (without_passwords_of(statement, text) for text in (self.message, self.hint))
+        self.args = (self.message, self.hint)
 
     @property
     def line(self) -> int | None:
@@ -84,8 +91,10 @@ def located(span: Span) -> Iterator[None]:
 def _excerpt(span: Span) -> list[str]:
     """The line that holds the span, cut to a readable length, with carets under it."""
     text, line_start = span.source.text, span.start - span.column + 1
-    first = max(line_start, span.start - _CONTEXT)
-    line = without_passwords(text[first : span.start + _CONTEXT].partition("\n")[0].rstrip("\r"), _MASK)
+    earliest = max(0, span.start - _CONTEXT)
+    first = max(line_start, earliest)
+    masked = without_passwords(text[earliest : span.start + _CONTEXT], _MASK)
+    line = masked[first - earliest :].partition("\n")[0].rstrip("\r")
     parts = line[: span.start - first], line[span.start - first :], line[span.start - first : span.end - first]
     before, after, marked = (re.sub(f"{_MASK}+", "***", part) for part in parts)
     if len(before) > _EXCERPT_REACH:

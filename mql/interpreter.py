@@ -1,5 +1,6 @@
 """Parse, bind, run. The interpreter owns all state."""
 
+import decimal
 import os
 import re
 import threading
@@ -14,13 +15,14 @@ import pyarrow as pa
 
 from mql.data import schema
 from mql.data.arrow import too_large
-from mql.data.catalog import Catalog, Stored
+from mql.data.catalog import Catalog, CatalogRaceError, Stored
 from mql.data.database import Database
 from mql.data.files.gate import admit
 from mql.data.files.text import TextFile
 from mql.data.rows import NO_ROWS
 from mql.errors import Error, Source, Span, located
 from mql.plan.context import Context, State, Workspace
+from mql.plan.passthrough import may_begin_transaction, runs_in_steps
 from mql.result import Result
 from mql.statements import registry
 from mql.syntax.parser import parse
@@ -29,9 +31,22 @@ from mql.syntax.tree import Command, Statement
 Parameters = Mapping[str, Any]
 PathLike = str | os.PathLike[str]
 
+ROLLED_BACK = "the open transaction was rolled back"
+
 _MAY_NAME_THE_LAST = re.compile(r"(?<![\w'%$])_(?![\w'%])")
 # A view would outlast the name, and a temporary table may want it for itself.
 _CANNOT_USE_THE_LAST = re.compile(r"(?i)CREATE\s+(OR\s+REPLACE\s+)?((TEMP\w*\s+)?VIEW|TEMP\w*\s+TABLE\s+_)\b")
+# Python's default, spelt out, since the program around MQL may have changed any part of it.
+_DECIMALS = decimal.Context(
+    prec=28,
+    rounding=decimal.ROUND_HALF_EVEN,
+    Emin=-999_999,
+    Emax=999_999,
+    capitals=1,
+    clamp=0,
+    flags=[],
+    traps=[decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow],
+)
 
 
 class Progress(NamedTuple):
@@ -58,28 +73,47 @@ class Interpreter:
         self._state = State()
         self._lock = threading.RLock()
         self._workspace: Workspace | None = None
+        self._last_begin: Span | None = None
         self._cancelling = threading.Lock()  # So that a late cancel cannot reach the next statement.
 
     def execute(self, text: str, parameters: Parameters | None = None) -> Result:
-        """Run one or more statements, and return the last one's result."""
+        """Run one or more statements, and return the last one's result with the notes of all."""
         return _last(self.results(Source(text), parameters))
 
     def run(self, path: PathLike, parameters: Parameters | None = None) -> Result:
-        """Run a script. The paths in it are relative to its folder."""
+        """Run a script. The paths in it are relative to its folder, and it must end a transaction that it begins."""
         return _last(self.results(read_script(path), parameters))
 
     def results(self, source: Source, parameters: Parameters | None = None) -> Iterator[Result]:
-        """Run each statement when its result is asked for."""
+        """Run each statement when its result is asked for. A result or an error has only its own statement's notes."""
         if not isinstance(source.text, str) or not isinstance(parameters, Mapping | None):
             raise Error("execute takes text and a dict of parameters", 'call it as execute("SELECT $a", {"a": 1})')
         values = {str(name).lower(): _plain(value) for name, value in (parameters or {}).items()}
         try:
             for statement in parse(source):
                 yield self._run(statement, values)
-        except (Error, KeyboardInterrupt):
+        except (Error, KeyboardInterrupt) as stop:
             with self._turn():
                 self._database.fail_transaction()
+                if self._began_in_script(source) and self.roll_back() and isinstance(stop, Error):
+                    stop.notes.append(ROLLED_BACK)
             raise
+        if self._began_in_script(source):
+            self.refuse_open_transaction()
+
+    def roll_back(self) -> bool:
+        """End the user's transaction, and say whether there was one."""
+        with self._turn():
+            if not (self._last_begin and self.transaction()):
+                return False
+            self._database.tidy("ROLLBACK")
+            return True
+
+    def refuse_open_transaction(self) -> None:
+        """For the end of a script, where the work since BEGIN would otherwise be lost in silence."""
+        if self.roll_back():
+            message = "the transaction was left open, so it was rolled back"
+            raise Error(message, "end it with COMMIT to keep its changes", self._last_begin)
 
     def perform(self, statement: Statement) -> Result:
         """Run a statement for a client that has parsed it to look at it first."""
@@ -164,34 +198,70 @@ class Interpreter:
         with self._lock, self._database.stop.on_ctrl_c():
             yield
 
+    def _began_in_script(self, source: Source) -> bool:
+        return bool(source.path and self._last_begin and self._last_begin.source is source)
+
     def _run(self, statement: Statement, parameters: Parameters) -> Result:
-        with self._turn(), located(statement.span), Workspace(self._database, self._state) as self._workspace:
-            context = Context(self._workspace, registry, parameters)
+        notes: list[str] = []
+        with self._turn(), decimal.localcontext(_DECIMALS):
             try:
-                text = statement.span.text
-                if self.last and _MAY_NAME_THE_LAST.search(text) and not _CANNOT_USE_THE_LAST.match(text):
-                    self._workspace.name_rows("_", self.last.rows)
-                if isinstance(statement, Command):
-                    return Result.of_operator(context.bind(statement), statement, context)
-                return Result.of_sql(statement, context)
-            except (CancelledError, Error):
-                if not self._database.stop.is_requested:
-                    raise
-                raise Error("the statement was cancelled", "run it again, or ask for less") from None
-            except pa.ArrowCapacityError:
-                raise too_large() from None
-            except MemoryError:
-                raise Error("the machine has run out of memory", "mine fewer rows, or raise SUPPORT") from None
-            except RuntimeError as error:
-                if "can't start new thread" not in str(error):
-                    raise
-                raise Error("the machine allows no more threads", "SET threads lower, or free some memory") from None
-            except OSError as error:
-                raise Error(f"a file could not be used: {error.strerror or error}", "check the free space") from None
-            finally:
-                with self._cancelling:
-                    self._workspace = None
-                    self._database.stop.is_requested = False
+                with located(statement.span), self._failures_as_errors():
+                    return self._run_whole(statement, parameters, notes)
+            except Error as error:
+                error.notes = notes
+                error.hide_passwords(statement.span.text)
+                raise
+
+    def _run_whole(self, statement: Statement, parameters: Parameters, notes: list[str]) -> Result:
+        """A statement that takes several queries gets a transaction, in which all see one state of the database."""
+        database = self._database
+        if may_begin_transaction(statement):
+            database.expect_transaction()
+            result = self._evaluate(statement, parameters, notes)
+            self._last_begin = statement.span
+            return result
+        if not runs_in_steps(statement) or database.in_transaction():
+            return self._evaluate(statement, parameters, notes)
+        with suppress(CatalogRaceError), database.atomically():
+            return self._evaluate(statement, parameters, notes)
+        # Two connections stored their first objects at once. Only a new transaction can see the other's catalog.
+        notes.clear()
+        Catalog(database).prepare()
+        with database.atomically():
+            return self._evaluate(statement, parameters, notes)
+
+    def _evaluate(self, statement: Statement, parameters: Parameters, notes: list[str]) -> Result:
+        with Workspace(self._database, self._state) as self._workspace:
+            context = Context(self._workspace, registry, parameters, notes)
+            text = statement.span.text
+            if self.last and _MAY_NAME_THE_LAST.search(text) and not _CANNOT_USE_THE_LAST.match(text):
+                self._workspace.name_rows("_", self.last.rows)
+            if isinstance(statement, Command):
+                return Result.of_operator(context.bind(statement), statement, context)
+            return Result.of_sql(statement, context)
+
+    @contextmanager
+    def _failures_as_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (CancelledError, Error):
+            if not self._database.stop.is_requested:
+                raise
+            raise Error("the statement was cancelled", "run it again, or ask for less") from None
+        except pa.ArrowCapacityError:
+            raise too_large() from None
+        except MemoryError:
+            raise Error("the machine has run out of memory", "mine fewer rows, or raise SUPPORT") from None
+        except RuntimeError as error:
+            if "can't start new thread" not in str(error):
+                raise
+            raise Error("the machine allows no more threads", "SET threads lower, or free some memory") from None
+        except OSError as error:
+            raise Error(f"a file could not be used: {error.strerror or error}", "check the free space") from None
+        finally:
+            with self._cancelling:
+                self._workspace = None
+                self._database.stop.is_requested = False
 
 
 def connect(path: PathLike | None = None, *, read_only: bool = False, sandbox: bool = False) -> Interpreter:
@@ -228,7 +298,12 @@ def _plain(value: Any) -> Any:
 
 
 def _last(results: Iterator[Result]) -> Result:
-    result = Result(NO_ROWS)
-    for result in results:  # noqa: B007
-        pass
+    result, notes = Result(NO_ROWS), list[str]()
+    try:
+        for result in results:
+            notes += result.notes
+    except Error as error:
+        error.notes = notes + error.notes
+        raise
+    result.notes = notes
     return result

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -14,13 +14,39 @@ NEXT_PARAMETER = (
     r"&(?:user|host|hostaddr|port|dbname|options|service|passfile|replication|client_encoding|channel_binding|\w*password"
     r"|\w*application_name|\w+_timeout|(?:ssl|gss|krb|keepalives|require|target_|load_balance_|oauth_)\w*)="
 )
+_SECRET_WORD = r"(?:\w{0,40}(?:password|passwd|pwd|secret|token|access_?key|account_?key|api_?key|signature)|sig)"
 _PASSWORDS = [
     re.compile(rf"(?i)([?&]\w*password=)((?:(?!{NEXT_PARAMETER})(?:[^'\n]|''|'(?=\w)))+)"),
     # Up to the last @, since people do not escape one in a password.
     re.compile(r"(://[^\s:/']{0,200}:)((?:[^'\n]|''){1,500})(?=@)"),
-    re.compile(r"(?i)((?<=[\w'] )password=(?!')|'password=)((?:[^\s&']|'')+)"),
+    # In a connection string or an address.
+    re.compile(
+        rf"(?i)((?<=[\w'] )(?:password|passwd|pwd)=(?!')|'password=|(?<=\w)[?&;]{_SECRET_WORD}=)"
+        r"(\{[^}'\n]{0,500}\}|(?:[^\s&']|'')+)"
+    ),
     re.compile(r"(?i)(\b(?:password|secret) +')((?:[^']|'')+)"),
+    re.compile(rf"(?i)(\bSET\s+(?:GLOBAL\s+|SESSION\s+)?\w*{_SECRET_WORD}\s*(?:=|TO)\s*')((?:[^']|'')+)"),
+    re.compile(r"(?i)(\badd_parquet_key\s*\(\s*'[^']*'\s*,\s*')((?:[^']|'')+)"),
 ]
+_GAP = r"(?:\s|--[^\n]*\n|/\*(?s:.){0,1000}?\*/)++"
+_HOLDS_SECRETS = re.compile(
+    rf"(?i)\b(?:CREATE{_GAP}(?:OR{_GAP}REPLACE{_GAP})?(?:\w+{_GAP})?SECRET\b|(?P<attach>ATTACH)\b"
+    rf"(?=(?:{_GAP}(?:OR|REPLACE|IF|NOT|EXISTS|DATABASE)\b)*(?:{_GAP})?(?:e?'|[\"$(])))"
+)
+# The text may be wrong or cut short, so a quote need not be closed.
+_TOKEN = re.compile(
+    r"""--[^\n]*|/\*.*?\*/|[eE]'(?P<escaped>(?:[^'\\]|\\.|'')*+)'?|'(?P<string>(?:[^']|'')*+)'?"""
+    r"""|"(?P<quoted>(?:[^"]|"")*+)"?|(?P<tag>\$\w*\$)(?P<dollars>.*?)(?:(?P=tag)|\Z)|\$\w+"""
+    r"""|(?P<word>[^\s'"()\[\]{},;=]+)|\S""",
+    re.S,
+)
+# Extensions add options of their own, so any but these is taken for a secret.
+_OPEN_OPTION = re.compile(
+    "(?i)type|provider|scope|region|endpoint|endpoint_type|url_style|use_ssl|verify_ssl|chain|profile|account_name|host"
+    "|port|database|schema|user|read_only|block_size|row_group_size|storage_version|encryption_cipher|data_path"
+)
+# One parameter of a connection string, as it stands between SQL's quotes.
+_SECRET_PARAMETER = re.compile(rf"(?i)\b{_SECRET_WORD}\s*=\s*(''.*?(?<!\\)''|\"[^\"]*\"|\{{[^}}]*\}}|\S+)")
 
 
 def printable(text: str) -> str:
@@ -29,10 +55,64 @@ def printable(text: str) -> str:
 
 
 def without_passwords(text: str, mask: str | None = None) -> str:
-    """Hide the passwords of addresses and connection strings: by `***`, or each character by `mask`."""
-    for pattern in _PASSWORDS:
-        text = pattern.sub(lambda match: match[1] + (mask * len(match[2]) if mask else "***"), text)
+    """Hide passwords, keys and tokens: each by `***`, or each of its characters by `mask`."""
+    pieces, at = [], 0
+    for start, end in _passwords(text):
+        pieces += [text[at:start], re.sub(r"[^\n]", mask, text[start:end]) if mask else "***"]
+        at = end
+    return "".join(pieces) + text[at:]
+
+
+def without_passwords_of(statement: str, text: str) -> str:
+    """Hide the statement's passwords in other text. A very short one could be any word, so only between quotes."""
+    for start, end in _passwords(statement)[:_MOST_ELEMENTS]:
+        written = statement[start:end]
+        for password in (written, written.replace("''", "'"), written.strip("'\"{}")):
+            before, after = (r"(?<!\w)", r"(?!\w)") if len(password) > 3 else ("(?<=['\"])", "(?=['\"])")
+            if password.strip():
+                # A message may have shortened it, or may quote only its first line.
+                cut = rf"|{re.escape(password[:12])}[^\n'\"]*" if len(password) > 12 else ""
+                text = re.sub(f"{before}(?:{re.escape(password[:1000])}{cut}){after}", "***", text, flags=re.I)
     return text
+
+
+def _passwords(text: str) -> list[tuple[int, int]]:
+    """Where they lie, in order and without overlap."""
+    found = [match.span(2) for pattern in _PASSWORDS for match in pattern.finditer(text)]
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted([*found, *_secret_options(text)]):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        elif start < end:
+            merged.append((start, end))
+    return merged
+
+
+def _secret_options(text: str) -> Iterator[tuple[int, int]]:
+    """The secret values of each CREATE SECRET and ATTACH."""
+    at = 0
+    while opening := _HOLDS_SECRETS.search(text, at):
+        depth, option, at = 0, "", opening.end()
+        has_target = not opening["attach"]
+        for token in _TOKEN.finditer(text, at):
+            at, kind = token.end(), token.lastgroup
+            if token[0] == ";":
+                break
+            if not kind:
+                depth += (token[0] in "([{") - (token[0] in ")]}")
+                option = "" if depth == 1 and token[0] in "(," else option
+            elif kind == "word" and depth == 1 and not option:
+                option = token[0]
+            elif kind != "word" and not has_target:
+                has_target = True
+                yield from (match.span(1) for match in _SECRET_PARAMETER.finditer(text, *token.span(kind)))
+            elif depth < 1:  # Here a string is a secret only if the brackets were forgotten.
+                if kind not in ("word", "quoted"):
+                    yield token.span(kind)
+            elif _OPEN_OPTION.fullmatch(option):
+                option = option if depth > 1 else ""  # It takes one value, even if the comma after that is missing.
+            elif not text.startswith(("(", " {", "{"), at):
+                yield token.span(kind)
 
 
 def width(text: str) -> int:

@@ -2,6 +2,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
+from jupyter_client.manager import run_kernel
 
 import mql
 
@@ -54,3 +55,33 @@ def test_an_error_stops_the_cell_without_a_traceback(shell, capsys):
     assert isinstance(shell.run_cell("%%mql\nSELECT 1;\nFROM nowhere").error_in_exec, mql.Error)
     shown = "".join(capsys.readouterr())
     assert "line 2, column 6" in shown and "Traceback" not in shown
+
+
+def test_each_note_is_shown_once_even_before_an_error(shell, capsys, folder):
+    (folder / "f.csv").write_text("k,d\n1,05/04/2025\n")
+    shell.run_cell("%%mql\nCREATE TABLE t AS FROM 'f.csv';\nSELECT nothing FROM 'f.csv'")
+    assert "".join(capsys.readouterr()).count("note: f.csv") == 2
+
+
+def test_a_real_kernel_without_ipywidgets(tmp_path, monkeypatch):
+    for name in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+
+    def shown(cell, status="ok"):
+        messages = []
+        reply = kernel.execute_interactive(cell, output_hook=messages.append, timeout=120)["content"]
+        assert reply["status"] == status, reply
+        outputs = [message["content"] for message in messages]
+        return [one.get("data") or one["traceback"] for one in outputs if one.keys() & {"data", "traceback"}]
+
+    with run_kernel(kernel_name="python3", cwd=tmp_path) as kernel:
+        shown("import sys; sys.modules['ipywidgets'] = None\n%load_ext mql")
+        shown("import mql, pyarrow; sales = pyarrow.table({'k': [1, 1, 2], 'item': ['pen', 'ink', 'pen']})")
+        (table,) = shown("%%mql found =\nMINE ITEMSETS FROM sales GROUP BY k WITH SUPPORT 1")
+        assert "pen" in table["text/html"] and "ink" not in table["text/html"]
+        assert shown("mql.query('FROM t SELECT count', t=found).fetchall()") == [{"text/plain": "[(2,)]"}]
+        assert shown("db = mql.connect('a.duckdb', sandbox=True); len(db.execute('FROM range(3)'))") == [
+            {"text/plain": "3"}
+        ]
+        (failure,) = shown("%mql FROM nowhere", "error")
+        assert failure[0].startswith("error: ") and failure[-1].startswith("hint: ")

@@ -13,7 +13,7 @@ from mql.data.database import Database
 from mql.data.failures import is_conflict
 from mql.data.query import Piece, Query, literal, quoted
 from mql.errors import Error
-from mql.wording import did_you_mean, listing
+from mql.wording import did_you_mean, listing, without_passwords
 
 FORMAT_VERSION = 1
 SCHEMA = "_mql"
@@ -29,6 +29,10 @@ _EMPTY_CATALOG = f"""
     CREATE TABLE {SCHEMA}.objects (id VARCHAR, kind VARCHAR, method VARCHAR, statement VARCHAR)
 """
 _TRIES = 40
+
+
+class CatalogRaceError(Error):
+    """Another connection has made the catalog since this transaction began."""
 
 
 class Stored(NamedTuple):
@@ -99,7 +103,7 @@ class Catalog:
             raise Error(f"{name} already exists, and is not a {kind}", "choose another name, or drop it first")
 
     def prepare(self) -> None:
-        """Make the catalog if there is none. It is committed at once, since another connection may want it too."""
+        """Make the catalog if there is none. Outside a transaction, wait for another connection that is making it."""
         for tries_left in reversed(range(1 if self._database.in_transaction() else _TRIES)):
             try:
                 with self._database.atomically():
@@ -107,15 +111,18 @@ class Catalog:
                         self._database.fetch(_EMPTY_CATALOG)
                 return
             except Error as error:
-                if not (tries_left and is_conflict(error)):
+                if not is_conflict(error):
                     raise
+                if not tries_left:
+                    raise CatalogRaceError(error.message, error.hint) from None
                 time.sleep(0.05)
 
     def create(
         self, name: str, kind: str, method: str, statement: str, parts: Mapping[str, Piece], hidden: str = ""
     ) -> Stored:
         """Store the parts, and show the one called `rows`, less its hidden column, under the name."""
-        stored, database = Stored(name, f"o{uuid.uuid4().hex}", kind, method, statement), self._database
+        stored = Stored(name, f"o{uuid.uuid4().hex}", kind, method, without_passwords(statement))
+        database = self._database
         self.prepare()
         with database.atomically():
             for part, query in parts.items():

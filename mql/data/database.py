@@ -34,7 +34,7 @@ class Database:
     def __init__(self, path: Path | None, read_only: bool, sandbox: bool) -> None:
         self.sandbox = sandbox
         self._caller = ThreadPoolExecutor(1, thread_name_prefix="mql-sql")
-        self._closed = False
+        self._closed = self._in_own_transaction = self._may_be_in_transaction = False
         self.spark_tables = SparkTables(self)
         # For each registered frame, by its name in lower case, the columns that were its index.
         self.index_columns: dict[str, tuple[str, ...]] = {}
@@ -91,7 +91,8 @@ class Database:
 
     def has_table(self, name: str) -> bool:
         """Whether a table or view goes by this name, alone or after its schema or database."""
-        spellings = "[table_name, table_schema || '.' || table_name, table_catalog || '.' || table_name]"
+        places = ("''", "table_schema || '.'", "table_catalog || '.'", "table_catalog || '.' || table_schema || '.'")
+        spellings = f"[{', '.join(f'{place} || table_name' for place in places)}]"
         return bool(
             self.fetch(
                 f"FROM information_schema.tables WHERE lower({literal(name)}) IN [lower(s) FOR s IN {spellings}]"
@@ -122,9 +123,11 @@ class Database:
         """Name a SQL function of one `row(...)`, which gives `work` its fields as Arrow columns, a batch at a time."""
         name, turn = f"{PRIVATE}{uuid.uuid4().hex}", threading.Lock()  # Connections to one file share their functions.
 
+        held = [work]  # After an aborted transaction, DuckDB cannot remove the function, and would keep its model.
+
         def call(rows: pa.ChunkedArray) -> pa.Array:
             with turn:
-                return work(*rows.flatten())
+                return held[0](*rows.flatten())
 
         fields = ", ".join(f"c{at} {kind}" for at, kind in enumerate(parameters))
         kinds: Any = [[self._connection.type(f"STRUCT({fields})")], self._connection.type(result)]
@@ -134,6 +137,7 @@ class Database:
         try:
             yield name
         finally:
+            held.clear()
             with suppress(duckdb.Error):
                 self._connection.remove_function(name)
 
@@ -171,27 +175,47 @@ class Database:
         self.tidy("SELECT error('')")
 
     def in_transaction(self) -> bool:
-        return self.fetch("SELECT txid_current()") == self.fetch("SELECT txid_current()")
+        if self._in_own_transaction:
+            return True
+        if self._may_be_in_transaction:
+            self._may_be_in_transaction = self.fetch("SELECT txid_current()") == self.fetch("SELECT txid_current()")
+        return self._may_be_in_transaction
+
+    def expect_transaction(self) -> None:
+        """To be called before the user's SQL may begin one. At other times, `in_transaction` need not ask DuckDB."""
+        self._may_be_in_transaction = True
 
     @contextmanager
     def atomically(self) -> Iterator[None]:
-        """Make several writes one: in the user's transaction if one is open, else in one of their own."""
+        """Make several queries read one state, and their writes one: in the open transaction, or else in a new one."""
         if self.in_transaction():
             yield
             return
+        self._check_ready()
+        # These two are not waited for on another thread, so that no request to stop can hide whether they happened.
         try:
-            self.fetch("BEGIN")
+            with translated():
+                self._connection.execute("BEGIN")
+            self._in_own_transaction = True
             yield
-            self.fetch("COMMIT")
+            self._check_ready()
+            with translated():
+                # COMMIT alone would roll an aborted transaction back, and report success.
+                self._connection.execute("SELECT 1; COMMIT")
         except BaseException:
             self.tidy("ROLLBACK")
             raise
+        finally:
+            self._in_own_transaction = False
 
-    def _wait(self, query: Query | None, call: Callable[[], Outcome], cursor: Any = None) -> Outcome:
-        """Make the call on another thread, since DuckDB does not always notice Ctrl-C by itself."""
+    def _check_ready(self) -> None:
         if self._closed:
             raise Error("the database is closed", "connect again")
         self.stop.heed()
+
+    def _wait(self, query: Query | None, call: Callable[[], Outcome], cursor: Any = None) -> Outcome:
+        """Make the call on another thread, since DuckDB does not always notice Ctrl-C by itself."""
+        self._check_ready()
         future, interrupt = self._caller.submit(call), (cursor or self._connection).interrupt
         try:
             self.stop.interrupt_query = interrupt

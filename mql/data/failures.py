@@ -26,6 +26,8 @@ _HINTS = {
 }
 # The error that guards a Spark table begins with this.
 ON_SPARK = f"{PRIVATE}spark_"
+# A missing table of this name, with the CTE's after it, stands for a CTE that a mining statement was not seen to read.
+HIDDEN_CTE = f"{PRIVATE}cte_"
 _CONFLICT = "another connection is changing the same thing; run this again"
 _OTHERWISE = "check the statement and the values that it reads"
 _PREFIX = re.compile(r"([A-Za-z ]+?) Error: (.*)", re.S)
@@ -78,6 +80,9 @@ def _translate(error: Exception, query: Query | None) -> Error:
         return Error(f"a {unfit[1]} cannot be registered", "give a pandas, polars or Arrow table")
     if message.startswith("Arrow Appender: The maximum"):
         return too_large()
+    if hidden := re.search(rf'Table with name "?{HIDDEN_CTE}(.*?)"? does not exist', message):
+        hint = f"name {hidden[1]} in the mining statement itself, or give the CTE a name that no table has"
+        return Error(f"a mining statement cannot reach the CTE {hidden[1]} through a macro or a computed name", hint)
     if ON_SPARK in message:
         hint = (
             "Spark runs itemsets, rules, sequences, icebergs, trees, k-means, BIRCH and FIND, straight over one table; "

@@ -17,6 +17,8 @@ from mql.errors import Error
 
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
+    # A question to the binder that fails must not end the statement's transaction. A user's is aborted by MQL itself.
+    "default_transaction_invalidation_policy": "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE",
     "enable_external_file_cache": False,  # Else streaming a Parquet file would keep all of it in memory.
     "pandas_analyze_sample": 2**62,  # Else a sample would type a column of objects, and the rest be cast to that.
     "python_enable_replacements": False,  # Else the caller's local variables would be visible as tables.
@@ -39,16 +41,32 @@ def open_connection(
     config = _CONFIG | (_SANDBOX if sandbox else {})
     with translated():
         connection = duckdb.connect(path or ":memory:", read_only=read_only, config=config)
-        connection.execute(
-            "SET errors_as_json = true; SET enable_progress_bar_print = false; SET enable_progress_bar = true"
-        )
+        connection.execute("SET errors_as_json = true")
+        # DuckDB measures progress only for its own bar, which it refuses in Jupyter without ipywidgets.
+        with suppress(duckdb.InvalidInputException):
+            connection.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
         if sandbox:
-            with suppress(duckdb.InvalidInputException):  # Another connection to the file has locked it.
-                # Not in the config, whose settings are applied in any order: this one forbids temp_directory.
-                connection.execute("SET enable_external_access = false; SET lock_configuration = true")
+            _lock(connection, writes_file=path is not None and not read_only)
         elif path is None:
             # A file's spills go beside it. These would go to the working folder, for anyone to read.
             folder = tempfile.mkdtemp(prefix="mql-")
             connection.execute(f"SET temp_directory = {literal(folder)}")
             return connection, weakref.finalize(connection, shutil.rmtree, folder, ignore_errors=True)
     return connection, lambda: None
+
+
+def _lock(connection: duckdb.DuckDBPyConnection, writes_file: bool) -> None:
+    if connection.execute("SELECT current_setting('lock_configuration')").fetchall() == [(True,)]:
+        return  # Another connection to the file has done it.
+    # Statements can read the settings, and these would show the environment's proxy and the home folder.
+    settings = ["http_proxy = 'none'", "secret_directory = 'none'"]
+    settings.append("allowed_configs = ['errors_as_json']")  # Each later connection sets it for itself.
+    # Not in the config, whose settings are applied in any order: this one forbids temp_directory.
+    settings.append("enable_external_access = false")
+    if not writes_file:  # Else the database's own file stays readable as bytes, with the remains of deleted rows.
+        settings.append("disabled_filesystems = 'LocalFileSystem'")
+    try:
+        connection.execute("; ".join(f"SET {setting}" for setting in [*settings, "lock_configuration = true"]))
+    except duckdb.InvalidInputException as error:
+        if "has been locked" not in str(error):  # By a connection that opened at the same moment.
+            raise

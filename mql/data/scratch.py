@@ -14,10 +14,27 @@ from mql.data.query import PRIVATE, Piece
 from mql.data.rows import Rows
 
 
+class _Lent:
+    """Rows that can be taken back. A transaction holds on to what its dropped views read, until it ends."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+
+    def take_back(self) -> None:
+        self.table = pa.Table.from_batches([], self.table.schema)
+
+    def __arrow_c_schema__(self) -> object:
+        return self.table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+
 class Scratch(ExitStack):
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, is_brief: bool = False) -> None:
+        """A brief one ends before its statement does, and frees the memory of its views then."""
         super().__init__()
-        self.database = database
+        self.database, self._is_brief = database, is_brief
         self.viewed_columns: set[str] = set()
         self.named: dict[str, Rows] = {}
         self._numbers = count(1)
@@ -34,10 +51,11 @@ class Scratch(ExitStack):
         """Gather a stream into a table, holding one batch at a time."""
         batch_name = self._name()
         self.callback(self.database.unregister, batch_name)
-        self.database.register(batch_name, schema.empty_table())
+        lent = _Lent(schema.empty_table())
+        self.database.register(batch_name, lent)
         table = self.table(f"FROM {batch_name}")
         for batch in batches:
-            self.database.register(batch_name, pa.Table.from_batches([batch]))
+            lent.table = pa.Table.from_batches([batch])
             self.database.fetch(f"INSERT INTO {table} FROM {batch_name}")
         return table
 
@@ -46,7 +64,11 @@ class Scratch(ExitStack):
         name = self._name()
         self.callback(self.database.unregister, name)
         self.viewed_columns.update(column.name for column in rows.columns)
-        self.database.register(name, rows.numbered())
+        data = rows.numbered()
+        if self._is_brief:  # Other rows are given as they are, so that DuckDB knows their number when it plans a join.
+            data = _Lent(data)
+            self.callback(data.take_back)
+        self.database.register(name, data)
         return f"SELECT {rows.select_list()} FROM {name}"
 
     def name_rows(self, name: str, rows: Rows) -> None:

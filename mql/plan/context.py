@@ -72,8 +72,8 @@ class Step:
 class Workspace(Scratch):
     """The statement's temporary tables, files and threads."""
 
-    def __init__(self, database: Database, state: State) -> None:
-        super().__init__(database)
+    def __init__(self, database: Database, state: State, is_brief: bool = False) -> None:
+        super().__init__(database, is_brief)
         self.state = state
         self.files: dict[str, str] = {}
 
@@ -90,7 +90,7 @@ class Workspace(Scratch):
 
     def inner(self) -> "Workspace":
         """For one shard, whose views and tables must not outlast it."""
-        inner = Workspace(self.database, self.state)
+        inner = Workspace(self.database, self.state, is_brief=True)
         inner.job, inner._numbers = self.job, self._numbers
         return inner
 
@@ -152,6 +152,7 @@ class Context:
         return self.parameters[name.lower()]
 
     def note(self, text: str) -> None:
+        text = without_passwords(text)
         if text not in self.notes:
             self.notes.append(text)
 

@@ -4,20 +4,25 @@ A CTE that a nested statement reads is materialised first, and the outer query t
 """
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from mql.data.failures import HIDDEN_CTE
 from mql.data.files.gate import admit, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.writing import spare
 from mql.data.query import Piece, Query, joined, literal, quoted
 from mql.data.spark.tables import require_spark
-from mql.errors import Error, Span, located
+from mql.errors import Error, Source, Span, located
 from mql.plan.scenes import scene_of
-from mql.syntax.paths import table_names
-from mql.syntax.tokens import PARAMETER, STRING, Token
-from mql.syntax.tree import Alias, Command, Cte, FilePath, Hole, Parameter, PathUse, SparkSource, Sql, With
+from mql.syntax.parser import parse
+from mql.syntax.paths import NAME_OF_FILE, table_names
+from mql.syntax.tokens import PARAMETER, QUOTED, STRING, Token, is_dotted_name, key_at, leaves, span_of
+from mql.syntax.tree import Alias, Command, Cte, FilePath, Hole, Parameter, PathUse, SparkSource, Sql, TableCall, With
 
 if TYPE_CHECKING:
     from mql.plan.context import Context
@@ -75,12 +80,10 @@ def render_statement(statement: Sql, context: "Context") -> Query:
 
 
 def with_clause(scope: Sequence[Definition]) -> Query:
-    latest = {definition.cte.name: definition.table for definition in scope if definition.table}
-    return (
-        Query("WITH ", joined(f"{quoted(name)} AS (FROM {table})" for name, table in latest.items()), " ")
-        if latest
-        else Query()
-    )
+    """The CTEs in sight. One that is not materialised fails if it is read, lest a table of its name be read instead."""
+    latest = {own.cte.name: own.table or quoted(f"{HIDDEN_CTE}{own.cte.name}") for own in scope}
+    ctes = [f"{quoted(name)} AS (FROM {table})" for name, table in latest.items()]
+    return Query(f"WITH {', '.join(ctes)} ") if ctes else Query()
 
 
 def for_keeping(fragment: Sql, context: "Context") -> str:
@@ -117,13 +120,16 @@ def _fill(hole: Hole, context: "Context") -> Query:
             return Query(f" AS {quoted(hole.name)} ")
         case FilePath():
             return _file(hole, context)
+        case TableCall():
+            _refuse_hidden_paths(hole, context)
+            return Query()
         case SparkSource():
             return _spark_table(hole, context)
         case With():
             return _with(hole, context)
         case Command():
-            for definition, used in _yet_to_materialise(table_names(hole), context.scope):
-                _materialise(definition, used, context)
+            for definition in _yet_to_materialise(table_names(hole), context.scope):
+                _materialise(definition, context)
             operator = context.bind(hole)
             with located(hole.span):
                 if isinstance(operator, Streaming) and not context.dry and (query := operator.as_query()):
@@ -162,21 +168,21 @@ def _with(node: With, context: "Context") -> Query:
     return Query("WITH RECURSIVE " if node.recursive else "WITH ", joined(ctes), " ", rest)
 
 
-def _yet_to_materialise(names: set[str], scope: Sequence[Definition]) -> list[tuple[Definition, set[str]]]:
-    """The CTEs behind these names, each with the names that it reads, and after the CTEs that those are."""
+def _yet_to_materialise(names: set[str], scope: Sequence[Definition]) -> list[Definition]:
+    """The CTEs behind these names, each after the CTEs that it reads."""
     found = []
     for definition in reversed(scope):
         if definition.cte.name in names:
             used = set() if definition.table else table_names(definition.cte.body)
             names = (names - {definition.cte.name}) | used
-            found += [] if definition.table else [(definition, used)]
+            found += [] if definition.table else [definition]
     return found[::-1]
 
 
-def _materialise(definition: Definition, used: set[str], context: "Context") -> None:
+def _materialise(definition: Definition, context: "Context") -> None:
     own = Query("WITH RECURSIVE " if definition.recursive else "WITH ", definition.cte.head, " (", definition.body, ")")
     limit = " LIMIT 0" if context.dry else ""
-    before = with_clause([other for other in definition.scope if other.cte.name in used])
+    before = with_clause(definition.scope)
     definition.table = context.workspace.table(before, "FROM (", own, f" FROM {quoted(definition.cte.name)}){limit}")
 
 
@@ -206,7 +212,9 @@ def _file(file: FilePath, context: "Context") -> Query:
     written = written_text(token, context)
     if not _is_ours_to_read(file, context):
         if file.use == PathUse.TABLE:
-            return Query(quoted(written) if token.kind == PARAMETER else file.span)
+            if token.kind != PARAMETER:
+                return Query(file.span)
+            return Query("TABLE " if file.is_query else "", quoted(written))
         path = admitted_path(token, context)
         if file.use != PathUse.WRITE:
             return Query(literal(without_pattern(path)))
@@ -225,4 +233,63 @@ def _file(file: FilePath, context: "Context") -> Query:
         for caution in report.cautions:
             context.note(f"{written}: {caution}")
     alias = "" if file.aliased else f" AS {quoted(os.path.basename(written).lstrip('.').partition('.')[0] or 'file')}"
-    return Query(f"({context.workspace.files[path]}){alias}")
+    return Query("FROM " if file.is_query else "", f"({context.workspace.files[path]}){alias}")
+
+
+def _refuse_hidden_paths(call: TableCall, context: "Context") -> None:
+    """DuckDB would read a file that is given as a table's name by its own rules, and from another folder."""
+    if context.database.sandbox:
+        return
+    known = {definition.cte.name for definition in context.scope}
+    for is_comma, run in groupby(call.arguments, lambda token: token.key == ","):
+        argument = list(run)
+        for text in () if is_comma else _texts_of(argument, context):
+            for path in _paths_in(text):
+                if path.lower() in known or context.database.has_table(path) or not _reads_by_name(call, context):
+                    continue
+                hint = f"write FROM {literal(path)} in the statement itself, or LOAD it as a table"
+                raise Error(f"{call.function} cannot read a file in a table's place", hint, span_of(argument))
+
+
+def _texts_of(argument: Sequence[Token], context: "Context") -> list[str]:
+    """The text or texts that an argument gives, if it is a constant."""
+    named = 2 if key_at(argument, 1) == "=>" else 3 if (key_at(argument, 1), key_at(argument, 2)) == (":", "=") else 0
+    argument = argument[named:]
+    if is_dotted_name(argument):
+        return [".".join(token.value for token in argument[::2])]
+    if len(argument) == 1 and argument[0].kind == STRING:
+        return [argument[0].value]
+    tokens = list(leaves(argument))
+    has_text = any(token.kind in (STRING, PARAMETER, QUOTED) for token in tokens)
+    if has_text and not any(token.key in ("SELECT", "FROM") for token in tokens):
+        with suppress(Error):  # It refers to a column, or to a macro's parameter.
+            given = {t.value.lower(): context.parameter(t.value, t.span) for t in tokens if t.kind == PARAMETER}
+            ((value,),) = context.database.fetch(Query("SELECT TRY(", span_of(argument), ")", parameters=given))
+            return [text for text in (value if isinstance(value, list) else [value]) if isinstance(text, str)]
+    return []
+
+
+def _paths_in(text: str) -> Iterator[str]:
+    """Of text that is a table's name, or a query."""
+    if not re.match(r"(?i)\W*(SELECT|FROM|WITH|TABLE|VALUES|(UN)?PIVOT|DESCRIBE|SUMMARIZE)\s", text):
+        yield from [name] if NAME_OF_FILE.fullmatch(name := text.strip("'\"")) else []
+        return
+    with suppress(Error):  # DuckDB will say what is wrong with it.
+        for statement in parse(Source(text)):
+            for hole in statement.walk() if isinstance(statement, Sql) else ():
+                if isinstance(hole, FilePath) and hole.use == PathUse.TABLE and "." in hole.token.value:
+                    yield hole.token.value
+
+
+def _reads_by_name(call: TableCall, context: "Context") -> bool:
+    """Whether the function is query or query_table, or a macro that leads to one of them."""
+    names, seen = {call.function}, set[str]()
+    while names and not names & {"query", "query_table"}:
+        seen |= names
+        listed = ", ".join(map(literal, names))
+        bodies = context.database.fetch(
+            "SELECT lower(macro_definition) FROM duckdb_functions() "
+            f"WHERE macro_definition IS NOT NULL AND lower(function_name) IN ({listed})"
+        )
+        names = {name for (body,) in bodies for name in re.findall(r'(\w+)"?\(', body)} - seen
+    return bool(names)

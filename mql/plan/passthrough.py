@@ -1,5 +1,8 @@
 """A statement that is not MQL's own goes to DuckDB."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from mql.data.failures import SqlSyntaxError, sandbox_refusal
 from mql.data.query import Query
 from mql.data.rows import Rows
@@ -7,18 +10,49 @@ from mql.errors import Error
 from mql.plan.context import Context
 from mql.plan.embedding import render_statement
 from mql.plan.export import find_export
-from mql.syntax.tokens import GROUP, key_at
-from mql.syntax.tree import Sql
+from mql.syntax.tokens import GROUP, Token, key_at
+from mql.syntax.tree import Command, Sql, Statement
 from mql.wording import did_you_mean
 
-_BEYOND_THE_SANDBOX = {"SET", "RESET", "COPY", "EXPORT", "IMPORT", "ATTACH", "INSTALL", "FORCE", "LOAD"}
+_BEYOND_THE_SANDBOX = {
+    *("SET", "RESET", "COPY", "EXPORT", "IMPORT", "INSTALL", "FORCE", "LOAD"),
+    *("ATTACH", "DETACH", "CONNECT", "DISCONNECT"),
+}
 _COMMON_VERBS = ("MINE", "FIND", "PREDICT", "EVALUATE", "LOAD", "SELECT", "CREATE", "INSERT", "EXPLAIN", "DESCRIBE")
 _QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "EXECUTE", "CALL", "("}
 
 
+def runs_in_steps(statement: Statement) -> bool:
+    """Whether MQL may make several queries of it. Other SQL is whole by itself, and some refuses a transaction."""
+    if isinstance(statement := _explained(statement), Command):
+        return True
+    return statement.tokens[0].key == "COPY" or any(isinstance(hole, Command) for hole in statement.walk())
+
+
+def may_begin_transaction(statement: Statement) -> bool:
+    if isinstance(statement := _explained(statement), Command):
+        return False
+    return _verb(statement.tokens).key in ("BEGIN", "START", "IMPORT")
+
+
+def _explained(statement: Statement) -> Statement:
+    if isinstance(statement, Command) and statement.name == "explain":
+        return statement.clauses["subject"].parts[0]
+    return statement
+
+
+def _verb(tokens: Sequence[Token]) -> Token:
+    """The first word, after any options of an EXPLAIN."""
+    return tokens[1] if len(tokens) > 1 and tokens[0].key in ("(", "ANALYSE") else tokens[0]
+
+
 def checked_sql(statement: Sql, context: Context) -> Query:
     if context.database.sandbox:
-        _check_sandbox(statement)
+        _check_sandbox(statement.tokens)
+    first = statement.tokens[0]
+    if any(option.key in ("ANALYZE", "ANALYSE") for option in (first, *first.children)):
+        # After EXPLAIN (ANALYZE), DuckDB does run the statement, so those nested in it must give their rows.
+        context = replace(context, dry=False)
     return render_statement(statement, context)
 
 
@@ -56,11 +90,18 @@ def is_status(statement: Sql, rows: Rows) -> bool:
     return not returns and [column.name for column in rows.columns] in (["Count"], ["Success"])
 
 
-def _check_sandbox(statement: Sql) -> None:
-    """DuckDB's own lock stops nearly everything, but still lets COPY overwrite the open database."""
-    tokens = statement.tokens
+def _check_sandbox(tokens: Sequence[Token]) -> None:
+    """DuckDB's own lock stops nearly everything, but leaves the files of the open database within reach."""
+    verbs = [_verb(tokens)]
+    if verbs[0].key == "PREPARE":
+        verbs += [token for at, token in enumerate(tokens) if key_at(tokens, at - 1) == "AS"]
+    while len(tokens) == 1 and tokens[0].children:
+        tokens = tokens[0].children
     for at, token in enumerate(tokens):
-        opens = at == 0 or (at == 1 and tokens[0].kind == GROUP)
-        prepared = tokens[0].key == "PREPARE" and key_at(tokens, at - 1) == "AS"
-        if (opens or prepared) and token.key in _BEYOND_THE_SANDBOX:
-            raise sandbox_refusal(token.key, token.span)
+        if token.key == "(" and token.children and key_at(tokens, at - 1) in ("AS", "MATERIALIZED"):
+            first = token.children[0]  # The body of a CTE may be a COPY.
+            if first.key == "COPY" and any(child.key == "TO" for child in token.children):
+                verbs.append(first)
+    for verb in verbs:
+        if verb.key in _BEYOND_THE_SANDBOX:
+            raise sandbox_refusal(verb.key, verb.span)

@@ -88,11 +88,13 @@ def _run_statements(arguments: Sequence[str]) -> None:
 
             converse(session)
         else:
-            for source in _sources(inputs):
-                if source.path:  # A script is MQL alone, so that Python can run it too.
-                    session.run(source)
-                else:
-                    run_typed(session, source)
+            with suppress(Quit):
+                for source in _sources(inputs):
+                    if source.path:  # A script is MQL alone, so that Python can run it too.
+                        session.run(source)
+                    else:
+                        run_typed(session, source)
+            session.interpreter.refuse_open_transaction()
 
 
 def _serve(arguments: Sequence[str]) -> None:

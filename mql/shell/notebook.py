@@ -44,6 +44,7 @@ class Notebook:
         try:
             return self._run("", line) if cell is None else self._run(line, cell)
         except Error as error:
+            _show_notes(error.notes)
             # IPython shows this in place of a traceback, and still stops a run of all cells.
             error._render_traceback_ = f"error: {error}".splitlines  # type: ignore[attr-defined]
             raise
@@ -64,8 +65,7 @@ class Notebook:
                 display(last)  # type: ignore[no-untyped-call]
             with self._frames_for(statement, db):
                 last = next(results)
-            for note in last.notes:
-                print(f"note: {printable(note)}", file=sys.stderr)
+            _show_notes(last.notes)
         if asked["target"]:
             variables[asked["target"]] = last
         return last if last and not last.is_status else None
@@ -94,6 +94,11 @@ class Notebook:
             for name in lent:
                 with suppress(Error):  # In a failed transaction, whose rollback removes the view.
                     db.execute(f"DROP VIEW IF EXISTS temp.{quoted(name)}")
+
+
+def _show_notes(notes: list[str]) -> None:
+    for note in notes:
+        print(f"note: {printable(note)}", file=sys.stderr)
 
 
 def _is_frame(value: object) -> bool:

@@ -58,7 +58,10 @@ class Report:
         try:
             yield
         except BaseException as stop:
-            self._fail(f"error: {stop}" if isinstance(stop, Error) else "interrupted")
+            if isinstance(stop, Error):
+                self._fail(f"error: {stop}", stop.notes)
+            else:
+                self._fail("interrupted", [])
             raise
         finally:
             title = self._title or (self._script.name if self._script else "MQL report")
@@ -67,7 +70,7 @@ class Report:
 
     def _add(self, result: Result) -> None:
         assert result.statement
-        shown = [f'<p class="note">{html_text(without_passwords(note))}</p>' for note in result.notes]
+        shown = [_notes_html(result.notes)] if result.notes else []
         if result.plot:
             shown.append(figure_html(result.plot.spec()))
         elif not result.is_status:
@@ -76,9 +79,10 @@ class Report:
                 shown.append(figure_html(picture.spec()))
         self._section(result.statement, "\n".join(shown))
 
-    def _fail(self, message: str) -> None:
+    def _fail(self, message: str, notes: list[str]) -> None:
         """The statement after the last that was added is the one that failed."""
-        outcome = f'<pre class="error">{html_text(message)}</pre><p class="note">The run stopped here.</p>'
+        failure = f'<pre class="error">{html_text(message)}</pre>'
+        outcome = _notes_html(notes) + failure + _notes_html(["The run stopped here."])
         with suppress(Error):
             for tokens in split_statements(self._source):
                 if tokens[0].start >= self._at:
@@ -104,6 +108,10 @@ class Report:
                 self._title = self._title or words
                 self._parts.append(f"<h{len(marks)}>{_inline(words)}</h{len(marks)}>")
         self._at = end
+
+
+def _notes_html(notes: list[str]) -> str:
+    return "\n".join(f'<p class="note">{html_text(note)}</p>' for note in notes)
 
 
 def _is_worth_drawing(result: Result) -> bool:

@@ -3,13 +3,13 @@
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TextIO
 
 from mql.data.files.writing import written_aside
 from mql.errors import Error, Source
-from mql.interpreter import Interpreter
+from mql.interpreter import ROLLED_BACK, Interpreter
 from mql.result import Result
 from mql.shell.formats import write_result
 from mql.shell.pictures import write_picture
@@ -42,8 +42,12 @@ class Session:
             results = self.report.recorded(source, results)
         while True:
             start = time.perf_counter()
-            with showing_progress(self.interpreter, sys.stderr):
-                result = next(results, None)
+            try:
+                with showing_progress(self.interpreter, sys.stderr):
+                    result = next(results, None)
+            except Error as error:
+                self.show_notes(error.notes)
+                raise
             if result is None:
                 return
             if not result.is_status:
@@ -51,8 +55,7 @@ class Session:
             self.show(result, time.perf_counter() - start)
 
     def show(self, result: Result, seconds: float | None = None) -> None:
-        for note in result.notes:
-            self.say(f"note: {note}")
+        self.show_notes(result.notes)
         said = []
         if result.is_status:
             if self.at_prompt and not result.notes:
@@ -76,6 +79,10 @@ class Session:
         if said:
             self.say(f"({', '.join(said)})")
 
+    def show_notes(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            self.say(f"note: {note}")
+
     def say(self, text: str) -> None:
         print(styled(printable(text), DIM, sys.stderr), file=sys.stderr)
 
@@ -87,7 +94,11 @@ class Session:
         self._has_shown_a_table &= self.output is not None
 
     def close(self) -> None:
-        self.interpreter.close()
+        try:
+            if self.interpreter.roll_back():
+                self.show_notes([ROLLED_BACK])
+        finally:
+            self.interpreter.close()
 
     @contextmanager
     def _stream(self) -> Iterator[TextIO]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from mql.errors import Span
 from mql.syntax.paths import ENDS_CLAUSE
 from mql.syntax.tokens import GROUP, NUMBER, PARAMETER, SYMBOL, Token, key_at, span_of
-from mql.syntax.tree import Alias, Command, Hole, Parameter, With
+from mql.syntax.tree import Alias, Command, Hole, Parameter, TableCall, With
 
 
 def with_aliases(tokens: Sequence[Token], holes: list[Hole]) -> list[Hole]:
@@ -26,7 +26,7 @@ def with_aliases(tokens: Sequence[Token], holes: list[Hole]) -> list[Hole]:
 def _is_rewritten(hole: Hole) -> bool:
     if isinstance(hole, With):
         return any(_is_rewritten(inner) for part in hole.parts for inner in part.holes)
-    return not isinstance(hole, Parameter)
+    return not isinstance(hole, Parameter | TableCall)
 
 
 def _select_entries(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:

@@ -7,10 +7,10 @@ from mql.syntax import grammar, tagging
 from mql.syntax.aliases import with_aliases
 from mql.syntax.paths import PathFinder
 from mql.syntax.tokens import GROUP, PARAMETER, QUOTED, STRING, WORD, Token, key_at, span_of, split_statements
-from mql.syntax.tree import Clause, Command, Cte, Hole, Parameter, Sql, Statement, With
+from mql.syntax.tree import Clause, Command, Cte, Hole, Parameter, SparkSource, Sql, Statement, With
 
 # Statements that may end in a query without brackets, and the words with which SQL's own query would begin.
-QUERY_HOSTS = {"CREATE", "INSERT", "DESCRIBE", "SUMMARIZE", "PREPARE"}
+QUERY_HOSTS = {"CREATE", "INSERT", "DESCRIBE", "DESC", "SUMMARIZE", "PREPARE"}
 SQL_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE"}
 # Binding takes a dozen of Python's frames for each level, and compiling a kernel needs room below the last.
 MAX_DEPTH = 20
@@ -114,25 +114,27 @@ def _named_holes(tokens: Sequence[Token], paths: PathFinder, depth: int) -> list
 
 def _holes(tokens: Sequence[Token], paths: PathFinder, depth: int) -> Iterator[Hole]:
     query_may_start = True
+    # What EXPLAIN (ANALYZE) is about begins after its options.
+    first = int(key_at(tokens, 0) in ("(", "ANALYSE") and key_at(tokens, 1) in (*QUERY_HOSTS, "WITH"))
     for at, token in enumerate(tokens):
-        if query_may_start and token.kind == WORD:
+        if query_may_start and token.kind == WORD and at >= first:
             if query := _query_at(tokens, at, depth):
                 yield query
                 return
-            declares_table = token.key == "TABLE" and tokens[0].key == "CREATE"
-            query_may_start = tokens[0].key in QUERY_HOSTS and (token.key not in SQL_QUERIES or declares_table)
-        query_may_start &= tokens[0].kind == WORD and at < _LONGEST_HOST
+            declares_table = token.key == "TABLE" and tokens[first].key == "CREATE"
+            query_may_start = tokens[first].key in QUERY_HOSTS and (token.key not in SQL_QUERIES or declares_table)
+        query_may_start &= tokens[first].kind == WORD and at < _LONGEST_HOST
         if (
             token.key in ("MINE", "FIND")
             and key_at(tokens, at - 1) in ("FROM", "JOIN")
             and key_at(tokens, at + 2) in ("FROM", "OF")
         ):
             raise Error("a mining statement needs brackets here", "write FROM (MINE ...)", token.span)
-        if path := paths.visit(at):
-            yield path
+        if found := paths.visit(at):
+            yield found
         elif token.kind == PARAMETER:
             yield Parameter(token.span, token.value)
-        elif token.children:
+        if token.children and not isinstance(found, SparkSource):
             yield from _named_holes(token.children, paths.inside(at), depth)
 
 
@@ -151,7 +153,7 @@ def _with(tokens: Sequence[Token], depth: int) -> With | None:
     while not bounds or key_at(tokens, at) == ",":
         name = at + 1
         at = next((body for body in range(name + 1, len(tokens)) if _opens_cte_body(tokens, body)), -1) + 1
-        if at in (0, len(tokens)) or tokens[name].kind not in (WORD, QUOTED):
+        if at in (0, len(tokens)) or tokens[name].kind not in (WORD, QUOTED, STRING):
             return None
         if len(bounds) == MAX_CTES:
             hint = "keep some of them with CREATE TABLE ... AS"

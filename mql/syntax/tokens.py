@@ -75,6 +75,12 @@ def key_at(tokens: Sequence[Token], at: int) -> str:
     return tokens[at].key if 0 <= at < len(tokens) else ""
 
 
+def leaves(tokens: Sequence[Token]) -> Iterator[Token]:
+    """The tokens at any depth, without the brackets."""
+    for token in tokens:
+        yield from leaves(token.children) if token.kind == GROUP else [token]
+
+
 def span_of(tokens: Sequence[Token]) -> Span:
     return Span(tokens[0].source, tokens[0].start, tokens[-1].end)
 

@@ -93,6 +93,17 @@ class FilePath:
     token: Token
     use: PathUse
     aliased: bool = False
+    # The span is the whole of `TABLE 'path'`.
+    is_query: bool = False
+
+
+@dataclass(frozen=True)
+class TableCall:
+    """The empty place before the arguments of a table function or macro, which may name tables."""
+
+    span: Span
+    function: str
+    arguments: Sequence[Token]
 
 
 @dataclass(frozen=True)
@@ -131,7 +142,7 @@ class Alias:
 
 
 Statement = Sql | Command
-Hole = Command | Parameter | FilePath | SparkSource | With | Alias
+Hole = Command | Parameter | FilePath | SparkSource | TableCall | With | Alias
 
 
 def _names(tokens: Sequence[Token]) -> Iterator[str]:

@@ -60,7 +60,9 @@ class Job:
         watcher.start()
         try:
             yield
-        except Error:
+        except Error as error:
+            if self._stop and self._stop is not error:
+                self._stop.notes = error.notes
             self.heed()
             raise
         finally:

@@ -32,6 +32,7 @@ def told(error: Error) -> Json:
     return {
         "message": error.message,
         "hint": hint,
+        "notes": error.notes,
         "line": error.line,
         "column": error.column,
         "start": span and span.start,

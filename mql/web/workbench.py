@@ -21,7 +21,7 @@ from mql.web.loading import Reading, load
 from mql.web.refusals import Json, RequestError
 from mql.web.results import KeptResults
 from mql.web.spelling import Speller
-from mql.wording import printable
+from mql.wording import printable, without_passwords
 
 
 class Workbench:
@@ -116,7 +116,7 @@ class Workbench:
         return None, self._sandbox.perform(statement)
 
     def _record(self, done: Sequence[tuple[Statement, Reading | None]]) -> None:
-        self._statements += [statement.span.text for statement, _ in done]
+        self._statements += [without_passwords(statement.span.text) for statement, _ in done]
         for _, reading in done:
             if reading and done[-1][0].span.text.split()[0].upper() not in ("ROLLBACK", "ABORT"):
                 name = reading.command.parts("name")[0].tokens[-1].value.lower()

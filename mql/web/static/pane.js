@@ -85,7 +85,7 @@ export class Pane {
   }
 
   #show({ state, error, results = [], seconds }, isSameText) {
-    const notes = results.flatMap((result) => result.notes);
+    const notes = [...results, error].flatMap((outcome) => outcome?.notes ?? []);
     const last = results.findLast((result) => result.id);
     const say = (text) => element("p.empty", { role: "status" }, text);
     if (state === "cancelled") fill(this.#outcome, notesView(notes), say("Cancelled."));
