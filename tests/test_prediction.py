@@ -138,7 +138,7 @@ def test_an_unseen_category_is_missing(db):
         ("range % 10", 100, True),
         ("range % 11", 100, False),
         ("range % 2 * 1.0", 9, False),
-        ("CLASS range % 2 * 1.0", 9, True),
+        ("CLASS range % 2 * 0.5", 9, True),
         ("VALUE range % 2 = 0", 9, False),
     ],
 )

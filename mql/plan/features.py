@@ -9,7 +9,7 @@ from mql.data.types import Column, SqlType
 from mql.errors import Error
 from mql.plan.embedding import for_keeping
 from mql.plan.profiles import identifiers_among
-from mql.plan.source import Field, Selection, Source, is_star
+from mql.plan.source import Field, Selection, Source, is_star, named_beside_stars
 from mql.syntax.tree import Sql
 from mql.wording import listing
 
@@ -35,18 +35,14 @@ class Features:
         selection = source.selection(written) if written else source.named(source.columns)
         fields = selection.fields("feature")
         if not selection.explicit:
-            named = {name for part in written if not is_star(part) for name in part.names()}
+            named = named_beside_stars(written)
             fields = [field for field in fields if suits(field.type) or field.name.lower() in named]
             fields = [
                 field
                 for field in fields
                 if field.name.lower() not in (source.partition_names | source.passed_over) - named
             ]
-            suspects = [
-                field
-                for field in fields
-                if (field.type.is_integer or field.type.is_text) and field.name.lower() not in named
-            ]
+            suspects = [field for field in fields if field.name.lower() not in named]
             rows = source.select_fields(feature=selection)
             identifiers = identifiers_among(source, rows, suspects, most_values)
             fields = [field for field in fields if field not in identifiers]

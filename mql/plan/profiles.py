@@ -1,4 +1,4 @@
-"""What a column's values say about its role."""
+"""What a column's name and values say about its role: an identifier, a class, or a mark of presence."""
 
 import math
 import re
@@ -7,46 +7,120 @@ from contextlib import closing
 from typing import NamedTuple
 
 from mql.data.database import Database
-from mql.data.query import Piece, Query
+from mql.data.query import Piece, Query, literal, quoted
+from mql.data.types import Column, SqlType
 from mql.plan.source import Field, Source
 from mql.plan.tallies import Tallies
 
-_FEWEST_ROWS = 100
+# In a one-hot source, a column may hold one of these where an item is present, and NULL elsewhere.
+MARKS = ("t", "x", "y")
+MOST_WHOLE_CLASSES = 10
+
+_SOME_ROWS, _MANY_ROWS = 10, 100
 _MOST_VALUES, _MOST_COUNTS = 100_000, 32
-_ID_WORDS = {"id", "key", "no", "nr", "number", "code", "index", "idx"}
+_KEY_WORDS = {"id", "key", "uuid", "guid"}
+# These also end the names of measurements, such as heat_index, so a column of fractions is not judged by them.
+_CODE_WORDS = {"no", "nr", "number", "code", "index", "idx"}
+_OWNERS = {"cust", "customer", "client", "user", "member", "patient", "account", "invoice", "receipt", "transaction"}
 _WORDS_ENDING_IN_ID = re.compile(
-    r"(paid|valid|bid|acid|fluid|liquid|solid|grid|lipid|humid|hybrid|rapid|covid|void|mid|aid)$"
+    r"(aid|valid|bid|acid|[lq]uid|solid|grid|lipid|hybrid|rapid|covid|void|mid|[ir]oid|^[kl]id|orchid)$"
 )
+_TIME_WORD = re.compile(r"(year|yr|quarter|month|week|day|hour|minute)s?|seconds|date|time|timestamp")
+# What MQL, DuckDB, Spark and pandas call a first column that has no name.
+_NO_NAME = re.compile(r"(column|col|_c)0+|unnamed: 0|", re.IGNORECASE)
 
 
-class Profile(NamedTuple):
-    field: Field
+class Counts(NamedTuple):
+    """The figures that tell an identifier."""
+
     rows: int
     filled: int
     distinct: int
     # From the least whole number to the greatest, both counted.
     extent: int | None
-    is_truth: bool
 
-    @property
-    def is_identifier(self) -> bool:
-        if self.rows < _FEWEST_ROWS:
-            return False
-        if self.field.type.is_text or self.field.type.id == "uuid":
-            return 2 * self.distinct > self.filled and self.distinct > 1
-        all_distinct = self.field.type.is_integer and self.distinct == self.filled > 2
-        return all_distinct and (self.extent == self.distinct or _named_like_id(self.field.name))
+
+def is_identifier(column: Column, counts: Counts, numbers_the_rows: bool = False) -> bool:
+    """`numbers_the_rows` says that the column is an unnamed first one, whose whole numbers rise."""
+    (name, kind), (rows, filled, distinct, extent) = column, counts
+    if kind.children or kind.id == "boolean" or (kind.is_number and _named_like_time(name)):
+        return False
+    is_text = kind.is_text or kind.id == "uuid"
+    # A lone value among NULLs is a mark, and differs from nothing.
+    all_differ = distinct == filled and (filled > 1 or filled == rows == 1)
+    if all_differ and (numbers_the_rows or named_like_key(name)):
+        return True
+    if all_differ and (is_text or kind.is_integer) and _named_like_code(name):
+        return True
+    if is_text:
+        return (all_differ and filled >= _SOME_ROWS) or (rows >= _MANY_ROWS and distinct > 1 and 2 * distinct > filled)
+    return rows >= _MANY_ROWS and all_differ and filled > 2 and extent is not None and 2 * distinct >= extent
+
+
+def named_like_key(name: str) -> bool:
+    words = _words(name)
+    return bool(words) and (words[-1] in _KEY_WORDS or words[0] == "id")
+
+
+def _named_like_code(name: str) -> bool:
+    if not (words := _words(name)):
+        return False
+    ends_in_id = words[-1].endswith("id") and not _WORDS_ENDING_IN_ID.search(words[-1])
+    return ends_in_id or words[-1] in _CODE_WORDS or name.lower() in _OWNERS or words == ["unnamed"]
+
+
+def _named_like_time(name: str) -> bool:
+    """As `year_built` and `week_no` are, and `day_ticket_id` is not."""
+    words = _words(name)
+    if words and words[-1] in _KEY_WORDS | _CODE_WORDS:
+        words = words[-2:-1]
+    return any(map(_TIME_WORD.fullmatch, words))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def may_number_the_rows(columns: Sequence[Column]) -> bool:
+    """Whether the first column is unnamed and whole. A table's only column is its data."""
+    return len(columns) > 1 and columns[0].type.is_integer and bool(_NO_NAME.fullmatch(columns[0].name))
+
+
+def are_classes(filled: int, distinct: int) -> bool:
+    """Whether a target of whole numbers is taken for classes."""
+    return distinct == 2 or (distinct <= MOST_WHOLE_CLASSES and filled >= _MANY_ROWS)
+
+
+def has_fraction(value: str, kind: SqlType) -> str:
+    """SQL for whether a number is not whole. An infinity is not, and NaN is missing."""
+    if kind.is_float:
+        return f"(isinf({value}) OR {value} <> trunc({value}))"
+    return "false" if kind.is_integer else f"({value} <> trunc({value}))"
+
+
+class Profile(NamedTuple):
+    field: Field
+    counts: Counts
+    # Whether it is boolean, or 0/1, or has only one of the marks.
+    is_presence: bool
+    # If all its values are whole numbers from 0 up, how many are 0.
+    zeros: int | None
 
 
 def profile(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Profile]:
     if not fields:
         return []
-    values = [f"nullif({field.alias}, 'nan')" if field.type.is_float else field.alias for field in fields]
+    values = [_known(field) for field in fields]
     figures = ["count(*)"]
     for (_, kind, _), value in zip(fields, values, strict=True):
         extent = f"max({value})::HUGEINT - min({value})::HUGEINT + 1" if kind.is_small_integer else "NULL"
-        truth = f"coalesce(bool_and({value} IN (0, 1)), true)" if kind.is_number else str(kind.id == "boolean")
-        figures.append(f"(count({value}), {extent}, {truth})")
+        presence, zeros = str(kind.id == "boolean"), "NULL"
+        if kind.is_number:
+            presence = f"bool_and({value} IN (0, 1))"
+            zeros = f"if(bool_or({value} < 0 OR {has_fraction(value, kind)}), NULL, count_if({value} = 0))"
+        elif kind.is_text:
+            presence = f"bool_and({is_mark(value)})"
+        figures.append(f"(count({value}), {extent}, {presence}, {zeros})")
     ((size, *totals),) = database.fetch(f"SELECT {', '.join(figures)} FROM ", rows)
 
     # Each count holds a column's values, and each query costs as much as the table is wide.
@@ -56,33 +130,68 @@ def profile(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Pr
     for at in range(0, len(counts), at_once):
         distincts += database.fetch(f"SELECT {', '.join(counts[at : at + at_once])} FROM ", rows)[0]
     return [
-        Profile(field, size, filled, distinct, extent, truth)
-        for field, distinct, (filled, extent, truth) in zip(fields, distincts, totals, strict=True)
+        Profile(
+            field,
+            Counts(size, filled, distinct, extent),
+            bool(presence) and (distinct == 1 or not field.type.is_text),
+            zeros,
+        )
+        for field, distinct, (filled, extent, presence, zeros) in zip(fields, distincts, totals, strict=True)
     ]
 
 
+def is_mark(value: str) -> str:
+    """SQL for whether a value is one of the marks, in either case."""
+    return f"""lower({value}::VARCHAR) COLLATE "binary" IN ({", ".join(map(literal, MARKS))})"""
+
+
+def row_numbers(source: Source) -> str | None:
+    """The name of the source's first column, if it is unnamed and its whole numbers rise from row to row."""
+    if not may_number_the_rows(source.columns):
+        return None
+    name = source.columns[0].name
+    with closing(Tallies(source, source.select_unsampled(f"{quoted(name)} AS value"))) as tallies:
+        return name if tallies.rises("value") else None
+
+
 def identifiers_among(source: Source, rows: Piece, fields: Sequence[Field], most_values: int | None) -> list[Field]:
-    """Of columns of text and whole numbers. A longer column is judged by about `most_values` values, drawn by hash."""
+    """In bounded memory: a longer column is judged by about `most_values` values, drawn by hash."""
+    numbering = row_numbers(source)
+
+    def verdict(field: Field, counts: Counts) -> bool:
+        return is_identifier(Column(field.name, field.type), counts, field.name == numbering)
+
+    # What would be no identifier even if all its values differed needs no closer look.
+    fields = [one for one in fields if verdict(one, _all_different(one.type))]
     if not fields:
         return []
     most, aliases = most_values or _MOST_VALUES, [field.alias for field in fields]
     numbers = [alias if kind.is_small_integer else "NULL::INTEGER" for _, kind, alias in fields]
-    with closing(Tallies(source, Query(f"SELECT {', '.join(aliases)} FROM ", rows))) as tallies:
+    selected = ", ".join(f"{_known(field)} AS {field.alias}" for field in fields)
+    with closing(Tallies(source, Query(f"SELECT {selected} FROM ", rows))) as tallies:
         ends = [f"{end}({alias})::HUGEINT" for end in ("max", "-min") for alias in numbers]
         size, *figures = tallies.figures([f"count({alias})" for alias in ("*", *aliases)], ends)
         suspects = []
         for at, field in enumerate(fields):
             filled, greatest, less_least = figures[at :: len(fields)]
-            extent = None if greatest is None else greatest + less_least + 1
-            # What would be no identifier even if all its values differed needs no closer look.
-            if (one := Profile(field, size, filled, filled, extent, False)).is_identifier:
-                suspects.append(one)
-        drawn = tallies.sampled([(one.field.alias, min(most / one.filled, 1)) for one in suspects])
+            counts = Counts(size, filled, filled, None if greatest is None else greatest + less_least + 1)
+            # More whole numbers than their range has room for cannot all differ.
+            if verdict(field, counts) and filled <= (counts.extent or filled):
+                suspects.append((field, counts))
+        drawn = tallies.sampled([(field.alias, min(most / counts.filled, 1)) for field, counts in suspects])
     return [
-        one.field
-        for one, (values, holders) in zip(suspects, drawn, strict=True)
-        if one._replace(distinct=_distinct(one.filled, most, values, holders)).is_identifier
+        field
+        for (field, counts), (values, holders) in zip(suspects, drawn, strict=True)
+        if verdict(field, counts._replace(distinct=_distinct(counts.filled, most, values, holders)))
     ]
+
+
+def _all_different(kind: SqlType) -> Counts:
+    return Counts(_MANY_ROWS, _MANY_ROWS, _MANY_ROWS, _MANY_ROWS if kind.is_small_integer else None)
+
+
+def _known(field: Field) -> str:
+    return f"nullif({field.alias}, 'nan')" if field.type.is_float else field.alias
 
 
 def _distinct(filled: int, most: int, values: int, holders: int) -> int:
@@ -93,14 +202,3 @@ def _distinct(filled: int, most: int, values: int, holders: int) -> int:
     if values == holders and values > most - 6 * math.sqrt(most):
         return filled
     return min(values * filled // most, filled - 1)
-
-
-def _named_like_id(name: str) -> bool:
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-    if not words:
-        return False
-    return (
-        words[-1] in _ID_WORDS
-        or words[0] == "id"
-        or (words[-1].endswith("id") and not _WORDS_ENDING_IN_ID.search(words[-1]))
-    )

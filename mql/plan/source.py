@@ -94,8 +94,12 @@ class Source:
         return self.context.database.spark_tables.read_by(self.context.select("FROM ", self._table))
 
     def select(self, *select_list: Piece) -> Query:
+        return Query(self.select_unsampled(*select_list), self._ending)
+
+    def select_unsampled(self, *select_list: Piece) -> Query:
+        """In the source's own order, which a sample of rows loses."""
         where = Query(" WHERE (", joined(self._conditions, ") AND ("), ")") if self._conditions else ""
-        return self.context.select("SELECT ", *select_list, " FROM ", self._table, where, self._ending)
+        return self.context.select("SELECT ", *select_list, " FROM ", self._table, where)
 
     def select_fields(self, **selections: Selection) -> Query:
         """A subquery whose columns bear the aliases of each selection's `fields(prefix)`."""
@@ -167,6 +171,17 @@ class Source:
 def is_star(expression: Sql) -> bool:
     tokens = expression.tokens
     return any(token.key == "*" and (at == 0 or tokens[at - 1].key == ".") for at, token in enumerate(tokens))
+
+
+def named_beside_stars(written: Sequence[Sql]) -> set[str]:
+    """The names in an OF, which are wanted even if its star would pass over them."""
+    return {name for part in written if not is_star(part) for name in part.names()}
+
+
+def item_lists(columns: Sequence[Column]) -> list[Column]:
+    """The lists among the columns. Of several, the one named `items` is meant."""
+    lists = [column for column in columns if column.type.is_list]
+    return [column for column in lists if column.name.lower() == "items"] or lists
 
 
 def beside(theirs: Sequence[Column], own: Sequence[Column], context: Context) -> list[Column]:

@@ -1,21 +1,28 @@
 """Figures about a source's columns that take bounded memory, and are the same wherever its rows lie."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
+from operator import or_
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from mql.data.arrow import to_numpy
 from mql.data.database import Database
 from mql.data.query import Query
 from mql.data.rows import Rows
+from mql.data.types import Column
 from mql.kernels.job import Array
+from mql.plan.context import Workspace
 from mql.plan.shards import shards_of
 
 if TYPE_CHECKING:
     from mql.plan.source import Source
 
 Summary = TypeVar("Summary")
+
+_STAGE = "looking at the columns"
 
 
 class Tallies:
@@ -40,6 +47,12 @@ class Tallies:
 
         return self._fold(lambda database, rows: list(database.fetch(f"SELECT {select_list} FROM ", rows)[0]), merge)
 
+    def any(self, condition: str) -> bool:
+        """Whether some row meets the condition."""
+        return self._fold(
+            lambda database, rows: bool(database.fetch("FROM ", rows, f" WHERE {condition} LIMIT 1")), or_
+        )
+
     def sampled(self, shares: Sequence[tuple[str, float]]) -> list[tuple[int, int]]:
         """For each column, that share of its values is drawn by hash: how many values, and how many rows hold them."""
 
@@ -62,17 +75,33 @@ class Tallies:
         )
         return rows, len(hashes) if len(hashes) <= most else None
 
+    def rises(self, value: str) -> bool:
+        """Whether every row has a value, and one above that of the row before."""
+
+        def ends(database: Database, rows: Query) -> tuple[Any, ...]:
+            steps = f"(SELECT {value} AS own, lag({value}) OVER () AS before FROM "
+            falls = "count_if(own IS NULL OR own <= before)"
+            return database.fetch(f"SELECT {falls}, min(own), max(own) FROM {steps}", rows, ")")[0]
+
+        if self._shards is None:
+            parts = [ends(self._database, Query("(", self._query, ")"))]
+        else:
+            parts = self._shards.scan(_STAGE, _on_shard(ends, self._shards.columns))
+        spans = [(least, greatest) for _, least, greatest in parts if least is not None]
+        return not any(falls for falls, _, _ in parts) and all(one[1] < other[0] for one, other in pairwise(spans))
+
     def _fold(
         self, work: Callable[[Database, Query], Summary], merge: Callable[[Summary, Summary], Summary]
     ) -> Summary:
         if self._shards is None:
             return work(self._database, Query("(", self._query, ")"))
-        columns = self._shards.columns
-        return self._shards.fold(
-            "looking at the columns",
-            lambda site, table: work(site.database, Query(f"({site.view(Rows(columns, table))})")),
-            merge,
-        )
+        return self._shards.fold(_STAGE, _on_shard(work, self._shards.columns), merge)
+
+
+def _on_shard(
+    work: Callable[[Database, Query], Summary], columns: Sequence[Column]
+) -> Callable[[Workspace, pa.Table], Summary]:
+    return lambda site, table: work(site.database, Query(f"({site.view(Rows(columns, table))})"))
 
 
 def _hashes(database: Database, rows: Query, value: str, highest: int) -> tuple[Array, int]:

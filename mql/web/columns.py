@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mql.data.query import quoted
-from mql.data.types import SqlType
+from mql.data.types import Column, SqlType
+from mql.plan.profiles import Counts, are_classes, has_fraction, is_identifier, may_number_the_rows
 from mql.result import Result
 from mql.web.refusals import Json
 from mql.web.sheets import plain
@@ -25,9 +26,13 @@ class Summary(NamedTuple):
     bins: Sequence[int] = ()
     least: Any = None
     greatest: Any = None
+    # What the statements will take it for.
+    is_identifier: bool = False
+    is_class: bool = False
 
     def told(self) -> Json:
-        return plain(self._asdict() | {"type": self.type.sql})
+        figures = {name: value for name, value in self._asdict().items() if not name.startswith("is_")}
+        return plain(figures | {"type": self.type.sql})
 
 
 class Survey(NamedTuple):
@@ -38,7 +43,30 @@ class Survey(NamedTuple):
 def survey(execute: Execute, table: str) -> Survey:
     ((rows,),) = execute(f"SELECT count(*) FROM {table}").fetchall()
     columns = execute(f"FROM {table} LIMIT 0").rows.columns[:MOST_COLUMNS]
-    return Survey(rows, [_summary(execute, table, name, kind) for name, kind in columns])
+    numbered = may_number_the_rows(columns) and _rises(execute, table, columns[0].name)
+    summaries = [_summary(execute, table, name, kind) for name, kind in columns]
+    return Survey(rows, [_judged(execute, table, one, rows, numbered and not at) for at, one in enumerate(summaries)])
+
+
+def _rises(execute: Execute, table: str, name: str) -> bool:
+    steps = f"SELECT {quoted(name)} AS own, lag({quoted(name)}) OVER () AS before FROM {table}"
+    return not execute(f"FROM ({steps}) WHERE own IS NULL OR own <= before LIMIT 1").fetchall()
+
+
+def _judged(execute: Execute, table: str, summary: Summary, rows: int, numbers_the_rows: bool) -> Summary:
+    name, kind, filled, distinct = summary[:4]
+    extent, is_class = None, not kind.is_number
+    if kind.is_number:
+        value = f"nullif({quoted(name)}, 'nan')" if kind.is_float else quoted(name)
+        width = f"max({value})::HUGEINT - min({value})::HUGEINT + 1" if kind.is_small_integer else "NULL"
+        figures = f"count({value}), {width}, bool_or({has_fraction(value, kind)})"
+        ((filled, extent, has_fractions),) = execute(f"SELECT {figures} FROM {table}").fetchall()
+        distinct -= filled < summary.filled  # NaN is no value.
+        is_class = not has_fractions and are_classes(filled, distinct)
+    counts = Counts(rows, filled, distinct, extent)
+    return summary._replace(
+        is_identifier=is_identifier(Column(name, kind), counts, numbers_the_rows), is_class=is_class
+    )
 
 
 def _summary(execute: Execute, table: str, name: str, kind: SqlType) -> Summary:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from mql.plan.profiles import named_like_key
 from mql.web.columns import Summary, Survey
 
 _BASKET = "invoice|order|receipt|trans|basket|cart|session|^tid$"
@@ -16,7 +17,9 @@ class Roles:
     def __init__(self, survey: Survey) -> None:
         self.rows = survey.rows
         self.columns = [column for column in survey.columns if column.distinct > 1]
-        self.lists = [column for column in self.columns if column.type.is_list]
+        self.identifiers = [column for column in self.columns if column.is_identifier]
+        lists = (column for column in self.columns if column.type.is_list)
+        self.lists = sorted(lists, key=lambda column: column.name.lower() != "items")
         self.numbers = [column for column in self.columns if column.type.is_number]
         self._codes = [column for column in self.columns if column.type.is_text or column.type.is_integer]
         self._repeated = [column for column in self._codes if 3 * column.distinct <= 2 * column.filled]
@@ -46,16 +49,18 @@ class Roles:
         return _first(dated) or _named(self.numbers, "time|date|position|step|^seq", "^(day|week|month|year)$")
 
     def target(self) -> Summary | None:
-        simple = self.traits() or self.columns
+        simple = self.traits() or [column for column in self.columns if not column.is_identifier] or self.columns
         classes = [column for column in simple if column.distinct <= _FEW and not column.type.is_time]
         last = [column for column in simple[-1:] if column in classes or column.type.is_number]
         fewest = sorted(classes, key=lambda column: (column.distinct, -simple.index(column)))
+        numbers = [column for column in self.numbers if not column.is_identifier]
         named = _named(sorted(classes, key=lambda column: column.distinct), _TARGET)
-        return named or _first([*last, *fewest, *reversed(self.numbers), *reversed(simple)])
+        return named or _first([*last, *fewest, *reversed(numbers), *reversed(simple)])
 
     def measure(self, *taken: Summary | None) -> Summary | None:
         """The number that a series follows."""
-        numbers = sorted((column for column in self.numbers if column not in taken), key=lambda column: -column.filled)
+        free = (column for column in self.numbers if column not in taken)
+        numbers = sorted(free, key=lambda column: (column.is_identifier, -column.filled))
         floats = (column for column in numbers if not column.type.is_integer)
         return _named(numbers, "value|price|close|amount|count") or _first([*floats, *numbers])
 
@@ -67,7 +72,8 @@ class Roles:
             if 2 * column.filled > self.rows
             and not column.type.children
             and (column.distinct <= _FEW or column.type.is_number)
-            and not (column.type.is_integer and re.search(r"(^|_|[a-z](?=I))(id|Id|ID)$", column.name))
+            and not column.is_identifier
+            and not (column.type.is_integer and named_like_key(column.name))  # It may be another table's key.
         ]
 
     def _others(self, *taken: Summary | None) -> list[Summary]:

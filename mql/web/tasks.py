@@ -59,9 +59,8 @@ def _tree(source: Source) -> Values:
 
 def _classifier(source: Source) -> Values:
     target = source.roles.target()
-    is_class = target and (not target.type.is_number or (target.type.is_integer and target.distinct <= 10))
     values: Values = {"PREDICTING": target, "USING": "NAIVE BAYES", "EVALUATE": "5"}
-    if is_class:
+    if target and target.is_class:
         return values
     # Its time grows with the square of the rows.
     return values | {"USING": "NEAREST NEIGHBORS", "SAMPLE": "COUNT 10000" if source.roles.rows > 20_000 else None}
@@ -100,8 +99,9 @@ def _network(source: Source) -> Values:
 
 
 def _traits(roles: Roles) -> Values:
+    """No OF if the statement would leave out the same columns by itself, since quantities are one-hot only then."""
     traits = roles.traits()
-    return {"OF": traits if 1 < len(traits) < len(roles.columns) else None}
+    return {"OF": traits if 1 < len(traits) < len(roles.columns) - len(roles.identifiers) else None}
 
 
 TASKS = {

@@ -16,7 +16,7 @@ from mql.plan.options import Option, Options, whole
 from mql.plan.partitions import in_source_order, read_partitioned
 from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.plan.shards import Shards, shards_of
-from mql.plan.source import NOTHING, Field, Selection, Source
+from mql.plan.source import NOTHING, Field, Selection, Source, item_lists
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
@@ -52,9 +52,10 @@ class BasketInput:
         context = source.context
         self.source, self._context, self._carried, self._bins = source, context, carried, options.get("BINS")
         self._groups, self._may_shard = source.group_keys(command), True
-        self._items = source.selection(command.parts("of")) if "of" in command.clauses else items
+        self._written = command.parts("of")
+        self._items = source.selection(self._written) if self._written else items
         starred, columns = not self._items.explicit, self._items.columns or source.columns_not_in([])
-        lists = [column for column in columns if column.type.is_list]
+        lists = item_lists(columns)
         if self._groups.columns:
             self.shape, description = "long", f"long, by {listing(key.name for key in self._groups.columns)}"
             self._items = self._items if self._items.columns else self._default_items(command)
@@ -142,7 +143,7 @@ class BasketInput:
             hint = "add GROUP BY, or name a list with OF, as in OF ['colour=' || colour, 'size=' || size]"
             raise Error("with no GROUP BY the source would be read as wide, which cannot be done on Spark", hint)
         if shards := self._shards(rows):
-            items = wide_items(context, rows, self._fields, self._items.explicit, self._bins or 3)
+            items = wide_items(source, rows, self._fields, self._written, self._bins or 3)
             return self._gathered(self._gathering(f"[{', '.join(items)}]"), rows, shards)
 
         rows, order = in_source_order(source, rows)
@@ -153,7 +154,7 @@ class BasketInput:
         partitions, found = read_partitioned(
             source, ", ".join(["true", *(field.alias for field in self._key_fields)]), table, order
         )
-        items = wide_items(context, table, self._fields, self._items.explicit, self._bins or 3)
+        items = wide_items(source, table, self._fields, self._written, self._bins or 3)
         baskets, vocabulary = read_wide(context, table, items, len(found))
         return self._generalised(
             BasketData(baskets, vocabulary, partitions, found.select(range(1, len(found.columns))))

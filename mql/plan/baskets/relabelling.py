@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mql.data.query import literal, quoted
 from mql.data.types import Column, SqlType
 from mql.plan.baskets.items import text_of
+from mql.plan.baskets.wide import is_present
 from mql.plan.binning import RANGE_LABEL
 
 _NUMBER = re.compile(r"-?(\d+(\.\d+)?(e[-+]?\d+)?|inf)")
@@ -24,7 +25,7 @@ def wide_items_among(labels: Sequence[str], columns: Sequence[Column]) -> tuple[
         placed.update(own)
         for prefix in sorted({label[: len(name) + 1] for label in own}):
             if len(prefix) == len(name):
-                items.append(f"if(TRY_CAST({column} AS BOOLEAN), {literal(prefix)}, NULL)")
+                items.append(f"if({is_present(column, kind)}, {literal(prefix)}, NULL)")
             else:
                 items.append(f"{literal(prefix)} || {text_of(column, kind.is_float)}")
         for label in own if kind.is_number or kind.id == "boolean" else ():

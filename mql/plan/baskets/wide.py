@@ -8,47 +8,77 @@ import pyarrow.compute as pc
 
 from mql.data.arrow import dictionary_encoded, to_numpy
 from mql.data.query import Piece, literal
-from mql.data.types import VARCHAR
+from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
 from mql.plan.baskets.items import Vocabulary, text_of
 from mql.plan.binning import MOST_UNBINNED, equal_frequency, range_labels
 from mql.plan.context import Context
-from mql.plan.profiles import Profile, profile
-from mql.plan.source import Field
+from mql.plan.profiles import Profile, is_identifier, is_mark, profile, row_numbers
+from mql.plan.source import Field, Source, is_star, named_beside_stars
+from mql.syntax.tree import Sql
 from mql.wording import listing
 
 _CELLS_AT_ONCE = 1 << 18
 
 
-def wide_items(context: Context, rows: Piece, fields: Sequence[Field], explicit: bool, bins: int) -> list[str]:
-    """For each column that counts, SQL for a row's item."""
+def wide_items(source: Source, rows: Piece, fields: Sequence[Field], written: Sequence[Sql], bins: int) -> list[str]:
+    """For each column that counts, SQL for a row's item. `written` is what OF says."""
+    context, numbering = source.context, row_numbers(source)
     profiles = profile(context.database, rows, fields)
-    if not explicit and (identifiers := [one.field.name for one in profiles if one.is_identifier]):
-        profiles = [one for one in profiles if not one.is_identifier]
-        context.note(f"left out as identifiers: {listing(identifiers)}")
+    identifiers = {
+        one.field
+        for one in profiles
+        if is_identifier(Column(one.field.name, one.field.type), one.counts, one.field.name == numbering)
+    }
+    if not written or any(map(is_star, written)):
+        named = named_beside_stars(written)
+        if left_out := [field for field in fields if field in identifiers and field.name.lower() not in named]:
+            profiles = [one for one in profiles if one.field not in left_out]
+            context.note(f"left out as identifiers: {listing(field.name for field in left_out)}")
         if not profiles:
             raise Error("every column looks like an identifier", "name the columns to mine with OF, or add GROUP BY")
-    one_hot = all(one.is_truth for one in profiles)
-    items = "the names of its true columns" if one_hot else "its column=value pairs"
+
+    judged = [one for one in profiles if one.counts.filled and one.field not in identifiers]
+    presences = _presences(judged, may_be_quantities=not written)
+    items = f"the names of its {presences}" if presences else "its column=value pairs"
     context.note(f"with no GROUP BY, the source is read as wide: each row is a basket of {items}")
 
-    if (
-        len(profiles) > 2
-        and all(one.field.type.is_text for one in profiles)
-        and 2 * profiles[-1].filled < profiles[-1].rows
-    ):
+    last = profiles[-1].counts
+    all_text = all(one.field.type.is_text for one in profiles)
+    if not presences and len(profiles) > 2 and all_text and 2 * last.filled < last.rows:
         context.note("if each line of a file is a list of items, read it with LOAD BASKETS")
 
     def item(one: Profile) -> str:
         name, kind, alias = one.field
-        if one_hot:
-            return f"if({alias}::BOOLEAN, {literal(name)}, NULL)"
-        if kind.is_number and one.distinct > MOST_UNBINNED:
+        if not one.counts.filled:
+            return "NULL::VARCHAR"
+        if presences and one.field not in identifiers:
+            return f"if({is_present(alias, kind)}, {literal(name)}, NULL)"
+        if kind.is_number and one.counts.distinct > MOST_UNBINNED:
             return _range(context, rows, one, bins)
         return f"{literal(name + '=')} || {text_of(alias, kind.is_float)}"
 
     return list(map(item, profiles))
+
+
+def is_present(value: str, kind: SqlType) -> str:
+    """SQL for whether a cell of a one-hot source holds its column's item."""
+    if kind.is_text:
+        return f"({is_mark(value)} OR TRY_CAST({value} AS BOOLEAN))"
+    return f"nullif({value}, 'nan') <> 0" if kind.is_float else f"TRY_CAST({value} AS BOOLEAN)"
+
+
+def _presences(profiles: Sequence[Profile], may_be_quantities: bool) -> str | None:
+    """If the source is one-hot, words for the columns whose names are a row's items."""
+    if not profiles:
+        return None
+    if all(one.is_presence for one in profiles):
+        return "marked columns" if any(one.field.type.is_text for one in profiles) else "true columns"
+    zeros = [one.zeros for one in profiles if one.zeros is not None]
+    if may_be_quantities and len(zeros) == len(profiles) and 2 * sum(zeros) > len(zeros) * profiles[0].counts.rows:
+        return "columns above 0, since most cells are 0; OF * gives column=value pairs"
+    return None
 
 
 def read_wide(context: Context, table: str, items: Sequence[str], size: int) -> tuple[Baskets, Vocabulary]:
@@ -79,7 +109,7 @@ def _columns(context: Context, table: str, items: Sequence[str], size: int) -> I
 def _range(context: Context, rows: Piece, one: Profile, bins: int) -> str:
     (name, kind, alias), database = one.field, context.database
     value = f"nullif({alias}, 'nan')" if kind.is_float else alias
-    context.job.check_memory(24 * one.distinct, f"cut {name} into ranges yourself, in OF")
+    context.job.check_memory(24 * one.counts.distinct, f"cut {name} into ranges yourself, in OF")
     with context.workspace.inner() as scratch:
         tallied = f" WHERE {value} IS NOT NULL GROUP BY {value} ORDER BY {value} ASC"
         table = scratch.table(f"SELECT {value} AS value, count(*) AS times FROM ", rows, tallied)

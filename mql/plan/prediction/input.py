@@ -17,6 +17,7 @@ from mql.plan.prediction.inventory import Decoder, Inventory
 from mql.plan.prediction.partitioned import Check, Task, each_partition
 from mql.plan.prediction.reading import read_in_shards, take_stock, target_input, with_known_target
 from mql.plan.prediction.schema import Attribute, Schema, kind_of
+from mql.plan.profiles import MOST_WHOLE_CLASSES, are_classes, has_fraction
 from mql.plan.shards import beyond_memory
 from mql.plan.source import Source
 from mql.plan.tallies import Tallies
@@ -148,20 +149,23 @@ class ExampleInput:
         """None for regression."""
         if role == "VALUE" and not (kind.is_number or kind.id == "boolean"):
             raise Error(f"{self.name} is {kind.sql}, which has no mean", "write PREDICTING CLASS", written.span)
-        if role == "VALUE" or (not role and kind.is_number and not kind.is_integer):
+        if role == "VALUE":
             return None
         if not role and kind.is_time:
             hint = "predict a number made from it, such as epoch(...), or write PREDICTING CLASS"
             raise Error(f"{self.name} is {kind.sql}, which is neither a class nor a number", hint, written.span)
-        target = target_input(self._target.fields("target")[0].alias, kind, is_regression=False)
-        value = target if kind.is_float else self._target.fields("target")[0].alias
-        if kind.id == "varchar":  # Classes differ by their bytes, whatever the collation.
+        value = self._target.fields("target")[0].alias
+        if kind.is_float:  # Adding zero turns -0.0 into 0.0.
+            value = f"nullif({value}, 'nan') + 0"
+        elif kind.id == "varchar":  # Classes differ by their bytes, whatever the collation.
             value = f"encode({value}::VARCHAR)"
         labels = Query(f"SELECT {value} AS label FROM ", self.source.select_fields(target=self._target))
-        may_be_value = not role and kind.is_integer
+        may_be_value = not role and kind.is_number
         with closing(Tallies(self.source, labels)) as tallies:
-            rows, distinct = tallies.distinct("label", 10 if may_be_value else MOST_CLASSES)
-        if may_be_value and distinct != 2 and (distinct is None or rows < 100):
+            if may_be_value and not kind.is_integer and tallies.any(has_fraction("label", kind)):
+                return None
+            rows, distinct = tallies.distinct("label", MOST_WHOLE_CLASSES if may_be_value else MOST_CLASSES)
+        if may_be_value and (distinct is None or not are_classes(rows, distinct)):
             return None
         if distinct is None:
             hint = "merge the rare ones" + ", or write PREDICTING VALUE" * kind.is_number

@@ -18,7 +18,7 @@ from mql.plan.features import Features
 from mql.plan.models import refuse_regrouping
 from mql.plan.options import Options
 from mql.plan.partitions import Partitions, read_partitioned
-from mql.plan.source import NOTHING, Field, Selection, Source
+from mql.plan.source import NOTHING, Field, Selection, Source, item_lists
 from mql.statements.networks.variables import TEXT, UNKNOWN, Variable, check_count
 from mql.syntax.tree import Command
 from mql.wording import cell_text, counted, listing
@@ -120,7 +120,7 @@ class Items:
 def choose_input(command: Command, options: Options, source: Source) -> Columns | Items:
     written = command.parts("of")
     columns = source.selection(written).columns or source.columns_not_in([])
-    has_one_list = sum(column.type.is_list for column in columns) == 1 and (not written or len(columns) == 1)
+    has_one_list = len(item_lists(columns)) == 1 and (not written or len(columns) == 1)
     if "group_by" in command.clauses or has_one_list:
         return Items(command, options, source)
     features = Features.choose(source, written, lambda kind: not kind.children)
