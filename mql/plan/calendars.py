@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mql.data.pinning import Pinning
 from mql.data.plans import is_random, operators
 from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
+from mql.data.types import Column, SqlType
 from mql.errors import Error, located
 from mql.plan.shards import shards_of
 from mql.syntax.tree import Clause
@@ -15,6 +17,9 @@ from mql.wording import listing
 
 if TYPE_CHECKING:
     from mql.plan.source import Source
+
+# What a calendar's condition sees.
+DATE_COLUMN = [Column("date", SqlType("date", "DATE"))]
 
 
 def in_calendar(source: "Source", clause: Clause) -> Query:
@@ -30,6 +35,8 @@ def in_calendar(source: "Source", clause: Clause) -> Query:
 
     day = Query("CAST((", moment, ") AS DATE)")
     ((condition,),) = context.database.fetch(f"SELECT condition FROM {stored.table('rows')}")
+    with located(name.span):
+        condition = Pinning.of(stored, context.database).pinned(condition, DATE_COLUMN)
     if not source.on_spark and is_random(operators(context.database, source.select(day))):
         return Query(f"(SELECT ({condition}) FROM (VALUES (", day, f")) AS {PRIVATE}calendar(date))")
     chosen = []

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 
+from mql.data.inlining import Inliner
+from mql.data.pinning import DEFAULTS, Pinning, SettingError, current_settings
 from mql.data.query import Query, quoted
 from mql.data.row_expressions import RowExpressions
 from mql.data.types import Column, SqlType
-from mql.errors import Error
+from mql.errors import Error, located
 from mql.plan.embedding import for_keeping
 from mql.plan.profiles import identifiers_among
 from mql.plan.source import Field, Selection, Source, is_star, named_beside_stars
@@ -61,12 +64,11 @@ class Features:
     def recall(source: Source, select_list: str, names: Sequence[str]) -> "Features":
         """The features that `select_list` defined for a model, over another source."""
         try:
-            columns = source.context.database.describe(source.select(select_list))
+            selection = source.stored_selection(select_list)
         except Error as error:
-            if error.span and source.columns:  # The user's own SQL is at fault.
+            if isinstance(error, SettingError) or (error.span and source.columns):  # The new rows lack nothing.
                 raise
             raise Error(error.message, f"the model needs {select_list}") from None
-        selection = Selection(Query(select_list), columns)
         by_name = {field.name.lower(): field for field in selection.fields("feature")}
         if missing := [name for name in names if name.lower() not in by_name]:
             raise Error(f"the source lacks {listing(missing)}", f"the model needs {select_list}")
@@ -105,7 +107,7 @@ class Features:
 
 
 def kept_select_list(source: Source, written: Sequence[Sql], places: Container[int] | None = None) -> str:
-    """A select list without stars that gives the same columns, under the same names, from any other table.
+    """A select list without stars that gives the same columns, under the same names, from any table on any connection.
 
     With `places`, it gives only the columns at those, so that new rows need not have what the others read.
     """
@@ -113,14 +115,34 @@ def kept_select_list(source: Source, written: Sequence[Sql], places: Container[i
     hint = "compute it in a subquery in FROM, and give new rows that column too"
     if not found:
         raise Error("a model cannot keep an expression that packs or unpacks columns", hint, written[0].span)
+    inliner = Inliner(source.context.database, source.columns)
     for at, ((part, sql), (name, _)) in enumerate(zip(found, columns, strict=True)):
         if places is not None and at not in places:
             continue
-        if sql is None:
+        with located(part.span):
+            sql = sql and inliner.inlined(sql)
+        if sql is None or inliner.reads_tables:
             message = "a model keeps only what one row's columns give, so no window, aggregate or subquery"
             raise Error(message, hint, part.span)
         kept.append(sql if sql == quoted(name) else f"{sql} AS {quoted(name)}")
     return ", ".join(kept)
+
+
+def portable_sql(source: Source, operands: Sequence[str]) -> list[str]:
+    """For SHOW SQL: without variables and macros, and with the time zone and any unusual setting written in."""
+    database, settings = source.context.database, current_settings(source.context.database)
+    inliner = Inliner(database, source.columns)
+    pinning = Pinning(database, settings, DEFAULTS)
+
+    def portable(sql: str) -> str:
+        if "(" not in sql:
+            return sql
+        changed = inliner.inlined(sql)
+        with suppress(SettingError):  # No SQL says it, so it needs the setting wherever it is run.
+            changed = pinning.pinned(changed, source.columns)
+        return sql if changed == inliner.spelt(sql) else f"({changed})"
+
+    return list(map(portable, operands))
 
 
 def _standalone(source: Source, written: Sequence[Sql], in_source: bool = False) -> list[tuple[Sql, str | None]]:

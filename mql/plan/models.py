@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from mql.data.catalog import Stored
 from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.data.types import Column
@@ -82,10 +83,18 @@ def refuse_regrouping(command: Command, model: str) -> None:
 
 def open_model(name: Sql, context: Context) -> tuple[Model, str]:
     """The stored model, and words for it."""
+    return load_model(find_model(name, context), name, context)
+
+
+def find_model(name: Sql, context: Context) -> Stored:
     if len(name.tokens) == 2 and name.tokens[0].key == "MODEL":
         raise Error("USING takes the model's name alone", f"write USING {name.tokens[1].span.text}", name.span)
     with located(name.span):
-        stored = context.workspace.catalog.get(name.name(), "model")
+        return context.workspace.catalog.get(name.name(), "model")
+
+
+def load_model(stored: Stored, name: Sql, context: Context) -> tuple[Model, str]:
+    with located(name.span):
         model_class = context.registry.model_class(stored.method)
         model = model_class(stored.method, lambda part: context.database.run(f"FROM {stored.table(part)}"), context)
     return model, f"the {stored.method} model {stored.name}"

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from mql.data.pinning import Pinning
+from mql.data.plans import collated_columns
 from mql.data.query import PRIVATE, Piece, Query, joined, quoted
 from mql.data.spark.tables import SparkTable
 from mql.data.types import Column, SqlType
@@ -49,6 +51,8 @@ class Source:
         self.partition_names: set[str] = set()
         # Other columns that a default OF passes over, such as the one to predict.
         self.passed_over: set[str] = set()
+        # When a stored model reads the rows: how its expressions are held to the settings that it was made under.
+        self.pinning = Pinning(context.database, {}, {})
         self._table, self._conditions, self._ending = table, list[Query](), Query()
 
     @staticmethod
@@ -106,6 +110,15 @@ class Source:
         chosen = [selection.sql for selection in selections.values() if selection.columns]
         aliases = [field.alias for prefix, selection in selections.items() for field in selection.fields(prefix)]
         return Query("(", self.select(joined(chosen)), f") AS {PRIVATE}rows({', '.join(aliases)})")
+
+    def stored_selection(self, select_list: str) -> Selection:
+        """A stored model's expressions over these rows."""
+        database, sql = self.context.database, select_list
+        if self.pinning.is_needed:
+            everything, is_collated = self.select("*"), self.pinning.heeds_collation
+            columns = collated_columns(self.context.workspace, everything) if is_collated else self.columns
+            sql = self.pinning.pinned(select_list, columns)
+        return Selection(Query(sql), database.describe(self.select(sql)))
 
     def selection(self, expressions: Sequence[Sql]) -> Selection:
         if not expressions:

@@ -7,6 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from mql.data.arrow import from_texts
+from mql.data.pinning import SESSION, Pinning, session_part
 from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column
@@ -14,7 +15,7 @@ from mql.errors import Error, located
 from mql.plan.context import Context
 from mql.plan.declaration import Action, Declaration
 from mql.plan.finish import Finish
-from mql.plan.models import CrossValidated, Learner, Model, Use, open_model
+from mql.plan.models import CrossValidated, Learner, Model, Use, find_model, load_model, open_model
 from mql.plan.options import NAME, Option, Options, whole
 from mql.plan.prediction.model import PredictiveModel
 from mql.plan.sampling import SAMPLE_OPTIONS
@@ -45,6 +46,7 @@ def _create_model(command: Command, _: Options, context: Context) -> Action:
         with located(subject.span):
             fitted = learner.fit()
         parts = {part: context.workspace.view(rows) for part, rows in {"rows": fitted.result, **fitted.parts}.items()}
+        parts[SESSION] = session_part(context.database)
         catalog.create(name, "model", fitted.method, subject.span.text, parts)
 
     return Action(create)
@@ -153,8 +155,10 @@ def _show_sql(command: Command, _: Options, context: Context) -> tuple[Use, str]
 def _model_and_source(command: Command, options: Options, context: Context) -> tuple[Model, Source, str]:
     if len(command.parts("using")) != 1:
         raise Error("the statement needs one model", f"write {command.name.upper()} FROM source USING model")
-    model, description = open_model(command.parts("using")[0], context)
+    (name,) = command.parts("using")
+    model, description = load_model(stored := find_model(name, context), name, context)
     source = Source.of(command, options, context)
+    source.pinning = Pinning.of(stored, context.database)
     return model, source, f"{source.description} by {description}"
 
 

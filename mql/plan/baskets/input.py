@@ -118,7 +118,10 @@ class BasketInput:
 
     def _long(self) -> AllBaskets:
         fields, carried, source = self._fields, self._carried, self.source
-        labelled = (f"{literal(field.name + '=')} || {text_of(field.alias, field.type.is_float)}" for field in fields)
+        labelled = (
+            f"{literal(name + '=')} || {text_of(source.pinning.cast(alias, kind, 'VARCHAR'), kind.is_float)}"
+            for name, kind, alias in fields
+        )
         grouping = Grouping(
             keys=[key.alias for key in self._groups.fields("key")],
             value=f"[{', '.join(labelled)}]" if len(fields) > 1 else fields[0].alias,
@@ -161,6 +164,8 @@ class BasketInput:
         )
 
     def _gathering(self, lists: str, grouping: Grouping | None = None) -> Gathering:
+        if (item := self.source.pinning.cast("item", self._given_type, self.item_type.sql)) != "item":
+            lists = f"[{item} FOR item IN {lists}]"
         return Gathering(
             [field.alias for field in self.source.partition.fields("part")],
             [field.alias for field in self._key_fields],

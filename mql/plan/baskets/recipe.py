@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mql.data.arrow import from_texts
+from mql.data.pinning import SettingError
 from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column
@@ -38,9 +39,13 @@ class Recipe(NamedTuple):
         if "of" in command.clauses or (self.shape == "long") != ("group_by" in command.clauses):
             return NOTHING
         try:
-            if not (select_list := wide_list() if self.shape == "wide" else self.select_list):
+            if self.shape != "wide":
+                return source.stored_selection(self.select_list) if self.select_list else NOTHING
+            if not (select_list := wide_list()):
                 return NOTHING
             return Selection(Query(select_list), source.context.database.describe(source.select(select_list)))
+        except SettingError:
+            raise
         except Error as error:
             hint = f"the model was learnt OF {self.select_list}; name the items here with OF"
             raise Error(error.message, hint, error.span) from None

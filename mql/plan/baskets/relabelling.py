@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from mql.data.pinning import Pinning
 from mql.data.query import literal, quoted
 from mql.data.types import Column, SqlType
 from mql.plan.baskets.items import text_of
@@ -13,7 +14,7 @@ _NUMBER = re.compile(r"-?(\d+(\.\d+)?(e[-+]?\d+)?|inf)")
 _DIGITS = {"false": "0", "true": "1"}
 
 
-def wide_items_among(labels: Sequence[str], columns: Sequence[Column]) -> tuple[list[str], list[str]]:
+def wide_items_among(labels: Sequence[str], columns: Sequence[Column], pinning: Pinning) -> tuple[list[str], list[str]]:
     """SQL for each of a row's items, which may be NULL; and the labels that are of none of the columns.
 
     Names ignore case, and numbers and truth values match whatever their types.
@@ -27,7 +28,7 @@ def wide_items_among(labels: Sequence[str], columns: Sequence[Column]) -> tuple[
             if len(prefix) == len(name):
                 items.append(f"if({is_present(column, kind)}, {literal(prefix)}, NULL)")
             else:
-                items.append(f"{literal(prefix)} || {text_of(column, kind.is_float)}")
+                items.append(f"{literal(prefix)} || {text_of(pinning.cast(column, kind, 'VARCHAR'), kind.is_float)}")
         for label in own if kind.is_number or kind.id == "boolean" else ():
             if test := _test(column, kind, label[len(name) + 1 :]):
                 items.append(f"if({test}, {literal(label)}, NULL)")

@@ -13,13 +13,14 @@ from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.errors import Error
 from mql.kernels.job import Job
 from mql.plan.context import Context
+from mql.plan.features import portable_sql
 from mql.plan.finish import Finish
 from mql.plan.models import Fitted, Use
 from mql.plan.options import Options
 from mql.plan.partitions import Partitions, with_partition_keys
 from mql.plan.prediction.examples import Examples
 from mql.plan.prediction.input import ExampleInput
-from mql.plan.prediction.schema import Schema
+from mql.plan.prediction.schema import PORTABLE, Schema
 from mql.plan.prediction.scores import Predictor, answer
 from mql.plan.prediction.sharded import ExampleShards
 from mql.plan.prediction.tally import Tally, score_columns
@@ -78,7 +79,12 @@ class Predicting(ABC):
         settings = {"select_list": self.input.features.select_list(), "target": self.input.target_select_list()}
         found = self.found()
         kept = Rows.of([Column(name, VARCHAR) for name in settings], [from_texts([sql]) for sql in settings.values()])
-        return Fitted(self.method, self._result(found), {"settings": kept, **found.parts()})
+        parts = {"settings": kept, **found.parts()}
+        attributes = parts["attributes"]
+        portable = from_texts(portable_sql(self.input.source, attributes.table["sql"].to_pylist()))
+        columns = [*attributes.columns, Column(PORTABLE, VARCHAR)]
+        parts["attributes"] = Rows.of(columns, [*attributes.table.columns, portable])
+        return Fitted(self.method, self._result(found), parts)
 
     def cross_validate(self, folds: int, seed: int) -> Use:
         source = self.input.source

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from mql import errors
 from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.pinning import SettingError
 from mql.data.query import Query, literal
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
@@ -22,11 +23,11 @@ from mql.plan.partitions import Partitions, read_partitioned, with_partition_key
 from mql.plan.prediction.conditions import for_any_rows
 from mql.plan.prediction.evaluation import tally_shards
 from mql.plan.prediction.reading import read_in_shards, take_stock, target_input, with_known_target
-from mql.plan.prediction.schema import Schema, kind_of
+from mql.plan.prediction.schema import PORTABLE, Schema, kind_of
 from mql.plan.prediction.scores import Answers, HasSql, Predictor, answer
 from mql.plan.prediction.tally import Pairs, Tally, score_columns
 from mql.plan.scenes import Scene
-from mql.plan.source import Selection, Source
+from mql.plan.source import Source
 from mql.syntax.tokens import split_statements
 from mql.syntax.tree import Command
 from mql.wording import listing
@@ -44,6 +45,7 @@ class PredictiveModel(ABC):
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
         self._context, self._job, self._schema = context, context.job, Schema.restore(part)
         ((self._select_list, self._target),) = part("settings").tuples()
+        self._part = part
         self._predictor = self.restore(method, self._schema, part)
         self._unseen: dict[str, list[str]] = {}
 
@@ -56,7 +58,13 @@ class PredictiveModel(ABC):
         return next(split_statements(errors.Source(self._target)))[-1].value
 
     def sql(self) -> str | None:
-        return self._predictor.sql(for_any_rows(self._schema)) if isinstance(self._predictor, HasSql) else None
+        if not isinstance(self._predictor, HasSql):
+            return None
+        attributes, stored = self._schema.attributes, self._part("attributes").table
+        if PORTABLE in stored.column_names:
+            pairs = zip(attributes, stored[PORTABLE].to_pylist(), strict=True)
+            attributes = [attribute._replace(sql=sql) for attribute, sql in pairs]
+        return self._predictor.sql(for_any_rows(Schema(attributes, self._schema.classes)))
 
     def predict(self, source: Source, command: Command, options: Options) -> Use:
         (features, inputs), classes = self._inputs(source, command), self._schema.classes
@@ -78,7 +86,9 @@ class PredictiveModel(ABC):
         class_count = self._schema.class_count or None
         columns = with_partition_keys(source, score_columns(class_count))
         try:
-            target = Selection(Query(self._target), self._context.database.describe(source.select(self._target)))
+            target = source.stored_selection(self._target)
+        except SettingError:
+            raise
         except Error as error:
             raise Error(error.message, f"EVALUATE compares the predictions with {self._target}") from None
         ((name, kind, alias),) = target.fields("target")
@@ -131,7 +141,8 @@ class PredictiveModel(ABC):
             if attribute.kind in _SUITS and kind.id != "null" and kind_of(kind) not in _SUITS[attribute.kind]:
                 wanted = attribute.kind.replace("float", "number")
                 raise Error(f"{name} is {kind.sql} here, and the model needs a {wanted}", "cast it in FROM")
-        return features, [attribute.as_input(field.alias) for attribute, field in pairs]
+        values = (source.pinning.cast(field.alias, field.type, attribute.sql_type) for attribute, field in pairs)
+        return features, [attribute.as_input(value) for attribute, value in zip(attributes, values, strict=True)]
 
     def _function(self, of_class: int | None) -> str:
         """The name of a SQL function from the inputs to the answers."""

@@ -26,6 +26,8 @@ _KINDS = {
     "timestamp with time zone": "timestamptz",
 }
 _ATTRIBUTES = [*(Column(name, VARCHAR) for name in ("name", "kind", "sql")), Column("categories", VARCHAR.list_of())]
+# A further column of the stored attributes, for SHOW SQL. Models from before it was added lack it.
+PORTABLE = "portable_sql"
 
 # Some of a schema's categories, sorted, by their attribute's place; and some of its classes, under CLASSES.
 Codes = dict[int, Array]
@@ -55,6 +57,10 @@ class Attribute(NamedTuple):
     @property
     def is_category(self) -> bool:
         return self.kind in ("text", "boolean")
+
+    @property
+    def sql_type(self) -> str:
+        return {"text": "VARCHAR", "number": "DOUBLE", "float": "DOUBLE"}.get(self.kind, self.kind.upper())
 
     def within(self, frame: str) -> "Attribute":
         """With its expression put in the place of `{}`."""

@@ -23,7 +23,7 @@ from mql.plan.models import Fitted, Use
 from mql.plan.options import Options
 from mql.plan.partitions import with_partition_keys
 from mql.plan.patterns.measures import RULE_MEASURES, rule_measures
-from mql.plan.source import Source, beside
+from mql.plan.source import NOTHING, Source, beside
 from mql.statements.associations.tallies import count_itemsets
 from mql.syntax.tree import Command
 from mql.wording import listing
@@ -108,8 +108,9 @@ class RuleModel:
         """A list of a row's items, with numbers put in the ranges that the rules name."""
         texts = (*map(pc.list_flatten, self._rules.table.columns[:2]), self._ancestors.table.column(0))
         labels = sorted({label for some in texts for label in pc.unique(some).drop_null().to_pylist()})
-        select_list = self._recipe.select_list
-        items, strangers = wide_items_among(labels, self._context.database.describe(source.select(select_list or "*")))
+        kept = source.stored_selection(self._recipe.select_list) if self._recipe.select_list else NOTHING
+        select_list = kept.sql.text
+        items, strangers = wide_items_among(labels, kept.columns or source.columns, source.pinning)
         if strangers and not len(self._ancestors):
             self._context.note(f"no row holds {listing(strangers)}, since the source has no such column")
         listed = f"[{', '.join(['NULL::VARCHAR', *items])}]"

@@ -1,6 +1,7 @@
 """A source as cases: each column of a wide table is a variable, and so is each item of baskets."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy
+from mql.data.pinning import Pinning
 from mql.errors import Error
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array
@@ -77,7 +79,7 @@ class Columns:
 
     def _read(self, as_numbers: Sequence[bool]) -> tuple[Partitions, pa.Table]:
         features = self._features
-        selected = ", ".join(map(_as_input, features.fields, as_numbers))
+        selected = ", ".join(map(partial(_as_input, features.source.pinning), features.fields, as_numbers))
         partitions, rows = read_partitioned(features.source, selected, features.rows())
         self._context.job.check_memory(2 * rows.table.nbytes, _LESS)
         return partitions, rows.numbered()
@@ -139,8 +141,8 @@ def recall_input(command: Command, source: Source, recipe: Recipe, names: Sequen
     return items
 
 
-def _as_input(field: Field, as_number: bool) -> str:
-    text = f"CAST({field.alias} AS VARCHAR)"
+def _as_input(pinning: Pinning, field: Field, as_number: bool) -> str:
+    text = f"CAST({pinning.cast(field.alias, field.type, 'VARCHAR')} AS VARCHAR)"
     if not as_number:
         return text
     # By way of text, a FLOAT's 0.1 stays 0.1. Adding zero turns -0.0 into 0.0.

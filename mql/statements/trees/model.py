@@ -16,7 +16,7 @@ from mql.statements.trees.wording import tree_scene
 
 class TreeModel(PredictiveModel):
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> TreePredictor:
-        self._tree, self._part = TreePredictor.restore(schema, part), part
+        self._tree = TreePredictor.restore(schema, part)
         return self._tree
 
     @cached_property
