@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from mql.data.database import Database
 from mql.data.parse_trees import Node, bare_name, parse_tree, reference, rewritten, walk
-from mql.data.query import literal, quoted
-from mql.data.scopes import Scope, call, function_name, function_path, is_lambda, lambda_variables
+from mql.data.query import PRIVATE, literal, quoted
+from mql.data.scopes import Scope, binding_error, call, function_name, function_path, is_lambda, lambda_variables
 from mql.data.types import Column
 from mql.errors import Error
 
@@ -128,12 +128,8 @@ class Inliner:
 
     def _defaults(self, node: Node, overload: _Overload, scope: Scope) -> dict[str, Node]:
         """DuckDB's catalog does not list them. It shows them only among the candidates for a call that fits none."""
-        try:
-            self._database.describe(f'SELECT {".".join(map(quoted, function_path(node)))}("no such" := 0)')
-        except Error as error:
-            candidates = re.findall(r"^\s+.+?\((.*)\)$", error.message, re.MULTILINE)
-        else:
-            candidates = []
+        misfit = f"SELECT {'.'.join(map(quoted, function_path(node)))}({PRIVATE}none := 0)"
+        candidates = re.findall(r"^\t.+?\((.*)\)$", binding_error(self._database, misfit) or "", re.MULTILINE)
         for candidate in candidates:
             if (found := _defaults_in(candidate, overload)) is not None:
                 return {name: scope.parse(sql)[0] for name, sql in found.items()}

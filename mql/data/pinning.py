@@ -21,7 +21,7 @@ DEFAULTS = {
     "Calendar": "gregorian",
     "default_collation": "",
     "integer_division": "false",
-    "default_order": "ASCENDING",
+    "default_order": "ASC",
     "default_null_order": "NULLS_LAST",
     "ieee_floating_point_ops": "true",
 }
@@ -31,6 +31,8 @@ _HEEDED_BY = {
     "default_null_order": re.compile(r"(list|array)_(reverse_sort|sort|grade_up)|grade_up"),
     "ieee_floating_point_ops": re.compile("[/%]"),
 }
+# Nor can the elements of a list be given a collation.
+_COMPARES_ELEMENTS = re.compile(r"has_a|sort|grade_up|distinct|unique|intersect|_m(in|ax)$|&&|@")
 
 _ZONED = "timestamp with time zone"
 _ZONE_FREE = re.compile(
@@ -55,7 +57,8 @@ SESSION = "session"
 
 def current_settings(database: Database) -> dict[str, str]:
     (values,) = database.fetch(f"SELECT {', '.join(f'current_setting({name!r})::VARCHAR' for name in DEFAULTS)}")
-    return dict(zip(DEFAULTS, values, strict=True))
+    # Until it is first set, the order is spelt out.
+    return {name: "ASC" if value == "ASCENDING" else value for name, value in zip(DEFAULTS, values, strict=True)}
 
 
 def session_part(database: Database) -> str:
@@ -134,18 +137,28 @@ class Pinning:
                 raise self._refusal("TimeZone", node, scope)
             if in_zone is not node:
                 return in_zone
-        if self.heeds_collation and function_name(node) not in ("struct_pack", "row"):
-            return with_operands(node, [self._collated(operand, scope) for operand in operands(node)])
-        return node
+        return self._collated(node, scope) if self.heeds_collation else node
 
     def _collated(self, node: Node, scope: Scope) -> Node:
-        """Text that has no collation of its own gets the default. A constant takes that of what it is compared with."""
+        """With the default collation on each operand of text, unless some text has a collation of its own."""
+        name, parts = function_name(node), operands(node)
         columns = [scope.types.get(column["column_names"][0].lower()) for column in walk(node, "COLUMN_REF")]
-        if not columns or any(walk(node, "COLLATE")) or any(kind and kind.collation for kind in columns):
+        collation = self._differing["default_collation"] or "binary"
+        has_own = any(part["collation"].strip('"') != collation for part in walk(node, "COLLATE"))
+        if has_own or any(kind and kind.collation for kind in columns) or name in ("struct_pack", "row"):
             return node
-        kind, collation = scope.type_of(node), quoted(self._differing["default_collation"] or "binary")
-        template = {"VARCHAR": "value COLLATE {}", "VARCHAR[]": "list_transform(value, lambda text: text COLLATE {})"}
-        return scope.filled(template[kind.sql].format(collation), value=node) if kind and kind.sql in template else node
+        kinds = [kind.sql if (kind := scope.type_of(part)) else "" for part in parts]
+        if "VARCHAR[]" in kinds and _COMPARES_ELEMENTS.search(name):
+            raise self._refusal("default_collation", node, scope)
+        # Beside a date or a number, a constant in quotes is not text.
+        is_all_text = all(kind.startswith("VARCHAR") for kind in kinds)
+        collated = [
+            scope.filled(f"a COLLATE {quoted(collation)}", a=part)
+            if kind == "VARCHAR" and (is_all_text or part["class"] != "CONSTANT") and node["class"] != "CAST"
+            else part
+            for part, kind in zip(parts, kinds, strict=True)
+        ]
+        return node if node["class"] == "COLLATE" else with_operands(node, collated)
 
     def _refusal(self, setting: str, node: Node, scope: Scope) -> SettingError:
         made = f"{setting} = {literal(self._differing[setting])}"
@@ -244,7 +257,7 @@ class _InZone:
             return self._filled(moved, a=start, m=months)
 
         forward = self._filled("a + r", a=self._days_later(by_months(moment), days), r=rest)
-        back = by_months(self._days_later(self._filled("a + r", a=moment, r=rest), days))
+        back = self._days_later(by_months(self._filled("a + r", a=moment, r=rest)), days)
         is_back = self._filled("m < INTERVAL 0 DAY OR d < 0 OR r < INTERVAL 0 DAY", m=months, d=days, r=rest)
         if any(walk(step, "COLUMN_REF")):
             return self._filled("CASE WHEN test THEN back ELSE forward END", test=is_back, back=back, forward=forward)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from mql.data.database import Database
 from mql.data.parse_trees import Node, parse_tree, reference, rewritten, spell_list, walk
 from mql.data.query import Query, quoted
+from mql.data.scopes import Scope
 from mql.data.types import Column
 from mql.errors import Error
 
@@ -49,14 +50,8 @@ class RowExpressions:
             return ".".join(map(quoted, node["column_names"]))
         if any(walk(node, "SUBQUERY")):
             return None
-        text = self._text(node)
-        if self._shared:  # The test below would lose sight of the tables.
-            return text
-        try:  # WHERE refuses a window or an aggregate, even one inside a macro.
-            self._database.describe("FROM (", self._select("*"), f") WHERE ({text}) IS NULL")
-        except Error:
-            return None
-        return text
+        # With shared names, the test would lose sight of the tables.
+        return self._text(node) if self._shared or Scope(self._database, self._columns).needs_one_row(node) else None
 
     def _resolved(self, node: Node) -> Node:
         variables = {

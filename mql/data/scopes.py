@@ -1,11 +1,12 @@
 """Rewriting a parsed expression from its leaves up, with the types of its parts at hand."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 
 from mql.data.database import Database
 from mql.data.parse_trees import Node, bare_name, parse_tree, reference, rewritten, spell_list, walk
-from mql.data.query import PRIVATE, quoted
+from mql.data.query import PRIVATE, literal, quoted
 from mql.data.types import BIGINT, Column, SqlType
 from mql.errors import Error
 
@@ -26,12 +27,18 @@ class Scope:
             return self.types[bare_name(node)]
         if is_lambda(node):
             return None
-        used = {column["column_names"][0].lower() for column in walk(node, "COLUMN_REF")} & self.types.keys()
+        select = f"SELECT {self.text(node)} FROM {self._one_row(node)}"
+        return None if binding_error(self.database, select) else self.database.describe(select)[0].type
+
+    def needs_one_row(self, node: Node) -> bool:
+        """WHERE refuses a window or an aggregate, even one inside a macro."""
+        return not binding_error(self.database, f"FROM {self._one_row(node)} WHERE ({self.text(node)}) IS NULL")
+
+    def _one_row(self, node: Node) -> str:
+        paths = [*(one["column_names"] for one in walk(node, "COLUMN_REF")), *map(function_path, walk(node))]
+        used = {path[0].lower() for path in paths} & self.types.keys()
         nulls = ["NULL", *(f"CAST(NULL AS {self.types[name].sql}) AS {quoted(name)}" for name in used)]
-        try:
-            return self.database.describe(f"SELECT {self.text(node)} FROM (SELECT {', '.join(nulls)})")[0].type
-        except Error:
-            return None
+        return f"(SELECT {', '.join(nulls)})"
 
     def text(self, node: Node) -> str:
         return spell_list(self.database, [node], {}).text
@@ -74,6 +81,14 @@ class Scope:
         if not owner or owner[0].lower() not in self.types:
             return node
         return call(node, name) | {"children": [reference(*owner), *node["children"]]}
+
+
+def binding_error(database: Database, select: str) -> str | None:
+    """Why DuckDB would refuse the query, if it would. Trying it would abort the open transaction."""
+    ((plan,),) = database.fetch(f"SELECT json_serialize_plan({literal(select)})")
+    failure = json.loads(plan) if plan.startswith('{"error":true') else {}
+    # Some plans are sound, and only cannot be written as JSON.
+    return failure["error_message"] if failure.get("error_type") in ("binder", "catalog", "parser") else None
 
 
 def operands(node: Node) -> list[Node]:

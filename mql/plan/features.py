@@ -40,11 +40,9 @@ class Features:
         if not selection.explicit:
             named = named_beside_stars(written)
             fields = [field for field in fields if suits(field.type) or field.name.lower() in named]
-            fields = [
-                field
-                for field in fields
-                if field.name.lower() not in (source.partition_names | source.passed_over) - named
-            ]
+            passed_over = (source.partition_names | source.passed_over | source.index_names) - named
+            fields = [field for field in fields if field.name.lower() not in passed_over]
+            source.note_index(used=named)
             suspects = [field for field in fields if field.name.lower() not in named]
             rows = source.select_fields(feature=selection)
             identifiers = identifiers_among(source, rows, suspects, most_values)

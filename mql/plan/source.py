@@ -14,6 +14,7 @@ from mql.plan.calendars import in_calendar
 from mql.plan.context import Context
 from mql.plan.options import Options
 from mql.plan.sampling import draw, highest_draw
+from mql.syntax.paths import table_names
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Command, Sql
 from mql.wording import did_you_mean, listing
@@ -49,6 +50,8 @@ class Source:
         self.partition = NOTHING
         # The columns that PARTITION BY uses, which defaults then pass over.
         self.partition_names: set[str] = set()
+        # The columns that were a frame's index, which no default OF takes.
+        self.index_names: set[str] = set()
         # Other columns that a default OF passes over, such as the one to predict.
         self.passed_over: set[str] = set()
         # When a stored model reads the rows: how its expressions are held to the settings that it was made under.
@@ -69,6 +72,8 @@ class Source:
         rows = context.sql(table) if table and not instead else Query(instead or "")
         source = Source(context, rows, " ".join(" ".join(written).split()))
 
+        if table and not instead and context.database.index_columns:
+            source.index_names = _index_names(_tables_behind(table_names(table), context), context)
         if condition := command.part("where"):
             source._conditions.append(context.sql(condition))
         if "during" in command.clauses:
@@ -177,8 +182,33 @@ class Source:
         return times
 
     def columns_not_in(self, expressions: Sequence[Sql]) -> list[Column]:
-        used = {name for expression in expressions for name in expression.names()} | self.partition_names
+        used = {name for expression in expressions for name in expression.names()}
+        used |= self.partition_names | self.index_names
         return [column for column in self.columns if column.name.lower() not in used]
+
+    def note_index(self, used: set[str]) -> None:
+        """Say which columns a default OF has left out for being an index, other than those that the statement uses."""
+        unused = self.index_names - self.partition_names - self.passed_over - used
+        if names := listing(column.name for column in self.columns if column.name.lower() in unused):
+            self.context.note(f"left out as the frame's index: {names}")
+
+
+def _tables_behind(names: set[str], context: Context) -> set[str]:
+    """With the tables that a CTE reads in the place of its name."""
+    for definition in reversed(context.scope):
+        if definition.cte.name in names:
+            names = (names - {definition.cte.name}) | table_names(definition.cte.body)
+    return names
+
+
+def _index_names(tables: set[str], context: Context) -> set[str]:
+    """The names of the tables' index columns, but for those that another of them has as an ordinary column."""
+    indexes = {table: set(map(str.lower, context.database.index_columns.get(table, ()))) for table in tables}
+    names = set[str]().union(*indexes.values())
+    for table, own in indexes.items():
+        if names - own and context.database.has_table(table):
+            names -= {column.name.lower() for column in context.database.describe(f"FROM {quoted(table)}")} - own
+    return names
 
 
 def is_star(expression: Sql) -> bool:

@@ -16,7 +16,7 @@ from mql.plan.options import Option, Options, whole
 from mql.plan.partitions import in_source_order, read_partitioned
 from mql.plan.sampling import SAMPLE_OPTIONS
 from mql.plan.shards import Shards, shards_of
-from mql.plan.source import NOTHING, Field, Selection, Source, item_lists
+from mql.plan.source import NOTHING, Field, Selection, Source, item_lists, named_beside_stars
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
@@ -64,6 +64,8 @@ class BasketInput:
             self._items = self._items if self._items.columns else source.named(lists)
         else:
             self.shape = description = "wide"
+            if not columns:
+                raise Error("the source has no column but its keys", "name the items with OF")
             self._items = self._items if self._items.columns else source.named(columns)
         if self.shape != "wide" and "BINS" in options.spans:
             raise Error(
@@ -73,6 +75,9 @@ class BasketInput:
             )
 
         taken = {key.name.lower() for key in self._groups.columns} | source.partition_names
+        taken |= source.index_names - named_beside_stars(self._written)
+        if self.shape == "wide" and not self._items.explicit:
+            source.note_index(used=named_beside_stars(self._written))
         self._fields = [field for field in self._items.fields("item") if not (starred and field.name.lower() in taken)]
         if not self._fields:
             raise Error("OF leaves no column but the keys", "name the items with OF")
@@ -109,7 +114,8 @@ class BasketInput:
         others = self.source.columns_not_in(
             [part for name in ("group_by", "sequence_by", "measure") for part in command.parts(name)]
         )
-        chosen = [column for column in self.source.columns if column.name.lower() == "item"][:1] or others
+        named = [column for column in self.source.columns if column.name.lower() in {"item"} - self.source.index_names]
+        chosen = named[:1] or others
         if len(chosen) != 1:
             candidates = listing(column.name for column in chosen or self.source.columns)
             hint = f"name it with OF; the candidates are {candidates}"
