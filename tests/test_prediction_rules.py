@@ -32,6 +32,11 @@ PLANTED = """CREATE TABLE t AS SELECT *, (x > 30 AND x <= 60 AND kind IN ('1', '
     FROM (SELECT i % 97 AS x, (i % 7)::VARCHAR AS kind, sin(i) AS noise FROM range({}) r(i))"""
 
 
+def target(threshold):
+    """Two whole values would otherwise be classes."""
+    return "VALUE y" if "RMSE" in threshold else "y"
+
+
 def register(db, rows, name="t"):
     values, targets = zip(*rows, strict=True)
     arrays = [pa.array(column, kind) for column, kind in zip(zip(*values, strict=True), COLUMNS.values(), strict=True)]
@@ -57,7 +62,7 @@ def test_each_class_rule_has_exact_figures_that_meet_the_thresholds(db, rows, le
 @given(rows=measured, least=st.integers(1, 4), threshold=errors)
 def test_each_regression_rule_has_exact_figures_that_meet_the_thresholds(db, rows, least, threshold):
     register(db, rows)
-    rules = db.execute(f"MINE RULES PREDICTING y FROM t WITH SUPPORT COUNT {least} RMSE {threshold}").fetchall()
+    rules = db.execute(f"MINE RULES PREDICTING VALUE y FROM t WITH SUPPORT COUNT {least} RMSE {threshold}").fetchall()
     for condition, prediction, count, _, rmse, lhs_count in rules:
         (figures,) = db.execute(f"SELECT count(*), avg(y), stddev_pop(y) FROM t WHERE {condition}").fetchall()
         assert figures == pytest.approx((lhs_count, prediction, rmse))
@@ -87,7 +92,9 @@ def test_predict_and_sql_follow_the_rules_shown(db, task, new, ending):
     rows, threshold = task
     register(db, rows)
     register(db, [(values, rows[0][1]) for values, _ in [*rows, *new]], "new")
-    db.execute(f"CREATE OR REPLACE MODEL m AS MINE RULES PREDICTING y FROM t WITH {threshold} {ending}")
+    db.execute(
+        f"CREATE OR REPLACE MODEL m AS MINE RULES PREDICTING {target(threshold)} FROM t WITH {threshold} {ending}"
+    )
     predicted, (sql,) = column(db, "SELECT prediction FROM (PREDICT FROM new USING m)"), column(db, "SHOW SQL FOR m")
     assert column(db, f"SELECT CAST({sql} AS {'DOUBLE' if 'RMSE' in threshold else 'TEXT'}) FROM new") == predicted
 
@@ -112,7 +119,9 @@ def test_neither_threads_nor_the_order_of_rows_matter(db, task, data):
     for threads, ordered in (1, rows), (3, data.draw(st.permutations(rows))):
         register(db, ordered)
         results.append(
-            db.execute(f"SET threads = {threads}; MINE RULES PREDICTING y FROM t WITH {threshold}").fetchall()
+            db.execute(
+                f"SET threads = {threads}; MINE RULES PREDICTING {target(threshold)} FROM t WITH {threshold}"
+            ).fetchall()
         )
     assert results[0] == results[1]
 
