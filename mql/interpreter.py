@@ -216,10 +216,10 @@ class Interpreter:
         """A statement that takes several queries gets a transaction, in which all see one state of the database."""
         database = self._database
         if may_begin_transaction(statement):
+            if not self.transaction():
+                self._last_begin = statement.span
             database.expect_transaction()
-            result = self._evaluate(statement, parameters, notes)
-            self._last_begin = statement.span
-            return result
+            return self._evaluate(statement, parameters, notes)
         if not runs_in_steps(statement) or database.in_transaction():
             return self._evaluate(statement, parameters, notes)
         with suppress(CatalogRaceError), database.atomically():

@@ -25,17 +25,17 @@ _PASSWORDS = [
         r"(\{[^}'\n]{0,500}\}|(?:[^\s&']|'')+)"
     ),
     re.compile(r"(?i)(\b(?:password|secret) +')((?:[^']|'')+)"),
-    re.compile(rf"(?i)(\bSET\s+(?:GLOBAL\s+|SESSION\s+)?\w*{_SECRET_WORD}\s*(?:=|TO)\s*')((?:[^']|'')+)"),
+    re.compile(rf"(?i)(\bSET\s+(?:GLOBAL\s+|SESSION\s+)?{_SECRET_WORD}\s*(?:=|TO)\s*')((?:[^']|'')+)"),
     re.compile(r"(?i)(\badd_parquet_key\s*\(\s*'[^']*'\s*,\s*')((?:[^']|'')+)"),
 ]
-_GAP = r"(?:\s|--[^\n]*\n|/\*(?s:.){0,1000}?\*/)++"
+_GAP = r"(?:\s|--[^\n]{0,1000}+\n|/\*(?s:.){0,1000}?\*/)++"
 _HOLDS_SECRETS = re.compile(
     rf"(?i)\b(?:CREATE{_GAP}(?:OR{_GAP}REPLACE{_GAP})?(?:\w+{_GAP})?SECRET\b|(?P<attach>ATTACH)\b"
     rf"(?=(?:{_GAP}(?:OR|REPLACE|IF|NOT|EXISTS|DATABASE)\b)*(?:{_GAP})?(?:e?'|[\"$(])))"
 )
 # The text may be wrong or cut short, so a quote need not be closed.
 _TOKEN = re.compile(
-    r"""--[^\n]*|/\*.*?\*/|[eE]'(?P<escaped>(?:[^'\\]|\\.|'')*+)'?|'(?P<string>(?:[^']|'')*+)'?"""
+    r"""--[^\n]*|/\*.*?(?:\*/|\Z)|[eE]'(?P<escaped>(?:[^'\\]|\\.|'')*+)'?|'(?P<string>(?:[^']|'')*+)'?"""
     r"""|"(?P<quoted>(?:[^"]|"")*+)"?|(?P<tag>\$\w*\$)(?P<dollars>.*?)(?:(?P=tag)|\Z)|\$\w+"""
     r"""|(?P<word>[^\s'"()\[\]{},;=]+)|\S""",
     re.S,
@@ -46,7 +46,9 @@ _OPEN_OPTION = re.compile(
     "|port|database|schema|user|read_only|block_size|row_group_size|storage_version|encryption_cipher|data_path"
 )
 # One parameter of a connection string, as it stands between SQL's quotes.
-_SECRET_PARAMETER = re.compile(rf"(?i)\b{_SECRET_WORD}\s*=\s*(''.*?(?<!\\)''|\"[^\"]*\"|\{{[^}}]*\}}|\S+)")
+_SECRET_PARAMETER = re.compile(
+    rf"(?i)\b{_SECRET_WORD}\s*=\s*(''.{{0,500}}?(?<!\\)''|\"[^\"]*\"|\{{[^}}]{{0,500}}\}}|\S+)"
+)
 
 
 def printable(text: str) -> str:

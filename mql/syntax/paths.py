@@ -73,7 +73,7 @@ class PathFinder:
         before = key_at(tokens, at - 1)
         if before == "TABLE":
             return FilePath(tokens[at - 1].span.through(token.span), token, use, is_query=True)
-        aliased = end < len(tokens) and tokens[end].kind in (WORD, QUOTED, STRING)
+        aliased = end < len(tokens) and tokens[end].kind in (WORD, QUOTED)
         aliased = aliased and tokens[end].key not in _FOLLOWS_TABLE and key_at(tokens, end + 1) != "NEAREST"
         return FilePath(token.span, token, use, aliased or before in (":", "HIERARCHY", "COPY", *_DESCRIBES))
 
