@@ -20,6 +20,8 @@ class Source:
 
     text: str = field(repr=False)
     path: Path | None = None
+    # On how the script was read, for its first statement to tell.
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

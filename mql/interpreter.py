@@ -4,7 +4,7 @@ import decimal
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -90,8 +90,8 @@ class Interpreter:
             raise Error("execute takes text and a dict of parameters", 'call it as execute("SELECT $a", {"a": 1})')
         values = {str(name).lower(): _plain(value) for name, value in (parameters or {}).items()}
         try:
-            for statement in parse(source):
-                yield self._run(statement, values)
+            for at, statement in enumerate(parse(source)):
+                yield self._run(statement, values, () if at else source.notes)
         except (Error, KeyboardInterrupt) as stop:
             with self._turn():
                 self._database.fail_transaction()
@@ -201,8 +201,8 @@ class Interpreter:
     def _began_in_script(self, source: Source) -> bool:
         return bool(source.path and self._last_begin and self._last_begin.source is source)
 
-    def _run(self, statement: Statement, parameters: Parameters) -> Result:
-        notes: list[str] = []
+    def _run(self, statement: Statement, parameters: Parameters, first_notes: Sequence[str] = ()) -> Result:
+        notes = list(first_notes)
         with self._turn(), decimal.localcontext(_DECIMALS):
             try:
                 with located(statement.span), self._failures_as_errors():
@@ -278,7 +278,9 @@ def query(text: str, parameters: Parameters | None = None, /, **frames: object) 
 
 
 def read_script(path: PathLike) -> Source:
-    return Source("".join(TextFile(_path(path), None).chunks()), _path(path))
+    file = TextFile(_path(path), None)
+    text, guess = "".join(file.chunks()), file.guess()
+    return Source(text, file.path, (f"{file.name}: {guess} (if that is wrong, save it as UTF-8)",) if guess else ())
 
 
 def _path(path: object) -> Path:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_NEEDS_QUOTES = re.compile(r"""[,\[\]{}]|^[\s']|\s$|^$|^NULL$""")
+_NEEDS_QUOTES = re.compile(r"""[,\[\]{}]|^[\s'"]|\s$|^$|^NULL$""")
 _MOST_ELEMENTS = 30
 # People do not escape a space or an & in a password, so it runs to the next parameter that PostgreSQL knows.
 NEXT_PARAMETER = (
@@ -170,5 +170,5 @@ def cell_text(value: Any, rounded: bool = False) -> str:
 
 def _element(value: Any, rounded: bool) -> str:
     if isinstance(value, str) and _NEEDS_QUOTES.search(value):
-        return "'" + value.replace("'", "''") + "'"
+        return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
     return cell_text(value, rounded)

@@ -240,7 +240,7 @@ def test_a_failed_plot_leaves_the_file_and_the_database_alone(folder):
     with mql.connect("db.html") as db:
         with pytest.raises(mql.Error, match="cannot be drawn"):
             db.execute("PLOT TREE OF SELECT 1 TO 'p.svg'")
-        with pytest.raises(mql.Error, match="is the open database"):
+        with pytest.raises(mql.Error, match="is an open database"):
             db.execute("PLOT SELECT 1 TO 'db.html'")
     assert (folder / "p.svg").read_text() == "old"
 

@@ -64,3 +64,10 @@ def test_noise_is_not_text(db, folder):
     Path("f.csv").write_bytes(random.Random(0).randbytes(5000))
     with pytest.raises(mql.Error, match="not a text file"):
         db.execute("FROM 'f.csv'")
+
+
+def test_a_script_tells_of_a_guess(db, folder):
+    Path("s.mql").write_text("SELECT 'crème'; SELECT 1", "cp1252")
+    (note,) = db.run("s.mql").notes
+    assert "cp1252" in note
+    assert "crème" in note

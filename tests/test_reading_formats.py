@@ -301,3 +301,8 @@ def test_bif_states_with_spaces(db, folder):
         "light rain",
         "very  sunny",
     }
+
+
+def test_nominal_zeros_and_ones_are_one_hot(db, load):
+    load("TABLE", "@relation r\n@attribute tea {0,1}\n@attribute jam {0,1}\n@data\n{0 1}\n{0 1,1 1}\n")
+    assert db.execute("SELECT items FROM (MINE ITEMSETS FROM t WITH SUPPORT 1)").fetchall() == [(["tea"],)]

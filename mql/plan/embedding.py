@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 from mql.data.failures import HIDDEN_CTE
 from mql.data.files.gate import admit, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
-from mql.data.files.writing import spare
 from mql.data.query import Piece, Query, joined, literal, quoted
 from mql.data.spark.tables import require_spark
 from mql.errors import Error, Source, Span, located
@@ -216,11 +215,7 @@ def _file(file: FilePath, context: "Context") -> Query:
                 return Query(file.span)
             return Query("TABLE " if file.is_query else "", quoted(written))
         path = admitted_path(token, context)
-        if file.use != PathUse.WRITE:
-            return Query(literal(without_pattern(path)))
-        with located(file.span):
-            spare(context.database.files(), path)
-        return Query(literal(path))
+        return Query(literal(path if file.use == PathUse.WRITE else without_pattern(path)))
 
     from mql.data.files.tables import table_query
 

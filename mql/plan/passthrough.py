@@ -53,7 +53,8 @@ def checked_sql(statement: Sql, context: Context) -> Query:
     if any(option.key in ("ANALYZE", "ANALYSE") for option in (first, *first.children)):
         # After EXPLAIN (ANALYZE), DuckDB does run the statement, so those nested in it must give their rows.
         context = replace(context, dry=False)
-    return render_statement(statement, context)
+    export = find_export(statement, context)
+    return export.as_query() if export else render_statement(statement, context)
 
 
 def run_sql(statement: Sql, context: Context) -> Rows:

@@ -119,7 +119,8 @@ def profile(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Pr
             presence = f"bool_and({value} IN (0, 1))"
             zeros = f"if(bool_or({value} < 0 OR {has_fraction(value, kind)}), NULL, count_if({value} = 0))"
         elif kind.is_text:
-            presence = f"bool_and({is_mark(value)})"
+            is_one_mark = f"bool_and({is_mark(value)}) AND min({value}) = max({value})"
+            presence = f"({is_one_mark}) OR bool_and({value}::VARCHAR IN ('0', '1'))"
         figures.append(f"(count({value}), {extent}, {presence}, {zeros})")
     ((size, *totals),) = database.fetch(f"SELECT {', '.join(figures)} FROM ", rows)
 
@@ -133,7 +134,7 @@ def profile(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Pr
         Profile(
             field,
             Counts(size, filled, distinct, extent),
-            bool(presence) and (distinct == 1 or not field.type.is_text),
+            bool(presence),
             zeros,
         )
         for field, distinct, (filled, extent, presence, zeros) in zip(fields, distincts, totals, strict=True)

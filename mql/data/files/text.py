@@ -56,17 +56,20 @@ class TextFile:
     def lines(self) -> Iterator[str]:
         return (line for chunk in self.chunks() for line in io.StringIO(chunk, newline="\n"))
 
+    def guess(self) -> str | None:
+        """No guess is right on every short file, so the user gets to see what any but UTF-8 makes of a few words."""
+        if not self._sample or self.encoding == "utf-8":
+            return None
+        words = re.findall(r'[^\s,;|"]{1,30}', self._sample.decode(self.encoding, "replace"), re.ASCII)
+        shown = list(dict.fromkeys(word for word in words if not word.isascii()))[:4]
+        return f"guessed the encoding {self.encoding}, which gives {listing(shown)}"
+
     def tell(self, report: Report) -> None:
-        """Once the file is read. No guess is right on every short file, so the user gets to see what it made."""
+        """Once the file is read."""
         report.choices.insert(0, f"encoding {self.encoding}")
-        if self._sample and self.encoding != "utf-8":
-            words = re.findall(r'[^\s,;|"]{1,30}', self._sample.decode(self.encoding, "replace"), re.ASCII)
-            shown = list(dict.fromkeys(word for word in words if not word.isascii()))[:4]
+        if guess := self.guess():
             other = "cp1250" if self.encoding == "cp1252" else "cp1252"
-            report.cautions.append(
-                f"guessed the encoding {self.encoding}, which gives {listing(shown)} "
-                f"(if that is wrong, LOAD it with another, such as ENCODING '{other}')"
-            )
+            report.cautions.append(f"{guess} (if that is wrong, LOAD it with another, such as ENCODING '{other}')")
         if self._had_nuls:
             report.cautions.append("dropped the NUL characters that the file held")
 
