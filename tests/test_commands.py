@@ -71,7 +71,7 @@ def test_read_mode_output_timer_and_quit(typed, folder):
 def test_open_and_output_lose_nothing(typed):
     assert "would lose t" in typed("CREATE TABLE t (a INT);", ".open new.duckdb")[2]
     assert typed("CREATE TABLE t (a INT);", ".open --discard new.duckdb", "CREATE TABLE kept (a INT);")[0] == 0
-    assert "is the open database" in typed(".output new.duckdb", "SELECT 1", arguments=["new.duckdb"])[2]
+    assert "is an open database" in typed(".output new.duckdb", "SELECT 1", arguments=["new.duckdb"])[2]
     assert typed(".demo", "\\c new.duckdb", "SHOW TABLES")[1] == "name\nkept\n"
 
 

@@ -32,7 +32,6 @@ def column(db, source):
         (["a"], {"c", "b"}, (["a"], ["b", "c"])),
         ({"a": 1}, {"a": 2.6}, ({"a": 1.0}, {"a": 2.6})),
     ],
-    ids=str,
 )
 @pytest.mark.parametrize("beside", ["category", "str"])
 def test_a_late_object_counts(db, usual, late, read, beside):

@@ -259,3 +259,10 @@ def test_a_series_too_far_away_to_measure_comes_last(db, how):
     db.execute("CREATE TABLE t AS FROM (VALUES (1, [1e200, 0]), (2, [3, 4])) t(id, v)")
     found = db.execute(f"SELECT id, distance FROM (FIND SEQUENCES FROM t NEAR [0, 0] LIMIT 2 {how})")
     assert found.fetchall() == [(2, 5), (1, float("inf"))]
+
+
+def test_a_stored_series_keeps_its_times_under_an_alias_before_it(db):
+    db.execute("CREATE SERIES s FROM (SELECT i * 10 AS t, i % 3 AS x FROM range(9) r(i)) SEQUENCE BY t")
+    found = [db.execute(f"FIND SUBSEQUENCES NEAR [1, 2] FROM {source} LIMIT 1") for source in ("s", "a: s")]
+    assert "start_at" in found[1].columns
+    assert found[0].fetchall() == found[1].fetchall()

@@ -64,6 +64,8 @@ def origin_of(command: Command, options: Options, context: Context) -> Origin:
 def _stored_in(written: Sql, context: Context) -> tuple[Stored | None, str]:
     """The stored series that is all of a from-clause, unless something hides it, and the name that it goes by."""
     tokens, alias = written.without_alias().tokens, written.tokens[-1].value
+    if len(tokens) > 2 and tokens[1].key == ":":  # An alias before the name.
+        tokens, alias = tokens[2:], tokens[0].value
     if len(tokens) % 2 == 0:  # An alias without AS.
         tokens = tokens[:-1]
     path, catalog = _path(tokens), context.workspace.catalog
