@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from mql.binder.spec import StatementSpec
 from mql.data.query import literal, quoted
 from mql.errors import Error
 from mql.interpreter import Interpreter
-from mql.plan.guides.guide import Guide
 
 DATABASE = "mql_demo"
 TABLES = {
@@ -42,5 +42,5 @@ def file_of(table: str) -> str:
     return str(_SAMPLES / f"{table}.csv")
 
 
-def example(guide: Guide) -> str:
-    return guide.example.replace("{samples}", str(_SAMPLES).replace("'", "''"))
+def example(spec: StatementSpec) -> str:
+    return spec.example.replace("{samples}", str(_SAMPLES).replace("'", "''"))

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from mql.binder.context import Context
+from mql.binder.workspace import State, Workspace
 from mql.data import schema
 from mql.data.arrow import too_large
 from mql.data.catalog import Catalog, CatalogRaceError, Stored
@@ -21,10 +23,9 @@ from mql.data.files.gate import admit
 from mql.data.files.text import TextFile
 from mql.data.rows import NO_ROWS
 from mql.errors import Error, Source, Span, located
-from mql.plan.context import Context, State, Workspace
-from mql.plan.passthrough import may_begin_transaction, runs_in_steps
 from mql.result import Result
 from mql.statements import registry
+from mql.statements.sql import may_begin_transaction, runs_in_steps
 from mql.syntax.parser import parse
 from mql.syntax.tree import Command, Statement
 

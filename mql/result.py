@@ -1,15 +1,14 @@
 """What a statement gives back."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from mql.charts.outline import outline
+from mql.binder.context import Context
+from mql.binder.operator import ChartedRows, Operator, Step, chart_data_of
 from mql.data.rows import Rows
 from mql.errors import Span
-from mql.plan.context import Context, Operator, Step
-from mql.plan.passthrough import is_status, run_sql
-from mql.plan.scenes import DepictedRows, Scene, TreeScene, scene_in, scene_of
+from mql.statements import registry
+from mql.statements.sql import chart_data_in, is_status, run_sql
 from mql.syntax.tree import Command, Sql
 
 if TYPE_CHECKING:
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow
 
     from mql.charts.picture import Picture
-    from mql.charts.table import Table
+    from mql.charts.table import ChartTable
 
 _NOTEBOOK_ROWS = 20
 
@@ -36,13 +35,13 @@ class Result:
         rows: Rows,
         notes: Sequence[str] = (),
         is_status: bool = False,
-        scene: Scene | None = None,
+        chart_data: object = None,
         statement: Span | None = None,
         steps: Sequence[Step] = (),
         plot: "Picture | None" = None,
     ) -> None:
         # The Arrow data with its SQL types.
-        self.rows = DepictedRows(rows.columns, rows.table, scene)
+        self.rows = ChartedRows(rows.columns, rows.table, chart_data)
         self.notes = list(notes)
         # True if the statement was run for its effect, so that there is no table worth showing.
         self.is_status = is_status or not rows.columns
@@ -56,13 +55,13 @@ class Result:
     def of_operator(operator: Operator, statement: Command, context: Context) -> "Result":
         rows = operator.run()
         is_status, plot = (operator.is_status, operator.plot) if isinstance(operator, _Plotting) else (False, None)
-        return Result(rows, context.notes, is_status, scene_of(operator), statement.span, context.steps, plot)
+        return Result(rows, context.notes, is_status, chart_data_of(operator), statement.span, context.steps, plot)
 
     @staticmethod
     def of_sql(statement: Sql, context: Context) -> "Result":
         rows = run_sql(statement, context)
-        scene = scene_in(statement, context.scenes)
-        return Result(rows, context.notes, is_status(statement, rows), scene, statement.span, context.steps)
+        chart_data = chart_data_in(statement, context.chart_data)
+        return Result(rows, context.notes, is_status(statement, rows), chart_data, statement.span, context.steps)
 
     @property
     def columns(self) -> list[str]:
@@ -71,27 +70,28 @@ class Result:
     @property
     def drawing(self) -> Callable[[int | None], Iterable[str]] | None:
         """For a tree: gives its outline in at most so many lines, for a shell to show above the table."""
-        scene = self.rows.scene
-        return partial(outline, scene) if isinstance(scene, TreeScene) else None
+        return getattr(self.rows.chart_data, "outline", None)
 
     @property
     def kind(self) -> str:
         """What the rows are: `rules`, `tree`, `clusters` and so on, or just `table`."""
-        from mql.charts.kinds import kind_of
-
-        return kind_of(self._table()).name
+        return registry.kind_of(self._table()).name
 
     def views(self) -> list[str]:
         """The pictures that the result can give, the default first."""
         from mql.charts.picture import possible_views
 
-        return possible_views(self._table())
+        table = self._table()
+        return possible_views(table, registry.kind_of(table))
 
     def picture(self, view: str | None = None) -> "Picture":
         """Made when it is asked for. The view is one of `views`."""
         from mql.charts.picture import Picture
 
-        return self.plot if self.plot and view is None else Picture(self._table(), view and view.lower())
+        if self.plot and view is None:
+            return self.plot
+        table = self._table()
+        return Picture(table, registry.kind_of(table), view and view.lower())
 
     def html(self, most: int = _NOTEBOOK_ROWS) -> str:
         """The first rows as an HTML table."""
@@ -112,10 +112,10 @@ class Result:
     def df(self) -> "pandas.DataFrame":
         return self.rows.frame()
 
-    def _table(self) -> "Table":
-        from mql.charts.table import Table
+    def _table(self) -> "ChartTable":
+        from mql.charts.table import ChartTable
 
-        return Table(self.rows, self.rows.scene)
+        return ChartTable(self.rows, self.rows.chart_data)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         """For notebooks."""

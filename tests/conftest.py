@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 import mql
 from mql.shell import cli
 
-pytest_plugins = ["tests.browser", "tests.scale", "tests.workbench"]
+pytest_plugins = ["tests.support.browser", "tests.support.scale", "tests.support.workbench"]
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"

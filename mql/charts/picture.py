@@ -1,14 +1,15 @@
 """A result's picture, in each form that it can take."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
+from mql.charts import plain
 from mql.charts.figures.style import CONFIG, GREY, Screen, Spec, placed
 from mql.charts.figures.text import cut, wrapped
-from mql.charts.kinds import charts_of
 from mql.charts.page import figure_html, page
-from mql.charts.table import Chart, Table
+from mql.charts.table import Chart, ChartTable, ResultKind
 from mql.data.files.writing import written_aside
 from mql.errors import Error
 from mql.wording import listing
@@ -19,8 +20,8 @@ NARROWEST = 24
 class Picture:
     """It holds only what is drawn, and needs no database."""
 
-    def __init__(self, table: Table, view: str | None = None) -> None:
-        self.view, self._chart = _chosen(table, view)
+    def __init__(self, table: ChartTable, kind: ResultKind, view: str | None = None) -> None:
+        self.view, self._chart = _chosen(table, kind, view)
         self.title = cut(self._chart.title, 70)
         # How to read it, and what it leaves out.
         self.caption = cut(". ".join(self._chart.remarks), 300)
@@ -87,17 +88,28 @@ def writer(path: str) -> Callable[[Picture], str | bytes]:
     return forms[ending]
 
 
-def possible_views(table: Table) -> list[str]:
-    return [name for name, _ in charts_of(table)] if len(table) else []
+def possible_views(table: ChartTable, kind: ResultKind) -> list[str]:
+    return [name for name, _ in _charts_of(table, kind)] if len(table) else []
 
 
-def _chosen(table: Table, wanted: str | None) -> tuple[str | None, Chart]:
+def _chosen(table: ChartTable, kind: ResultKind, wanted: str | None) -> tuple[str | None, Chart]:
     if not len(table):
         return None, Chart("Nothing to draw", ["The result has no rows"], None)
-    for found in charts_of(table, wanted):
+    for found in _charts_of(table, kind, wanted):
         return found
     if wanted is None:
         return None, Chart("Nothing to draw", ["The result has no numbers, and no value repeats"], None)
-    others = possible_views(table)
+    others = possible_views(table, kind)
     hint = f"it can be drawn as {listing(others)}" if others else "select a number to draw"
     raise Error(f"this result cannot be drawn as {wanted}", hint)
+
+
+def _charts_of(table: ChartTable, kind: ResultKind, wanted: str | None = None) -> Iterator[tuple[str, Chart]]:
+    """Each view that gives a picture, the default first. Those of any table serve if the kind has none to give."""
+    own = {name: partial(view, table) for name, view in kind.views.items()}
+    is_found = False
+    for views in (lambda: own, partial(plain.views, table)):
+        for name, view in () if is_found else views().items():
+            if wanted in (None, name) and (chart := view()):
+                is_found = True
+                yield name, chart

@@ -1,7 +1,7 @@
 """A result as pictures read it: whole columns as arrays, and Python values only for the rows that are drawn."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,11 @@ from mql.data.arrow import dictionary_encoded, from_numpy, to_numpy
 from mql.data.rows import Rows
 from mql.data.types import SqlType
 from mql.kernels.job import Array
-from mql.plan.scenes import Scene
 from mql.wording import cell_text, counted
+
+if TYPE_CHECKING:
+    pass
+
 
 _TIP_COLUMNS = 12
 # Beyond these, an axis would overflow, or a date have no name.
@@ -29,11 +32,25 @@ class Chart(NamedTuple):
     figure: Figure | None
 
 
-class Table:
+class ResultKind(NamedTuple):
+    """What a result's rows are, and the pictures that they can give. Each family supplies its own."""
+
+    name: str
+    # The first that gives a picture is the default. One gives None if the result lacks what it needs.
+    views: Mapping[str, Callable[["ChartTable"], Chart | None]]
+    # A result is of this kind if its chart data has this type, or else if its columns fit.
+    fits: Callable[["ChartTable"], bool] = lambda _: False
+    chart_data: type | None = None
+
+
+PLAIN = ResultKind("table", {}, lambda _: True)
+
+
+class ChartTable:
     """Columns go by their places, since names may repeat."""
 
-    def __init__(self, rows: Rows, scene: Scene | None) -> None:
-        self.rows, self.scene = rows, scene
+    def __init__(self, rows: Rows, chart_data: object) -> None:
+        self.rows, self.chart_data = rows, chart_data
         self.names = [name for name, _ in rows.columns]
         self.types = [kind for _, kind in rows.columns]
         self._codes: dict[int, Array] = {}
@@ -142,3 +159,13 @@ def part_of(shown: int, total: int, noun: str, which: str) -> list[str]:
 def left_out(known: Array) -> list[str]:
     gaps = len(known) - how_many(known)
     return [f"{counted(gaps, 'row')} with a NULL or infinite value left out"] * bool(gaps)
+
+
+MOST_DOTS = 3_000
+
+
+def spread(size: int, most: int = MOST_DOTS) -> Array:
+    """Places of at most so many rows, in order. They are random, since even steps could fall in with a period."""
+    if size <= most:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(0).choice(size, most, replace=False))

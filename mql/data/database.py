@@ -211,7 +211,7 @@ class Database:
     def _check_ready(self) -> None:
         if self._closed:
             raise Error("the database is closed", "connect again")
-        self.stop.heed()
+        self.stop.check_cancelled()
 
     def _wait(self, query: Query | None, call: Callable[[], Outcome], cursor: Any = None) -> Outcome:
         """Make the call on another thread, since DuckDB does not always notice Ctrl-C by itself."""
@@ -220,7 +220,7 @@ class Database:
         try:
             self.stop.interrupt_query = interrupt
             with translated(query):
-                return awaited(future, self.stop.heed, interrupt)
+                return awaited(future, self.stop.check_cancelled, interrupt)
         finally:
             self.stop.interrupt_query = None
 

@@ -25,7 +25,7 @@ DEFAULTS = {
     "default_null_order": "NULLS_LAST",
     "ieee_floating_point_ops": "true",
 }
-# No SQL stands in for these, so the functions that heed them are refused while they differ.
+# No SQL stands in for these, so the functions that depend on them are refused while they differ.
 _HEEDED_BY = {
     "default_order": re.compile(r"(list|array)_(reverse_sort|sort|grade_up)|grade_up"),
     "default_null_order": re.compile(r"(list|array)_(reverse_sort|sort|grade_up)|grade_up"),

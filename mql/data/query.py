@@ -1,6 +1,9 @@
 """SQL put together from generated text and stretches of the user's, which remembers where those came from."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any, Union
 
 from mql.errors import Span
@@ -55,3 +58,21 @@ def quoted(name: str) -> str:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def constant(value: Any) -> str:
+    """Of a value as it is given for display. Where it is text, the other side of a comparison gives it its type."""
+    match value:
+        case None:
+            return "NULL"
+        case list() | tuple():
+            return f"[{', '.join(map(constant, value))}]"
+        case dict():
+            return f"{{{', '.join(f'{constant(key)}: {constant(item)}' for key, item in value.items())}}}"
+        case float() if not math.isfinite(value):
+            return f"'{value}'::DOUBLE"
+        case int() | float() | Decimal():
+            return str(value).lower()
+    # A statement cannot hold a NUL, and a browser's editor turns a carriage return into a line feed.
+    parts = re.split(r"([\0\r])", str(value))
+    return " || ".join(f"chr({ord(part)})" if at % 2 else literal(part) for at, part in enumerate(parts))

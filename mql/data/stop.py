@@ -10,25 +10,25 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
 
-_SECONDS_TO_HEED = 0.3
+_SECONDS_TO_NOTICE = 0.3
 # More than any system's struct sigaction takes.
 _ACTION_BYTES = 512
 
 
 class Stop:
-    """Queries and loops over batches heed it; what tidies up does not.
+    """Queries and loops over batches check it; what tidies up does not.
 
     It has no lock, since a signal handler would wait for ever on one that its own thread holds.
     """
 
     def __init__(self) -> None:
-        self.is_requested = self.is_heeded = False
+        self.is_requested = self.is_noticed = False
         # Ends the running query at once. Ctrl-C also ends a pipe, and what came through it must not pass for the whole.
         self.interrupt_query: Callable[[], None] | None = None
 
-    def heed(self) -> None:
+    def check_cancelled(self) -> None:
         if self.is_requested:
-            self.is_heeded = True
+            self.is_noticed = True
             raise CancelledError
 
     @contextmanager
@@ -36,7 +36,7 @@ class Stop:
         """In here Ctrl-C is a request to stop, and KeyboardInterrupt comes at the end, when all is tidy.
 
         Raised wherever the thread happens to be, it can leave a lock held, a view undropped or a transaction open. So
-        that is kept for work that does not heed the request in time.
+        that is kept for work that does not notice the request in time.
         """
         stand_in = _StandIn(self)
         try:
@@ -77,8 +77,8 @@ class _StandIn:
         except KeyboardInterrupt:
             if not (self._holds and self._is_in_place()):  # The reminder would reach another handler, or kill.
                 raise
-            self._stop.is_requested, self._stop.is_heeded = True, False
-            self._reminder = threading.Timer(_SECONDS_TO_HEED, self._remind)
+            self._stop.is_requested, self._stop.is_noticed = True, False
+            self._reminder = threading.Timer(_SECONDS_TO_NOTICE, self._remind)
             self._reminder.daemon = True
             self._reminder.start()
             if self._stop.interrupt_query:
@@ -106,7 +106,7 @@ class _StandIn:
 
     def _remind(self) -> None:
         self._holds = False
-        if self._stop.is_requested and not self._stop.is_heeded:
+        if self._stop.is_requested and not self._stop.is_noticed:
             if sys.platform != "win32":  # Only a signal to the thread itself ends its system call.
                 signal.pthread_kill(self._thread, signal.SIGINT)
             else:

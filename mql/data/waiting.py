@@ -1,4 +1,4 @@
-"""Work in a library that does not notice Ctrl-C is done on another thread, so that the caller can heed a stop."""
+"""A library that does not notice Ctrl-C is called on another thread, so that the caller can still be cancelled."""
 
 import threading
 from collections.abc import Callable
@@ -25,11 +25,13 @@ def started(work: Callable[[], Outcome]) -> Future[Outcome]:
     return future
 
 
-def awaited(future: Future[Outcome], heed: Callable[[], None], cancel: Callable[[], None] | None = None) -> Outcome:
-    """`heed` raises to give up. Without `cancel`, the work then runs to its end unheard."""
+def awaited(
+    future: Future[Outcome], check_cancelled: Callable[[], None], cancel: Callable[[], None] | None = None
+) -> Outcome:
+    """`check_cancelled` raises to give up. Without `cancel`, the work then runs to its end unheard."""
     try:
         while not wait([future], timeout=TICK).done:
-            heed()
+            check_cancelled()
     finally:
         while cancel and not future.done():  # A cancel that comes before the work has begun is lost.
             with suppress(KeyboardInterrupt):

@@ -54,7 +54,7 @@ class Job:
         return self._pass or (self.stage, self.fraction)
 
     @property
-    def room(self) -> float:
+    def capacity(self) -> float:
         """The memory for work on one shard. DuckDB, the result and the allocators' slack need the rest."""
         return self.memory_limit / 4
 

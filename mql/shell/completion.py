@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from mql.data.schema import Vocabulary
 from mql.interpreter import Interpreter
-from mql.plan.guides import GUIDES
 from mql.shell.commands import COMMANDS, find_command
 from mql.shell.cursor import Cursor
 from mql.shell.names import Names, paths
 from mql.shell.offer import Candidate, Offer
+from mql.statements import registry
 from mql.syntax import unfinished
 
 
@@ -50,7 +50,7 @@ def _for_command(interpreter: Interpreter, line: str) -> Iterator[Candidate]:
     elif "file" in command.takes:
         offered = [(path, "") for path in paths(typed)]
     elif "statement" in command.takes:
-        offered = [(guide.title.lower(), guide.summary) for guide in GUIDES]
+        offered = [(spec.title.lower(), spec.summary) for spec in registry.specs()]
     elif command.takes in ("[table]", "[pattern]"):
         offered = [(table.name, table.kind) for table in Names(interpreter).tables]
     else:

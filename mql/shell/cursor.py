@@ -1,13 +1,12 @@
-"""Where the cursor stands in a statement, by the grammar and the guides."""
+"""Where the cursor stands in a statement, by the grammar and the specs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from mql.binder.options import Option
+from mql.binder.spec import StatementSpec
 from mql.errors import Source
-from mql.plan.guides import GUIDES
-from mql.plan.guides.guide import Guide
-from mql.plan.options import Option
 from mql.statements import registry
 from mql.syntax import unfinished
 from mql.syntax.tokens import COMMENT, NUMBER, PARAMETER, QUOTED, STRING, UNCLOSED, WORD, Token, key_at, scan
@@ -16,10 +15,12 @@ from mql.syntax.tokens import COMMENT, NUMBER, PARAMETER, QUOTED, STRING, UNCLOS
 _HERE = "<here>"
 
 
-def guides_for(words: Sequence[str]) -> list[Guide]:
-    """The guides whose opening these keywords make whole: the one that fits best first, then its siblings."""
+def specs_for(words: Sequence[str]) -> list[StatementSpec]:
+    """The specs whose opening these keywords make whole: the one that fits best first, then its siblings."""
     typed = " ".join(words).split()
-    fitting = [g for g in GUIDES if typed[:1] == g.opening.split()[:1] and set(g.opening.split()) <= set(typed[:4])]
+    fitting = [
+        g for g in registry.specs() if typed[:1] == g.opening.split()[:1] and set(g.opening.split()) <= set(typed[:4])
+    ]
     return sorted(fitting, key=lambda g: (not set(g.title.split()) <= set(typed), -len(g.title)))
 
 
@@ -79,8 +80,8 @@ class Cursor:
         return unfinished.read(_up_to_cursor(self.command))
 
     @cached_property
-    def guides(self) -> list[Guide]:
-        return guides_for(self.reading.words)
+    def specs(self) -> list[StatementSpec]:
+        return specs_for(self.reading.words)
 
     @cached_property
     def clause(self) -> tuple[str, str]:
@@ -90,15 +91,15 @@ class Cursor:
 
     @property
     def takes(self) -> str:
-        """What the guide says belongs at the cursor."""
+        """What the spec says belongs at the cursor."""
         keyword, terminal = self.clause
-        slots = (slot.takes for guide in self.guides for slot in guide.clauses if slot.words == keyword)
-        return next(slots, self.guides[0].syntax[0].split()[-1] if self.guides and terminal else "")
+        slots = (slot.takes for spec in self.specs for slot in spec.clauses if slot.words == keyword)
+        return next(slots, self.specs[0].syntax[0].split()[-1] if self.specs and terminal else "")
 
     @cached_property
     def options(self) -> dict[str, Option]:
-        """Those that may be named here. This may import the statement's family."""
-        return {option.name: option for option in registry.options(self.guides[0])} if self.takes == "options" else {}
+        """Those that may be named here."""
+        return {option.name: option for option in self.specs[0].options} if self.takes == "options" else {}
 
 
 def _levels(tokens: Sequence[Token]) -> list[Sequence[Token]]:

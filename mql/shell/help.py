@@ -1,4 +1,4 @@
-"""The pages of .help and .demo, made from the statements' guides and declarations."""
+"""The pages of .help and .demo, made from the statements' specs and declarations."""
 
 import re
 import shutil
@@ -7,9 +7,8 @@ import textwrap
 from collections.abc import Sequence
 
 from mql import demo
+from mql.binder.spec import StatementSpec
 from mql.errors import Error
-from mql.plan.guides import GUIDES
-from mql.plan.guides.guide import Guide
 from mql.shell.session import Session
 from mql.shell.styles import BOLD, styled
 from mql.statements import registry
@@ -22,7 +21,7 @@ _WIDEST_TERM = 24
 
 def show_overview(commands: Sequence[tuple[str, str, str]]) -> None:
     _heading("Statements, besides all of DuckDB's SQL")
-    _definitions([(guide.title, guide.summary) for guide in GUIDES])
+    _definitions([(spec.title, spec.summary) for spec in registry.specs()])
     _heading("\nCommands")
     _definitions([(usage, f"{summary} ({aliases})" if aliases else summary) for usage, aliases, summary in commands])
     _paragraph(f"\n{_KEYS} For more, try .help mine rules.")
@@ -30,17 +29,19 @@ def show_overview(commands: Sequence[tuple[str, str, str]]) -> None:
 
 def show_statement(topic: str) -> None:
     words = set(topic.upper().split())
-    by_title = [guide for guide in GUIDES if words <= set(guide.title.split())]
-    by_syntax = [guide for guide in GUIDES if words <= set(re.findall(r"\w+", _keywords(guide)))]
+    by_title = [spec for spec in registry.specs() if words <= set(spec.title.split())]
+    by_syntax = [spec for spec in registry.specs() if words <= set(re.findall(r"\w+", _keywords(spec)))]
     if not (found := by_title or by_syntax):
         otherwise = ".help lists MQL's statements; all others are DuckDB's SQL"
-        raise Error(f"there is no help on {topic}", did_you_mean(topic, [guide.title for guide in GUIDES], otherwise))
-    found = [guide for guide in found if words == set(guide.title.split())] or found
-    if len({guide.rule for guide in found}) > 1:
-        _definitions([(guide.title, guide.summary) for guide in found])
+        raise Error(
+            f"there is no help on {topic}", did_you_mean(topic, [spec.title for spec in registry.specs()], otherwise)
+        )
+    found = [spec for spec in found if words == set(spec.title.split())] or found
+    if len({spec.rule for spec in found}) > 1:
+        _definitions([(spec.title, spec.summary) for spec in found])
         return
     _page(found[0])
-    if others := [guide.title for guide in GUIDES if guide.rule == found[0].rule and guide is not found[0]]:
+    if others := [spec.title for spec in registry.specs() if spec.rule == found[0].rule and spec is not found[0]]:
         _paragraph(f"\nSee also {listing(others)}.")
 
 
@@ -54,30 +55,30 @@ def show_demo(session: Session, _: str) -> None:
     if hidden := [name for name in demo.TABLES if names[name] != name]:
         _paragraph(f"You have your own {listing(hidden)}, which the short name still means.")
     _heading("\nTry one of these, or .help")
-    for guide in (guide for guide in GUIDES if guide.title in _FIRST_STEPS):
-        print("  " + re.sub(r"(?<=FROM )\w+", lambda name: names.get(name[0], name[0]), guide.example))
+    for spec in (spec for spec in registry.specs() if spec.title in _FIRST_STEPS):
+        print("  " + re.sub(r"(?<=FROM )\w+", lambda name: names.get(name[0], name[0]), spec.example))
 
 
-def _keywords(guide: Guide) -> str:
-    return " ".join([*guide.syntax, *guide.methods])
+def _keywords(spec: StatementSpec) -> str:
+    return " ".join([*spec.syntax, *spec.methods])
 
 
-def _page(guide: Guide) -> None:
-    _heading(f"{guide.title}: {guide.summary}\n")
+def _page(spec: StatementSpec) -> None:
+    _heading(f"{spec.title}: {spec.summary}\n")
     # A clause is never split over two lines.
-    clauses = " ".join(line.replace(" ", "\0") for line in guide.syntax)
+    clauses = " ".join(line.replace(" ", "\0") for line in spec.syntax)
     print(_filled(clauses, "  ", "    ").replace("\0", " "))
-    if guide.methods:
+    if spec.methods:
         _heading("\nMethods")
-        _paragraph(", ".join(name + " source" * (name == "HIERARCHY") for name in guide.methods), "  ")
-    if options := registry.options(guide):
+        _paragraph(", ".join(name + " source" * (name == "HIERARCHY") for name in spec.methods), "  ")
+    if options := spec.options:
         _heading("\nOptions")
         _definitions([(f"{option.name} {option.form.synopsis}", option.description) for option in options])
-    if guide.gives:
+    if spec.columns:
         _heading("\nColumns")
-        _paragraph(", ".join(guide.gives.split()), "  ")
+        _paragraph(", ".join(column.name for column in spec.columns), "  ")
     _heading("\nExample, after .demo")
-    print(textwrap.indent(demo.example(guide), "  "))
+    print(textwrap.indent(demo.example(spec), "  "))
 
 
 def _heading(text: str) -> None:

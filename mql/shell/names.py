@@ -8,7 +8,7 @@ from itertools import islice
 from mql.data.schema import Table
 from mql.errors import Error
 from mql.interpreter import Interpreter
-from mql.shell.cursor import guides_for
+from mql.shell.cursor import specs_for
 from mql.syntax import unfinished
 from mql.syntax.paths import PathFinder
 from mql.syntax.tokens import GROUP, QUOTED, STRING, WORD, Token, key_at
@@ -44,8 +44,8 @@ class Names:
 
     def _given_by(self, query: Sequence[Token]) -> Iterator[tuple[str, str]]:
         yield from aliases(query)
-        guides = guides_for(unfinished.read(query[unfinished.command_start(query) :]).words)
-        gives = guides[0].gives.split() if guides else []
+        specs = specs_for(unfinished.read(query[unfinished.command_start(query) :]).words)
+        gives = [name for name, _ in specs[0].columns] if specs else []
         yield from ((name, "result") for name in gives)
         if "support" not in gives:  # Patterns carry none of their source's columns.
             yield from self.columns(query)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from mql.data.query import quoted
 from mql.data.schema import Vocabulary
-from mql.plan.guides import GUIDES
-from mql.shell.cursor import Cursor, guides_for
+from mql.shell.cursor import Cursor, specs_for
 from mql.shell.names import Names, aliases, ctes
+from mql.statements import registry
 from mql.syntax import grammar, unfinished
 from mql.syntax.parser import QUERY_HOSTS, SQL_QUERIES
 from mql.syntax.paths import PathFinder
@@ -73,7 +73,7 @@ class Offer:
                 yield from self._keywords([option.name] * (option.name not in given), option.help)
         elif takes == "method" and cursor.key() != "HIERARCHY":
             begun = "" if is_open else f"{cursor.key()} "
-            rests = [method.removeprefix(begun) for method in cursor.guides[0].methods if method.startswith(begun)]
+            rests = [method.removeprefix(begun) for method in cursor.specs[0].methods if method.startswith(begun)]
             yield from self._keywords(rests, "method")
             is_open |= bool(rests)
         elif takes in ("model", "calendar") and is_open and cursor.key() != "ON":
@@ -116,14 +116,14 @@ class Offer:
     def _clauses(self) -> Iterator[Candidate]:
         cursor = self._cursor
         following = cursor.so_far.following()
-        if not cursor.guides or not guides_for(cursor.so_far.words):
+        if not cursor.specs or not specs_for(cursor.so_far.words):
             for word in sorted(following):
-                guides = guides_for([*cursor.so_far.words, word])
-                yield from self._keywords([word], guides[0].summary if guides else "")
+                specs = specs_for([*cursor.so_far.words, word])
+                yield from self._keywords([word], specs[0].summary if specs else "")
             return
         # The grammar also takes clauses that a statement has no use for.
-        slots = {slot.words: slot for guide in reversed(cursor.guides) for slot in guide.clauses}
-        others = {slot.words for guide in GUIDES for slot in guide.clauses} - slots.keys()
+        slots = {slot.words: slot for spec in reversed(cursor.specs) for slot in spec.clauses}
+        others = {slot.words for spec in registry.specs() for slot in spec.clauses} - slots.keys()
         for word in sorted(following - others - set(cursor.reading.words)):
             yield from self._keywords([word], slots[word].takes if word in slots else "")
 
@@ -150,8 +150,8 @@ class Offer:
     def _columns(self) -> list[Candidate]:
         cursor = self._cursor
         found: list[tuple[str, str]] = []
-        if cursor.clause[0] in ("HAVING", "ORDER BY") and cursor.guides:
-            found = [(name, "result") for name in cursor.guides[0].gives.split()] + list(aliases(cursor.command))
+        if cursor.clause[0] in ("HAVING", "ORDER BY") and cursor.specs:
+            found = [(name, "result") for name, _ in cursor.specs[0].columns] + list(aliases(cursor.command))
         if ("support", "result") not in found:
             scopes = (list(self._names.columns(tokens)) for tokens in (cursor.command, *reversed(cursor.levels)))
             # Before FROM is typed, any table may be meant.

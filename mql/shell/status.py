@@ -23,11 +23,11 @@ def hint(text: str, position: int) -> str:
     if not text.strip():
         return "Tab completes, Ctrl-R searches, Ctrl-D leaves"
     cursor = Cursor.at(text, position)
-    if cursor is None or not cursor.guides:
+    if cursor is None or not cursor.specs:
         return "a semicolon ends the statement" if "\n" in text else ""
     recent = [cursor.typed.upper(), cursor.key(), cursor.key(2)]
     if option := next(filter(None, map(cursor.options.get, recent)), None):
         return f"{option.name} {option.form.synopsis}".strip() + f": {option.description}"
-    guide, written = cursor.guides[0], [*cursor.reading.words, cursor.typed.upper()]
-    needed = [f"{slot.words} {slot.takes}" for slot in guide.clauses if slot.needed and slot.words not in written]
-    return f"{guide.title} needs {', '.join(needed)}" if needed else f"{guide.title}: {guide.summary}"
+    spec, written = cursor.specs[0], [*cursor.reading.words, cursor.typed.upper()]
+    needed = [f"{slot.words} {slot.takes}" for slot in spec.clauses if slot.needed and slot.words not in written]
+    return f"{spec.title} needs {', '.join(needed)}" if needed else f"{spec.title}: {spec.summary}"

@@ -11,21 +11,11 @@ from contextlib import suppress
 from mql import demo
 from mql.errors import Error
 from mql.interpreter import connect
-from mql.plan.guides import GUIDES
+from mql.statements import registry
 
 _PROGRAM = "from mql.shell.warm_up import main; main()"
 # It gives way to other work before it imports anything. Windows has no nice, and takes a flag instead.
 _GIVE_WAY = "import os\nif hasattr(os, 'nice'): os.nice(19)\n"
-# The kernels that no example reaches.
-_OTHERS = (
-    "MINE CLOSED ITEMSETS FROM purchases GROUP BY transid USING HIERARCHY categories LIMIT 3",
-    "MINE NONREDUNDANT RULES FROM purchases GROUP BY transid WITH SUPPORT 0.5 SIGNIFICANCE 0.5 HAVING rhs = ['juice']",
-    "MINE CLOSED SEQUENCES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.5",
-    "MINE CLUSTERS FROM customers USING BIRCH WITH K 2 MAXCLUSTERS 3",
-    "MINE CLUSTERS FROM customers USING HIERARCHICAL WITH K 2",
-    "EVALUATE (MINE MODEL PREDICTING salary OF age FROM customers USING NEAREST NEIGHBORS) WITH FOLDS 2",
-    "EVALUATE (MINE MODEL PREDICTING salary OF age::VARCHAR FROM customers USING NEAREST NEIGHBORS) WITH FOLDS 2",
-)
 
 
 def start() -> "subprocess.Popen[bytes]":
@@ -58,10 +48,8 @@ def main() -> None:
     try:
         with connect() as interpreter:
             demo.load_demo(interpreter)
-            searches = (
-                demo.example(guide) for guide in GUIDES if guide.opening.startswith(("MINE", "FIND", "PREDICT"))
-            )
-            for statement in (*searches, *_OTHERS):
+            mining = [spec for spec in registry.specs() if spec.opening.startswith(("MINE", "FIND", "PREDICT"))]
+            for statement in (*map(demo.example, mining), *(more for spec in mining for more in spec.more_examples)):
                 with suppress(Error):
                     interpreter.execute(statement)
         mark.touch()

@@ -1,1 +1,1 @@
-"""The statements, a family to a module or folder. Families never import each other."""
+"""The statements that serve every family, and the registry of all."""

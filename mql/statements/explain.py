@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from mql.binder.context import Context
+from mql.binder.options import Options
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
-from mql.plan.context import Context
-from mql.plan.declaration import Declaration
-from mql.plan.options import Options
-from mql.plan.passthrough import checked_sql
+from mql.statements.sql import checked_sql
 from mql.syntax.tree import Command
 
 
@@ -46,6 +45,3 @@ class Explain:
                 known = np.array([figure is not None for figure in figures], bool)
                 arrays.append(from_numpy(np.array([figure or 0 for figure in figures], dtype), known))
         return Rows.of(self.columns, arrays)
-
-
-DECLARATIONS = [Declaration("explain", Explain)]

@@ -6,28 +6,28 @@ from functools import partial
 
 import pyarrow as pa
 
+from mql.binder.context import Context
+from mql.binder.operator import Action
+from mql.binder.options import Options
+from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_texts
+from mql.data.catalog import Stored
 from mql.data.pinning import SESSION, Pinning, session_part
 from mql.data.query import Query
 from mql.data.rows import Rows
-from mql.data.types import VARCHAR, Column
 from mql.errors import Error, located
-from mql.plan.context import Context
-from mql.plan.declaration import Action, Declaration
-from mql.plan.finish import Finish
-from mql.plan.models import CrossValidated, Learner, Model, Use, find_model, load_model, open_model
-from mql.plan.options import NAME, Option, Options, whole
-from mql.plan.prediction.model import PredictiveModel
-from mql.plan.sampling import SAMPLE_OPTIONS
-from mql.plan.scenes import Scene
-from mql.plan.source import Source
+from mql.inputs.source import Source
+from mql.mining.models import BoundModel, CrossValidated, Learner, Model, find_model, read_part
+from mql.mining.supervised.model import PredictiveModel
+from mql.statements import registry
+from mql.statements.spec import SQL_COLUMNS
 from mql.syntax.tree import Command, Sql
 
 _AFTER_A_LEARNER = ("learner", "with", "having", "order_by", "limit", "offset")
 _BATCH_ROWS = 1 << 15
 
 
-def _create_model(command: Command, _: Options, context: Context) -> Action:
+def create_model(command: Command, _: Options, context: Context) -> Action:
     (written,), (subject,) = command.parts("name"), command.clauses["subject"].parts
     name, catalog = written.name(), context.workspace.catalog
     with located(written.span):
@@ -62,18 +62,18 @@ def _unbracketed(subject: Sql | Command) -> Sql | Command:
     return subject
 
 
-class UseModel:
+class ApplyModel:
     """PREDICT, EVALUATE or SHOW SQL."""
 
     def __init__(
         self,
-        bind: Callable[[Command, Options, Context], tuple[Use, str]],
+        bind: Callable[[Command, Options, Context], tuple[BoundModel, str]],
         command: Command,
         options: Options,
         context: Context,
     ) -> None:
         try:
-            (self.columns, self._run, self._query, self._scene), description = bind(command, options, context)
+            (self.columns, self._run, self._query, self._chart_data), description = bind(command, options, context)
         except Error as error:
             where, at = command.part("where"), error.span
             if where and at and where.span.start <= at.start < where.span.end and "not found in FROM" in error.message:
@@ -81,21 +81,21 @@ class UseModel:
             raise
         self._context, self._job = context, context.job
         self._step = context.step(command.name.replace("_", " "), description)
-        self._finish = Finish(command, context, self.columns)
-        self._finish.explain()
+        self._result_clauses = ResultClauses(command, context, self.columns)
+        self._result_clauses.explain()
 
     @property
-    def scene(self) -> Scene | None:
-        return self._scene()
+    def chart_data(self) -> object:
+        return self._chart_data()
 
     def as_query(self) -> Query | None:
-        return self._finish.over(self._query()) if self._query else None
+        return self._result_clauses.over(self._query()) if self._query else None
 
     def run(self) -> Rows:
         with self._step.timed():
             rows = self._run() if self._run else self._streamed()
         self._step.rows = len(rows)
-        return self._finish.apply(rows) if self._run else rows
+        return self._result_clauses.apply(rows) if self._run else rows
 
     def _streamed(self) -> Rows:
         """Only the finished rows are ever held."""
@@ -112,14 +112,14 @@ class UseModel:
         return Rows.of(self.columns, pa.Table.from_batches(batches).columns)
 
 
-def _predict(command: Command, options: Options, context: Context) -> tuple[Use, str]:
+def _predict(command: Command, options: Options, context: Context) -> tuple[BoundModel, str]:
     model, source, description = _model_and_source(command, options, context)
     if "CLASS" in options.spans and not isinstance(model, PredictiveModel):
         raise Error("this model has no classes", "leave CLASS out", options.spans["CLASS"])
     return model.predict(source, command, options), description
 
 
-def _evaluate(command: Command, options: Options, context: Context) -> tuple[Use, str]:
+def _evaluate(command: Command, options: Options, context: Context) -> tuple[BoundModel, str]:
     example = "write EVALUATE (MINE TREE PREDICTING y FROM source) WITH FOLDS 5"
     if not (written := command.part("learner")):
         if "FOLDS" in options.spans:
@@ -142,14 +142,14 @@ def _evaluate(command: Command, options: Options, context: Context) -> tuple[Use
     return learner.cross_validate(options["FOLDS"], options["SEED"]), f"in {options['FOLDS']} folds"
 
 
-def _show_sql(command: Command, _: Options, context: Context) -> tuple[Use, str]:
+def _show_sql(command: Command, _: Options, context: Context) -> tuple[BoundModel, str]:
     (name,) = command.parts("name")
     model, description = open_model(name, context)
     sql = model.sql() if isinstance(model, PredictiveModel) else None
     if sql is None:
         raise Error(f"{description} has no SQL", "trees and prediction rules have; use PREDICT for others", name.span)
-    rows = Rows.of([Column("sql", VARCHAR)], [from_texts([sql])])
-    return Use(rows.columns, lambda: rows), f"of {description}"
+    rows = Rows.of(SQL_COLUMNS, [from_texts([sql])])
+    return BoundModel(rows.columns, lambda: rows), f"of {description}"
 
 
 def _model_and_source(command: Command, options: Options, context: Context) -> tuple[Model, Source, str]:
@@ -162,12 +162,18 @@ def _model_and_source(command: Command, options: Options, context: Context) -> t
     return model, source, f"{source.description} by {description}"
 
 
-_CLASS = Option("CLASS", NAME, "the class whose probability to give")
-_FOLDS = Option("FOLDS", whole(2, 1000), "the parts that are held out in turn", 5)
+predict = partial(ApplyModel, _predict)
+evaluate = partial(ApplyModel, _evaluate)
+show_sql = partial(ApplyModel, _show_sql)
 
-DECLARATIONS = [
-    Declaration("create_model", _create_model),
-    Declaration("predict", partial(UseModel, _predict), [_CLASS, *SAMPLE_OPTIONS]),
-    Declaration("evaluate", partial(UseModel, _evaluate), [_FOLDS, *SAMPLE_OPTIONS]),
-    Declaration("show_sql", partial(UseModel, _show_sql)),
-]
+
+def open_model(name: Sql, context: Context) -> tuple[Model, str]:
+    """The stored model, and words for it."""
+    return load_model(find_model(name, context), name, context)
+
+
+def load_model(stored: Stored, name: Sql, context: Context) -> tuple[Model, str]:
+    with located(name.span):
+        model_class = registry.model_class(stored.method)
+        model = model_class(stored.method, partial(read_part, stored, context), context)
+    return model, f"the {stored.method} model {stored.name}"

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 
+from mql.binder.context import Context, admitted_path, written_text
+from mql.binder.operator import chart_data_of
+from mql.binder.options import Options
 from mql.charts.picture import Picture, writer
-from mql.charts.table import Table
+from mql.charts.table import ChartTable
 from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error, located
-from mql.plan.context import Context
-from mql.plan.declaration import Declaration
-from mql.plan.embedding import admitted_path, written_text
-from mql.plan.models import open_model
-from mql.plan.options import Options
-from mql.plan.passthrough import run_sql
-from mql.plan.scenes import Scene, scene_in, scene_of
+from mql.statements import registry
+from mql.statements.models import open_model
+from mql.statements.sql import chart_data_in, run_sql
 from mql.syntax.tokens import STRING, Token, is_dotted_name, key_at
 from mql.syntax.tree import Command, Sql
 from mql.wording import did_you_mean
@@ -41,7 +40,7 @@ class Plot:
                 writer(self._path)
         self._read = _reader(command.clauses["plotted"].parts[0], context)
         self.plot: Picture | None = None
-        self.scene: Scene | None = None
+        self.chart_data: object = None
         self._step = context.step("plot", f"to {self._destination.span.text}" if self._destination else "on the screen")
         self.is_status = self._path is not None
 
@@ -51,33 +50,34 @@ class Plot:
             with located(view.span) if view else nullcontext():
                 self.plot = Picture(
                     table,
+                    registry.kind_of(table),
                     next(name for name in _VIEWS if view.span.text.upper().startswith(name)).lower() if view else None,
                 )
             if self._destination and self._path:
                 with located(self._destination.span):
                     self.plot.save(self._path, self._context.database.files())
                 self._context.note(f"wrote {written_text(self._destination.tokens[0], self._context)}")
-        self.scene = table.scene
+        self.chart_data = table.chart_data
         return table.rows
 
 
-def _reader(subject: Sql | Command, context: Context) -> Callable[[], Table]:
+def _reader(subject: Sql | Command, context: Context) -> Callable[[], ChartTable]:
     if isinstance(subject, Sql) and is_dotted_name(subject.tokens):
         return _named(subject, context)
     _check_query(subject)
     if isinstance(subject, Sql):
-        return lambda: Table(run_sql(subject, context), scene_in(subject, context.scenes))
+        return lambda: ChartTable(run_sql(subject, context), chart_data_in(subject, context.chart_data))
     operator = context.bind(subject)
-    return lambda: Table(operator.run(), scene_of(operator))
+    return lambda: ChartTable(operator.run(), chart_data_of(operator))
 
 
-def _named(name: Sql, context: Context) -> Callable[[], Table]:
+def _named(name: Sql, context: Context) -> Callable[[], ChartTable]:
     if (rows := context.workspace.named.get(name.span.text)) is not None:
-        return lambda: Table(rows, scene_of(rows))
+        return lambda: ChartTable(rows, chart_data_of(rows))
     stored = context.workspace.catalog.find(name.name(), "model") if len(name.tokens) == 1 else None
     if stored:
         model = open_model(name, context)[0]
-        return lambda: Table(context.database.run(f"FROM {stored.table('rows')}"), scene_of(model))
+        return lambda: ChartTable(context.database.run(f"FROM {stored.table('rows')}"), chart_data_of(model))
     if len(name.tokens) == 1 and not context.database.has_table(name.name()):
         known = [
             table
@@ -86,7 +86,7 @@ def _named(name: Sql, context: Context) -> Callable[[], Table]:
             )
         ]
         raise Error(f"there is no model or table {name.name()}", did_you_mean(name.name(), known, _FORMS), name.span)
-    return lambda: Table(context.database.run("FROM ", name.span), None)
+    return lambda: ChartTable(context.database.run("FROM ", name.span), None)
 
 
 def _check_query(subject: Sql | Command) -> None:
@@ -117,6 +117,3 @@ def _changes(tokens: Sequence[Token], is_cte: bool = False) -> Iterator[Token]:
             yield token
         may_open = token.key == "(" and key_at(tokens, at - 1) in ("AS", "MATERIALIZED")
         yield from _changes(token.children, may_open)
-
-
-DECLARATIONS = [Declaration("plot", Plot)]

@@ -1,79 +1,58 @@
-"""Which family owns each rule of the grammar. A family is imported when it is first used."""
+"""The statements, models and kinds of result that the families declare. Operators are imported on first use."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection
+from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
+from mql.binder.context import Context
+from mql.binder.operator import Operator
+from mql.binder.spec import StatementSpec
 from mql.errors import Error
-from mql.plan.context import Context, Operator
-from mql.plan.declaration import Declaration
-from mql.plan.guides.guide import Guide
-from mql.plan.models import Model
-from mql.plan.options import Option
+from mql.families import FAMILIES
 from mql.syntax.tree import Command
 
-_FAMILIES = {
-    "associations": ("mine_itemsets", "mine_rules", "find_baskets", "find_confounders"),
-    "calendars": ("create_calendar",),
-    "classifiers": ("mine_model",),
-    "clusters": ("mine_clusters",),
-    "explain": ("explain",),
-    "iceberg": ("mine_iceberg",),
-    "loading": ("load_table", "load_baskets"),
-    "models": ("create_model", "predict", "evaluate", "show_sql"),
-    "plot": ("plot",),
-    "screening": ("mine_features", "mine_outliers"),
-    "networks": ("mine_network", "load_network", "infer"),
-    "sequences": ("mine_sequences", "load_sequences"),
-    "similarity": ("find_sequences", "find_subsequences", "create_series", "load_series"),
-    "stored": ("show_stored", "drop_stored"),
-    "trees": ("mine_tree",),
-    "settings": (
-        "set_max_patterns",
-        "reset_max_patterns",
-        "set_escape_formulas",
-        "reset_escape_formulas",
-        "set_spark",
-        "reset_spark",
-    ),
-}
-# Where a clause hands a statement to another family: (rule, clause) to family. The first that fits wins.
-_DECIDED_BY_CLAUSE = {
-    ("mine_rules", "predicting"): "prediction_rules",
-    ("mine_rules", "sequence_by"): "sequences",
-    ("find_baskets", "sequence_by"): "sequences",
-}
-# The family that reads each method of stored model. These names are part of the storage format.
-_MODELS = {
-    "kmeans": "clusters",
-    "birch": "clusters",
-    "hierarchical": "clusters",
-    "rules": "associations",
-    "rule list": "prediction_rules",
-    "naive bayes": "classifiers",
-    "nearest neighbors": "classifiers",
-    "neural network": "classifiers",
-    "network": "networks",
-    "tree": "trees",
-}
+if TYPE_CHECKING:
+    from mql.charts.table import ChartTable, ResultKind
+    from mql.mining.models import Model
+
+_PACKAGES = (*(f"mql.families.{family}" for family in FAMILIES), "mql.statements")
 
 
-def model_class(method: str) -> type[Model]:
-    if method not in _MODELS:
-        raise Error(f"this version of MQL knows no model of the kind {method}", "upgrade MQL")
-    return import_module(f"mql.statements.{_MODELS[method]}").MODEL
+@cache
+def specs() -> tuple[StatementSpec, ...]:
+    return tuple(spec for package in _PACKAGES for spec in import_module(f"{package}.spec").SPECS)
 
 
-def declaration(rule: str, clauses: Iterable[str] = ()) -> Declaration:
-    owner = next(family for family, rules in _FAMILIES.items() if rule in rules)
-    written = {(rule, clause) for clause in clauses}
-    family = next((family for key, family in _DECIDED_BY_CLAUSE.items() if key in written), owner)
-    declarations: list[Declaration] = import_module(f"mql.statements.{family}").DECLARATIONS
-    return next(declared for declared in declarations if declared.rule == rule)
-
-
-def options(guide: Guide) -> Sequence[Option]:
-    return declaration(guide.rule, [guide.decided_by]).options
+def spec_of(rule: str, clauses: Collection[str] = ()) -> StatementSpec:
+    """Several statements may share a rule, as MINE RULES does. One that a written clause decides for comes first."""
+    fitting = [spec for spec in specs() if spec.rule == rule and spec.decided_by in ("", *clauses)]
+    return next((spec for spec in reversed(fitting) if spec.decided_by), fitting[0])
 
 
 def bind(command: Command, context: Context) -> Operator:
-    return declaration(command.name, command.clauses).bind(command, context)
+    return spec_of(command.name, command.clauses).bind(command, context)
+
+
+def model_class(method: str) -> "type[Model]":
+    for spec in specs():
+        if method in spec.models:
+            return resolve_name(spec.models[method])
+    raise Error(f"this version of MQL knows no model of the kind {method}", "upgrade MQL")
+
+
+def kind_of(table: "ChartTable") -> "ResultKind":
+    """By the chart data, or else by the columns, so that a query over a mining result is drawn as that result is."""
+    kinds = _kinds()
+    by_data = (kind for kind in kinds if kind.chart_data and isinstance(table.chart_data, kind.chart_data))
+    return next(by_data, None) or next(kind for kind in kinds if kind.fits(table))
+
+
+@cache
+def _kinds() -> "list[ResultKind]":
+    from mql.charts.table import PLAIN
+
+    modules = (f"{package}.charts" for package in _PACKAGES)
+    return [*(kind for module in modules if find_spec(module) for kind in import_module(module).KINDS), PLAIN]

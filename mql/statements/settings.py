@@ -2,19 +2,20 @@
 
 import re
 
+from mql.binder.context import Context
+from mql.binder.operator import Action
+from mql.binder.options import Options
+from mql.binder.workspace import DEFAULT_MAX_PATTERNS
 from mql.data.failures import sandbox_refusal
 from mql.data.spark.tables import require_spark
 from mql.errors import Error
-from mql.plan.context import DEFAULT_MAX_PATTERNS, Context
-from mql.plan.declaration import Action, Declaration
-from mql.plan.options import Options
 from mql.syntax.tree import Command
 
 _HIGHEST = 2_000_000_000
 _MASTER = re.compile(r"local((-cluster)?\[[\d*, ]+\])?|yarn|(spark|k8s)://.+")
 
 
-def _set_max_patterns(command: Command, _: Options, context: Context) -> Action:
+def set_max_patterns(command: Command, _: Options, context: Context) -> Action:
     if context.database.sandbox:
         raise sandbox_refusal("SET")
     number = DEFAULT_MAX_PATTERNS
@@ -28,7 +29,7 @@ def _set_max_patterns(command: Command, _: Options, context: Context) -> Action:
     return Action(lambda: setattr(context.workspace.state, "max_patterns", number))
 
 
-def _set_escape_formulas(command: Command, _: Options, context: Context) -> Action:
+def set_escape_formulas(command: Command, _: Options, context: Context) -> Action:
     if context.database.sandbox:
         raise sandbox_refusal("SET")
     escapes = True
@@ -40,7 +41,7 @@ def _set_escape_formulas(command: Command, _: Options, context: Context) -> Acti
     return Action(lambda: setattr(context.workspace.state, "escape_formulas", escapes))
 
 
-def _set_spark(command: Command, _: Options, context: Context) -> Action:
+def set_spark(command: Command, _: Options, context: Context) -> Action:
     if context.database.sandbox:
         raise sandbox_refusal("Spark")
     master = None
@@ -58,17 +59,7 @@ def _set_spark(command: Command, _: Options, context: Context) -> Action:
         if master is None:
             disconnect()
             return
-        with context.job.reporting("starting Spark") as heed:
-            connect(master, heed)
+        with context.job.reporting("starting Spark") as check_cancelled:
+            connect(master, check_cancelled)
 
     return Action(change)
-
-
-DECLARATIONS = [
-    Declaration("set_spark", _set_spark),
-    Declaration("reset_spark", _set_spark),
-    Declaration("set_escape_formulas", _set_escape_formulas),
-    Declaration("reset_escape_formulas", _set_escape_formulas),
-    Declaration("set_max_patterns", _set_max_patterns),
-    Declaration("reset_max_patterns", _set_max_patterns),
-]

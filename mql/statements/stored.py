@@ -1,12 +1,16 @@
-"""SHOW and DROP, for models, series and calendars."""
+"""SHOW and DROP, for models, series and calendars; and CREATE CALENDAR."""
 
+from mql.binder.context import Context, for_keeping
+from mql.binder.operator import Action
+from mql.binder.options import Options
 from mql.data.arrow import from_texts
+from mql.data.inlining import Inliner
+from mql.data.pinning import SESSION, session_part
+from mql.data.query import literal
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column
-from mql.errors import located
-from mql.plan.context import Context
-from mql.plan.declaration import Action, Declaration
-from mql.plan.options import Options
+from mql.errors import Error, located
+from mql.inputs.source import DATE_COLUMN
 from mql.syntax.tree import Command
 
 
@@ -28,7 +32,7 @@ class Show:
         )
 
 
-def _drop(command: Command, _: Options, context: Context) -> Action:
+def drop(command: Command, _: Options, context: Context) -> Action:
     (name,), catalog = command.parts("name"), context.workspace.catalog
     with located(name.span):
         stored = (catalog.find if "if_exists" in command.clauses else catalog.get)(name.name(), _kind(command))
@@ -42,4 +46,16 @@ def _drop(command: Command, _: Options, context: Context) -> Action:
     return Action(drop)
 
 
-DECLARATIONS = [Declaration("show_stored", Show), Declaration("drop_stored", _drop)]
+def create_calendar(command: Command, _: Options, context: Context) -> Action:
+    (name,), (written,), catalog = command.parts("name"), command.parts("value"), context.workspace.catalog
+    with located(name.span):
+        catalog.check_name(name.name(), "calendar", "replace" in command.clauses)
+    ((_name, kind),) = context.database.describe("SELECT (", context.sql(written), ") FROM (SELECT NULL::DATE AS date)")
+    if kind.id != "boolean":
+        raise Error("a calendar is a condition on date", "write it as in day(date) = 1", written.span)
+    database = context.database
+    with located(written.span):
+        condition = Inliner(database, DATE_COLUMN).inlined_as_written(for_keeping(written, context))
+    parts = {"rows": f"SELECT {literal(condition)} AS condition", SESSION: session_part(database)}
+    context.step("store", f"the calendar {name.name()}")
+    return Action(lambda: catalog.create(name.name(), "calendar", "condition", command.span.text, parts))

@@ -22,12 +22,11 @@ from mql.result import Result
 from mql.syntax.highlighting import roles
 from mql.web import asking, sheets
 from mql.web.baskets import behind
-from mql.web.forms import reading_form, task_form
+from mql.web.forms import reading_form, task_form, tasks
 from mql.web.jobs import Job
 from mql.web.limits import MOST_ROWS_A_PAGE
 from mql.web.loading import KINDS
 from mql.web.refusals import RequestError, told
-from mql.web.tasks import TASKS
 from mql.web.workbench import Workbench
 
 _LONGEST_WAIT = 60
@@ -68,7 +67,7 @@ class _Api:
                 {"name": one.name, "sql": bench.speller.path(one.path), "kind": one.kind, "columns": one.columns}
                 for one in bench.tables
             ],
-            "tasks": [{"name": name, "label": task.label} for name, task in TASKS.items()],
+            "tasks": [{"name": name, "label": task.label} for name, (_, task) in tasks().items()],
             "limits": bench.limits._asdict(),
         }
         return _json(state)
@@ -127,7 +126,7 @@ class _Api:
         bench = self._bench
         table, name = (
             bench.table(request.query_params.get("table", "")),
-            asking.one_of(request, "task", [*TASKS, *KINDS]),
+            asking.one_of(request, "task", [*tasks(), *KINDS]),
         )
         if name in KINDS:
             if not (reading := bench.reading(table)):
@@ -138,7 +137,7 @@ class _Api:
             await asyncio.wrap_future(job.finished)
             if job.error:
                 raise job.error
-        return _json(await run_in_threadpool(task_form, TASKS[name], table, survey, bench.tables, bench.speller))
+        return _json(await run_in_threadpool(task_form, name, table, survey, bench.tables, bench.speller))
 
     async def highlight(self, request: Request) -> Response:
         text = await asking.text(request, self._bench.limits.request)

@@ -1,7 +1,7 @@
 """From a row of patterns to the statement that finds the baskets behind it."""
 
+from mql.data.query import constant
 from mql.errors import Source
-from mql.plan.guides import guide_to
 from mql.result import Result
 from mql.statements import registry
 from mql.syntax.parser import parse
@@ -9,9 +9,8 @@ from mql.syntax.tokens import QUOTED, WORD
 from mql.syntax.tree import Command, Sql
 from mql.web.refusals import Json, RequestError
 from mql.web.sheets import plain
-from mql.web.spelling import Speller, constant, with_clause, written_options
+from mql.web.spelling import Speller, with_clause, written_options
 
-_PATTERN_COLUMNS = {"mine_rules": ("lhs", "rhs"), "mine_itemsets": ("items",), "mine_sequences": ("sequence",)}
 _SAME_CLAUSES = ("of", "from", "where", "during", "group_by", "sequence_by", "partition_by")
 
 
@@ -21,11 +20,13 @@ def pattern_command(result: Result) -> Command | None:
         return None
     statement = next(parse(Source(result.statement.text)))
     command = statement.holes[0] if isinstance(statement, Sql) and len(statement.holes) == 1 else statement
-    if not isinstance(command, Command) or command.name not in _PATTERN_COLUMNS:
+    if not isinstance(command, Command) or not (
+        pattern := registry.spec_of(command.name, command.clauses).pattern_columns
+    ):
         return None
     # A query may have moved or renamed the partitions' keys.
     has_keys = command is statement or "partition_by" not in command.clauses
-    return command if has_keys and set(_PATTERN_COLUMNS[command.name]) <= set(result.columns) else None
+    return command if has_keys and set(pattern) <= set(result.columns) else None
 
 
 def behind(result: Result, place: int, speller: Speller) -> Json:
@@ -33,17 +34,16 @@ def behind(result: Result, place: int, speller: Speller) -> Json:
     command = pattern_command(result)
     if command is None:
         raise RequestError(400, "this result's rows are not mined patterns", "write a FIND BASKETS statement")
+    mining, finding = registry.spec_of(command.name, command.clauses), registry.spec_of("find_baskets", command.clauses)
     (row,) = result.rows.slice(place, 1).tuples(for_display=True)
-    first, *rest = (row[result.columns.index(name)] or [] for name in _PATTERN_COLUMNS[command.name])
+    first, *rest = (row[result.columns.index(name)] or [] for name in mining.pattern_columns)
     pattern = [*first, *(rest if "sequence_by" in command.clauses or not rest else rest[0])]
 
     lines = [f"FIND BASKETS MATCHING {constant(pattern)}"]
     lines += [command.clauses[name].span.text for name in _SAME_CLAUSES if name in command.clauses]
     lines += [f"USING {part.span.text}" for part in command.parts("using") if part.tokens[0].key == "HIERARCHY"]
-    mining, finding = guide_to(command.name, command.clauses), guide_to("find_baskets", command.clauses)
-    assert mining and finding
     given = written_options(command, mining)
-    lines += with_clause(given[option.name] for option in registry.options(finding) if option.name in given)
+    lines += with_clause(given[option.name] for option in finding.options if option.name in given)
     if keys := list(zip(result.columns, row, command.parts("partition_by"), strict=False)):
         tests = (f"{speller.name(name)} {'IS' if value is None else '='} {constant(value)}" for name, value, _ in keys)
         lines.append(f"HAVING {' AND '.join(tests)}")

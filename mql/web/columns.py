@@ -1,11 +1,12 @@
 """What a table's columns hold: figures and a distribution for each."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
+from mql.binder.forms import ColumnSummary, TableSummary
 from mql.data.query import quoted
 from mql.data.types import Column, SqlType
-from mql.plan.profiles import Counts, are_classes, has_fraction, is_identifier, may_number_the_rows
+from mql.inputs.profiles import Counts, are_classes, has_fraction, is_identifier, may_number_the_rows
 from mql.result import Result
 from mql.web.refusals import Json
 from mql.web.sheets import plain
@@ -16,36 +17,14 @@ _BINS, _COMMONEST, _FEW = 20, 5, 5
 Execute = Callable[[str], Result]
 
 
-class Summary(NamedTuple):
-    name: str
-    type: SqlType
-    filled: int
-    distinct: int
-    # Either the commonest values with their counts (of a list, its elements), or counts in equal ranges.
-    commonest: Sequence[tuple[Any, int]] = ()
-    bins: Sequence[int] = ()
-    least: Any = None
-    greatest: Any = None
-    # What the statements will take it for.
-    is_identifier: bool = False
-    is_class: bool = False
-
-    def told(self) -> Json:
-        figures = {name: value for name, value in self._asdict().items() if not name.startswith("is_")}
-        return plain(figures | {"type": self.type.sql})
-
-
-class Survey(NamedTuple):
-    rows: int
-    columns: Sequence[Summary]
-
-
-def survey(execute: Execute, table: str) -> Survey:
+def survey(execute: Execute, table: str) -> TableSummary:
     ((rows,),) = execute(f"SELECT count(*) FROM {table}").fetchall()
     columns = execute(f"FROM {table} LIMIT 0").rows.columns[:MOST_COLUMNS]
     numbered = may_number_the_rows(columns) and _rises(execute, table, columns[0].name)
     summaries = [_summary(execute, table, name, kind) for name, kind in columns]
-    return Survey(rows, [_judged(execute, table, one, rows, numbered and not at) for at, one in enumerate(summaries)])
+    return TableSummary(
+        rows, [_judged(execute, table, one, rows, numbered and not at) for at, one in enumerate(summaries)]
+    )
 
 
 def _rises(execute: Execute, table: str, name: str) -> bool:
@@ -53,7 +32,7 @@ def _rises(execute: Execute, table: str, name: str) -> bool:
     return not execute(f"FROM ({steps}) WHERE own IS NULL OR own <= before LIMIT 1").fetchall()
 
 
-def _judged(execute: Execute, table: str, summary: Summary, rows: int, numbers_the_rows: bool) -> Summary:
+def _judged(execute: Execute, table: str, summary: ColumnSummary, rows: int, numbers_the_rows: bool) -> ColumnSummary:
     name, kind, filled, distinct = summary[:4]
     extent, is_class = None, not kind.is_number
     if kind.is_number:
@@ -69,7 +48,7 @@ def _judged(execute: Execute, table: str, summary: Summary, rows: int, numbers_t
     )
 
 
-def _summary(execute: Execute, table: str, name: str, kind: SqlType) -> Summary:
+def _summary(execute: Execute, table: str, name: str, kind: SqlType) -> ColumnSummary:
     def ask(query: str) -> list[tuple[Any, ...]]:
         return list(execute(query).for_display())
 
@@ -79,7 +58,7 @@ def _summary(execute: Execute, table: str, name: str, kind: SqlType) -> Summary:
         values, inner = f"(SELECT unnest(v) AS v FROM {values})", kind.element
     counts = f"(SELECT v, count(*) AS n FROM {values} WHERE v IS NOT NULL GROUP BY v)"
     top = ask(f"SELECT v, n, count(*) OVER () FROM {counts} ORDER BY n DESC, v LIMIT {_COMMONEST}")
-    summary = Summary(name, kind, filled, top[0][2] if top else 0, [(_short(value), n) for value, n, _ in top])
+    summary = ColumnSummary(name, kind, filled, top[0][2] if top else 0, [(_short(value), n) for value, n, _ in top])
     if summary.distinct <= _FEW or not (inner.is_number or inner.is_dated) or (kind.is_list and inner.is_integer):
         return summary
 
@@ -98,3 +77,8 @@ def _summary(execute: Execute, table: str, name: str, kind: SqlType) -> Summary:
 
 def _short(value: Any) -> Any:
     return value[:200] if isinstance(value, str | list) else value
+
+
+def told(summary: ColumnSummary) -> Json:
+    figures = {name: value for name, value in summary._asdict().items() if not name.startswith("is_")}
+    return plain(figures | {"type": summary.type.sql})

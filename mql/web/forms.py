@@ -1,4 +1,4 @@
-"""Forms, generated from a statement's guide and declared options.
+"""Forms, generated from a statement's spec and declared options.
 
 A field's value is a piece of the statement, already quoted, so the page only has to put the pieces in order.
 """
@@ -7,17 +7,15 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from mql.binder.forms import ColumnSummary, FormDefaults, Roles, TableSummary
+from mql.binder.options import Option
+from mql.binder.spec import Slot, StatementSpec
 from mql.data.schema import Table
-from mql.plan.guides.guide import Guide, Slot
-from mql.plan.options import Option
 from mql.statements import registry
 from mql.syntax.tokens import span_of
-from mql.web.columns import Summary, Survey
-from mql.web.loading import REFUSED_OPTION, Reading, load_guide
+from mql.web.loading import REFUSED_OPTION, Reading, spec_of_load
 from mql.web.refusals import Json
-from mql.web.roles import Roles
 from mql.web.spelling import Speller, written_options
-from mql.web.tasks import Source, Task
 from mql.wording import cell_text
 
 _CLAUSES = {
@@ -40,21 +38,26 @@ _CLAUSES = {
 _EXAMPLES = {"share": "e.g. 5%", "amount": "e.g. 1%, COUNT 20"}
 
 
-def task_form(task: Task, table: Table, survey: Survey, others: Sequence[Table], speller: Speller) -> Json:
-    guide, source = task.guide, speller.path(table.path)
-    values = task.start(Source(source, Roles(survey), speller))
+def tasks() -> dict[str, tuple[StatementSpec, FormDefaults]]:
+    """The statements that have a form, by its name."""
+    return {spec.form.name: (spec, spec.form) for spec in registry.specs() if spec.form}
+
+
+def task_form(name: str, table: Table, survey: TableSummary, others: Sequence[Table], speller: Speller) -> Json:
+    (spec, task), source = tasks()[name], speller.path(table.path)
+    values = task.start(Roles(survey, source, speller.name))
     columns = [_choice(speller.name(name), name) for name, _ in table.columns]
-    fields = list(_opening(guide))
-    for slot in guide.clauses:
+    fields = list(_opening(spec))
+    for slot in spec.clauses:
         if slot.words == "FROM":
             fields.append(_field("FROM", "clause", "fixed", "") | {"value": source})
         elif slot.words == "WITH":
-            fields += map(_option, registry.options(guide))
+            fields += map(_option, spec.options)
         elif slot.words == "USING":
-            fields += _methods(guide, slot, [one for one in others if one != table], speller)
+            fields += _methods(spec, slot, [one for one in others if one != table], speller)
         else:
             fields.append(_clause(slot, columns))
-    if any(slot.words == "PREDICTING" for slot in guide.clauses):
+    if any(slot.words == "PREDICTING" for slot in spec.clauses):
         folds = [_choice("", "no"), *(_choice(n, f"in {n} folds") for n in ("5", "10"))]
         fields.append(_field("EVALUATE", "around", "choice", "score it on rows that it has not seen", folds))
 
@@ -62,19 +65,19 @@ def task_form(task: Task, table: Table, survey: Survey, others: Sequence[Table],
         value = values.get(field["name"])
         if value and (value != "rowid" or table.kind == "table"):
             chosen = value if isinstance(value, list) else [value]
-            pieces = [speller.name(one.name) if isinstance(one, Summary) else one for one in chosen]
+            pieces = [speller.name(one.name) if isinstance(one, ColumnSummary) else one for one in chosen]
             field["value"] = pieces if field["control"] == "columns" else pieces[0]
             if pieces == ["rowid"] and pieces[0] not in (one["sql"] for one in columns):
                 field["choices"] = [*field["choices"], _choice("rowid", "the order of the rows")]
         field["is_main"] = bool(field["is_needed"] or value or field["name"] in task.main)
-    before, after = guide.opening.split(" ", 1)
-    return {"summary": guide.summary, "opening": [before, after], "closing": "", "fields": fields}
+    before, after = spec.opening.split(" ", 1)
+    return {"summary": spec.summary, "opening": [before, after], "closing": "", "fields": fields}
 
 
 def reading_form(reading: Reading, kind: str) -> Json:
-    guide = load_guide(kind)
-    given = written_options(reading.command, guide) if kind == reading.kind else {}
-    fields = [_option(option) for option in registry.options(guide) if option.name != REFUSED_OPTION]
+    spec = spec_of_load(kind)
+    given = written_options(reading.command, spec) if kind == reading.kind else {}
+    fields = [_option(option) for option in spec.options if option.name != REFUSED_OPTION]
     for field in fields:
         if tokens := given.get(field["name"]):
             field["value"] = tokens[1].value if field["control"] == "text" else span_of(tokens[1:]).text
@@ -91,9 +94,9 @@ def reading_form(reading: Reading, kind: str) -> Json:
     }
 
 
-def _opening(guide: Guide) -> Iterator[Json]:
-    if guide.variants:
-        choices = [_choice("", "all"), *map(_choice, guide.variants)]
+def _opening(spec: StatementSpec) -> Iterator[Json]:
+    if spec.variants:
+        choices = [_choice("", "all"), *map(_choice, spec.variants)]
         yield _field("VARIANT", "opening", "choice", "leave out what other results imply", choices) | {"label": "Keep"}
 
 
@@ -107,11 +110,11 @@ def _clause(slot: Slot, columns: list[Json]) -> Json:
     return field | {"is_needed": slot.needed, "placeholder": "automatic" if slot.words == "OF" else ""}
 
 
-def _methods(guide: Guide, slot: Slot, tables: Sequence[Table], speller: Speller) -> Iterator[Json]:
-    if methods := [_choice(method) for method in guide.methods if method != "HIERARCHY"]:
+def _methods(spec: StatementSpec, slot: Slot, tables: Sequence[Table], speller: Speller) -> Iterator[Json]:
+    if methods := [_choice(method) for method in spec.methods if method != "HIERARCHY"]:
         choices = methods if slot.needed else [_choice("", "automatic"), *methods]
         yield _field("USING", "using", "choice", _CLAUSES["USING"], choices) | {"is_needed": slot.needed}
-    if "HIERARCHY" in guide.methods:
+    if "HIERARCHY" in spec.methods:
         named = (_choice(f"HIERARCHY {speller.path(one.path)}", one.name) for one in tables if len(one.columns) > 1)
         yield _field("HIERARCHY", "using", "choice", "a table of items' categories", [_choice("", "none"), *named])
 

@@ -38,7 +38,7 @@ class Job:
                 self.error = self._stop
                 self.finished.set_result(None)
 
-    def heed(self) -> None:
+    def check_cancelled(self) -> None:
         """Raise if the job has been cancelled or is out of time."""
         if self._stop:
             raise self._stop
@@ -63,7 +63,7 @@ class Job:
         except Error as error:
             if self._stop and self._stop is not error:
                 self._stop.notes = error.notes
-            self.heed()
+            self.check_cancelled()
             raise
         finally:
             over.set()

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from mql.binder.spec import StatementSpec
 from mql.data.query import PRIVATE, literal
 from mql.data.rows import NO_ROWS
 from mql.errors import Error, Span
 from mql.interpreter import Interpreter
-from mql.plan.guides import guide_to
-from mql.plan.guides.guide import Guide
 from mql.result import Result
 from mql.statements import registry
 from mql.syntax.tokens import STRING
@@ -29,10 +28,8 @@ REFUSED_OPTION = "QUERY"
 _ROWS = f"{PRIVATE}upload"
 
 
-def load_guide(kind: str) -> Guide:
-    guide = guide_to(f"load_{kind.lower()}")
-    assert guide
-    return guide
+def spec_of_load(kind: str) -> StatementSpec:
+    return registry.spec_of(f"load_{kind.lower()}")
 
 
 @dataclass(frozen=True)
@@ -76,10 +73,10 @@ class Reading:
 
     def offers(self, said: Sequence[str], kinds: Sequence[str] = ()) -> list[Json]:
         """A statement for each option that the reader's words name with a value, and for each of these other kinds."""
-        guide = load_guide(self.kind)
-        names = "|".join(option.name for option in registry.options(guide))
+        spec = spec_of_load(self.kind)
+        names = "|".join(option.name for option in spec.options)
         named = re.findall(rf"\b(({names}) (?:'[^'\n]+'|\d+\b|true\b|false\b))", "\n".join(said))
-        given = written_options(self.command, guide)
+        given = written_options(self.command, spec)
         ways = {label: (self.kind, with_clause({**given, name: label}.values())) for label, name in named}
         ways |= {f"LOAD {kind}": (kind, []) for kind in kinds if kind != self.kind}
         offers = []
@@ -100,10 +97,10 @@ def load(reading: Reading, sandbox: Interpreter, job: Job, limits: Limits) -> tu
     options = command.clauses["with"].span if "with" in command.clauses else None
     job.stage = "reading the file"
     try:
-        with reader.read(head + (options.text if options else ""), file.path, limits, job.heed) as contents:
+        with reader.read(head + (options.text if options else ""), file.path, limits, job.check_cancelled) as contents:
             _keep(reading, contents, sandbox)
     except Error as error:
-        job.heed()
+        job.check_cancelled()
         if error.span is reading.name:
             raise
         span = command.parts("path")[0].span

@@ -30,8 +30,8 @@ class Contents(NamedTuple):
 
 
 @contextmanager
-def read(statement: str, path: Path, limits: Limits, heed: Callable[[], None]) -> Iterator[Contents]:
-    """Run a LOAD of `NAME` from `$path`. `heed` is called now and then, and raises to stop the reading."""
+def read(statement: str, path: Path, limits: Limits, check_cancelled: Callable[[], None]) -> Iterator[Contents]:
+    """Run a LOAD of `NAME` from `$path`. `check_cancelled` is called now and then, and raises to stop the reading."""
     with tempfile.TemporaryDirectory(prefix="mql-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "asked").write_text(json.dumps([statement, str(path)]))
@@ -39,7 +39,7 @@ def read(statement: str, path: Path, limits: Limits, heed: Callable[[], None]) -
         with subprocess.Popen(program, env=os.environ | {"TMPDIR": name}, start_new_session=True) as process:
             try:
                 while process.poll() is None:
-                    heed()
+                    check_cancelled()
                     if _size(folder) > limits.disk:
                         hint = "start mql serve with a higher --upload-limit"
                         raise Error(f"the file unpacks to more than the limit of {megabytes(limits.disk)}", hint)

@@ -1,14 +1,10 @@
 """Names and values as they are written in a statement, and the parts of one as they were."""
 
-import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from decimal import Decimal
-from typing import Any
 
-from mql.data.query import literal, quoted
-from mql.plan.guides.guide import Guide
-from mql.statements import registry
+from mql.binder.spec import StatementSpec
+from mql.data.query import quoted
 from mql.syntax import grammar
 from mql.syntax.tokens import Token, span_of
 from mql.syntax.tree import Command
@@ -29,27 +25,9 @@ class Speller:
         return ".".join(map(self.name, parts))
 
 
-def constant(value: Any) -> str:
-    """Of a value as it is given for display. Where it is text, the other side of a comparison gives it its type."""
-    match value:
-        case None:
-            return "NULL"
-        case list() | tuple():
-            return f"[{', '.join(map(constant, value))}]"
-        case dict():
-            return f"{{{', '.join(f'{constant(key)}: {constant(item)}' for key, item in value.items())}}}"
-        case float() if not math.isfinite(value):
-            return f"'{value}'::DOUBLE"
-        case int() | float() | Decimal():
-            return str(value).lower()
-    # A statement cannot hold a NUL, and a browser's editor turns a carriage return into a line feed.
-    parts = re.split(r"([\0\r])", str(value))
-    return " || ".join(f"chr({ord(part)})" if at % 2 else literal(part) for at, part in enumerate(parts))
-
-
-def written_options(command: Command, guide: Guide) -> dict[str, Sequence[Token]]:
+def written_options(command: Command, spec: StatementSpec) -> dict[str, Sequence[Token]]:
     """The tokens of each option in WITH, its name first."""
-    names, clause = {option.name for option in registry.options(guide)}, command.part("with")
+    names, clause = {option.name for option in spec.options}, command.part("with")
     options: dict[str, list[Token]] = {}
     current: list[Token] = []
     for token in clause.tokens if clause else ():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from mql.binder.forms import TableSummary
 from mql.data.query import literal
 from mql.data.schema import Table
 from mql.errors import Error, Source
@@ -13,7 +14,7 @@ from mql.result import Result
 from mql.syntax.parser import parse
 from mql.syntax.tree import Command, Statement
 from mql.web.baskets import pattern_command
-from mql.web.columns import Survey, survey
+from mql.web.columns import survey, told
 from mql.web.files import File, Files
 from mql.web.jobs import Job, Jobs
 from mql.web.limits import Limits
@@ -40,7 +41,7 @@ class Workbench:
         self._began_empty = not self.tables
         self._statements: list[str] = []
         self._readings: dict[str, tuple[Reading, Sequence[tuple[str, str]]]] = {}
-        self._surveys: dict[str, Survey] = {}
+        self._surveys: dict[str, TableSummary] = {}
 
     def close(self) -> None:
         try:
@@ -61,7 +62,7 @@ class Workbench:
                 return table
         raise RequestError(404, f"there is no table {name}", "choose another")
 
-    def surveyed(self, table: Table) -> Survey | None:
+    def surveyed(self, table: Table) -> TableSummary | None:
         return self._surveys.get(table.name)
 
     def reading(self, table: Table) -> Reading | None:
@@ -92,7 +93,7 @@ class Workbench:
         try:
             with job.watched():
                 for statement in parse(source):
-                    job.heed()
+                    job.check_cancelled()
                     reading, result = self._execute(statement, job)
                     may_have_changed |= result.is_status or "RETURNING" in statement.span.text.upper()
                     uncommitted.append((statement, reading))
@@ -132,11 +133,11 @@ class Workbench:
 
     def _describe(self, table: Table, job: Job) -> None:
         def execute(query: str) -> Result:
-            job.heed()
+            job.check_cancelled()
             return self._sandbox.execute(query)
 
         if table.name not in self._surveys:
             with job.watched():
                 self._surveys[table.name] = survey(execute, self.speller.path(table.path))
         (rows, columns), reading = self._surveys[table.name], self.reading(table)
-        job.outcome = {"rows": rows, "columns": [one.told() for one in columns], "reading": reading and reading.told()}
+        job.outcome = {"rows": rows, "columns": [told(one) for one in columns], "reading": reading and reading.told()}

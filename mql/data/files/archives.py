@@ -118,7 +118,7 @@ def _copied(scratch: Scratch, stream: Any) -> Path:
     copy = scratch.file()
     with copy.open("wb") as out:
         while piece := stream.read(1 << 20):
-            scratch.database.stop.heed()
+            scratch.database.stop.check_cancelled()
             out.write(piece)
     return copy
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from mql.data.files.names import is_named_like_key
 from mql.data.files.reading import ReadOptions
+from mql.data.names import named_like_basket_key
 from mql.data.query import literal
 from mql.errors import Error
 from mql.wording import shortened
@@ -47,7 +47,7 @@ def find_keys(head: Sequence[str], delimiter: str | None, options: ReadOptions) 
         if not any(items for _, items in rows or [(name, names)]) or re.search("[\t;,|]", name):
             continue
         words = {word for _, items in rows for word in _WORDS.findall(items)}
-        is_named = is_named_like_key(name) and name not in words and all(key != name for key, _ in rows)
+        is_named = named_like_basket_key(name) and name not in words and all(key != name for key, _ in rows)
         if options.key or (is_named and options.header is not False):
             if not options.key and mark in "\t;,|":
                 _check_header(name, names.split(mark))

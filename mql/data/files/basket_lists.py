@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from mql.data.files.names import is_named_like_key
 from mql.data.files.quoting import QUOTED, unquoted_sql
 from mql.data.files.reading import ReadOptions, Report
+from mql.data.names import named_like_basket_key
 from mql.data.query import literal, quoted
 from mql.data.scratch import Scratch
 from mql.errors import Error
@@ -48,7 +48,7 @@ def baskets_from_lists(
         raise Error(f"the file has {what}", "read it with LOAD TABLE, and name the items with OF")
     (chosen,) = named or lists
     others = [name for name, _ in columns if name not in lists]
-    keys = others[:1] if options.key else [name for name in others if is_named_like_key(name)]
+    keys = others[:1] if options.key else [name for name in others if named_like_basket_key(name)]
     keys = [] if options.key is False else keys or [name for name in others if re.fullmatch(r"column\d+", name)]
     basket = "row_number() OVER ()"
     for key in keys:

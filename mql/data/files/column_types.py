@@ -10,13 +10,13 @@ from enum import Enum, auto
 from typing import Any
 
 from mql.data.files.fields import PADDING, Fields
-from mql.data.files.names import is_named_like_code
 from mql.data.files.reading import Evidence, ReadOptions, Report
 from mql.data.files.spellings import MISSING, all_spellings, is_missing
 from mql.data.files.spellings.numbers import one_way_pattern
 from mql.data.files.spellings.spelling import Spelling
 from mql.data.files.text_column import TextColumn, matches, plausible, sql_names
 from mql.data.files.type_notes import describe, explain_doubts, explain_marks, explain_text, explain_years
+from mql.data.names import named_like_code
 from mql.data.query import literal
 from mql.wording import listing
 
@@ -138,7 +138,7 @@ def _keep_codes(columns: Sequence[TextColumn], fields: Fields, report: Report) -
         texts = [f"replace({column.sql}, '{fractions[column]}', '')" for column in unsure]
         twins |= zip(unsure, fields.twins(texts), strict=True)
     merged = {column: pair for column, pair in twins.items() if pair}
-    for column in [column for column in merged if is_named_like_code(column.name)]:
+    for column in [column for column in merged if named_like_code(column.name)]:
         column.spelling = None
         fields.keep_as_text(column.sql)
         report.choices.append(f"{column.name} as text, to keep {' and '.join(merged.pop(column))} apart")

@@ -7,9 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from mql.data.files.clean_copy import SAMPLE_LINES, copy_lines
-from mql.data.files.names import unique_names
 from mql.data.files.quoting import QUOTED, unquoted, unquoted_sql
-from mql.data.files.reading import MAX_COLUMNS, ReadOptions, Report
+from mql.data.files.reading import MAX_COLUMNS, ReadOptions, Report, unique_names
 from mql.data.files.records import records
 from mql.data.files.text import TextFile
 from mql.data.query import literal, quoted

@@ -14,8 +14,7 @@ from mql.data.files.delimiters import delimiter_name
 from mql.data.files.fields import Fields, UnevenError
 from mql.data.files.footers import doubtful_footers, find_footers, last_rows
 from mql.data.files.layout import Layout, find_layout
-from mql.data.files.names import unique_names
-from mql.data.files.reading import ReadOptions, Report
+from mql.data.files.reading import ReadOptions, Report, unique_names
 from mql.data.files.records import SPACES, Record, fields_at
 from mql.data.files.text import MAX_LINE, TextFile
 from mql.data.files.text_column import TextColumn

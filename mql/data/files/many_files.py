@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mql.data.database import Database
-from mql.data.files.names import is_named_like_code
 from mql.data.files.reading import ReadOptions, Report
+from mql.data.names import named_like_code
 from mql.data.query import quoted
 from mql.data.scratch import Scratch
 from mql.data.types import SqlType
@@ -38,7 +38,7 @@ def read_many(read: Reader, scratch: Scratch, files: Sequence[str], options: Rea
         return aligned(database, [read_one(file, as_text)[0] for file in files])[0]
 
     columns = database.describe(united(queries))
-    if codes := [name for name, kind in columns if kind.is_float and is_named_like_code(name)]:
+    if codes := [name for name, kind in columns if kind.is_float and named_like_code(name)]:
         counts = zip(
             codes, _distinct(database, queries, codes), _distinct(database, with_text(codes), codes), strict=True
         )

@@ -30,8 +30,8 @@ _DATES = ("date", "timestamp", "timestamptz")
 class _Cursor:
     """Any call may wait for the server, for a slow query or a lock, and is cancelled there when the caller gives up."""
 
-    def __init__(self, cursor: Any, heed: Callable[[], None]) -> None:
-        self._cursor, self._heed = cursor, heed
+    def __init__(self, cursor: Any, check_cancelled: Callable[[], None]) -> None:
+        self._cursor, self._check_cancelled = cursor, check_cancelled
 
     def execute(self, sql: str, *parameters: str) -> None:
         self._wait(lambda: self._cursor.execute(sql, parameters or None))
@@ -49,7 +49,7 @@ class _Cursor:
         return reader.schema, iter(lambda: self._wait(lambda: next(reader, None)), None)
 
     def _wait(self, call: Callable[[], Outcome]) -> Outcome:
-        return awaited(started(call), self._heed, self._cancel)
+        return awaited(started(call), self._check_cancelled, self._cancel)
 
     def _cancel(self) -> None:
         with suppress(Exception):  # If the connection is lost, the call ends by itself.
@@ -67,10 +67,13 @@ def read_postgres(scratch: Scratch, address: str, options: ReadOptions, report: 
             "reading from PostgreSQL needs either TABLE or QUERY", "write LOAD TABLE t FROM '...' WITH TABLE 'sales'"
         )
 
-    address, heed = _escaped(address), scratch.database.stop.heed
+    address, check_cancelled = _escaped(address), scratch.database.stop.check_cancelled
     try:
-        with awaited(started(lambda: dbapi.connect(address)), heed) as connection, connection.cursor() as own:
-            cursor = _Cursor(own, heed)
+        with (
+            awaited(started(lambda: dbapi.connect(address)), check_cancelled) as connection,
+            connection.cursor() as own,
+        ):
+            cursor = _Cursor(own, check_cancelled)
             cursor.execute("SET TRANSACTION READ ONLY")
             cursor.execute("SET LOCAL DateStyle = ISO")
             query = (

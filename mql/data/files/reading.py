@@ -70,3 +70,19 @@ class Report:
         self.cautions += other.cautions
         self.evidence |= other.evidence
         self.wants_evidence |= other.wants_evidence
+
+
+def unique_names(names: Sequence[str], report: Report) -> list[str]:
+    written_names, unique = {name.lower() for name in names}, []
+    seen: set[str] = set()
+    for at, written in enumerate(names):
+        name = stem = " ".join(written.split()) or f"column{at}"
+        number = 0
+        while name.lower() in seen or (name != written and name.lower() in written_names):
+            number += 1
+            name = f"{stem}_{number}"
+        if written and number:
+            report.cautions.append(f"a second column {stem} is named {name}")
+        seen.add(name.lower())
+        unique.append(name)
+    return unique

@@ -27,11 +27,11 @@ def read_sqlite(scratch: Scratch, path: Path, options: ReadOptions, report: Repo
     stop = scratch.database.stop
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
-            connection.set_progress_handler(stop.heed, 100_000)  # An exception in it interrupts the query.
+            connection.set_progress_handler(stop.check_cancelled, 100_000)  # An exception in it interrupts the query.
             connection.execute("BEGIN")  # Both passes see the same rows.
             return _read(scratch, connection, options, report)
     except sqlite3.Error as error:
-        stop.heed()
+        stop.check_cancelled()
         if str(error) == "interrupted":  # By the program's own handler of a signal.
             raise KeyboardInterrupt from None
         raise Error(f"SQLite says: {error}", "check TABLE or QUERY, and the file") from None

@@ -15,10 +15,10 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from xlsxwriter.utility import xl_col_to_name
 
 from mql.data.files.archives import Contents
-from mql.data.files.names import is_named_like_code
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.spellings import needs_decimal_comma
 from mql.data.files.text import TextFile
+from mql.data.names import named_like_code
 from mql.data.scratch import Scratch
 from mql.data.waiting import awaited, started
 from mql.errors import Error
@@ -36,9 +36,9 @@ def sheet_as_text(scratch: Scratch, file: Contents, options: ReadOptions, report
         with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             return _choose_sheet(workbook, options.sheet, not is_ods, report)
 
-    path, heed, is_ods = file.name, scratch.database.stop.heed, _is_ods(file.path)
+    path, check_cancelled, is_ods = file.name, scratch.database.stop.check_cancelled, _is_ods(file.path)
     try:
-        sheet = awaited(started(read), heed)  # The library cannot be stopped.
+        sheet = awaited(started(read), check_cancelled)  # The library cannot be stopped.
     except CalamineError as error:
         if "Cell limit" in str(error):  # The library holds the whole rectangle around a sheet's values.
             hint = "delete the stray rows and columns, or save the data as CSV"
@@ -48,11 +48,13 @@ def sheet_as_text(scratch: Scratch, file: Contents, options: ReadOptions, report
     copy = scratch.file()
     with copy.open("w", encoding="utf-8", newline="") as out:
         if sheet.start:
-            marks = _decimal_marks(sheet, options.decimal, heed)
+            marks = _decimal_marks(sheet, options.decimal, check_cancelled)
             writer = csv.writer(out)
-            merged = _merged_in_ods(file.path, sheet.name, heed) if is_ods else sheet.merged_cell_ranges or []
+            merged = (
+                _merged_in_ods(file.path, sheet.name, check_cancelled) if is_ods else sheet.merged_cell_ranges or []
+            )
             for row in _rows(sheet, merged, report):
-                heed()
+                check_cancelled()
                 writer.writerow(() if _is_blank(row) else map(_cell_text, row, marks))
     return TextFile(copy, "utf-8", f"sheet {sheet.name} of {path}", is_sheet=True)
 
@@ -103,7 +105,7 @@ def _rows(sheet: CalamineSheet, merged: Sequence[_Range], report: Report) -> Ite
         for at in continued.get(number, ()):
             if not 0 <= at < min(len(cells), len(above)) or above[at] == "":
                 continue
-            if at and _is_amount(above[at]) and not is_named_like_code(names.get(at, "")):
+            if at and _is_amount(above[at]) and not named_like_code(names.get(at, "")):
                 single.add(at)
             elif len(above) - above.count("") > 1 or len(cells) > cells.count(""):  # Else it is a tall title.
                 cells[at] = above[at]
@@ -133,7 +135,7 @@ def _is_ods(path: Path) -> bool:
     return False
 
 
-def _merged_in_ods(path: Path, sheet: str, heed: Callable[[], None]) -> list[_Range]:
+def _merged_in_ods(path: Path, sheet: str, check_cancelled: Callable[[], None]) -> list[_Range]:
     """calamine gives the merged cells of other workbooks, but not of these."""
     merged, row, column, is_wanted = [], 0, 0, False
     with zipfile.ZipFile(path) as archive, archive.open("content.xml") as content:
@@ -143,7 +145,7 @@ def _merged_in_ods(path: Path, sheet: str, heed: Callable[[], None]) -> list[_Ra
                 if (event, tag) == ("start", "table"):
                     row, is_wanted = 0, element.get(f"{_ODS}name") == sheet
                 elif (event, tag) == ("end", "table-row"):
-                    heed()
+                    check_cancelled()
                     row, column = row + int(element.get(f"{_ODS}number-rows-repeated", 1)), 0
                     element.clear()
                 elif event == "end" and tag in ("table-cell", "covered-table-cell"):
@@ -159,11 +161,11 @@ def _is_blank(row: list[Any]) -> bool:
     return row.count("") == len(row)
 
 
-def _decimal_marks(sheet: CalamineSheet, given: str | None, heed: Callable[[], None]) -> list[str]:
+def _decimal_marks(sheet: CalamineSheet, given: str | None, check_cancelled: Callable[[], None]) -> list[str]:
     """A column is read with one mark, so its true numbers must be written with that of the numbers typed as text."""
     marks = [given or "."] * (sheet.total_width + 1)
     for row in () if given else filterfalse(_is_blank, sheet.iter_rows()):
-        heed()
+        check_cancelled()
         for at, cell in enumerate(row):
             if isinstance(cell, str) and marks[at] == "." and needs_decimal_comma(cell.strip()):
                 marks[at] = ","

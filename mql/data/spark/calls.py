@@ -20,19 +20,19 @@ from mql.wording import shortened
 
 Outcome = TypeVar("Outcome")
 # Is told the share that is done, and raises to give up.
-Heed = Callable[[float], None]
+CheckCancelled = Callable[[float], None]
 
 _FAILURES = PySparkException, Py4JError, ConnectionError
 _SECONDS_TO_CANCEL = 0.7
 
 
-def call(work: Callable[[], Outcome], heed: Heed = lambda _: None) -> Outcome:
+def call(work: Callable[[], Outcome], check_cancelled: CheckCancelled = lambda _: None) -> Outcome:
     """For work that starts no job. If the caller gives up, it runs to its end unheard."""
     with _translated():
-        return awaited(started(work), lambda: heed(0))
+        return awaited(started(work), lambda: check_cancelled(0))
 
 
-def run_jobs(session: Any, work: Callable[[], Outcome], heed: Heed) -> Outcome:
+def run_jobs(session: Any, work: Callable[[], Outcome], check_cancelled: CheckCancelled) -> Outcome:
     """If the caller gives up, the work's jobs are cancelled, and so are any that it starts later."""
     group, fraction, given_up, ended = f"mql-{uuid.uuid4().hex}", 0.0, threading.Event(), threading.Event()
 
@@ -55,7 +55,7 @@ def run_jobs(session: Any, work: Callable[[], Outcome], heed: Heed) -> Outcome:
         return future.result()
 
     try:
-        return call(supervise, lambda _: heed(fraction))
+        return call(supervise, lambda _: check_cancelled(fraction))
     finally:
         given_up.set()
         ended.wait(_SECONDS_TO_CANCEL)  # So that no task is still storing rows when the caller releases them.

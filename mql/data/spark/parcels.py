@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.sql import functions
 
-from mql.data.spark.calls import Heed, call, run_jobs
+from mql.data.spark.calls import CheckCancelled, call, run_jobs
 from mql.data.spill import packed, unpacked
 
 _SCHEMA = pa.schema({"shard": pa.int64(), "origin": pa.int64(), "rows": pa.binary(), "summary": pa.binary()})
@@ -83,9 +83,11 @@ class Parcels:
     def release(self) -> None:
         call(self._frame.unpersist)
 
-    def summaries(self, heed: Heed) -> list[bytes]:
+    def summaries(self, check_cancelled: CheckCancelled) -> list[bytes]:
         """In the order of the shards. Nothing else ever reaches the driver."""
-        rows = run_jobs(self._frame.sparkSession, lambda: self._frame.select("shard", "summary").toArrow(), heed)
+        rows = run_jobs(
+            self._frame.sparkSession, lambda: self._frame.select("shard", "summary").toArrow(), check_cancelled
+        )
         return [_inflated(summary.as_buffer()) for summary in rows.sort_by("shard")["summary"]]
 
 

@@ -15,6 +15,11 @@ _SETTINGS = (
     *("TimeZone", "Calendar", "default_collation", "default_order", "default_null_order"),
     *("integer_division", "ieee_floating_point_ops", "disable_timestamptz_casts"),
 )
+# Each executor would ask its own clock, so macros of these names give the driver's answer.
+_CLOCKS = (
+    *("now", "get_current_timestamp", "transaction_timestamp", "current_localtimestamp"),
+    *("current_date", "today", "get_current_time", "current_localtime"),
+)
 _ROW_BY_ROW = {"PROJECTION", "FILTER", "UNNEST"}
 _SCAN = "ARROW_SCAN"
 _MACROS = """
@@ -34,6 +39,9 @@ class Replica:
         settings = [Query(f"SET {name} = {literal(value)}") for name, value in zip(_SETTINGS, values, strict=True)]
         for name, value, kind in database.fetch("SELECT name, value, type FROM duckdb_variables()"):
             settings.append(Query(f"SET VARIABLE {quoted(name)} = CAST($v AS {kind})", parameters={"v": value}))
+        (times,) = database.fetch(f"SELECT {', '.join(f'({name}()::VARCHAR, typeof({name}()))' for name in _CLOCKS)}")
+        for name, (time, kind) in zip(_CLOCKS, times, strict=True):
+            settings.append(Query(f"CREATE MACRO {quoted(name)}() AS CAST({literal(time)} AS {kind})"))
         return Replica(settings, [_macro(name, overloads) for name, overloads in database.fetch(_MACROS)])
 
     def open(self) -> Database:

@@ -13,7 +13,7 @@ import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from mql.data.spark.calls import Heed, call
+from mql.data.spark.calls import CheckCancelled, call
 from mql.errors import Error
 
 _APPLICATION = "MQL"
@@ -30,7 +30,7 @@ def running() -> Any:
     return call(_active)
 
 
-def connect(master: str, heed: Heed) -> None:
+def connect(master: str, check_cancelled: CheckCancelled) -> None:
     def change() -> None:
         if (session := _active()) and session.sparkContext.master != master:
             if not _is_ours(session):
@@ -40,7 +40,7 @@ def connect(master: str, heed: Heed) -> None:
         if not _active():
             _start(master)
 
-    call(change, heed)
+    call(change, check_cancelled)
 
 
 def disconnect() -> None:

@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from mql.data.files.names import is_named_like_code
 from mql.data.files.spellings.dates import iso_dates
 from mql.data.files.spellings.numbers import numbers
-from mql.data.spark.calls import Heed, call, run_jobs
+from mql.data.names import named_like_code
+from mql.data.spark.calls import CheckCancelled, call, run_jobs
 from mql.data.spark.session import running
 from mql.errors import Error
 
@@ -26,7 +26,7 @@ _LOCAL_TYPES = {
 }
 
 
-def open_frame(text: str, admit: Callable[[str], str], heed: Heed) -> Any:
+def open_frame(text: str, admit: Callable[[str], str], check_cancelled: CheckCancelled) -> Any:
     if (session := running()) is None:
         raise Error("there is no Spark to ask", "first run SET spark = 'spark://host:7077', or 'local[2]'")
 
@@ -44,7 +44,7 @@ def open_frame(text: str, admit: Callable[[str], str], heed: Heed) -> Any:
             return _delimited(session, path, "\t" if suffix == ".tsv" else ",")
         return session.read.load(path, format=_FORMATS.get(suffix, "parquet"), mode="FAILFAST", mergeSchema=True)
 
-    return run_jobs(session, opened, heed)
+    return run_jobs(session, opened, check_cancelled)
 
 
 def without_rows(frame: Any) -> pa.Table:
@@ -68,7 +68,7 @@ def _delimited(session: Any, path: str, delimiter: str) -> Any:
         if kind == "double":  # 1E5 is a number only beside fractions.
             is_fraction = functions.bool_and(text.rlike(r"^(?!-?0[0-9])-?[0-9.]+([eE][-+]?[0-9]+)?$"))
             fits |= is_fraction & functions.bool_or(text.contains("."))
-        if kind == "double" and is_named_like_code(field.name):
+        if kind == "double" and named_like_code(field.name):
             fits &= functions.count_distinct(text) == functions.count_distinct(text.try_cast("double"))
         verdicts.append(fits)
     for field, fits in zip(fields, texts.agg(*verdicts).first(), strict=True):

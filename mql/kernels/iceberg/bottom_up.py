@@ -70,7 +70,7 @@ def search(
             size, members = _search(codes, tree, task.node, threshold, room, cells, allowed, job.cancelled)
             job.check_patterns(sum(found) + size, "groups", "raise the bound in HAVING")
             # The caller copies one task's members at a time, with their values.
-            if sum(held) + (weight := 24 * size + 4 * members) + 32 * members > 2 * job.room:
+            if sum(held) + (weight := 24 * size + 4 * members) + 32 * members > 2 * job.capacity:
                 raise MemoryError
             if size <= most_cells and members <= most_members:
                 found.append(size)

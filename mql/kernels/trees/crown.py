@@ -91,5 +91,5 @@ def avc_groups(rows: Rows, tree: Tree, buds: Mapping[int, Bud], rules: Rules) ->
 
 def passes(job: Job, nodes: list[int], sizes: Array) -> list[Array]:
     """The nodes in runs whose bytes one pass may hold."""
-    runs = np.cumsum(sizes) // min(job.room, _MOST_BYTES_A_PASS)
+    runs = np.cumsum(sizes) // min(job.capacity, _MOST_BYTES_A_PASS)
     return np.split(np.array(nodes), np.flatnonzero(np.diff(runs)) + 1) if nodes else []

@@ -1,0 +1,1 @@
+"""From a syntax tree to an operator: specs, options, scopes and the shared clauses."""

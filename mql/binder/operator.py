@@ -1,0 +1,79 @@
+"""What a bound statement is to the rest of the program."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+from mql.data.query import Query
+from mql.data.rows import NO_ROWS, Rows
+from mql.data.types import Column
+
+if TYPE_CHECKING:
+    pass
+
+
+class Operator(Protocol):
+    """A statement that has been checked, and has told its steps to the context. Only `run` does any work."""
+
+    @property
+    def columns(self) -> Sequence[Column]: ...
+
+    def run(self) -> Rows: ...
+
+
+@dataclass
+class Step:
+    """A line of EXPLAIN. Running fills in the figures."""
+
+    name: str
+    detail: str
+    rows: int | None = None
+    seconds: float | None = None
+    # For the shell's summary: what the rows of a step that reads input are, and the method of one that does the work.
+    unit: str = ""
+    method: str = ""
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds = (self.seconds or 0) + time.perf_counter() - start
+
+
+@dataclass(frozen=True)
+class Action:
+    """An operator that changes something, and gives no rows."""
+
+    effect: Callable[[], object]
+    columns: Sequence[Column] = ()
+
+    def run(self) -> Rows:
+        self.effect()
+        return NO_ROWS
+
+
+@runtime_checkable
+class Streaming(Protocol):
+    def as_query(self) -> Query | None:
+        """The operator's rows as SQL that never holds them all, if it can give them so."""
+
+
+@runtime_checkable
+class HasChartData(Protocol):
+    """A model, or an operator once it has run."""
+
+    @property
+    def chart_data(self) -> object: ...
+
+
+@dataclass(frozen=True)
+class ChartedRows(Rows):
+    """A result's rows, which keep their chart data when a later statement names them as `_`."""
+
+    chart_data: object
+
+
+def chart_data_of(subject: object) -> object:
+    return subject.chart_data if isinstance(subject, HasChartData) else None

@@ -1,0 +1,73 @@
+"""Where a query's rows go: they stay in memory if they fit, and are otherwise cut into shards, on disk or on Spark."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from mql.binder.workspace import Workspace
+from mql.data.plans import collated_columns, most_rows
+from mql.data.query import PRIVATE, Query
+from mql.data.spark.tables import SparkTable
+from mql.execution.dataset import Dataset, block_capacity, most_at_once, weight_of
+from mql.execution.disk import DiskDataset
+from mql.execution.memory import MemoryDataset
+
+# A source is not measured if it would fit with so many bytes more in each row, and so many more rows than expected.
+_SPARE_BYTES, _SPARE_ROWS = 256, 500_000
+# An executor holds a block even where DuckDB does all the work.
+_GROWTH_IN_SQL = 4
+
+
+def beyond_memory(workspace: Workspace, rows: Query, growth: float) -> tuple[int, float] | None:
+    """The number of a local query's rows and the working memory that they need, unless they fit."""
+    database, most = workspace.database, most_at_once(workspace.job.capacity)
+    if database.sandbox:
+        return None
+    expected, described = most_rows(database, rows), database.describe(rows)
+    at_most = (expected + _SPARE_ROWS) * (8 * len(described) + _SPARE_BYTES) * growth
+    # A stream that can be read only once is expected to have one row.
+    if expected <= 1 or at_most <= most:
+        return None
+    ((size, total),) = database.fetch(f"SELECT count(*), coalesce(sum({weight_of(described)}), 0) FROM (", rows, ")")
+    return (size, growth * total) if growth * total > most else None
+
+
+def dataset_of(
+    workspace: Workspace,
+    spark_table: SparkTable | None,
+    rows: Query,
+    growth: float,
+    together: Sequence[str] | None = None,
+    admit: Callable[[int], None] | None = None,
+) -> Dataset:
+    """The rows of a query. If it reads a Spark table, it must take one row at a time.
+
+    `growth` is the working memory that the operator needs for a byte of them, and 0 if DuckDB alone will work on them.
+    Without `together`, the blocks keep the rows' order. With it, rows that agree in those columns share a block, and
+    otherwise each is a fair sample. `admit` may refuse a number of local rows before any is written to disk.
+    """
+    database, job = workspace.database, workspace.job
+    size, working = 0, 0.0
+    if not spark_table:
+        if not (excess := beyond_memory(workspace, rows, growth) if growth else None):
+            return MemoryDataset(workspace, rows)
+        size, working = excess
+        if admit:
+            admit(size)
+
+    columns = collated_columns(workspace, rows)
+    if together is not None:
+        is_grouped = " AND ".join(f"{key} IS NOT NULL" for key in together)
+        hashed = f"if({is_grouped}, hash({', '.join(together)}), NULL)" if together else "NULL::UBIGINT"
+        rows = Query(f"SELECT *, {hashed} AS {PRIVATE}hash FROM (", rows, ")")
+
+    capacity = block_capacity(job)
+    if spark_table:
+        from mql.execution.spark import SparkDataset
+
+        remote, working = SparkDataset.select(workspace, spark_table, rows, columns, growth or _GROWTH_IN_SQL)
+        if size := sum(remote.sizes):
+            return remote if together is None else remote.regrouped(math.ceil(working / capacity))
+        rows = Query(workspace.view(database.no_rows(columns)))
+    spilled = DiskDataset(workspace, columns, max(math.ceil(working / capacity), 1))
+    spilled.fill(rows, size, together is not None)
+    return spilled

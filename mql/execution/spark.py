@@ -1,0 +1,184 @@
+"""Dataset on Spark's executors, taken many at once."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+
+from mql.binder.workspace import State, Workspace
+from mql.data.query import Query
+from mql.data.spark.parcels import Parcel, Parcels, Task
+from mql.data.spark.replica import Replica
+from mql.data.spark.tables import SparkTable
+from mql.data.types import Column
+from mql.errors import Error
+from mql.execution.dataset import Dataset, Deal, Merge, Remake, Summary, block_capacity, dealt, weight_of
+from mql.wording import counted
+
+Numbered = Iterator[tuple[int, pa.Table]]
+Steps = Callable[[Workspace, Numbered], Iterable[Parcel]]
+
+
+@dataclass(frozen=True)
+class _Executor:
+    """What a task needs to set up a workspace like the driver's."""
+
+    replica: Replica
+    max_patterns: int
+    memory_limit: float
+
+    def task(self, steps: Steps) -> Task:
+        def run(shards: Numbered) -> Iterator[Parcel]:
+            state = State(self.max_patterns)
+            with closing(self.replica.open()) as database, Workspace(database, state) as workspace:
+                workspace.job.memory_limit = self.memory_limit
+                try:
+                    yield from steps(workspace, shards)
+                except Error as error:  # Raised, it would be tried again, and come back as a Java stack.
+                    yield Parcel(0, summary=pickle.dumps(error))
+
+        return run
+
+
+class SparkDataset(Dataset):
+    def __init__(
+        self, workspace: Workspace, executor: _Executor, parcels: Parcels, columns: Sequence[Column] = ()
+    ) -> None:
+        self._workspace, self._executor, self._parcels, self._columns = workspace, executor, parcels, columns
+        self.capacity = block_capacity(workspace.job)
+        self._sizes: Sequence[int] = ()
+        self._stored: Parcels | None = None
+
+    @staticmethod
+    def select(
+        workspace: Workspace, table: SparkTable, query: Query, columns: Sequence[Column], growth: float
+    ) -> "tuple[SparkDataset, float]":
+        """The query's rows, evaluated where the table's lie; and the working memory that they would all need."""
+        job, replica = workspace.job, Replica.of(workspace.database)
+        name, schema, places = table.name, table.empty.schema, replica.columns_read(query, table.name, table.empty)
+
+        def evaluate(site: Workspace, given: pa.Table) -> tuple[pa.Table, int]:
+            read = dict(zip(places, given.columns, strict=True))
+            arrays = [read[at] if at in read else pa.nulls(len(given), field.type) for at, field in enumerate(schema)]
+            site.database.register(name, pa.Table.from_arrays(arrays, schema.names))
+            rows = site.database.run(query)
+            ((weight,),) = site.database.fetch(f"SELECT sum({weight_of(columns)}) FROM ({site.view(rows)})")
+            return rows.table, weight or 0
+
+        executor = _Executor(replica, job.max_patterns, job.memory_limit)
+        most_bytes = block_capacity(job) / growth
+        parcels = Parcels.of(table.frame, places, most_bytes, executor.task(_keeping(evaluate)))
+        shards = SparkDataset(workspace, executor, parcels, columns)
+        return shards, growth * sum(shards._store("reading rows"))
+
+    def regrouped(self, count: int) -> "SparkDataset":
+        def deal(shards: Numbered) -> Iterator[Parcel]:
+            for origin, table in shards:
+                yield from (Parcel(shard, rows, origin=origin) for shard, rows in dealt(table, count, origin))
+
+        parcels = self._parcels.through(deal).shuffled(count) if count > 1 else self._parcels.as_one_shard()
+        made, rows = SparkDataset(self._workspace, self._executor, parcels, self._columns), sum(self._sizes)
+        made._sizes, made._stored = [(rows + shard) // count for shard in range(count)], self._stored
+        return made
+
+    def fold(self, stage: str, work: Callable[[Workspace, pa.Table], Summary], merge: Merge[Summary]) -> Summary:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+            summaries = (_at(site, work, table) for _, table in shards)
+            for first in summaries:
+                yield Parcel(0, summary=pickle.dumps(reduce(merge, summaries, first)))
+
+        return reduce(merge, self._run(stage, self._parcels.in_few_tasks(), steps))
+
+    def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+            return (Parcel(shard, summary=pickle.dumps(_at(site, work, table))) for shard, table in shards)
+
+        return self._run(stage, self._parcels, steps)
+
+    def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
+        made = SparkDataset(self._workspace, self._executor, self._parcels.through(self._executor.task(_keeping(work))))
+        return made, reduce(merge, made._store(stage))
+
+    def pooled(
+        self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
+    ) -> Summary:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+            narrowed = {shard: narrow(table) for shard, table in shards}
+            pool = pa.concat_tables([narrowed.pop(shard) for shard in sorted(narrowed)])
+            yield Parcel(0, summary=pickle.dumps(work(site, pool)))
+
+        return self._run(stage, self._parcels.in_one_task(), steps)[0]
+
+    def rearranged(self, stage: str, deal: Deal, count: int) -> Dataset:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+            for origin, table in shards:
+                with site.inner() as workspace:
+                    for shard, rows in deal(workspace, table):
+                        yield Parcel(shard, rows, pickle.dumps((len(rows), shard)), origin)
+
+        made = SparkDataset(self._workspace, self._executor, self._parcels.through(self._executor.task(steps)))
+        sizes = [0] * count
+        for shard, size in zip(made._store(stage), made._sizes, strict=True):
+            sizes[shard] += size
+        made._parcels, made._sizes = made._parcels.shuffled(count), sizes
+        return made
+
+    def only(self, numbers: range) -> Dataset:
+        assert self._stored
+        some = SparkDataset(self._workspace, self._executor, self._stored.only(numbers).shuffled(len(numbers)))
+        some._sizes = self._sizes[numbers.start : numbers.stop]
+        return some
+
+    def release(self) -> None:
+        if stored := self._stored:
+            self._stored = None
+            with suppress(Error):  # The cluster has gone, and its files with it.
+                stored.release()
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self._columns
+
+    @property
+    def sizes(self) -> Sequence[int]:
+        return self._sizes
+
+    @property
+    def description(self) -> str:
+        return f"in {counted(len(self._sizes), 'shard')} on Spark"
+
+    def _store(self, stage: str) -> list[Any]:
+        self._stored = self._parcels
+        self._workspace.callback(self.release)
+        self._parcels.keep()
+        made = self._summaries(stage, self._parcels)
+        self._sizes = [size for size, _ in made]
+        return [summary for _, summary in made]
+
+    def _run(self, stage: str, parcels: Parcels, steps: Steps) -> list[Any]:
+        return self._summaries(stage, parcels.through(self._executor.task(steps)))
+
+    def _summaries(self, stage: str, parcels: Parcels) -> list[Any]:
+        with self._workspace.job.reporting(f"{stage} on Spark") as check_cancelled:
+            summaries = list(map(pickle.loads, parcels.summaries(check_cancelled)))
+        for error in (summary for summary in summaries if isinstance(summary, Error)):
+            raise error
+        return summaries
+
+
+def _at(site: Workspace, work: Callable[[Workspace, pa.Table], Summary], table: pa.Table) -> Summary:
+    with site.inner() as workspace:
+        return work(workspace, table)
+
+
+def _keeping(work: Remake[Any]) -> Steps:
+    def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+        for shard, table in shards:
+            rows, summary = _at(site, work, table)
+            yield Parcel(shard, rows, pickle.dumps((len(rows), summary)))
+
+    return steps

@@ -1,0 +1,1 @@
+"""Itemsets and association rules: mining them, going back to the baskets, and using rules as a model."""

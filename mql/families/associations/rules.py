@@ -1,0 +1,186 @@
+"""MINE [NONREDUNDANT] RULES."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mql.data.arrow import from_numpy, list_array
+from mql.data.types import DOUBLE, Column, SqlType
+from mql.families.associations.miner import Miner
+from mql.families.associations.model import fitted_rules
+from mql.kernels.itemsets.model import UNBOUNDED, Splits, Wanted
+from mql.kernels.job import Array
+from mql.mining.models import Fitted
+from mql.mining.patterns.measures import RULE_MEASURES, rule_measures, strongest_first
+from mql.mining.patterns.miner import Found
+
+if TYPE_CHECKING:
+    from mql.kernels.itemsets.rules import Sieve
+    from mql.kernels.itemsets.subsets import Family
+
+# A p-value that equals the threshold may be computed a few roundings above it.
+_ROUNDING = 1 + 1e-12
+
+
+class MineRules(Miner):
+    noun = "rules"
+    pattern_columns = 2
+    sides = ("lhs", "rhs")
+
+    # What the best rule of the wanted shape reached in the last search.
+    _best_confidence = _best_lift = 0.0
+    _best_p_value = 1.0
+    _correction = ""
+
+    def result_columns(self, item_list: SqlType) -> list[Column]:
+        tested = [Column("p_value", DOUBLE)] if self.options["SIGNIFICANCE"] else []
+        return [Column("lhs", item_list), Column("rhs", item_list), *RULE_MEASURES, *tested, *self.value_columns]
+
+    def measures(self) -> Sequence[str]:
+        return "count", "support", "confidence", "lift"
+
+    def description(self) -> str:
+        given = [
+            f"{name} {self.options[name]}" for name in ("SUPPORT", "CONFIDENCE", "SIGNIFICANCE") if self.options[name]
+        ]
+        kind = "nonredundant rules" if "nonredundant" in self.command.clauses else "rules"
+        return kind + f" with {' '.join(given)}" * bool(given) + f", {self.method}"
+
+    def needs_support(self) -> str:
+        return "SIGNIFICANCE" if self.options["SIGNIFICANCE"] else ""
+
+    def fit(self) -> Fitted:
+        return fitted_rules(self.run(), self.command, self.input)
+
+    def search(self, top: int, min_count: int) -> Found:
+        from mql.kernels.itemsets.subsets import spell
+
+        (wanted, splits), job = self._shape(min_count), self.context.job
+        if splits.min_lift > self.total / min_count:  # No rule has a lift above 1 / support.
+            wanted = replace(wanted, min_count=self.total + 1)
+        family, rules = self._first_rules(wanted, splits, top) if top else self._all_rules(wanted, splits)
+        labels = self.data.vocabulary.labels
+        sides = [list_array(*spell(job, family, np.ascontiguousarray(rules[side]), labels)) for side in self.sides]
+        return self._measured(sides, rules)
+
+    def recount(self, patterns: Found) -> Found:
+        from mql.kernels.itemsets.rules import RULE
+
+        rules, (lhs, rhs) = np.zeros(len(patterns[0]), RULE), map(self.data.vocabulary.itemsets, patterns)
+        rules["count"], rules["lhs_count"], rules["rhs_count"] = map(self.counts, (lhs.joined(rhs), lhs, rhs))
+        order = strongest_first(rules["count"], np.maximum(rules["lhs_count"], 1))
+        return self._measured([side.take(from_numpy(order)) for side in patterns], rules[order])
+
+    def explain_search(self) -> None:
+        self.step.detail += self._correction
+        super().explain_search()
+
+    def _measured(self, sides: Found, rules: Array) -> Found:
+        job = self.context.job
+        arrays = [*sides, *rule_measures(job, rules["count"], rules["lhs_count"], rules["rhs_count"], self.total)]
+        if self.options["SIGNIFICANCE"]:
+            from mql.kernels.itemsets.fisher import p_values
+
+            arrays.append(from_numpy(job.run("testing rules", lambda: p_values(rules, self.total))))
+        return [*arrays, *self.values(*sides)]
+
+    def nearest_miss(self, min_count: int) -> str:
+        shape = self._shape(1)
+        if 0 < self._best_confidence < shape[1].min_confidence:
+            return f"the best confidence at this support is {self._best_confidence:.3g}"
+        if 0 < self._best_lift < shape[1].min_lift:
+            return f"the best lift at this support and confidence is {self._best_lift:.3g}"
+        if self._best_p_value < 1:
+            return f"the best p_value is {self._best_p_value:.3g}, too high for the number of rules tested"
+        pair = self.best_itemset(replace(shape[0], min_length=2, top=1))
+        if pair is None:
+            return "no basket holds two items" + " that meet HAVING" * bool(self.constraints.pushed)
+        unmet = ", but the other conditions leave none" if pair[1] >= min_count else ""
+        return f"the best supported, from {pair[0]}, holds in {self.reach(pair[1])}{unmet}"
+
+    def _shape(self, min_count: int) -> tuple[Wanted, Splits]:
+        """The itemsets to find and the splits to try."""
+        lhs, rhs = (self.constraints.sides[name] for name in self.sides)
+        left, right = lhs.required(self.data.vocabulary), rhs.required(self.data.vocabulary)
+        splits = Splits(
+            min_confidence=max(self.options["CONFIDENCE"], self.constraints.least["confidence"]),
+            min_lift=float(self.constraints.least["lift"]),
+            lhs_lengths=(lhs.min_length, lhs.max_length),
+            rhs_lengths=(rhs.min_length, rhs.max_length),
+            not_in_lhs=lhs.excluded(self.data.vocabulary) | right,
+            not_in_rhs=rhs.excluded(self.data.vocabulary) | left,
+        )
+        longest = min(lhs.max_length + rhs.max_length, UNBOUNDED)
+        return Wanted(
+            min_count,
+            max_length=longest,
+            required=left | right,
+            excluded=splits.not_in_lhs & splits.not_in_rhs,
+            conflicts=self.data.conflicts,
+        ), splits
+
+    def _all_rules(self, wanted: Wanted, splits: Splits) -> tuple["Family", Array]:
+        from mql.kernels.itemsets.subsets import mine_family
+
+        family = mine_family(self.context.job, self.baskets, wanted, self.new_trace())
+        rules = self._split(family, np.arange(family.first_wanted, len(family.nodes)), splits, 0, wanted)
+        return family, np.take(rules, strongest_first(rules["count"], rules["lhs_count"]))
+
+    def _first_rules(self, wanted: Wanted, splits: Splits, top: int) -> tuple["Family", Array]:
+        """Split the itemsets of highest count, taking more of them until they give enough rules."""
+        from mql.kernels.itemsets.subsets import mine_family
+
+        job, itemsets = self.context.job, 64
+        while True:
+            family = mine_family(job, self.baskets, replace(wanted, top=itemsets), self.new_trace())
+            # The first of these is the required items alone, which the search does not count.
+            by_count = np.argsort(-family.nodes["count"][family.first_wanted :], kind="stable")[: itemsets + 1]
+            rules = self._split(family, family.first_wanted + by_count, splits, top, wanted)
+            if len(rules) == top or len(by_count) <= itemsets:
+                return family, rules
+            job.check_patterns(itemsets + 1, "itemsets")
+            itemsets = min(4 * itemsets, job.max_patterns)
+
+    def _split(self, family: "Family", itemsets: Array, splits: Splits, first: int, wanted: Wanted) -> Array:
+        from mql.kernels.itemsets.rules import split_itemsets
+
+        sieves: list[Sieve] = []
+        may_lead = np.empty(0, bool)
+        if "nonredundant" in self.command.clauses:
+            from mql.kernels.itemsets.redundancy import generators, nonredundant
+
+            may_lead = generators(self.context.job, family)
+            if family.nodes["length"][may_lead].max() < splits.lhs_lengths[0]:
+                itemsets = itemsets[:0]
+            sieves.append(partial(nonredundant, self.context.job, family))
+        if self.options["SIGNIFICANCE"]:
+            sieves.append(self._significance_sieve(family, wanted))
+        rules, self._best_confidence, self._best_lift = split_itemsets(
+            self.context.job, family, itemsets, splits, may_lead, sieves, first
+        )
+        return rules
+
+    def _significance_sieve(self, family: "Family", wanted: Wanted) -> "Sieve":
+        from mql.kernels.itemsets.fisher import p_values
+        from mql.kernels.itemsets.mine import mine
+
+        assert self.support is not None
+        total = self.total
+        # Bonferroni's correction counts every rule that meets SUPPORT, whatever HAVING has cut from the search.
+        everything = Wanted(self.support.at_least(total), conflicts=self.data.conflicts)
+        nodes = family.nodes if wanted == everything else mine(self.context.job, self.baskets, everything).nodes
+        tested = sum(
+            number * (2**length - 2) for length, number in enumerate(np.bincount(nodes["length"]).tolist()) if length
+        )
+        threshold = self.options["SIGNIFICANCE"] / max(tested, 1)
+        self._correction = f"; {tested:,} rules tested, so p_value <= {threshold:.3g}"
+
+        def sieve(rules: Array) -> Array:
+            found = p_values(rules, total)
+            self._best_p_value = min(self._best_p_value, found.min(initial=1))
+            return found <= threshold * _ROUNDING
+
+        return sieve

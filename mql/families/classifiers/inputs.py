@@ -1,0 +1,84 @@
+"""Attributes as complete numbers on one scale, for the methods that need such."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.data.rows import Rows
+from mql.families.classifiers.matrices import as_matrix, as_rows
+from mql.kernels.job import Array, Job
+from mql.kernels.rounding import differ_by_rounding, snapped
+from mql.mining.supervised.examples import Examples, unit_of
+from mql.mining.supervised.schema import Schema
+
+# So many deviations are as good as infinite, and their squares still fit.
+_FARTHEST = 1e6
+
+
+def centre_and_spread(values: Array) -> tuple[float, float]:
+    """Of the finite values, and right at any magnitude. Values that differ only by rounding get a spread of 1."""
+    values = np.sort(values[np.isfinite(values)])
+    if not len(values) or differ_by_rounding(values[0], values[-1]):
+        return float(values[0]) if len(values) else 0.0, 1.0
+    unit = unit_of(values[[0, -1]])
+    return float((values / unit).mean() * unit), float((values / unit).std() * unit)
+
+
+def standardised(values: Array, mean: float | Array, deviation: float | Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.clip((values - mean) / deviation, -_FARTHEST, _FARTHEST)
+
+
+def z_scores(values: Array, mean: float, deviation: float) -> Array:
+    """Standardised, and exactly 0 where a constant column has its constant."""
+    return standardised(snapped(values, mean) if deviation == 1 else values, mean, deviation)
+
+
+class Inputs(NamedTuple):
+    """A number is standardised, with the mean where it is missing, and an input that says so if it ever was.
+
+    Each category has an input of its own, which is 1 or 0.
+    """
+
+    schema: Schema
+    # For each attribute: its mean, its standard deviation, and whether it was ever missing.
+    scales: Array
+
+    @staticmethod
+    def of(examples: Examples) -> "Inputs":
+        scales = [(*centre_and_spread(values), not np.isfinite(values).all()) for values in examples.values]
+        return Inputs(examples.schema, np.array(scales))
+
+    @staticmethod
+    def restore(schema: Schema, rows: Rows) -> "Inputs":
+        return Inputs(schema, as_matrix(rows))
+
+    def as_rows(self) -> Rows:
+        return as_rows(self.scales)
+
+    def names(self) -> list[str]:
+        names: list[str] = []
+        for attribute, (_, _, has_gaps) in zip(self.schema.attributes, self.scales, strict=True):
+            if attribute.categories is not None:
+                names += [f"{attribute.name}={category}" for category in attribute.categories.to_pylist()]
+            else:
+                names += [attribute.name, *[f"{attribute.name} is missing"] * int(has_gaps)]
+        return names
+
+    def points(self, job: Job, values: Array) -> Array:
+        """A row for each of the source's."""
+        size, width, at = values.shape[1], len(self.names()), 0
+        job.check_memory(16 * size * width, "leave out columns with many categories, or learn from fewer rows")
+        points = np.zeros((size, max(width, 1)))
+        for attribute, column, (mean, deviation, has_gaps) in zip(
+            self.schema.attributes, values, self.scales, strict=True
+        ):
+            known = np.isfinite(column)
+            if attribute.categories is not None:
+                points[known, at + column[known].astype(np.int64)] = 1
+                at += len(attribute.categories)
+                continue
+            points[known, at] = z_scores(column[known], mean, deviation)
+            points[~known, at + int(has_gaps)] = has_gaps
+            at += 1 + int(has_gaps)
+        return points

@@ -1,0 +1,56 @@
+"""MINE MODEL."""
+
+from decimal import Decimal
+
+from mql.binder.forms import FormDefaults, FormValues, Roles
+from mql.binder.options import SAMPLE_OPTIONS, Option, OptionForm, OptionTokens, whole
+from mql.binder.spec import OPTIONS, RESULT_CLAUSES, StatementSpec
+from mql.mining.supervised.spec import LABELLED_ROWS
+
+METHODS = ("NAIVE BAYES", "NEAREST NEIGHBORS", "NEURAL NETWORK")
+
+_MOST_UNITS = 10_000
+
+
+def _read_layers(values: OptionTokens) -> tuple[int, ...] | None:
+    value = values.take()
+    sizes = value if isinstance(value, list | tuple) else [value]
+    fit = all(isinstance(size, Decimal | int) and 1 <= size <= _MOST_UNITS and size == int(size) for size in sizes)
+    return tuple(map(int, sizes)) if fit else None
+
+
+_LAYERS = OptionForm(_read_layers, f"{{}} [100] or {{}} [64, 32], each up to {_MOST_UNITS:,}", "list")
+_OPTIONS = (
+    Option("K", whole(1), "the number of neighbours", 5),
+    Option("LAYERS", _LAYERS, "the hidden layers' sizes", (100,)),
+    *SAMPLE_OPTIONS,
+)
+
+
+def _form(roles: Roles) -> FormValues:
+    target = roles.target()
+    values: FormValues = {"PREDICTING": target, "USING": "NAIVE BAYES", "EVALUATE": "5"}
+    if target and target.is_class:
+        return values
+    # Its time grows with the square of the rows.
+    return values | {"USING": "NEAREST NEIGHBORS", "SAMPLE": "COUNT 10000" if roles.rows > 20_000 else None}
+
+
+SPECS = (
+    StatementSpec(
+        "mine_model",
+        "naive Bayes, neighbours or a neural network",
+        ["MINE MODEL", *LABELLED_ROWS, "USING method", OPTIONS, *RESULT_CLAUSES],
+        "MINE MODEL PREDICTING highrisk FROM insurance USING NAIVE BAYES;",
+        "mql.families.classifiers.operator:mine_model",
+        options=_OPTIONS,
+        methods=METHODS,
+        models={method.lower(): "mql.families.classifiers.operator:ClassifierModel" for method in METHODS},
+        form=FormDefaults("classifier", "Classifier", _form, ("OF",)),
+        more_examples=[
+            "EVALUATE (MINE MODEL PREDICTING salary OF age FROM customers USING NEAREST NEIGHBORS) WITH FOLDS 2;",
+            "EVALUATE (MINE MODEL PREDICTING salary OF age::VARCHAR FROM customers USING NEAREST NEIGHBORS) "
+            "WITH FOLDS 2;",
+        ],
+    ),
+)

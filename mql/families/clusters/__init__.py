@@ -1,0 +1,1 @@
+"""MINE CLUSTERS, and the models that it makes."""

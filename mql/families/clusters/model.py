@@ -1,0 +1,140 @@
+"""Stored clusters: their tables, and how they label and judge new rows."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.binder.context import Context
+from mql.binder.options import Options
+from mql.charts.table import spread
+from mql.data.arrow import from_numpy, from_texts, lists_of, rows_as_lists, to_numpy, whole
+from mql.data.rows import Rows
+from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.errors import Error
+from mql.families.clusters.charts import ClusterChartData
+from mql.families.clusters.found import Clusters
+from mql.families.clusters.gaps import Gaps
+from mql.families.clusters.placing import Placer, Verdict
+from mql.families.clusters.points import over_partitions
+from mql.families.clusters.space import SILHOUETTE_ROWS, Space, as_input, raw_points
+from mql.inputs.features import Features
+from mql.inputs.partitions import with_partition_keys
+from mql.inputs.source import Source
+from mql.kernels.clusters.model import Metric
+from mql.kernels.job import Array
+from mql.mining.models import BoundModel, refuse_regrouping, streamed
+from mql.syntax.tree import Command
+
+_SETTINGS = [Column("select_list", VARCHAR), Column("distance", VARCHAR)]
+_FEATURES = [
+    Column("name", VARCHAR),
+    Column("origin", DOUBLE),
+    Column("unit", DOUBLE),
+    Column("categories", VARCHAR.list_of()),
+]
+_POINTS = [Column("cluster", BIGINT), Column("point", DOUBLE.list_of())]
+_PREDICTION = [Column("cluster", BIGINT), Column("distance", DOUBLE)]
+_EVALUATION = [Column("count", BIGINT), Column("inertia", DOUBLE), Column("silhouette", DOUBLE)]
+
+
+def model_parts(clusters: Clusters, names: Sequence[str], select_list: str) -> dict[str, Rows]:
+    space = clusters.space
+    categories = pa.concat_arrays(
+        [pa.nulls(1, pa.list_(pa.string())) if values is None else lists_of([values]) for values in space.categories]
+    )
+    return {
+        "settings": Rows.of(_SETTINGS, [from_texts([select_list]), from_texts([space.metric.name])]),
+        "features": Rows.of(
+            _FEATURES, [from_texts(names), from_numpy(space.origins), from_numpy(space.units), categories]
+        ),
+        "centres": _point_rows(np.arange(len(clusters.centres)), space.scaled(clusters.centres)),
+        "anchors": _point_rows(clusters.anchor_clusters, clusters.anchors),
+    }
+
+
+def _point_rows(clusters: Array, points: Array) -> Rows:
+    return Rows.of(_POINTS, [from_numpy(clusters + 1), rows_as_lists(points)])
+
+
+def _points(rows: Rows) -> tuple[Array, Array]:
+    return to_numpy(rows.table["cluster"]) - 1, to_numpy(pc.list_flatten(rows.table["point"])).reshape(len(rows), -1)
+
+
+class ClusterModel:
+    def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
+        self._context, self._job = context, context.job
+        ((self._select_list, distance),) = part("settings").tuples()
+        features = part("features").table
+        self._names = features["name"].to_pylist()
+        categories = [values.values if values.is_valid else None for values in whole(features["categories"])]
+        self._space = Space(Metric[distance], categories, to_numpy(features["origin"]), to_numpy(features["unit"]))
+        self._anchor_clusters, self._anchors = _points(part("anchors"))
+        self._placer = Placer(self._space, _points(part("centres"))[1], self._anchors, self._anchor_clusters)
+        self._gaps = Gaps.none(len(self._names))
+        self._keeps_members = method == "hierarchical"
+
+    @property
+    def chart_data(self) -> ClusterChartData:
+        some = spread(len(self._anchors) * self._keeps_members)
+        return ClusterChartData(
+            self._space.units, self._space.unscaled(self._anchors[some]), self._anchor_clusters[some]
+        )
+
+    def predict(self, source: Source, command: Command, options: Options) -> BoundModel:
+        features, inputs = self._inputs(source, command)
+        return streamed(
+            features,
+            _PREDICTION,
+            lambda: f"{self._function()}(row({inputs}))",
+            lambda answer: [f"{answer}.{name}" for name, _ in _PREDICTION],
+        )
+
+    def evaluate(self, source: Source, command: Command) -> BoundModel:
+        features, _ = self._inputs(source, command)
+        context, columns = self._context, with_partition_keys(source, _EVALUATION)
+
+        def run() -> Rows:
+            partitions, verdicts, gaps, _ = over_partitions(features, self._space.categories, self._placer.judge)
+            for note in gaps.notes(self._names):
+                context.note(note)
+            if any(verdict.rows > SILHOUETTE_ROWS for verdict in verdicts):
+                context.note(f"the silhouette is that of a sample of {SILHOUETTE_ROWS:,} rows")
+            return partitions.gather(source, columns, list(map(_figures, verdicts)))
+
+        return BoundModel(columns, run)
+
+    def _inputs(self, source: Source, command: Command) -> tuple[Features, str]:
+        refuse_regrouping(command, "a model of clusters")
+        features, is_category = Features.recall(source, self._select_list, self._names), self._space.measure.is_category
+        for field, category in zip(features.fields, is_category, strict=True):
+            if not (category or field.type.is_number or field.type.id in ("boolean", "null")):
+                raise Error(f"{field.name} is {field.type.sql} here, and the model needs a number", "cast it in FROM")
+        return features, as_input(features.fields, is_category.tolist())
+
+    def _function(self) -> str:
+        """The name of a SQL function from the inputs to the predictions."""
+
+        def work(*columns: pa.ChunkedArray) -> pa.Array:
+            return pa.StructArray.from_arrays(self._predictions(columns), [column.name for column in _PREDICTION])
+
+        kinds = ["DOUBLE" if values is None else "VARCHAR" for values in self._space.categories]
+        result = f"STRUCT({', '.join(f'{name} {kind.sql}' for name, kind in _PREDICTION)})"
+        return self._context.workspace.enter_context(self._context.database.function(work, kinds, result))
+
+    def _predictions(self, columns: Sequence[pa.ChunkedArray]) -> list[pa.Array]:
+        raw, complete = raw_points(columns, self._space.categories)
+        self._note(Gaps.of(columns, self._space.categories, len(raw)))
+        clusters, distances = np.zeros(len(complete), np.int64), np.zeros(len(complete))
+        clusters[complete], distances[complete] = self._placer.place(self._job, raw)
+        return [from_numpy(array, complete) for array in (clusters + 1, distances)]
+
+    def _note(self, gaps: Gaps) -> None:
+        earlier, self._gaps = self._gaps, self._gaps.merged(gaps)
+        self._context.revise_notes(*(each.notes(self._names, is_streamed=True) for each in (earlier, self._gaps)))
+
+
+def _figures(verdict: Verdict) -> list[pa.Array]:
+    figures = [from_numpy(np.array([figure])) for figure in (verdict.rows, verdict.inertia)]
+    return [*figures, from_numpy(np.array([verdict.silhouette or 0.0]), np.array([verdict.silhouette is not None]))]

@@ -1,0 +1,46 @@
+"""MINE CLUSTERS."""
+
+from mql.binder.forms import FormDefaults, FormValues, Roles
+from mql.binder.options import DISTANCE, SAMPLE_OPTIONS, Option, choice, whole
+from mql.binder.spec import OPTIONS, PARTITIONS, RESULT_CLAUSES, ROWS, StatementSpec
+from mql.data.types import BIGINT, DOUBLE, Column
+from mql.kernels.clusters.model import Linkage, Metric
+
+METHODS = ("KMEANS", "BIRCH", "HIERARCHICAL")
+CLUSTER_COLUMNS = (Column("cluster", BIGINT), Column("count", BIGINT), Column("radius", DOUBLE))
+
+_OPTIONS = (
+    Option("K", whole(1), "the number of clusters"),
+    Option("SCALE", choice("STANDARD", "NONE"), "whether to standardise (default STANDARD, but NONE for COSINE)"),
+    Option("THRESHOLD", DISTANCE, "BIRCH's first bound on a summary's radius", 0.0),
+    Option("MAXCLUSTERS", whole(1, 10_000_000), "the most summaries that BIRCH holds", 10_000),
+    Option("LINKAGE", choice(*Linkage.__members__), "how far apart two clusters are, for HIERARCHICAL"),
+    Option("DISTANCE", choice(*Metric.__members__), "how far apart two rows are, for HIERARCHICAL", "EUCLIDEAN"),
+    *SAMPLE_OPTIONS,
+)
+
+
+def _form(roles: Roles) -> FormValues:
+    numbers = [column for column in roles.traits() if column.type.is_number]
+    measures = [column for column in numbers if column.distinct > 10]
+    return {"OF": measures if len(measures) > 1 else numbers, "K": "4" if roles.rows >= 40 else None}
+
+
+SPECS = (
+    StatementSpec(
+        "mine_clusters",
+        "groups of similar rows",
+        ["MINE CLUSTERS", *ROWS, PARTITIONS, "[USING method]", OPTIONS, *RESULT_CLAUSES],
+        "MINE CLUSTERS OF age, salary FROM customers WITH K 3;",
+        "mql.families.clusters.operator:MineClusters",
+        options=_OPTIONS,
+        methods=METHODS,
+        columns=CLUSTER_COLUMNS,
+        models={method.lower(): "mql.families.clusters.model:ClusterModel" for method in METHODS},
+        form=FormDefaults("clusters", "Clusters", _form, ("OF", "USING", "K")),
+        more_examples=[
+            "MINE CLUSTERS FROM customers USING BIRCH WITH K 2 MAXCLUSTERS 3;",
+            "MINE CLUSTERS FROM customers USING HIERARCHICAL WITH K 2;",
+        ],
+    ),
+)

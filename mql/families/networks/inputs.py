@@ -1,0 +1,172 @@
+"""A source as cases: each column of a wide table is a variable, and so is each item of baskets."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.binder.options import Options
+from mql.data.arrow import from_numpy
+from mql.data.pinning import Pinning
+from mql.errors import Error
+from mql.families.networks.variables import TEXT, UNKNOWN, Variable, check_count
+from mql.inputs.baskets.input import BasketInput
+from mql.inputs.baskets.recipe import Recipe
+from mql.inputs.features import Features
+from mql.inputs.partitions import Partitions, read_partitioned
+from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists
+from mql.kernels.itemsets.model import Baskets
+from mql.kernels.job import Array
+from mql.kernels.networks.model import Cases
+from mql.mining.models import refuse_regrouping
+from mql.syntax.tree import Command
+from mql.wording import cell_text, counted, listing
+
+WIDE = "wide"
+_LESS = "use fewer rows, as by WITH SAMPLE, or fewer variables"
+
+
+class Observed(NamedTuple):
+    """One partition."""
+
+    variables: Sequence[Variable]
+    cases: Cases
+
+    @staticmethod
+    def of(variables: Sequence[Variable], codes: Array) -> "Observed":
+        return Observed(variables, Cases(codes, [len(variable.values) for variable in variables]))
+
+
+class Columns:
+    def __init__(self, features: Features, bins: int = 0) -> None:
+        self._features, self._bins, self._context = features, bins, features.source.context
+        check_count(len(features.fields), "choose among the columns with OF")
+
+    def recipe(self) -> Recipe:
+        return Recipe(WIDE, self._features.select_list())
+
+    def discover(self) -> tuple[Partitions, list[Observed]]:
+        fields = self._features.fields
+        partitions, table = self._read([field.type.is_number for field in fields])
+        named = [(field.name, column) for field, column in zip(fields, table.columns, strict=True)]
+        if gaps := [name for name, column in named if column.null_count]:
+            self._context.note(f"NULL counts as a value of its own in {listing(gaps)}")
+        found = []
+        for part in partitions.slices:
+            variables = [Variable.of(name, column[part], self._bins) for name, column in named]
+            found.append(Observed.of(variables, _codes(variables, table[part])))
+        return partitions, found
+
+    def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, list[Array]]:
+        """Each partition's codes, without the rows that have a value which the variables lack."""
+        for field, variable in zip(self._features.fields, variables, strict=True):
+            if variable.kind != TEXT and not (field.type.is_number or field.type.id in ("boolean", "null")):
+                raise Error(f"{field.name} is {field.type.sql} here, and the model needs a number", "cast it in FROM")
+        partitions, table = self._read([variable.kind != TEXT for variable in variables])
+        columns = map(_in_own_spelling, variables, self._features.fields, table.columns)
+        codes = _codes(variables, table := pa.table(list(columns), names=table.column_names))
+        unknown = codes == UNKNOWN
+        for variable, column, rows in zip(variables, table.columns, unknown, strict=True):
+            if rows.any():
+                values = listing(map(cell_text, pc.unique(column.filter(from_numpy(rows))).sort().to_pylist()), most=5)
+                self._context.note(
+                    f"left out {counted(int(rows.sum()), 'row')} whose {variable.name} the model lacks: {values}"
+                )
+        return partitions, [codes[:, part][:, ~unknown[:, part].any(axis=0)] for part in partitions.slices]
+
+    def _read(self, as_numbers: Sequence[bool]) -> tuple[Partitions, pa.Table]:
+        features = self._features
+        selected = ", ".join(map(partial(_as_input, features.source.pinning), features.fields, as_numbers))
+        partitions, rows = read_partitioned(features.source, selected, features.rows())
+        self._context.job.check_memory(2 * rows.table.nbytes, _LESS)
+        return partitions, rows.numbered()
+
+
+class Items:
+    def __init__(self, command: Command, options: Options, source: Source, items: Selection = NOTHING) -> None:
+        self._command, self._source = command, source
+        self._input = BasketInput(command, options, source, items=items)
+        self.shape = self._input.shape
+
+    def recipe(self) -> Recipe:
+        return Recipe.of(self._command, self._input)
+
+    def discover(self) -> tuple[Partitions, list[Observed]]:
+        data, found = self._input.read_whole(), []
+        for part in data.split():
+            held = _held(part.baskets)
+            check_count(len(held), "each item is one, so keep fewer with WHERE, or mine their categories with OF")
+            variables = [Variable(cell_text(data.vocabulary.values[item].as_py()), ["false", "true"]) for item in held]
+            found.append(Observed.of(variables, self._presence(part.baskets, held)))
+        return data.partitions, found
+
+    def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, list[Array]]:
+        data, names = self._input.read_whole(), [variable.name for variable in variables]
+        items = {cell_text(data.vocabulary.values[item].as_py()): item for item in _held(data.baskets)}
+        if strangers := sorted(items.keys() - names):
+            self._source.context.note(f"passed over the items that the model lacks: {listing(strangers)}")
+        wanted = [items.get(name, UNKNOWN) for name in names]
+        return data.partitions, [self._presence(part.baskets, wanted) for part in data.split()]
+
+    def _presence(self, baskets: Baskets, items: Sequence[int]) -> Array:
+        self._source.context.job.check_memory(4 * len(items) * baskets.size, _LESS)
+        codes, owners = np.zeros((len(items), baskets.size), np.int32), baskets.owners()
+        for presence, item in zip(codes, items, strict=True):
+            presence[owners[baskets.items == item]] = item != UNKNOWN
+        return codes
+
+
+def choose_input(command: Command, options: Options, source: Source) -> Columns | Items:
+    written = command.parts("of")
+    columns = source.selection(written).columns or source.columns_not_in([])
+    has_one_list = len(item_lists(columns)) == 1 and (not written or len(columns) == 1)
+    if "group_by" in command.clauses or has_one_list:
+        return Items(command, options, source)
+    features = Features.choose(source, written, lambda kind: not kind.children)
+    source.context.step(
+        "variables", f"{listing(field.name for field in features.fields)} from {source.description}", unit="example"
+    )
+    return Columns(features, options["BINS"])
+
+
+def recall_input(command: Command, source: Source, recipe: Recipe, names: Sequence[str]) -> Columns | Items:
+    """New cases, read as those of a model were."""
+    if recipe.shape == WIDE:
+        refuse_regrouping(command, "this network")
+        return Columns(Features.recall(source, recipe.select_list, names))
+    items = Items(command, Options(), source, recipe.items(command, source))
+    if items.shape == WIDE:
+        raise Error("this network was learnt from baskets", "add GROUP BY, or name a list column with OF")
+    return items
+
+
+def _as_input(pinning: Pinning, field: Field, as_number: bool) -> str:
+    text = f"CAST({pinning.cast(field.alias, field.type, 'VARCHAR')} AS VARCHAR)"
+    if not as_number:
+        return text
+    # By way of text, a FLOAT's 0.1 stays 0.1. Adding zero turns -0.0 into 0.0.
+    return f"nullif(CAST({text if field.type.id == 'float' else field.alias} AS DOUBLE), 'nan') + 0"
+
+
+def _in_own_spelling(variable: Variable, field: Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A truth value may come as a boolean or as 0 or 1, and a network that was loaded may spell it TRUE."""
+    if variable.kind == TEXT and (field.type.id == "boolean" or field.type.is_number):
+        for value in filter(None, variable.values):
+            digit = {"false": "0", "true": "1"}.get(value.lower())
+            if digit and digit not in variable.values:
+                column = pc.replace_substring_regex(column, rf"^({value.lower()}|{digit}(\.0+)?)$", value)
+    return column
+
+
+def _codes(variables: Sequence[Variable], table: pa.Table) -> Array:
+    codes = np.empty((len(variables), table.num_rows), np.int32)
+    for at, variable in enumerate(variables):
+        codes[at] = variable.codes(table.column(at))
+    return codes
+
+
+def _held(baskets: Baskets) -> list[int]:
+    return np.flatnonzero(np.bincount(baskets.items[baskets.items >= 0])).tolist()

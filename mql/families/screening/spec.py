@@ -1,0 +1,30 @@
+"""MINE FEATURES and MINE OUTLIERS."""
+
+from mql.binder.options import DISTANCE, SAMPLE_OPTIONS, Option, whole
+from mql.binder.spec import OPTIONS, PARTITIONS, RESULT_CLAUSES, ROWS, StatementSpec
+from mql.data.types import BOOLEAN, DOUBLE, VARCHAR, Column
+from mql.mining.supervised.spec import LABELLED_ROWS
+
+FEATURE_COLUMNS = (Column("feature", VARCHAR), Column("score", DOUBLE))
+OUTLIER_COLUMNS = (Column("score", DOUBLE), Column("outlier", BOOLEAN))
+
+SPECS = (
+    StatementSpec(
+        "mine_features",
+        "the columns that tell most about one",
+        ["MINE FEATURES", *LABELLED_ROWS, OPTIONS, *RESULT_CLAUSES],
+        "MINE FEATURES PREDICTING salary FROM customers;",
+        "mql.families.screening.features:MineFeatures",
+        options=[Option("BINS", whole(2, 1000), "the ranges that a numeric column is cut into", 3), *SAMPLE_OPTIONS],
+        columns=FEATURE_COLUMNS,
+    ),
+    StatementSpec(
+        "mine_outliers",
+        "how far each row is from the usual",
+        ["MINE OUTLIERS", *ROWS, PARTITIONS, OPTIONS, *RESULT_CLAUSES],
+        "MINE OUTLIERS FROM customers ORDER BY score DESC LIMIT 3;",
+        "mql.families.screening.outliers:MineOutliers",
+        options=[Option("THRESHOLD", DISTANCE, "the score above which a row is an outlier", 3.5), *SAMPLE_OPTIONS],
+        columns=OUTLIER_COLUMNS,
+    ),
+)

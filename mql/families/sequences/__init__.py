@@ -1,0 +1,1 @@
+"""Sequential patterns and rules, and the groups that support a sequence."""

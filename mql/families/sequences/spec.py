@@ -1,0 +1,107 @@
+"""MINE SEQUENCES, and MINE RULES and FIND BASKETS with SEQUENCE BY."""
+
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import TYPE_CHECKING, NamedTuple
+
+from mql.binder.forms import FormDefaults, FormValues, Roles
+from mql.binder.options import SAMPLE_OPTIONS, Option, OptionForm, OptionTokens, whole
+from mql.binder.spec import HIERARCHY, ROWS, VARIES, StatementSpec
+from mql.data.query import Query
+from mql.data.types import Column
+from mql.mining.patterns.spec import CONFIDENCE, FREQUENCY_COLUMNS, LAST_CLAUSES, PATTERN_OPTIONS, RULE_COLUMNS
+from mql.syntax.tokens import WORD
+
+if TYPE_CHECKING:
+    pass
+
+
+SEQUENCE_COLUMNS = (Column("sequence", VARIES), *FREQUENCY_COLUMNS)
+
+_EVENTS = (*ROWS, "GROUP BY columns", "SEQUENCE BY column")
+
+
+class Gap(NamedTuple):
+    size: Fraction
+    # Then the size is in nanoseconds.
+    is_elapsed: bool
+    # The size counts each of them as 30 days, as SQL does where there is no date to start from.
+    months: int = 0
+
+
+def _read_gap(values: OptionTokens) -> Gap | None:
+    if values.accept("INTERVAL"):
+        text = str(values.take())
+        if " " not in text and values.at < len(values.tokens) and values.tokens[values.at].kind == WORD:
+            text += f" {values.take()}"
+        parts = "SELECT epoch_us(i), 12 * year(i) + month(i) FROM (SELECT TRY_CAST($t AS INTERVAL) AS i)"
+        ((microseconds, months),) = values.context.database.fetch(Query(parts, parameters={"t": text}))
+        if microseconds is None or microseconds < 0:
+            return None
+        return Gap(Fraction(microseconds * 1000), True, months)
+    value = values.take()
+    if isinstance(value, timedelta) and value >= timedelta():
+        return Gap(Fraction(value // timedelta(microseconds=1) * 1000), True)
+    return Gap(Fraction(value), False) if isinstance(value, Decimal) and 0 <= value < 10**300 else None
+
+
+_GAP = OptionForm(_read_gap, "{} and a number of at least 0, or {} INTERVAL 30 DAY")
+
+GAP_OPTIONS = (
+    Option("MINGAP", _GAP, "the least time between neighbouring elements"),
+    Option("MAXGAP", _GAP, "the most time between neighbouring elements"),
+    Option("MAXSPAN", _GAP, "the most time from the first element to the last"),
+    Option("MAXSTEP", whole(1), "the most elements of the group from one of the pattern's to the next"),
+)
+
+
+def _rules_form(roles: Roles) -> FormValues:
+    key, time = roles.owner(), roles.time()
+    if key and time and key.type.is_integer and 2 * time.distinct < key.distinct and roles.is_basket(key):
+        key, time = time, key  # A receipt has no history, but a day's numbered receipts do.
+    return {"OF": roles.item(key, time), "GROUP BY": key, "SEQUENCE BY": time or "rowid", "LIMIT": "50"}
+
+
+def _sequences_form(roles: Roles) -> FormValues:
+    return _rules_form(roles) | {"HAVING": "len(sequence) > 1"}
+
+
+SPECS = (
+    StatementSpec(
+        "mine_sequences",
+        "what often happens in the same order",
+        ["MINE [CLOSED | MAXIMAL] SEQUENCES", *_EVENTS, *LAST_CLAUSES],
+        "MINE SEQUENCES FROM orders GROUP BY customer SEQUENCE BY day LIMIT 9;",
+        "mql.families.sequences.patterns:MineSequences",
+        options=[*PATTERN_OPTIONS, *SAMPLE_OPTIONS, *GAP_OPTIONS],
+        methods=[HIERARCHY],
+        columns=SEQUENCE_COLUMNS,
+        form=FormDefaults("sequences", "Sequences", _sequences_form, ("OF", "SUPPORT", "MAXGAP")),
+        pattern_columns=["sequence"],
+        more_examples=["MINE CLOSED SEQUENCES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.5;"],
+    ),
+    StatementSpec(
+        "mine_rules",
+        "what tends to come next",
+        ["MINE RULES", *_EVENTS, *LAST_CLAUSES],
+        "MINE RULES FROM orders GROUP BY customer SEQUENCE BY day\nWITH SUPPORT 75% MAXGAP INTERVAL 14 DAY;",
+        "mql.families.sequences.rules:MineSequenceRules",
+        options=[*PATTERN_OPTIONS, *SAMPLE_OPTIONS, *GAP_OPTIONS, CONFIDENCE],
+        methods=[HIERARCHY],
+        columns=RULE_COLUMNS,
+        decided_by="sequence_by",
+        form=FormDefaults("next", "What follows", _rules_form, ("OF", "SUPPORT", "CONFIDENCE", "MAXGAP")),
+        pattern_columns=["lhs", "rhs"],
+    ),
+    StatementSpec(
+        "find_baskets",
+        "the groups that hold a sequence",
+        ["FIND BASKETS", "MATCHING list", *_EVENTS, *LAST_CLAUSES],
+        "FIND BASKETS MATCHING [['printer'], ['ink']]\nFROM orders GROUP BY customer SEQUENCE BY day;",
+        "mql.families.sequences.patterns:FindSequenceBaskets",
+        options=[*GAP_OPTIONS, *SAMPLE_OPTIONS],
+        methods=[HIERARCHY],
+        decided_by="sequence_by",
+    ),
+)

@@ -1,0 +1,1 @@
+"""FIND SEQUENCES and FIND SUBSEQUENCES, and the stored series that they search."""

@@ -1,0 +1,99 @@
+"""Matches as rows: nearest first, with their keys, times and points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from mql.binder.context import Context
+from mql.data.arrow import from_numpy, to_numpy
+from mql.data.rows import Rows
+from mql.data.scratch import Scratch
+from mql.data.types import BIGINT, DOUBLE, Column
+from mql.families.similarity.collection import Collection
+from mql.families.similarity.shapes import POINTS, Shape
+from mql.inputs.source import beside
+from mql.kernels.job import Array, Job
+from mql.kernels.series.model import Matches
+
+FEWER_MATCHES = "narrow WITHIN, or add a LIMIT"
+_POINTS_PER_CHUNK = 1 << 24
+
+
+@dataclass(frozen=True)
+class MatchTable:
+    columns: Sequence[Column]
+    key_count: int
+    length: int
+    whole: bool
+
+    @staticmethod
+    def of(context: Context, shape: Shape, length: int, whole: bool) -> "MatchTable":
+        own, keys = [Column("distance", DOUBLE)], shape.layout.keys
+        if not whole:
+            own += [
+                Column("start", BIGINT),
+                *(Column(name, shape.time) for name in ("start_at", "end_at") if shape.time),
+            ]
+        return MatchTable([*beside(keys, own, context), *own, POINTS], len(keys), length, whole)
+
+    def rows(self, job: Job, collection: Collection, matches: Matches, skipped: int = 0) -> pa.Table:
+        """If the collection is a piece of a series, so many points came before it."""
+        (positions, distances), series = matches, collection.series_at(matches.positions)
+        job.check_memory(8 * len(series) * (self.length + 8), FEWER_MATCHES)
+        arrays = [*collection.keys.take(series).table.columns, from_numpy(distances)]
+        if not self.whole:
+            arrays.append(from_numpy(positions - collection.starts[series] + skipped + 1))
+            if collection.times is not None:
+                arrays += [collection.times.take(from_numpy(positions + at)) for at in (0, self.length - 1)]
+        return Rows.of(self.columns, [*arrays, self._points(collection.values, positions)]).table
+
+    def distances(self, rows: pa.Table) -> Array:
+        return to_numpy(rows.column(self.key_count))
+
+    def in_order(self, scratch: Scratch, table: pa.Table) -> Rows:
+        """Equal distances go by the other columns in turn, so that the order of the source's rows plays no part."""
+        rows, distances = Rows(self.columns, table), self.distances(table)
+        if (np.diff(distances) > 0).all():
+            return rows
+        order = np.argsort(distances, kind="stable")
+        same = np.diff(distances[order]) == 0
+        if len(tied := np.flatnonzero(np.append(same, False) | np.append(False, same))):
+            distance_first = sorted(range(len(self.columns)), key=lambda at: at != self.key_count)
+            order[tied] = order[tied][
+                np.argsort(_ranks(scratch, rows.select(distance_first).take(order[tied])), kind="stable")
+            ]
+        return rows.take(order)
+
+    def first(self, scratch: Scratch, collection: Collection, matches: Matches, most: int) -> Matches:
+        """The matches that can be among the first so many rows, as far as that shows without their points."""
+        if len(matches.positions) <= most:
+            return matches
+        series = collection.series_at(matches.positions)
+        involved, places = np.unique(series, return_inverse=True)
+        ranks = _ranks(scratch, collection.keys.take(involved))[places] if self.key_count else 0 * places
+        terms = np.stack([matches.positions - collection.starts[series], ranks, matches.distances])
+        order = np.lexsort(terms)
+        alike = np.count_nonzero((terms[:, order[most:]] == terms[:, order[most - 1], None]).all(axis=0))
+        return matches.take(order[: most + alike])
+
+    def _points(self, values: Array, positions: Array) -> pa.ChunkedArray:
+        length, chunks = self.length, []
+        step = max(1, _POINTS_PER_CHUNK // length)
+        for start in range(0, len(positions), step):
+            windows = np.lib.stride_tricks.sliding_window_view(values, length)[positions[start : start + step]]
+            offsets = np.arange(len(windows) + 1, dtype=np.int32) * length
+            chunks.append(pa.ListArray.from_arrays(from_numpy(offsets), from_numpy(windows.ravel())))
+        return pa.chunked_array(chunks, pa.list_(pa.float64()))
+
+
+def _ranks(scratch: Scratch, rows: Rows) -> Array:
+    """Each row's place in the order of its columns. Equal rows share one."""
+    if len(rows) < 2:
+        return np.zeros(len(rows), np.int64)
+    columns = [Column(f"c{at}", kind) for at, (_, kind) in enumerate([*rows.columns, ("place", BIGINT)])]
+    numbered = scratch.view(Rows.of(columns, [*rows.table.columns, from_numpy(np.arange(len(rows)))]))
+    order = ", ".join(f"{name} ASC NULLS LAST" for name, _ in columns[:-1])
+    ranked = f"SELECT rank() OVER (ORDER BY {order}) FROM ({numbered}) ORDER BY {columns[-1].name} ASC"
+    return to_numpy(scratch.database.run(ranked).table.column(0))

@@ -1,0 +1,160 @@
+"""FIND SEQUENCES and FIND [DISTINCT] SUBSEQUENCES."""
+
+import math
+
+import numpy as np
+import pyarrow.compute as pc
+
+from mql.binder.context import Context
+from mql.binder.options import Amount, Options
+from mql.binder.result_clauses import ResultClauses
+from mql.data.arrow import to_numpy
+from mql.data.rows import Rows
+from mql.errors import Error
+from mql.families.similarity.charts import MatchChartData
+from mql.families.similarity.collection import Collection
+from mql.families.similarity.matches import MatchTable
+from mql.families.similarity.origin import origin_of
+from mql.families.similarity.reading import Series, read_series, stored_series
+from mql.families.similarity.shapes import is_numeric_list
+from mql.kernels.job import Array
+from mql.kernels.series.model import Question
+from mql.syntax.tree import Command
+from mql.wording import counted
+
+_FORMS = "write WITHIN 2.5 for all matches within a distance, or LIMIT 10 for the 10 nearest"
+
+
+class Find:
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        self._options, self._context = options, context
+        self._whole, self._distinct = command.name == "find_sequences", "distinct" in command.clauses
+        if options["SAMPLE"] and "sequence_by" in command.clauses and "group_by" not in command.clauses:
+            raise Error(
+                "there is only one series to sample", "add GROUP BY, or leave out SAMPLE", options.spans["SAMPLE"]
+            )
+        self._method = options.method
+        self._points, self._radius = _query(command, context), _radius(command, context)
+        self.chart_data = MatchChartData(self._points, options["NORMALIZE"])
+        self._origin = origin_of(command, options, context)
+        self._table = MatchTable.of(context, self._origin.shape, len(self._points), self._whole)
+        self.columns = self._table.columns
+        self._result_clauses = result_clauses = ResultClauses(command, context, self.columns)
+        self._nearest_first = result_clauses.limit is not None and result_clauses.is_ordered_by(
+            "distance", descending=False
+        )
+        if "within" not in command.clauses:
+            if result_clauses.limit is None:
+                raise Error("the statement needs a WITHIN or a LIMIT", _FORMS)
+            if not self._nearest_first:
+                raise Error(
+                    "without WITHIN, matches can be ranked only by distance", _FORMS, command.clauses["order_by"].span
+                )
+
+        self._read_step = context.step("series", self._origin.description)
+        how = f"warped in a band of {self._band}" if self._band else "Euclidean"
+        terms = [f"{'whole series' if self._whole else 'windows'} of {counted(len(self._points), 'point')}", how]
+        terms += ["normalised"] * options["NORMALIZE"] + [f"within {self._radius:g}"] * math.isfinite(self._radius)
+        context.step("compare", ", ".join(terms + [f"the nearest {result_clauses.wanted}"] * self._nearest_first))
+        self._search_step = context.step("search", self._planned_method() if context.dry else "")
+        result_clauses.explain()
+
+    @property
+    def _band(self) -> int:
+        """floor(WARP * length), by the division that makes 29% of 100 exactly 29."""
+        length, warp = len(self._points), self._options["WARP"]
+        steps = Amount(share=warp).at_least(length) if warp else 0
+        return min(steps - (steps / length > warp), length - 1)
+
+    @property
+    def _reach(self) -> int:
+        return -(-len(self._points) // 4) if self._distinct else 0
+
+    def run(self) -> Rows:
+        from mql.families.similarity.finder import Finder
+
+        with self._read_step.timed():
+            series = self._series()
+        if not isinstance(series, Collection):
+            self._read_step.detail += f", {series.description}"
+
+        # HAVING may remove some of the nearest, and then more are needed.
+        result_clauses, is_kept = (
+            self._result_clauses,
+            isinstance(series, Collection) and self._origin.stored is not None,
+        )
+        wanted = asked = max(result_clauses.wanted or 0, 1) if self._nearest_first else 0
+        while True:
+            with_ties = len(result_clauses.order_terms()) > 1
+            finder = Finder(self._question, self._method, is_kept, self._table, self._reach, asked, with_ties)
+            with self._search_step.timed():
+                rows, effort = finder.find(self._context.workspace, series, self._origin.shape.layout)
+            self._search_step.rows = found = len(rows)
+            rows = result_clauses.filter(rows)
+            if not asked or len(rows) >= wanted or found < asked:
+                break
+            asked *= 4
+
+        self._read_step.rows = effort.series
+        if effort.left_out:
+            why = "of another length than" if self._whole else "shorter than"
+            length = counted(len(self._points), "point")
+            self._context.note(f"passed over {effort.left_out:,} series {why} the query, which has {length}")
+        method = "R-tree" if effort.indexed else "scan"
+        checked = f"{counted(effort.candidates, 'candidate')} of {effort.windows:,}"
+        self._search_step.method = method
+        self._search_step.detail = f"{method}: {checked}, {found:,} {'match' if found == 1 else 'matches'}"
+        return result_clauses.arrange(rows)
+
+    def _series(self) -> Series:
+        if self._origin.stored:
+            return stored_series(self._context, self._origin.stored)
+        return read_series(self._context, self._origin.shape, self._origin.source)
+
+    @property
+    def _question(self) -> Question:
+        return Question(self._points, self._whole, self._options["NORMALIZE"], self._band, self._radius)
+
+    def _planned_method(self) -> str:
+        if self._method or not self._origin.stored or not isinstance(series := self._series(), Collection):
+            return "R-tree" if self._method == "INDEX" else "scan"
+        from mql.families.similarity.search import Search
+
+        nearest = (self._result_clauses.wanted or 0) * (2 * self._reach + 1) * self._nearest_first
+        search = Search(self._context.job, series, self._question, None, is_kept=True)
+        return "R-tree" if search.prefers_index(nearest) else "scan"
+
+
+def _query(command: Command, context: Context) -> Array:
+    written, hint = command.part("near"), "give a list of numbers, as in NEAR [1, 2, 3]"
+    if written is None:
+        raise Error("the statement has no NEAR", hint)
+    sql = context.sql(written)
+    ((_, kind), *_) = context.database.describe(context.select("SELECT (", sql, ")"))
+    if not is_numeric_list(kind):
+        raise Error(
+            f"NEAR is {kind.sql}, not a list of numbers", f"{hint}; a subquery can use list(x ORDER BY t)", written.span
+        )
+    lists = context.database.run(context.select("SELECT CAST((", sql, ") AS DOUBLE[])")).table.column(0)
+    points = to_numpy(pc.list_flatten(lists), np.nan)
+    if not len(points):
+        if context.dry:  # A nested statement has not run.
+            return np.zeros(1)
+        raise Error("NEAR is empty or NULL", hint, written.span)
+    if not np.isfinite(points).all():
+        raise Error(
+            "NEAR holds a NULL, NaN or infinity, which nothing could match", "fill or remove the gaps", written.span
+        )
+    return points
+
+
+def _radius(command: Command, context: Context) -> float:
+    written = command.part("within")
+    if written is None:
+        return math.inf
+    ((radius,),) = context.database.fetch(context.select("SELECT CAST((", context.sql(written), ") AS DOUBLE)"))
+    if radius is None and context.dry:
+        return 0.0
+    if radius is None or not radius >= 0:
+        raise Error("WITHIN must be a number of at least 0", "write it as in WITHIN 2.5", written.span)
+    return float(radius)

@@ -1,0 +1,85 @@
+"""FIND SEQUENCES and FIND SUBSEQUENCES, and the stored series that they search."""
+
+from mql.binder.forms import FormDefaults, FormValues, Roles
+from mql.binder.options import FLAG, SAMPLE_OPTIONS, SHARE, Option
+from mql.binder.spec import OPTIONS, PARTITIONS, RESULT_CLAUSES, ROWS, SOURCE, VARIES, StatementSpec
+from mql.data.query import constant
+from mql.data.types import BIGINT, DOUBLE, Column
+from mql.inputs.loading import TEXT_OPTIONS, load_spec
+
+MATCH_COLUMNS = (Column("distance", DOUBLE), Column("points", DOUBLE.list_of()))
+WINDOW_COLUMNS = (Column("start", BIGINT), Column("start_at", VARIES), Column("end_at", VARIES))
+
+_SERIES = ("[GROUP BY columns]", "[SEQUENCE BY column]")
+_SEARCH = (
+    *("NEAR list", "[WITHIN number]", "[OF columns]", "[FROM source]", *SOURCE[1:], *_SERIES),
+    *(PARTITIONS, "[USING method]", OPTIONS, *RESULT_CLAUSES),
+)
+_METHODS = ("INDEX", "SCAN")
+_OPTIONS = (
+    Option("NORMALIZE", FLAG, "compare shapes, whatever their level and scale", False),
+    Option("WARP", SHARE, "how far time may bend, as a share of the query's length", 0.0),
+    *SAMPLE_OPTIONS,
+)
+
+
+def _form(roles: Roles) -> FormValues:
+    """The first series, or its start, serves as the shape to look for."""
+    name = roles.spell_name
+    values: FormValues = {"VARIANT": "DISTINCT", "NORMALIZE": "NORMALIZE", "LIMIT": "5"}
+    for points in (column for column in roles.lists if column.type.element.is_number):
+        return values | {"OF": points, "NEAR": f"(SELECT {name(points.name)} FROM {roles.table} LIMIT 1)"}
+    time, key = roles.time(), None
+    if time and time.distinct < time.filled:  # Either several series share the times, or these are not their order.
+        texts = [column for column in roles.columns if column.type.is_text and column.commonest[0][1] <= time.distinct]
+        key = next((one for one in texts if time.filled <= one.distinct * time.distinct <= 1.2 * time.filled), None)
+        time = time if key else None
+    if not (measure := roles.measure(time)):
+        return values
+    length = min(max(roles.rows // (key.distinct if key else 1) // 8, 3), 48)
+    shape = f"list({name(measure.name)} ORDER BY {name(time.name) if time else 'rowid'})[1:{length}]"
+    tests = [f"{name(key.name)} = {constant(key.commonest[0][0])}"] if key else []
+    tests += [f"{name(measure.name)} IS NOT NULL"] if measure.filled < roles.rows else []
+    near = f"(SELECT {shape} FROM {roles.table}{' WHERE ' if tests else ''}{' AND '.join(tests)})"
+    return values | {"NEAR": near, "OF": measure, "GROUP BY": key, "SEQUENCE BY": time or "rowid"}
+
+
+SPECS = (
+    StatementSpec(
+        "find_sequences",
+        "the series nearest to a given one",
+        ["FIND SEQUENCES", *_SEARCH],
+        "FIND SEQUENCES FROM visits GROUP BY shop SEQUENCE BY day\n"
+        "NEAR (SELECT list(visitors ORDER BY day) FROM visits WHERE shop = 'north')\nWITH NORMALIZE LIMIT 3;",
+        "mql.families.similarity.operator:Find",
+        options=_OPTIONS,
+        methods=_METHODS,
+        columns=MATCH_COLUMNS,
+    ),
+    StatementSpec(
+        "find_subsequences",
+        "the places where series take a given shape",
+        ["FIND [DISTINCT] SUBSEQUENCES", *_SEARCH],
+        "FIND DISTINCT SUBSEQUENCES FROM visits GROUP BY shop SEQUENCE BY day\n"
+        "NEAR [0, 0, 1, 0, 0] WITH NORMALIZE LIMIT 3;",
+        "mql.families.similarity.operator:Find",
+        options=_OPTIONS,
+        methods=_METHODS,
+        columns=(*WINDOW_COLUMNS, *MATCH_COLUMNS),
+        form=FormDefaults("similar", "Similar series", _form, ("OF", "GROUP BY", "SEQUENCE BY")),
+    ),
+    StatementSpec(
+        "create_series",
+        "keep time series for searching",
+        ["CREATE [OR REPLACE] SERIES name", *ROWS, *_SERIES],
+        "CREATE SERIES traffic FROM visits GROUP BY shop SEQUENCE BY day;\nSELECT * FROM traffic;",
+        "mql.families.similarity.store:create_series",
+    ),
+    load_spec(
+        "SERIES",
+        "a file of time series, in UCR's or .ts format",
+        ("shapes", "shapes.txt"),
+        "mql.families.similarity.store:load_series",
+        TEXT_OPTIONS,
+    ),
+)

@@ -1,0 +1,109 @@
+"""CREATE SERIES and LOAD SERIES."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+
+from mql.binder.context import Context
+from mql.binder.operator import Action
+from mql.binder.options import Options
+from mql.binder.workspace import Workspace
+from mql.data.arrow import list_array, whole
+from mql.data.catalog import Stored
+from mql.data.files.tables import series_query
+from mql.data.plans import collated_columns
+from mql.data.query import Piece, Query
+from mql.data.rows import Rows
+from mql.data.types import Column
+from mql.errors import Error, located
+from mql.families.similarity.aside import Aside
+from mql.families.similarity.collection import Collection
+from mql.families.similarity.layout import Cells
+from mql.families.similarity.origin import origin_of
+from mql.families.similarity.reading import read_rows, stored_series, stored_tables
+from mql.families.similarity.shapes import POINTS, TIMES
+from mql.inputs.loading import load
+from mql.syntax.tree import Command
+
+# A scan of fewer series is over before an index has answered.
+FEWEST_TO_INDEX = 50_000
+
+
+def create_series(command: Command, options: Options, context: Context) -> Action:
+    name = _checked_name(command, context)
+    if "from" not in command.clauses:
+        raise Error("the statement has no FROM", "name its source, as in FROM Prices or FROM 'prices.csv'")
+    shape, description, source, _ = origin_of(command, options, context)
+    if source.on_spark:
+        hint = "search it where it lies, with FIND ... FROM SPARK('...')"
+        raise Error("a stored series is local, and MQL does not collect a Spark table's rows", hint)
+    step = context.step("store", f"the series {name}, from {description}")
+
+    def create() -> None:
+        with step.timed():
+            parts = _gathered(context, shape.layout, shape.rows) if isinstance(shape.layout, Cells) else [shape.rows]
+            _store(command, context, name, iter(parts), TIMES if shape.time else "")
+
+    return Action(create)
+
+
+def load_series(command: Command, options: Options, context: Context) -> Action:
+    name = _checked_name(command, context)
+    return load(command, options, context, series_query, lambda query: _store(command, context, name, iter([query])))
+
+
+def _gathered(context: Context, layout: Cells, rows: Query) -> Iterator[str]:
+    """Queries for a long source's series, in the stored form and in the order of their keys."""
+    *keys, time, _ = collated_columns(context.workspace, rows)
+    columns = [Column(named.name, key.type) for named, key in zip(layout.keys, keys, strict=True)]
+    columns += [POINTS, Column(TIMES, time.type.list_of())]
+
+    def as_lists(workspace: Workspace, table: pa.Table) -> str:
+        firsts = layout.firsts(table)
+        lists = [list_array(np.append(firsts, len(table)), whole(table[name])) for name in ("v", "t")]
+        own = Rows(keys, table.select(range(len(keys)))).take(firsts)
+        return workspace.view(Rows.of(columns, [*own.table.columns, *lists]))
+
+    series = read_rows(context, layout, rows)
+    if not isinstance(series, Aside):
+        yield as_lists(context.workspace, series)
+        return
+    for stretch in context.job.through("gathering series", series.stretches, len(series.stretches)):
+        table = series.read(stretch)
+        context.job.check_memory(4 * table.nbytes, "a stored series must fit in memory, so search its source instead")
+        with context.workspace.inner() as workspace:
+            yield as_lists(workspace, table)
+
+
+def _checked_name(command: Command, context: Context) -> str:
+    (name,) = command.parts("name")
+    with located(name.span):
+        context.workspace.catalog.check_name(name.name(), "series", "replace" in command.clauses)
+    return name.name()
+
+
+def _store(command: Command, context: Context, name: str, parts: Iterator[Piece], hidden: str = "") -> None:
+    """Keep the rows, and index the whole series of the commonest length if they are many and fit in memory."""
+    context.workspace.catalog.prepare()
+    first = {"rows": next(parts)}
+    with context.database.atomically():
+        stored = context.workspace.catalog.create(name, "series", "points", command.span.text, first, hidden)
+        for part in parts:
+            context.database.fetch(f"INSERT INTO {stored.table('rows')} ", part)
+        ((rows,),) = context.database.fetch(f"SELECT count(*) FROM {stored.table('rows')}")
+        if rows >= FEWEST_TO_INDEX:
+            _index(context, stored, rows)
+
+
+def _index(context: Context, stored: Stored, rows: int) -> None:
+    from mql.families.similarity.search import build_index
+
+    with closing(stored_tables(context, stored)) as tables:
+        some = next(tables)
+    if rows * some.nbytes > len(some) * context.job.capacity:
+        return
+    if isinstance(series := stored_series(context, stored), Collection) and len(series.values):
+        length = int(np.bincount(np.diff(series.starts))[1:].argmax()) + 1
+        build_index(context.job, series.values, series.windows(length, True, False), length, False)

@@ -1,0 +1,1 @@
+"""MINE TREE, and the models that it makes."""

@@ -1,0 +1,165 @@
+"""PARTITION BY: one query reads every partition, each is mined by itself, and their keys lead the result."""
+
+from collections.abc import Callable, Iterator, Sequence, Sized
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mql.binder.workspace import Workspace
+from mql.data.arrow import from_numpy, to_numpy
+from mql.data.database import Database
+from mql.data.query import PRIVATE, Piece, Query
+from mql.data.rows import NO_ROWS, Rows
+from mql.data.scratch import Scratch
+from mql.data.types import BIGINT, Column
+from mql.execution.dataset import Dataset
+from mql.inputs.source import Field, Selection, Source, beside
+from mql.kernels.job import Array
+
+
+class Partitions(NamedTuple):
+    """Without PARTITION BY there is one partition, and it has no keys."""
+
+    keys: Rows
+    # Partition p is the rows from bounds[p] up to bounds[p + 1] of what was read.
+    bounds: Sequence[int]
+
+    @property
+    def slices(self) -> list[slice]:
+        return [slice(*pair) for pair in pairwise(self.bounds)]
+
+    def where(self, keep: Array) -> "Partitions":
+        """After some rows are left out. A partition goes with its last row."""
+        bounds = np.append(0, np.cumsum(keep))[self.bounds]
+        if not self.keys.columns:
+            return Partitions(self.keys, bounds.tolist())
+        return Partitions(self.keys.take(np.flatnonzero(np.diff(bounds))), np.unique(bounds).tolist())
+
+    def lead(self, sizes: Sequence[int]) -> list[pa.ChunkedArray]:
+        """The keys for a result that has so many rows for each partition in turn."""
+        if not self.keys.columns:
+            return []
+        return list(self.keys.table.take(from_numpy(np.repeat(np.arange(len(sizes)), sizes))).columns)
+
+    def gather(self, source: Source, columns: Sequence[Column], results: Sequence[Sequence[pa.Array]]) -> Rows:
+        """One result, in all its `columns`, from each partition's own arrays."""
+        if not results:
+            return source.context.database.no_rows(columns)
+        arrays = [chained(parts) for parts in zip(*results, strict=True)]
+        return Rows.of(columns, [*self.lead([len(result[0]) for result in results]), *arrays])
+
+
+def with_partition_keys(source: Source, own: Sequence[Column]) -> list[Column]:
+    return [*beside(source.partition.columns, own, source.context), *own]
+
+
+class PassedOn(NamedTuple):
+    """For a result that is the source's rows with columns added."""
+
+    # To be selected under the prefix `source`.
+    selection: Selection
+    # Its fields, less those that lead the result as partition keys.
+    fields: Sequence[Field]
+    columns: Sequence[Column]
+
+
+def pass_on(source: Source, own: Sequence[Column]) -> PassedOn:
+    everything = source.named(source.columns)
+    kept = [field for field in everything.fields("source") if field.name.lower() not in source.partition_names]
+    theirs = beside([Column(field.name, field.type) for field in kept], own, source.context)
+    return PassedOn(everything, kept, with_partition_keys(source, [*theirs, *own]))
+
+
+def in_source_order(source: Source, rows: Query) -> tuple[Query, str]:
+    return in_given_order(source.partition.columns, rows)
+
+
+def in_given_order(keys: Sized, rows: Query) -> tuple[Query, str]:
+    """The rows, and the `order` that keeps them as they came, since sorting by the keys alone would shuffle them."""
+    if not keys:
+        return rows, ""
+    return Query(f"(SELECT *, row_number() OVER () AS {PRIVATE}place FROM ", rows, ")"), f"{PRIVATE}place ASC"
+
+
+def read_partitioned(source: Source, select_list: str, rows: Piece, order: str = "") -> tuple[Partitions, Rows]:
+    """`rows` must have the fields of `source.partition`, under the prefix `part`. `order` is within a partition."""
+    keys = [field.alias for field in source.partition.fields("part")]
+    return read_by_keys(source.context.database, keys, select_list, rows, order)
+
+
+def read_by_keys(
+    database: Database, keys: Sequence[str], select_list: str, rows: Piece, order: str = ""
+) -> tuple[Partitions, Rows]:
+    if not keys:
+        found = database.run(f"SELECT {select_list} FROM ", rows, f" ORDER BY {order}" if order else "")
+        return Partitions(NO_ROWS, [0, len(found)]), found
+    rank = f"dense_rank() OVER (ORDER BY {', '.join(f'{key} ASC NULLS LAST' for key in keys)}) AS {PRIVATE}rank"
+    order = order if order == "ALL ASC" else f"{PRIVATE}rank ASC{', ' * bool(order)}{order}"
+    found = database.run(f"SELECT {rank}, {', '.join(keys)}, {select_list} FROM ", rows, f" ORDER BY {order}")
+    starts = np.flatnonzero(np.diff(to_numpy(found.table.column(0)), prepend=0))
+    key_rows = found.select(range(1, len(keys) + 1)).take(starts)
+    return Partitions(key_rows, [*starts.tolist(), len(found)]), found.select(range(len(keys) + 1, len(found.columns)))
+
+
+def partition_numbers(scratch: Scratch, rows: pa.Table, keys: Rows) -> Array:
+    """The place among the keys of each row, whose first columns are its own."""
+    numbers = np.zeros(len(rows), np.int32)
+    if not keys.columns:
+        return numbers
+    columns = [Column(f"k{at}", kind) for at, (_, kind) in enumerate(keys.columns)]
+
+    def numbered(table: pa.Table) -> str:
+        arrays = [*table.columns[: len(columns)], from_numpy(np.arange(len(table)))]
+        return scratch.view(Rows.of([*columns, Column("place", BIGINT)], arrays))
+
+    same = " AND ".join(f"r.{name} IS NOT DISTINCT FROM k.{name}" for name, _ in columns)
+    join = f"SELECT r.place, k.place FROM ({numbered(rows)}) r JOIN ({numbered(keys.table)}) k ON {same}"
+    places, found = map(to_numpy, scratch.database.run(join).table.columns)
+    numbers[places] = found
+    return numbers
+
+
+def chained(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
+    chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
+    return pa.chunked_array(chunks, parts[0].type)
+
+
+class PartitionKeys(NamedTuple):
+    """The keys are the last columns of each shard."""
+
+    columns: Sequence[Column]
+    partitions: Partitions
+
+    @staticmethod
+    def of(
+        workspace: Workspace, shards: Dataset, count: int, narrow: Callable[[pa.Table], pa.Table], size: int
+    ) -> "PartitionKeys":
+        """Of the rows that `narrow` leaves, which are `size` in all."""
+        if not count:
+            return PartitionKeys([], Partitions(NO_ROWS, [0, size]))
+        columns = [Column(f"k{at}", kind) for at, (_, kind) in enumerate(shards.columns[-count:])]
+        keys = ", ".join(name for name, _ in columns)
+
+        def tally(site: Workspace, table: pa.Table) -> pa.Table:
+            view = site.view(Rows.of(columns, narrow(table).columns[-count:]))
+            return site.database.run(f"SELECT {keys}, count(*) AS n FROM ({view}) GROUP BY {keys}").table
+
+        tallies = shards.fold("listing partitions", tally, lambda *both: pa.concat_tables(both))
+        view = workspace.view(Rows([*columns, Column("n", BIGINT)], tallies))
+        order = ", ".join(f"{name} ASC NULLS LAST" for name, _ in columns)
+        found = workspace.database.run(f"SELECT {keys}, sum(n)::BIGINT FROM ({view}) GROUP BY {keys} ORDER BY {order}")
+        bounds = np.append(0, np.cumsum(to_numpy(found.table.column(count)))).tolist()
+        return PartitionKeys(columns, Partitions(found.select(range(count)), bounds))
+
+    def numbers(self, site: Workspace, table: pa.Table) -> Array:
+        """Each row's partition."""
+        keys = range(table.num_columns - len(self.columns), table.num_columns)
+        return partition_numbers(site, table.select(keys), Rows(self.columns, self.partitions.keys.table))
+
+
+def rows_by_number(numbers: Array) -> Iterator[tuple[int, Array]]:
+    order = np.argsort(numbers, kind="stable")
+    starts = np.flatnonzero(np.diff(numbers[order], prepend=-1, append=-1)).tolist()
+    return ((int(numbers[order[start]]), order[start:stop]) for start, stop in pairwise(starts))

@@ -1,0 +1,351 @@
+"""The rows that a mining statement reads, by FROM, WHERE, DURING and SAMPLE, and the expressions over them."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from mql.binder.context import Context
+from mql.binder.options import Amount, Options
+from mql.binder.workspace import Workspace
+from mql.data.pinning import Pinning
+from mql.data.plans import collated_columns, is_random, operators
+from mql.data.query import PRIVATE, Piece, Query, joined, quoted
+from mql.data.rows import Rows
+from mql.data.spark.tables import SparkTable
+from mql.data.types import Column, SqlType
+from mql.errors import Error, located
+from mql.execution.dataset import Dataset
+from mql.execution.memory import MemoryDataset
+from mql.execution.placement import dataset_of
+from mql.syntax.paths import table_names
+from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
+from mql.syntax.tree import Clause, Command, Sql
+from mql.wording import listing
+
+
+class Field(NamedTuple):
+    name: str
+    type: SqlType
+    # Its name in the query that selects it, where the user's names could clash.
+    alias: str
+
+
+class Selection(NamedTuple):
+    """Expressions over the source, as a select list, with the columns that they give."""
+
+    sql: Query
+    columns: Sequence[Column]
+    # Whether the user named the columns one by one, and so wants each.
+    explicit: bool = True
+    # The SQL for each expression that the user wrote.
+    parts: Sequence[Query] = ()
+
+    def fields(self, prefix: str) -> list[Field]:
+        return [Field(name, kind, f"{PRIVATE}{prefix}{at}") for at, (name, kind) in enumerate(self.columns)]
+
+
+NOTHING = Selection(Query(), [])
+
+
+class Source:
+    def __init__(self, context: Context, table: Query, description: str) -> None:
+        self.context, self.description = context, description
+        self.partition = NOTHING
+        # The columns that PARTITION BY uses, which defaults then pass over.
+        self.partition_names: set[str] = set()
+        # The columns that were a frame's index, which no default OF takes.
+        self.index_names: set[str] = set()
+        # Other columns that a default OF passes over, such as the one to predict.
+        self.passed_over: set[str] = set()
+        # When a stored model reads the rows: how its expressions are held to the settings that it was made under.
+        self.pinning = Pinning(context.database, {}, {})
+        self._table, self._conditions, self._ending = table, list[Query](), Query()
+
+    @staticmethod
+    def of(command: Command, options: Options, context: Context, instead: str | None = None) -> "Source":
+        """The rows left by FROM, WHERE, DURING and SAMPLE. `instead` is SQL to read in the place of what FROM says."""
+        table = command.part("from")
+        if not (instead or table):
+            raise Error("the statement has no FROM", "name its source, as in FROM Purchases or FROM 'sales.csv'")
+        written = [table.span.text if table else instead or ""]
+        written += [
+            command.clauses[name].span.text for name in ("where", "during", "partition_by") if name in command.clauses
+        ]
+        written += [f"SAMPLE {options['SAMPLE']}"] if options.get("SAMPLE") else []
+        rows = context.sql(table) if table and not instead else Query(instead or "")
+        source = Source(context, rows, " ".join(" ".join(written).split()))
+
+        if table and not instead and context.database.index_columns:
+            source.index_names = _index_names(_tables_behind(table_names(table), context), context)
+        if condition := command.part("where"):
+            source._conditions.append(context.sql(condition))
+        if "during" in command.clauses:
+            source._conditions.append(in_calendar(source, command.clauses["during"]))
+        if amount := options.get("SAMPLE"):
+            keys = command.parts("group_by")
+            drawn = draw(source, keys, options["SEED"])
+            chosen = Query(drawn, f" <= {highest_draw(source, keys, drawn, amount)}")
+            if keys:
+                source._conditions.append(chosen)
+            else:  # A window leaves rows in no fixed order.
+                source._ending = Query(" QUALIFY ", chosen, " ORDER BY ", drawn, " ASC")
+        source.partition = source.group_keys(command, "partition_by")
+        source.partition_names = {
+            key.name().lower()
+            for part in command.parts("partition_by")
+            if len((key := part.without_alias()).tokens) == 1 and key.tokens[0].kind in (WORD, QUOTED)
+        }
+        return source
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return self.context.database.describe(self.select("*"))
+
+    @cached_property
+    def on_spark(self) -> SparkTable | None:
+        return self.context.database.spark_tables.read_by(self.context.select("FROM ", self._table))
+
+    def select(self, *select_list: Piece) -> Query:
+        return Query(self.select_unsampled(*select_list), self._ending)
+
+    def select_unsampled(self, *select_list: Piece) -> Query:
+        """In the source's own order, which a sample of rows loses."""
+        where = Query(" WHERE (", joined(self._conditions, ") AND ("), ")") if self._conditions else ""
+        return self.context.select("SELECT ", *select_list, " FROM ", self._table, where)
+
+    def dataset(
+        self,
+        *query: Piece,
+        growth: float,
+        together: Sequence[str] | None = None,
+        admit: Callable[[int], None] | None = None,
+    ) -> Dataset:
+        """The rows of a query over the source. `dataset_of` explains the arguments."""
+        return dataset_of(self.context.workspace, self.on_spark, Query(*query), growth, together, admit)
+
+    def select_fields(self, **selections: Selection) -> Query:
+        """A subquery whose columns bear the aliases of each selection's `fields(prefix)`."""
+        chosen = [selection.sql for selection in selections.values() if selection.columns]
+        aliases = [field.alias for prefix, selection in selections.items() for field in selection.fields(prefix)]
+        return Query("(", self.select(joined(chosen)), f") AS {PRIVATE}rows({', '.join(aliases)})")
+
+    def stored_selection(self, select_list: str) -> Selection:
+        """A stored model's expressions over these rows."""
+        database, sql = self.context.database, select_list
+        if self.pinning.is_needed:
+            everything, is_collated = self.select("*"), self.pinning.heeds_collation
+            columns = collated_columns(self.context.workspace, everything) if is_collated else self.columns
+            sql = self.pinning.pinned(select_list, columns)
+        return Selection(Query(sql), database.describe(self.select(sql)))
+
+    def selection(self, expressions: Sequence[Sql]) -> Selection:
+        if not expressions:
+            return NOTHING
+        for expression in expressions:
+            first = expression.tokens[0]
+            if (
+                len(expression.tokens) == 1
+                and first.kind == STRING
+                and first.value.lower() in (c.name.lower() for c in self.columns)
+            ):
+                raise Error(f"{first.span.text} is text, not the column", f"write {quoted(first.value)}", first.span)
+        parts = [self.context.sql(expression) for expression in expressions]
+        sql = joined(parts)
+        starred = any(map(is_star, expressions))
+        columns = self.context.database.describe(self.select(sql))
+        for at, expression in enumerate(expressions if len(columns) == len(expressions) else ()):
+            if expression.holes and PRIVATE in columns[at].name:  # DuckDB has named it by the SQL that it was given.
+                columns[at] = columns[at]._replace(name=" ".join(expression.span.text.split()))
+        return Selection(sql, columns, not starred, parts)
+
+    def named(self, columns: Sequence[Column]) -> Selection:
+        """Some of the source's own columns, chosen for the user."""
+        if list(columns) == self.columns:
+            return Selection(Query("*"), columns, explicit=False)
+        names = [column.name.lower() for column in self.columns]
+        for column in columns:
+            if names.count(column.name.lower()) > 1:
+                raise Error(f"the source has two columns named {column.name}", f"say which, as in OF t.{column.name}")
+        return Selection(joined(quoted(column.name) for column in columns), columns, explicit=False)
+
+    def group_keys(self, command: Command, clause: str = "group_by") -> Selection:
+        keys, words = command.parts(clause), clause.upper().replace("_", " ")
+        for key in keys:
+            first = key.tokens[0]
+            if len(key.tokens) == 1 and (first.kind == NUMBER or first.key == "ALL"):
+                raise Error(
+                    f"{words} needs the key itself here", f"name it, as in {words} {self.columns[0].name}", key.span
+                )
+            if len(key.tokens) == 1 and any(child.key == "," for child in first.children) and first.key == "(":
+                raise Error(f"the keys of {words} take no brackets", f"write {words} {key.span.text[1:-1]}", key.span)
+        return self.selection(keys)
+
+    def times(self, command: Command) -> Selection:
+        """What SEQUENCE BY orders a group's rows by."""
+        span = command.clauses["sequence_by"].span
+        times = self.group_keys(command, "sequence_by")
+        if len(times.columns) > 1:
+            raise Error(
+                "SEQUENCE BY takes one expression", "combine them, as in date + time, or move one to GROUP BY", span
+            )
+        ((name, kind),) = times.columns
+        if not (kind.is_number or kind.is_time):
+            hint = f"use a number, date or timestamp: for text, strptime({name}, '%d/%m/%Y') or LOAD ... WITH DATES"
+            raise Error(f"{name} is {'text' if kind.is_text else kind.sql}, which cannot order a sequence", hint, span)
+        return times
+
+    def columns_not_in(self, expressions: Sequence[Sql]) -> list[Column]:
+        used = {name for expression in expressions for name in expression.names()}
+        used |= self.partition_names | self.index_names
+        return [column for column in self.columns if column.name.lower() not in used]
+
+    def note_index(self, used: set[str]) -> None:
+        """Say which columns a default OF has left out for being an index, other than those that the statement uses."""
+        unused = self.index_names - self.partition_names - self.passed_over - used
+        if names := listing(column.name for column in self.columns if column.name.lower() in unused):
+            self.context.note(f"left out as the frame's index: {names}")
+
+
+def _tables_behind(names: set[str], context: Context) -> set[str]:
+    """With the tables that a CTE reads in the place of its name."""
+    for definition in reversed(context.scope):
+        if definition.cte.name in names:
+            names = (names - {definition.cte.name}) | table_names(definition.cte.body)
+    return names
+
+
+def _index_names(tables: set[str], context: Context) -> set[str]:
+    """The names of the tables' index columns, but for those that another of them has as an ordinary column."""
+    indexes = {table: set(map(str.lower, context.database.index_columns.get(table, ()))) for table in tables}
+    names = set[str]().union(*indexes.values())
+    for table, own in indexes.items():
+        if names - own and context.database.has_table(table):
+            names -= {column.name.lower() for column in context.database.describe(f"FROM {quoted(table)}")} - own
+    return names
+
+
+def is_star(expression: Sql) -> bool:
+    tokens = expression.tokens
+    return any(token.key == "*" and (at == 0 or tokens[at - 1].key == ".") for at, token in enumerate(tokens))
+
+
+def named_beside_stars(written: Sequence[Sql]) -> set[str]:
+    """The names in an OF, which are wanted even if its star would pass over them."""
+    return {name for part in written if not is_star(part) for name in part.names()}
+
+
+def item_lists(columns: Sequence[Column]) -> list[Column]:
+    """The lists among the columns. Of several, the one named `items` is meant."""
+    lists = [column for column in columns if column.type.is_list]
+    return [column for column in lists if column.name.lower() == "items"] or lists
+
+
+def beside(theirs: Sequence[Column], own: Sequence[Column], context: Context) -> list[Column]:
+    """The source's columns under the names that they get in a result that also has columns of its own."""
+    taken = {column.name.lower() for column in (*theirs, *own)}
+    renamed = []
+    for name, kind in theirs:
+        if any(name.lower() == column.name.lower() for column in own):
+            original = name
+            while name.lower() in taken:
+                name = f"source_{name}"
+            taken.add(name.lower())
+            context.note(f"the source's column {original} is named {name} in the result")
+        renamed.append(Column(name, kind))
+    return renamed
+
+
+def draw(source: Source, keys: Sequence[Sql], seed: int) -> Query:
+    """SQL for a number that is as good as random, and the same for all rows of a group."""
+    if keys:
+        identity = joined(source.context.sql(key.without_alias()) for key in keys)
+    else:
+        # Identical rows are told apart by their number, and it does not matter which has which.
+        names = [column.name for column in source.columns]
+        columns = (
+            ", ".join(quoted(name) for name in names if [other.lower() for other in names].count(name.lower()) == 1)
+            or "1"
+        )
+        identity = Query(f"{columns}, row_number() OVER (PARTITION BY {columns})")
+    return Query("hash(xor(hash(", identity, f"), hash({seed + 1}::UBIGINT)))")
+
+
+def highest_draw(source: Source, keys: Sequence[Sql], drawn: Query, amount: Amount) -> int:
+    if source.context.dry:
+        return 0
+    # Rows with a NULL key form no group, so they must not take a place in the sample.
+    present = (Query("(", source.context.sql(key.without_alias()), ") IS NOT NULL") for key in keys)
+    rows = source.select("DISTINCT ", drawn, " AS drawn, ", joined(present, " AND ") if keys else "true", " AS keyed")
+    draws = Query("(SELECT drawn FROM (", rows, ") WHERE keyed)")
+    database = source.context.database
+    ((total, before),) = database.fetch("SELECT count(*), bit_xor(drawn) FROM ", draws)
+    lowest = f"(FROM {PRIVATE}draws ORDER BY 1 ASC LIMIT {amount.at_least(total)})"
+    figures = f" SELECT (SELECT max(drawn) FROM {lowest}), bit_xor(drawn) FROM {PRIVATE}draws"
+    ((highest, again),) = database.fetch(f"WITH {PRIVATE}draws AS MATERIALIZED ", draws, figures)
+    if again != before:
+        hint = "name it in a WITH clause before the statement, which reads it once"
+        raise Error("SAMPLE needs a source that gives the same rows each time", hint)
+    return highest or 0
+
+
+# What a calendar's condition sees.
+DATE_COLUMN = [Column("date", SqlType("date", "DATE"))]
+
+
+def in_calendar(source: Source, clause: Clause) -> Query:
+    """A condition on the source's rows. The calendar is asked once about each date, if those stay the same."""
+    context, (name, *on) = source.context, clause.sql
+    with located(name.span):
+        stored = context.workspace.catalog.get(name.name(), "calendar")
+    moment = context.sql(on[0]) if on else Query(quoted(_only_date_column(source, clause)))
+    ((_, kind),) = context.database.describe(source.select("(", moment, ")"))
+    if not kind.is_dated:
+        hint = "use a date or timestamp; for text, strptime(...) or LOAD ... WITH DATES"
+        raise Error(f"DURING needs a date, and this is {'text' if kind.is_text else kind.sql}", hint, on[0].span)
+
+    day = Query("CAST((", moment, ") AS DATE)")
+    ((condition,),) = context.database.fetch(f"SELECT condition FROM {stored.table('rows')}")
+    with located(name.span):
+        condition = Pinning.of(stored, context.database).pinned(condition, DATE_COLUMN)
+    if not source.on_spark and is_random(operators(context.database, source.select(day))):
+        return Query(f"(SELECT ({condition}) FROM (VALUES (", day, f")) AS {PRIVATE}calendar(date))")
+    chosen = []
+    if not context.dry:
+        days = _distinct_days(source, day)
+        with located(name.span):
+            chosen = context.database.fetch("SELECT date::VARCHAR FROM (", days, f") WHERE ({condition})")
+    # Constants, unlike a subquery, keep the rows in their order.
+    listed = ", ".join(f"DATE '{date}'" for (date,) in chosen if date)
+    return Query(day, f" IN ({listed})") if listed else Query("false")
+
+
+def _distinct_days(source: Source, day: Query) -> Query:
+    def distinct(site: Workspace, rows: Query) -> pa.Table:
+        return site.database.run("SELECT DISTINCT date FROM ", rows).table
+
+    dataset = source.dataset(source.select(day, " AS date"), growth=0)
+    days = dataset.fold_query("listing dates", distinct, lambda *both: pa.concat_tables(both))
+    dataset.release()
+    return Query(f"SELECT DISTINCT date FROM ({source.context.workspace.view(Rows(DATE_COLUMN, days))})")
+
+
+def _only_date_column(source: Source, clause: Clause) -> str:
+    names = [column.name for column in source.columns if column.type.is_dated]
+    if len(names) != 1:
+        choices = f"one of {listing(names)}" if names else "an expression that gives a date"
+        raise Error("it is not clear which date DURING is to look at", f"add ON and {choices}", clause.span)
+    return names[0]
+
+
+def shards_of(
+    source: Source,
+    *query: Piece,
+    growth: float,
+    together: Sequence[str] | None = None,
+    admit: Callable[[int], None] | None = None,
+) -> Dataset | None:
+    """None if the rows fit in memory."""
+    dataset = source.dataset(*query, growth=growth, together=together, admit=admit)
+    return None if isinstance(dataset, MemoryDataset) else dataset

@@ -1,0 +1,127 @@
+"""Itemsets, sequences and rules."""
+
+from functools import partial
+
+import numpy as np
+
+from mql.charts.figures.axes import SHARE, Axis
+from mql.charts.figures.diagram import Arrow, Box, Diagram, Source, fans
+from mql.charts.figures.scatter import Scatter, Shades
+from mql.charts.figures.style import BLUE, tip
+from mql.charts.figures.text import number, percent, wrapped
+from mql.charts.table import MOST_DOTS, Chart, ChartTable, ResultKind, highest, label, left_out, part_of, spread
+from mql.charts.views import ranking, up_to
+from mql.kernels.job import Array
+
+_RULES_IN_A_GRAPH, _ITEMS_ON_A_SIDE, _MOST_NAMED = 15, 6, 60
+
+
+def has_patterns(table: ChartTable, column: str) -> bool:
+    return table.has(column, lambda kind: kind.is_list) and (table.has_numbers("support") or table.has_numbers("count"))
+
+
+def pattern_bars(table: ChartTable, column: str, noun: str) -> Chart:
+    measure = next(name for name in ("support", "count") if table.has_numbers(name))
+    if table.has_numbers("value") and not _falls(table.numbers(table[measure])):
+        measure = "value"  # What MEASURE adds, and what the rows were then ordered by.
+    spell = percent if measure == "support" else number
+    return ranking(table, f"Frequent {noun}", noun, up_to(table, column), table[measure], spell)
+
+
+def _falls(values: Array) -> bool:
+    return not (np.diff(values) > 0).any()
+
+
+def rule_scatter(table: ChartTable) -> Chart | None:
+    if not table.has_numbers("support confidence"):
+        return None
+    measures = [table.numbers(table[name]) for name in ("support", "confidence", "lift") if table.has_numbers(name)]
+    known = np.isfinite(np.sum(measures, axis=0))
+    rows, remarks = np.flatnonzero(known), left_out(known)
+    if not len(rows):
+        return None
+    if len(rows) > MOST_DOTS:
+        # The best alone would leave a hole where the ordinary rules are.
+        best = [highest(values[rows], MOST_DOTS // 5) for values in measures]
+        rows = rows[np.unique(np.concatenate([*best, spread(len(rows), MOST_DOTS * 2 // 5)]))]
+        remarks.insert(
+            0, f"{len(rows):,} of {len(table):,} rules: the best by each measure, and a sample of the others"
+        )
+    rows = rows[np.lexsort((-rows, measures[-1][rows]))]  # The strongest are drawn on top.
+    support, confidence, *lift = (values[rows] for values in measures)
+    axes = Axis.around("support", SHARE, support, may_be_log=True), Axis.around("confidence", SHARE, confidence)
+    shades = Shades("lift", lift[0]) if lift else None
+    names = _names(table, rows, [support, confidence, *lift]) if len(rows) <= _MOST_NAMED else []
+    return Chart("Rules", remarks, Scatter(*axes, support, confidence, table.tips(rows), shades=shades, names=names))
+
+
+def _names(table: ChartTable, rows: Array, measures: list[Array]) -> list[tuple[int, str]]:
+    """Rules often share a dot, which is then named for the strongest, and for the next if that is its equal."""
+    lefts, rights = table.labels(up_to(table, "lhs"), rows), table.labels([table["rhs"]], rows)
+    dots: dict[tuple[float, float], list[int]] = {}
+    for at in reversed(range(len(rows))):
+        dots.setdefault((measures[0][at], measures[1][at]), []).append(at)
+    names = []
+    for own in dots.values():
+        named = [f"{lefts[at]} => {rights[at]}" for at in own[:2] if measures[-1][at] == measures[-1][own[0]]]
+        named = named if len(own) == 2 and len("".join(named)) < 50 else named[:1]
+        names.append((own[0], "; ".join(named) + f" and {len(own) - 1} more" * (len(own) > len(named))))
+    return names
+
+
+def rule_bars(table: ChartTable) -> Chart | None:
+    measures = [name for name in ("confidence", "lift", "support", "count", "value") if table.has_numbers(name)]
+    if not measures:
+        return None
+    measure = next((name for name in measures if _falls(table.numbers(table[name]))), measures[0])
+    spell = percent if measure in ("confidence", "support") else number
+    return ranking(table, "Rules", "rules", up_to(table, "lhs"), table[measure], spell, then=table["rhs"])
+
+
+def rule_graph(table: ChartTable) -> Chart:
+    """Items on the left lead through a box for each rule to items on the right."""
+    rows = np.arange(min(len(table), _RULES_IN_A_GRAPH))
+    support, confidence, lift = (
+        table.numbers(table[name])[rows] if table.has_numbers(name) else np.full(len(rows), np.nan)
+        for name in ("support", "confidence", "lift")
+    )
+    weights, strengths = (
+        np.nan_to_num(values / (np.fmax.reduce(np.abs(values)) or 1)).clip(0) for values in (support, lift)
+    )
+    keys, tips = table.labels(up_to(table, "lhs")[:-1], rows), table.tips(rows)
+    boxes: list[Box] = []
+    arrows: list[Arrow] = []
+    items: dict[tuple[int, str], int] = {}
+    families: dict[str, list[Source]] = {}
+
+    def item(side: int, name: str) -> int:
+        if (side, name) not in items:
+            items[side, name] = len(boxes)
+            boxes.append(Box(wrapped(name, 36, 2), [], tip([("item", name)])))
+        return items[side, name]
+
+    for at, (lhs, rhs) in enumerate(table.cells([table["lhs"], table["rhs"]], rows)):
+        figures = [percent(confidence[at])] * bool(np.isfinite(confidence[at]))
+        figures += [f"lift {number(lift[at])}"] * bool(np.isfinite(lift[at]))
+        text, rule = " · ".join(filter(None, [keys[at], *figures])), len(boxes)
+        boxes.append(Box([], wrapped(text or "rule", 40, 2), tips[at], BLUE.tint(0.08 + 0.4 * strengths[at]), BLUE.rgb))
+        arrows += [Arrow(item(0, name), rule, weights[at] / 2, tips[at]) for name in _side(lhs)]
+        arrows += [Arrow(rule, item(1, name), weights[at] / 2, tips[at]) for name in _side(rhs)]
+        families.setdefault(label(rhs), []).append(Source(label(lhs), text))
+    remarks = part_of(len(rows), len(table), "rules", "The first {}")
+    remarks += ["The percentage is a rule's confidence"] * table.has_numbers("confidence")
+    return Chart("Rules", remarks, Diagram(boxes, arrows, partial(fans, list(families.items())), gap=110))
+
+
+def _side(items: list[object] | None) -> list[str]:
+    """Each item; but a sequence, whose order matters, stays whole, and so does a long list."""
+    if not items or isinstance(items[0], list) or len(items) > _ITEMS_ON_A_SIDE:
+        return [label(items)]
+    return list(dict.fromkeys(map(label, items)))
+
+
+RULES = ResultKind(
+    "rules",
+    {"scatter": rule_scatter, "graph": rule_graph, "bars": rule_bars},
+    lambda table: table.has("lhs rhs", lambda kind: kind.is_list),
+)

@@ -1,0 +1,215 @@
+"""What the miners of itemsets, sequences and rules have in common: thresholds, top-k, partitions and notes."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.binder.options import Amount, Options
+from mql.binder.result_clauses import ResultClauses
+from mql.data.arrow import whole
+from mql.data.rows import Rows
+from mql.data.types import INTEGER, Column, SqlType
+from mql.errors import Error
+from mql.inputs.baskets.data import AllBaskets, BasketData, each_partition
+from mql.inputs.baskets.input import BasketInput
+from mql.inputs.partitions import chained, with_partition_keys
+from mql.kernels.job import Job, LimitError
+from mql.mining.patterns.constraints import Constraints
+from mql.mining.patterns.top_k import check_top_k, first_patterns
+from mql.syntax.tree import Command
+from mql.wording import counted
+
+# At a lower count, one long basket can make a partition's search explode.
+_FEW = 5
+
+# A result's own columns. Those that hold patterns come first, with the vocabulary's labels for items.
+Found = list[pa.Array]
+
+
+class PatternMiner(ABC):
+    noun: ClassVar[str]
+    group_noun: ClassVar[str] = "basket"
+    # The columns that hold a pattern, and the expressions over them that constraints can be about.
+    pattern_columns: ClassVar[int]
+    sides: ClassVar[Sequence[str]]
+
+    # Only a copy made by `on` has this.
+    data: AllBaskets
+
+    def __init__(self, command: Command, options: Options, baskets: BasketInput) -> None:
+        context = self.context = baskets.source.context
+        self.command, self.options, self.input = command, options, baskets
+        self.support: Amount | None = options["SUPPORT"]
+        self.own_columns = self.result_columns(baskets.item_type.list_of())
+        self.columns = with_partition_keys(baskets.source, self.own_columns)
+        self.result_clauses = ResultClauses(command, context, self.columns)
+        self._is_partitioned = "partition_by" in command.clauses
+        if options["COMPARE"] and not self._is_partitioned:
+            raise Error("COMPARE needs partitions", "add PARTITION BY", options.spans["COMPARE"])
+        if self.support is None:
+            if word := "PARTITION BY" if self._is_partitioned else self.needs_support():
+                raise Error(f"{word} needs a SUPPORT", "add one, as in WITH SUPPORT 1%")
+            check_top_k(command, self.result_clauses)
+
+        # Under COMPARE, a pattern that fails HAVING where it qualifies may pass it in another partition.
+        measures = () if options["COMPARE"] else self.measures()
+        self.constraints = Constraints(
+            context, self.result_clauses.having, baskets.item_type, self.pushable_sides(), measures
+        )
+        if self.constraints.complete and self.obeys_all_pushed():
+            self.result_clauses.having = None
+        self.top_k = self.support is None or (not self._is_partitioned and self.limit_can_be_pushed())
+        if pushed := self.constraints.pushed + [f"the top {self.result_clauses.wanted} by count"] * self.top_k:
+            context.step("pushed down", "; ".join(pushed))
+        self.step = context.step("search", self.description(), method=self.method)
+        self.result_clauses.explain()
+
+    @property
+    @abstractmethod
+    def method(self) -> str: ...
+
+    @abstractmethod
+    def result_columns(self, item_list: SqlType) -> list[Column]: ...
+
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @abstractmethod
+    def measures(self) -> Sequence[str]:
+        """The columns whose lower bounds can be pushed into the search."""
+
+    @abstractmethod
+    def needs_support(self) -> str:
+        """The word of the statement that rules out a top-k search, if any."""
+
+    def pushable_sides(self) -> Sequence[str]:
+        return self.sides
+
+    def obeys_all_pushed(self) -> bool:
+        """False if the search uses some pushed terms only to look at less, so that they must still filter."""
+        return True
+
+    def limit_can_be_pushed(self) -> bool:
+        """Whether the first rows of the whole result are those that a top-k search gives."""
+        return False
+
+    @abstractmethod
+    def search(self, top: int, min_count: int) -> Found:
+        """The patterns that meet the pushed terms: all, or if `top` is not 0, so many of the highest count."""
+
+    @abstractmethod
+    def recount(self, patterns: Found) -> Found:
+        """The whole result for the given patterns, whatever their counts, in the statement's order."""
+
+    @abstractmethod
+    def nearest_miss(self, min_count: int) -> str:
+        """What the best pattern reached, when the search has found none."""
+
+    def explain_search(self) -> None:  # noqa: B027
+        """Add what the last search saw to EXPLAIN ANALYZE."""
+
+    def on(self, data: AllBaskets) -> Self:
+        """A copy that looks at one partition, and keeps what it learns there to itself."""
+        miner = copy.copy(self)
+        miner.data = data
+        return miner
+
+    @property
+    def total(self) -> int:
+        return self.data.size
+
+    def reach(self, count: int) -> str:
+        return f"{count:,} of {counted(self.total, self.group_noun)} (support {count / self.total:.3g})"
+
+    def run(self) -> Rows:
+        data = self.input.read()
+        obstacles = (side.obstacle(data.vocabulary) for side in self.constraints.sides.values())
+        if why_empty := next(filter(None, obstacles), "") if data.size else f"there are no {self.group_noun}s":
+            rows = self.context.database.no_rows(self.columns)
+        elif self._is_partitioned:
+            rows, why_empty = self.result_clauses.filter(self._mine_partitions(data)), "no partition has any"
+        else:
+            rows, why_empty = self.on(data)._mine_all()
+        if not len(rows):
+            self.context.note(f"no {self.noun} qualify: {why_empty}")
+        return self.result_clauses.arrange(rows)
+
+    def _mine_all(self) -> tuple[Rows, str]:
+        min_count, best = self.constraints.min_count(self.support, self.total), [None]
+
+        def search(top: int, at_least: int) -> Rows:
+            with self.step.timed():
+                found = self._decoded(self.data, [self.search(top, max(min_count, at_least))])
+            self.step.rows = len(found)
+            best[0] = pc.max(found.table["count"]).as_py() if self.result_clauses.having else None
+            return found
+
+        rows = (
+            first_patterns(self.context.job, self.result_clauses, search, self.noun)
+            if self.top_k
+            else self.result_clauses.filter(search(0, 1))
+        )
+        self.explain_search()
+        if len(rows):
+            return rows, ""
+        if not self.data.fold(self.context.job, "looking for items", _has_items, max):
+            return rows, f"the {self.group_noun}s are all empty"
+        if best[0]:
+            return rows, f"HAVING removed all that the search found, the best of which is in {self.reach(best[0])}"
+        try:
+            return rows, self.nearest_miss(min_count)
+        except LimitError:
+            return rows, f"none is in {self.reach(min_count)}"
+
+    def _mine_partitions(self, data: AllBaskets) -> Rows:
+        job, parts, sizes = self.context.job, data.split(), [0]
+
+        def search(part: AllBaskets) -> Found:
+            min_count = self.constraints.min_count(self.support, part.size)
+            try:
+                found = self.on(part).search(0, min_count)
+            except LimitError as error:
+                if min_count < _FEW:
+                    where = (
+                        f"in a partition of {counted(part.size, self.group_noun)}, SUPPORT is a count of {min_count}"
+                    )
+                    error.hint = f"{where}: add HAVING count >= {_FEW}, or leave small partitions out with WHERE"
+                raise
+            sizes.append(len(found[0]))
+            job.check_patterns(sum(sizes), self.noun)
+            return found
+
+        with self.step.timed():
+            results = each_partition(job, "mining partitions", search, parts)
+            if self.options["COMPARE"]:
+                patterns = self._union(results)
+                job.check_patterns(len(patterns[0]) * len(parts), self.noun)
+                results = each_partition(
+                    job, "comparing partitions", lambda part: self.on(part).recount(patterns), parts
+                )
+            rows = self._decoded(data, results)
+        self.step.rows, self.step.detail = len(rows), f"{self.step.detail}, in {counted(len(parts), 'partition')}"
+        return rows
+
+    def _union(self, results: Sequence[Found]) -> Found:
+        columns = [Column(name, kind) for name, kind in self.result_columns(INTEGER.list_of())[: self.pattern_columns]]
+        rows = Rows.of(columns, [chained([found[at] for found in results]) for at in range(len(columns))])
+        distinct = self.context.database.run(
+            f"SELECT DISTINCT * FROM ({self.context.workspace.view(rows)}) ORDER BY ALL ASC"
+        )
+        return list(map(whole, distinct.table.columns))
+
+    def _decoded(self, data: AllBaskets, results: Sequence[Found]) -> Rows:
+        table = data.partitions.gather(self.input.source, self.columns, results).table
+        first, arrays = len(self.columns) - len(self.own_columns), table.columns
+        for at in range(first, first + self.pattern_columns):
+            arrays[at] = data.vocabulary.decode(self.context.job, whole(arrays[at]))
+        return Rows.of(self.columns, arrays)
+
+
+def _has_items(_: Job, data: BasketData) -> bool:
+    return bool((data.baskets.items >= 0).any())

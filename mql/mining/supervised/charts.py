@@ -1,0 +1,113 @@
+"""How well a model did, and the conditions that a tree or a rule list tests."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mql.charts.figures.axes import NUMBER, Axis
+from mql.charts.figures.bars import Bar, Bars
+from mql.charts.figures.matrix import MOST_SIDE, Matrix, Side
+from mql.charts.figures.scatter import Scatter
+from mql.charts.figures.style import tip
+from mql.charts.figures.text import number, percent
+from mql.charts.table import Chart, ChartTable, ResultKind, as_numbers, highest, part_of
+from mql.charts.views import MOST_BARS, ranking, up_to
+from mql.data.arrow import from_numpy
+from mql.data.rows import Rows
+from mql.kernels.job import Array
+from mql.wording import counted
+
+if TYPE_CHECKING:
+    pass
+
+
+class Confusion(NamedTuple):
+    target: str
+    classes: Rows
+    # [actual, predicted]. A last row counts the classes that the model lacks.
+    counts: Array
+
+
+class Estimates(NamedTuple):
+    """Some of the rows on which a regression was scored."""
+
+    target: str
+    actual: Array
+    predicted: Array
+
+
+def confusion(table: ChartTable) -> Chart | None:
+    assert isinstance(table.chart_data, Confusion)
+    target, classes, counts = table.chart_data
+    if not (total := int(counts.sum())):
+        return None
+    shown = highest(counts[:-1].sum(axis=1).astype(float), MOST_SIDE)
+    names = ChartTable(classes, None).labels([0], shown)
+    rows = np.append(shown, -1) if counts[-1].any() else shown
+    cells = counts[rows][:, shown]
+    # The root lets a few mistakes show beside many successes.
+    shades = np.sqrt(cells / np.maximum(counts[rows].sum(axis=1, keepdims=True), 1))
+    shades *= np.where(np.eye(*cells.shape), 1, -0.7)
+    down = Side("actual", [*names, "(another)"][: len(rows)])
+    figure = Matrix(down, Side("predicted", names), [[f"{cell:,}" for cell in row] for row in cells], shades, "rows")
+    remarks = [f"{percent(np.trace(counts) / total)} right, of {counted(total, 'row')}"]
+    remarks += part_of(len(shown), len(classes), "classes", "The commonest {}")
+    return Chart(f"Confusion matrix for {target}", remarks, figure)
+
+
+def estimates(table: ChartTable) -> Chart | None:
+    assert isinstance(table.chart_data, Estimates)
+    target, *both = table.chart_data
+    actual, predicted = (as_numbers(from_numpy(values)) for values in both)
+    known = np.isfinite(actual) & np.isfinite(predicted)
+    if not known.any():
+        return None
+    actual, predicted = actual[known], predicted[known]
+    axis = Axis.around(f"actual {target}", NUMBER, np.append(actual, predicted))
+    tips = [tip([("actual", number(x)), ("predicted", number(y))]) for x, y in zip(actual, predicted, strict=True)]
+    count, rmse, r2 = (table.numbers(table[name])[0] for name in ("count", "rmse", "r2"))
+    remarks = [f"rmse {number(rmse)}, r2 {number(r2)}", "Exact predictions lie on the diagonal"]
+    remarks += part_of(len(actual), int(count), "rows", "A sample of {}")
+    figure = Scatter(axis, axis._replace(title="predicted"), actual, predicted, tips, has_diagonal=True)
+    return Chart(f"Predictions of {target}", remarks, figure)
+
+
+def score_column(table: ChartTable) -> str | None:
+    """For scores that are to be compared: of partitions, or of models."""
+    if table.has_numbers("count") and table["count"]:
+        return next((name for name in ("accuracy", "rmse", "silhouette", "bic") if table.has_numbers(name)), None)
+    return None
+
+
+def scores(table: ChartTable) -> Chart:
+    name = score_column(table) or ""
+    keys = up_to(table, "count")[:-1]
+    return ranking(table, "Scores", "rows", keys, table[name], percent if name == "accuracy" else number)
+
+
+def leaves(table: ChartTable) -> Chart:
+    sizes = table.numbers(table["lhs_count"])
+    rows, has_classes = highest(sizes, MOST_BARS), table.has_numbers("confidence")
+    members, groups = table.groups(table["prediction"], rows) if has_classes else (None, None)
+    texts = [
+        f"{number(size)} → {said}"
+        for size, said in zip(sizes[rows], table.labels([table["prediction"]], rows), strict=True)
+    ]
+    if has_classes:
+        shares = table.numbers(table["confidence"])[rows]
+        texts = [f"{text} ({percent(share)})" for text, share in zip(texts, shares, strict=True)]
+    labels = table.labels(up_to(table, "condition"), rows)
+    colours = np.zeros(len(rows), int) if members is None else members
+    bars = list(map(Bar, labels, sizes[rows], texts, table.tips(rows), colours))
+    remarks = part_of(len(rows), len(table), "conditions", "The widest {}")
+    return Chart("Conditions and their predictions", remarks, Bars(bars, "rows that meet the condition", groups))
+
+
+LEAVES = ResultKind(
+    "leaves", {"bars": leaves}, lambda table: table.has("condition prediction") and table.has_numbers("lhs_count")
+)
+EVALUATIONS = (
+    ResultKind("confusion", {"matrix": confusion}, chart_data=Confusion),
+    ResultKind("estimates", {"scatter": estimates}, chart_data=Estimates),
+    ResultKind("scores", {"bars": scores}, lambda table: bool(score_column(table))),
+)

@@ -1,0 +1,145 @@
+"""Conditions on attributes, as SQL that DuckDB and SQLite both read, and that selects exactly the rows meant."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from mql.data.query import literal
+from mql.kernels.job import Array
+from mql.mining.supervised.schema import Attribute, Schema
+
+_EPOCH = datetime(1970, 1, 1)
+_LAST_MOMENT = 2**63 - 2
+# DuckDB reads 0.1 as a DECIMAL, which is sure to become the nearest double only up to so many digits.
+_SAFE_DIGITS = 15
+# The one spelling that both DuckDB and SQLite read.
+_INFINITIES = {math.inf: "9e999", -math.inf: "-9e999"}
+
+
+class Range(NamedTuple):
+    """low < x <= high, where a `low` of None and a `high` of infinity bound nothing."""
+
+    attribute: int
+    low: float | None
+    high: float
+    with_missing: bool
+
+    def holds(self, values: Array) -> Array:
+        inside = (values <= self.high) & (True if self.low is None else values > self.low)
+        return inside | np.isnan(values) if self.with_missing else inside
+
+
+class Among(NamedTuple):
+    """A category that the model has not seen is missing."""
+
+    attribute: int
+    categories: frozenset[int]
+    with_missing: bool
+
+    def holds(self, values: Array) -> Array:
+        return np.isin(values, list(self.categories)) | (np.isnan(values) & self.with_missing)
+
+
+Term = Range | Among
+
+
+def merged(terms: Iterable[Term]) -> list[Term]:
+    """The same conjunction with one term for each attribute, in the order of their first mention."""
+    by_attribute: dict[int, Term] = {}
+    for term in terms:
+        other = by_attribute.get(term.attribute, term)
+        with_missing = term.with_missing and other.with_missing
+        if isinstance(term, Range) and isinstance(other, Range):
+            low = max((low for low in (term.low, other.low) if low is not None), default=None)
+            by_attribute[term.attribute] = Range(term.attribute, low, min(term.high, other.high), with_missing)
+        elif isinstance(term, Among) and isinstance(other, Among):
+            by_attribute[term.attribute] = Among(term.attribute, term.categories & other.categories, with_missing)
+    return list(by_attribute.values())
+
+
+def conjunction_sql(schema: Schema, terms: Iterable[Term]) -> str:
+    texts = [term_sql(schema, term) for term in merged(terms)]
+    return " AND ".join(text for text in texts if text != "true") or "true"
+
+
+def term_sql(schema: Schema, term: Term) -> str:
+    """True for the rows that meet the term, and false or NULL for the others."""
+    attribute = schema.attributes[term.attribute]
+    test = _range_sql(attribute, term) if isinstance(term, Range) else _among_sql(attribute, term)
+    if test == "true":
+        return test if term.with_missing else f"{attribute.sql} IS NOT NULL"
+    if not term.with_missing:
+        return test
+    return f"{attribute.sql} IS NULL" if test == "false" else f"({test} OR {attribute.sql} IS NULL)"
+
+
+def for_any_rows(schema: Schema) -> Schema:
+    """The schema for SQL that must hold on new rows too, where any floating-point column may have a NaN."""
+    attributes = [
+        one._replace(sql=f"nullif({one.sql}, 'NaN')")
+        if one.kind == "float" and not one.sql.startswith("nullif(")
+        else one
+        for one in schema.for_new_rows().attributes
+    ]
+    return Schema(attributes, schema.classes)
+
+
+def class_literals(schema: Schema) -> list[str]:
+    assert schema.classes is not None
+    values = [value for (value,) in schema.classes.tuples(for_display=True)]
+    return [
+        _INFINITIES.get(value) or number_literal(value)
+        if isinstance(value, float)
+        else literal(value)
+        if isinstance(value, str)
+        else str(value).lower()
+        for value in values
+    ]
+
+
+def number_literal(number: float) -> str:
+    number = max(-sys.float_info.max, min(float(number), sys.float_info.max))
+    text = repr(number).removesuffix(".0")
+    is_safe = "e" in text or sum(map(str.isdigit, text)) <= _SAFE_DIGITS
+    return text if is_safe else f"{text}e0"
+
+
+def _range_sql(attribute: Attribute, term: Range) -> str:
+    if term.low is not None and term.low >= term.high:
+        return "false"
+    tests = [] if term.low is None else [f"{attribute.sql} > {value_literal(attribute.kind, term.low)}"]
+    tests += [] if term.high == math.inf else [f"{attribute.sql} <= {value_literal(attribute.kind, term.high)}"]
+    return " AND ".join(tests) or "true"
+
+
+def _among_sql(attribute: Attribute, term: Among) -> str:
+    assert attribute.categories is not None
+    # Only NOT IN can take in the categories that no one has seen.
+    negated = term.with_missing and attribute.kind == "text"
+    listed = sorted(set(range(len(attribute.categories))) - term.categories if negated else term.categories)
+    if not listed:
+        return "true" if negated else "false"
+    texts: Sequence[str] = [attribute.categories[at].as_py() for at in listed]
+    values = ", ".join(map(literal, texts) if attribute.kind == "text" else texts)
+    if len(listed) == 1:
+        return f"{attribute.sql} {'<>' if negated else '='} {values}"
+    return f"{attribute.sql} {'NOT IN' if negated else 'IN'} ({values})"
+
+
+def value_literal(kind: str, value: float) -> str:
+    if kind in ("number", "float"):
+        return number_literal(value)
+    if math.isinf(value):
+        return "'infinity'" if value > 0 else "'-infinity'"
+    if kind == "date":
+        return f"'{np.datetime64(int(value), 'D')}'"
+    if kind == "time":
+        return f"'{(_EPOCH + timedelta(microseconds=value)).time()}'"
+    # Far from 1970 several moments share a double, and the last of them is the bound that selects them all.
+    last = min((int(value) + math.floor(math.nextafter(value, math.inf))) // 2, _LAST_MOMENT)
+    text = str(np.datetime64(last - (float(last) > value), "us")).replace("T", " ").removesuffix(".000000")
+    return f"'{text}+00'" if kind == "timestamptz" else f"'{text}'"

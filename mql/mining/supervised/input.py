@@ -1,0 +1,186 @@
+"""PREDICTING and OF, and the reading of their rows."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, TypeVar
+
+from mql.binder.operator import Step
+from mql.data.query import Query
+from mql.data.types import DOUBLE, Column, SqlType
+from mql.errors import Error
+from mql.execution.placement import beyond_memory
+from mql.inputs.baskets.items import item_type
+from mql.inputs.features import Features, kept_select_list
+from mql.inputs.partitions import Partitions, read_partitioned
+from mql.inputs.profiles import MOST_WHOLE_CLASSES, are_classes, has_fraction
+from mql.inputs.source import Source
+from mql.inputs.statistics import ColumnStatistics
+from mql.kernels.job import Job
+from mql.mining.supervised.examples import Examples
+from mql.mining.supervised.inventory import Decoder, Inventory
+from mql.mining.supervised.partitioned import Check, Task, each_partition
+from mql.mining.supervised.reading import read_in_shards, take_stock, target_input, with_known_target
+from mql.mining.supervised.schema import Attribute, Schema, kind_of
+from mql.syntax.tokens import GROUP, QUOTED, WORD
+from mql.syntax.tree import Command, Sql
+from mql.wording import counted
+
+Outcome = TypeVar("Outcome")
+
+MOST_CLASSES = 1000
+_FEWER_ROWS = "learn from fewer rows, with SAMPLE"
+# A small a with an acute accent: as a capital, without the accent, and in two code points.
+_RESPELLINGS = "'\u00c1', 'a', 'a\u0301'"
+_CONTINUES_A_NAME = {"AS", "IS", "IN", "NOT", "AND", "OR", "LIKE", "ILIKE", "BETWEEN", "["}
+
+
+class ExampleInput:
+    def __init__(self, command: Command, source: Source) -> None:
+        written = command.part("predicting")
+        if written is None:
+            raise Error("the statement has no PREDICTING", "name the column to predict, as in PREDICTING price")
+        if clause := command.clauses.get("group_by") or command.clauses.get("sequence_by"):
+            raise Error("PREDICTING takes rows as they are", "group them in a subquery in FROM", clause.span)
+        self.source, (role, self._written) = source, _role_and_target(written)
+        self._target = source.selection([self._written])
+        if len(self._target.columns) > 1 or not kind_of(self._target.columns[0].type):
+            raise Error("PREDICTING takes one number, text or truth value", "name one such column", written.span)
+        self.name, kind = self._target.columns[0]
+        self.class_count = self._count_classes(role, kind, written)
+        self.is_regression = self.class_count is None
+        self.prediction = Column("prediction", DOUBLE if self.is_regression else item_type(kind))
+
+        source.passed_over |= self._written.without_alias().names()
+        self.features = Features.choose(source, command.parts("of"), lambda kind: bool(kind_of(kind)))
+        for name, kind, _ in self.features.fields:
+            if not kind_of(kind):
+                raise Error(f"{name} is {kind.sql}, which cannot predict", "use numbers, dates, text or truth values")
+        what = f"the {'value' if self.is_regression else 'class'} {self.name}"
+        columns = counted(len(self.features.fields), "column")
+        self._step = source.context.step("examples", f"{what} by {columns}, from {source.description}", unit="example")
+
+    def target_select_list(self) -> str:
+        return kept_select_list(self.source, [self._written])
+
+    def read(self) -> tuple[Partitions, Examples]:
+        """All the rows, which must fit in memory."""
+        attributes, inputs, rows = self._selected()
+        if excess := beyond_memory(self.source.context.workspace, Query(f"SELECT {inputs} FROM ", rows), growth=1):
+            self.source.context.job.check_memory(excess[1], _FEWER_ROWS)
+        return self._read(attributes, inputs, rows)
+
+    def _read(self, attributes: list[Attribute], inputs: str, rows: Query) -> tuple[Partitions, Examples]:
+        with self._step.timed():
+            partitions, found = read_partitioned(self.source, inputs, rows)
+            size = found.table.nbytes + 8 * len(found) * len(attributes)
+            self.source.context.job.check_memory(size, _FEWER_ROWS)
+            partitions, found = with_known_target(self.source, self.name, partitions, found)
+            return partitions, self._decoder(Inventory.of(found.table, attributes), attributes).examples(found.table)
+
+    def each(
+        self, task: Task[Outcome], step: Step, check: Check[Outcome] = lambda _: None
+    ) -> tuple[Partitions, Schema, list[Outcome]]:
+        """The task's outcome for each partition, however many its rows are and wherever they lie."""
+        context, (attributes, inputs, rows) = self.source.context, self._selected()
+        with self._step.timed():
+            shards = read_in_shards(self.source, inputs, rows)
+        if shards is None:
+            return self._each_of(*self._read(attributes, inputs, rows), task, step)
+        with self._step.timed():
+            inventory, keys = take_stock(self.source, self.name, shards, attributes)
+            decoder = self._decoder(inventory, attributes)
+        self._step.detail += f", {shards.description}"
+        with step.timed():
+            outcomes = each_partition(context.job, shards, keys, inventory, decoder, self._apart(task), check)
+        shards.release()
+        return keys.partitions, decoder.schema, outcomes
+
+    def each_in_memory(
+        self, task: Callable[[Job, Examples], Outcome], step: Step
+    ) -> tuple[Partitions, Schema, list[Outcome]]:
+        return self._each_of(*self.read(), task, step)
+
+    def _each_of(
+        self, partitions: Partitions, examples: Examples, task: Callable[[Job, Examples], Outcome], step: Step
+    ) -> tuple[Partitions, Schema, list[Outcome]]:
+        job, task = self.source.context.job, self._apart(task)
+        with step.timed():
+            return partitions, examples.schema, [task(job, examples.take(rows)) for rows in partitions.slices]
+
+    def _apart(self, task: Callable[[Job, Any], Outcome]) -> Task[Outcome]:
+        """What another partition holds must not change a model, as one more category would change its smoothing."""
+        if not self.source.partition.columns:
+            return task
+        return lambda job, examples: task(job, examples.narrowed(job))
+
+    def _selected(self) -> tuple[list[Attribute], str, Query]:
+        """The attributes, a select list of the target and them, and the rows that it reads."""
+        fields = self.features.fields
+        attributes = []
+        for (name, kind, _), (sql, bare) in zip(fields, self.features.expressions(), strict=True):
+            one = Attribute(name, kind_of(kind) or "", sql, unqualified=bare if bare != sql else None)
+            attributes.append(one.within("CAST({} AS TIMESTAMP)") if kind.id == "timestamp_ns" else one)
+        inputs = [attribute.as_input(field.alias) for attribute, field in zip(attributes, fields, strict=True)]
+        target = target_input(self._target.fields("target")[0].alias, self.prediction.type, self.is_regression)
+        return attributes, ", ".join([target, *inputs]), self.features.rows(target=self._target)
+
+    def _decoder(self, inventory: Inventory, attributes: list[Attribute]) -> Decoder:
+        if not (inventory.size or self.source.partition.columns):
+            raise Error(
+                "there are no rows to learn from", f"check FROM and WHERE, and that {self.name} is not all NULL"
+            )
+        self._step.rows, collated = inventory.size, self._collated()
+        attributes = [one.within('{} COLLATE "binary"') if at in collated else one for at, one in enumerate(attributes)]
+        return Decoder.of(self.source.context.workspace, inventory, attributes, self.prediction.type)
+
+    def _collated(self) -> list[int]:
+        """The places of the text columns in which SQL takes different spellings as equal, as a model does not."""
+        texts = {at: field.alias for at, field in enumerate(self.features.fields) if field.type.id == "varchar"}
+        if not texts:
+            return []
+        # A type does not show its collation, but passes it on to the text that stands in for its NULL.
+        tests = ", ".join(f"coalesce({alias}, '\u00e1') IN ({_RESPELLINGS})" for alias in texts.values())
+        (found,) = self.source.context.database.fetch(
+            f"SELECT {tests} FROM (SELECT 1) LEFT JOIN (FROM ", self.features.rows(), " LIMIT 0) ON true"
+        )
+        return [at for at, is_collated in zip(texts, found, strict=True) if is_collated]
+
+    def _count_classes(self, role: str, kind: SqlType, written: Sql) -> int | None:
+        """None for regression."""
+        if role == "VALUE" and not (kind.is_number or kind.id == "boolean"):
+            raise Error(f"{self.name} is {kind.sql}, which has no mean", "write PREDICTING CLASS", written.span)
+        if role == "VALUE":
+            return None
+        if not role and kind.is_time:
+            hint = "predict a number made from it, such as epoch(...), or write PREDICTING CLASS"
+            raise Error(f"{self.name} is {kind.sql}, which is neither a class nor a number", hint, written.span)
+        value = self._target.fields("target")[0].alias
+        if kind.is_float:  # Adding zero turns -0.0 into 0.0.
+            value = f"nullif({value}, 'nan') + 0"
+        elif kind.id == "varchar":  # Classes differ by their bytes, whatever the collation.
+            value = f"encode({value}::VARCHAR)"
+        labels = Query(f"SELECT {value} AS label FROM ", self.source.select_fields(target=self._target))
+        may_be_value = not role and kind.is_number
+        with closing(ColumnStatistics(self.source, labels)) as tallies:
+            if may_be_value and not kind.is_integer and tallies.any(has_fraction("label", kind)):
+                return None
+            rows, distinct = tallies.distinct("label", MOST_WHOLE_CLASSES if may_be_value else MOST_CLASSES)
+        if may_be_value and (distinct is None or not are_classes(rows, distinct)):
+            return None
+        if distinct is None:
+            hint = "merge the rare ones" + ", or write PREDICTING VALUE" * kind.is_number
+            raise Error(f"{self.name} has more than {MOST_CLASSES:,} classes, which is the most", hint, written.span)
+        return distinct
+
+
+def _role_and_target(written: Sql) -> tuple[str, Sql]:
+    """CLASS and VALUE are also common names of columns."""
+    first, *rest = written.tokens
+    if (
+        first.key in ("CLASS", "VALUE")
+        and rest
+        and rest[0].kind in (WORD, QUOTED, GROUP)
+        and rest[0].key not in _CONTINUES_A_NAME
+    ):
+        return first.key, written.only(rest)
+    return "", written

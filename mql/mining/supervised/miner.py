@@ -1,0 +1,151 @@
+"""A statement with PREDICTING: it gives its findings, or a model, or its score on rows held out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from mql.binder.context import Context
+from mql.binder.options import Options
+from mql.binder.result_clauses import ResultClauses
+from mql.data.arrow import from_texts
+from mql.data.rows import Rows
+from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.errors import Error
+from mql.inputs.features import portable_sql
+from mql.inputs.partitions import Partitions, with_partition_keys
+from mql.inputs.source import Source
+from mql.kernels.job import Job
+from mql.mining.models import BoundModel, Fitted
+from mql.mining.supervised.examples import Examples
+from mql.mining.supervised.input import ExampleInput
+from mql.mining.supervised.schema import PORTABLE, Schema
+from mql.mining.supervised.scores import Predictor, answer
+from mql.mining.supervised.sharded import ExampleShards
+from mql.mining.supervised.tally import Tally, score_columns
+from mql.syntax.tree import Command
+from mql.wording import counted
+
+Learnt = TypeVar("Learnt", bound=Predictor)
+
+
+class Found(NamedTuple):
+    partitions: Partitions
+    # For each partition, the result's own columns.
+    findings: list[list[pa.Array]]
+    # The model of the only partition, as the tables to store.
+    parts: Callable[[], Mapping[str, Rows]]
+
+
+class Predicting(ABC):
+    # The stored name of the kind of model, by which the registry finds its family.
+    method: str
+
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        self.command, self.options, self.context = command, options, context
+        self.input = ExampleInput(command, Source.of(command, options, context))
+        self.columns = with_partition_keys(self.input.source, self.result_columns())
+        method, *settings = self.description()
+        self.step = context.step("learn", ", ".join([method, *settings]), method=method)
+        self.result_clauses = ResultClauses(command, context, self.columns)
+        self.result_clauses.explain()
+
+    @abstractmethod
+    def result_columns(self) -> list[Column]:
+        """Also the place to refuse options that do not suit `self.input`."""
+
+    @abstractmethod
+    def description(self) -> list[str]:
+        """The method, and then its settings."""
+
+    @abstractmethod
+    def found(self) -> Found: ...
+
+    @abstractmethod
+    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
+        """What `cross_validated` gives for each partition."""
+
+    def condition_columns(self) -> list[Column]:
+        """For findings that are leaves or rules."""
+        accuracy = Column("rmse" if self.input.is_regression else "confidence", DOUBLE)
+        figures = [Column("count", BIGINT), Column("support", DOUBLE), accuracy, Column("lhs_count", BIGINT)]
+        return [Column("condition", VARCHAR), self.input.prediction, *figures]
+
+    def run(self) -> Rows:
+        return self._result(self.found())
+
+    def fit(self) -> Fitted:
+        settings = {"select_list": self.input.features.select_list(), "target": self.input.target_select_list()}
+        found = self.found()
+        kept = Rows.of([Column(name, VARCHAR) for name in settings], [from_texts([sql]) for sql in settings.values()])
+        parts = {"settings": kept, **found.parts()}
+        attributes = parts["attributes"]
+        portable = from_texts(portable_sql(self.input.source, attributes.table["sql"].to_pylist()))
+        columns = [*attributes.columns, Column(PORTABLE, VARCHAR)]
+        parts["attributes"] = Rows.of(columns, [*attributes.table.columns, portable])
+        return Fitted(self.method, self._result(found), parts)
+
+    def cross_validate(self, folds: int, seed: int) -> BoundModel:
+        source = self.input.source
+        columns = with_partition_keys(source, score_columns(self.input.class_count))
+        chart_data: object = None
+
+        def run() -> Rows:
+            nonlocal chart_data
+            partitions, schema, tallies = self.held_out(folds, seed)
+            if not source.partition.columns:
+                chart_data = tallies[0].chart_data(self.input.name, schema)
+            return partitions.gather(source, columns, [tally.scores(self.input.class_count) for tally in tallies])
+
+        return BoundModel(columns, run, chart_data=lambda: chart_data)
+
+    def _result(self, found: Found) -> Rows:
+        rows = found.partitions.gather(self.input.source, self.columns, found.findings)
+        self.step.rows = len(rows)
+        return self.result_clauses.apply(rows)
+
+
+class PredictionMiner(Predicting, Generic[Learnt]):
+    """One that needs its rows in memory."""
+
+    @abstractmethod
+    def learn(self, examples: Examples) -> Learnt:
+        """There is at least one example, but a class or a category of the schema may have none."""
+
+    @abstractmethod
+    def findings(self, learnt: Learnt, examples: Examples) -> list[pa.Array]:
+        """The result's own columns."""
+
+    def found(self) -> Found:
+        learnt: Learnt
+
+        def findings_of(_: Job, part: Examples) -> list[pa.Array]:
+            nonlocal learnt  # Only a statement without partitions is stored, so no earlier model need be held.
+            learnt = self.learn(part)
+            return self.findings(learnt, part)
+
+        partitions, schema, findings = self.input.each_in_memory(findings_of, self.step)
+        return Found(partitions, findings, lambda: {**schema.parts(), **learnt.parts()})
+
+    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
+        score = partial(cross_validated, lambda _, some: self.learn(some), folds, seed)
+        return self.input.each_in_memory(score, self.step)
+
+
+def cross_validated(
+    learn: Callable[[Job, Any], Predictor], number: int, seed: int, job: Job, examples: Examples | ExampleShards
+) -> Tally:
+    """Each row is predicted by the model of the other folds, which come in the form that the examples have."""
+    if len(examples) < number:
+        raise Error(f"{counted(len(examples), 'row')} cannot make {number} folds", "lower FOLDS, or use more rows")
+    tally = Tally.none(examples.schema.class_count)
+    for others, held in examples.splits(job, number, seed):
+        tally = tally.merged(held.fold(job, "scoring", partial(_tally, learn(job, others)), Tally.merged))
+    return tally
+
+
+def _tally(predictor: Predictor, job: Job, examples: Examples) -> Tally:
+    classes = examples.schema.class_count
+    return Tally.of(classes, examples.targets, answer(job, predictor, classes, examples.values, classes - 1))

@@ -1,1 +1,0 @@
-"""What the families of statements share."""

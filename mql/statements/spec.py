@@ -1,0 +1,130 @@
+"""The statements that serve every family."""
+
+from mql.binder.options import NAME, SAMPLE_OPTIONS, Option, whole
+from mql.binder.spec import OPTIONS, RESULT_CLAUSES, SOURCE, VARIES, StatementSpec
+from mql.data.types import DOUBLE, VARCHAR, Column
+from mql.inputs.loading import BASKET_FILE_OPTIONS, SEQUENCE_OPTIONS, TABLE_OPTIONS, load_spec
+
+SQL_COLUMNS = (Column("sql", VARCHAR),)
+
+_TREE = "MINE TREE PREDICTING highrisk FROM insurance"
+
+
+def _setting(name: str, takes: str, example: str, summary: str, reset_summary: str) -> tuple[StatementSpec, ...]:
+    operator = f"mql.statements.settings:set_{name}"
+    return (
+        StatementSpec(
+            f"set_{name}", summary, [f"SET {name.upper()} TO {takes}"], f"SET {name} TO {example};", operator
+        ),
+        StatementSpec(f"reset_{name}", reset_summary, [f"RESET {name.upper()}"], f"RESET {name};", operator),
+    )
+
+
+SPECS = (
+    StatementSpec(
+        "create_model",
+        "keep what a mining statement learns",
+        ["CREATE [OR REPLACE] MODEL name", "AS statement"],
+        "CREATE MODEL segments AS MINE CLUSTERS FROM customers;\nSELECT * FROM segments;",
+        "mql.statements.models:create_model",
+    ),
+    StatementSpec(
+        "predict",
+        "apply a model to rows",
+        ["PREDICT", *SOURCE, "USING model", "[OF columns]", "[GROUP BY columns]", OPTIONS, *RESULT_CLAUSES],
+        f"CREATE MODEL risk AS {_TREE};\nPREDICT FROM (SELECT 21 AS age, 'Truck' AS cartype) USING risk;",
+        "mql.statements.models:predict",
+        options=[Option("CLASS", NAME, "the class whose probability to give"), *SAMPLE_OPTIONS],
+        columns=[Column("prediction", VARIES), Column("probability", DOUBLE)],
+    ),
+    StatementSpec(
+        "evaluate",
+        "score a model on rows, or a (statement) in folds",
+        [
+            "EVALUATE [(statement)]",
+            "[FROM source]",
+            *SOURCE[1:],
+            "[USING model]",
+            "[GROUP BY columns]",
+            OPTIONS,
+            *RESULT_CLAUSES,
+        ],
+        "EVALUATE (MINE TREE PREDICTING salary FROM customers) WITH FOLDS 5;",
+        "mql.statements.models:evaluate",
+        options=[Option("FOLDS", whole(2, 1000), "the parts that are held out in turn", 5), *SAMPLE_OPTIONS],
+    ),
+    StatementSpec(
+        "show_sql",
+        "a tree or rule list as one portable expression",
+        ["SHOW SQL FOR model"],
+        f"CREATE MODEL portable AS {_TREE};\nSHOW SQL FOR portable;",
+        "mql.statements.models:show_sql",
+        columns=SQL_COLUMNS,
+    ),
+    load_spec(
+        "TABLE",
+        "text, xlsx, Parquet, JSON, ARFF or a database",
+        ("sales", "untidy.csv"),
+        "mql.statements.loading:load_table",
+        TABLE_OPTIONS,
+    ),
+    load_spec(
+        "BASKETS",
+        "a file with a basket on each line",
+        ("pairs", "categories.csv"),
+        "mql.statements.loading:load_baskets",
+        BASKET_FILE_OPTIONS,
+    ),
+    load_spec(
+        "SEQUENCES",
+        "a file in SPMF's format",
+        ("clicks", "clicks.txt"),
+        "mql.statements.loading:load_sequences",
+        SEQUENCE_OPTIONS,
+    ),
+    StatementSpec(
+        "create_calendar",
+        "name a set of dates, for DURING",
+        ["CREATE [OR REPLACE] CALENDAR name", "AS condition"],
+        "CREATE CALENDAR firsts AS day(date) = 1;\n"
+        "MINE ITEMSETS FROM purchases DURING firsts GROUP BY transid LIMIT 3;",
+        "mql.statements.stored:create_calendar",
+    ),
+    StatementSpec(
+        "show_stored",
+        "list the models, series or calendars",
+        ["SHOW MODELS | SERIES | CALENDARS"],
+        "SHOW MODELS;",
+        "mql.statements.stored:Show",
+    ),
+    StatementSpec(
+        "drop_stored",
+        "remove a model, series or calendar",
+        ["DROP MODEL | SERIES | CALENDAR [IF EXISTS] name"],
+        "DROP MODEL IF EXISTS unwanted;",
+        "mql.statements.stored:drop",
+    ),
+    StatementSpec(
+        "plot",
+        "draw a query, or a model or table by its name",
+        ["PLOT [BARS | LINES | SCATTER | HISTOGRAM | MATRIX | GRAPH | TREE OF] statement", "[TO path]"],
+        "PLOT GRAPH OF MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 0.7;",
+        "mql.statements.plot:Plot",
+    ),
+    StatementSpec(
+        "explain",
+        "a statement's steps; ANALYZE runs and times them",
+        ["EXPLAIN [ANALYZE] statement"],
+        "EXPLAIN ANALYZE MINE ITEMSETS FROM purchases GROUP BY transid\nUSING APRIORI WITH SUPPORT 70%;",
+        "mql.statements.explain:Explain",
+    ),
+    *_setting(
+        "max_patterns",
+        "number",
+        "20000000",
+        "bound the patterns that one statement keeps",
+        "bring back the usual bound",
+    ),
+    *_setting("escape_formulas", "boolean", "true", "mark formulas in CSV as text", "mark formulas again"),
+    *_setting("spark", "address", "'local[2]'", "connect to Spark, for FROM SPARK('table')", "disconnect from Spark"),
+)

@@ -1,0 +1,123 @@
+"""A statement that is not MQL's own goes to DuckDB."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from mql.binder.context import Context, render_statement
+from mql.data.failures import SqlSyntaxError, sandbox_refusal
+from mql.data.query import Query
+from mql.data.rows import Rows
+from mql.errors import Error
+from mql.statements.copy import find_export
+from mql.syntax.tokens import GROUP, Token, key_at
+from mql.syntax.tree import Command, Sql, Statement, With
+from mql.wording import did_you_mean
+
+if TYPE_CHECKING:
+    pass
+
+
+_BEYOND_THE_SANDBOX = {
+    *("SET", "RESET", "COPY", "EXPORT", "IMPORT", "INSTALL", "FORCE", "LOAD"),
+    *("ATTACH", "DETACH", "CONNECT", "DISCONNECT"),
+}
+_COMMON_VERBS = ("MINE", "FIND", "PREDICT", "EVALUATE", "LOAD", "SELECT", "CREATE", "INSERT", "EXPLAIN", "DESCRIBE")
+_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "EXECUTE", "CALL", "("}
+
+
+def runs_in_steps(statement: Statement) -> bool:
+    """Whether MQL may make several queries of it. Other SQL is whole by itself, and some refuses a transaction."""
+    if isinstance(statement := _explained(statement), Command):
+        return True
+    return statement.tokens[0].key == "COPY" or any(isinstance(hole, Command) for hole in statement.walk())
+
+
+def may_begin_transaction(statement: Statement) -> bool:
+    if isinstance(statement := _explained(statement), Command):
+        return False
+    return _verb(statement.tokens).key in ("BEGIN", "START", "IMPORT")
+
+
+def _explained(statement: Statement) -> Statement:
+    if isinstance(statement, Command) and statement.name == "explain":
+        return statement.clauses["subject"].parts[0]
+    return statement
+
+
+def _verb(tokens: Sequence[Token]) -> Token:
+    """The first word, after any options of an EXPLAIN."""
+    return tokens[1] if len(tokens) > 1 and tokens[0].key in ("(", "ANALYSE") else tokens[0]
+
+
+def checked_sql(statement: Sql, context: Context) -> Query:
+    if context.database.sandbox:
+        _check_sandbox(statement.tokens)
+    first = statement.tokens[0]
+    if any(option.key in ("ANALYZE", "ANALYSE") for option in (first, *first.children)):
+        # After EXPLAIN (ANALYZE), DuckDB does run the statement, so those nested in it must give their rows.
+        context = replace(context, dry=False)
+    export = find_export(statement, context)
+    return export.as_query() if export else render_statement(statement, context)
+
+
+def run_sql(statement: Sql, context: Context) -> Rows:
+    if (
+        statement.tokens[0].key == "COPY"
+        and not context.database.sandbox
+        and (export := find_export(statement, context))
+    ):
+        return export.run()
+    query = checked_sql(statement, context)
+    if statement.tokens[0].key in ("COMMIT", "END") and context.database.is_aborted():
+        context.note("the transaction had failed, so it was rolled back")
+    try:
+        return context.database.run(query)
+    except Error as error:
+        word = error.span.text if error.span else ""
+        if isinstance(error, SqlSyntaxError) and error.span and error.span.start == statement.span.start:
+            error.hint = did_you_mean(word, _COMMON_VERBS, error.hint)
+        elif "does not have a column named" in error.message:  # DuckDB suggests none of a subquery's columns.
+            error.hint = did_you_mean(word.rpartition(".")[2], context.workspace.viewed_columns, error.hint)
+        raise
+
+
+def is_status(statement: Sql, rows: Rows) -> bool:
+    """Whether the rows are only DuckDB's word that it did as asked."""
+    tokens = statement.tokens
+    after_ctes = (key_at(tokens, at + 1) for at, token in enumerate(tokens) if token.kind == GROUP)
+    verb = (
+        tokens[0].key
+        if tokens[0].key != "WITH"
+        else next((key for key in after_ctes if key not in (",", "AS", "USING")), "")
+    )
+    returns = verb in _QUERIES or any(token.key == "RETURNING" for token in tokens[-200:])
+    return not returns and [column.name for column in rows.columns] in (["Count"], ["Success"])
+
+
+def _check_sandbox(tokens: Sequence[Token]) -> None:
+    """DuckDB's own lock stops nearly everything, but leaves the files of the open database within reach."""
+    verbs = [_verb(tokens)]
+    if verbs[0].key == "PREPARE":
+        verbs += [token for at, token in enumerate(tokens) if key_at(tokens, at - 1) == "AS"]
+    while len(tokens) == 1 and tokens[0].children:
+        tokens = tokens[0].children
+    for at, token in enumerate(tokens):
+        if token.key == "(" and token.children and key_at(tokens, at - 1) in ("AS", "MATERIALIZED"):
+            first = token.children[0]  # The body of a CTE may be a COPY.
+            if first.key == "COPY" and any(child.key == "TO" for child in token.children):
+                verbs.append(first)
+    for verb in verbs:
+        if verb.key in _BEYOND_THE_SANDBOX:
+            raise sandbox_refusal(verb.key, verb.span)
+
+
+def chart_data_in(statement: Sql, nested: Mapping[int, object]) -> object:
+    """That of a mining statement which has only brackets around it, or CTEs before it."""
+    tokens = statement.tokens
+    while len(tokens) == 1 and tokens[0].children:
+        tokens = tokens[0].children
+    for hole in statement.holes:
+        if isinstance(hole, With) and hole.span.start == tokens[0].start:
+            return chart_data_in(hole.rest, nested)
+    return nested.get(tokens[0].start)

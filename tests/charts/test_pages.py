@@ -1,0 +1,119 @@
+"""Pictures and reports from the command line, and their pages in a real browser."""
+
+import io
+import re
+
+import pytest
+
+from mql.charts.page import figure_html, page
+from mql.shell import cli
+from mql.shell.pictures import write_picture
+from tests.charts.test_pictures import NASTY, STATEMENTS, nasty
+
+SCRIPT = """
+-- # Sales </title><b>x
+-- First <img src=x> line
+-- of `a <b>` paragraph.
+--
+-- - one \x1b[31m
+-- - two
+CREATE TABLE t AS FROM (VALUES ('</script><b>x', 2), ('<!--<script>', 1)) v(item, n);
+/* A /* nested */ block, with postgresql://me:hunter2@host/db */
+FROM t;
+PLOT FROM t WHERE item <> 'postgresql://me:hunter2@host/db'; -- The end.
+"""
+
+
+def opened(tab, path, pictures):
+    tab.page.goto(path.as_uri())
+    tab.page.wait_for_selector(f"figure svg.marks >> nth={pictures - 1}")
+    return tab.page
+
+
+def check_closed_world(tab, path):
+    assert tab.requests == [path.as_uri()]
+    assert tab.errors == []
+    assert tab.page.locator("b, img, iframe, a[href^=http]").count() == 0
+
+
+def test_every_kind_is_drawn_in_a_browser_with_its_text_as_text(db, tab, folder):
+    results = [nasty(db, statement) for statement in STATEMENTS.values()]
+    figures = [figure_html(result.picture(view).spec()) for result in results for view in result.views()]
+    path = folder / "all.html"
+    path.write_text(page(NASTY[0], "".join(figures)), "utf-8")
+    shown = opened(tab, path, len(figures))
+    assert shown.title() == NASTY[0]
+    assert any(NASTY[0] in text for text in shown.locator("svg text").all_text_contents())
+    check_closed_world(tab, path)
+
+
+def test_a_page_has_tooltips_and_zoom_and_no_way_out(db, tab, folder):
+    db.execute("""PLOT SCATTER OF FROM (VALUES (1.5, 1, '/a.png', $a), (2.5, 2, '/b.png', 'b'), (4.5, 4, '/c.png', 'c'))
+        v(x, y, image, title) TO 'p.html'""", {"a": NASTY[0]})  # fmt: skip
+    shown = opened(tab, folder / "p.html", 1)
+    dot = shown.locator(".mark-symbol.role-mark path").first
+    dot.hover()
+    assert NASTY[0] in shown.locator("#vg-tooltip-element").inner_text()
+    before = shown.locator(".role-axis-label").all_text_contents()
+    shown.keyboard.down("Control")
+    for _ in range(5):
+        shown.mouse.wheel(0, -400)
+    shown.locator(".role-axis-label", has_text=before[0]).wait_for(state="detached")
+    shown.keyboard.up("Control")
+    assert shown.locator(".vega-actions a").all_text_contents() == ["Save as SVG", "Save as PNG"]
+    check_closed_world(tab, folder / "p.html")
+    with shown.expect_download() as download:
+        shown.locator("summary").click()
+        shown.get_by_text("Save as PNG").click()
+    assert download.value.path().read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_report_has_prose_statements_tables_and_pictures(tab, folder, capsys):
+    (folder / "s.mql").write_text(SCRIPT)
+    assert cli.run(["s.mql", "--report", "r.html"]) == 0
+    assert "█" in capsys.readouterr().out
+    shown = opened(tab, folder / "r.html", 2)
+    assert shown.title() == shown.locator("h1").inner_text() == "Sales </title><b>x"
+    assert shown.locator("body > p").all_inner_texts() == [
+        "First <img src=x> line of a <b> paragraph.",
+        "A /* nested */ block, with postgresql://me:***@host/db",
+        "The end.",
+    ]
+    assert shown.locator("li").all_inner_texts() == ["one \\x1b[31m", "two"]
+    assert shown.locator("pre").count() == 3
+    assert shown.locator("td").all_inner_texts() == ["</script><b>x", "2", "<!--<script>", "1"]
+    assert "hunter2" not in (folder / "r.html").read_text("utf-8")
+    check_closed_world(tab, folder / "r.html")
+
+
+@pytest.mark.parametrize(
+    ("failing", "words"), [("FROM nowhere; SELECT 'never'", "<pre>FROM nowhere;"), ("SELECT 'open", "never closed")]
+)
+def test_a_report_ends_with_the_statement_that_failed(folder, failing, words):
+    assert cli.run(["-c", f"SELECT 41 + 1;\n{failing}", "--report", "r.html"]) == 1
+    assert re.search(f">42<.*{words}.*stopped here", (folder / "r.html").read_text("utf-8"), re.S)
+
+
+@pytest.mark.parametrize("path", ["s.mql", "missing/r.html"])
+def test_a_report_that_cannot_be_written_is_refused_before_the_run(folder, path):
+    with pytest.raises(SystemExit):
+        cli.run(["-c", "COPY (SELECT 1) TO 'ran.csv'", "--report", path])
+    assert not list(folder.iterdir())
+
+
+def test_a_picture_stays_out_of_output_that_is_for_programs(capsys):
+    assert cli.run(["--format", "csv", "-c", "PLOT SELECT 1 AS a; SELECT 2 AS b"]) == 0
+    out, err = capsys.readouterr()
+    assert out.split() == ["b", "2"] and "█" in err and "\x1b" not in err
+
+
+@pytest.mark.parametrize(("no_colour", "encoding"), [("", "utf-8"), ("1", "ascii")])
+def test_a_terminal_gets_what_it_can_show(db, monkeypatch, no_colour, encoding):
+    for name, value in {"NO_COLOR": no_colour, "TERM": "xterm", "COLUMNS": "30"}.items():
+        monkeypatch.setenv(name, value)
+    terminal = type("Terminal", (io.TextIOWrapper,), {"isatty": lambda _: True})(io.BytesIO(), encoding)
+    write_picture(db.execute("SELECT i AS x, sin(i) AS y FROM range(500) t(i)").picture(), terminal)
+    terminal.seek(0)
+    shown = terminal.read()
+    assert ("\x1b" in shown) == (not no_colour)
+    assert max(map(len, re.sub(r"\x1b.*?m", "", shown).splitlines())) == 29

@@ -1,0 +1,1 @@
+"""Fuzzing of MQL's own parsers. tests/contract/test_fuzz.py says how to run it."""

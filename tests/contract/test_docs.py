@@ -1,0 +1,50 @@
+"""The manual's examples run. An `output` block must be what the `sql` block before it shows.
+
+`pytest --rewrite` also puts the pictures that a page draws and links to into docs/images.
+"""
+
+import re
+import shutil
+
+import pytest
+
+from mql.shell import cli
+from tests.conftest import EXAMPLES, ROOT
+from tests.support.golden_scripts import transcript
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"```(sql|python)\n(.*?)```\n(?:\n```output\n(.*?)```\n)?", re.S)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
+def test_page(page, db, folder, request):
+    shutil.copytree(EXAMPLES / "data", folder, dirs_exist_ok=True)
+    shutil.copytree(EXAMPLES, folder / "examples")
+    names = {}
+
+    def run(block):
+        language, code, expected = block.groups()
+        if language == "python":
+            exec(code, names)
+            return block[0]
+        output = transcript(db, code)
+        assert "error:" not in output or "error:" in (expected or "")
+        return block[0] if expected is None else f"```sql\n{code}```\n\n```output\n{output}\n```\n"
+
+    text = page.read_text("utf-8")
+    if request.config.getoption("--rewrite"):
+        page.write_text(BLOCK.sub(run, text), "utf-8")
+        for image in re.findall(r"images/([\w-]+\.svg)", text):
+            if (folder / image).exists():
+                shutil.copy(folder / image, ROOT / "docs/images")
+    else:
+        assert BLOCK.sub(run, text) == text
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists()
+
+
+@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.mql")), ids=lambda path: path.stem)
+def test_example_script(script, folder, capsys):
+    shutil.copytree(EXAMPLES, folder / "examples")
+    assert cli.run([f"examples/{script.name}"]) == 0
+    assert "rows)" in capsys.readouterr().out

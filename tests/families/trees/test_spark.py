@@ -1,0 +1,37 @@
+"""Trees on Spark are the embedded ones."""
+
+import pytest
+
+import mql
+from tests.families.trees.test_shards import ROWS, shrink
+from tests.support.scale import little_capacity, outcome, plan_of
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "MINE TREE OF a, b, c PREDICTING y > 4 FROM {} WITH DEPTH 2",
+        "MINE TREE OF a, b PREDICTING y FROM {} PARTITION BY p WITH DEPTH 0 LEAVES LINEAR PRUNE NONE",
+        "EVALUATE (MINE TREE OF a, b, c PREDICTING y > 4 FROM {} WITH DEPTH 0 PRUNE NONE) WITH FOLDS 2",
+    ],
+)
+def test_passes_on_spark_give_the_same_rows(db, twice, monkeypatch, statement):
+    twice(ROWS, files=2)
+    shrink(monkeypatch, 500)  # The executors do not see this, so no table that is pruned may be small enough for one.
+    expected = outcome(db, statement.format("here"))
+    with little_capacity(160_000):
+        assert outcome(db, statement.format("there")) == expected
+
+
+def test_a_model_is_learnt_on_spark_and_used_here(db, twice):
+    twice(ROWS, files=2)
+    db.execute("CREATE MODEL m AS MINE TREE PREDICTING y OF a, b, c FROM there")
+    assert db.execute("FROM m").fetchall() == db.execute("MINE TREE PREDICTING y OF a, b, c FROM here").fetchall()
+    assert "on Spark" in plan_of(db, "MINE TREE PREDICTING y OF a FROM there WITH DEPTH 0")
+    for refused in (
+        "PREDICT FROM there USING m",
+        "EVALUATE FROM there USING m",
+        "MINE FEATURES PREDICTING y OF a FROM there",
+    ):
+        with pytest.raises(mql.Error, match="cannot run on Spark"):
+            db.execute(refused)
