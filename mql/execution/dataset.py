@@ -38,6 +38,8 @@ class Dataset(ABC):
 
     # The working memory that work on one block may take. An executor's is not known, so there it is `block_capacity`.
     capacity: float
+    # Whether the rows can be read here as one ordered stream, so that work may carry its state from block to block.
+    can_stream = False
 
     @property
     @abstractmethod
@@ -65,6 +67,10 @@ class Dataset(ABC):
     @abstractmethod
     def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
         """One pass, for summaries that are small or belong to the result. They come in the blocks' order."""
+
+    def stream(self, rows: int | None = None) -> Iterator[pa.Table]:
+        """All rows in order, if `can_stream`: block by block, or so many `rows` at a time from a query not yet run."""
+        raise TypeError("these blocks cannot be read as a stream")
 
     @abstractmethod
     def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple["Dataset", Summary]:

@@ -28,6 +28,8 @@ class _Shard(NamedTuple):
 
 
 class DiskDataset(Dataset):
+    can_stream = True
+
     def __init__(self, workspace: Workspace, columns: Sequence[Column], count: int) -> None:
         """For about so many shards."""
         self._workspace, self._columns, self.capacity, self._count = workspace, columns, workspace.job.capacity, count
@@ -69,6 +71,9 @@ class DiskDataset(Dataset):
 
     def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
         return list(self._each(stage, work))
+
+    def stream(self, rows: int | None = None) -> Iterator[pa.Table]:
+        return (shard.read() for shard in self._filled())
 
     def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
         return self._remade(stage, work, merge, frees=False)

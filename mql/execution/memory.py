@@ -1,6 +1,7 @@
 """Rows in this process: one block, until a pass deals them into several."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import cached_property, reduce
 
 import pyarrow as pa
@@ -14,6 +15,8 @@ from mql.execution.dataset import Dataset, Deal, Merge, Remake, Summary, dealt
 
 class MemoryDataset(Dataset):
     """A query is not run until its block is asked for, and `fold_query` leaves the rows to DuckDB altogether."""
+
+    can_stream = True
 
     def __init__(self, workspace: Workspace, rows: Query | list[pa.Table], columns: Sequence[Column] = ()) -> None:
         self._workspace, self._rows, self.capacity = workspace, rows, workspace.job.capacity
@@ -45,6 +48,15 @@ class MemoryDataset(Dataset):
 
     def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
         return list(self._each(work))
+
+    def stream(self, rows: int | None = None) -> Iterator[pa.Table]:
+        if not (rows and isinstance(self._rows, Query)):
+            yield from self._blocks
+            return
+        # Whatever stops the statement must find the stream closed, or the connection would stay busy.
+        batches = self._workspace.enter_context(closing(self._workspace.database.stream(self._rows, rows=rows)))
+        with closing(batches):
+            yield from (pa.Table.from_batches([batch]) for batch in batches)
 
     def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
         blocks, summaries = zip(*self._each(work), strict=True)

@@ -3,10 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 
+import pyarrow as pa
+
 from mql.binder.workspace import Workspace
 from mql.data.plans import collated_columns, most_rows
-from mql.data.query import PRIVATE, Query
+from mql.data.query import PRIVATE, Query, quoted
+from mql.data.rows import Rows
 from mql.data.spark.tables import SparkTable
+from mql.errors import Error
 from mql.execution.dataset import Dataset, block_capacity, most_at_once, weight_of
 from mql.execution.disk import DiskDataset
 from mql.execution.memory import MemoryDataset
@@ -71,3 +75,23 @@ def dataset_of(
     spilled = DiskDataset(workspace, columns, max(math.ceil(working / capacity), 1))
     spilled.fill(rows, size, together is not None)
     return spilled
+
+
+def run_at_once(
+    workspace: Workspace, spark_table: SparkTable | None, query: Query, if_empty: Query, if_too_large: Error
+) -> Rows:
+    """Run a query that must see all its source's rows. A Spark table is gathered in one executor, if it fits there."""
+    if not spark_table:
+        return workspace.database.run(query)
+    name = spark_table.name
+
+    def select(site: Workspace, rows: pa.Table) -> Rows:
+        site.database.register(name, rows)
+        return site.database.run(query)
+
+    dataset = dataset_of(workspace, spark_table, Query(f"FROM {quoted(name)}"), growth=2)
+    if not sum(dataset.sizes):
+        return workspace.database.run(if_empty)
+    if not dataset.can_pool(2 * dataset.total("measuring", lambda _, rows: rows.nbytes)):
+        raise if_too_large
+    return dataset.pooled("grouping", lambda rows: rows, select)

@@ -18,7 +18,7 @@ from mql.data.types import Column, SqlType
 from mql.errors import Error, located
 from mql.execution.dataset import Dataset
 from mql.execution.memory import MemoryDataset
-from mql.execution.placement import dataset_of
+from mql.execution.placement import beyond_memory, dataset_of, run_at_once
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Clause, Command, Sql
@@ -124,6 +124,19 @@ class Source:
     ) -> Dataset:
         """The rows of a query over the source. `dataset_of` explains the arguments."""
         return dataset_of(self.context.workspace, self.on_spark, Query(*query), growth, together, admit)
+
+    @property
+    def is_queryable(self) -> bool:
+        """Whether one query can see all the rows at once. Otherwise SQL sees only a block of a `dataset` at a time."""
+        return not self.on_spark
+
+    def fits(self, *query: Piece, growth: float) -> bool:
+        """Whether `dataset` would hold the query's rows here as one block. It may count them, but stores none."""
+        return self.is_queryable and not beyond_memory(self.context.workspace, Query(*query), growth)
+
+    def run_at_once(self, query: Query, if_empty: Query, if_too_large: Error) -> Rows:
+        """Run a query that must see all the rows, even if they are not `is_queryable`. `if_empty` reads none."""
+        return run_at_once(self.context.workspace, self.on_spark, query, if_empty, if_too_large)
 
     def select_fields(self, **selections: Selection) -> Query:
         """A subquery whose columns bear the aliases of each selection's `fields(prefix)`."""
