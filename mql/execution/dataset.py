@@ -16,6 +16,7 @@ from mql.data.types import Column, SqlType
 from mql.kernels.job import Array, Job
 
 Summary = TypeVar("Summary")
+Part = TypeVar("Part")
 Merge = Callable[[Summary, Summary], Summary]
 Remake = Callable[[Workspace, pa.Table], tuple[pa.Table, Summary]]
 Deal = Callable[[Workspace, pa.Table], Iterable[tuple[int, pa.Table]]]
@@ -81,6 +82,19 @@ class Dataset(ABC):
         made = self.kept(stage, work, merge)
         self.release()
         return made
+
+    def replaced_query(
+        self, stage: str, work: Callable[[Workspace, Query], tuple[pa.Table, Summary]], merge: Merge[Summary]
+    ) -> tuple["Dataset", Summary]:
+        """As `replaced`, for work that begins with SQL: it gets each block as a subquery in brackets."""
+        columns = self.columns
+        return self.replaced(
+            stage, lambda site, block: work(site, Query(f"({site.view(Rows(columns, block))})")), merge
+        )
+
+    def each(self, stage: str, work: Callable[[Part], Summary], parts: Sequence[Part]) -> list[Summary]:
+        """Work that makes passes of its own, once for each part: in turn, unless passes can run side by side."""
+        return list(map(work, parts))
 
     @abstractmethod
     def pooled(

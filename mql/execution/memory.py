@@ -10,7 +10,7 @@ from mql.binder.workspace import Workspace
 from mql.data.plans import collated_columns
 from mql.data.query import Query
 from mql.data.types import Column
-from mql.execution.dataset import Dataset, Deal, Merge, Remake, Summary, dealt
+from mql.execution.dataset import Dataset, Deal, Merge, Part, Remake, Summary, dealt
 
 
 class MemoryDataset(Dataset):
@@ -61,6 +61,17 @@ class MemoryDataset(Dataset):
     def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
         blocks, summaries = zip(*self._each(work), strict=True)
         return MemoryDataset(self._workspace, list(blocks)), reduce(merge, summaries)
+
+    def replaced_query(
+        self, stage: str, work: Callable[[Workspace, Query], tuple[pa.Table, Summary]], merge: Merge[Summary]
+    ) -> tuple[Dataset, Summary]:
+        if not isinstance(self._rows, Query):
+            return super().replaced_query(stage, work, merge)
+        block, summary = self.fold_query(stage, work, lambda only, _: only)
+        return MemoryDataset(self._workspace, [block]), summary
+
+    def each(self, stage: str, work: Callable[[Part], Summary], parts: Sequence[Part]) -> list[Summary]:
+        return self._workspace.job.each(stage, work, parts)
 
     def pooled(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
