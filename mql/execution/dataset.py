@@ -69,6 +69,11 @@ class Dataset(ABC):
     def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
         """One pass, for summaries that are small or belong to the result. They come in the blocks' order."""
 
+    def scan_query(self, stage: str, work: Callable[[Workspace, Query], Summary]) -> list[Summary]:
+        """As `scan`, for work that is SQL: it gets each block as a subquery in brackets."""
+        columns = self.columns
+        return self.scan(stage, lambda site, block: work(site, Query(f"({site.view(Rows(columns, block))})")))
+
     def stream(self, rows: int | None = None) -> Iterator[pa.Table]:
         """All rows in order, if `can_stream`: block by block, or so many `rows` at a time from a query not yet run."""
         raise TypeError("these blocks cannot be read as a stream")
@@ -91,6 +96,10 @@ class Dataset(ABC):
         return self.replaced(
             stage, lambda site, block: work(site, Query(f"({site.view(Rows(columns, block))})")), merge
         )
+
+    def cached(self, decode: Callable[[Workspace, pa.Table], Part]) -> Callable[[Workspace, pa.Table], Part]:
+        """For passes that each begin by decoding their block. A block that stays in memory is decoded only once."""
+        return decode
 
     def each(self, stage: str, work: Callable[[Part], Summary], parts: Sequence[Part]) -> list[Summary]:
         """Work that makes passes of its own, once for each part: in turn, unless passes can run side by side."""

@@ -49,6 +49,11 @@ class MemoryDataset(Dataset):
     def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
         return list(self._each(work))
 
+    def scan_query(self, stage: str, work: Callable[[Workspace, Query], Summary]) -> list[Summary]:
+        if isinstance(self._rows, Query):
+            return [self.fold_query(stage, work, lambda only, _: only)]
+        return super().scan_query(stage, work)
+
     def stream(self, rows: int | None = None) -> Iterator[pa.Table]:
         if not (rows and isinstance(self._rows, Query)):
             yield from self._blocks
@@ -69,6 +74,17 @@ class MemoryDataset(Dataset):
             return super().replaced_query(stage, work, merge)
         block, summary = self.fold_query(stage, work, lambda only, _: only)
         return MemoryDataset(self._workspace, [block]), summary
+
+    def cached(self, decode: Callable[[Workspace, pa.Table], Part]) -> Callable[[Workspace, pa.Table], Part]:
+        # Each block is kept beside its decoded form, so that its id cannot pass to another.
+        known: dict[int, tuple[pa.Table, Part]] = {}
+
+        def decode_once(site: Workspace, block: pa.Table) -> Part:
+            if id(block) not in known:
+                known[id(block)] = block, decode(site, block)
+            return known[id(block)][1]
+
+        return decode_once
 
     def each(self, stage: str, work: Callable[[Part], Summary], parts: Sequence[Part]) -> list[Summary]:
         return self._workspace.job.each(stage, work, parts)

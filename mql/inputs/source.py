@@ -125,6 +125,15 @@ class Source:
         """The rows of a query over the source. `dataset_of` explains the arguments."""
         return dataset_of(self.context.workspace, self.on_spark, Query(*query), growth, together, admit)
 
+    def local_dataset(self, *query: Piece, growth: float) -> Dataset:
+        """As `dataset`, for work that cannot travel to another machine. Reading a Spark table's rows is an error."""
+        return dataset_of(self.context.workspace, None, Query(*query), growth)
+
+    def check_memory(self, *query: Piece, hint: str) -> None:
+        """For work that needs all the query's rows at once: refuse them, unread, if they alone pass memory_limit."""
+        if excess := beyond_memory(self.context.workspace, Query(*query), growth=1):
+            self.context.job.check_memory(excess[1], hint)
+
     @property
     def is_queryable(self) -> bool:
         """Whether one query can see all the rows at once. Otherwise SQL sees only a block of a `dataset` at a time."""
