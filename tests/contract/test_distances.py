@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mql.families.classifiers import neighbours
-from mql.families.clusters import methods
+from mql.families.clusters import kmeans as kmeans_passes
 from tests.families.classifiers import twin
 from tests.families.similarity import twin as series_twin
 from tests.support.scale import little_capacity, plan_of
@@ -140,7 +140,7 @@ def test_rounding_does_not_change_clusters(db, noise, method):
 
 @pytest.mark.parametrize("method", CLUSTERINGS[:2])
 def test_rounding_does_not_change_clusters_in_shards(db, monkeypatch, method):
-    monkeypatch.setattr(methods, "MOST_HELD", 1000)
+    monkeypatch.setattr(kmeans_passes, "MOST_HELD", 1000)
     statement = f"MINE CLUSTERS OF c, x FROM t {method} PARTITION BY x < 100"
     with little_capacity(100_000):
         clean, noisy = with_and_without(db, "huge", statement, 8000)
@@ -150,7 +150,7 @@ def test_rounding_does_not_change_clusters_in_shards(db, monkeypatch, method):
 
 @pytest.mark.parametrize("method", CLUSTERINGS[:2])
 def test_rounding_does_not_change_clusters_on_spark(db, twice, monkeypatch, method):
-    monkeypatch.setattr(methods, "MOST_HELD", 1000)
+    monkeypatch.setattr(kmeans_passes, "MOST_HELD", 1000)
     twice(ROWS(NOISES["double"][1], size=8000))
     with little_capacity(100_000):
         found = db.execute(f"SELECT count, x FROM (MINE CLUSTERS OF c, x FROM there {method})").fetchall()

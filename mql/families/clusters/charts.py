@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from mql.kernels.clusters.linkage import Merges
 
 
-class Hierarchy(NamedTuple):
+class HierarchyChartData(NamedTuple):
     merges: "Merges"
     # Gives the columns of the rows that were merged, in the order of their numbers.
     columns: Callable[[], Sequence[pa.Array]]
@@ -34,7 +34,7 @@ class ClusterChartData(NamedTuple):
     members: Array
     labels: Array
     member_noun: str = "rows"
-    hierarchy: Hierarchy | None = None
+    hierarchy: HierarchyChartData | None = None
 
 
 _MOST_RINGS, _MOST_LABELS = 300, 100
@@ -81,7 +81,7 @@ def scatter(table: ChartTable) -> Chart | None:
     reach = radii[:, None] * units
     extent = np.concatenate([members, centres - reach, centres + reach])
     drawn = [
-        Ring(x, y, wide, tall, str(own + 1) * (len(rows) <= _MOST_LABELS), colours[own], told)
+        Ring(x, y, wide, tall, str(own + 1) if len(rows) <= _MOST_LABELS else "", colours[own], told)
         for (x, y), (wide, tall), own, told in zip(
             centres.tolist(), reach.tolist(), clusters.tolist(), table.tips(rows), strict=True
         )
@@ -150,11 +150,11 @@ _MOST_LEAVES = 30
 
 def dendrogram(table: ChartTable) -> Chart | None:
     hierarchy = table.chart_data.hierarchy if isinstance(table.chart_data, ClusterChartData) else table.chart_data
-    merges = hierarchy.merges if isinstance(hierarchy, Hierarchy) else _listed(table)
+    merges = hierarchy.merges if isinstance(hierarchy, HierarchyChartData) else _listed(table)
     if merges is None:
         return None
     firsts, seconds, distances, counts = merges
-    size, columns = len(counts) + 1, hierarchy.columns() if isinstance(hierarchy, Hierarchy) else []
+    size, columns = len(counts) + 1, hierarchy.columns() if isinstance(hierarchy, HierarchyChartData) else []
     # Rows are numbered from 0, and the cluster that a merge makes is its number plus theirs.
     opened = size + max(size - _MOST_LEAVES, 0)
     clusters, k = _clusters(table, size)
@@ -176,7 +176,7 @@ def dendrogram(table: ChartTable) -> Chart | None:
         told = tip([("step", str(step + 1)), ("distance", number(distances[step])), ("holds", rows)])
         return Twig(colour, told, "", float(distances[step]), [twig(firsts[step]), twig(seconds[step])])
 
-    remarks = [f"The last {_MOST_LEAVES - 1} of {size - 1:,} merges"] * (size > _MOST_LEAVES)
+    remarks = [f"The last {_MOST_LEAVES - 1} of {size - 1:,} merges"] if size > _MOST_LEAVES else []
     return Chart("Dendrogram", remarks, Dendrogram(twig(2 * size - 2)))
 
 
@@ -222,6 +222,9 @@ KINDS = (
         lambda table: table.has_numbers("cluster count radius"),
     ),
     ResultKind(
-        "merges", {"tree": dendrogram}, lambda table: table.has_numbers("step first second distance count"), Hierarchy
+        "merges",
+        {"tree": dendrogram},
+        lambda table: table.has_numbers("step first second distance count"),
+        HierarchyChartData,
     ),
 )

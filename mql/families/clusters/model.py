@@ -1,6 +1,9 @@
-"""Stored clusters: their tables, and how they label and judge new rows."""
+"""Stored clusters: their tables, how they assign new rows, and how well those fit."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,16 +17,14 @@ from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.errors import Error
 from mql.families.clusters.charts import ClusterChartData
-from mql.families.clusters.found import Clusters
-from mql.families.clusters.gaps import Gaps
-from mql.families.clusters.placing import Placer, Verdict
-from mql.families.clusters.points import over_partitions
-from mql.families.clusters.space import SILHOUETTE_ROWS, Space, as_input, raw_points
+from mql.families.clusters.clustering import Clusters
+from mql.families.clusters.passes import Block, Pass, Passes, pairwise_merge, run_method, sorted_rows
+from mql.families.clusters.space import SILHOUETTE_ROWS, InputProblems, Space, as_input, raw_points
 from mql.inputs.features import Features
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.clusters.model import Metric
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 from mql.mining.models import BoundModel, refuse_regrouping, streamed
 from mql.syntax.tree import Command
 
@@ -71,13 +72,13 @@ class ClusterModel:
         categories = [values.values if values.is_valid else None for values in whole(features["categories"])]
         self._space = Space(Metric[distance], categories, to_numpy(features["origin"]), to_numpy(features["unit"]))
         self._anchor_clusters, self._anchors = _points(part("anchors"))
-        self._placer = Placer(self._space, _points(part("centres"))[1], self._anchors, self._anchor_clusters)
-        self._gaps = Gaps.none(len(self._names))
+        self._assigner = Assigner(self._space, _points(part("centres"))[1], self._anchors, self._anchor_clusters)
+        self._problems = InputProblems.none(len(self._names))
         self._keeps_members = method == "hierarchical"
 
     @property
     def chart_data(self) -> ClusterChartData:
-        some = spread(len(self._anchors) * self._keeps_members)
+        some = spread(len(self._anchors) if self._keeps_members else 0)
         return ClusterChartData(
             self._space.units, self._space.unscaled(self._anchors[some]), self._anchor_clusters[some]
         )
@@ -96,12 +97,12 @@ class ClusterModel:
         context, columns = self._context, with_partition_keys(source, _EVALUATION)
 
         def run() -> Rows:
-            partitions, verdicts, gaps, _ = over_partitions(features, self._space.categories, self._placer.judge)
-            for note in gaps.notes(self._names):
+            partitions, scores, problems, _ = run_method(features, self._space.categories, self._assigner.evaluate)
+            for note in problems.notes(self._names):
                 context.note(note)
-            if any(verdict.rows > SILHOUETTE_ROWS for verdict in verdicts):
+            if any(score.rows > SILHOUETTE_ROWS for score in scores):
                 context.note(f"the silhouette is that of a sample of {SILHOUETTE_ROWS:,} rows")
-            return partitions.gather(source, columns, list(map(_figures, verdicts)))
+            return partitions.gather(source, columns, list(map(_figures, scores)))
 
         return BoundModel(columns, run)
 
@@ -125,16 +126,68 @@ class ClusterModel:
 
     def _predictions(self, columns: Sequence[pa.ChunkedArray]) -> list[pa.Array]:
         raw, complete = raw_points(columns, self._space.categories)
-        self._note(Gaps.of(columns, self._space.categories, len(raw)))
+        self._note(InputProblems.of(columns, self._space.categories, len(raw)))
         clusters, distances = np.zeros(len(complete), np.int64), np.zeros(len(complete))
-        clusters[complete], distances[complete] = self._placer.place(self._job, raw)
+        clusters[complete], distances[complete] = self._assigner.assign(self._job, raw)
         return [from_numpy(array, complete) for array in (clusters + 1, distances)]
 
-    def _note(self, gaps: Gaps) -> None:
-        earlier, self._gaps = self._gaps, self._gaps.merged(gaps)
-        self._context.revise_notes(*(each.notes(self._names, is_streamed=True) for each in (earlier, self._gaps)))
+    def _note(self, problems: InputProblems) -> None:
+        earlier, self._problems = self._problems, self._problems.merged(problems)
+        self._context.revise_notes(*(each.notes(self._names, is_streamed=True) for each in (earlier, self._problems)))
 
 
-def _figures(verdict: Verdict) -> list[pa.Array]:
-    figures = [from_numpy(np.array([figure])) for figure in (verdict.rows, verdict.inertia)]
-    return [*figures, from_numpy(np.array([verdict.silhouette or 0.0]), np.array([verdict.silhouette is not None]))]
+class ClusterScores(NamedTuple):
+    rows: int
+    inertia: float
+    silhouette: float | None
+
+
+class Assigner(NamedTuple):
+    """The part of a model that gives rows their clusters. It can travel to an executor."""
+
+    space: Space
+    centres: Array
+    anchors: Array
+    anchor_clusters: Array
+
+    def assign(self, job: Job, raw: Array) -> tuple[Array, Array]:
+        """Each row's cluster, and its distance from that one's centre."""
+        from mql.kernels.clusters.distances import nearest, paired
+
+        points, measure = self.space.scaled(raw), self.space.measure
+        labels = self.anchor_clusters[nearest(job, points, self.anchors, measure)]
+        return labels, paired(points, self.centres[labels], measure)
+
+    def evaluate(self, job: Job, size: int, can_stream: bool) -> Passes[ClusterScores]:
+        from mql.kernels.clusters.distances import silhouette
+
+        if size <= SILHOUETTE_ROWS:
+            rows = yield from sorted_rows()
+            inertia = float((self.assign(job, rows)[1] ** 2).sum())
+        else:
+            rows, inertia = yield from self._sample_and_inertia()
+        labels = self.assign(job, rows)[0]
+        return ClusterScores(size, inertia, silhouette(job, self.space.scaled(rows), labels, self.space.measure))
+
+    def _sample_and_inertia(self) -> Passes[tuple[Array, float]]:
+        from mql.families.clusters.kmeans import HashSampler, hashes_in
+        from mql.kernels.clusters.sampling import PrioritySample, sketch_of, without_noise
+        from mql.kernels.sums import Sums
+
+        def measure(job: Job, block: Block) -> tuple[Sums, Array]:
+            def own(_: int, raw: Array) -> Sums:
+                return Sums.of(self.assign(job, raw)[1][:, None] ** 2, np.zeros(len(raw), np.int32), 1)
+
+            return reduce(Sums.merged, block.map(job, "scoring clusters", own)), sketch_of(hashes_in(job, block, 0))
+
+        squares, sketch = yield Pass("scoring clusters", measure, pairwise_merge(Sums.merged, add))
+        sampler = HashSampler(0, without_noise(sketch))
+        sample = yield Pass(
+            "sampling", lambda job, block: sampler.sample(job, block, SILHOUETTE_ROWS), PrioritySample.merged
+        )
+        return sample.rows(), squares.over(np.ones(1, int)).item()
+
+
+def _figures(score: ClusterScores) -> list[pa.Array]:
+    figures = [from_numpy(np.array([figure])) for figure in (score.rows, score.inertia)]
+    return [*figures, from_numpy(np.array([score.silhouette or 0.0]), np.array([score.silhouette is not None]))]

@@ -8,15 +8,14 @@ from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_numpy
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column, SqlType
+from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
 from mql.errors import Error
-from mql.families.clusters.found import Clusters, Settings
-from mql.families.clusters.hierarchies import Merged, merge_partitions
-from mql.families.clusters.methods import by_birch, by_kmeans
+from mql.families.clusters.clustering import Clusters, ClusterSettings
+from mql.families.clusters.hierarchical import Agglomeration, merge_partitions
 from mql.families.clusters.model import model_parts
-from mql.families.clusters.passes import Passes
-from mql.families.clusters.points import Outcomes, over_partitions, over_stream
+from mql.families.clusters.passes import PartitionResults, Passes, run_method
 from mql.families.clusters.space import in_original_terms
+from mql.families.clusters.spec import CLUSTER_COLUMNS, MERGE_COLUMNS
 from mql.inputs.features import Features
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source, beside
@@ -26,12 +25,6 @@ from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
 _OWNERS = {"THRESHOLD": "BIRCH", "MAXCLUSTERS": "BIRCH", "LINKAGE": "HIERARCHICAL", "DISTANCE": "HIERARCHICAL"}
-_SUMMARY = [Column("cluster", BIGINT), Column("count", BIGINT), Column("radius", DOUBLE)]
-_MERGES = [
-    *(Column(name, BIGINT) for name in ("step", "first", "second")),
-    Column("distance", DOUBLE),
-    Column("count", BIGINT),
-]
 # BIRCH's memory must not grow with the rows, even to tell identifiers.
 _BIRCH_LOOKS_AT = 20_000
 
@@ -39,14 +32,11 @@ _BIRCH_LOOKS_AT = 20_000
 class MineClusters:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
         self._options, self._context = options, context
-        if grouping := command.clauses.get("group_by"):
-            hint = "group in a subquery, as in FROM (SELECT avg(x) AS x FROM t GROUP BY k), or use PARTITION BY"
-            raise Error("MINE CLUSTERS takes rows as they are, without GROUP BY", hint, grouping.span)
         self._method = options.method or "KMEANS"
         self._check_options()
         self._lists_merges = self._method == "HIERARCHICAL" and options["K"] is None
         source = Source.of(command, options, context)
-        if source.on_spark and self._method == "HIERARCHICAL":
+        if self._method == "HIERARCHICAL" and not source.is_queryable:
             hint = "use BIRCH or KMEANS, or collect a sample yourself: register(name, frame.limit(5000).toArrow())"
             raise Error("HIERARCHICAL cannot run on Spark, since it needs all the rows at once", hint)
         look_at = _BIRCH_LOOKS_AT if self._method == "BIRCH" else None
@@ -54,7 +44,9 @@ class MineClusters:
         self.chart_data: object = None
         self._names = [field.name for field in self._features.fields]
         centre = [Column(name, self._centre_type(name, kind)) for name, kind in self._features.columns]
-        own = _MERGES if self._lists_merges else [*_SUMMARY, *beside(centre, _SUMMARY, context)]
+        own = (
+            list(MERGE_COLUMNS) if self._lists_merges else [*CLUSTER_COLUMNS, *beside(centre, CLUSTER_COLUMNS, context)]
+        )
         self.columns = with_partition_keys(source, own)
         self._result_clauses = ResultClauses(command, context, self.columns)
 
@@ -73,9 +65,9 @@ class MineClusters:
         if self._lists_merges:
             raise Error("a model needs clusters, and without K there are only merges", "add WITH K and a number")
         select_list = self._features.select_list()
-        result, (_, (clusters,), gaps, _) = self._mine()
+        result, (_, (clusters,), problems, _) = self._mine()
         if not len(clusters.counts):
-            if blank := gaps.blank(self._names):
+            if blank := problems.blank(self._names):
                 raise Error(f"no row has a value in {blank}", "leave that out with OF, or fill it")
             raise Error(
                 "there are no complete rows to learn from", "check FROM and WHERE, or leave out columns with NULLs"
@@ -111,52 +103,54 @@ class MineClusters:
         ways = f"write OF epoch({name})" if kind.is_time else "text needs USING HIERARCHICAL WITH DISTANCE GOWER"
         raise Error(f"{name} is {kind.sql}, and clusters are made of numbers", ways)
 
-    def _mine(self) -> tuple[Rows, Outcomes]:
+    def _mine(self) -> tuple[Rows, PartitionResults]:
         context, source = self._context, self._features.source
         with self._step.timed():
             found = self._find()
             results = list(map(_merges if self._lists_merges else _summary, found.each))
             rows = found.partitions.gather(source, self.columns, results)
         self._step.rows = len(rows)
-        self._reading.detail += f", {found.place}" * bool(found.place)
+        if found.place:
+            self._reading.detail += f", {found.place}"
 
-        notes = found.gaps.notes(self._names)
-        if blank := found.gaps.blank(self._names):
+        notes = found.problems.notes(self._names)
+        if blank := found.problems.blank(self._names):
             notes.append(f"no row has a value in {blank}; leave that out with OF")
         if not source.partition.columns:
             (only,), k = found.each, self._options["K"] or 0
             self.chart_data = only.chart_data
             if isinstance(only, Clusters):
                 self._step.detail += only.detail
-                fewer = f"K is {k}, but only {counted(len(only.counts), 'cluster')} can be told apart"
-                notes += [*only.notes, *[fewer] * (len(only.counts) < k)]
+                notes += only.notes
+                if len(only.counts) < k:
+                    notes.append(f"K is {k}, but only {counted(len(only.counts), 'cluster')} can be told apart")
         for note in notes:
             context.note(note)
         return self._result_clauses.apply(rows), found
 
-    def _find(self) -> Outcomes:
+    def _find(self) -> PartitionResults:
         features, options, source = self._features, self._options, self._features.source
         if self._method == "HIERARCHICAL":
             found = merge_partitions(features, options)
-            return (
-                found
-                if self._lists_merges
-                else found._replace(each=[one.cut(options["K"]).ranked() for one in found.each])
-            )
+            if self._lists_merges:
+                return found
+            return found._replace(each=[one.cut(options["K"]).ranked() for one in found.each])
+
+        # These load numba, which EXPLAIN does not need.
+        from mql.families.clusters.birch import by_birch
+        from mql.families.clusters.kmeans import by_kmeans
 
         standardises, width = options["SCALE"] == "STANDARD", len(features.fields)
-        settings = Settings(
+        settings = ClusterSettings(
             width, options["K"], options["SEED"], standardises, options["THRESHOLD"], options["MAXCLUSTERS"]
         )
         by, is_partitioned = by_birch if self._method == "BIRCH" else by_kmeans, bool(source.partition.columns)
 
-        def method(job: Job, size: int, is_remote: bool) -> Passes[Clusters]:
-            clusters = (yield from by(settings, job, size, is_remote)).ranked()
-            return clusters.bare() if is_partitioned else clusters
+        def method(job: Job, size: int, can_stream: bool) -> Passes[Clusters]:
+            clusters = (yield from by(settings, job, size, can_stream)).ranked()
+            return clusters.summary_only() if is_partitioned else clusters
 
-        if self._method == "BIRCH" and not (is_partitioned or source.on_spark):
-            return over_stream(features, method)
-        return over_partitions(features, [None] * width, method)
+        return run_method(features, [None] * width, method, prefers_stream=self._method == "BIRCH")
 
 
 def _summary(clusters: Clusters) -> list[pa.Array]:
@@ -164,8 +158,8 @@ def _summary(clusters: Clusters) -> list[pa.Array]:
     return [*map(from_numpy, summary), *in_original_terms(clusters.centres, clusters.space.categories)]
 
 
-def _merges(merged: Merged) -> list[pa.Array]:
+def _merges(merged: Agglomeration) -> list[pa.Array]:
     if (merges := merged.merges) is None:
-        return [from_numpy(np.empty(0, np.float64 if kind == DOUBLE else np.int64)) for _, kind in _MERGES]
+        return [from_numpy(np.empty(0, np.float64 if kind == DOUBLE else np.int64)) for _, kind in MERGE_COLUMNS]
     steps = np.arange(1, len(merges.counts) + 1)
     return list(map(from_numpy, (steps, merges.firsts + 1, merges.seconds + 1, merges.distances, merges.counts)))

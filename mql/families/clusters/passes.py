@@ -1,17 +1,42 @@
-"""A method is a generator of passes over one partition's points, and does not know where those lie."""
+"""Clustering methods as passes over the blocks of a Dataset.
 
-from collections.abc import Callable, Generator, Iterable
+A method is a generator. It yields each pass that it needs over one partition's points, and is sent that pass's merged
+summary. So it is written once, however the rows are cut into blocks, and many partitions can share each pass.
+"""
+
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
+from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
+from mql.binder.workspace import Workspace
+from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.query import Query
+from mql.data.rows import NO_ROWS, Rows
+from mql.execution.dataset import Dataset
+from mql.families.clusters.space import InputProblems, as_input, raw_points
+from mql.inputs.features import Features
+from mql.inputs.partitions import (
+    PartitionKeys,
+    Partitions,
+    in_given_order,
+    read_by_keys,
+)
 from mql.kernels.job import Array, Job
 
-Outcome = TypeVar("Outcome")
+Answer = TypeVar("Answer")
 
 ROWS_PER_TASK = 1 << 15
+ROWS_PER_BATCH = 1 << 15
+# The working memory for a byte of points.
+_GROWTH = 4
+# Large partitions share their passes, as many as fit if the method of each holds so many bytes meanwhile.
+_BYTES_A_METHOD = 1 << 25
 
 
 @dataclass
@@ -19,10 +44,10 @@ class Block:
     """Some complete rows, in the columns' own units."""
 
     raw: Array
-    # What a pass may leave for the next, to spare it work. Only a block in memory lasts that long.
+    # What a pass may leave for the next, to spare it work. It lasts only if the block holds the whole partition.
     memo: dict[int, Any] = field(default_factory=dict)
 
-    def map(self, job: Job, stage: str, work: Callable[[int, Array], Outcome]) -> list[Outcome]:
+    def map(self, job: Job, stage: str, work: Callable[[int, Array], Answer]) -> list[Answer]:
         """On all threads, a few rows at a time. `work` also gets the number of the first."""
         starts = range(0, max(len(self.raw), 1), ROWS_PER_TASK)
         return job.map(stage, lambda start: work(start, self.raw[start : start + ROWS_PER_TASK]), starts)
@@ -39,25 +64,9 @@ class Pass(NamedTuple):
 
 
 # Each pass is sent its merged summary.
-Passes = Generator[Pass, Any, Outcome]
-# From a job, the partition's number of rows, and whether the passes run on other machines.
-Method = Callable[[Job, int, bool], Passes[Outcome]]
-
-
-def run_over(job: Job, passes: Passes[Outcome], blocks: Callable[[], Iterable[Block]]) -> Outcome:
-    """`blocks` gives at least one, each time that it is called."""
-    summary = None
-    while True:
-        try:
-            step = passes.send(summary)
-        except StopIteration as end:
-            outcome: Outcome = end.value
-            return outcome
-        summary = reduce(step.merge, (step.work(job, block) for block in blocks()))
-
-
-def in_memory(job: Job, passes: Passes[Outcome], raw: Array) -> Outcome:
-    return run_over(job, passes, [Block(raw)].__iter__)
+Passes = Generator[Pass, Any, Answer]
+# From a job, the partition's number of rows, and whether passes see its blocks as one ordered stream.
+Method = Callable[[Job, int, bool], Passes[Answer]]
 
 
 def sorted_rows() -> Passes[Array]:
@@ -71,3 +80,177 @@ def sorted_rows() -> Passes[Array]:
 def pairwise_merge(*merges: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     """For summaries that are tuples."""
     return lambda one, other: tuple(merge(*both) for merge, *both in zip(merges, one, other, strict=True))
+
+
+class PartitionResults(NamedTuple):
+    partitions: Partitions
+    # What the method gave for each.
+    each: Sequence[Any]
+    problems: InputProblems
+    # The Dataset's description, for EXPLAIN ANALYZE.
+    place: str = ""
+
+
+def run_method(
+    features: Features, categories: Sequence[pa.Array | None], method: Method[Any], prefers_stream: bool = False
+) -> PartitionResults:
+    """Run a method over each partition. It may travel to an executor, and so may what it gives.
+
+    A method that `prefers_stream` needs no count of the rows, so they need not be stored for it.
+    """
+    source, workspace = features.source, features.source.context.workspace
+    keys, names = [key.alias for key in source.partition.fields("part")], [field.alias for field in features.fields]
+    inputs = as_input(features.fields, [values is not None for values in categories], is_named=True)
+    prefers_stream = prefers_stream and not keys
+    dataset = source.dataset(
+        f"SELECT {', '.join([inputs, *keys])} FROM ", features.rows(), growth=0 if prefers_stream else _GROWTH
+    )
+
+    def in_one_block(site: Workspace, block: Query) -> PartitionResults:
+        partitions, rows = read_by_keys(site.database, keys, ", ".join(names), *in_given_order(keys, block))
+        parts, problems = matrices(site.job, partitions, rows, categories)
+        del rows
+        return PartitionResults(partitions, _each_whole(site.job, method, parts), problems)
+
+    if prefers_stream and dataset.can_stream:
+        results = _over_stream(workspace.job, dataset, categories, method)
+    elif dataset.block_count == 1:  # One query sorts it into partitions, so no pass need list or regroup them.
+        results = dataset.fold_query("clustering", in_one_block, lambda only, _: only)
+    else:
+        results = _over_blocks(workspace, dataset, categories, method)
+    return results._replace(place=dataset.description)
+
+
+def matrices(
+    job: Job, partitions: Partitions, rows: Rows, categories: Sequence[pa.Array | None]
+) -> tuple[list[Array], InputProblems]:
+    """The complete rows of each partition."""
+    job.check_memory(3 * rows.table.nbytes, "cluster fewer rows, or use BIRCH")
+    raw, complete = job.run("reading points", lambda: raw_points(rows.table.columns, categories))
+    ends = np.append(0, np.cumsum(complete))[partitions.bounds]
+    return np.split(raw, ends[1:-1])[: len(ends) - 1], InputProblems.of(rows.table.columns, categories, len(raw))
+
+
+def _each_whole(job: Job, method: Method[Answer], partitions: Sequence[Array]) -> list[Answer]:
+    """For partitions that are each held whole."""
+
+    def run(raw: Array) -> Answer:
+        return _run_in_turn(job, method(job, len(raw), True), [Block(raw)].__iter__)
+
+    return job.each("clustering", run, partitions)
+
+
+def _over_stream(
+    job: Job, dataset: Dataset, categories: Sequence[pa.Array | None], method: Method[Any]
+) -> PartitionResults:
+    """Each pass reads the stream again."""
+    problems = none = InputProblems.none(len(categories))
+
+    def blocks() -> Iterator[Block]:
+        nonlocal problems
+        problems = none
+        yield Block(np.empty((0, len(categories))))
+        for table in dataset.stream(ROWS_PER_BATCH):
+            raw, _ = raw_points(table.columns, categories)
+            problems = problems.merged(InputProblems.of(table.columns, categories, len(raw)))
+            yield Block(raw)
+
+    answer = _run_in_turn(job, method(job, 0, True), blocks)
+    return PartitionResults(Partitions(NO_ROWS, []), [answer], problems)
+
+
+def _over_blocks(
+    workspace: Workspace, dataset: Dataset, categories: Sequence[pa.Array | None], method: Method[Any]
+) -> PartitionResults:
+    """A partition that fits is gathered and clustered whole. The larger ones share passes over all the blocks."""
+    job, width = workspace.job, len(categories)
+    keys = PartitionKeys.of(workspace, dataset, len(dataset.columns) - width, lambda block: block, sum(dataset.sizes))
+    points, (sizes, problems) = _as_points(dataset, keys, categories)
+    needs = _GROWTH * 8.0 * (width + 1) * sizes
+    is_large = needs > (2 * points.capacity if len(sizes) == 1 else points.capacity / 2)
+    empty = np.flatnonzero(sizes == 0).tolist()
+    answers = dict(zip(empty, _each_whole(job, method, [np.empty((0, width))] * len(empty)), strict=True))
+
+    def cluster_whole(site: Workspace, block: pa.Table) -> list[tuple[int, Any]]:
+        parts = dict(_parts(block.sort_by("partition")))
+        return list(zip(parts, _each_whole(site.job, method, list(parts.values())), strict=True))
+
+    def hash_small(_: Workspace, block: pa.Table) -> tuple[pa.Table, int]:
+        own = block.filter(from_numpy(~is_large[to_numpy(block["partition"])]))
+        return own.append_column("hash", own["partition"].cast(pa.uint64())), 0
+
+    if small := needs[~is_large].sum():
+        if not is_large.any() and points.can_pool(small):
+            answers.update(points.pooled("clustering", lambda block: block, cluster_whole))
+        else:
+            hashed = points.kept("regrouping rows", hash_small, add)[0]
+            answers.update(hashed.regrouped(math.ceil(small / points.capacity)).total("clustering", cluster_whole))
+    large, at_once = np.flatnonzero(is_large).tolist(), max(int(min(job.capacity, 1 << 40) // _BYTES_A_METHOD), 1)
+    for start in range(0, len(large), at_once):
+        some = large[start : start + at_once]
+        answers |= _run_in_step(points, {number: method(job, int(sizes[number]), points.can_stream) for number in some})
+    return PartitionResults(keys.partitions, [answers[number] for number in range(len(sizes))], problems)
+
+
+def _as_points(
+    dataset: Dataset, keys: PartitionKeys, categories: Sequence[pa.Array | None]
+) -> tuple[Dataset, tuple[Array, InputProblems]]:
+    """Blocks that have each complete row's partition, by which they are sorted, and its point; and the counts."""
+    count = len(keys.partitions.slices)
+
+    def encode(site: Workspace, block: pa.Table) -> tuple[pa.Table, tuple[Array, InputProblems]]:
+        columns = block.columns[: len(categories)]
+        raw, complete = raw_points(columns, categories)
+        numbers = keys.numbers(site, block)[complete]
+        order = np.argsort(numbers, kind="stable") if keys.columns else slice(None)
+        points = pa.FixedSizeListArray.from_arrays(from_numpy(raw[order].ravel()), len(categories))
+        table = pa.table({"partition": from_numpy(numbers[order]), "point": points})
+        return table, (np.bincount(numbers, minlength=count), InputProblems.of(columns, categories, len(raw)))
+
+    return dataset.replaced("reading points", encode, pairwise_merge(add, InputProblems.merged))
+
+
+def _run_in_turn(job: Job, passes: Passes[Answer], blocks: Callable[[], Iterable[Block]]) -> Answer:
+    """`blocks` gives at least one, each time that it is called."""
+    summary = None
+    while True:
+        try:
+            step = passes.send(summary)
+        except StopIteration as end:
+            answer: Answer = end.value
+            return answer
+        summary = reduce(step.merge, (step.work(job, block) for block in blocks()))
+
+
+def _run_in_step(points: Dataset, methods: dict[int, Passes[Answer]]) -> dict[int, Answer]:
+    """Each pass over the blocks serves the next pass of every partition's method."""
+    answers, summaries = dict[int, Answer](), dict[int, Any].fromkeys(methods)
+    while True:
+        steps = dict[int, Pass]()
+        for number, summary in summaries.items():
+            try:
+                steps[number] = methods[number].send(summary)
+            except StopIteration as end:
+                answers[number] = end.value
+        if not steps:
+            return answers
+        work, merge, first = partial(_work, steps), partial(_merge, steps), next(iter(steps.values()))
+        if first.is_ordered:
+            summaries = reduce(merge, points.scan(first.stage, work))
+        else:
+            summaries = points.fold(first.stage, work, merge)
+
+
+def _work(steps: dict[int, Pass], site: Workspace, block: pa.Table) -> dict[int, Any]:
+    return {number: steps[number].work(site.job, Block(raw)) for number, raw in _parts(block) if number in steps}
+
+
+def _merge(steps: dict[int, Pass], one: dict[int, Any], other: dict[int, Any]) -> dict[int, Any]:
+    return one | other | {number: steps[number].merge(one[number], other[number]) for number in one.keys() & other}
+
+
+def _parts(block: pa.Table) -> Iterator[tuple[int, Array]]:
+    numbers, points = to_numpy(block["partition"]), whole(block["point"])
+    raw = to_numpy(points.flatten()).reshape(len(numbers), points.type.list_size)
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    return zip(numbers[starts].tolist(), np.split(raw, starts[1:]), strict=False)

@@ -1,7 +1,8 @@
-"""Rows as points: which columns count, and how their units become those of the space that is clustered."""
+"""Rows as points: which rows are complete, and how the columns' units become those of the space that is clustered."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +13,14 @@ from mql.errors import Error
 from mql.inputs.source import Field
 from mql.kernels.clusters.model import Measure, Metric
 from mql.kernels.job import Array
-from mql.kernels.rounding import snapped
+from mql.kernels.rounding import differ_by_rounding, snapped
+from mql.wording import counted, listing
 
 # Beyond this, squared distances would overflow.
 _LARGEST = 1e140
 SILHOUETTE_ROWS = 10_000
+# A note names so many of a column's unseen categories.
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,10 @@ class Space:
         return points * self.units + self.origins
 
 
-def as_input(fields: Sequence[Field], is_category: Sequence[bool]) -> str:
+def as_input(fields: Sequence[Field], is_category: Sequence[bool], is_named: bool = False) -> str:
     """A select list for `raw_points`."""
     return ", ".join(
-        f"CAST({field.alias} AS {'VARCHAR' if category else 'DOUBLE'})"
+        f"CAST({field.alias} AS {'VARCHAR' if category else 'DOUBLE'})" + (f" AS {field.alias}" if is_named else "")
         for field, category in zip(fields, is_category, strict=True)
     )
 
@@ -92,3 +96,78 @@ def silhouette_sample(size: int, seed: int) -> Array:
     if size <= SILHOUETTE_ROWS:
         return np.arange(size)
     return np.sort(np.random.default_rng(seed).choice(size, SILHOUETTE_ROWS, replace=False))
+
+
+def space_of(raw: Array, categories: Sequence[pa.Array | None], metric: Metric, standardises: bool) -> Space:
+    is_category = [values is not None for values in categories]
+    origins, units = np.zeros(raw.shape[1]), np.ones(raw.shape[1])
+    # Dividing by the range is part of Gower's distance, so SCALE cannot turn it off.
+    if len(raw) and (standardises or metric == Metric.GOWER):
+        offsets = raw - raw[0]
+        spreads = np.ptp(raw, axis=0) if metric == Metric.GOWER else offsets.std(axis=0)
+        origins, units = scales_of(raw[0] + offsets.mean(axis=0), spreads, raw.min(axis=0), raw.max(axis=0))
+    return Space(metric, categories, np.where(is_category, 0, origins), np.where(is_category, 1, units))
+
+
+def scales_of(means: Array, spreads: Array, lows: Array, highs: Array) -> tuple[Array, Array]:
+    """Each column's origin and unit."""
+    is_constant = differ_by_rounding(lows, highs)
+    return np.where(is_constant, lows, means), np.where(is_constant | (spreads == 0), 1, spreads)
+
+
+def order_without_rounding(space: Space, raw: Array) -> Array:
+    """The order that sorted rows would have if their constant columns had no rounding errors."""
+    from mql.kernels.clusters.sampling import in_value_order
+
+    clean = space.without_rounding(raw)
+    return np.arange(len(raw)) if np.array_equal(clean, raw) else in_value_order(clean)
+
+
+class InputProblems(NamedTuple):
+    """How many rows are incomplete, the columns that are to blame, and categories that a model has not seen."""
+
+    incomplete: int
+    # For each column: whether some row has a value in it, and the first of its values that are in no category.
+    filled: Sequence[bool]
+    unseen: Sequence[Sequence[str]]
+
+    @staticmethod
+    def none(width: int) -> "InputProblems":
+        return InputProblems(0, [False] * width, [[]] * width)
+
+    @staticmethod
+    def of(
+        columns: Sequence[pa.Array | pa.ChunkedArray], categories: Sequence[pa.Array | None], complete: int
+    ) -> "InputProblems":
+        filled = [bool(complete) or _has_value(column) for column in columns]
+        return InputProblems(len(columns[0]) - complete, filled, list(map(_unseen, columns, categories)))
+
+    def merged(self, other: "InputProblems") -> "InputProblems":
+        filled = list(map(max, self.filled, other.filled))
+        unseen = [sorted({*a, *b})[: _MOST_NAMED + 1] for a, b in zip(self.unseen, other.unseen, strict=True)]
+        return InputProblems(self.incomplete + other.incomplete, filled, unseen)
+
+    def notes(self, names: Sequence[str], is_streamed: bool = False) -> list[str]:
+        """A query may read a stream in part, or several times, so its rows cannot be counted."""
+        notes = [
+            f"the model has not seen {listing(values, most=_MOST_NAMED)} in {name}; they count as unlike every value"
+            for name, values in zip(names, self.unseen, strict=True)
+            if values
+        ]
+        outcome = "gave no cluster to rows" if is_streamed else f"left out {counted(self.incomplete, 'row')}"
+        return [*notes, f"{outcome} with a NULL, NaN or infinite value"] if self.incomplete else notes
+
+    def blank(self, names: Sequence[str]) -> str:
+        """The names of the columns in which no row has a value."""
+        blank = [name for name, filled in zip(names, self.filled, strict=True) if not filled]
+        return listing(blank) if self.incomplete and blank else ""
+
+
+def _has_value(column: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.is_finite(column) if pa.types.is_floating(column.type) else column.is_valid()).as_py())
+
+
+def _unseen(column: pa.Array | pa.ChunkedArray, known: pa.Array | None) -> list[str]:
+    if known is None:
+        return []
+    return sorted_categories(column.filter(pc.invert(pc.is_in(column, value_set=known))))[: _MOST_NAMED + 1].to_pylist()

@@ -8,6 +8,12 @@ from mql.kernels.clusters.model import Linkage, Metric
 
 METHODS = ("KMEANS", "BIRCH", "HIERARCHICAL")
 CLUSTER_COLUMNS = (Column("cluster", BIGINT), Column("count", BIGINT), Column("radius", DOUBLE))
+# The result of HIERARCHICAL without K.
+MERGE_COLUMNS = (
+    *(Column(name, BIGINT) for name in ("step", "first", "second")),
+    Column("distance", DOUBLE),
+    Column("count", BIGINT),
+)
 
 _OPTIONS = (
     Option("K", whole(1), "the number of clusters"),
@@ -36,6 +42,12 @@ SPECS = (
         options=_OPTIONS,
         methods=METHODS,
         columns=CLUSTER_COLUMNS,
+        refused={
+            "group_by": (
+                "MINE CLUSTERS takes rows as they are, without GROUP BY",
+                "group in a subquery, as in FROM (SELECT avg(x) AS x FROM t GROUP BY k), or use PARTITION BY",
+            )
+        },
         models={method.lower(): "mql.families.clusters.model:ClusterModel" for method in METHODS},
         form=FormDefaults("clusters", "Clusters", _form, ("OF", "USING", "K")),
         more_examples=[

@@ -66,7 +66,7 @@ class Cube:
         return result
 
     def _search(self, keys: Rows, threshold: Threshold) -> list[Cells]:
-        from mql.kernels.iceberg.bottom_up import qualifying_codes, search
+        from mql.kernels.iceberg.buc import qualifying_codes, search
 
         job, codes = self._context.job, np.empty((len(keys.columns), len(keys)), np.int32)
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from mql.data.rows import Rows
 from mql.kernels.job import Array
-from mql.kernels.series.model import Trails
+from mql.kernels.series.model import WindowRuns
 
 if TYPE_CHECKING:
-    from mql.kernels.series.rtree_index import Boxes, TrailIndex
+    from mql.kernels.series.rtree_index import Boxes, RTreeIndex
 
 _MOST_VIEWS = 4
 
@@ -20,10 +20,10 @@ _MOST_VIEWS = 4
 class Windows:
     """A collection as one kind of query sees it, with what earlier such queries have built."""
 
-    trails: Trails
+    runs: WindowRuns
     count: int
     series_left_out: int
-    index: "TrailIndex | None" = None
+    index: "RTreeIndex | None" = None
     sample: "Boxes | None" = None
     # The estimated seconds that an index would have saved so far.
     forgone: float = 0.0
@@ -45,8 +45,8 @@ class Collection:
     def windows(self, length: int, whole: bool, normalize: bool) -> Windows:
         view = self._views.pop((length, whole, normalize), None)
         if view is None:
-            trails, lengths = Trails.of(self.starts, length, whole), np.diff(self.starts)
+            runs, lengths = WindowRuns.of(self.starts, length, whole), np.diff(self.starts)
             left_out = np.count_nonzero(lengths != length if whole else lengths < length)
-            view = Windows(trails, int(trails.sizes.sum()), int(left_out))
+            view = Windows(runs, int(runs.sizes.sum()), int(left_out))
         self._views = dict([*self._views.items(), ((length, whole, normalize), view)][-_MOST_VIEWS:])
         return view

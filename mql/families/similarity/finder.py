@@ -18,8 +18,8 @@ from mql.families.similarity.matches import FEWER_MATCHES, MatchTable
 from mql.families.similarity.reading import Series
 from mql.families.similarity.search import Search
 from mql.kernels.job import Job, check_memory
-from mql.kernels.series.distinct import distinct_matches
-from mql.kernels.series.model import Matches, Question, nearest_of
+from mql.kernels.series.model import Matches, SeriesQuery, nearest_of
+from mql.kernels.series.scan import distinct_matches
 
 
 class Effort(NamedTuple):
@@ -39,7 +39,7 @@ Found = tuple[pa.Table, Effort]
 
 @dataclass(frozen=True)
 class Finder:
-    question: Question
+    question: SeriesQuery
     method: str | None
     is_kept: bool
     table: MatchTable

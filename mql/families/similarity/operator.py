@@ -18,7 +18,7 @@ from mql.families.similarity.origin import origin_of
 from mql.families.similarity.reading import Series, read_series, stored_series
 from mql.families.similarity.shapes import is_numeric_list
 from mql.kernels.job import Array
-from mql.kernels.series.model import Question
+from mql.kernels.series.model import SeriesQuery
 from mql.syntax.tree import Command
 from mql.wording import counted
 
@@ -112,8 +112,8 @@ class Find:
         return read_series(self._context, self._origin.shape, self._origin.source)
 
     @property
-    def _question(self) -> Question:
-        return Question(self._points, self._whole, self._options["NORMALIZE"], self._band, self._radius)
+    def _question(self) -> SeriesQuery:
+        return SeriesQuery(self._points, self._whole, self._options["NORMALIZE"], self._band, self._radius)
 
     def _planned_method(self) -> str:
         if self._method or not self._origin.stored or not isinstance(series := self._series(), Collection):

@@ -1,26 +1,40 @@
-"""BIRCH (Zhang, Ramakrishnan and Livny, 1996), with centred moments as in BETULA (Lang and Schubert, 2020)."""
+"""BIRCH's CF tree (Zhang, Ramakrishnan and Livny, 1996), with centred moments as in BETULA (Lang and Schubert, 2020).
+
+An entry of the tree is a clustering feature (CF), held as a row: a count, a scatter (the sum of squared distances from
+the centre), and then the centre. The entries of the leaves are what MQL calls summaries. Node n owns the entries from
+n * (BRANCHING + 1) on. The extra one holds the entry that overflows a node, until the node is split.
+"""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mql.kernels.clusters.cf_nodes import (
-    CENTRE,
-    COUNT,
-    LEAF,
-    MOST_LEVELS,
-    SCATTER,
-    STATE,
-    Tree,
-    insert_all,
-    least_merged_radii,
-)
 from mql.kernels.clusters.model import Summaries
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 
+COUNT, SCATTER, CENTRE = 0, 1, 2
+LEAF = -1
 BRANCHING = 12
+MOST_LEVELS = 64
+STATE = np.dtype(
+    [(name, np.int64) for name in ("root", "nodes", "summaries", "most")]
+    + [(name, np.float64) for name in ("threshold", "refused")]
+)
+
+
+class CfNodes(NamedTuple):
+    entries: Array
+    children: Array  # For each entry, the node below it, or LEAF.
+    sizes: Array
+    path: Array  # The entry taken at each level by the insertion under way.
+    state: Array
+    slots: int
 
 
 class CfTree:
-    """Summaries of all the points so far: at most `most`, each of radius at most `threshold`."""
+    """Summarises all the points so far in at most `most` leaf entries, each of radius at most `threshold`."""
 
     def __init__(self, job: Job, dimensions: int, threshold: float, most: int) -> None:
         self._job, self._dimensions, self._most = job, dimensions, most
@@ -44,7 +58,7 @@ class CfTree:
         """Returns the entries from the first that would be one summary too many."""
         while True:
             tree, job = self._tree, self._job
-            entries = entries[job.run("summarising", lambda: insert_all(tree, entries, job.cancelled)) :]  # noqa: B023
+            entries = entries[job.run("summarising", lambda: _insert_all(tree, entries, job.cancelled)) :]  # noqa: B023
             if not len(entries) or tree.state["nodes"][0] + MOST_LEVELS <= len(tree.sizes):
                 return entries
             self._tree = self._empty(2 * len(tree.sizes))
@@ -55,7 +69,7 @@ class CfTree:
         """Choose a radius at which about a third of the summaries can join a neighbour, and build the tree anew."""
         tree, leaves = self._tree, self._leaf_entries()
         radii = np.full(len(leaves), tree.state["refused"][0] if len(leaves) == 1 else np.inf)
-        self._job.run("summarising", lambda: least_merged_radii(tree, leaves, radii))
+        self._job.run("summarising", lambda: _least_merged_radii(tree, leaves, radii))
         radii = np.sort(np.append(radii[np.isfinite(radii)], tree.state["refused"]))
         self.threshold = max(1.05 * self.threshold, float(radii[(len(radii) - 1) // 3]) * (1 + 1e-9), 1e-150)
         self.rebuilds += 1
@@ -67,9 +81,191 @@ class CfTree:
         used = (np.arange(tree.slots) < tree.sizes[:, None]).ravel()
         return np.flatnonzero(used & (tree.children == LEAF))
 
-    def _empty(self, nodes: int) -> Tree:
+    def _empty(self, nodes: int) -> CfNodes:
         nodes, slots = max(nodes, 2 * MOST_LEVELS), BRANCHING + 1
         self._job.check_memory(16 * nodes * slots * (self._dimensions + 3), "lower MAXCLUSTERS")
         state = np.array([(0, 1, 0, self._most, self.threshold, 0.0)], STATE)
         entries, children = np.empty((nodes * slots, CENTRE + self._dimensions)), np.full(nodes * slots, LEAF)
-        return Tree(entries, children, np.zeros(nodes, np.int64), np.empty(MOST_LEVELS, np.int64), state, slots)
+        return CfNodes(entries, children, np.zeros(nodes, np.int64), np.empty(MOST_LEVELS, np.int64), state, slots)
+
+
+@kernel
+def _insert_all(tree: CfNodes, entries: Array, cancelled: Array) -> int:
+    """Returns how many went in before the tree was full or short of nodes."""
+    state = tree.state[0]
+    for number in range(len(entries)):
+        if state.nodes + MOST_LEVELS > len(tree.sizes) or cancelled[0]:
+            return number
+        new, node, depth, radius = entries[number], state.root, 0, math.inf
+        while node != LEAF and tree.sizes[node]:
+            tree.path[depth] = _closest(tree.entries, node * tree.slots, tree.sizes[node], new)
+            node = tree.children[tree.path[depth]]
+            depth += 1
+        if depth:
+            radius = _merged_radius(tree.entries[tree.path[depth - 1]], new)
+        absorbed = radius <= state.threshold
+        if not absorbed and state.summaries == state.most:
+            state.refused = radius
+            return number
+        for level in range(depth - (not absorbed)):
+            _merge(tree.entries[tree.path[level]], new)
+        if not absorbed:
+            _add_summary(tree, state, new, depth - 1)
+    return len(entries)
+
+
+@helper
+def _add_summary(tree: CfNodes, state: Any, new: Array, level: int) -> None:
+    """Put a new entry in the leaf on the path, and split the nodes that overflow, from there up."""
+    node = tree.path[level] // tree.slots if level >= 0 else state.root
+    _put(tree, _claim(tree, node), new, LEAF)
+    state.summaries += 1
+    while tree.sizes[node] == tree.slots:
+        sibling = state.nodes
+        state.nodes += 1
+        _split(tree, node, sibling)
+        level -= 1
+        if level < 0:
+            state.root = state.nodes
+            state.nodes += 1
+        above = tree.path[level] if level >= 0 else _claim(tree, state.root)
+        _summarise_node(tree, above, node)
+        node = above // tree.slots
+        _summarise_node(tree, _claim(tree, node), sibling)
+
+
+@helper
+def _split(tree: CfNodes, node: int, sibling: int) -> None:
+    """Of the farthest two entries, move one and those nearer to it; each node gets at least a quarter."""
+    first, entries, near, far, widest = node * tree.slots, tree.entries, 0, 0, -1.0
+    for one in range(first, first + tree.slots):
+        for other in range(first, one):
+            square = _squared_gap(entries[one], entries[other])
+            if square > widest:
+                near, far, widest = other, one, square
+    # The next unused node keeps a copy of those two while entries move.
+    poles = (sibling + 1) * tree.slots
+    _put(tree, poles, entries[near], LEAF)
+    _put(tree, poles + 1, entries[far], LEAF)
+    while tree.sizes[node] > tree.slots // 4:
+        chosen, most = first, -math.inf
+        for entry in range(first, first + tree.sizes[node]):
+            lean = _squared_gap(entries[entry], entries[poles]) - _squared_gap(entries[entry], entries[poles + 1])
+            if lean > most:
+                chosen, most = entry, lean
+        if most <= 0 and tree.sizes[sibling] >= tree.slots // 4:
+            break
+        _put(tree, _claim(tree, sibling), entries[chosen], tree.children[chosen])
+        tree.sizes[node] -= 1
+        _put(tree, chosen, entries[first + tree.sizes[node]], tree.children[first + tree.sizes[node]])
+
+
+@kernel
+def _least_merged_radii(tree: CfNodes, leaves: Array, radii: Array) -> None:
+    for at in range(len(leaves)):
+        node = leaves[at] // tree.slots
+        for other in range(node * tree.slots, node * tree.slots + tree.sizes[node]):
+            if other != leaves[at]:
+                radii[at] = min(radii[at], _merged_radius(tree.entries[leaves[at]], tree.entries[other]))
+
+
+@inline
+def _closest(entries: Array, first: int, size: int, new: Array) -> int:
+    best, least = first, math.inf
+    for entry in range(first, first + size):
+        square = _squared_gap(entries[entry], new)
+        best = entry if square < least else best
+        least = min(least, square)
+    return best
+
+
+@inline
+def _squared_gap(one: Array, other: Array) -> float:
+    square = 0.0
+    for at in range(CENTRE, len(one)):
+        square += (one[at] - other[at]) ** 2
+    return square
+
+
+@inline
+def _merged_scatter(one: Array, other: Array) -> float:
+    between = _squared_gap(one, other) * one[COUNT] * other[COUNT] / (one[COUNT] + other[COUNT])
+    return one[SCATTER] + other[SCATTER] + between
+
+
+@inline
+def _merged_radius(one: Array, other: Array) -> float:
+    return math.sqrt(_merged_scatter(one, other) / (one[COUNT] + other[COUNT]))
+
+
+@inline
+def _merge(into: Array, other: Array) -> None:
+    into[SCATTER] = _merged_scatter(into, other)
+    into[COUNT] += other[COUNT]
+    share = other[COUNT] / into[COUNT]
+    for at in range(CENTRE, len(into)):
+        into[at] += (other[at] - into[at]) * share
+
+
+@inline
+def _claim(tree: CfNodes, node: int) -> int:
+    tree.sizes[node] += 1
+    return node * tree.slots + tree.sizes[node] - 1
+
+
+@inline
+def _put(tree: CfNodes, entry: int, source: Array, child: int) -> None:
+    for at in range(len(source)):
+        tree.entries[entry, at] = source[at]
+    tree.children[entry] = child
+
+
+@helper
+def _summarise_node(tree: CfNodes, entry: int, node: int) -> None:
+    first = node * tree.slots
+    _put(tree, entry, tree.entries[first], node)
+    for other in range(first + 1, first + tree.sizes[node]):
+        _merge(tree.entries[entry], tree.entries[other])
+
+
+class ColumnMoments:
+    """Each column's mean and deviation by Welford's method, to standardise a stream before it enters the tree.
+
+    Rows are taken one by one, so how they are cut into batches makes no difference.
+    """
+
+    def __init__(self, dimensions: int) -> None:
+        self.count = 0
+        self.means, self._squares = np.zeros(dimensions), np.zeros(dimensions)
+
+    def add(self, job: Job, points: Array) -> "ColumnMoments":
+        job.run(
+            "standardising",
+            lambda: _add_moments(np.require(points, requirements="W"), self.count, self.means, self._squares),
+        )
+        self.count += len(points)
+        return self
+
+    def merged(self, other: "ColumnMoments") -> "ColumnMoments":
+        both, gaps = ColumnMoments(len(self.means)), other.means - self.means
+        both.count = self.count + other.count
+        share = other.count / max(both.count, 1)
+        both.means, both._squares = (
+            self.means + gaps * share,
+            self._squares + other._squares + gaps**2 * self.count * share,
+        )
+        return both
+
+    @property
+    def deviations(self) -> Array:
+        return np.sqrt(self._squares / max(self.count, 1))
+
+
+@kernel
+def _add_moments(points: Array, count: int, means: Array, squares: Array) -> None:
+    for at in range(len(points)):
+        share = 1 / (count + at + 1)
+        for dimension in range(len(means)):
+            offset = points[at, dimension] - means[dimension]
+            means[dimension] += offset * share
+            squares[dimension] += offset * (points[at, dimension] - means[dimension])

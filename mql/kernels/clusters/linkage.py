@@ -1,4 +1,4 @@
-"""Agglomerative clustering by the nearest-neighbour chain (Murtagh, 1983)."""
+"""Agglomerative clustering by the nearest-neighbour chain algorithm (Murtagh, 1983)."""
 
 import math
 from typing import NamedTuple

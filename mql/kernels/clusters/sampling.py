@@ -1,4 +1,4 @@
-"""Samples that depend on the points' values alone, and can be merged (Duffield, Lund and Thorup, 2007).
+"""Priority sampling (Duffield, Lund and Thorup, 2007) by the points' values alone, so that samples can be merged.
 
 A distinct point's priority is its importance over a number drawn from its hash, and the highest are kept, each with
 all its copies. A point that is often repeated must count for more, so a sketch first tells roughly how often.
@@ -27,7 +27,7 @@ def sketch_of(hashes: Array) -> Array:
 
 
 def without_noise(sketch: Array) -> Array:
-    """Less what other points add to most counts."""
+    """Subtract from each count what collisions with other points add to most counts."""
     return np.maximum(sketch - np.quantile(sketch[0], 0.9, method="lower"), 1).astype(np.float32)
 
 
@@ -36,7 +36,7 @@ def repeats(sketch: Array, hashes: Array) -> Array:
     return estimates.astype(np.float64)
 
 
-class Sample(NamedTuple):
+class PrioritySample(NamedTuple):
     """Distinct points, by falling priority. One more than `size` is kept, to tell what the others stand for."""
 
     size: int
@@ -46,7 +46,9 @@ class Sample(NamedTuple):
     counts: Array
 
     @staticmethod
-    def of(size: int, points: Array, hashes: Array, importances: Array, counts: Array | None = None) -> "Sample":
+    def of(
+        size: int, points: Array, hashes: Array, importances: Array, counts: Array | None = None
+    ) -> "PrioritySample":
         priorities = _priorities(hashes, importances)
         levels = np.unique(priorities)
         chosen = np.flatnonzero(priorities >= levels[-size - 1 :][:1].sum())
@@ -54,10 +56,10 @@ class Sample(NamedTuple):
         totals = np.bincount(places, None if counts is None else counts[chosen]).astype(np.int64)
         order = np.argsort(-priorities[chosen[firsts]], kind="stable")[: size + 1]
         kept = chosen[firsts[order]]
-        return Sample(size, points[kept], hashes[kept], importances[kept], totals[order])
+        return PrioritySample(size, points[kept], hashes[kept], importances[kept], totals[order])
 
-    def merged(self, other: "Sample") -> "Sample":
-        return Sample.of(self.size, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+    def merged(self, other: "PrioritySample") -> "PrioritySample":
+        return PrioritySample.of(self.size, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
 
     def weighted(self) -> tuple[Array, Array]:
         """The points in the order of their values, and the number of rows that each stands for."""
@@ -82,7 +84,7 @@ def in_value_order(points: Array) -> Array:
 
 
 def _priorities(hashes: Array, importances: Array) -> Array:
-    # The sketch uses the low bits, and the draw hangs on the high ones.
+    # The sketch uses the low bits, and the draw depends on the high ones.
     priorities: Array = importances * 2.0**53 / ((hashes >> np.uint64(11)).astype(np.float64) + 1)
     return priorities
 

@@ -25,7 +25,7 @@ class Threshold(NamedTuple):
         return met & ~(np.bincount(groups, self.weights) * scale < self.weight) if len(self.weights) else met
 
 
-class Tree(NamedTuple):
+class GroupingTree(NamedTuple):
     """Grouping sets as a prefix tree in preorder. A node splits its parent's groups by one more key."""
 
     keys: Array
@@ -36,7 +36,7 @@ class Tree(NamedTuple):
     next_siblings: Array
 
     @staticmethod
-    def of(sets: Sequence[frozenset[int]]) -> "Tree":
+    def of(sets: Sequence[frozenset[int]]) -> "GroupingTree":
         # With the commonest keys first, a ROLLUP is a single chain.
         uses = Counter(key for keys in sets for key in keys)
         numbers = {tuple(sorted(keys, key=lambda key: (-uses[key], key))): at for at, keys in enumerate(sets)}
@@ -54,7 +54,7 @@ class Tree(NamedTuple):
             first_children[::-1],
             next_siblings[::-1],
         )
-        return Tree(*(np.array(field, np.int64) for field in fields))
+        return GroupingTree(*(np.array(field, np.int64) for field in fields))
 
 
 class Cells(NamedTuple):

@@ -1,7 +1,8 @@
-"""The exact distance between the query and one window, Euclidean or warped.
+"""The exact distance between the query and one window: Euclidean, or dynamic time warping (DTW) in a Sakoe-Chiba band.
 
-Warping follows the UCR suite (Rakthanmanon et al., 2012): Keogh's lower bound first, and then what is left
-of that bound lets the dynamic programme stop early. Distances are squared here.
+The band is from Sakoe and Chiba (1978). As in the UCR suite (Rakthanmanon et al., 2012), the dynamic programme is
+abandoned as soon as its cost so far, plus LB_Keogh for the points still to come, passes the bound. Distances are
+squared here.
 """
 
 import math
@@ -11,33 +12,33 @@ import numpy as np
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
-from mql.kernels.series.model import Probe
+from mql.kernels.series.model import PreparedQuery
 
 _differ_by_rounding = inline(differ_by_rounding)
 
 
-def make_probe(job: Job, query: Array, band: int, normalize: bool) -> Probe:
-    points = np.array(query, np.float64)
+def prepare_query(job: Job, values: Array, band: int, normalize: bool) -> PreparedQuery:
+    points = np.array(values, np.float64)
     if normalize:
         job.run("normalising", lambda: _normalize_query(points))
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(points, band, "edge"), 2 * band + 1)
-    return Probe(
+    return PreparedQuery(
         points, windows.min(axis=1), windows.max(axis=1), np.arange(len(points), dtype=np.uint64), band, normalize
     )
 
 
-def with_best_order(probe: Probe, windows: Array, neighbours: int) -> tuple[Probe, Array]:
+def with_best_order(query: PreparedQuery, windows: Array, neighbours: int) -> tuple[PreparedQuery, Array]:
     """Compare first the places where some sample windows differ most from the query, so many neighbours at a time.
 
     Also returns how the lower bound of each sample's squared distance grows in that order.
     """
     with np.errstate(all="ignore"):
-        if probe.normalize:
+        if query.normalize:
             windows = (windows - windows.mean(axis=1, keepdims=True)) / windows.std(axis=1, keepdims=True)
-        squares = np.nan_to_num((windows - windows.clip(probe.lower, probe.upper)) ** 2, posinf=0)
-        groups = np.arange(len(probe.points)) // neighbours
+        squares = np.nan_to_num((windows - windows.clip(query.lower, query.upper)) ** 2, posinf=0)
+        groups = np.arange(len(query.points)) // neighbours
         order = np.argsort(-np.bincount(groups, squares.sum(axis=0))[groups], kind="stable")
-        return probe._replace(order=order.astype(np.uint64)), squares[:, order].cumsum(axis=1)
+        return query._replace(order=order.astype(np.uint64)), squares[:, order].cumsum(axis=1)
 
 
 @kernel
@@ -80,19 +81,20 @@ def load_window(values: Array, position: int, normalize: bool, window: Array) ->
 
 
 @helper
-def squared_distance(window: Array, probe: Probe, bound: float, scratch: Array) -> float:
+def squared_distance(window: Array, query: PreparedQuery, bound: float, scratch: Array) -> float:
     """Exact, or infinite if it is certain to pass `bound`. `scratch` has three rows, with a spare entry."""
     length = len(window)
-    if probe.band == 0:
+    if query.band == 0:
         total = 0.0
         for at in range(length):
-            total += (window[at] - probe.points[at]) ** 2
+            total += (window[at] - query.points[at]) ** 2
         return total
 
     rest, previous, current = scratch[0], scratch[1], scratch[2]
+    # rest[at] is LB_Keogh for the points from `at` on.
     rest[length] = 0.0
     for at in range(length - 1, -1, -1):
-        rest[at] = rest[at + 1] + max(window[at] - probe.upper[at], probe.lower[at] - window[at], 0.0) ** 2
+        rest[at] = rest[at + 1] + max(window[at] - query.upper[at], query.lower[at] - window[at], 0.0) ** 2
     for at in range(length + 1):
         previous[at] = current[at] = math.inf
     previous[0] = least = 0.0
@@ -100,10 +102,10 @@ def squared_distance(window: Array, probe: Probe, bound: float, scratch: Array) 
     for at in range(length):
         if least + rest[at] > bound:
             return math.inf
-        first = max(0, at - probe.band)
+        first = max(0, at - query.band)
         current[first] = least = left = math.inf
-        for other in range(first, min(length, at + probe.band + 1)):
-            left = (window[at] - probe.points[other]) ** 2 + min(left, min(previous[other], previous[other + 1]))
+        for other in range(first, min(length, at + query.band + 1)):
+            left = (window[at] - query.points[other]) ** 2 + min(left, min(previous[other], previous[other + 1]))
             current[other + 1] = left
             least = min(least, left)
         previous, current = current, previous

@@ -8,37 +8,37 @@ import numpy as np
 from mql.kernels.job import Array
 
 
-class Trails(NamedTuple):
-    """Runs of neighbouring windows: trail t has `sizes[t]` windows, the first of which starts at `firsts[t]`."""
+class WindowRuns(NamedTuple):
+    """Runs of neighbouring windows: run t has `sizes[t]` windows, the first of which starts at `firsts[t]`."""
 
     firsts: Array
     sizes: Array
 
     @staticmethod
-    def of(starts: Array, length: int, whole: bool) -> "Trails":
+    def of(starts: Array, length: int, whole: bool) -> "WindowRuns":
         """The windows of a length in the series that begin at `starts`; if `whole`, only those that fill one."""
         windows = np.diff(starts) - length + 1
         windows = np.where(windows == 1, 1, 0) if whole else np.maximum(windows, 0)
         longest = max(16, length // 4)
-        trails = -(-windows // longest)
-        series = np.repeat(np.arange(len(trails)), trails)
-        skipped = (np.arange(len(series)) - (np.cumsum(trails) - trails)[series]) * longest
-        return Trails(starts[series] + skipped, np.minimum(windows[series] - skipped, longest))
+        runs = -(-windows // longest)
+        series = np.repeat(np.arange(len(runs)), runs)
+        skipped = (np.arange(len(series)) - (np.cumsum(runs) - runs)[series]) * longest
+        return WindowRuns(starts[series] + skipped, np.minimum(windows[series] - skipped, longest))
 
-    def take(self, chosen: Array | slice) -> "Trails":
-        return Trails(self.firsts[chosen], self.sizes[chosen])
+    def take(self, chosen: Array | slice) -> "WindowRuns":
+        return WindowRuns(self.firsts[chosen], self.sizes[chosen])
 
 
-class Question(NamedTuple):
+class SeriesQuery(NamedTuple):
     points: Array
-    whole: bool
+    whole: bool  # Whether whole series are compared, or all their windows.
     normalize: bool
-    band: int
+    band: int  # Half the width of the Sakoe-Chiba band. With 0, the distance is Euclidean.
     radius: float
 
 
-class Probe(NamedTuple):
-    """The query, normalised if the windows are to be, with the least and greatest value within its band."""
+class PreparedQuery(NamedTuple):
+    """The query, normalised if the windows are, and its envelope: the least and greatest value within the band."""
 
     points: Array
     lower: Array

@@ -1,8 +1,8 @@
-"""An R-tree over a few coefficients of each window (Faloutsos, Ranganathan and Manolopoulos, 1994).
+"""An R-tree index over a few coefficients of each window (Faloutsos, Ranganathan and Manolopoulos, 1994).
 
-The coefficients are the first of the cosine transform. That is orthonormal, so none of them differs between two
-windows by more than their distance, and every match lies in the box of side twice the radius around the query.
-Neighbouring windows have much the same coefficients, so one rectangle holds a whole trail.
+The coefficients are the first of the discrete cosine transform. That is orthonormal, so none of them differs between
+two windows by more than their distance, and every match lies in the box of side twice the radius around the query.
+Neighbouring windows have much the same coefficients, so one bounding box holds a whole run of them.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.series.distance import load_window
-from mql.kernels.series.model import Probe, Trails
+from mql.kernels.series.model import PreparedQuery, WindowRuns
 
 DIMENSIONS = 6
 # The tree multiplies side lengths, and a NaN would crash it.
@@ -28,16 +28,16 @@ class Boxes(NamedTuple):
         return np.logical_and.reduce((self.lows <= other.highs) & (self.highs >= other.lows), axis=1)
 
 
-def trail_boxes(job: Job, values: Array, trails: Trails, length: int, normalize: bool) -> Boxes:
-    """A trail in which every window has a gap gets an empty box, whose lows are above its highs."""
-    basis, shape = _basis(length, normalize), (len(trails.firsts), DIMENSIONS)
+def bounding_boxes(job: Job, values: Array, runs: WindowRuns, length: int, normalize: bool) -> Boxes:
+    """A run in which every window has a gap gets an empty box, whose lows are above its highs."""
+    basis, shape = _basis(length, normalize), (len(runs.firsts), DIMENSIONS)
     boxes = Boxes(np.full(shape, _FARTHEST), np.full(shape, -_FARTHEST))
 
     def bound(part: tuple[int, int]) -> None:
         own = slice(*part)
-        _bound_trails(
+        _bound_runs(
             values,
-            trails.take(own),
+            runs.take(own),
             basis,
             normalize,
             np.empty(length),
@@ -45,15 +45,15 @@ def trail_boxes(job: Job, values: Array, trails: Trails, length: int, normalize:
             job.cancelled,
         )
 
-    job.map("indexing", bound, job.ranges(len(trails.firsts), 256, per_thread=8))
+    job.map("indexing", bound, job.ranges(len(runs.firsts), 256, per_thread=8))
     return boxes
 
 
-def query_box(probe: Probe, radius: float) -> Boxes:
+def query_box(query: PreparedQuery, radius: float) -> Boxes:
     """With warping, a match is within the radius of the envelope, so the box holds all that the envelope does."""
-    basis = _basis(len(probe.points), probe.normalize)
+    basis = _basis(len(query.points), query.normalize)
     with np.errstate(over="ignore", invalid="ignore"):
-        ends = np.stack([basis * probe.lower[:, None], basis * probe.upper[:, None]])
+        ends = np.stack([basis * query.lower[:, None], basis * query.upper[:, None]])
         reach = radius * (1 + 1e-9) + np.abs(ends).sum(axis=(0, 1)) * (len(basis) + 8) * 1e-15
         lows, highs = ends.min(axis=0).sum(axis=0) - reach, ends.max(axis=0).sum(axis=0) + reach
     return Boxes(
@@ -64,7 +64,7 @@ def query_box(probe: Probe, radius: float) -> Boxes:
     )
 
 
-class TrailIndex:
+class RTreeIndex:
     def __init__(self, job: Job, boxes: Boxes) -> None:
         from rtree import index
 
@@ -88,15 +88,15 @@ def _basis(length: int, normalize: bool) -> Array:
 
 
 @kernel
-def _bound_trails(
-    values: Array, trails: Trails, basis: Array, normalize: bool, window: Array, boxes: Boxes, cancelled: Array
+def _bound_runs(
+    values: Array, runs: WindowRuns, basis: Array, normalize: bool, window: Array, boxes: Boxes, cancelled: Array
 ) -> None:
-    for trail in range(len(trails.firsts)):
-        for position in range(trails.firsts[trail], trails.firsts[trail] + trails.sizes[trail]):
+    for run in range(len(runs.firsts)):
+        for position in range(runs.firsts[run], runs.firsts[run] + runs.sizes[run]):
             if cancelled[0] or not load_window(values, position, normalize, window):
                 continue
             for dimension in range(0, DIMENSIONS, 3):
-                # Three sums at once keep the processor busy while each addition finishes.
+                # Three sums at once keep the processor busy while each addition is under way.
                 first = second = third = size = 0.0
                 for at in range(len(window)):
                     first += window[at] * basis[at, dimension]
@@ -110,5 +110,5 @@ def _bound_trails(
                         if size < _FARTHEST / 2
                         else (-_FARTHEST, _FARTHEST)
                     )
-                    boxes.lows[trail, dimension + offset] = min(boxes.lows[trail, dimension + offset], low)
-                    boxes.highs[trail, dimension + offset] = max(boxes.highs[trail, dimension + offset], high)
+                    boxes.lows[run, dimension + offset] = min(boxes.lows[run, dimension + offset], low)
+                    boxes.highs[run, dimension + offset] = max(boxes.highs[run, dimension + offset], high)

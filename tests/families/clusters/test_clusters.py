@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
 import mql
-from mql.families.clusters import points as reading
-from mql.kernels.clusters import birch, distances, kmeans, lloyd
+from mql.families.clusters import passes
+from mql.kernels.clusters import birch, distances, kmeans
 from tests.families.clusters import twin
 
 grid_points = st.tuples(st.integers(-4, 4), st.integers(-4, 4))
@@ -76,12 +76,12 @@ def test_sampling_keeps_a_tiny_remote_cluster(db):
 @given(seed=st.integers(0, 9))
 def test_threads_bounds_and_row_order_change_nothing(db, monkeypatch, clauses, seed):
     points = np.round(blobs(seed, 150, spread=0.4)[0], 1).tolist()
-    monkeypatch.setattr(lloyd, "POINTS_PER_BLOCK", 32)
+    monkeypatch.setattr(kmeans, "POINTS_PER_BLOCK", 32)
     monkeypatch.setattr(distances, "CELLS_AT_ONCE", 1000)
     outcomes = []
     for threads, bounds, rows in ((2, True, points), (1, False, points[::-1])):
         db.execute(f"SET threads = {threads}")
-        monkeypatch.setattr(lloyd, "USE_BOUNDS", bounds)
+        monkeypatch.setattr(kmeans, "USE_BOUNDS", bounds)
         outcomes.append(mine(db, rows, clauses))
     assert outcomes[0] == outcomes[1]
 
@@ -159,7 +159,7 @@ def test_birch_keeps_its_bound_and_every_moment(db, monkeypatch, seed, size, mos
     points = np.round(blobs(seed, size)[0], digits)
     outcomes = []
     for batch in (700, 10_000):
-        monkeypatch.setattr(reading, "ROWS_PER_BATCH", batch)
+        monkeypatch.setattr(passes, "ROWS_PER_BATCH", batch)
         outcomes.append(mine(db, points.tolist(), f"USING BIRCH WITH MAXCLUSTERS {most} SCALE NONE"))
     assert outcomes[0] == outcomes[1]
     rows = np.array(outcomes[0])

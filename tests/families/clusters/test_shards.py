@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
-from mql.families.clusters import methods, passes
-from mql.kernels.clusters import lloyd
-from mql.kernels.clusters.sampling import Sample, hashes_of
+from mql.families.clusters import kmeans as kmeans_passes
+from mql.families.clusters import passes
+from mql.kernels.clusters import kmeans
+from mql.kernels.clusters.sampling import PrioritySample, hashes_of
 from mql.kernels.sums import Sums
 from tests.families.clusters import twin
 from tests.families.clusters.test_clusters import blobs, error, mine
@@ -25,7 +26,7 @@ FROM range(12000) r(i)"""
 
 @pytest.fixture
 def points(db, monkeypatch):
-    monkeypatch.setattr(methods, "MOST_HELD", 700)
+    monkeypatch.setattr(kmeans_passes, "MOST_HELD", 700)
     db.execute(f"CREATE TABLE t AS {ROWS}")
     return db
 
@@ -46,8 +47,8 @@ def test_sums_are_exact_and_the_same_in_any_order(values, cut, random):
 def test_merged_samples_equal_the_twin(rows, size, seed):
     raw = np.array(rows, float)
     hashes, importances = hashes_of(raw, seed), 1 + raw[:, 0]
-    parts = (Sample.of(size, raw[at::3], hashes[at::3], importances[at::3]) for at in range(3))
-    sample = reduce(Sample.merged, parts)
+    parts = (PrioritySample.of(size, raw[at::3], hashes[at::3], importances[at::3]) for at in range(3))
+    sample = reduce(PrioritySample.merged, parts)
     expected = twin.priority_sample(rows, importances / hashes, size + 1)
     assert list(zip(map(tuple, sample.points), sample.counts, strict=True)) == expected
 
@@ -66,7 +67,7 @@ def test_shards_give_the_rows_and_notes_of_memory(points, clauses):
 
 def test_a_sample_hangs_on_no_order_thread_or_bound(points, monkeypatch):
     expected = outcome(points, "MINE CLUSTERS OF x, y FROM t WITH K 9")
-    monkeypatch.setattr(lloyd, "USE_BOUNDS", False)
+    monkeypatch.setattr(kmeans, "USE_BOUNDS", False)
     monkeypatch.setattr(passes, "ROWS_PER_TASK", 999)
     assert outcome(points, "SET threads = 1; MINE CLUSTERS OF x, y FROM (FROM t ORDER BY y) WITH K 9") == expected
 
@@ -74,14 +75,14 @@ def test_a_sample_hangs_on_no_order_thread_or_bound(points, monkeypatch):
 def test_a_sample_misses_neither_a_remote_point_nor_a_repeated_one(db, monkeypatch):
     rows = [*blobs(0, 30_000, side=3)[0], *[[0.4, 0.4]] * 9000, [500.0, 0.0], [501.0, 0.0]]
     whole = mine(db, rows, "WITH K 11 SCALE NONE")
-    monkeypatch.setattr(methods, "MOST_HELD", 2000)
+    monkeypatch.setattr(kmeans_passes, "MOST_HELD", 2000)
     sampled = mine(db, rows, "WITH K 11 SCALE NONE")
     assert sampled[-1] == (11, 2, 0.5, 500.5, 0.0)
     assert error(sampled) == pytest.approx(error(whole), rel=1e-3)
 
 
 def test_equal_rows_have_their_own_value_for_a_centre(db, monkeypatch):
-    monkeypatch.setattr(methods, "MOST_HELD", 10)
+    monkeypatch.setattr(kmeans_passes, "MOST_HELD", 10)
     rows = mine(db, [[0.1, 0.0]] * 700 + [[0.7, 0.3]] * 300, "WITH K 3")
     assert rows == [(1, 700, 0.0, 0.1, 0.0), (2, 300, 0.0, 0.7, 0.3)]
 

@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 import mql
-from mql.families.clusters import methods
+from mql.families.clusters import kmeans as kmeans_passes
 from tests.families.clusters.test_shards import ROWS
 from tests.support.scale import little_capacity, outcome
 
 
 def test_kmeans_equals_the_embedded_one(db, twice, monkeypatch):
     twice(ROWS)
-    monkeypatch.setattr(methods, "MOST_HELD", 3000)  # Only the driver sees this, so no small partition may pass it.
+    monkeypatch.setattr(
+        kmeans_passes, "MOST_HELD", 3000
+    )  # Only the driver sees this, so no small partition may pass it.
     statement = "MINE CLUSTERS OF x, y FROM {} WITH K 4 PARTITION BY p"
     expected = outcome(db, statement.format("here"))
     with little_capacity(250_000):

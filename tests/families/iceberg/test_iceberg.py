@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import mql
 from mql.families.iceberg import planner
 from mql.families.iceberg.spec import SPECS
-from mql.kernels.iceberg import bottom_up
+from mql.kernels.iceberg import buc
 from mql.kernels.iceberg.model import Threshold
 from mql.kernels.job import Job
 from tests.families.iceberg import twin
@@ -103,14 +103,14 @@ def test_a_condition_that_is_not_monotone_prunes_nothing(shared, rows, condition
     st.integers(0, 8),
     st.sampled_from([1, 1000]),
 )
-def test_kernel_against_its_twin(rows, sets, least_rows, least_weight, first_room):
+def test_kernel_against_its_twin(rows, sets, least_rows, least_weight, first_capacity):
     *keys, weights = np.array(rows).T
     threshold = Threshold(least_rows, float(least_weight), weights.astype(float) if least_weight else np.empty(0))
-    codes = np.array([bottom_up.qualifying_codes(values, threshold) for values in keys])
+    codes = np.array([buc.qualifying_codes(values, threshold) for values in keys])
     job, found = Job(2, 10**6, float("inf")), []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bottom_up, "_FIRST_ROOM", first_room)
-        for cells in bottom_up.search(job, codes, sets, threshold, with_members=True):
+        patch.setattr(buc, "_FIRST_CAPACITY", first_capacity)
+        for cells in buc.search(job, codes, sets, threshold, with_members=True):
             members = np.split(cells.members, np.cumsum(cells.counts))[:-1]
             assert [part[0] for part in members] == cells.first_rows.tolist()
             found += [(number, part.tolist()) for number, part in zip(cells.sets, members, strict=True)]

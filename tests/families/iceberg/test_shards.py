@@ -33,9 +33,11 @@ def strained(db, monkeypatch):
     return db
 
 
-@pytest.mark.parametrize(("text", "room"), list(zip(FORMS, [50_000, 30_000, 20_000, 12_000, *[8000] * 6], strict=True)))
-def test_shards_give_the_rows_of_select(strained, text, room):
-    with little_capacity(room):
+@pytest.mark.parametrize(
+    ("text", "capacity"), list(zip(FORMS, [50_000, 30_000, 20_000, 12_000, *[8000] * 6], strict=True))
+)
+def test_shards_give_the_rows_of_select(strained, text, capacity):
+    with little_capacity(capacity):
         assert "shards on disk" in plan_of(strained, f"MINE ICEBERG {text}")
         assert_like_select(strained, text)
 

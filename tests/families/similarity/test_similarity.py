@@ -70,7 +70,7 @@ def test_distances_equal_the_twin(db, kind, problem, mode):
 def test_shortcuts_lose_no_match(db, monkeypatch, kind, method, problem, mode, place, threads, per_task):
     every = everything(db, problem, kind, mode)
     db.execute(f"SET threads = {threads}")
-    monkeypatch.setattr(scan, "TRAILS_PER_TASK", per_task)
+    monkeypatch.setattr(scan, "RUNS_PER_TASK", per_task)
     radius = every[place % len(every)][2] if every else 1.0  # A match lies exactly on it.
     within = find(db, problem, kind, mode, f"WITHIN $e USING {method}", {"e": radius})
     assert within == [row for row in every if row[2] <= radius]

@@ -1,4 +1,4 @@
-"""Bottom-up computation of an iceberg cube (BUC; Beyer and Ramakrishnan, 1999).
+"""BUC, the bottom-up computation of an iceberg cube (Beyer and Ramakrishnan, 1999).
 
 Rows are split by one key, each part by the next, and so on. A part that misses the threshold is never split.
 """
@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.iceberg.model import NONE, Cells, Threshold, Tree
+from mql.kernels.iceberg.model import NONE, Cells, GroupingTree, Threshold
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 
 # Not a multiple of the threads, so that cells come in the same order on any number of them.
 _TASKS = 16
-_FIRST_ROOM = 1 << 16
+_FIRST_CAPACITY = 1 << 16
 
 
 class _Task(NamedTuple):
@@ -26,7 +26,7 @@ class _Task(NamedTuple):
     high: int
 
 
-class _Room(NamedTuple):
+class _Buffers(NamedTuple):
     # By depth, the rows of the parts that are still to be split.
     rows: Array
     # Splits to come: a node, and the start and end of its rows.
@@ -55,19 +55,19 @@ def search(
 
     Raises MemoryError if the cells would take more than half of memory_limit.
     """
-    tree, values = Tree.of(sets), codes.max(axis=1) + 1
+    tree, values = GroupingTree.of(sets), codes.max(axis=1) + 1
     found, held = list[int](), list[int]()
 
     def work(task: _Task) -> Cells:
         top = codes[tree.keys[task.node]]
         rows = np.flatnonzero((top >= task.low) & (top < task.high))
-        room = _room(rows, values, tree.depths.max())
-        most_cells, most_members = _FIRST_ROOM, len(rows) * min(len(sets), 16) * with_members
+        buffers = _buffers(rows, values, tree.depths.max())
+        most_cells, most_members = _FIRST_CAPACITY, len(rows) * min(len(sets), 16) * with_members
         while True:
             numbers, counts, first_rows = np.empty((3, most_cells), np.int64)
             cells = Cells(numbers, counts, first_rows, np.empty(most_members, np.int32))
             allowed = job.max_patterns - sum(found)
-            size, members = _search(codes, tree, task.node, threshold, room, cells, allowed, job.cancelled)
+            size, members = _search(codes, tree, task.node, threshold, buffers, cells, allowed, job.cancelled)
             job.check_patterns(sum(found) + size, "groups", "raise the bound in HAVING")
             # The caller copies one task's members at a time, with their values.
             if sum(held) + (weight := 24 * size + 4 * members) + 32 * members > 2 * job.capacity:
@@ -81,7 +81,7 @@ def search(
     return job.map("searching the cube", work, _tasks(tree, codes))
 
 
-def _tasks(tree: Tree, codes: Array) -> list[_Task]:
+def _tasks(tree: GroupingTree, codes: Array) -> list[_Task]:
     """A top node gets tasks in proportion to the nodes below it, and they share its rows about evenly."""
     tops = np.flatnonzero(tree.depths == 1)
     tasks = []
@@ -95,11 +95,11 @@ def _tasks(tree: Tree, codes: Array) -> list[_Task]:
     return tasks
 
 
-def _room(rows: Array, values: Array, depth: int) -> _Room:
+def _buffers(rows: Array, values: Array, depth: int) -> _Buffers:
     by_depth = np.empty((depth + 1, len(rows)), np.int32)
     by_depth[0] = rows
     most = values.max()
-    return _Room(
+    return _Buffers(
         rows=by_depth,
         stack=np.empty((values.sum() + depth + 1, 3), np.int64),
         codes=np.empty(len(rows), np.int32),
@@ -113,36 +113,43 @@ def _room(rows: Array, values: Array, depth: int) -> _Room:
 
 @kernel
 def _search(
-    codes: Array, tree: Tree, top: int, threshold: Threshold, room: _Room, cells: Cells, allowed: int, cancelled: Array
+    codes: Array,
+    tree: GroupingTree,
+    top: int,
+    threshold: Threshold,
+    buffers: _Buffers,
+    cells: Cells,
+    allowed: int,
+    cancelled: Array,
 ) -> tuple[int, int]:
     """The numbers of cells and members. Those that do not fit are only counted."""
     size = members = 0
-    height = _push(room.stack, 0, top, 0, room.rows.shape[1])
+    height = _push(buffers.stack, 0, top, 0, buffers.rows.shape[1])
     while height and size <= allowed and not cancelled[0]:
         height -= 1
-        node, start, end = room.stack[height, 0], room.stack[height, 1], room.stack[height, 2]
+        node, start, end = buffers.stack[height, 0], buffers.stack[height, 1], buffers.stack[height, 2]
         if node != top and tree.next_siblings[node] != NONE:
             # It waits under this node's children, which are done with the deeper rows before it needs them.
-            height = _push(room.stack, height, tree.next_siblings[node], start, end)
-        rows, parts = room.rows[tree.depths[node] - 1, start:end], room.rows[tree.depths[node]]
+            height = _push(buffers.stack, height, tree.next_siblings[node], start, end)
+        rows, parts = buffers.rows[tree.depths[node] - 1, start:end], buffers.rows[tree.depths[node]]
         child, is_set = tree.first_children[node], tree.sets[node] != NONE
         kept = 0
-        for code in room.seen[: _tally(codes[tree.keys[node]], rows, threshold.weights, room)]:
-            count, is_light = room.counts[code], room.weights[code] < threshold.weight
-            room.counts[code], room.weights[code], room.places[code] = 0, 0.0, NONE
+        for code in buffers.seen[: _count_codes(codes[tree.keys[node]], rows, threshold.weights, buffers)]:
+            count, is_light = buffers.counts[code], buffers.weights[code] < threshold.weight
+            buffers.counts[code], buffers.weights[code], buffers.places[code] = 0, 0.0, NONE
             if count < threshold.rows or is_light:
                 continue
-            room.places[code] = kept
+            buffers.places[code] = kept
             if child != NONE:
-                height = _push(room.stack, height, child, kept, kept + count)
+                height = _push(buffers.stack, height, child, kept, kept + count)
             kept += count
             if is_set and size < len(cells.sets):
                 cells.sets[size], cells.counts[size] = tree.sets[node], count
-                cells.first_rows[size] = room.first_rows[code]
+                cells.first_rows[size] = buffers.first_rows[code]
             size += is_set
         lists_members = is_set and len(cells.members) > 0
         if kept and (child != NONE or lists_members):
-            _distribute(rows, room, parts)
+            _distribute(rows, buffers, parts)
         if lists_members:
             if members + kept <= len(cells.members):
                 for at in range(kept):
@@ -158,29 +165,29 @@ def _push(stack: Array, height: int, node: int, start: int, end: int) -> int:
 
 
 @helper
-def _tally(codes: Array, rows: Array, weights: Array, room: _Room) -> int:
+def _count_codes(codes: Array, rows: Array, weights: Array, buffers: _Buffers) -> int:
     """Count and weigh the rows by their code, and return how many codes there are."""
     distinct = 0
     # A loop of its own lets the processor wait for many scattered reads at once.
     for at in range(len(rows)):
-        room.codes[at] = codes[np.uint32(rows[at])]
+        buffers.codes[at] = codes[np.uint32(rows[at])]
     for at in range(len(rows)):
-        if room.codes[at] == NONE:
+        if buffers.codes[at] == NONE:
             continue
-        code = np.uint32(room.codes[at])
-        if room.counts[code] == 0:
-            room.seen[distinct], room.first_rows[code] = code, rows[at]
+        code = np.uint32(buffers.codes[at])
+        if buffers.counts[code] == 0:
+            buffers.seen[distinct], buffers.first_rows[code] = code, rows[at]
             distinct += 1
-        room.counts[code] += 1
+        buffers.counts[code] += 1
         if len(weights):
-            room.weights[code] += weights[rows[at]]
+            buffers.weights[code] += weights[rows[at]]
     return distinct
 
 
 @helper
-def _distribute(rows: Array, room: _Room, parts: Array) -> None:
+def _distribute(rows: Array, buffers: _Buffers, parts: Array) -> None:
     for at in range(len(rows)):
-        code = room.codes[at]
-        if code != NONE and room.places[code] != NONE:
-            parts[room.places[code]] = rows[at]
-            room.places[code] += 1
+        code = buffers.codes[at]
+        if code != NONE and buffers.places[code] != NONE:
+            parts[buffers.places[code]] = rows[at]
+            buffers.places[code] += 1

@@ -1,4 +1,4 @@
-"""HIERARCHICAL, which needs all of a partition's rows at once."""
+"""USING HIERARCHICAL: agglomerative clustering, which needs all of a partition's rows at once."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,10 +11,17 @@ from mql.binder.options import Options
 from mql.data.plans import most_rows
 from mql.data.query import Query
 from mql.errors import Error
-from mql.families.clusters.charts import Hierarchy
-from mql.families.clusters.found import Clusters, labelled, order_without_rounding, space_of
-from mql.families.clusters.points import Outcomes, matrices
-from mql.families.clusters.space import Space, as_input, in_original_terms, sorted_categories
+from mql.families.clusters.charts import HierarchyChartData
+from mql.families.clusters.clustering import Clusters, labelled
+from mql.families.clusters.passes import PartitionResults, matrices
+from mql.families.clusters.space import (
+    Space,
+    as_input,
+    in_original_terms,
+    order_without_rounding,
+    sorted_categories,
+    space_of,
+)
 from mql.inputs.features import Features
 from mql.inputs.partitions import read_partitioned
 from mql.kernels.clusters.model import Linkage, Metric
@@ -26,14 +33,16 @@ if TYPE_CHECKING:
 MOST_ROWS = 20_000
 
 
-class Merged(NamedTuple):
+class Agglomeration(NamedTuple):
     raw: Array
     space: Space
     merges: "Merges | None"
 
     @property
-    def chart_data(self) -> Hierarchy | None:
-        return self.merges and Hierarchy(self.merges, partial(in_original_terms, self.raw, self.space.categories))
+    def chart_data(self) -> HierarchyChartData | None:
+        return self.merges and HierarchyChartData(
+            self.merges, partial(in_original_terms, self.raw, self.space.categories)
+        )
 
     def cut(self, k: int) -> Clusters:
         labels = self.merges.cut(k) if self.merges else np.zeros(len(self.raw), np.int64)
@@ -41,7 +50,7 @@ class Merged(NamedTuple):
         return found._replace(chart_data=found.chart_data._replace(hierarchy=self.chart_data))
 
 
-def merge_partitions(features: Features, options: Options) -> Outcomes:
+def merge_partitions(features: Features, options: Options) -> PartitionResults:
     """Sorted rows give one result whatever order they came in."""
     source, fields = features.source, features.fields
     is_category = [options["DISTANCE"] == "GOWER" and not field.type.is_number for field in fields]
@@ -49,23 +58,25 @@ def merge_partitions(features: Features, options: Options) -> Outcomes:
     partitions, rows = read_partitioned(source, as_input(fields, is_category), features.rows(), "ALL ASC")
     pairs = zip(rows.table.columns, is_category, strict=True)
     categories = [sorted_categories(column) if flag else None for column, flag in pairs]
-    parts, gaps = matrices(features, partitions, rows, categories)
     job = source.context.job
-    return Outcomes(partitions, job.each("clustering", partial(_merge, job, categories, options), parts), gaps)
+    parts, problems = matrices(job, partitions, rows, categories)
+    return PartitionResults(
+        partitions, job.each("clustering", partial(_merge, job, categories, options), parts), problems
+    )
 
 
-def _merge(job: Job, categories: Sequence[pa.Array | None], options: Options, raw: Array) -> Merged:
+def _merge(job: Job, categories: Sequence[pa.Array | None], options: Options, raw: Array) -> Agglomeration:
     from mql.kernels.clusters.linkage import merge_all
 
     _check_size(len(raw))
     space = space_of(raw, categories, Metric[options["DISTANCE"]], options["SCALE"] == "STANDARD")
     if len(raw) < 2:
-        return Merged(raw, space, None)
+        return Agglomeration(raw, space, None)
     order = order_without_rounding(space, raw)  # The order settles ties.
     merges = merge_all(job, space.scaled(raw[order]), Linkage[options["LINKAGE"]], space.measure)
     numbers = np.append(order, np.arange(len(raw), 2 * len(raw)))
     firsts, seconds = np.sort([numbers[merges.firsts], numbers[merges.seconds]], axis=0)
-    return Merged(raw, space, merges._replace(firsts=firsts, seconds=seconds))
+    return Agglomeration(raw, space, merges._replace(firsts=firsts, seconds=seconds))
 
 
 def _count_first(features: Features, is_category: Sequence[bool]) -> None:

@@ -1,20 +1,23 @@
-"""What every method is given, and gives."""
+"""What every clustering method takes and gives, and the steps that several of them share."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from mql.charts.table import spread
 from mql.families.clusters.charts import ClusterChartData
-from mql.families.clusters.space import Space
+from mql.families.clusters.passes import Block, Pass, Passes, pairwise_merge
+from mql.families.clusters.space import Space, scales_of
 from mql.kernels.clusters.model import Metric, summarise
-from mql.kernels.job import Array
-from mql.kernels.rounding import differ_by_rounding
+from mql.kernels.job import Array, Job
+from mql.kernels.rounding import FLOAT_ROUNDING
+
+if TYPE_CHECKING:
+    pass
 
 
-class Settings(NamedTuple):
+class ClusterSettings(NamedTuple):
     width: int
     k: int | None
     seed: int
@@ -46,35 +49,10 @@ class Clusters(NamedTuple):
             self.space, *summary, self.anchors, ranks[self.anchor_clusters], chart_data, self.notes, self.detail
         )
 
-    def bare(self) -> "Clusters":
-        """Only what the result shows. Partitions have a space each, so no model or chart data holds for them."""
+    def summary_only(self) -> "Clusters":
+        """Only what the result shows. Each partition is scaled by itself, so no model or chart would hold for all."""
         nothing, no_labels = np.empty((0, self.centres.shape[1])), np.empty(0, np.int64)
         return Clusters(*self[:4], nothing, no_labels, ClusterChartData(self.space.units, nothing, no_labels))
-
-
-def space_of(raw: Array, categories: Sequence[pa.Array | None], metric: Metric, standardises: bool) -> Space:
-    is_category = [values is not None for values in categories]
-    origins, units = np.zeros(raw.shape[1]), np.ones(raw.shape[1])
-    # Dividing by the range is part of Gower's distance, so SCALE cannot turn it off.
-    if len(raw) and (standardises or metric == Metric.GOWER):
-        offsets = raw - raw[0]
-        spreads = np.ptp(raw, axis=0) if metric == Metric.GOWER else offsets.std(axis=0)
-        origins, units = scales_of(raw[0] + offsets.mean(axis=0), spreads, raw.min(axis=0), raw.max(axis=0))
-    return Space(metric, categories, np.where(is_category, 0, origins), np.where(is_category, 1, units))
-
-
-def scales_of(means: Array, spreads: Array, lows: Array, highs: Array) -> tuple[Array, Array]:
-    """Each column's origin and unit."""
-    is_constant = differ_by_rounding(lows, highs)
-    return np.where(is_constant, lows, means), np.where(is_constant | (spreads == 0), 1, spreads)
-
-
-def order_without_rounding(space: Space, raw: Array) -> Array:
-    """The order that sorted rows would have if their constant columns had no rounding errors."""
-    from mql.kernels.clusters.sampling import in_value_order
-
-    clean = space.without_rounding(raw)
-    return np.arange(len(raw)) if np.array_equal(clean, raw) else in_value_order(clean)
 
 
 def labelled(space: Space, raw: Array, labels: Array) -> Clusters:
@@ -93,3 +71,20 @@ def labelled(space: Space, raw: Array, labels: Array) -> Clusters:
     some = spread(len(raw))
     chart_data = ClusterChartData(space.units, raw[some], labels[some])
     return Clusters(space, counts, np.sqrt(np.bincount(labels, squares) / counts), centres, points, labels, chart_data)
+
+
+def standard_space(means: Array, deviations: Array) -> Passes[Space]:
+    """The space in which each column has mean 0 and deviation 1.
+
+    A deviation as small as a rounding error may also come from a few real differences. Then one more pass finds the
+    columns' ranges, which tell the two apart.
+    """
+
+    def extremes(_: Job, block: Block) -> tuple[Array, Array]:
+        return block.raw.min(axis=0, initial=np.inf), block.raw.max(axis=0, initial=-np.inf)
+
+    origins, units = means, np.where(deviations > 0, deviations, 1)
+    if ((deviations > 0) & (deviations <= FLOAT_ROUNDING * np.abs(means))).any():
+        lows, highs = yield Pass("standardising", extremes, pairwise_merge(np.minimum, np.maximum))
+        origins, units = scales_of(means, deviations, lows, highs)
+    return Space(Metric.EUCLIDEAN, [None] * len(means), origins, units)

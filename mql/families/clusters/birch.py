@@ -1,0 +1,92 @@
+"""USING BIRCH, as passes over one partition's rows.
+
+An ordered stream of rows grows one CF tree. Where the blocks are not such a stream, each grows a tree of its own, and
+their leaf entries are inserted into one. With K, k-means then merges the leaf entries by their weights.
+"""
+
+from collections.abc import Callable
+from operator import add
+
+import numpy as np
+
+from mql.charts.table import spread
+from mql.families.clusters.charts import ClusterChartData
+from mql.families.clusters.clustering import Clusters, ClusterSettings, labelled, standard_space
+from mql.families.clusters.passes import ROWS_PER_TASK, Block, Pass, Passes
+from mql.families.clusters.space import (
+    Space,
+)
+from mql.kernels.clusters.birch import CfTree, ColumnMoments
+from mql.kernels.clusters.kmeans import kmeans
+from mql.kernels.clusters.model import Summaries, summarise
+from mql.kernels.job import Job
+from mql.wording import counted
+
+
+def by_birch(settings: ClusterSettings, job: Job, size: int, can_stream: bool) -> Passes[Clusters]:
+    moments = ColumnMoments(settings.width)
+    if settings.standardises and can_stream:
+        yield _in_turn("standardising", lambda job, block: moments.add(job, block.raw))
+    elif settings.standardises:
+        moments = yield Pass(
+            "standardising",
+            lambda job, block: ColumnMoments(settings.width).add(job, block.raw),
+            ColumnMoments.merged,
+            is_ordered=True,
+        )
+    space = yield from standard_space(moments.means, moments.deviations)
+    tree = yield from (_one_tree if can_stream else _merged_trees)(settings, job, space)
+
+    counts, centres, scatters = tree.summaries()
+    detail = f"; {len(counts):,} summaries, threshold {tree.threshold:.4g}, {counted(tree.rebuilds, 'rebuild')}"
+    notes = [f"THRESHOLD grew to {tree.threshold:.4g}, to keep within MAXCLUSTERS {settings.most_summaries}"]
+    if not len(counts):
+        return labelled(space, centres, np.empty(0, np.int64))._replace(detail=detail)
+    if settings.k is None:  # Equal points can reach different leaves.
+        labels = np.unique(centres, axis=0, return_inverse=True)[1].ravel()
+    else:
+        labels = kmeans(job, centres - centres[0], settings.k, settings.seed, counts).labels
+    merged = summarise(centres, labels, counts)
+    radii = np.sqrt((merged.scatters + np.bincount(labels, scatters)) / merged.counts)
+    some = spread(len(labels) if settings.k else 0)
+    chart_data = ClusterChartData(space.units, space.unscaled(centres[some]), labels[some], "summaries")
+    anchors, notes = (merged.centres, np.arange(len(radii))), notes if tree.rebuilds and settings.k is None else []
+    return Clusters(space, merged.counts, radii, space.unscaled(merged.centres), *anchors, chart_data, notes, detail)
+
+
+def _one_tree(settings: ClusterSettings, job: Job, space: Space) -> Passes[CfTree]:
+    tree = _new_tree(settings, job)
+    yield _in_turn("summarising", lambda job, block: _grow(job, tree, space, block))
+    return tree
+
+
+def _merged_trees(settings: ClusterSettings, job: Job, space: Space) -> Passes[CfTree]:
+    """The blocks' summaries join one tree in the blocks' order, whichever task ends first."""
+
+    def summarised(job: Job, block: Block) -> list[tuple[Summaries, float, int]]:
+        _grow(job, own := _new_tree(settings, job), space, block)
+        return [(own.summaries(), own.threshold, own.rebuilds)]
+
+    summaries, thresholds, rebuilds = zip(*(yield Pass("summarising", summarised, add, is_ordered=True)), strict=True)
+    tree = _new_tree(settings._replace(threshold=max(thresholds)), job)
+    tree.rebuilds = max(rebuilds)
+    for own in summaries:
+        tree.add_summaries(own)
+    return tree
+
+
+def _new_tree(settings: ClusterSettings, job: Job) -> CfTree:
+    return CfTree(job, settings.width, settings.threshold, settings.most_summaries)
+
+
+def _grow(job: Job, tree: CfTree, space: Space, block: Block) -> None:
+    def add_all() -> None:
+        for start in range(0, len(block.raw), ROWS_PER_TASK):
+            tree.add(space.scaled(block.raw[start : start + ROWS_PER_TASK]))
+
+    job.run("summarising", add_all)
+
+
+def _in_turn(stage: str, work: Callable[[Job, Block], object]) -> Pass:
+    """The blocks of a stream come one after another, so the work can add each to what it has."""
+    return Pass(stage, work, lambda *_: None, is_ordered=True)
