@@ -1,7 +1,8 @@
 """Where a query's rows go: they stay in memory if they fit, and are otherwise cut into shards, on disk or on Spark."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 import pyarrow as pa
 
@@ -75,6 +76,31 @@ def dataset_of(
     spilled = DiskDataset(workspace, columns, max(math.ceil(working / capacity), 1))
     spilled.fill(rows, size, together is not None)
     return spilled
+
+
+def dataset_of_tables(
+    workspace: Workspace,
+    tables: Iterator[pa.Table],
+    cut: Callable[[Iterable[pa.Table]], Iterable[pa.Table]],
+    hint: str,
+) -> Dataset:
+    """For rows whose size no estimate tells, such as lists. There must be a table.
+
+    They are held as one block until they prove too many, and `cut` then makes the blocks. `hint` is for the error
+    where there is no disk.
+    """
+    job, held, size = workspace.job, list[pa.Table](), 0
+    for table in tables:
+        held.append(table)
+        size += table.nbytes
+        if workspace.database.sandbox:
+            job.check_memory(2 * size, hint)
+        elif size > job.capacity:
+            spilled = DiskDataset(workspace, (), 1)
+            for number, block in enumerate(cut(chain((held.pop(0) for _ in range(len(held))), tables))):
+                spilled.add(number, block)
+            return spilled
+    return MemoryDataset(workspace, [pa.concat_tables(held)])
 
 
 def run_at_once(

@@ -1,6 +1,6 @@
 """Matches laid over their query."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from mql.charts.table import Chart, ChartTable, ResultKind, highest, part_of
 from mql.charts.views import chart_of, is_series, key_labels, numbered_curves
 from mql.kernels.job import Array
 from mql.kernels.rounding import differ_by_rounding
-
-if TYPE_CHECKING:
-    pass
 
 
 class MatchChartData(NamedTuple):

@@ -1,7 +1,8 @@
-"""The two forms in which series are read: a list a row, or sorted rows of one point each."""
+"""The two forms in which series are read, a list a row or a point a row, and the arrays that kernels get from both."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,21 +15,68 @@ from mql.data.rows import Rows
 from mql.data.scratch import Scratch
 from mql.data.types import Column
 from mql.errors import Error, Span
-from mql.families.similarity.collection import Collection
 from mql.kernels.job import Array
+from mql.kernels.series.model import WindowRuns
 from mql.wording import counted, listing
 
+if TYPE_CHECKING:
+    from mql.kernels.series.rtree_index import Boxes, RTreeIndex
 
-class Faults(NamedTuple):
+
+# Windows, and any index of them, are kept for so many kinds of query.
+_MOST_VIEWS = 4
+
+
+@dataclass
+class WindowSet:
+    """The windows that queries of one length and kind compare, with what earlier such queries have built."""
+
+    runs: WindowRuns
+    count: int
+    series_left_out: int
+    index: "RTreeIndex | None" = None
+    sample: "Boxes | None" = None
+    # The estimated seconds that an index would have saved so far.
+    missed_saving: float = 0.0
+
+
+@dataclass
+class SeriesArrays:
+    """Series end to end, as kernels read them.
+
+    Series s is `values[starts[s]:starts[s + 1]]`, with NaN for a gap, and its keys are row s.
+    """
+
+    keys: Rows
+    starts: Array
+    values: Array
+    times: pa.ChunkedArray | None
+    _views: dict[tuple[int, bool, bool], WindowSet] = field(default_factory=dict)
+
+    def series_at(self, positions: Array) -> Array:
+        return np.searchsorted(self.starts, positions, side="right") - 1
+
+    def windows(self, length: int, whole: bool, normalize: bool) -> WindowSet:
+        view = self._views.pop((length, whole, normalize), None)
+        if view is None:
+            runs, lengths = WindowRuns.of(self.starts, length, whole), np.diff(self.starts)
+            left_out = np.count_nonzero(lengths != length if whole else lengths < length)
+            view = WindowSet(runs, int(runs.sizes.sum()), int(left_out))
+        self._views = dict([*self._views.items(), ((length, whole, normalize), view)][-_MOST_VIEWS:])
+        return view
+
+
+class TimeFaults(NamedTuple):
+    # The rows that lack a key or a time.
     left_out: int
     # The keys and time of some rows that repeat a time, among which is the first.
     repeats: pa.Table
 
-    def merged(self, other: "Faults") -> "Faults":
-        return Faults(self.left_out + other.left_out, pa.concat_tables([self.repeats, other.repeats]))
+    def merged(self, other: "TimeFaults") -> "TimeFaults":
+        return TimeFaults(self.left_out + other.left_out, pa.concat_tables([self.repeats, other.repeats]))
 
 
-class Lists(NamedTuple):
+class ListLayout(NamedTuple):
     """A row has the keys, the points and perhaps the times."""
 
     keys: Sequence[Column]
@@ -36,15 +84,15 @@ class Lists(NamedTuple):
     def firsts(self, table: pa.Table) -> Array:
         return np.arange(len(table))
 
-    def collection(self, table: pa.Table, is_piece: bool = False) -> Collection:
+    def arrays(self, table: pa.Table, is_piece: bool = False) -> SeriesArrays:
         points, *times = table.columns[len(self.keys) :]
         starts = np.append(0, np.cumsum(to_numpy(pc.list_value_length(points)), dtype=np.int64))
         values = np.concatenate([np.empty(0), *(to_numpy(chunk.flatten(), np.nan) for chunk in points.chunks)])
         keys = Rows(self.keys, table.select(range(len(self.keys))))
-        return Collection(keys, starts, values, pc.list_flatten(times[0]) if times else None)
+        return SeriesArrays(keys, starts, values, pc.list_flatten(times[0]) if times else None)
 
 
-class Cells(NamedTuple):
+class LongLayout(NamedTuple):
     """A row has the keys, a time and a value. Once sorted and checked, it also says whether it begins a series."""
 
     keys: Sequence[Column]
@@ -56,7 +104,7 @@ class Cells(NamedTuple):
     span: Span
 
     def ordered(self, rows: Query) -> Query:
-        """Sorting spills, where gathering each series into a list would not."""
+        """The rows sorted by series and time. DuckDB can spill a sort to disk, but not lists that it gathers."""
         keys = [f"k{at}" for at in range(len(self.keys))]
         begins = " OR ".join(["row_number() OVER () = 1", *(f"{k} IS DISTINCT FROM lag({k}) OVER ()" for k in keys)])
         placed = " AND ".join(f"{name} IS NOT NULL" for name in (*keys[len(keys) - self.required :], "t"))
@@ -67,13 +115,13 @@ class Cells(NamedTuple):
             f" ORDER BY {', '.join(f'{name} ASC NULLS LAST' for name in (*keys, 't'))})",
         )
 
-    def checked(self, ordered: pa.Table) -> tuple[pa.Table, Faults]:
+    def checked(self, ordered: pa.Table) -> tuple[pa.Table, TimeFaults]:
         placed = ordered.filter(ordered["placed"]) if ordered["placed"].combine_chunks().false_count else ordered
         repeats = np.flatnonzero(to_numpy(placed["same"]) & ~to_numpy(placed["begins"]))[:1]
         named = Rows([*self.keys, self.time], placed.select(range(len(self.keys) + 1))).take(repeats)
-        return placed.drop_columns(["same", "placed"]), Faults(len(ordered) - len(placed), named.table)
+        return placed.drop_columns(["same", "placed"]), TimeFaults(len(ordered) - len(placed), named.table)
 
-    def report(self, context: Context, faults: Faults) -> None:
+    def report(self, context: Context, faults: TimeFaults) -> None:
         if faults.left_out:
             context.note(f"left out {counted(faults.left_out, 'row')} whose {self.needs} is NULL")
         if len(faults.repeats):
@@ -82,11 +130,11 @@ class Cells(NamedTuple):
     def firsts(self, table: pa.Table) -> Array:
         return np.flatnonzero(to_numpy(table["begins"]))
 
-    def collection(self, table: pa.Table, is_piece: bool = False) -> Collection:
+    def arrays(self, table: pa.Table, is_piece: bool = False) -> SeriesArrays:
         firsts = np.zeros(1, np.int64) if is_piece else self.firsts(table)
         keys = Rows(self.keys, table.select(range(len(self.keys))))
         values = np.require(to_numpy(table["v"], np.nan), requirements="W")
-        return Collection(keys.take(firsts), np.append(firsts, len(table)), values, table["t"])
+        return SeriesArrays(keys.take(firsts), np.append(firsts, len(table)), values, table["t"])
 
     def _repeated(self, scratch: Scratch, repeats: Rows) -> Error:
         first = f"FROM ({scratch.view(repeats)}) ORDER BY ALL ASC NULLS LAST LIMIT 1"
@@ -96,4 +144,4 @@ class Cells(NamedTuple):
         return Error(f"{self.time.name} {time} is repeated in {where}", hint, self.span)
 
 
-Layout = Lists | Cells
+SeriesLayout = ListLayout | LongLayout

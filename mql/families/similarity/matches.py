@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from mql.binder.context import Context
+from mql.binder.spec import typed
 from mql.data.arrow import from_numpy, to_numpy
 from mql.data.rows import Rows
 from mql.data.scratch import Scratch
-from mql.data.types import BIGINT, DOUBLE, Column
-from mql.families.similarity.collection import Collection
-from mql.families.similarity.shapes import POINTS, Shape
+from mql.data.types import BIGINT, Column
+from mql.families.similarity.layout import SeriesArrays
+from mql.families.similarity.sources import SeriesSelect
+from mql.families.similarity.spec import DISTANCE, POINTS, WINDOW_COLUMNS
 from mql.inputs.source import beside
 from mql.kernels.job import Array, Job
 from mql.kernels.series.model import Matches
@@ -29,25 +31,22 @@ class MatchTable:
     whole: bool
 
     @staticmethod
-    def of(context: Context, shape: Shape, length: int, whole: bool) -> "MatchTable":
-        own, keys = [Column("distance", DOUBLE)], shape.layout.keys
+    def of(context: Context, select: SeriesSelect, length: int, whole: bool) -> "MatchTable":
+        own, keys, time = [DISTANCE], select.layout.keys, select.time
         if not whole:
-            own += [
-                Column("start", BIGINT),
-                *(Column(name, shape.time) for name in ("start_at", "end_at") if shape.time),
-            ]
+            own += typed(WINDOW_COLUMNS, start_at=time, end_at=time) if time else WINDOW_COLUMNS[:1]
         return MatchTable([*beside(keys, own, context), *own, POINTS], len(keys), length, whole)
 
-    def rows(self, job: Job, collection: Collection, matches: Matches, skipped: int = 0) -> pa.Table:
-        """If the collection is a piece of a series, so many points came before it."""
-        (positions, distances), series = matches, collection.series_at(matches.positions)
+    def rows(self, job: Job, arrays: SeriesArrays, matches: Matches, skipped: int = 0) -> pa.Table:
+        """If the arrays hold a piece of a series, `skipped` points came before it."""
+        (positions, distances), series = matches, arrays.series_at(matches.positions)
         job.check_memory(8 * len(series) * (self.length + 8), FEWER_MATCHES)
-        arrays = [*collection.keys.take(series).table.columns, from_numpy(distances)]
+        columns = [*arrays.keys.take(series).table.columns, from_numpy(distances)]
         if not self.whole:
-            arrays.append(from_numpy(positions - collection.starts[series] + skipped + 1))
-            if collection.times is not None:
-                arrays += [collection.times.take(from_numpy(positions + at)) for at in (0, self.length - 1)]
-        return Rows.of(self.columns, [*arrays, self._points(collection.values, positions)]).table
+            columns.append(from_numpy(positions - arrays.starts[series] + skipped + 1))
+            if arrays.times is not None:
+                columns += [arrays.times.take(from_numpy(positions + at)) for at in (0, self.length - 1)]
+        return Rows.of(self.columns, [*columns, self._points(arrays.values, positions)]).table
 
     def distances(self, rows: pa.Table) -> Array:
         return to_numpy(rows.column(self.key_count))
@@ -66,14 +65,14 @@ class MatchTable:
             ]
         return rows.take(order)
 
-    def first(self, scratch: Scratch, collection: Collection, matches: Matches, most: int) -> Matches:
+    def first(self, scratch: Scratch, arrays: SeriesArrays, matches: Matches, most: int) -> Matches:
         """The matches that can be among the first so many rows, as far as that shows without their points."""
         if len(matches.positions) <= most:
             return matches
-        series = collection.series_at(matches.positions)
+        series = arrays.series_at(matches.positions)
         involved, places = np.unique(series, return_inverse=True)
-        ranks = _ranks(scratch, collection.keys.take(involved))[places] if self.key_count else 0 * places
-        terms = np.stack([matches.positions - collection.starts[series], ranks, matches.distances])
+        ranks = _ranks(scratch, arrays.keys.take(involved))[places] if self.key_count else 0 * places
+        terms = np.stack([matches.positions - arrays.starts[series], ranks, matches.distances])
         order = np.lexsort(terms)
         alike = np.count_nonzero((terms[:, order[most:]] == terms[:, order[most - 1], None]).all(axis=0))
         return matches.take(order[: most + alike])

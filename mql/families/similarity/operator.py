@@ -12,11 +12,9 @@ from mql.data.arrow import to_numpy
 from mql.data.rows import Rows
 from mql.errors import Error
 from mql.families.similarity.charts import MatchChartData
-from mql.families.similarity.collection import Collection
 from mql.families.similarity.matches import MatchTable
-from mql.families.similarity.origin import origin_of
 from mql.families.similarity.reading import Series, read_series, stored_series
-from mql.families.similarity.shapes import is_numeric_list
+from mql.families.similarity.sources import is_numeric_list, series_source
 from mql.kernels.job import Array
 from mql.kernels.series.model import SeriesQuery
 from mql.syntax.tree import Command
@@ -34,10 +32,10 @@ class Find:
                 "there is only one series to sample", "add GROUP BY, or leave out SAMPLE", options.spans["SAMPLE"]
             )
         self._method = options.method
-        self._points, self._radius = _query(command, context), _radius(command, context)
+        self._points, self._radius = _query_points(command, context), _radius(command, context)
         self.chart_data = MatchChartData(self._points, options["NORMALIZE"])
-        self._origin = origin_of(command, options, context)
-        self._table = MatchTable.of(context, self._origin.shape, len(self._points), self._whole)
+        self._source = series_source(command, options, context)
+        self._table = MatchTable.of(context, self._source.select, len(self._points), self._whole)
         self.columns = self._table.columns
         self._result_clauses = result_clauses = ResultClauses(command, context, self.columns)
         self._nearest_first = result_clauses.limit is not None and result_clauses.is_ordered_by(
@@ -51,81 +49,80 @@ class Find:
                     "without WITHIN, matches can be ranked only by distance", _FORMS, command.clauses["order_by"].span
                 )
 
-        self._read_step = context.step("series", self._origin.description)
-        how = f"warped in a band of {self._band}" if self._band else "Euclidean"
+        self._read_step = context.step("series", self._source.description)
+        how = f"dynamic time warping in a band of {self._band}" if self._band else "Euclidean"
         terms = [f"{'whole series' if self._whole else 'windows'} of {counted(len(self._points), 'point')}", how]
-        terms += ["normalised"] * options["NORMALIZE"] + [f"within {self._radius:g}"] * math.isfinite(self._radius)
-        context.step("compare", ", ".join(terms + [f"the nearest {result_clauses.wanted}"] * self._nearest_first))
+        terms += ["normalised"] if options["NORMALIZE"] else []
+        terms += [f"within {self._radius:g}"] if math.isfinite(self._radius) else []
+        terms += [f"the nearest {result_clauses.wanted}"] if self._nearest_first else []
+        context.step("compare", ", ".join(terms))
         self._search_step = context.step("search", self._planned_method() if context.dry else "")
         result_clauses.explain()
 
     @property
     def _band(self) -> int:
-        """floor(WARP * length), by the division that makes 29% of 100 exactly 29."""
+        """Of the Sakoe-Chiba band: floor(WARP * length), by the division that makes 29% of 100 exactly 29."""
         length, warp = len(self._points), self._options["WARP"]
         steps = Amount(share=warp).at_least(length) if warp else 0
         return min(steps - (steps / length > warp), length - 1)
 
     @property
-    def _reach(self) -> int:
+    def _exclusion(self) -> int:
         return -(-len(self._points) // 4) if self._distinct else 0
 
     def run(self) -> Rows:
-        from mql.families.similarity.finder import Finder
+        from mql.families.similarity.search import Finder
 
         with self._read_step.timed():
             series = self._series()
-        if not isinstance(series, Collection):
+        if series.description:
             self._read_step.detail += f", {series.description}"
 
+        result_clauses, is_kept = self._result_clauses, bool(series.arrays and self._source.stored)
         # HAVING may remove some of the nearest, and then more are needed.
-        result_clauses, is_kept = (
-            self._result_clauses,
-            isinstance(series, Collection) and self._origin.stored is not None,
-        )
         wanted = asked = max(result_clauses.wanted or 0, 1) if self._nearest_first else 0
         while True:
             with_ties = len(result_clauses.order_terms()) > 1
-            finder = Finder(self._question, self._method, is_kept, self._table, self._reach, asked, with_ties)
+            finder = Finder(self._query, self._method, is_kept, self._table, self._exclusion, asked, with_ties)
             with self._search_step.timed():
-                rows, effort = finder.find(self._context.workspace, series, self._origin.shape.layout)
+                rows, counts = finder.find(self._context.workspace, series)
             self._search_step.rows = found = len(rows)
             rows = result_clauses.filter(rows)
             if not asked or len(rows) >= wanted or found < asked:
                 break
             asked *= 4
 
-        self._read_step.rows = effort.series
-        if effort.left_out:
+        self._read_step.rows = counts.series
+        if counts.left_out:
             why = "of another length than" if self._whole else "shorter than"
             length = counted(len(self._points), "point")
-            self._context.note(f"passed over {effort.left_out:,} series {why} the query, which has {length}")
-        method = "R-tree" if effort.indexed else "scan"
-        checked = f"{counted(effort.candidates, 'candidate')} of {effort.windows:,}"
+            self._context.note(f"passed over {counts.left_out:,} series {why} the query, which has {length}")
+        method = "R-tree" if counts.indexed else "scan"
+        checked = f"{counted(counts.candidates, 'candidate')} of {counts.windows:,}"
         self._search_step.method = method
         self._search_step.detail = f"{method}: {checked}, {found:,} {'match' if found == 1 else 'matches'}"
         return result_clauses.arrange(rows)
 
     def _series(self) -> Series:
-        if self._origin.stored:
-            return stored_series(self._context, self._origin.stored)
-        return read_series(self._context, self._origin.shape, self._origin.source)
+        if self._source.stored:
+            return stored_series(self._context, self._source.stored)
+        return read_series(self._context, self._source.select, self._source.source)
 
     @property
-    def _question(self) -> SeriesQuery:
+    def _query(self) -> SeriesQuery:
         return SeriesQuery(self._points, self._whole, self._options["NORMALIZE"], self._band, self._radius)
 
     def _planned_method(self) -> str:
-        if self._method or not self._origin.stored or not isinstance(series := self._series(), Collection):
+        if self._method or not self._source.stored or not (arrays := self._series().arrays):
             return "R-tree" if self._method == "INDEX" else "scan"
-        from mql.families.similarity.search import Search
+        from mql.families.similarity.search import PlannedSearch
 
-        nearest = (self._result_clauses.wanted or 0) * (2 * self._reach + 1) * self._nearest_first
-        search = Search(self._context.job, series, self._question, None, is_kept=True)
+        nearest = (self._result_clauses.wanted or 0) * (2 * self._exclusion + 1) if self._nearest_first else 0
+        search = PlannedSearch(self._context.job, arrays, self._query, None, is_kept=True)
         return "R-tree" if search.prefers_index(nearest) else "scan"
 
 
-def _query(command: Command, context: Context) -> Array:
+def _query_points(command: Command, context: Context) -> Array:
     written, hint = command.part("near"), "give a list of numbers, as in NEAR [1, 2, 3]"
     if written is None:
         raise Error("the statement has no NEAR", hint)

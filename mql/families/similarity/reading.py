@@ -1,9 +1,10 @@
-"""Reading series: into memory if they fit, and else into shards, on disk or on Spark."""
+"""Reading series into the blocks of a Dataset. A block holds whole series, or a piece of one that is longer."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import reduce
-from itertools import chain
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -13,38 +14,55 @@ from mql.data.catalog import Stored
 from mql.data.query import Query, quoted
 from mql.data.rows import Rows
 from mql.execution.dataset import Dataset, block_capacity
-from mql.families.similarity.aside import GROWTH, Aside
-from mql.families.similarity.collection import Collection
-from mql.families.similarity.layout import Cells, Faults, Layout, Lists
-from mql.families.similarity.shapes import TIMES, Shape
-from mql.inputs.source import Source, shards_of
+from mql.execution.placement import dataset_of_tables
+from mql.families.similarity.layout import ListLayout, LongLayout, SeriesArrays, SeriesLayout, TimeFaults
+from mql.families.similarity.sources import TIMES, SeriesSelect
+from mql.inputs.source import Source
 
 LISTS_AT_ONCE, CELLS_AT_ONCE = 2048, 1 << 17
 _FIRST_STEP = 8
-
-Series = Collection | Aside | Dataset
-
-
-def read_series(context: Context, shape: Shape, source: Source) -> Series:
-    if source.on_spark:
-        return _on_spark(source, shape)
-    return _collected(shape.layout, read_rows(context, shape.layout, shape.rows))
+# The working memory for a byte of series, most of which is for matches that tie.
+_GROWTH = 6
 
 
-def stored_series(context: Context, stored: Stored) -> Collection | Aside:
-    """If it fits, it is read once and kept, for as long as it exists and half of memory_limit has room."""
+class SeriesPart(NamedTuple):
+    blocks: Dataset
+    # Whether the blocks are the pieces of one series. Otherwise each holds whole series.
+    is_one_series: bool = False
+
+
+class Series(NamedTuple):
+    """What a search looks through."""
+
+    layout: SeriesLayout
+    # Blocks that each search turns into arrays afresh.
+    parts: Sequence[SeriesPart]
+    # Rows that fit as one block are turned into arrays only once, and then have no parts.
+    arrays: SeriesArrays | None = None
+    description: str = ""
+
+
+def read_series(context: Context, select: SeriesSelect, source: Source) -> Series:
+    if source.is_queryable:
+        return _series(select.layout, *read_in_order(context, select.layout, select.rows))
+    dataset = _grouped(source, select)
+    return Series(select.layout, [SeriesPart(dataset)], description=dataset.description)
+
+
+def stored_series(context: Context, stored: Stored) -> Series:
+    """If it fits, it is read once and kept, for as long as it exists and all that are kept fit in half the memory."""
     loaded = context.workspace.state.loaded
-    series: Collection | Aside | None = loaded.pop(stored.id, None)
+    series: Series | None = loaded.pop(stored.id, None)
     if series is None:
         existing = {other.id for other in context.workspace.catalog.all()}
         for gone in loaded.keys() - existing:
             del loaded[gone]
         columns = context.database.describe(f"FROM {stored.table('rows')}")
-        layout = Lists(columns[: -1 - (columns[-1].name == TIMES)])
-        series = _collected(layout, _held_or_aside(context, layout, stored_tables(context, stored)))
-    if isinstance(series, Collection):
+        layout = ListLayout(columns[: -1 - (columns[-1].name == TIMES)])
+        series = _series(layout, *_in_blocks(context, layout, stored_tables(context, stored)))
+    if series.arrays:
         loaded[stored.id] = series
-    while sum(kept.values.nbytes for kept in loaded.values()) > context.job.memory_limit / 2:
+    while sum(kept.arrays.values.nbytes for kept in loaded.values()) > context.job.memory_limit / 2:
         del loaded[next(iter(loaded))]
     return series
 
@@ -60,23 +78,51 @@ def stored_tables(context: Context, stored: Stored) -> Generator[pa.Table, None,
     while start <= last:
         rows = database.run(f"FROM {table} WHERE rowid BETWEEN {start} AND {start + step - 1}").table
         yield rows
-        fitting = step * block_capacity(context.job) / GROWTH / max(rows.nbytes, 1)
+        fitting = step * block_capacity(context.job) / _GROWTH / max(rows.nbytes, 1)
         start, step = start + step, int(max(min(fitting, 8 * step), 1))
 
 
-def read_rows(context: Context, layout: Layout, rows: Query) -> pa.Table | Aside:
-    if isinstance(layout, Lists):
-        return _held_or_aside(context, layout, _streamed(context, rows, LISTS_AT_ONCE))
-    faults = list[Faults]()
+def read_in_order(context: Context, layout: SeriesLayout, rows: Query) -> tuple[Dataset, list[SeriesPart]]:
+    """For rows that one query can see at once. The series keep their order, and one may be of any length."""
+    if isinstance(layout, ListLayout):
+        return _in_blocks(context, layout, _streamed(context, rows, LISTS_AT_ONCE))
+    faults = list[TimeFaults]()
 
     def checked(ordered: pa.Table) -> pa.Table:
         table, found = layout.checked(ordered)
         faults.append(found)
         return table
 
-    series = _held_or_aside(context, layout, map(checked, _streamed(context, layout.ordered(rows), CELLS_AT_ONCE)))
-    layout.report(context, reduce(Faults.merged, faults))
-    return series
+    read = _in_blocks(context, layout, map(checked, _streamed(context, layout.ordered(rows), CELLS_AT_ONCE)))
+    layout.report(context, reduce(TimeFaults.merged, faults))
+    return read
+
+
+def _grouped(source: Source, select: SeriesSelect) -> Dataset:
+    """For rows that no query can see at once. All those of a series go to one block, and are sorted there."""
+    layout = select.layout
+    if not isinstance(layout, LongLayout):
+        return source.dataset(select.rows, growth=_GROWTH)
+    keys = [quoted(column.name) for column in source.context.database.describe(select.rows)[: len(layout.keys)]]
+    optional = len(keys) - layout.required
+    together = [f"hash({', '.join(['0', *keys[:optional]])})", *keys[optional:]]
+    dataset = source.dataset(select.rows, growth=_GROWTH, together=together)
+    columns = dataset.columns
+
+    def sort(site: Workspace, block: pa.Table) -> tuple[pa.Table, TimeFaults]:
+        site.job.check_memory(3 * block.nbytes, "a series must fit in one executor, so split it with GROUP BY")
+        return layout.checked(site.database.run(layout.ordered(Query(site.view(Rows(columns, block))))).table)
+
+    ordered, faults = dataset.replaced("sorting series", sort, TimeFaults.merged)
+    layout.report(source.context, faults)
+    return ordered
+
+
+def _series(layout: SeriesLayout, dataset: Dataset, parts: Sequence[SeriesPart]) -> Series:
+    if dataset.block_count > 1:
+        return Series(layout, parts, description=dataset.description)
+    (block,) = dataset.stream()
+    return Series(layout, [], layout.arrays(block))
 
 
 def _streamed(context: Context, query: Query, at_once: int) -> Iterator[pa.Table]:
@@ -90,39 +136,35 @@ def _streamed(context: Context, query: Query, at_once: int) -> Iterator[pa.Table
         yield database.no_rows(database.describe(query)).table
 
 
-def _held_or_aside(context: Context, layout: Layout, tables: Iterator[pa.Table]) -> pa.Table | Aside:
-    """No estimate tells how long lists are, so the rows are held until they prove too many."""
-    job, held, size = context.job, list[pa.Table](), 0
+def _in_blocks(context: Context, layout: SeriesLayout, tables: Iterator[pa.Table]) -> tuple[Dataset, list[SeriesPart]]:
+    beginnings = list[int]()  # The blocks that begin with the beginning of a series.
+
+    def cut(rest: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        for number, block in enumerate(_cut(layout, rest, block_capacity(context.job) / _GROWTH)):
+            if len(layout.firsts(block.slice(0, 1))):
+                beginnings.append(number)
+            yield block
+
+    dataset, parts = dataset_of_tables(context.workspace, tables, cut, "search fewer series"), list[SeriesPart]()
+    spans = [range(*ends) for ends in pairwise([*(beginnings or [0]), dataset.block_count])]
+    for is_long, group in groupby(spans, lambda span: len(span) > 1):
+        alike = list(group)
+        joined = alike if is_long else [range(alike[0].start, alike[-1].stop)]
+        parts += [SeriesPart(dataset.only(span), is_long) for span in joined]
+    return dataset, parts
+
+
+def _cut(layout: SeriesLayout, tables: Iterable[pa.Table], most_bytes: float) -> Iterator[pa.Table]:
+    """Tables of about so many bytes. Each holds whole series, or else only a part of one."""
+    rest = None
     for table in tables:
-        held.append(table)
-        size += table.nbytes
-        if context.database.sandbox:  # It has no disk.
-            job.check_memory(2 * size, "search fewer series")
-        elif size > job.capacity:
-            return Aside(context.workspace, layout, chain((held.pop(0) for _ in range(len(held))), tables))
-    return pa.concat_tables(held)
-
-
-def _collected(layout: Layout, rows: pa.Table | Aside) -> Collection | Aside:
-    return rows if isinstance(rows, Aside) else layout.collection(rows)
-
-
-def _on_spark(source: Source, shape: Shape) -> Dataset:
-    layout, together = shape.layout, None
-    if isinstance(layout, Cells):
-        keys = [quoted(column.name) for column in source.context.database.describe(shape.rows)[: len(layout.keys)]]
-        optional = len(keys) - layout.required
-        together = [f"hash({', '.join(['0', *keys[:optional]])})", *keys[optional:]]
-    shards = shards_of(source, shape.rows, growth=GROWTH, together=together)
-    assert shards
-    if isinstance(layout, Lists):
-        return shards
-    columns = shards.columns
-
-    def sort(workspace: Workspace, shard: pa.Table) -> tuple[pa.Table, Faults]:
-        workspace.job.check_memory(3 * shard.nbytes, "a series must fit in one executor, so split it with GROUP BY")
-        return layout.checked(workspace.database.run(layout.ordered(Query(workspace.view(Rows(columns, shard))))).table)
-
-    ordered, faults = shards.replaced("sorting series", sort, Faults.merged)
-    layout.report(source.context, faults)
-    return ordered
+        rest = table if rest is None else pa.concat_tables([rest, table])
+        while len(rest) > 1 and rest.nbytes > most_bytes:
+            fitting = max(int(len(rest) * most_bytes / rest.nbytes), 1)
+            firsts = layout.firsts(rest.slice(0, fitting + 1))
+            end = firsts[-1] if len(firsts) > 1 and firsts[0] == 0 else min(firsts[firsts > 0], default=fitting)
+            yield rest.slice(0, end)
+            rest = rest.slice(end)
+    if rest is not None:
+        end = min(layout.firsts(rest)[:1], default=len(rest))
+        yield from filter(len, (rest.slice(0, end), rest.slice(end)))

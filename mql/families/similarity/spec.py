@@ -7,7 +7,8 @@ from mql.data.query import constant
 from mql.data.types import BIGINT, DOUBLE, Column
 from mql.inputs.loading import TEXT_OPTIONS, load_spec
 
-MATCH_COLUMNS = (Column("distance", DOUBLE), Column("points", DOUBLE.list_of()))
+DISTANCE, POINTS = Column("distance", DOUBLE), Column("points", DOUBLE.list_of())
+# The times are there only if the source has them.
 WINDOW_COLUMNS = (Column("start", BIGINT), Column("start_at", VARIES), Column("end_at", VARIES))
 
 _SERIES = ("[GROUP BY columns]", "[SEQUENCE BY column]")
@@ -18,7 +19,7 @@ _SEARCH = (
 _METHODS = ("INDEX", "SCAN")
 _OPTIONS = (
     Option("NORMALIZE", FLAG, "compare shapes, whatever their level and scale", False),
-    Option("WARP", SHARE, "how far time may bend, as a share of the query's length", 0.0),
+    Option("WARP", SHARE, "the band of dynamic time warping, as a share of the query's length", 0.0),
     *SAMPLE_OPTIONS,
 )
 
@@ -54,7 +55,13 @@ SPECS = (
         "mql.families.similarity.operator:Find",
         options=_OPTIONS,
         methods=_METHODS,
-        columns=MATCH_COLUMNS,
+        columns=(DISTANCE, POINTS),
+        more_examples=[
+            "FIND SEQUENCES FROM visits GROUP BY shop SEQUENCE BY day USING SCAN\n"
+            "NEAR (SELECT list(visitors ORDER BY day) FROM visits WHERE shop = 'north') WITH WARP 10% LIMIT 3;",
+            "FIND SEQUENCES FROM visits GROUP BY shop SEQUENCE BY day USING INDEX\n"
+            "NEAR (SELECT list(visitors ORDER BY day) FROM visits WHERE shop = 'north') LIMIT 3;",
+        ],
     ),
     StatementSpec(
         "find_subsequences",
@@ -65,7 +72,11 @@ SPECS = (
         "mql.families.similarity.operator:Find",
         options=_OPTIONS,
         methods=_METHODS,
-        columns=(*WINDOW_COLUMNS, *MATCH_COLUMNS),
+        columns=(DISTANCE, *WINDOW_COLUMNS, POINTS),
+        more_examples=[
+            "FIND SUBSEQUENCES FROM visits GROUP BY shop SEQUENCE BY day NEAR [100, 100, 105] USING SCAN LIMIT 3;",
+            "FIND SUBSEQUENCES FROM visits GROUP BY shop SEQUENCE BY day NEAR [100, 100, 105] USING INDEX LIMIT 3;",
+        ],
         form=FormDefaults("similar", "Similar series", _form, ("OF", "GROUP BY", "SEQUENCE BY")),
     ),
     StatementSpec(

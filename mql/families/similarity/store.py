@@ -1,7 +1,8 @@
 """CREATE SERIES and LOAD SERIES."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +19,10 @@ from mql.data.query import Piece, Query
 from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error, located
-from mql.families.similarity.aside import Aside
-from mql.families.similarity.collection import Collection
-from mql.families.similarity.layout import Cells
-from mql.families.similarity.origin import origin_of
-from mql.families.similarity.reading import read_rows, stored_series, stored_tables
-from mql.families.similarity.shapes import POINTS, TIMES
+from mql.families.similarity.layout import LongLayout
+from mql.families.similarity.reading import SeriesPart, read_in_order, stored_series, stored_tables
+from mql.families.similarity.sources import TIMES, series_source
+from mql.families.similarity.spec import POINTS
 from mql.inputs.loading import load
 from mql.syntax.tree import Command
 
@@ -35,16 +34,20 @@ def create_series(command: Command, options: Options, context: Context) -> Actio
     name = _checked_name(command, context)
     if "from" not in command.clauses:
         raise Error("the statement has no FROM", "name its source, as in FROM Prices or FROM 'prices.csv'")
-    shape, description, source, _ = origin_of(command, options, context)
-    if source.on_spark:
+    select, description, source, _ = series_source(command, options, context)
+    if not source.is_queryable:
         hint = "search it where it lies, with FIND ... FROM SPARK('...')"
         raise Error("a stored series is local, and MQL does not collect a Spark table's rows", hint)
     step = context.step("store", f"the series {name}, from {description}")
 
     def create() -> None:
         with step.timed():
-            parts = _gathered(context, shape.layout, shape.rows) if isinstance(shape.layout, Cells) else [shape.rows]
-            _store(command, context, name, iter(parts), TIMES if shape.time else "")
+            parts = (
+                _gathered(context, select.layout, select.rows)
+                if isinstance(select.layout, LongLayout)
+                else [select.rows]
+            )
+            _store(command, context, name, iter(parts), TIMES if select.time else "")
 
     return Action(create)
 
@@ -54,7 +57,7 @@ def load_series(command: Command, options: Options, context: Context) -> Action:
     return load(command, options, context, series_query, lambda query: _store(command, context, name, iter([query])))
 
 
-def _gathered(context: Context, layout: Cells, rows: Query) -> Iterator[str]:
+def _gathered(context: Context, layout: LongLayout, rows: Query) -> Iterator[str]:
     """Queries for a long source's series, in the stored form and in the order of their keys."""
     *keys, time, _ = collated_columns(context.workspace, rows)
     columns = [Column(named.name, key.type) for named, key in zip(layout.keys, keys, strict=True)]
@@ -66,13 +69,15 @@ def _gathered(context: Context, layout: Cells, rows: Query) -> Iterator[str]:
         own = Rows(keys, table.select(range(len(keys)))).take(firsts)
         return workspace.view(Rows.of(columns, [*own.table.columns, *lists]))
 
-    series = read_rows(context, layout, rows)
-    if not isinstance(series, Aside):
-        yield as_lists(context.workspace, series)
-        return
-    for stretch in context.job.through("gathering series", series.stretches, len(series.stretches)):
-        table = series.read(stretch)
-        context.job.check_memory(4 * table.nbytes, "a stored series must fit in memory, so search its source instead")
+    def whole_series(part: SeriesPart) -> Iterable[pa.Table]:
+        return [pa.concat_tables(part.blocks.stream())] if part.is_one_series else part.blocks.stream()
+
+    dataset, parts = read_in_order(context, layout, rows)
+    count = sum(1 if part.is_one_series else part.blocks.block_count for part in parts)
+    for table in context.job.through("gathering series", chain.from_iterable(map(whole_series, parts)), count):
+        if dataset.block_count > 1:  # Reading has already shown that a single block fits.
+            hint = "a stored series must fit in memory, so search its source instead"
+            context.job.check_memory(4 * table.nbytes, hint)
         with context.workspace.inner() as workspace:
             yield as_lists(workspace, table)
 
@@ -104,6 +109,6 @@ def _index(context: Context, stored: Stored, rows: int) -> None:
         some = next(tables)
     if rows * some.nbytes > len(some) * context.job.capacity:
         return
-    if isinstance(series := stored_series(context, stored), Collection) and len(series.values):
+    if (series := stored_series(context, stored).arrays) and len(series.values):
         length = int(np.bincount(np.diff(series.starts))[1:].argmax()) + 1
         build_index(context.job, series.values, series.windows(length, True, False), length, False)
