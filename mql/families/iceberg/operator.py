@@ -7,11 +7,8 @@ import pyarrow.compute as pc
 from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.data.rows import Rows
-from mql.families.iceberg.plain import PlainSelect
 from mql.families.iceberg.planner import choose, without_pruning
-from mql.families.iceberg.pooled import Pooled
-from mql.families.iceberg.sharded import Sharded
-from mql.families.iceberg.trees import CannotPruneError
+from mql.families.iceberg.select import CannotPruneError, PlainSelect
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
 from mql.syntax.tree import Command
@@ -22,15 +19,13 @@ _MOST_SORTED = 100_000
 
 class MineIceberg:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
-        self._context = context
-        method = options.method
+        self._context, self._method = context, options.method
         source = Source.of(command, options, context)
         self._plain = plain = PlainSelect(command, source, is_sampled=bool(options["SAMPLE"]))
         self.columns = with_partition_keys(source, plain.columns[: len(plain.columns) - len(source.partition.columns)])
         context.step("source", source.description)
-        self._source, self._is_plain = source, method == "PLAIN"
         try:
-            chosen = Sharded(plain, source) if source.on_spark else choose(plain, source, method)
+            chosen = choose(plain, self._method)
             chosen.explain()
             self._find: Callable[[], Rows] = chosen.run
         except CannotPruneError as reason:
@@ -56,22 +51,6 @@ class MineIceberg:
         return Rows.of(self.columns, ordered.table.columns)
 
     def _unpruned(self, reason: CannotPruneError) -> Callable[[], Rows]:
-        plain, source = self._plain, self._source
-        other: Pooled | Sharded | None = None
-        if source.on_spark:
-            other = Pooled(plain, source, str(reason))
-        elif not self._is_plain:
-            other = without_pruning(plain, source)
-        if other:
-            other.explain()
-            return other.run
-        self._step = self._context.step(
-            "group", f"the plain SELECT, without pruning: {reason}", method="the plain SELECT"
-        )
-        return self._select
-
-    def _select(self) -> Rows:
-        with self._step.timed():
-            rows = self._context.database.run(self._plain.query())
-        self._step.rows = len(rows)
-        return rows
+        chosen = without_pruning(self._plain, self._method, str(reason))
+        chosen.explain()
+        return chosen.run

@@ -20,5 +20,9 @@ SPECS = (
         "mql.families.iceberg.operator:MineIceberg",
         options=SAMPLE_OPTIONS,
         methods=["APRIORI", "BUC", "PLAIN"],
+        more_examples=[
+            f"MINE ICEBERG custid, item, count(*) AS n FROM purchases GROUP BY {keys} HAVING n > 1 USING {method};"
+            for keys, method in [("custid, item", "APRIORI"), ("CUBE (custid, item)", "BUC"), ("custid, item", "PLAIN")]
+        ],
     ),
 )

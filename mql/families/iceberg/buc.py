@@ -1,4 +1,4 @@
-"""The bottom-up method. A kernel finds the groups that meet the bound, and DuckDB aggregates only those."""
+"""USING BUC, the bottom-up cube. A kernel finds the groups that meet the bound, and DuckDB aggregates only those."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,9 @@ from mql.data.arrow import dictionary_encoded, from_numpy, to_numpy, whole
 from mql.data.query import PRIVATE, Query, joined, literal
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, Column, SqlType
-from mql.execution.placement import beyond_memory
-from mql.families.iceberg import trees
-from mql.families.iceberg.bounds import Bound
-from mql.families.iceberg.grouping import Grouping
-from mql.families.iceberg.plain import PlainSelect
-from mql.families.iceberg.stages import COUNT, GROUPS, Stages
-from mql.families.iceberg.trees import CannotPruneError
+from mql.families.iceberg.apriori import Bound
+from mql.families.iceberg.grouping import COUNT, GROUPS, GroupBy, Stages
+from mql.families.iceberg.select import CannotPruneError, PlainSelect, parse
 from mql.kernels.iceberg.model import Cells, Threshold
 from mql.kernels.job import Array
 from mql.wording import counted
@@ -25,19 +21,19 @@ _GROWTH = 3
 _TOO_LARGE = "the bottom-up search would not fit in memory_limit"
 
 
-class Cube:
-    def __init__(self, plain: PlainSelect, grouping: Grouping, bound: Bound) -> None:
+class Buc:
+    def __init__(self, plain: PlainSelect, grouping: GroupBy, bound: Bound) -> None:
         self._plain, self._context, self._bound, self._sets = plain, plain.context, bound, grouping.sets
         if len(set(self._sets)) < len(self._sets):
             raise CannotPruneError("a grouping set is repeated")
-        self._stages = stages = Stages(grouping, trees.parse(self._context.database, f"FROM {GROUPS}"))
+        self._stages = stages = Stages(grouping, parse(self._context.database, f"FROM {GROUPS}"))
         self._result = grouping.spell(stages.select)
         self._key_names = grouping.sql(*grouping.keys).text
         self._aggregates = grouping.sql(*stages.aggregates.expressions) if stages.aggregates.names else None
         read = grouping.sql(*stages.keys.expressions, *stages.arguments.expressions)
         self._input = plain.rows(joined([read, bound.weight] if bound.weight else [read]))
         self._check_types()
-        if beyond_memory(self._context.workspace, self._input, _GROWTH):
+        if not plain.source.fits(self._input, growth=_GROWTH):
             raise CannotPruneError(_TOO_LARGE)
 
     def explain(self) -> None:
@@ -45,9 +41,9 @@ class Cube:
         self._reading = step("read", "the keys, and the columns that aggregates use")
         self._pruning = step("a priori", f"the qualifying values of {self._key_names}")
         self._searching = step(
-            "bottom-up", f"the groups that meet the bound, in {counted(len(self._sets), 'grouping set')}"
+            "bottom-up", f"the groups that meet the bound, in {counted(len(self._sets), 'grouping set')}", method="BUC"
         )
-        self._finishing = step("finish", "the aggregates, HAVING and the select list, for those groups only")
+        self._aggregating = step("aggregate", "the aggregates, HAVING and the select list, for those groups only")
 
     def run(self) -> Rows:
         with self._reading.timed():
@@ -59,10 +55,10 @@ class Cube:
         arguments = rows.select(len(keys.columns) + at for at in range(len(self._stages.arguments.names)))
         weights = np.array(to_numpy(rows.table.columns[-1])) if self._bound.weight else np.empty(0)
         found = self._search(keys, Threshold(self._bound.rows, float(self._bound.least_weight), weights))
-        with self._finishing.timed():
+        with self._aggregating.timed():
             groups = self._context.workspace.view(self._groups(keys, arguments, found))
             result = self._context.database.run(f"WITH {GROUPS} AS ({groups}) ", self._result)
-        self._finishing.rows = len(result)
+        self._aggregating.rows = len(result)
         return result
 
     def _search(self, keys: Rows, threshold: Threshold) -> list[Cells]:

@@ -1,41 +1,44 @@
-"""The SELECT in shards. Each is grouped by itself, and the partial groups that belong together then meet in one."""
+"""Two-phase aggregation, for rows in many blocks.
+
+Each block is grouped by itself. The partial groups are then shuffled by their keys, so that those which belong together
+meet in one block, and are merged there.
+"""
 
 import math
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import partial
 from operator import add
 
+import numpy as np
 import pyarrow as pa
 
 from mql.binder.workspace import Workspace
+from mql.data.arrow import from_numpy
 from mql.data.parse_trees import Node, reference, walk
 from mql.data.plans import collated_columns
-from mql.data.query import Query
+from mql.data.query import PRIVATE, Piece, Query, joined
 from mql.data.rows import Rows
 from mql.data.spark.replica import Replica
 from mql.data.types import BIGINT, Column
 from mql.errors import Error
 from mql.execution.dataset import Dataset
-from mql.families.iceberg import trees
-from mql.families.iceberg.partials import SET, STATE, Partials
-from mql.families.iceberg.plain import PlainSelect
-from mql.families.iceberg.splitting import SplitGrouping
-from mql.families.iceberg.stages import COUNT, GROUPS, Stages
-from mql.families.iceberg.trees import CannotPruneError, columns_in, function_name
-from mql.inputs.source import Source, shards_of
+from mql.families.iceberg.grouping import COUNT, GROUPS, Stages, TwoPhaseGroupBy
+from mql.families.iceberg.select import CannotPruneError, PlainSelect, columns_in, function_name, parse
 from mql.kernels.job import check_memory
 from mql.wording import counted
 
 # The working memory of DuckDB's GROUP BY for a byte of rows that all differ.
 _GROWTH = 8
+SET, STATE = f"{PRIVATE}set", f"{PRIVATE}state"
 
 
-class Sharded:
-    def __init__(self, plain: PlainSelect, source: Source) -> None:
-        self._plain, self._source, self._context = plain, source, plain.context
-        self._grouping = grouping = SplitGrouping(plain, source)
-        self._stages = stages = Stages(grouping, trees.parse(self._context.database, f"FROM {GROUPS}"))
+class TwoPhase:
+    def __init__(self, plain: PlainSelect) -> None:
+        self._plain, self._context = plain, plain.context
+        self._grouping = grouping = TwoPhaseGroupBy(plain)
+        self._stages = stages = Stages(grouping, parse(self._context.database, f"FROM {GROUPS}"))
         if not (
             grouping.keys
             or any(map(grouping.is_aggregate, walk(grouping.select["select_list"])))
@@ -61,13 +64,13 @@ class Sharded:
     def run(self) -> Rows:
         context = self._context
         with self._grouping_step.timed():
-            shards = shards_of(self._source, self.rows, growth=self.growth)
-            if not (shards and sum(shards.sizes)):  # The empty grouping set has a group even without rows.
-                return context.database.run(self._plain.query([Query("false")] if shards else []))
-            self._grouping_step.detail += f"; {sum(shards.sizes):,} rows {shards.description}"
-            chosen, result = self._division()
-            partials = self._partials(shards, chosen)
-            parts, size = shards.replaced("grouping", partials.within, add)
+            dataset = self._plain.source.dataset(self.rows, growth=self.growth)
+            if not sum(dataset.sizes):
+                return context.database.run(self._plain.over_no_rows())
+            self._grouping_step.detail += f"; {sum(dataset.sizes):,} rows {dataset.description}"
+            chosen, result = self._split_queries()
+            partials = self._partials(dataset, chosen)
+            parts, size = dataset.replaced("grouping", partials.within, add)
         self._grouping_step.rows = sum(parts.sizes)
         with self._merging.timed():
             regrouped = parts.regrouped(math.ceil(_GROWTH * size / parts.capacity))
@@ -77,11 +80,11 @@ class Sharded:
                 f"WITH {GROUPS} AS ({context.workspace.view(Rows(partials.groups, groups))}) ", result
             )
 
-    def _division(self) -> tuple[Query, Query]:
-        """What a shard can do with its own groups, and what is left to do with those of all."""
+    def _split_queries(self) -> tuple[Query, Query]:
+        """What a block can do with its own groups, and what is left to do with those of all."""
         select, grouping = self._stages.select, self._grouping
         having = select["where_clause"]
-        terms = having["children"] if having and having["type"] == "CONJUNCTION_AND" else [having] * bool(having)
+        terms = having["children"] if having and having["type"] == "CONJUNCTION_AND" else [having] if having else []
         late = [term for term in terms if _has_subquery(term)]
         own = select | {"where_clause": _all_of([term for term in terms if term not in late]), "qualify": None}
         columns = list(map(reference, self._group_names))
@@ -92,7 +95,7 @@ class Sharded:
         return grouping.spell(own), grouping.spell(select | {"where_clause": _all_of(late)})
 
     def _first_rows(self) -> Node | None:
-        """A LIMIT for each shard, if each group makes one row of the result, whatever the others are."""
+        """A LIMIT for each block, if each group makes one row of the result, whatever the others are."""
         select, database = self._stages.select, self._context.database
         if [modifier["type"] for modifier in select["modifiers"]] != ["ORDER_MODIFIER", "LIMIT_MODIFIER"]:
             return None
@@ -104,17 +107,17 @@ class Sharded:
         offset = self._grouping.sql(cut["offset"]) if cut["offset"] else "0"
         limit = self._grouping.sql(cut["limit"])
         ((rows,),) = database.fetch("SELECT (", limit, ")::BIGINT + coalesce((", offset, ")::BIGINT, 0)")
-        return None if rows is None else trees.parse(database, f"SELECT 1 LIMIT {rows}")["modifiers"][0]
+        return None if rows is None else parse(database, f"SELECT 1 LIMIT {rows}")["modifiers"][0]
 
     @property
     def _group_names(self) -> list[str]:
         stages = self._stages
         return [*stages.keys.names, COUNT, *stages.aggregates.names, *stages.grouping_calls.names]
 
-    def _partials(self, shards: Dataset, chosen: Query) -> Partials:
+    def _partials(self, dataset: Dataset, chosen: Query) -> "PartialGroups":
         stages, sql, workspace = self._stages, self._grouping.sql, self._context.workspace
         names, key_count = [*stages.keys.names, *stages.arguments.names] or ["present"], len(stages.keys.names)
-        inputs = [Column(name, column.type) for name, column in zip(names, shards.columns, strict=True)]
+        inputs = [Column(name, column.type) for name, column in zip(names, dataset.columns, strict=True)]
         nothing, calls = Rows(inputs, workspace.database.no_rows(inputs).table), stages.aggregates.expressions
         results = (
             collated_columns(workspace, "SELECT ", sql(*calls), f" FROM ({workspace.view(nothing)})") if calls else []
@@ -144,7 +147,7 @@ class Sharded:
         carried = [column for column in inputs if column.name in used]
         merges = all(call["distinct"] for call in whole) and not any(kind.collation for _, kind in carried)
         groups = list(map(Column, self._group_names, kinds))
-        return Partials(inputs, key_count, self._grouping.sets, carried, merges, states, finals, groups, chosen)
+        return PartialGroups(inputs, key_count, self._grouping.sets, carried, merges, states, finals, groups, chosen)
 
 
 def _exportable(workspace: Workspace, states: Sequence[Query], nothing: Rows) -> list[bool]:
@@ -170,3 +173,77 @@ def _has_subquery(tree: object) -> bool:
 def _all_of(terms: list[Node]) -> Node | None:
     both = {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "alias": "", "children": terms}
     return both if len(terms) > 1 else next(iter(terms), None)
+
+
+@dataclass(frozen=True)
+class PartialGroups:
+    """A partial group has its grouping set, its keys, any arguments that it carries, its count and its states."""
+
+    # The keys and then the arguments, as a block has them.
+    inputs: Sequence[Column]
+    key_count: int
+    sets: Sequence[frozenset[int]]
+    # The arguments of aggregates that have no mergeable state. Rows make one partial group only if they agree in these,
+    # and never if `merges` is off.
+    carried: Sequence[Column]
+    merges: bool
+    states: Sequence[Query]
+    # Over partial groups: each column of `groups` after the keys and the count.
+    finals: Sequence[Query]
+    groups: Sequence[Column]
+    # Over GROUPS: a query that ends with the columns of those groups that can be in the result.
+    chosen: Query
+
+    def within(self, workspace: Workspace, block: pa.Table) -> tuple[pa.Table, int]:
+        """The block's partial groups, each with a hash of its set and keys; and their bytes."""
+        rows = workspace.view(Rows(self.inputs, block))
+        if not self.merges:
+            rows = f"SELECT *, row_number() OVER () AS {PRIVATE}row FROM ({rows})"
+        tables = []
+        for number, grouped in enumerate(self.sets):
+            table = workspace.database.run(self._partial(grouped, rows)).table
+            tables.append(table.add_column(0, SET, from_numpy(np.full(len(table), number))))
+        partials = pa.concat_tables(tables)
+        return partials, partials.nbytes
+
+    def among(self, workspace: Workspace, partials: pa.Table) -> pa.Table:
+        """The groups that are chosen, from all their partial groups."""
+        database, plain = workspace.database, [Column(SET, BIGINT), *self._keys, *self.carried, Column(COUNT, BIGINT)]
+        # Arrow drops the type of a state, and a table that has the type puts it back.
+        nothing = workspace.view(Rows(self.inputs, database.no_rows(self.inputs).table))
+        firsts = [f"first({name}) AS {name}" for name, _ in plain]
+        rows = f"SELECT *, 0::BIGINT AS {SET}, 0::BIGINT AS {COUNT} FROM ({nothing})"
+        typed = workspace.table("SELECT ", joined([*firsts, *self._states]), f" FROM ({rows}) LIMIT 0")
+        given = Rows([*plain, *[Column(STATE, BIGINT)] * len(self.states)], partials)
+        database.fetch(f"INSERT INTO {typed} {workspace.view(given)}")
+
+        keys = [name for name, _ in self._keys]
+        merged = database.run(
+            "SELECT ",
+            joined([*keys, f"sum({COUNT})::BIGINT", *self.finals]),
+            f" FROM {typed} GROUP BY {', '.join([SET, *keys])}",
+        )
+        groups = workspace.view(Rows.of(self.groups, merged.table.columns))
+        chosen = database.run(f"WITH {GROUPS} AS ({groups}) ", self.chosen).table
+        return Rows.of(self.groups, chosen.columns[-len(self.groups) :]).table
+
+    @property
+    def _keys(self) -> Sequence[Column]:
+        return self.inputs[: self.key_count]
+
+    @property
+    def _states(self) -> list[Query]:
+        return [Query(state, f" AS {STATE}{at}") for at, state in enumerate(self.states)]
+
+    def _partial(self, grouped: frozenset[int], rows: str) -> Query:
+        keys = [name if at in grouped else f"NULL::{kind.sql} AS {name}" for at, (name, kind) in enumerate(self._keys)]
+        own, carried = [self._keys[at].name for at in sorted(grouped)], [name for name, _ in self.carried]
+        by = ", ".join(own + carried + ([] if self.merges else [f"{PRIVATE}row"])) or "()"
+        selected: list[Piece] = [
+            *keys,
+            *carried,
+            f"count(*) AS {COUNT}",
+            *self._states,
+            f"hash({', '.join(['0', *own])}) AS {PRIVATE}hash",
+        ]
+        return Query("SELECT ", joined(selected), f" FROM ({rows}) GROUP BY {by}")
