@@ -103,7 +103,8 @@ def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
     sure_spellings = [
         spellings[0] if pattern else None for (_, spellings), pattern in zip(tries, patterns, strict=True)
     ]
-    narrow = [_one_way(column, one) for (column, _), one in zip(tries, sure_spellings, strict=True)]
+    pads_wholes = any(value.endswith((".0", ",0")) for column, _ in tries for value in column.sample[:20])
+    narrow = [_one_way(column, one, pads_wholes) for (column, _), one in zip(tries, sure_spellings, strict=True)]
     narrowest = [own or pattern for own, pattern in zip(narrow, patterns, strict=True)]
     if not fields.all_match(patterns, narrowest, sure_spellings, spans_lines):
         return given
@@ -119,10 +120,11 @@ def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
     ]
 
 
-def _one_way(column: TextColumn, spelling: Spelling | None) -> str | None:
+def _one_way(column: TextColumn, spelling: Spelling | None, pads_wholes: bool) -> str | None:
     if not spelling or spelling.type != "DOUBLE":
         return None
-    return one_way_pattern([value for value in dict.fromkeys(column.sample) if not is_missing(value)], spelling.choice)
+    values = [value for value in dict.fromkeys(column.sample[:100]) if not is_missing(value)]
+    return one_way_pattern(values, spelling.choice, pads_wholes)
 
 
 def _keep_codes(columns: Sequence[TextColumn], fields: Fields, report: Report) -> None:

@@ -28,11 +28,14 @@ from mql.wording import did_you_mean, listing
 TextReader = Callable[[Scratch, TextFile, ReadOptions, Report], str]
 
 _TABLE_OPTIONS = ("header", "skip", "nulls", "decimal", "dates", "years", "text", "columns")
+_MAY_GIVE_ZONES = re.compile(r"(?i)timestamptz|time zone|%z|read_parquet|read_json")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 def table_query(scratch: Scratch, path: str, options: ReadOptions, report: Report) -> str:
     query = _any_table(scratch, path, options, report)
+    if not options.text and not _MAY_GIVE_ZONES.search(query):
+        return query  # Describing a wide query takes nearly as long as running it.
     columns = scratch.database.describe(query)
     names = [column.name for column in columns]
     for name in options.text:

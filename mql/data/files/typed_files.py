@@ -113,8 +113,7 @@ def read_json(scratch: Scratch, path: str, options: ReadOptions, report: Report)
     ]
     tests = [f"bool_and({leaf.before}{one.test}{leaf.after})" for _, leaf, readings in leaves for one in readings]
     as_text = [kind.with_leaves(lambda leaf: "VARCHAR" if _is_guess(leaf) else leaf.sql) for _, kind in columns]
-    scan = f"SELECT {', '.join(tests)} FROM read_json({typed(as_text)}, hive_partitioning = false)"
-    verdicts = iter(database.probe(scan)[0] if tests else ())
+    verdicts = iter(_verdicts(database, tests, f"read_json({typed(as_text)}, hive_partitioning = false)"))
 
     chosen, converted, doubtful = [], [], []
     for name, leaf, readings in leaves:
@@ -135,6 +134,16 @@ def read_json(scratch: Scratch, path: str, options: ReadOptions, report: Report)
     is_open = options.lasting and types == [kind.sql for _, kind in columns]
     query = folders.read("read_json", arguments if is_open else typed(types))
     return f"SELECT * REPLACE ({', '.join(converted)}) FROM ({query})" if converted else query
+
+
+def _verdicts(database: Database, tests: Sequence[str], rows: str) -> list[bool]:
+    """Whether each aggregate is true. The first rows refute most of them, which spares those a pass over all."""
+    if not tests:
+        return []
+    (at_first,) = database.probe(f"SELECT {', '.join(tests)} FROM (FROM {rows} LIMIT 1000)")
+    left = [test for test, verdict in zip(tests, at_first, strict=True) if verdict is not False]
+    verdicts = dict(zip(left, database.probe(f"SELECT {', '.join(left)} FROM {rows}")[0], strict=True)) if left else {}
+    return [bool(verdicts.get(test)) for test in tests]
 
 
 class _Leaf(NamedTuple):

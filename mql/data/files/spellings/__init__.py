@@ -11,20 +11,26 @@ from mql.data.files.spellings.spelling import Spelling, cast
 MISSING = r"(?i:na|n/a|n\.a\.|#n/a|null|nan|none)|#(?:DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)|\\N|[-?:–—…]|\.{1,3}|\*{2,}"
 
 
+_MISSING = re.compile(MISSING)
+_ROUGH_VALUE = re.compile(
+    rf"[-+−(]?{CURRENCY}? ?-?\.?\d[\d\s.,'/:+-]*(?:[eE][-+]?\d+|T[\d:.+-]+Z?|[AaPp][Mm])? ?(?:{CURRENCY}|%)?\)?"
+)
+_NAMED_DATE, _NAMED_MONTH = re.compile(named_dates()), re.compile(named_months())
+
+
 def is_missing(text: str) -> bool:
-    return not text or bool(re.fullmatch(MISSING, text))
+    return not text or bool(_MISSING.fullmatch(text))
 
 
 def looks_like_value(text: str) -> bool:
     """A quick look, for telling names from data: is this a number, a date or a time?"""
-    loose = rf"[-+−(]?{CURRENCY}? ?-?\.?\d[\d\s.,'/:+-]*(?:[eE][-+]?\d+|T[\d:.+-]+Z?|[AaPp][Mm])? ?(?:{CURRENCY}|%)?\)?"
-    return any(char.isdigit() for char in text[:12]) and bool(
-        re.fullmatch(loose, text) or re.match(named_dates(), text) or is_named_month(text)
+    return any(map(str.isdigit, text[:12])) and bool(
+        _ROUGH_VALUE.fullmatch(text) or _NAMED_DATE.match(text) or _NAMED_MONTH.fullmatch(text)
     )
 
 
 def is_named_month(text: str) -> bool:
-    return bool(re.fullmatch(named_months(), text))
+    return bool(_NAMED_MONTH.fullmatch(text))
 
 
 def needs_decimal_comma(text: str) -> bool:

@@ -49,14 +49,16 @@ def numbers() -> Iterator[Spelling]:
         yield _dressed("DOUBLE", number, mark, "decimal commas" if mark == "," else "")
 
 
-def one_way_pattern(values: Sequence[str], mark: str) -> str | None:
+def one_way_pattern(values: Sequence[str], mark: str, pads_wholes: bool) -> str | None:
     """A pattern that these fractions match, and in which no number has two spellings, as 250.1 and 250.10 are.
 
-    Programs write the fewest digits, or the fewest but one place at least, or a fixed number of places.
+    Programs write the fewest digits, or the fewest but one place at least, or a fixed number of places. Where the
+    values fit both of the first two, `pads_wholes` says whether the file writes 7.0 elsewhere.
     """
     point, power = f"[{mark}]", "(?:e[-+][0-9]{1,3})?" if mark == "." else ""
     places = len(values[0].partition(mark)[2]) if values else 0
     fractions = [f"(?:{point}[0-9]*[1-9])?{power}", f"(?:{point}(?:0|[0-9]*[1-9]){power})"]
+    fractions = fractions[::-1] if pads_wholes else fractions
     fractions += [f"{point}[0-9]{{{places}}}"] if 0 < places < 30 else []
     patterns = (f"-?{_WHOLE}{fraction}" for fraction in fractions)
     return next((pattern for pattern in patterns if all(map(re.compile(pattern).fullmatch, values))), None)
