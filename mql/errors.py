@@ -15,7 +15,7 @@ _MASK = "\0"
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class SourceText:
     """Text that a user wrote, and the script it came from, if any."""
 
     text: str = field(repr=False)
@@ -26,7 +26,7 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    source: Source
+    source: SourceText
     start: int
     end: int
 

@@ -17,12 +17,12 @@ from mql.binder.context import Context
 from mql.binder.workspace import State, Workspace
 from mql.data import schema
 from mql.data.arrow import too_large
-from mql.data.catalog import Catalog, CatalogRaceError, Stored
+from mql.data.catalog import Catalog, CatalogRaceError, StoredObject
 from mql.data.database import Database
 from mql.data.files.gate import admit
 from mql.data.files.text import TextFile
 from mql.data.rows import NO_ROWS
-from mql.errors import Error, Source, Span, located
+from mql.errors import Error, SourceText, Span, located
 from mql.result import Result
 from mql.statements import registry
 from mql.statements.sql import may_begin_transaction, runs_in_steps
@@ -79,13 +79,13 @@ class Interpreter:
 
     def execute(self, text: str, parameters: Parameters | None = None) -> Result:
         """Run one or more statements, and return the last one's result with the notes of all."""
-        return _last(self.results(Source(text), parameters))
+        return _last(self.results(SourceText(text), parameters))
 
     def run(self, path: PathLike, parameters: Parameters | None = None) -> Result:
         """Run a script. The paths in it are relative to its folder, and it must end a transaction that it begins."""
         return _last(self.results(read_script(path), parameters))
 
-    def results(self, source: Source, parameters: Parameters | None = None) -> Iterator[Result]:
+    def results(self, source: SourceText, parameters: Parameters | None = None) -> Iterator[Result]:
         """Run each statement when its result is asked for. A result or an error has only its own statement's notes."""
         if not isinstance(source.text, str) or not isinstance(parameters, Mapping | None):
             raise Error("execute takes text and a dict of parameters", 'call it as execute("SELECT $a", {"a": 1})')
@@ -132,7 +132,7 @@ class Interpreter:
         with self._turn():
             return schema.tables(self._database)
 
-    def models(self) -> list[Stored]:
+    def models(self) -> list[StoredObject]:
         with self._turn():
             return Catalog(self._database).all("model")
 
@@ -144,7 +144,7 @@ class Interpreter:
                     return table.columns
             if source == "_" and self.last:
                 return [(name, kind.sql) for name, kind in self.last.rows.columns]
-            return schema.file_columns(Path(admit(source, Span(Source(source), 0, 0), self._database.sandbox)))
+            return schema.file_columns(Path(admit(source, Span(SourceText(source), 0, 0), self._database.sandbox)))
         return []
 
     def files(self) -> list[Path]:
@@ -156,7 +156,7 @@ class Interpreter:
     def escapes_formulas(self) -> bool:
         return self._state.escape_formulas
 
-    def vocabulary(self) -> schema.Vocabulary:
+    def vocabulary(self) -> schema.SqlVocabulary:
         with self._turn():
             return schema.vocabulary(self._database)
 
@@ -199,7 +199,7 @@ class Interpreter:
         with self._lock, self._database.stop.on_ctrl_c():
             yield
 
-    def _began_in_script(self, source: Source) -> bool:
+    def _began_in_script(self, source: SourceText) -> bool:
         return bool(source.path and self._last_begin and self._last_begin.source is source)
 
     def _run(self, statement: Statement, parameters: Parameters, first_notes: Sequence[str] = ()) -> Result:
@@ -278,10 +278,10 @@ def query(text: str, parameters: Parameters | None = None, /, **frames: object) 
         return interpreter.execute(text, parameters)
 
 
-def read_script(path: PathLike) -> Source:
+def read_script(path: PathLike) -> SourceText:
     file = TextFile(_path(path), None)
     text, guess = "".join(file.chunks()), file.guess()
-    return Source(text, file.path, (f"{file.name}: {guess} (if that is wrong, save it as UTF-8)",) if guess else ())
+    return SourceText(text, file.path, (f"{file.name}: {guess} (if that is wrong, save it as UTF-8)",) if guess else ())
 
 
 def _path(path: object) -> Path:

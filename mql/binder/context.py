@@ -20,7 +20,7 @@ from mql.data.files.gate import admit, is_duckdb_format, without_pattern
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.query import Piece, Query, joined, literal, quoted
 from mql.data.spark.tables import require_spark
-from mql.errors import Error, Source, Span, located
+from mql.errors import Error, SourceText, Span, located
 from mql.kernels.job import Job
 from mql.syntax.parser import parse
 from mql.syntax.paths import NAME_OF_FILE, table_names
@@ -341,7 +341,7 @@ def _paths_in(text: str) -> Iterator[str]:
         yield from [name] if NAME_OF_FILE.fullmatch(name := text.strip("'\"")) else []
         return
     with suppress(Error):  # DuckDB will say what is wrong with it.
-        for statement in parse(Source(text)):
+        for statement in parse(SourceText(text)):
             for hole in statement.walk() if isinstance(statement, Sql) else ():
                 if isinstance(hole, FilePath) and hole.use == PathUse.TABLE and "." in hole.token.value:
                     yield hole.token.value

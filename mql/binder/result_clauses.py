@@ -50,7 +50,7 @@ class ResultClauses:
         return not terms or (terms[0][0].lower() in columns and terms[0][1:2] in directions)
 
     def explain(self) -> None:
-        names = ["having"] * (self.having is not None) + ["order_by", "limit", "offset"]
+        names = (["having"] if self.having is not None else []) + ["order_by", "limit", "offset"]
         written = [
             " ".join(self._command.clauses[name].span.text.split()) for name in names if name in self._command.clauses
         ]
@@ -78,7 +78,9 @@ class ResultClauses:
     def over(self, rows: Query) -> Query:
         """The finished rows as SQL, which DuckDB can stream, or sort on disk."""
         where = Query(" WHERE (", self.having, ")") if self.having else ""
-        cut = f" LIMIT {self.limit}" * (self.limit is not None) + f" OFFSET {self.offset}" * bool(self.offset)
+        cut = (f" LIMIT {self.limit}" if self.limit is not None else "") + (
+            f" OFFSET {self.offset}" if self.offset else ""
+        )
         if self._order:
             numbered = Query(f"SELECT *, row_number() OVER () AS {self._place} FROM (", rows, ")")
             return Query(self._ordered(numbered, self.having, self._order), cut)

@@ -27,6 +27,6 @@ def html_table(rows: Rows, most: int) -> str:
 
     head = line("th", tuple(name for name, _ in rows.columns))
     body = "".join(line("td", row) for row in rows.slice(0, most).tuples(for_display=True))
-    summary = f"the first {most:,} of " * (len(rows) > most) + counted(len(rows), "row")
+    summary = (f"the first {most:,} of " if len(rows) > most else "") + counted(len(rows), "row")
     table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
     return f'<div class="mql-table {_NO_FORMULAS}">{table}<p>{summary}</p></div>'

@@ -10,7 +10,7 @@ from mql.charts.figures.style import CONFIG, GREY, Screen, Spec, placed
 from mql.charts.figures.text import cut, wrapped
 from mql.charts.page import figure_html, page
 from mql.charts.table import Chart, ChartTable, ResultKind
-from mql.data.files.writing import written_aside
+from mql.data.files.writing import written_atomically
 from mql.errors import Error
 from mql.wording import listing
 
@@ -65,8 +65,8 @@ class Picture:
     def save(self, path: str | os.PathLike[str], databases: Sequence[Path] = ()) -> None:
         """In the form that the path's ending names. The files of open `databases` are never overwritten."""
         content = writer(os.fspath(path))(self)
-        with written_aside(os.fspath(path), databases) as aside:
-            aside.write_bytes(content if isinstance(content, bytes) else content.encode())
+        with written_atomically(os.fspath(path), databases) as draft:
+            draft.write_bytes(content if isinstance(content, bytes) else content.encode())
 
     def _repr_svg_(self) -> str:
         return self.svg()

@@ -37,7 +37,7 @@ class Plain:
         """The pictures that suit it best."""
         table, keys = self.table, self.keys
         if self.series or len(table) == 1:
-            return ["lines"] * bool(self.series) + ["bars"]
+            return (["lines"] if self.series else []) + ["bars"]
         if 0 < len(keys) <= _MOST_KEYS and len(key_codes(table, keys)[1]) == len(table):
             is_long = len(table) > MOST_BARS
             if set(keys) & set(self.times):
@@ -48,7 +48,7 @@ class Plain:
                 return ["bars"]
             if 0 in self.numbers and (np.diff(table.numbers(0)) > 0).all():
                 return ["lines"]
-        return ["lines"] * bool(self.times) + ["scatter", "histogram"]
+        return (["lines"] if self.times else []) + ["scatter", "histogram"]
 
     def _is_dense(self) -> bool:
         sides = [int(self.table.codes(key).max()) + 1 for key in self.keys]

@@ -153,12 +153,12 @@ def how_many(flags: Array) -> int:
 
 def part_of(shown: int, total: int, noun: str, which: str) -> list[str]:
     """Says so, if only part is drawn. `which` has a place for the number drawn."""
-    return [f"{which.format(f'{shown:,}')} of {total:,} {noun}"] * (shown < total)
+    return [f"{which.format(f'{shown:,}')} of {total:,} {noun}"] if shown < total else []
 
 
 def left_out(known: Array) -> list[str]:
     gaps = len(known) - how_many(known)
-    return [f"{counted(gaps, 'row')} with a NULL or infinite value left out"] * bool(gaps)
+    return [f"{counted(gaps, 'row')} with a NULL or infinite value left out"] if gaps else []
 
 
 MOST_DOTS = 3_000

@@ -108,7 +108,7 @@ def listed(table: ChartTable, column: int) -> Chart | None:
 
 def key_labels(table: ChartTable, keys: Sequence[int], rows: Array) -> list[str]:
     """A bare number would say nothing, so it follows its column's name."""
-    names = [f"{table.names[at]} " * table.types[at].is_number for at in keys]
+    names = [f"{table.names[at]} " if table.types[at].is_number else "" for at in keys]
     return [
         ", ".join(name + label(key) for name, key in zip(names, row, strict=True)) for row in table.cells(keys, rows)
     ]

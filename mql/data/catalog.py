@@ -35,7 +35,7 @@ class CatalogRaceError(Error):
     """Another connection has made the catalog since this transaction began."""
 
 
-class Stored(NamedTuple):
+class StoredObject(NamedTuple):
     name: str
     id: str
     kind: str
@@ -64,26 +64,26 @@ class Catalog:
             )
         return True
 
-    def all(self, kind: str | None = None) -> list[Stored]:
+    def all(self, kind: str | None = None) -> list[StoredObject]:
         if not self.check_format():
             return []
         rows = self._database.fetch(
             f"SELECT view_name, id, kind, method, statement FROM {_VIEWED} "
             "WHERE schema_name = current_schema() ORDER BY view_name ASC"
         )
-        return [stored for stored in map(Stored._make, rows) if kind in (None, stored.kind)]
+        return [stored for stored in map(StoredObject._make, rows) if kind in (None, stored.kind)]
 
-    def find(self, name: str, kind: str) -> Stored | None:
+    def find(self, name: str, kind: str) -> StoredObject | None:
         return next((stored for stored in self.all(kind) if stored.name.lower() == name.lower()), None)
 
-    def get(self, name: str, kind: str) -> Stored:
+    def get(self, name: str, kind: str) -> StoredObject:
         if found := self.find(name, kind):
             return found
         names = [stored.name for stored in self.all(kind)]
         others = f"the database has {listing(names)}" if names else f"make one with CREATE {kind.upper()}"
         raise Error(f"there is no {kind} {name}", did_you_mean(name, names, others))
 
-    def is_hidden(self, stored: Stored) -> bool:
+    def is_hidden(self, stored: StoredObject) -> bool:
         """Whether a temporary table or a registered frame has the object's name, so that SQL would read that."""
         temporary = (
             "SELECT table_name FROM duckdb_tables() WHERE temporary "
@@ -119,9 +119,9 @@ class Catalog:
 
     def create(
         self, name: str, kind: str, method: str, statement: str, parts: Mapping[str, Piece], hidden: str = ""
-    ) -> Stored:
+    ) -> StoredObject:
         """Store the parts, and show the one called `rows`, less its hidden column, under the name."""
-        stored = Stored(name, f"o{uuid.uuid4().hex}", kind, method, without_passwords(statement))
+        stored = StoredObject(name, f"o{uuid.uuid4().hex}", kind, method, without_passwords(statement))
         database = self._database
         self.prepare()
         with database.atomically():
@@ -136,7 +136,7 @@ class Catalog:
             self._sweep()
         return stored
 
-    def drop(self, stored: Stored) -> None:
+    def drop(self, stored: StoredObject) -> None:
         with self._database.atomically():
             self._database.fetch(f"DROP VIEW {self._qualified(stored.name)}")
             self._sweep()

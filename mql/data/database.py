@@ -17,12 +17,10 @@ from mql.data.failures import translated
 from mql.data.frames import readable
 from mql.data.opening import open_connection
 from mql.data.query import PRIVATE, Piece, Query, literal, quoted
-from mql.data.relations import columns_of, in_transit, rows_of
-from mql.data.rows import Rows
+from mql.data.rows import Rows, columns_of, in_transit, rows_of
 from mql.data.spark.tables import SparkTables, is_spark_frame
-from mql.data.stop import Stop
+from mql.data.stop import Stop, awaited
 from mql.data.types import Column
-from mql.data.waiting import awaited
 from mql.errors import Error
 
 Outcome = TypeVar("Outcome")
@@ -155,7 +153,7 @@ class Database:
         ((folder,),) = self.probe("SELECT current_setting('temp_directory')")  # A stream may hold the connection.
         if not folder:
             hint = "SET temp_directory to a folder, or SET memory_limit higher"
-            raise Error("the rows do not fit in memory_limit, and there is no folder to put them aside in", hint)
+            raise Error("the rows do not fit in memory_limit, and there is no folder to spill them to", hint)
         return Path(folder)
 
     def progress(self) -> float | None:

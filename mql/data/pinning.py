@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from operator import is_
 
-from mql.data.catalog import Stored
+from mql.data.catalog import StoredObject
 from mql.data.database import Database
 from mql.data.parse_trees import Node, bare_name, walk
 from mql.data.query import literal, quoted
@@ -26,7 +26,7 @@ DEFAULTS = {
     "ieee_floating_point_ops": "true",
 }
 # No SQL stands in for these, so the functions that depend on them are refused while they differ.
-_HEEDED_BY = {
+_USED_BY = {
     "default_order": re.compile(r"(list|array)_(reverse_sort|sort|grade_up)|grade_up"),
     "default_null_order": re.compile(r"(list|array)_(reverse_sort|sort|grade_up)|grade_up"),
     "ieee_floating_point_ops": re.compile("[/%]"),
@@ -97,11 +97,11 @@ class Pinning:
         self._differing = {name: value for name, value in settings.items() if others.get(name, value) != value}
         self.zone = self._differing.get("TimeZone")
         self._is_gregorian = settings.get("Calendar", "gregorian") == "gregorian"
-        self.heeds_collation = "default_collation" in self._differing
+        self.keeps_collation = "default_collation" in self._differing
         self.is_needed = bool(self._differing) or (bool(settings) and others["integer_division"] == "true")
 
     @staticmethod
-    def of(stored: Stored, database: Database) -> "Pinning":
+    def of(stored: StoredObject, database: Database) -> "Pinning":
         """An object from a release that kept no settings follows the connection's."""
         is_kept = f"database_name = current_database() AND table_name = {literal(f'{stored.id}_{SESSION}')}"
         if not database.fetch(f"FROM duckdb_tables() WHERE {is_kept}"):
@@ -126,7 +126,7 @@ class Pinning:
     def _pinned(self, node: Node, scope: Scope) -> Node:
         if node["class"] == "SUBQUERY":
             return node
-        for setting, functions in _HEEDED_BY.items():
+        for setting, functions in _USED_BY.items():
             if setting in self._differing and functions.fullmatch(function_name(node)):
                 raise self._refusal(setting, node, scope)
         if "Calendar" in self._differing or (self.zone and not self._is_gregorian):
@@ -137,7 +137,7 @@ class Pinning:
                 raise self._refusal("TimeZone", node, scope)
             if in_zone is not node:
                 return in_zone
-        return self._collated(node, scope) if self.heeds_collation else node
+        return self._collated(node, scope) if self.keeps_collation else node
 
     def _collated(self, node: Node, scope: Scope) -> Node:
         """With the default collation on each operand of text, unless some text has a collation of its own."""

@@ -76,3 +76,7 @@ def constant(value: Any) -> str:
     # A statement cannot hold a NUL, and a browser's editor turns a carriage return into a line feed.
     parts = re.split(r"([\0\r])", str(value))
     return " || ".join(f"chr({ord(part)})" if at % 2 else literal(part) for at, part in enumerate(parts))
+
+
+def matches(text: str, pattern: str) -> str:
+    return f"regexp_full_match({text}, {literal(pattern)})"

@@ -1,4 +1,4 @@
-"""A finished table: Arrow data with the SQL types that it stands for."""
+"""A finished table: Arrow data with the SQL types that it stands for, as DuckDB's relations give it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +16,7 @@ from mql.data.types import Column, SqlType
 
 if TYPE_CHECKING:
     import pandas
+
 
 _BATCH = 10_000
 # Arrow marks a VARIANT on its field, which an array does not carry. Unmarked, DuckDB would read it as a struct.
@@ -58,7 +59,7 @@ class Rows:
         selected = []
         for at, (name, kind) in enumerate(self.columns):
             value = f"c{at}" if kind.is_native else f"CAST(c{at} AS {kind.sql})"
-            value += f" COLLATE {kind.collation}" * bool(kind.collation)
+            value += f" COLLATE {kind.collation}" if kind.collation else ""
             selected.append(f"{f'CAST({value} AS {kind.for_display})' if for_display else value} AS {quoted(name)}")
         return ", ".join(selected)
 
@@ -112,3 +113,19 @@ def _is_wide_whole(kind: SqlType) -> bool:
 
 
 NO_ROWS = Rows.of([], [])
+
+
+def rows_of(relation: Any) -> Rows:
+    columns = columns_of(relation)
+    return Rows(columns, in_transit(relation).to_arrow_table().rename_columns([column.name for column in columns]))
+
+
+def in_transit(relation: Any) -> Any:
+    kinds = [column.type for column in columns_of(relation)]
+    if all(kind.in_transit == kind.sql for kind in kinds):
+        return relation
+    return relation.project(", ".join(f"CAST(#{at} AS {kind.in_transit})" for at, kind in enumerate(kinds, 1)))
+
+
+def columns_of(relation: Any) -> list[Column]:
+    return [Column(name, SqlType.of(kind)) for name, kind in zip(relation.columns, relation.types, strict=True)]

@@ -39,7 +39,7 @@ class Table(NamedTuple):
         return ".".join(self.path)
 
 
-class Vocabulary(NamedTuple):
+class SqlVocabulary(NamedTuple):
     """DuckDB's words."""
 
     keywords: frozenset[str]
@@ -61,11 +61,11 @@ def tables(database: Database) -> list[Table]:
     return listed
 
 
-def vocabulary(database: Database) -> Vocabulary:
+def vocabulary(database: Database) -> SqlVocabulary:
     def words(query: str) -> frozenset[str]:
         return frozenset(word for (word,) in database.probe(query))
 
-    return Vocabulary(
+    return SqlVocabulary(
         words("SELECT upper(keyword_name) FROM duckdb_keywords()"),
         words("SELECT upper(keyword_name) FROM duckdb_keywords() WHERE keyword_category != 'unreserved'"),
         words(r"SELECT function_name FROM duckdb_functions() WHERE function_name ~ '[a-z]\w*'"),

@@ -1,4 +1,4 @@
-"""Arrow tables put aside on disk."""
+"""Arrow tables spilled to disk."""
 
 import mmap
 import tempfile
@@ -52,7 +52,7 @@ class Spill:
 
     def _failure(self, error: OSError) -> Error:
         return Error(
-            f"the rows do not fit in memory_limit, and cannot be put aside in {self._folder}: {error.strerror}",
+            f"the rows do not fit in memory_limit, and cannot be spilled to {self._folder}: {error.strerror}",
             "SET temp_directory to a folder with free space, or SET memory_limit higher",
         )
 

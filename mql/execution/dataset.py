@@ -164,7 +164,7 @@ def weight_of(columns: Sequence[Column]) -> str:
     weights = [weight(f"#{at}", kind, 0) for at, (_, kind) in enumerate(columns, 1)]
     # A sum as deep as the table is wide would pass DuckDB's limit on nesting.
     varying = [sql for sql in weights if sql != "8"]
-    return f"{8 * weights.count('8')}" + f" + list_sum([{', '.join(varying)}])" * bool(varying)
+    return f"{8 * weights.count('8')}" + (f" + list_sum([{', '.join(varying)}])" if varying else "")
 
 
 def dealt(table: pa.Table, blocks: int, salt: int) -> Iterator[tuple[int, pa.Table]]:

@@ -42,7 +42,7 @@ class DiskDataset(Dataset):
         """From a query of about so many rows. If its last column is a hash, that decides each row's shard."""
         database, count, read = self._workspace.database, self._count, 0
         with closing(database.stream(query, rows=-(-max(rows, 1) // count))) as batches:
-            for number, batch in enumerate(self._workspace.job.through("putting rows aside", batches, count)):
+            for number, batch in enumerate(self._workspace.job.through("spilling rows to disk", batches, count)):
                 table = pa.Table.from_batches([batch])
                 for shard, own in dealt(table, count, read) if is_hashed else [(number, table)]:
                     self.add(shard, own)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mql.binder.workspace import State, Workspace
 from mql.data.query import Query
-from mql.data.spark.parcels import Parcel, Parcels, Task
+from mql.data.spark.blocks import Block, BlockFrame, SparkTask
 from mql.data.spark.replica import Replica
 from mql.data.spark.tables import SparkTable
 from mql.data.types import Column
@@ -20,7 +20,7 @@ from mql.execution.dataset import Dataset, Deal, Merge, Remake, Summary, block_c
 from mql.wording import counted
 
 Numbered = Iterator[tuple[int, pa.Table]]
-Steps = Callable[[Workspace, Numbered], Iterable[Parcel]]
+TaskBody = Callable[[Workspace, Numbered], Iterable[Block]]
 
 
 @dataclass(frozen=True)
@@ -31,27 +31,27 @@ class _Executor:
     max_patterns: int
     memory_limit: float
 
-    def task(self, steps: Steps) -> Task:
-        def run(shards: Numbered) -> Iterator[Parcel]:
+    def task(self, steps: TaskBody) -> SparkTask:
+        def run(shards: Numbered) -> Iterator[Block]:
             state = State(self.max_patterns)
             with closing(self.replica.open()) as database, Workspace(database, state) as workspace:
                 workspace.job.memory_limit = self.memory_limit
                 try:
                     yield from steps(workspace, shards)
                 except Error as error:  # Raised, it would be tried again, and come back as a Java stack.
-                    yield Parcel(0, summary=pickle.dumps(error))
+                    yield Block(0, summary=pickle.dumps(error))
 
         return run
 
 
 class SparkDataset(Dataset):
     def __init__(
-        self, workspace: Workspace, executor: _Executor, parcels: Parcels, columns: Sequence[Column] = ()
+        self, workspace: Workspace, executor: _Executor, blocks: BlockFrame, columns: Sequence[Column] = ()
     ) -> None:
-        self._workspace, self._executor, self._parcels, self._columns = workspace, executor, parcels, columns
+        self._workspace, self._executor, self._blocks, self._columns = workspace, executor, blocks, columns
         self.capacity = block_capacity(workspace.job)
         self._sizes: Sequence[int] = ()
-        self._stored: Parcels | None = None
+        self._stored: BlockFrame | None = None
 
     @staticmethod
     def select(
@@ -71,60 +71,60 @@ class SparkDataset(Dataset):
 
         executor = _Executor(replica, job.max_patterns, job.memory_limit)
         most_bytes = block_capacity(job) / growth
-        parcels = Parcels.of(table.frame, places, most_bytes, executor.task(_keeping(evaluate)))
-        shards = SparkDataset(workspace, executor, parcels, columns)
+        blocks = BlockFrame.of(table.frame, places, most_bytes, executor.task(_keeping(evaluate)))
+        shards = SparkDataset(workspace, executor, blocks, columns)
         return shards, growth * sum(shards._store("reading rows"))
 
     def regrouped(self, count: int) -> "SparkDataset":
-        def deal(shards: Numbered) -> Iterator[Parcel]:
+        def deal(shards: Numbered) -> Iterator[Block]:
             for origin, table in shards:
-                yield from (Parcel(shard, rows, origin=origin) for shard, rows in dealt(table, count, origin))
+                yield from (Block(shard, rows, origin=origin) for shard, rows in dealt(table, count, origin))
 
-        parcels = self._parcels.through(deal).shuffled(count) if count > 1 else self._parcels.as_one_shard()
-        made, rows = SparkDataset(self._workspace, self._executor, parcels, self._columns), sum(self._sizes)
+        blocks = self._blocks.through(deal).shuffled(count) if count > 1 else self._blocks.as_one_shard()
+        made, rows = SparkDataset(self._workspace, self._executor, blocks, self._columns), sum(self._sizes)
         made._sizes, made._stored = [(rows + shard) // count for shard in range(count)], self._stored
         return made
 
     def fold(self, stage: str, work: Callable[[Workspace, pa.Table], Summary], merge: Merge[Summary]) -> Summary:
-        def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
             summaries = (_at(site, work, table) for _, table in shards)
             for first in summaries:
-                yield Parcel(0, summary=pickle.dumps(reduce(merge, summaries, first)))
+                yield Block(0, summary=pickle.dumps(reduce(merge, summaries, first)))
 
-        return reduce(merge, self._run(stage, self._parcels.in_few_tasks(), steps))
+        return reduce(merge, self._run(stage, self._blocks.in_few_tasks(), steps))
 
     def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
-        def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
-            return (Parcel(shard, summary=pickle.dumps(_at(site, work, table))) for shard, table in shards)
+        def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
+            return (Block(shard, summary=pickle.dumps(_at(site, work, table))) for shard, table in shards)
 
-        return self._run(stage, self._parcels, steps)
+        return self._run(stage, self._blocks, steps)
 
     def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
-        made = SparkDataset(self._workspace, self._executor, self._parcels.through(self._executor.task(_keeping(work))))
+        made = SparkDataset(self._workspace, self._executor, self._blocks.through(self._executor.task(_keeping(work))))
         return made, reduce(merge, made._store(stage))
 
     def pooled(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
     ) -> Summary:
-        def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
             narrowed = {shard: narrow(table) for shard, table in shards}
             pool = pa.concat_tables([narrowed.pop(shard) for shard in sorted(narrowed)])
-            yield Parcel(0, summary=pickle.dumps(work(site, pool)))
+            yield Block(0, summary=pickle.dumps(work(site, pool)))
 
-        return self._run(stage, self._parcels.in_one_task(), steps)[0]
+        return self._run(stage, self._blocks.in_one_task(), steps)[0]
 
     def rearranged(self, stage: str, deal: Deal, count: int) -> Dataset:
-        def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
             for origin, table in shards:
                 with site.inner() as workspace:
                     for shard, rows in deal(workspace, table):
-                        yield Parcel(shard, rows, pickle.dumps((len(rows), shard)), origin)
+                        yield Block(shard, rows, pickle.dumps((len(rows), shard)), origin)
 
-        made = SparkDataset(self._workspace, self._executor, self._parcels.through(self._executor.task(steps)))
+        made = SparkDataset(self._workspace, self._executor, self._blocks.through(self._executor.task(steps)))
         sizes = [0] * count
         for shard, size in zip(made._store(stage), made._sizes, strict=True):
             sizes[shard] += size
-        made._parcels, made._sizes = made._parcels.shuffled(count), sizes
+        made._blocks, made._sizes = made._blocks.shuffled(count), sizes
         return made
 
     def only(self, numbers: range) -> Dataset:
@@ -152,19 +152,19 @@ class SparkDataset(Dataset):
         return f"in {counted(len(self._sizes), 'shard')} on Spark"
 
     def _store(self, stage: str) -> list[Any]:
-        self._stored = self._parcels
+        self._stored = self._blocks
         self._workspace.callback(self.release)
-        self._parcels.keep()
-        made = self._summaries(stage, self._parcels)
+        self._blocks.keep()
+        made = self._summaries(stage, self._blocks)
         self._sizes = [size for size, _ in made]
         return [summary for _, summary in made]
 
-    def _run(self, stage: str, parcels: Parcels, steps: Steps) -> list[Any]:
-        return self._summaries(stage, parcels.through(self._executor.task(steps)))
+    def _run(self, stage: str, blocks: BlockFrame, steps: TaskBody) -> list[Any]:
+        return self._summaries(stage, blocks.through(self._executor.task(steps)))
 
-    def _summaries(self, stage: str, parcels: Parcels) -> list[Any]:
+    def _summaries(self, stage: str, blocks: BlockFrame) -> list[Any]:
         with self._workspace.job.reporting(f"{stage} on Spark") as check_cancelled:
-            summaries = list(map(pickle.loads, parcels.summaries(check_cancelled)))
+            summaries = list(map(pickle.loads, blocks.summaries(check_cancelled)))
         for error in (summary for summary in summaries if isinstance(summary, Error)):
             raise error
         return summaries
@@ -175,10 +175,10 @@ def _at(site: Workspace, work: Callable[[Workspace, pa.Table], Summary], table: 
         return work(workspace, table)
 
 
-def _keeping(work: Remake[Any]) -> Steps:
-    def steps(site: Workspace, shards: Numbered) -> Iterator[Parcel]:
+def _keeping(work: Remake[Any]) -> TaskBody:
+    def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
         for shard, table in shards:
             rows, summary = _at(site, work, table)
-            yield Parcel(shard, rows, pickle.dumps((len(rows), summary)))
+            yield Block(shard, rows, pickle.dumps((len(rows), summary)))
 
     return steps

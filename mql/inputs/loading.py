@@ -7,7 +7,7 @@ from mql.binder.operator import Action
 from mql.binder.options import NAME, TEXTS, TRUTH, Option, Options, choice, text, whole
 from mql.binder.spec import OPTIONS, StatementSpec
 from mql.data.files.reading import ReadOptions, Report
-from mql.data.files.spellings.dates import FIRST_YEAR
+from mql.data.files.spellings import FIRST_YEAR
 from mql.data.scratch import Scratch
 from mql.errors import located
 from mql.syntax.tree import Command

@@ -157,7 +157,7 @@ class Source:
         """A stored model's expressions over these rows."""
         database, sql = self.context.database, select_list
         if self.pinning.is_needed:
-            everything, is_collated = self.select("*"), self.pinning.heeds_collation
+            everything, is_collated = self.select("*"), self.pinning.keeps_collation
             columns = collated_columns(self.context.workspace, everything) if is_collated else self.columns
             sql = self.pinning.pinned(select_list, columns)
         return Selection(Query(sql), database.describe(self.select(sql)))

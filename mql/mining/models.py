@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from mql.binder.context import Context
 from mql.binder.options import Options
-from mql.data.catalog import Stored
+from mql.data.catalog import StoredObject
 from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.data.types import Column
@@ -80,12 +80,12 @@ def refuse_regrouping(command: Command, model: str) -> None:
         raise Error(f"{model} takes rows as they are", "leave this out", command.clauses[clause].span)
 
 
-def find_model(name: Sql, context: Context) -> Stored:
+def find_model(name: Sql, context: Context) -> StoredObject:
     if len(name.tokens) == 2 and name.tokens[0].key == "MODEL":
         raise Error("USING takes the model's name alone", f"write USING {name.tokens[1].span.text}", name.span)
     with located(name.span):
         return context.workspace.catalog.get(name.name(), "model")
 
 
-def read_part(stored: Stored, context: Context, part: str) -> Rows:
+def read_part(stored: StoredObject, context: Context, part: str) -> Rows:
     return context.database.run(f"FROM {stored.table(part)}")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mql.data.query import quoted
-from mql.errors import Error, Source
+from mql.errors import Error, SourceText
 from mql.interpreter import Interpreter, read_script
 from mql.shell.commands import Quit, run_typed
 from mql.shell.formats import FORMATS
@@ -79,9 +79,9 @@ def _run_statements(arguments: Sequence[str]) -> None:
         for name, path in options.table:
             _attach_table(session, name, path)
         if options.report:
-            from mql.shell.report import Report
+            from mql.shell.report import ReportPage
 
-            session.report = Report()
+            session.report = ReportPage()
             stack.enter_context(session.report.written_to(options.report, lambda: session.interpreter.files()))
         if not inputs and sys.stdin.isatty():
             from mql.shell.repl import converse
@@ -179,14 +179,14 @@ def _typed(value: str) -> object:
 def _attach_table(session: Session, name: str, path: str) -> None:
     file = path if "." in path or "/" in path else f"./{path}"  # A bare word would name a table.
     try:
-        session.run(Source(f"CREATE TEMP TABLE {quoted(name)} AS FROM $path"), {"path": file})
+        session.run(SourceText(f"CREATE TEMP TABLE {quoted(name)} AS FROM $path"), {"path": file})
     except Error as error:
         error.span = None  # The user wrote no statement to point into.
         raise
 
 
-def _sources(inputs: Sequence[str | Path]) -> Iterator[Source]:
+def _sources(inputs: Sequence[str | Path]) -> Iterator[SourceText]:
     if not inputs:
-        yield Source(sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape"))
+        yield SourceText(sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape"))
     for given in inputs:
-        yield read_script(given) if isinstance(given, Path) else Source(given)
+        yield read_script(given) if isinstance(given, Path) else SourceText(given)

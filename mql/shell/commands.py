@@ -1,17 +1,81 @@
 """The shell's own commands. One table gives their dispatch, their help and their completion."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from mql import demo
+from mql.data.arrow import from_texts
 from mql.data.files.gate import admit
-from mql.errors import Error, Source, Span
+from mql.data.rows import Rows
+from mql.data.schema import Table
+from mql.data.types import VARCHAR, Column
+from mql.errors import Error, SourceText, Span
 from mql.interpreter import Interpreter, read_script
-from mql.shell import browsing, help
+from mql.result import Result
+from mql.shell import help
 from mql.shell.formats import FORMATS
 from mql.shell.session import Session
 from mql.syntax.unfinished import command_lines
 from mql.wording import did_you_mean, listing
+
+
+def show_tables(session: Session, pattern: str) -> None:
+    tables = _matching(session.interpreter.tables(), pattern or "*")
+    rows = [(table.name, _kind(table), listing(name for name, _ in table.columns)) for table in tables]
+    _show(session, ["name", "kind", "columns"], rows)
+    if not tables and not pattern and session.at_prompt:
+        session.say("LOAD TABLE name FROM 'file' reads one, and .demo loads some to try")
+
+
+def show_schema(session: Session, pattern: str) -> None:
+    known = session.interpreter.tables()
+    if not (tables := _matching(known, pattern or "*")) and pattern:
+        if columns := session.interpreter.columns(pattern):
+            return _show(session, ["column", "type"], columns)
+        hint = did_you_mean(pattern, [table.name for table in known], ".tables lists them")
+        raise Error(f"there is no table {pattern}", hint)
+    if pattern and len(tables) == 1:
+        return _show(session, ["column", "type"], tables[0].columns)
+    return _show(session, ["table", "column", "type"], [(t.name, *column) for t in tables for column in t.columns])
+
+
+def show_models(session: Session, _: str) -> None:
+    models = [(model.name, model.method, model.statement) for model in session.interpreter.models()]
+    _show(session, ["name", "method", "statement"], models)
+
+
+def only_in_memory(interpreter: Interpreter) -> list[str]:
+    """The user's tables that closing the database would lose."""
+    query = "SELECT database_name FROM duckdb_databases() WHERE coalesce(path, ':memory:') ^@ ':memory:'"
+    fleeting = {name for (name,) in interpreter.execute(query).fetchall()} - {demo.DATABASE}
+    return [table.name for table in interpreter.tables() if table.database in fleeting]
+
+
+def _kind(table: Table) -> str:
+    return {"temp": "temporary ", demo.DATABASE: "demo "}.get(table.database, "") + table.kind
+
+
+def _matching(tables: Sequence[Table], pattern: str) -> list[Table]:
+    pattern = pattern.lower()
+    named = [table for table in tables if table.name.lower() == pattern]
+    return named or [
+        table
+        for table in tables
+        if any(
+            fnmatchcase(".".join(table.path[at:]).lower(), pattern.replace("%", "*")) for at in range(len(table.path))
+        )
+    ]
+
+
+def _show(session: Session, names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    arrays = [from_texts([row[at] for row in rows]) for at in range(len(names))]
+    most, session.most_rows = session.most_rows, None  # A list of what there is must be whole.
+    try:
+        session.show(Result(Rows.of([Column(name, VARCHAR) for name in names], arrays)))
+    finally:
+        session.most_rows = most
 
 
 class Quit(Exception):  # noqa: N818
@@ -30,10 +94,10 @@ class DotCommand(NamedTuple):
         return self.takes.strip("[]").split("|") if "|" in self.takes else []
 
 
-def run_typed(session: Session, source: Source) -> None:
+def run_typed(session: Session, source: SourceText) -> None:
     """Run statements, and the commands that stand on lines of their own between them."""
     for part in _parts(source):
-        if isinstance(part, Source):
+        if isinstance(part, SourceText):
             session.run(part)
         else:
             run_command(session, part)
@@ -61,18 +125,18 @@ def find_command(name: str) -> DotCommand | None:
     return next((command for command in COMMANDS if name.lower() in command.names), None)
 
 
-def _parts(source: Source) -> Iterator[Source | str]:
+def _parts(source: SourceText) -> Iterator[SourceText | str]:
     at = 0
     for start, end in [*command_lines(source.text), (len(source.text), None)]:
         if source.text[at:start].strip():  # The blank lines keep an error's line number true.
-            yield Source("\n" * source.text.count("\n", 0, at) + source.text[at:start], source.path)
+            yield SourceText("\n" * source.text.count("\n", 0, at) + source.text[at:start], source.path)
         if end:
             yield source.text[start:end]
             at = end
 
 
 def _path(written: str) -> str:
-    return admit(written, Span(Source(written), 0, len(written)), sandbox=False)
+    return admit(written, Span(SourceText(written), 0, len(written)), sandbox=False)
 
 
 def _help(_: Session, topic: str) -> None:
@@ -94,7 +158,7 @@ def _open(session: Session, path: str) -> None:
         raise Error("a transaction is open", "end it with COMMIT or ROLLBACK")
     forced = path.startswith("--discard")
     path = path.removeprefix("--discard").strip()
-    if not forced and (doomed := browsing.only_in_memory(old)):
+    if not forced and (doomed := only_in_memory(old)):
         raise Error(
             f"opening another database would lose {listing(doomed)}",
             f"write .open --discard {path}; or keep what matters with ATTACH and CREATE TABLE ... AS",
@@ -148,9 +212,9 @@ def _quit(_session: Session, _: str) -> None:
 COMMANDS = (
     DotCommand((".help", "\\?", "\\h"), "[statement]", "a statement's syntax, options and example", _help),
     DotCommand((".demo",), "", "load small tables, and suggest what to try", help.show_demo),
-    DotCommand((".tables", "\\dt"), "[pattern]", "list the tables and views", browsing.show_tables),
-    DotCommand((".schema", "\\d"), "[table]", "show columns and their types", browsing.show_schema),
-    DotCommand((".models", "\\dm"), "", "list the models", browsing.show_models),
+    DotCommand((".tables", "\\dt"), "[pattern]", "list the tables and views", show_tables),
+    DotCommand((".schema", "\\d"), "[table]", "show columns and their types", show_schema),
+    DotCommand((".models", "\\dm"), "", "list the models", show_models),
     DotCommand((".read", "\\i"), "file", "run a script", _read),
     DotCommand((".open", "\\c"), "[file]", "change to another database", _open),
     DotCommand((".mode",), f"[{'|'.join(FORMATS)}]", "choose how results are written", _mode),

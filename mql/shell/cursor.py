@@ -6,7 +6,7 @@ from functools import cached_property
 
 from mql.binder.options import Option
 from mql.binder.spec import StatementSpec
-from mql.errors import Source
+from mql.errors import SourceText
 from mql.statements import registry
 from mql.syntax import unfinished
 from mql.syntax.tokens import COMMENT, NUMBER, PARAMETER, QUOTED, STRING, UNCLOSED, WORD, Token, key_at, scan
@@ -34,8 +34,8 @@ class Cursor:
     @staticmethod
     def at(text: str, position: int) -> "Cursor | None":
         """None inside a comment."""
-        source = Source(text)
-        before = list(scan(Source(text[:position])))
+        source = SourceText(text)
+        before = list(scan(SourceText(text[:position])))
         start = position
         if before and before[-1].end == position:
             if before[-1].kind == COMMENT or before[-1].span.text.startswith("/*"):

@@ -1,4 +1,4 @@
-"""The pages of .help and .demo, made from the statements' specs and declarations."""
+"""The pages of .help and .demo, made from the statements' specs."""
 
 import re
 import shutil
@@ -70,7 +70,7 @@ def _page(spec: StatementSpec) -> None:
     print(_filled(clauses, "  ", "    ").replace("\0", " "))
     if spec.methods:
         _heading("\nMethods")
-        _paragraph(", ".join(name + " source" * (name == "HIERARCHY") for name in spec.methods), "  ")
+        _paragraph(", ".join(name + (" source" if name == "HIERARCHY" else "") for name in spec.methods), "  ")
     if options := spec.options:
         _heading("\nOptions")
         _definitions([(f"{option.name} {option.form.synopsis}", option.description) for option in options])

@@ -11,7 +11,7 @@ from IPython.core.magic import no_var_expand
 from IPython.display import display
 
 from mql.data.query import quoted
-from mql.errors import Error, Source
+from mql.errors import Error, SourceText
 from mql.interpreter import Interpreter
 from mql.result import Result
 from mql.syntax.parser import parse
@@ -50,7 +50,7 @@ class Notebook:
             raise
 
     def _run(self, first_line: str, text: str) -> Result | None:
-        variables, source = self._shell.user_ns, Source(text)
+        variables, source = self._shell.user_ns, SourceText(text)
         if not (asked := _FIRST_LINE.fullmatch(first_line)):
             raise Error("the first line is not understood", _FORMS)
         db = variables.get(asked["connection"]) if asked["connection"] else self._own

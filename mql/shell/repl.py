@@ -1,28 +1,50 @@
 """The interactive prompt."""
 
+import os
 import shutil
 import sys
 import textwrap
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.filters import is_searching
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
-from mql.errors import Error, Source
+from mql.errors import Error, SourceText
 from mql.shell import warm_up
 from mql.shell.assistant import Assistant
 from mql.shell.commands import find_command, run_typed
-from mql.shell.history import open_history
 from mql.shell.session import Session
 from mql.shell.styles import RED, styled
 from mql.syntax.tokens import is_complete
 from mql.syntax.unfinished import command_lines
+from mql.wording import without_passwords
+
+
+class _History(FileHistory):
+    def store_string(self, string: str) -> None:
+        with suppress(OSError):  # A full disk is no reason to stop.
+            super().store_string(without_passwords(string))
+
+
+def open_history() -> History:
+    try:
+        path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "mql/history"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Statements hold the user's data, so the file is theirs alone.
+        os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600))
+    except (OSError, RuntimeError):
+        return InMemoryHistory()
+    return _History(path)
+
 
 _GREETING = "MQL. End a statement with a semicolon. New here? Type .demo, or .help."
 _BARE_COMMANDS = ("help", "quit", "exit")
@@ -83,7 +105,7 @@ def _prompt(assistant: Assistant) -> PromptSession[str]:
 def _answer(session: Session, text: str) -> None:
     session.begin_answer()
     try:
-        run_typed(session, Source(f".{_word(text)}" if _word(text) in _BARE_COMMANDS else text))
+        run_typed(session, SourceText(f".{_word(text)}" if _word(text) in _BARE_COMMANDS else text))
     except Error as error:
         print(f"{styled('error:', RED, sys.stderr)} {error}", file=sys.stderr)
     except KeyboardInterrupt:

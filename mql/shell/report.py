@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mql.charts.html_table import html_text
 from mql.charts.page import figure_html, page
-from mql.data.files.writing import written_aside
-from mql.errors import Error, Source, Span
+from mql.data.files.writing import written_atomically
+from mql.errors import Error, SourceText, Span
 from mql.result import Result
 from mql.syntax.tokens import span_of, split_statements
 from mql.wording import printable, without_passwords
@@ -35,16 +35,16 @@ section { margin: 1rem 0 2rem; }
 """
 
 
-class Report:
+class ReportPage:
     """Keeps only what it will show, so that a long script's results are not all held."""
 
     def __init__(self) -> None:
         self._parts: list[str] = []
         self._title: str | None = None
         self._script: Path | None = None
-        self._source, self._at = Source(""), 0
+        self._source, self._at = SourceText(""), 0
 
-    def recorded(self, source: Source, results: Iterator[Result]) -> Iterator[Result]:
+    def recorded(self, source: SourceText, results: Iterator[Result]) -> Iterator[Result]:
         self._source, self._at = source, 0
         self._script = self._script or source.path
         for result in results:
@@ -65,8 +65,8 @@ class Report:
             raise
         finally:
             title = self._title or (self._script.name if self._script else "MQL report")
-            with written_aside(path, databases()) as aside:
-                aside.write_bytes(page(printable(title), "\n".join(self._parts), _STYLE).encode())
+            with written_atomically(path, databases()) as draft:
+                draft.write_bytes(page(printable(title), "\n".join(self._parts), _STYLE).encode())
 
     def _add(self, result: Result) -> None:
         assert result.statement
@@ -99,11 +99,11 @@ class Report:
     def _prose(self, end: int) -> None:
         """`# ` opens a heading, `- ` an item of a list, and backticks hold code. Nothing else is markup."""
         lines = _comment_lines(without_passwords(self._source.text[self._at : end]))
-        for kind, own in groupby(lines, key=lambda line: "#" if _HEADING.match(line) else "p" * bool(line)):
+        for kind, own in groupby(lines, key=lambda line: "#" if _HEADING.match(line) else ("p" if line else "")):
             if kind == "p":
                 lead, *items = re.split(r"(?m)^- ", "\n".join(own))
-                self._parts += [f"<p>{_inline(lead)}</p>"] * bool(lead)
-                self._parts += [f"<ul>{''.join(f'<li>{_inline(item)}</li>' for item in items)}</ul>"] * bool(items)
+                self._parts += [f"<p>{_inline(lead)}</p>"] if lead else []
+                self._parts += [f"<ul>{''.join(f'<li>{_inline(item)}</li>' for item in items)}</ul>"] if items else []
             for marks, words in _HEADING.findall("\n".join(own)) if kind == "#" else ():
                 self._title = self._title or words
                 self._parts.append(f"<h{len(marks)}>{_inline(words)}</h{len(marks)}>")

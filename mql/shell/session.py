@@ -1,26 +1,26 @@
 """Run statements for a person: results to stdout or a file; notes and progress to stderr."""
 
 import os
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TextIO
 
-from mql.data.files.writing import written_aside
-from mql.errors import Error, Source
+from mql.data.files.writing import written_atomically
+from mql.errors import Error, SourceText
 from mql.interpreter import ROLLED_BACK, Interpreter
 from mql.result import Result
 from mql.shell.formats import write_result
-from mql.shell.pictures import write_picture
 from mql.shell.progress import showing_progress
-from mql.shell.styles import DIM, styled
-from mql.shell.summary import duration
-from mql.shell.table import TERMINAL_ROWS, write_for_reading
+from mql.shell.styles import DIM, styled, takes_colour
+from mql.shell.table import TERMINAL_ROWS, duration, write_for_reading
 from mql.wording import counted, printable
 
 if TYPE_CHECKING:
-    from mql.shell.report import Report
+    from mql.charts.picture import Picture
+    from mql.shell.report import ReportPage
 
 
 class Session:
@@ -33,10 +33,10 @@ class Session:
         self.timer: bool | None = None
         self.at_prompt = False
         self.output: str | None = None
-        self.report: Report | None = None
+        self.report: ReportPage | None = None
         self._has_shown_a_table = False
 
-    def run(self, source: Source, parameters: Mapping[str, Any] | None = None) -> None:
+    def run(self, source: SourceText, parameters: Mapping[str, Any] | None = None) -> None:
         results = self.interpreter.results(source, parameters or self.parameters)
         if self.report:
             results = self.report.recorded(source, results)
@@ -123,5 +123,16 @@ class Session:
                 raise Error(f"cannot write {path}: {error.strerror}", "choose another file with .output") from None
         else:
             databases = self.interpreter.files()
-            with written_aside(path, databases) as new, new.open("w", encoding="utf-8", newline="") as out:
+            with written_atomically(path, databases) as new, new.open("w", encoding="utf-8", newline="") as out:
                 yield out
+
+
+_PIPE_WIDTH = 100
+_DRAWN, _PLAIN = "█▉▊▋▌▍▎▏─╌│┌┐└┘├┤┬┴┼▶→…·•●±", "#####|||--|+++++++++>>~.*@~"
+# For a terminal whose encoding has no blocks, lines or braille.
+_ASCII = str.maketrans(_DRAWN, _PLAIN) | dict.fromkeys(range(0x2800, 0x2900), ord("."))
+
+
+def write_picture(picture: "Picture", out: TextIO) -> None:
+    text = picture.text(shutil.get_terminal_size().columns - 1 if out.isatty() else _PIPE_WIDTH, takes_colour(out))
+    out.write((text if (out.encoding or "utf").lower().startswith("utf") else text.translate(_ASCII)) + "\n")

@@ -1,17 +1,122 @@
-"""A result as aligned text. On a terminal it is made to fit, and says what that left out."""
+"""A result as aligned text. On a terminal it is made for reading, and a last line sums it up.
 
+A column's name and type decide how its values are shown, so a query over a result looks the same.
+"""
+
+import math
 import shutil
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, zip_longest
 from numbers import Number
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+import pyarrow as pa
 
 from mql.result import Result
-from mql.shell.readable import Shown, readable
 from mql.shell.styles import BOLD, DIM, styled
-from mql.shell.summary import summary
-from mql.wording import cell_text, counted, listing, printable, width
+from mql.wording import cell_text, counted, listing, printable, shortened, width
+
+_BARS = "▁▂▃▄▅▆▇█"
+_SPELT_OUT = 6
+
+
+class Shown(NamedTuple):
+    name: str
+    texts: list[str]
+    is_number: bool = False
+    # The width that it keeps even at the cost of later columns.
+    space: int = 0
+
+
+def readable(result: Result, most_rows: int | None, screen: int, has_bars: bool = True) -> list[Shown]:
+    rows, forms = list(result.for_display(most_rows)), _forms(result)
+    bars = min(max(screen * 3 // 8, 1), 60)
+    shown: list[Shown] = []
+    for at, field in enumerate(result.arrow().schema):
+        values, form = [row[at] for row in rows], forms[at]
+        if pa.types.is_floating(field.type):
+            shown.append(Shown(field.name, _decimals(values), True))
+        elif form == "points" and has_bars:
+            shown.append(Shown(field.name, _each(lambda points: _series(points, bars), values), space=bars))
+        elif form == "rhs" and at and forms[at - 1] == "lhs":
+            shown[-1] = Shown("lhs => rhs", _rules(shown[-1].texts, _each(_pattern, values), screen), space=screen // 2)
+        elif form in ("items", "sequence", "lhs", "rhs"):
+            shown.append(Shown(field.name, _each(_pattern, values), space=screen // 2))
+        else:
+            texts = [cell_text(value, rounded=True) for value in values]
+            shown.append(Shown(field.name, texts, pa.types.is_integer(field.type) or pa.types.is_decimal(field.type)))
+    return shown
+
+
+def noun(result: Result) -> str:
+    """What each row is."""
+    forms = set(_forms(result))
+    if {"lhs", "rhs"} <= forms:
+        return "rule"
+    if "support" in result.columns and forms & {"items", "sequence"}:
+        return "itemset" if "items" in forms else "sequence"
+    return "row"
+
+
+def _forms(result: Result) -> list[str]:
+    """Each column's name if it holds lists, as all with a form of their own do."""
+
+    def fits(name: str, kind: pa.DataType) -> bool:
+        if not hasattr(kind, "value_field"):
+            return False
+        if name == "points":
+            return any(
+                test(kind.value_type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+            )
+        return name != "sequence" or hasattr(kind.value_type, "value_field")
+
+    return [field.name if fits(field.name, field.type) else "" for field in result.arrow().schema]
+
+
+def _each(text: Callable[[Any], str], values: Sequence[Any]) -> list[str]:
+    return ["NULL" if value is None else text(value) for value in values]
+
+
+def _pattern(items: Sequence[Any]) -> str:
+    if items and all(isinstance(item, list) for item in items):
+        return f"<{' '.join(map(_pattern, items))}>"
+    return f"{{{cell_text(list(items), rounded=True)[1:-1]}}}"
+
+
+def _rules(lefts: Sequence[str], rights: Sequence[str], screen: int) -> list[str]:
+    space = max(map(width, lefts), default=0)
+    if space + max(map(width, rights), default=0) + 4 > screen // 2:  # Too wide to line the arrows up.
+        space = 0
+    return [f"{' ' * (space - width(left))}{left} => {right}" for left, right in zip(lefts, rights, strict=True)]
+
+
+def _decimals(values: Sequence[float | None]) -> list[str]:
+    """One number of places for the column, so that the points line up, and no more than it needs."""
+    plain = {value for value in values if value is not None and (value == 0 or 1e-4 <= abs(value) < 1e15)}
+    smallest = min((abs(value) for value in plain if value), default=1)
+    most = 2 if smallest >= 1000 else max(4, 2 - math.floor(math.log10(smallest)))
+    places = next((n for n in range(1, most) if all(math.isclose(v, round(v, n), rel_tol=1e-15) for v in plain)), most)
+    return _each(lambda value: f"{value:.{places}f}" if value in plain else f"{value:.4g}", values)
+
+
+def _series(points: Sequence[Any], cells: int) -> str:
+    values = np.array(points, float)
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return cell_text(list(points), rounded=True)
+    low, high = float(known.min()), float(known.max())
+    heights = (values / 2 - low / 2) / ((high / 2 - low / 2) or 1)  # In halves, whose difference cannot overflow.
+    usual, bars = np.median(heights[np.isfinite(heights)]), ""
+    for part in np.array_split(heights, min(cells, len(heights))):
+        part = part[np.isfinite(part)]
+        # The most unusual point stands for its stretch, where a mean would hide a spike.
+        bars += _BARS[round(part[np.abs(part - usual).argmax()] * (len(_BARS) - 1))] if len(part) else "·"
+    if len(points) <= _SPELT_OUT:
+        return f"{bars} {cell_text(list(points), rounded=True)}"
+    return f"{bars} {len(points):,} points, {low:.6g} to {high:.6g}"
+
 
 TERMINAL_ROWS = 40
 _GAP = "  "
@@ -19,7 +124,7 @@ _NARROWEST = 18
 _MOST_LINES = 60
 
 
-class Fitted(NamedTuple):
+class FittedTable(NamedTuple):
     heading: list[str]
     rule: str
     rows: list[str]
@@ -46,20 +151,20 @@ def write_for_reading(result: Result, out: TextIO, most_rows: int | None, second
     out.writelines(line + "\n" for line in lines)
 
 
-def fitted(columns: Sequence[Shown], footer: str, screen: int, dash: str) -> Fitted:
+def fitted(columns: Sequence[Shown], footer: str, screen: int, dash: str) -> FittedTable:
     names, numeric = [printable(column.name) for column in columns], [column.is_number for column in columns]
     cells = [list(map(_lines, column.texts)) for column in columns]
     widths = [max(map(width, chain([name], *texts))) for name, texts in zip(names, cells, strict=True)]
-    widths = _narrowed(widths, numeric, screen, [column.room for column in columns])
+    widths = _narrowed(widths, numeric, screen, [column.space for column in columns])
     if left_out := names[len(widths) :]:
         footer += f"; no room for {listing(left_out)}"
 
     def lines(row: Sequence[Sequence[str]]) -> Iterator[str]:
-        return _row([_wrapped(cell, room) for cell, room in zip(row, widths, strict=False)], widths, numeric)
+        return _row([_wrapped(cell, space) for cell, space in zip(row, widths, strict=False)], widths, numeric)
 
-    return Fitted(
+    return FittedTable(
         list(lines([[name] for name in names])),
-        _GAP.join(dash * room for room in widths),
+        _GAP.join(dash * space for space in widths),
         [line for row in zip(*cells, strict=True) for line in lines(row)],
         textwrap.wrap(f"({printable(footer)})", screen),
     )
@@ -79,7 +184,7 @@ def _whole(result: Result) -> Iterator[str]:
             widths[at] = max(widths[at], *map(width, _lines(cell_text(value))))
 
     yield from _row([[name] for name in names], widths, numeric)
-    yield _GAP.join("-" * room for room in widths)
+    yield _GAP.join("-" * space for space in widths)
     for row in result.for_display():
         yield from _row([_lines(cell_text(value)) for value in row], widths, numeric)
     yield f"({counted(len(result), 'row')})"
@@ -93,8 +198,8 @@ def _write_drawing(result: Result, out: TextIO, most_lines: int | None) -> None:
 def _row(cells: Sequence[Sequence[str]], widths: Sequence[int], numeric: Sequence[bool]) -> Iterator[str]:
     for texts in zip_longest(*cells, fillvalue=""):
         padded = (
-            " " * (room - width(text)) + text if right else text + " " * (room - width(text))
-            for text, room, right in zip(texts, widths, numeric, strict=False)
+            " " * (space - width(text)) + text if right else text + " " * (space - width(text))
+            for text, space, right in zip(texts, widths, numeric, strict=False)
         )
         yield _GAP.join(padded).rstrip()
 
@@ -106,23 +211,38 @@ def _lines(text: str) -> list[str]:
 def _narrowed(widths: Sequence[int], numeric: Sequence[bool], screen: int, wanted: Sequence[int]) -> list[int]:
     """Drop columns from the right until the others fit with their text wrapped, then share out the room."""
     given = [
-        room if number else min(room, max(_NARROWEST, screen // 5, least), max(screen - 1, 1))
-        for room, number, least in zip(widths, numeric, wanted, strict=True)
+        space if number else min(space, max(_NARROWEST, screen // 5, least), max(screen - 1, 1))
+        for space, number, least in zip(widths, numeric, wanted, strict=True)
     ]
     while len(given) > 1 and sum(given) + len(_GAP) * (len(given) - 1) >= screen:
         given.pop()
     for _ in range(screen - 1 - sum(given) - len(_GAP) * (len(given) - 1)):
-        if cramped := [at for at, room in enumerate(given) if room < widths[at]]:
+        if cramped := [at for at, space in enumerate(given) if space < widths[at]]:
             given[min(cramped, key=given.__getitem__)] += 1
     return given
 
 
-def _wrapped(lines: Sequence[str], room: int) -> list[str]:
+def _wrapped(lines: Sequence[str], space: int) -> list[str]:
     wrapped = []
     for line in lines:
-        if width(line) <= room:
+        if width(line) <= space:
             wrapped.append(line)
         else:
             cells_per_character = 2 if width(line) > len(line) else 1
-            wrapped += textwrap.wrap(line[: room * (_MOST_LINES + 1)], max(1, room // cells_per_character))
+            wrapped += textwrap.wrap(line[: space * (_MOST_LINES + 1)], max(1, space // cells_per_character))
     return wrapped if len(wrapped) <= _MOST_LINES else [*wrapped[:_MOST_LINES], "..."]
+
+
+def summary(result: Result, shown: int, seconds: float | None) -> str:
+    count = counted(len(result), noun(result))
+    parts = [f"the first {shown:,} of {count}" if shown < len(result) else count]
+    steps = [] if result.columns[:2] == ["step", "detail"] else result.steps
+    inputs = [counted(step.rows, step.unit) for step in steps if step.unit and step.rows]
+    if len(inputs) == 1:
+        parts[0] += f" from {inputs[0]}"
+    parts += dict.fromkeys(shortened(step.method, 40) for step in steps if step.method)
+    return ", ".join(parts + ([] if seconds is None else [duration(seconds)]))
+
+
+def duration(seconds: float) -> str:
+    return f"{max(seconds * 1000, 1):.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"

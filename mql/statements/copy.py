@@ -12,7 +12,7 @@ from mql.binder.context import Context, written_text
 from mql.data.arrow import from_numpy
 from mql.data.files import formulas
 from mql.data.files.gate import admit
-from mql.data.files.writing import for_csv, for_json, for_parquet, spare, written_aside
+from mql.data.files.writing import for_csv, for_json, for_parquet, spare, written_atomically
 from mql.data.query import Query, joined, literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, Column, SqlType
@@ -52,8 +52,8 @@ class Export:
         if self.options.keys() & _BEYOND_ONE_FILE or "://" in self.path or _is_device(self.path):
             return database.run(self.as_query())
         source = self._rows()
-        with located(self.path_span), written_aside(self.path, database.files()) as aside:
-            return database.run("COPY ", source, f" TO {literal(str(aside))} ", self._options())
+        with located(self.path_span), written_atomically(self.path, database.files()) as draft:
+            return database.run("COPY ", source, f" TO {literal(str(draft))} ", self._options())
 
     def as_query(self) -> Query:
         """For DuckDB to write in place."""
@@ -119,13 +119,13 @@ class Export:
             hint = "its options are SHEET and OVERWRITE"
             raise Error(f"{name} does not apply to a workbook", hint, self.options[name][0].span)
         database, query, sheet = self.context.database, self._query(), self._text("SHEET", "") or None
-        with located(self.path_span), written_aside(self.path, database.files()) as aside:
+        with located(self.path_span), written_atomically(self.path, database.files()) as draft:
             if not self._is_on("OVERWRITE"):
                 check_no_other_sheets(Path(self.path), sheet)
             names = [column.name for column in database.describe(query)]
             rows = database.run("FROM ", query, f" LIMIT {MAX_ROWS + 1}")
             columns = [Column(name, kind) for name, (_, kind) in zip(names, rows.columns, strict=True)]
-            write_xlsx(Rows(columns, rows.table), aside, sheet)
+            write_xlsx(Rows(columns, rows.table), draft, sheet)
         return Rows.of([Column("Count", BIGINT)], [from_numpy(np.array([len(rows)]))])
 
     def _is_on(self, option: str) -> bool:

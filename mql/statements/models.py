@@ -11,7 +11,7 @@ from mql.binder.operator import Action
 from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_texts
-from mql.data.catalog import Stored
+from mql.data.catalog import StoredObject
 from mql.data.pinning import SESSION, Pinning, session_part
 from mql.data.query import Query
 from mql.data.rows import Rows
@@ -172,7 +172,7 @@ def open_model(name: Sql, context: Context) -> tuple[Model, str]:
     return load_model(find_model(name, context), name, context)
 
 
-def load_model(stored: Stored, name: Sql, context: Context) -> tuple[Model, str]:
+def load_model(stored: StoredObject, name: Sql, context: Context) -> tuple[Model, str]:
     with located(name.span):
         model_class = registry.model_class(stored.method)
         model = model_class(stored.method, partial(read_part, stored, context), context)

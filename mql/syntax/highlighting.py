@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from mql.errors import Source
+from mql.errors import SourceText
 from mql.syntax import grammar, tagging, unfinished
 from mql.syntax.parser import is_query
 from mql.syntax.tokens import COMMENT, NUMBER, PARAMETER, STRING, UNCLOSED, WORD, Token, key_at, scan
@@ -12,7 +12,7 @@ def roles(text: str, reserved: Collection[str]) -> list[tuple[int, int, str]]:
     """The start, end and role of each part that has one, in order."""
     found, at = [], 0
     for start, end in [*unfinished.command_lines(text), (len(text), len(text))]:
-        source = Source(text[:start])
+        source = SourceText(text[:start])
         tokens = list(scan(source, at))
         words = dict(
             pair for statement in unfinished.statements(source, tokens) for pair in _words(statement, reserved)

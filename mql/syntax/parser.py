@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from mql.errors import Error, Source
+from mql.errors import Error, SourceText
 from mql.syntax import grammar, tagging
 from mql.syntax.aliases import with_aliases
 from mql.syntax.paths import PathFinder
@@ -18,7 +18,7 @@ MAX_CTES = 1_000
 _LONGEST_HOST = 100  # Tokens before the query. Looking further would cost the square of a statement's length.
 
 
-def parse(source: Source) -> Iterator[Statement]:
+def parse(source: SourceText) -> Iterator[Statement]:
     return (_statement(tokens, depth=0) for tokens in split_statements(source))
 
 

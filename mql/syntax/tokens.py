@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mql.errors import Error, Source, Span
+from mql.errors import Error, SourceText, Span
 
 MAX_NESTING, MAX_TOKENS, MAX_CHARACTERS = 100, 1_000_000, 10_000_000
 
@@ -42,7 +42,7 @@ class Token(NamedTuple):
     kind: str
     # A word in capitals, a symbol, or a group's opening bracket; else empty. For matching keywords.
     key: str
-    source: Source
+    source: SourceText
     start: int
     end: int
     children: Sequence["Token"] = ()
@@ -85,7 +85,7 @@ def span_of(tokens: Sequence[Token]) -> Span:
     return Span(tokens[0].source, tokens[0].start, tokens[-1].end)
 
 
-def split_statements(source: Source) -> Iterator[list[Token]]:
+def split_statements(source: SourceText) -> Iterator[list[Token]]:
     """Yield each statement before reading the next, so that a script runs up to its first error."""
     if unreadable := _UNREADABLE.search(source.text):
         raise Error("this is not a character of text", "save the text as UTF-8", Span(source, *unreadable.span()))
@@ -128,11 +128,11 @@ def split_statements(source: Source) -> Iterator[list[Token]]:
 
 def is_complete(text: str) -> bool:
     """Whether a prompt should stop asking for more: the text ends with a semicolon, or holds nothing."""
-    keys = [token.key for token in scan(Source(text)) if token.kind != COMMENT]
+    keys = [token.key for token in scan(SourceText(text)) if token.kind != COMMENT]
     return keys[-1:] in ([], [";"])
 
 
-def scan(source: Source, at: int = 0) -> Iterator[Token]:
+def scan(source: SourceText, at: int = 0) -> Iterator[Token]:
     """Every token and comment, whatever is wrong with the text."""
     text = source.text
     while (match := _TOKEN.match(text, at)) and (kind := match.lastgroup):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
-from mql.errors import Error, Source
+from mql.errors import Error, SourceText
 from mql.syntax import grammar, tagging
 from mql.syntax.parser import QUERY_HOSTS, is_command
 from mql.syntax.tagging import Tagged
@@ -17,7 +17,7 @@ _COMMAND = re.compile(r"(?m)^[ \t]*((?:\.(?![0-9])|\\).*)")
 
 def command_lines(text: str) -> Iterator[tuple[int, int]]:
     """Where the shell's commands lie: lines between statements that begin with a dot or a backslash."""
-    source, at = Source(text), 0
+    source, at = SourceText(text), 0
     while _COMMAND.search(text, at):
         between = True
         for token in scan(source, at):
@@ -32,7 +32,7 @@ def command_lines(text: str) -> Iterator[tuple[int, int]]:
             return
 
 
-def statements(source: Source, tokens: Iterable[Token]) -> Iterator[list[Token]]:
+def statements(source: SourceText, tokens: Iterable[Token]) -> Iterator[list[Token]]:
     """As `split_statements` does, but a bracket that is left open closes where its statement ends."""
     levels: list[list[Token]] = [[]]
     for token in chain(tokens, [Token(SYMBOL, ";", source, len(source.text), len(source.text))]):

@@ -20,13 +20,14 @@ from mql.charts.page import EMBED_OPTIONS, vega_script
 from mql.errors import Error
 from mql.result import Result
 from mql.syntax.highlighting import roles
-from mql.web import asking, sheets
+from mql.web import requests
+from mql.web import results
 from mql.web.baskets import behind
 from mql.web.forms import reading_form, task_form, tasks
-from mql.web.jobs import Job
+from mql.web.jobs import WebJob
 from mql.web.limits import MOST_ROWS_A_PAGE
 from mql.web.loading import KINDS
-from mql.web.refusals import RequestError, told
+from mql.web.requests import RequestError, told
 from mql.web.workbench import Workbench
 
 _LONGEST_WAIT = 60
@@ -74,7 +75,7 @@ class _Api:
 
     async def upload(self, request: Request) -> Response:
         hint = "start mql serve with a higher --upload-limit, or name the file with --table"
-        chunks = asking.body(request, self._bench.limits.upload, hint)
+        chunks = requests.body(request, self._bench.limits.upload, hint)
         return _json(
             self._bench.first_load(await self._bench.files.receive(request.query_params.get("name", ""), chunks))
         )
@@ -83,7 +84,7 @@ class _Api:
         return _json([self._bench.first_load(self._bench.files.offer(demo.file_of(name))) for name in demo.TABLES])
 
     async def run(self, request: Request) -> Response:
-        text, wait = await asking.text(request, self._bench.limits.request), _wait(request)
+        text, wait = await requests.text(request, self._bench.limits.request), _wait(request)
         return await _awaited(self._bench.run(text), wait)
 
     async def describe(self, request: Request) -> Response:
@@ -99,10 +100,10 @@ class _Api:
     def rows(self, request: Request) -> Response:
         result = self._result(request)
         offset, limit = (
-            asking.number(request, "offset", 0, 2**53),
-            asking.number(request, "limit", 50, MOST_ROWS_A_PAGE),
+            requests.number(request, "offset", 0, 2**53),
+            requests.number(request, "limit", 50, MOST_ROWS_A_PAGE),
         )
-        return _json(sheets.page(result, _order(request, result), offset, limit))
+        return _json(results.page(result, _order(request, result), offset, limit))
 
     def picture(self, request: Request) -> Response:
         result = self._result(request)
@@ -113,20 +114,20 @@ class _Api:
 
     def baskets(self, request: Request) -> Response:
         result = self._result(request)
-        place = asking.number(request, "place", None, len(result) - 1)
+        place = requests.number(request, "place", None, len(result) - 1)
         return _json(behind(result, place, self._bench.speller))
 
     def download(self, request: Request) -> Response:
-        result, ending = self._result(request), asking.one_of(request, "format", ("csv", "xlsx"))
+        result, ending = self._result(request), requests.one_of(request, "format", ("csv", "xlsx"))
         path = self._bench.folder / f"{secrets.token_hex(8)}.{ending}"
-        sheets.write(result, _order(request, result), path)
+        results.write(result, _order(request, result), path)
         return FileResponse(path, filename=f"{result.kind}.{ending}", background=BackgroundTask(path.unlink))
 
     async def form(self, request: Request) -> Response:
         bench = self._bench
         table, name = (
             bench.table(request.query_params.get("table", "")),
-            asking.one_of(request, "task", [*tasks(), *KINDS]),
+            requests.one_of(request, "task", [*tasks(), *KINDS]),
         )
         if name in KINDS:
             if not (reading := bench.reading(table)):
@@ -140,7 +141,7 @@ class _Api:
         return _json(await run_in_threadpool(task_form, name, table, survey, bench.tables, bench.speller))
 
     async def highlight(self, request: Request) -> Response:
-        text = await asking.text(request, self._bench.limits.request)
+        text = await requests.text(request, self._bench.limits.request)
         return _json(await run_in_threadpool(roles, text, self._bench.speller.reserved))
 
     def _result(self, request: Request) -> Result:
@@ -148,18 +149,18 @@ class _Api:
 
 
 def _wait(request: Request) -> float:
-    return asking.number(request, "wait", 0, 1000 * _LONGEST_WAIT) / 1000
+    return requests.number(request, "wait", 0, 1000 * _LONGEST_WAIT) / 1000
 
 
-async def _awaited(job: Job, seconds: float) -> Response:
+async def _awaited(job: WebJob, seconds: float) -> Response:
     await asyncio.wait([asyncio.wrap_future(job.finished)], timeout=seconds)
     return _json(job.told())
 
 
-def _order(request: Request, result: Result) -> sheets.Order:
+def _order(request: Request, result: Result) -> results.Order:
     if "sort" not in request.query_params:
-        return sheets.Order()
-    return sheets.Order(asking.number(request, "sort", None, len(result.columns) - 1), "desc" in request.query_params)
+        return results.Order()
+    return results.Order(requests.number(request, "sort", None, len(result.columns) - 1), "desc" in request.query_params)
 
 
 def _json(content: Any, status: int = 200) -> Response:

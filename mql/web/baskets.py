@@ -1,14 +1,14 @@
 """From a row of patterns to the statement that finds the baskets behind it."""
 
 from mql.data.query import constant
-from mql.errors import Source
+from mql.errors import SourceText
 from mql.result import Result
 from mql.statements import registry
 from mql.syntax.parser import parse
 from mql.syntax.tokens import QUOTED, WORD
 from mql.syntax.tree import Command, Sql
-from mql.web.refusals import Json, RequestError
-from mql.web.sheets import plain
+from mql.web.requests import Json, RequestError
+from mql.web.results import plain
 from mql.web.spelling import Speller, with_clause, written_options
 
 _SAME_CLAUSES = ("of", "from", "where", "during", "group_by", "sequence_by", "partition_by")
@@ -18,7 +18,7 @@ def pattern_command(result: Result) -> Command | None:
     """The statement that mined the patterns: the whole one, or the only one inside a query."""
     if result.statement is None or result.kind not in ("rules", "itemsets", "sequences"):
         return None
-    statement = next(parse(Source(result.statement.text)))
+    statement = next(parse(SourceText(result.statement.text)))
     command = statement.holes[0] if isinstance(statement, Sql) and len(statement.holes) == 1 else statement
     if not isinstance(command, Command) or not (
         pattern := registry.spec_of(command.name, command.clauses).pattern_columns

@@ -8,8 +8,8 @@ from mql.data.query import quoted
 from mql.data.types import Column, SqlType
 from mql.inputs.profiles import Counts, are_classes, has_fraction, is_identifier, may_number_the_rows
 from mql.result import Result
-from mql.web.refusals import Json
-from mql.web.sheets import plain
+from mql.web.requests import Json
+from mql.web.results import plain
 
 MOST_COLUMNS = 200
 _BINS, _COMMONEST, _FEW = 20, 5, 5

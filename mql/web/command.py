@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
-from mql.web.limits import MEGABYTE, Limits
+from mql.web.limits import MEGABYTE, ServerLimits
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add, usual = parser.add_argument, Limits()
+    add, usual = parser.add_argument, ServerLimits()
     add("database", nargs="?", metavar="DATABASE", help="in memory if there is none")
     add("--port", type=int, default=0, metavar="N", help="listen on this port of 127.0.0.1 (default: a free one)")
     add("--no-browser", action="store_true", help="only print the address")
@@ -26,6 +26,6 @@ def start(parser: ArgumentParser, options: Namespace) -> None:
     from mql.web.server import serve
     from mql.web.workbench import Workbench
 
-    limits = Limits(options.time_limit, options.upload_limit * MEGABYTE)
+    limits = ServerLimits(options.time_limit, options.upload_limit * MEGABYTE)
     with closing(Workbench(options.database, limits, options.readonly)) as workbench:
         serve(workbench, options.port, options.table, not options.no_browser)

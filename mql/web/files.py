@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from mql.data.files.archives import first_bytes
 from mql.data.files.spmf import is_spmf
-from mql.web.limits import Limits, megabytes
-from mql.web.refusals import RequestError
+from mql.web.limits import ServerLimits, megabytes
+from mql.web.requests import RequestError
 
 # The readers tell some formats by these.
 _SUFFIXES = re.compile(r"(\.[a-z0-9]{1,8})?(\.(gz|bz2|xz|zst|zip))?\Z", re.I | re.A)
@@ -51,7 +51,7 @@ class File(NamedTuple):
 
 
 class Files:
-    def __init__(self, folder: Path, limits: Limits) -> None:
+    def __init__(self, folder: Path, limits: ServerLimits) -> None:
         self._folder, self._limits = folder, limits
         self.by_name: dict[str, File] = {}
 
@@ -76,7 +76,7 @@ class Files:
                         message = f"the uploads together would pass the limit of {megabytes(self._limits.disk)}"
                         raise RequestError(413, message, "start mql serve again, or with a higher --upload-limit")
             # Earlier statements must go on meaning the earlier file, so other contents get another name.
-            lead = "./" * bool(re.match(r"~|.*:", name))
+            lead = "./" if re.match(r"~|.*:", name) else ""
             for number in count(1):
                 written = lead + (name if number == 1 else f"{stem}-{number}{suffix}")
                 kept = self.by_name.setdefault(written, File(written, path, name, digest.hexdigest(), size))

@@ -13,8 +13,8 @@ from mql.binder.spec import Slot, StatementSpec
 from mql.data.schema import Table
 from mql.statements import registry
 from mql.syntax.tokens import span_of
-from mql.web.loading import REFUSED_OPTION, Reading, spec_of_load
-from mql.web.refusals import Json
+from mql.web.loading import REFUSED_OPTION, FileReading, spec_of_load
+from mql.web.requests import Json
 from mql.web.spelling import Speller, written_options
 from mql.wording import cell_text
 
@@ -74,7 +74,7 @@ def task_form(name: str, table: Table, survey: TableSummary, others: Sequence[Ta
     return {"summary": spec.summary, "opening": [before, after], "closing": "", "fields": fields}
 
 
-def reading_form(reading: Reading, kind: str) -> Json:
+def reading_form(reading: FileReading, kind: str) -> Json:
     spec = spec_of_load(kind)
     given = written_options(reading.command, spec) if kind == reading.kind else {}
     fields = [_option(option) for option in spec.options if option.name != REFUSED_OPTION]
@@ -129,7 +129,7 @@ def _option(option: Option) -> Json:
     if form.kind in ("other", "list"):
         field["help"] += ": " + re.sub("{} (and )?", "", form.usage)
     return field | {
-        "placeholder": default or _EXAMPLES.get(form.kind, "automatic" * (form.kind == "text")),
+        "placeholder": default or _EXAMPLES.get(form.kind, "automatic" if form.kind == "text" else ""),
         "bounds": form.bounds,
     }
 

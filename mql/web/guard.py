@@ -38,7 +38,7 @@ class Guard:
         self._app, self._token = app, secrets.token_urlsafe(24)
         self._ticket: str | None = None
         self._root = f"http://127.0.0.1:{port}"
-        self._hosts = {host + f":{port}" * (port != 80) for host in ("127.0.0.1", "localhost")}
+        self._hosts = {host + (f":{port}" if port != 80 else "") for host in ("127.0.0.1", "localhost")}
         self.address = f"{self._root}/{self._token}/"
 
     def address_for_once(self) -> str:

@@ -10,13 +10,13 @@ from contextlib import contextmanager
 
 from mql.errors import Error
 from mql.interpreter import Interpreter, Progress
-from mql.web.refusals import Json, RequestError, told
+from mql.web.requests import Json, RequestError, told
 
 _MOST_WAITING, _MOST_REMEMBERED = 50, 200
 _PULSE = 0.05
 
 
-class Job:
+class WebJob:
     def __init__(self, interpreter: Interpreter, most_seconds: float) -> None:
         self.id = secrets.token_hex(8)
         self.finished: Future[None] = Future()
@@ -69,7 +69,7 @@ class Job:
             over.set()
             watcher.join()
 
-    def perform(self, work: Callable[["Job"], None]) -> None:
+    def perform(self, work: Callable[["WebJob"], None]) -> None:
         with self._starting:
             if self.finished.done():
                 return
@@ -106,23 +106,23 @@ class Jobs:
     def __init__(self, interpreter: Interpreter, most_seconds: float) -> None:
         self._interpreter, self._most_seconds = interpreter, most_seconds
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="mql-job")
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, WebJob] = {}
 
-    def start(self, work: Callable[[Job], None]) -> Job:
+    def start(self, work: Callable[[WebJob], None]) -> WebJob:
         finished = [job for job in self._jobs.values() if job.finished.done()]
         if len(self._jobs) - len(finished) >= _MOST_WAITING:
             raise RequestError(429, f"{_MOST_WAITING} runs are waiting already", "wait for them, or cancel some")
         for job in finished[:-_MOST_REMEMBERED]:
             del self._jobs[job.id]
-        job = Job(self._interpreter, self._most_seconds)
+        job = WebJob(self._interpreter, self._most_seconds)
         self._jobs[job.id] = job
         self._worker.submit(job.perform, work)
         return job
 
-    def unfinished(self) -> list[Job]:
+    def unfinished(self) -> list[WebJob]:
         return [job for job in self._jobs.values() if not job.finished.done()]
 
-    def __getitem__(self, name: str) -> Job:
+    def __getitem__(self, name: str) -> WebJob:
         if name not in self._jobs:
             raise RequestError(404, "there is no such job", "run the statement again")
         return self._jobs[name]

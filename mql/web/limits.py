@@ -6,7 +6,7 @@ MEGABYTE = 1_000_000
 MOST_ROWS_A_PAGE = 1000
 
 
-class Limits(NamedTuple):
+class ServerLimits(NamedTuple):
     # Of one run, however many statements it has.
     seconds: float = 600
     upload: int = 500 * MEGABYTE

@@ -16,9 +16,9 @@ from mql.syntax.tokens import STRING
 from mql.syntax.tree import Command
 from mql.web import reader
 from mql.web.files import File, Files
-from mql.web.jobs import Job
-from mql.web.limits import Limits
-from mql.web.refusals import Json, ReadingError
+from mql.web.jobs import WebJob
+from mql.web.limits import ServerLimits
+from mql.web.requests import Json, ReadingError
 from mql.web.spelling import with_clause, written_options
 from mql.wording import did_you_mean
 
@@ -33,7 +33,7 @@ def spec_of_load(kind: str) -> StatementSpec:
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileReading:
     """A LOAD of a known file, and what the reader said if it has succeeded."""
 
     command: Command
@@ -41,13 +41,13 @@ class Reading:
     notes: Sequence[str] = ()
 
     @staticmethod
-    def of(command: Command, files: Files) -> "Reading":
+    def of(command: Command, files: Files) -> "FileReading":
         (path,) = command.parts("path")
         name = path.tokens[0].value
         if path.tokens[0].kind != STRING or name not in files.by_name:
             hint = did_you_mean(name, files.by_name, "the workbench reads only uploads and the files of --table")
             raise Error(f"no file {name} has been uploaded", hint, path.span)
-        reading = Reading(command, files.by_name[name])
+        reading = FileReading(command, files.by_name[name])
         if reading.kind not in KINDS:
             raise Error(f"the workbench cannot LOAD {reading.kind}", "load it into the database with mql", command.span)
         for token in (token for clause in command.parts("with") for token in clause.tokens):
@@ -90,7 +90,7 @@ class Reading:
         return {"file": self.file.name, "kind": self.kind, "statement": self.command.span.text, "notes": notes}
 
 
-def load(reading: Reading, sandbox: Interpreter, job: Job, limits: Limits) -> tuple[Reading, Result]:
+def load(reading: FileReading, sandbox: Interpreter, job: WebJob, limits: ServerLimits) -> tuple[FileReading, Result]:
     command, file = reading.command, reading.file
     # Options are plain values, never evaluated, and nothing else of the user's text leaves the sandbox.
     head = f"LOAD {reading.kind} {reader.NAME} FROM $path "
@@ -115,7 +115,7 @@ def load(reading: Reading, sandbox: Interpreter, job: Job, limits: Limits) -> tu
     return replace(reading, notes=notes), Result(NO_ROWS, notes, statement=command.span)
 
 
-def _keep(reading: Reading, contents: reader.Contents, sandbox: Interpreter) -> None:
+def _keep(reading: FileReading, contents: reader.ReadRows, sandbox: Interpreter) -> None:
     create = f"CREATE {'OR REPLACE ' * ('replace' in reading.command.clauses)}"
     rows, name = f"SELECT {contents.select_list} FROM {_ROWS}", reading.name.text
     try:

@@ -15,14 +15,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from mql.errors import Error, Source, Span
+from mql.errors import Error, SourceText, Span
 from mql.interpreter import Interpreter
-from mql.web.limits import Limits, megabytes
+from mql.web.limits import ServerLimits, megabytes
 
 NAME = "uploaded"
 
 
-class Contents(NamedTuple):
+class ReadRows(NamedTuple):
     table: pa.Table
     # Gives the table's columns their names and SQL types.
     select_list: str
@@ -30,7 +30,7 @@ class Contents(NamedTuple):
 
 
 @contextmanager
-def read(statement: str, path: Path, limits: Limits, check_cancelled: Callable[[], None]) -> Iterator[Contents]:
+def read(statement: str, path: Path, limits: ServerLimits, check_cancelled: Callable[[], None]) -> Iterator[ReadRows]:
     """Run a LOAD of `NAME` from `$path`. `check_cancelled` is called now and then, and raises to stop the reading."""
     with tempfile.TemporaryDirectory(prefix="mql-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
@@ -51,9 +51,9 @@ def read(statement: str, path: Path, limits: Limits, check_cancelled: Callable[[
             raise Error("the reader could not finish the file", "it may be damaged, or too large for the memory")
         answer = json.loads((folder / "answer").read_text())
         if "hint" in answer:
-            raise Error(answer["message"], answer["hint"], Span(Source(statement), *answer["span"]))
+            raise Error(answer["message"], answer["hint"], Span(SourceText(statement), *answer["span"]))
         with pa.memory_map(str(folder / "rows")) as rows:
-            yield Contents(pa.ipc.open_stream(rows).read_all(), **answer)
+            yield ReadRows(pa.ipc.open_stream(rows).read_all(), **answer)
 
 
 def _size(folder: Path) -> int:

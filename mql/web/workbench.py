@@ -8,7 +8,7 @@ from pathlib import Path
 from mql.binder.forms import TableSummary
 from mql.data.query import literal
 from mql.data.schema import Table
-from mql.errors import Error, Source
+from mql.errors import Error, SourceText
 from mql.interpreter import Interpreter, PathLike
 from mql.result import Result
 from mql.syntax.parser import parse
@@ -16,10 +16,10 @@ from mql.syntax.tree import Command, Statement
 from mql.web.baskets import pattern_command
 from mql.web.columns import survey, told
 from mql.web.files import File, Files
-from mql.web.jobs import Job, Jobs
-from mql.web.limits import Limits
-from mql.web.loading import Reading, load
-from mql.web.refusals import Json, RequestError
+from mql.web.jobs import Jobs, WebJob
+from mql.web.limits import ServerLimits
+from mql.web.loading import FileReading, load
+from mql.web.requests import Json, RequestError
 from mql.web.results import KeptResults
 from mql.web.spelling import Speller
 from mql.wording import printable, without_passwords
@@ -28,7 +28,7 @@ from mql.wording import printable, without_passwords
 class Workbench:
     """Only jobs touch the interpreter. What requests read is a copy, so that they never wait for a statement."""
 
-    def __init__(self, database: PathLike | None, limits: Limits, read_only: bool = False) -> None:
+    def __init__(self, database: PathLike | None, limits: ServerLimits, read_only: bool = False) -> None:
         self._sandbox = Interpreter(database, read_only=read_only, sandbox=True)
         self._folder = tempfile.TemporaryDirectory(prefix="mql-", ignore_cleanup_errors=True)
         self.folder, self.limits, self.database = Path(self._folder.name), limits, self._sandbox.path
@@ -40,7 +40,7 @@ class Workbench:
         self.version = 0
         self._began_empty = not self.tables
         self._statements: list[str] = []
-        self._readings: dict[str, tuple[Reading, Sequence[tuple[str, str]]]] = {}
+        self._readings: dict[str, tuple[FileReading, Sequence[tuple[str, str]]]] = {}
         self._surveys: dict[str, TableSummary] = {}
 
     def close(self) -> None:
@@ -50,10 +50,10 @@ class Workbench:
         finally:
             self._folder.cleanup()
 
-    def run(self, text: str) -> Job:
-        return self.jobs.start(partial(self._run, Source(text)))
+    def run(self, text: str) -> WebJob:
+        return self.jobs.start(partial(self._run, SourceText(text)))
 
-    def describe(self, name: str) -> Job:
+    def describe(self, name: str) -> WebJob:
         return self.jobs.start(partial(self._describe, self.table(name)))
 
     def table(self, name: str) -> Table:
@@ -65,7 +65,7 @@ class Workbench:
     def surveyed(self, table: Table) -> TableSummary | None:
         return self._surveys.get(table.name)
 
-    def reading(self, table: Table) -> Reading | None:
+    def reading(self, table: Table) -> FileReading | None:
         """How it came from a file, unless it has since become another table."""
         reading, columns = self._readings.get(table.name.lower(), (None, ()))
         return reading if columns == table.columns else None
@@ -85,10 +85,10 @@ class Workbench:
                 lines.append(f"-- {file.name} is a later upload of {file.uploaded_as}, with other contents.")
         return "\n\n".join(["\n".join(lines), *(f"{text};" for text in self._statements)]) + "\n"
 
-    def _run(self, source: Source, job: Job) -> None:
+    def _run(self, source: SourceText, job: WebJob) -> None:
         """A transaction must end in the run that began it. Left open, it would take in another tab's statements."""
         results = job.outcome["results"] = list[Json]()
-        uncommitted: list[tuple[Statement, Reading | None]] = []
+        uncommitted: list[tuple[Statement, FileReading | None]] = []
         may_have_changed = False
         try:
             with job.watched():
@@ -111,12 +111,12 @@ class Workbench:
                 self.tables, self._surveys = self._sandbox.tables(), {}
                 self.version += 1
 
-    def _execute(self, statement: Statement, job: Job) -> tuple[Reading | None, Result]:
+    def _execute(self, statement: Statement, job: WebJob) -> tuple[FileReading | None, Result]:
         if isinstance(statement, Command) and statement.name.startswith("load_"):
-            return load(Reading.of(statement, self.files), self._sandbox, job, self.limits)
+            return load(FileReading.of(statement, self.files), self._sandbox, job, self.limits)
         return None, self._sandbox.perform(statement)
 
-    def _record(self, done: Sequence[tuple[Statement, Reading | None]]) -> None:
+    def _record(self, done: Sequence[tuple[Statement, FileReading | None]]) -> None:
         self._statements += [without_passwords(statement.span.text) for statement, _ in done]
         for _, reading in done:
             if reading and done[-1][0].span.text.split()[0].upper() not in ("ROLLBACK", "ABORT"):
@@ -131,7 +131,7 @@ class Workbench:
         shape = {"kind": result.kind, "rows": len(result), "columns": columns, "is_plot": bool(result.plot)}
         return told | shape | {"id": self.results.keep(result), "has_baskets": bool(pattern_command(result))}
 
-    def _describe(self, table: Table, job: Job) -> None:
+    def _describe(self, table: Table, job: WebJob) -> None:
         def execute(query: str) -> Result:
             job.check_cancelled()
             return self._sandbox.execute(query)

@@ -7,7 +7,7 @@ import pytest
 
 from mql.charts.page import figure_html, page
 from mql.shell import cli
-from mql.shell.pictures import write_picture
+from mql.shell.session import write_picture
 from tests.charts.test_pictures import NASTY, STATEMENTS, nasty
 
 SCRIPT = """

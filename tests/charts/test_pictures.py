@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
-from mql.charts.figures.layers import lay_out
+from mql.charts.figures.diagram import lay_out
 from mql.wording import width
 from tests.conftest import EXAMPLES
 

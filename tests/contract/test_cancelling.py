@@ -13,7 +13,8 @@ from itertools import count
 import pytest
 
 import mql
-from mql.data import stop, waiting
+from mql.data import stop
+from mql.data import stop
 from tests.support.interrupting import interrupted
 
 # Neither would ever end.
@@ -62,7 +63,7 @@ def test_ctrl_c_at_any_call_to_duckdb_leaves_all_tidy(shop, monkeypatch, stateme
 
         calls = count()
         with monkeypatch.context() as patch:
-            patch.setattr(waiting, "wait", wait)
+            patch.setattr(stop, "wait", wait)
             shop.execute(statement)
 
     monkeypatch.setattr(stop, "_SECONDS_TO_NOTICE", 60)

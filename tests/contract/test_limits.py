@@ -11,7 +11,7 @@ import mql
 from mql.data.arrow import list_array, whole
 from mql.data.files.text import MAX_LINE
 from mql.data.spill import Spill
-from mql.errors import Source
+from mql.errors import SourceText
 from mql.inputs.baskets import recoding
 from mql.syntax import tokens
 from mql.syntax.parser import MAX_CTES, MAX_DEPTH, parse
@@ -52,7 +52,7 @@ def test_a_chain_of_ctes_up_to_the_limit(shop):
         return f"WITH c1 AS (FROM Purchases){links} {MINE.replace('Purchases', f'c{length}')}"
 
     assert shop.execute(chain(30)).fetchall() == shop.execute(MINE).fetchall()
-    assert len(next(parse(Source(chain(MAX_CTES)))).holes[0].ctes) == MAX_CTES
+    assert len(next(parse(SourceText(chain(MAX_CTES)))).holes[0].ctes) == MAX_CTES
     with pytest.raises(mql.Error, match="more than 1,000 queries"):
         shop.execute(chain(MAX_CTES + 1))
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import mql
-from mql.shell.history import open_history
+from mql.shell.repl import open_history
 from mql.wording import without_passwords
 
 SECRETS = [

@@ -6,7 +6,7 @@ import pytest
 
 import mql
 from mql import demo
-from mql.errors import Source
+from mql.errors import SourceText
 from mql.shell.cursor import specs_for
 from mql.statements import registry
 from mql.syntax import grammar, unfinished
@@ -33,7 +33,7 @@ def test_the_example_runs_and_bears_the_spec_out(db, spec, folder):
     assert {column.name for column in spec.columns} <= set(result.columns)
     assert len(result) or not spec.columns
 
-    readings = [unfinished.read(tokens) for tokens in split_statements(Source(example))]
+    readings = [unfinished.read(tokens) for tokens in split_statements(SourceText(example))]
     (own,) = (reading for reading in readings if specs_for(reading.words)[:1] == [spec])
     assert {slot.words for slot in spec.clauses if slot.needed} <= set(own.words)
     assert {slot.words for slot in spec.clauses} <= set(grammar.spellings().values())

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
-from mql.errors import Source
+from mql.errors import SourceText
 from mql.statements.registry import spec_of
 from mql.syntax import grammar
 from mql.syntax.parser import parse
@@ -77,7 +77,7 @@ def test_a_statement_is_complete_at_its_semicolon(text, complete):
 
 @pytest.mark.parametrize("text", ["LOAD json", "SET threads = 1", "SHOW TABLES", "CREATE TABLE mine (rules INT)"])
 def test_sql_that_opens_like_mql_is_left_alone(text):
-    (statement,) = parse(Source(text))
+    (statement,) = parse(SourceText(text))
     assert list(statement.holes) == []
 
 

@@ -6,8 +6,8 @@ import pytest
 
 import mql
 from mql import demo
+from mql.shell.assistant import hint
 from mql.shell.completion import complete
-from mql.shell.status import hint
 from mql.statements import registry
 from mql.syntax.highlighting import roles
 

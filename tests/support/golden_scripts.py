@@ -1,9 +1,8 @@
 """Run statements and write down what a user would see."""
 
 from mql import Error
-from mql.errors import Source
-from mql.shell.readable import Shown
-from mql.shell.table import TERMINAL_ROWS, aligns_right, fitted
+from mql.errors import SourceText
+from mql.shell.table import TERMINAL_ROWS, Shown, aligns_right, fitted
 from mql.wording import cell_text, counted
 
 _VARYING_COLUMNS = {"seconds"}
@@ -12,7 +11,7 @@ _VARYING_COLUMNS = {"seconds"}
 def transcript(db, text, notes=True):
     lines = []
     try:
-        for result in db.results(Source(text)):
+        for result in db.results(SourceText(text)):
             lines += [f"note: {note}" for note in result.notes if notes]
             if result.plot and not result.is_status:
                 lines += filter(None, result.plot.text(80).splitlines())

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 import httpx
 import pytest
 
-from mql.web.limits import Limits
+from mql.web.limits import ServerLimits
 from mql.web.server import Server
 from mql.web.workbench import Workbench
 
@@ -52,7 +52,7 @@ class Client(httpx.Client):
 
 @contextmanager
 def served(database=None, read_only=False, **limits):
-    with closing(Workbench(database, Limits(**limits), read_only)) as workbench:
+    with closing(Workbench(database, ServerLimits(**limits), read_only)) as workbench:
         server = Server(workbench, 0)
         thread = threading.Thread(target=server.run, args=[[server.socket]])
         thread.start()

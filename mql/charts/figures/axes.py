@@ -35,11 +35,11 @@ class Axis(NamedTuple):
         values = values[np.isfinite(values)]
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
         if may_be_log and low > _SMALLEST and high > 20 * low:
-            room = math.exp(margin * (math.log(high) - math.log(low)))
-            return Axis(title, unit, low / room, high * room, is_log=True)
+            space = math.exp(margin * (math.log(high) - math.log(low)))
+            return Axis(title, unit, low / space, high * space, is_log=True)
         if high - low <= 1e-12 * abs(high) + _SMALLEST:
-            room = DAY if unit == TIME else abs(high) / 10 if abs(high) > _SMALLEST else 1
-            return Axis(title, unit, low - room, high + room * (margin if unit == SHARE and high == 1 else 1))
+            space = DAY if unit == TIME else abs(high) / 10 if abs(high) > _SMALLEST else 1
+            return Axis(title, unit, low - space, high + space * (margin if unit == SHARE and high == 1 else 1))
         return Axis(title, unit, low - margin * (high - low), high + margin * (high - low))
 
     def encoding(self, field: str, **look: object) -> Spec:
@@ -47,7 +47,7 @@ class Axis(NamedTuple):
         axis: Spec = {"title": cut(self.title, 60), "tickCount": 7, "labelOverlap": True, "labelSeparation": 8, **look}
         if self.unit == TIME:
             first, last = (str(np.datetime64(int(end), "ms").astype("M8[Y]")) for end in (self.low, self.high))
-            axis["title"] += f" ({first})" * (first == last)  # Vega names a year only where it begins.
+            axis["title"] += f" ({first})" if first == last else ""  # Vega names a year only where it begins.
             return {"field": field, "type": "temporal", "scale": scale | {"type": "utc"}, "axis": axis}
         largest = max(abs(self.low), abs(self.high))
         if self.unit == SHARE:
@@ -145,4 +145,4 @@ def plane_lines(
         figure.clear()
     yield cut(y.title, columns)
     yield from (line.rstrip() for line in drawn.splitlines())
-    yield padded(x.title + " (log scale)" * x.is_log, columns, right=True)
+    yield padded(x.title + (" (log scale)" if x.is_log else ""), columns, right=True)

@@ -66,13 +66,13 @@ class Bars(NamedTuple):
 
     def lines(self, screen: Screen) -> Iterable[str]:
         texts = min(max(width(bar.text) for bar in self.bars), screen.width // 3)
-        room = screen.width - texts - 3
-        labels = min(max(width(bar.label[:200]) for bar in self.bars), max(room * 2 // 3, room - 24))
-        for bar, (start, end) in zip(self.bars, self._extents(min(room - labels, 50)), strict=True):
+        space = screen.width - texts - 3
+        labels = min(max(width(bar.label[:200]) for bar in self.bars), max(space * 2 // 3, space - 24))
+        for bar, (start, end) in zip(self.bars, self._extents(min(space - labels, 50)), strict=True):
             whole, part = divmod(max(round(8 * (end - round(start))), end > start), 8)
             block = "█" * whole + _EIGHTHS[part].strip()
             colour = self.groups.colours[bar.group] if self.groups else BLUE
-            drawn = " " * round(start) + screen.paint(block[: room - labels - round(start)], colour)
+            drawn = " " * round(start) + screen.paint(block[: space - labels - round(start)], colour)
             *above, last = wrapped(bar.label, labels, 3)
             yield from above
             yield f"{padded(last, labels)}  {drawn} {cut(bar.text, texts)}"
@@ -81,11 +81,11 @@ class Bars(NamedTuple):
             entries = zip(self.groups.colours, self.groups.names, strict=False)
             yield from screen.legend(self.groups.title, (("█", colour, name) for colour, name in entries))
 
-    def _extents(self, room: float) -> list[tuple[float, float]]:
+    def _extents(self, space: float) -> list[tuple[float, float]]:
         """Where each bar starts and ends. Those of negative values end where the others start."""
         values = np.nan_to_num([bar.value for bar in self.bars], posinf=0, neginf=0)
         low, high = min(values.min(), 0), max(values.max(), 0)
-        ends = (np.stack([np.minimum(values, 0), np.maximum(values, 0)], axis=1) - low) / (high - low or 1) * room
+        ends = (np.stack([np.minimum(values, 0), np.maximum(values, 0)], axis=1) - low) / (high - low or 1) * space
         return [(start, end) for start, end in ends.tolist()]
 
 

@@ -44,7 +44,9 @@ class Curves(NamedTuple):
 
     @property
     def _groups(self) -> Groups:
-        return Groups(self.legend, [curve.name for curve in self.curves], [_LEADING] * self.has_reference + PALETTE)
+        return Groups(
+            self.legend, [curve.name for curve in self.curves], ([_LEADING] if self.has_reference else []) + PALETTE
+        )
 
     def spec(self) -> Spec:
         names = distinct(self._groups.names, 48)

@@ -58,8 +58,8 @@ class Dendrogram(NamedTuple):
         placed_twigs = self._placed(whole_rows=True)
         leaves = [one.twig for one in placed_twigs if not one.parts]
         labels = min(max(width(leaf.label) for leaf in leaves), screen.width // 2)
-        room = min(screen.width - labels - 1, 70)
-        cells = [[(0, GREY)] * room for _ in leaves]
+        space = min(screen.width - labels - 1, 70)
+        cells = [[(0, GREY)] * space for _ in leaves]
         columns: dict[int, int] = {}
 
         def join(row: float, column: int, ways: int, colour: Colour) -> None:
@@ -68,7 +68,7 @@ class Dendrogram(NamedTuple):
         for twig, _, parts in placed_twigs:
             # A merge that would share a column with its part is moved on, so that the shape stays readable.
             after = max((columns[id(part.twig)] + 1 for part in parts), default=0)
-            column = min(max(round(twig.distance / (self.root.distance or 1) * (room - 1)), after), room - 1)
+            column = min(max(round(twig.distance / (self.root.distance or 1) * (space - 1)), after), space - 1)
             columns[id(twig)] = column
             for part in parts:
                 for at in range(columns[id(part.twig)], column):
@@ -82,7 +82,7 @@ class Dendrogram(NamedTuple):
             texts = ((colour, "".join(_JOINTS[ways] for ways, _ in run)) for colour, run in runs)
             drawn = "".join(screen.paint(text, colour) if colour else text for colour, text in texts)
             yield f"{padded(leaf.label, labels, right=True)} {drawn}".rstrip()
-        yield " " * labels + " 0" + padded(f"distance {number(self.root.distance)}", room - 1, right=True)
+        yield " " * labels + " 0" + padded(f"distance {number(self.root.distance)}", space - 1, right=True)
 
     def _placed(self, whole_rows: bool) -> list[_Placed]:
         """Parts come before their merge, and leaves from top to bottom."""

@@ -54,14 +54,14 @@ class Screen(NamedTuple):
 
     def legend(self, title: str, entries: Iterable[tuple[str, Colour, str]]) -> Iterable[str]:
         """Each entry is a marker, its colour and its meaning."""
-        line = cut(title, self.width - 1) + ":" * bool(title)
+        line = cut(title, self.width - 1) + (":" if title else "")
         used = width(line)
         for marker, colour, name in entries:
             name = cut(name, self.width - 2)
             if used and used + 4 + width(name) > self.width:
                 yield line
                 line, used = "", 0
-            gap = "  " * bool(used)
+            gap = "  " if used else ""
             line, used = f"{line}{gap}{self.paint(marker, colour)} {name}", used + len(gap) + 2 + width(name)
         yield line
 

@@ -6,19 +6,61 @@ others only if that fails, so a clean file takes one pass.
 
 import re
 from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 from mql.data.files.fields import PADDING, Fields
 from mql.data.files.reading import Evidence, ReadOptions, Report
-from mql.data.files.spellings import MISSING, all_spellings, is_missing
-from mql.data.files.spellings.numbers import one_way_pattern
-from mql.data.files.spellings.spelling import Spelling
-from mql.data.files.text_column import TextColumn, matches, plausible, sql_names
-from mql.data.files.type_notes import describe, explain_doubts, explain_marks, explain_text, explain_years
+from mql.data.files.spellings import (
+    FIRST_YEAR,
+    MISSING,
+    Spelling,
+    all_spellings,
+    is_missing,
+    looks_like_value,
+    one_way_pattern,
+)
 from mql.data.names import named_like_code
-from mql.data.query import literal
-from mql.wording import listing
+from mql.data.query import literal, matches
+from mql.wording import listing, shortened
+
+
+@dataclass(eq=False)
+class TextColumn:
+    name: str
+    sql: str
+    sample: Sequence[str]
+    # From the file's last lines. These are its values only if every line is a whole row.
+    last: Sequence[str] = ()
+    is_filled: bool = False
+    # Whether it is known that no number in it has two spellings.
+    is_spelt_one_way: bool = False
+    fits: list[Spelling] = field(default_factory=list)
+    spelling: Spelling | None = None
+
+    def typed_sql(self, nulls: Sequence[str]) -> str:
+        """A number among the `nulls` means NULL however it is written, so -200 also stands for -200.0."""
+        if not (spelling := self.spelling):
+            return self.sql
+        value = spelling.convert(self.sql)
+        # Marks for a missing value fail to convert, but for these two.
+        if spelling.type == "DOUBLE":
+            value = f"nullif({value}, 'nan'::DOUBLE)"
+        elif spelling.description and spelling.type == "BIGINT":
+            value = f"if(regexp_matches({self.sql}, '[0-9]'), {value}, NULL)"
+        marks = ", ".join(spelling.convert(literal(mark)) for mark in nulls if re.fullmatch(spelling.pattern, mark))
+        return f"if({value} IN ({marks}), NULL, {value})" if marks else value
+
+
+def plausible(column: TextColumn, spellings: Sequence[Spelling]) -> Iterator[Spelling]:
+    values = [value for value in dict.fromkeys(column.sample) if not is_missing(value)]
+    if all(len(value) < 100 and re.search(r'(?i)[0-9]|^="|^(true|false|[-+]?inf(inity)?)$', value) for value in values):
+        yield from (one for one in spellings if all(map(re.compile(one.pattern).fullmatch, values)))
+
+
+def sql_names(pairs: Sequence[tuple[TextColumn, object]]) -> list[str]:
+    return [column.sql for column, _ in pairs]
 
 
 class PointDefault(Enum):
@@ -226,3 +268,70 @@ def _suggests_thousands(values: Sequence[str]) -> bool:
     wholes = [digits for value in values if "." not in value and (digits := re.sub(r"\D", "", value).lstrip("0"))]
     is_padded = any(re.search(r"\.\d\d0", value) for value in values)
     return any(is_padded or len(digits) == 3 for digits in wholes)
+
+
+def explain_doubts(columns: Sequence[TextColumn], report: Report) -> None:
+    by_choices: dict[str, list[TextColumn]] = {}
+    for column in columns:
+        if column.fits and not column.spelling:
+            options = (f"{one.option or one.only_with} '{one.choice or '.'}'" for one in column.fits)
+            by_choices.setdefault(" or ".join(options), []).append(column)
+    for choices, doubtful in by_choices.items():
+        example = next((value for value in doubtful[0].sample if re.search(r"\d\D\d", value)), "its values")
+        names = listing(column.name for column in doubtful)
+        report.cautions.append(
+            f"kept {names} as text, since the file does not show how to read {example}; LOAD it WITH {choices}"
+        )
+
+
+def describe(columns: Sequence[TextColumn], report: Report) -> None:
+    by_description: dict[str, list[str]] = {}
+    for column in columns:
+        if column.spelling:
+            marks = [value for value in dict.fromkeys(column.sample) if value and is_missing(value)]
+            for description in (column.spelling.description, f"{listing(marks)} as NULL" if marks else ""):
+                by_description.setdefault(description, []).append(column.name)
+    report.choices += [
+        f"{description} in {listing(names)}" for description, names in by_description.items() if description
+    ]
+
+
+def explain_years(columns: Sequence[TextColumn], fields: Fields, first_year: int | None, report: Report) -> None:
+    short = [(column, column.spelling) for column in columns if column.spelling and column.spelling.short_years]
+    ends = [f"year({end}({one.convert(column.sql)}))" for column, one in short for end in ("min", "max")]
+    years = iter(fields.scan(ends, sql_names(short)) if short else ())
+    for column, _ in short:
+        span = f"the two-digit years of {column.name} as {' to '.join(map(str, sorted({next(years), next(years)})))}"
+        if first_year:
+            report.choices.append(span)
+        else:
+            report.cautions.append(f"read {span} (they start at {FIRST_YEAR}; YEARS 1969 would start them there)")
+    if first_year and not short:
+        report.cautions.append(f"YEARS {first_year} was used for no column")
+
+
+def explain_marks(columns: Sequence[TextColumn], report: Report) -> None:
+    """A mark that means NULL among a file's numbers most likely does so in its text too."""
+    marks = {value for column in columns if column.spelling for value in column.sample if value and is_missing(value)}
+    for mark in sorted(marks):
+        if names := [column.name for column in columns if not column.spelling and mark in column.sample]:
+            report.cautions.append(f"kept {mark} as text in {listing(names)} (NULLS '{mark}' makes it NULL)")
+
+
+def explain_text(columns: Sequence[TextColumn], fields: Fields, report: Report) -> None:
+    """Name the stray value that keeps a column of numbers or dates as text."""
+    suspects = []
+    for column in columns:
+        values = [value for value in column.sample if not is_missing(value)]
+        strays = {value for value in values if not looks_like_value(value)}
+        if len(values) > 2 * sum(value in strays for value in values) and len(strays) <= 2:
+            common = [value for value in dict.fromkeys(values) if value not in strays]
+            if spelling := next(plausible(TextColumn("", "", common), all_spellings()), None):
+                fit = f"{matches(column.sql, spelling.pattern)} AND {spelling.convert(column.sql)} IS NOT NULL"
+                misfit = f"NOT ({fit}) AND NOT {matches(column.sql, MISSING)}"
+                suspects.append((column, f"max({column.sql}) FILTER ({misfit})"))
+    for (column, _), stray in zip(
+        suspects, fields.scan([sql for _, sql in suspects], sql_names(suspects)) if suspects else [], strict=True
+    ):
+        if stray is not None:
+            report.cautions.append(f'{column.name} is text, since it holds "{shortened(stray, 40)}"')

@@ -9,15 +9,13 @@ from pathlib import Path
 
 from mql.data.files import formulas
 from mql.data.files.clean_copy import SAMPLE_LINES, after_lines, write_copy
-from mql.data.files.column_types import PointDefault, choose_types
-from mql.data.files.delimiters import delimiter_name
+from mql.data.files.column_types import PointDefault, TextColumn, choose_types
 from mql.data.files.fields import Fields, UnevenError
 from mql.data.files.footers import doubtful_footers, find_footers, last_rows
-from mql.data.files.layout import Layout, find_layout
+from mql.data.files.layout import TableLayout, delimiter_name, find_layout
 from mql.data.files.reading import ReadOptions, Report, unique_names
 from mql.data.files.records import SPACES, Record, fields_at
 from mql.data.files.text import MAX_LINE, TextFile
-from mql.data.files.text_column import TextColumn
 from mql.data.query import quoted
 from mql.data.scratch import Scratch
 from mql.wording import counted, listing
@@ -72,7 +70,7 @@ def _values(rows: Sequence[Record], at: int, options: ReadOptions) -> list[str]:
     return [row.fields[at] for row in rows if at < len(row.fields) and row.fields[at] not in options.nulls]
 
 
-def _point_default(text: TextFile, layout: Layout) -> PointDefault:
+def _point_default(text: TextFile, layout: TableLayout) -> PointDefault:
     if text.is_sheet:
         return PointDefault.ALWAYS
     if layout.delimiter == ",":
@@ -90,7 +88,7 @@ def _head(text: TextFile, skip: int) -> Iterator[str]:
 
 
 def _copy_data(
-    scratch: Scratch, text: TextFile, layout: Layout, head: Sequence[str], options: ReadOptions, report: Report
+    scratch: Scratch, text: TextFile, layout: TableLayout, head: Sequence[str], options: ReadOptions, report: Report
 ) -> tuple[Path, list[Record], list[Record]]:
     """The copy, the sample and the last rows, all without the footers."""
     chunks, delimiter = after_lines(text, layout.skipped_lines), re.escape(layout.delimiter)

@@ -1,22 +1,21 @@
-"""The copy of a delimited file as a table of trimmed text, in columns c0, c1 and so on."""
+"""The copy of a delimited file as a table of trimmed text, in columns c0, c1 and so on; or the line where it fails."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mql.data.database import Database
 from mql.data.files.clean_copy import read_csv, read_lines, trimmed
-from mql.data.files.faults import first_fault
-from mql.data.files.layout import Layout
+from mql.data.files.layout import TableLayout, delimiter_name
 from mql.data.files.reading import ReadOptions
-from mql.data.files.records import BLANKS, SPACES, WORD
-from mql.data.files.spellings import MISSING
-from mql.data.files.spellings.spelling import Spelling
-from mql.data.files.text import TextFile
-from mql.data.files.text_column import matches
-from mql.data.query import literal
+from mql.data.files.records import BLANKS, SPACES, WORD, records
+from mql.data.files.spellings import MISSING, Spelling
+from mql.data.files.text import MAX_LINE, TextFile
+from mql.data.query import literal, matches
 from mql.errors import Error
+from mql.wording import counted, shortened
 
 # Off, every field is tidied and tested against each spelling that it may have.
 TRY_SHORTCUT = True
@@ -45,7 +44,9 @@ class UnevenError(Exception):
 
 
 class Fields:
-    def __init__(self, database: Database, text: TextFile, layout: Layout, copy: Path, options: ReadOptions) -> None:
+    def __init__(
+        self, database: Database, text: TextFile, layout: TableLayout, copy: Path, options: ReadOptions
+    ) -> None:
         self._database, self._text, self._layout, self._copy = database, text, layout, copy
         self._nulls, self._may_repeat = options.nulls, bool(layout.header) and options.columns is None
         self._delimiter_is_given = options.delimiter is not None
@@ -214,7 +215,7 @@ class Fields:
             columns = ", ".join(f"fields[{at}] AS {name}" for at, name in enumerate(names, 1))
             uneven = f"if(len(fields) IN (0, {len(names)}), NULL, 'uneven')"
             return f"SELECT {columns}, {uneven} AS spare FROM (SELECT {split} AS fields FROM {read_lines(self._copy)})"
-        types = {name: self.parsed.get(name, "VARCHAR") for name in names + ["spare"] * self._pads}
+        types = {name: self.parsed.get(name, "VARCHAR") for name in names + (["spare"] if self._pads else [])}
         columns = ", ".join(
             f"{name if name in self._untrimmed else trimmed(name, len(names) <= _MANY_COLUMNS)} AS {name}"
             for name in types
@@ -252,3 +253,66 @@ def _line_pattern(patterns: Patterns, mark: str, padded: bool) -> str:
         return f'(?:{bare}"{value}"|""|)'
 
     return f"[{mark}]".join(map(field, patterns)) + f"|[{mark}]{{{len(patterns) - 1}}}"
+
+
+_MOST_ROWS_OF_PREAMBLE = 30
+
+
+def first_fault(text: TextFile, layout: TableLayout) -> Error | None:
+    delimiter = re.escape(layout.delimiter)
+    field = f'(?: *"(?:[^"]|"")*+" *|(?! *")[^{delimiter}\\n]*+)'
+    whole = re.compile(f"{field}(?:{delimiter}{field})*+\n")
+    open_ended = re.compile(f'(?:{field}{delimiter})* *"(?:[^"]|"")*+')
+    rest_of_quote = re.compile('(?:[^"]|"")*+')
+
+    pending: list[str] = []
+    start = size = 0
+    for number, line in enumerate(islice(text.lines(), layout.skipped_lines, None), layout.skipped_lines + 1):
+        start, size = (start, size + len(line)) if pending else (number, len(line))
+        pending.append(line)
+        if size > MAX_LINE:
+            break
+        if len(pending) > 1 and rest_of_quote.fullmatch(line):
+            continue
+        record = "".join(pending)
+        if layout.delimiter != SPACES and '"' in record and not whole.fullmatch(record):
+            if open_ended.fullmatch(record):
+                continue
+            break
+        for row in records(pending, layout.delimiter):
+            if any(row.fields[len(layout.names) :]):
+                return Error(
+                    f"line {start} of {text.name} has {counted(len(row.fields), 'field')}, "
+                    f"and the table has {len(layout.names)}: {shortened(record.strip())}",
+                    _hint(layout, start, len(row.fields)),
+                )
+        pending = []
+    if pending:
+        return unclosed_quote(text, start, pending[0])
+    return None
+
+
+def _hint(layout: TableLayout, number: int, width: int) -> str:
+    marks, names = delimiter_name(layout.delimiter), len(layout.names)
+    above = [row for row in layout.sample if row.end < number]
+    below = layout.sample[len(above) :]
+    is_wider_from_here = bool(below) and all(len(row.fields) == width for row in below[:20])
+    skip = f"if the table begins at this line, give SKIP {number - 1}"
+    if names == 1 and layout.delimiter == ",":
+        return f"if the file has one column, give DELIMITER '\\t'; {skip}; for a basket a line, use LOAD BASKETS"
+    if is_wider_from_here and not above and layout.header and width == names + 1:
+        return (
+            "every row has one field more than the header, as when R writes row names: "
+            f"give HEADER true and COLUMNS with {width} names, or quote values that hold {marks}"
+        )
+    if is_wider_from_here and len(below) > 1 and len(above) < _MOST_ROWS_OF_PREAMBLE:
+        return f"{skip}; otherwise quote values that hold {marks}, or for a basket a line, use LOAD BASKETS"
+    return f"quote values that hold {marks}, or give DELIMITER or SKIP; for a basket a line, use LOAD BASKETS"
+
+
+def unclosed_quote(text: TextFile, number: int, line: str, advice: str = "close it") -> Error:
+    return Error(
+        f"line {number} of {text.name} has a quote that is not closed at the end of its field: "
+        f"{shortened(line.strip(BLANKS + chr(10)))}",
+        f'{advice}, and write a quote inside a quoted value as ""',
+    )

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mql.data.files.layout import Layout
+from mql.data.files.headers import REMARK
+from mql.data.files.layout import TableLayout
 from mql.data.files.records import Record, column_of, holds_values, is_rule, records
 from mql.data.files.spellings import is_missing, looks_like_value
-from mql.data.files.titles import REMARK
 
 _MOST_FOOTERS, _ENOUGH_TO_JUDGE = 60, 300
 TOTAL = r"(?i)(grand |sub-?|overall )?(total[se]?|totaal|sum|summe|suma|gesamt(summe|ergebnis)?|итого|合計|合计)\b"
@@ -58,7 +58,7 @@ def last_rows(tail: Sequence[str], delimiter: str) -> list[Record]:
 
 
 def find_footers(
-    last: Sequence[Record], layout: Layout, whole_file: bool, whole_column: Callable[[int], Counter[str]]
+    last: Sequence[Record], layout: TableLayout, whole_file: bool, whole_column: Callable[[int], Counter[str]]
 ) -> Sequence[Record]:
     """The longest run of last rows that is all footers. `whole_file` says that the sample holds all rows."""
     for start in range(len(last)):

@@ -12,12 +12,12 @@ from mql.data.scratch import Scratch
 from mql.data.types import SqlType
 from mql.wording import listing
 
-Reader = Callable[[Scratch, str, ReadOptions, Report], str]
+FileReader = Callable[[Scratch, str, ReadOptions, Report], str]
 
 _EXACT_IN_A_DOUBLE = 2**53
 
 
-def read_many(read: Reader, scratch: Scratch, files: Sequence[str], options: ReadOptions, report: Report) -> str:
+def read_many(read: FileReader, scratch: Scratch, files: Sequence[str], options: ReadOptions, report: Report) -> str:
     def read_one(file: str, options: ReadOptions) -> tuple[str, Report]:
         own = Report()
         return read(scratch, file, options, own), own

@@ -11,7 +11,7 @@ import pyarrow as pa
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.query import literal, quoted
 from mql.data.scratch import Scratch
-from mql.data.waiting import awaited, started
+from mql.data.stop import awaited, started
 from mql.errors import Error
 from mql.wording import NEXT_PARAMETER
 
@@ -121,7 +121,7 @@ def _read(scratch: Scratch, cursor: _Cursor, query: str, report: Report) -> str:
 
     # The name of an array's type is its element's, after an underscore.
     fetched = [
-        alias if kind.lstrip("_") in _READ_AS_THEY_ARE else f"{alias}::text{'[]' * kind.startswith('_')} AS {alias}"
+        alias if kind.lstrip("_") in _READ_AS_THEY_ARE else f"{alias}::text{'[]' if kind.startswith('_') else ''} AS {alias}"
         for alias, kind in zip(aliases, kinds, strict=True)
     ]
     # The driver flattens an array of several dimensions, and the type does not tell how many there are.
@@ -154,4 +154,4 @@ def _typed(scratch: Scratch, table: str, column: str, kind: str) -> str:
         f"bool_and(regexp_matches(value, {literal('[0-9]$')})) FROM (SELECT {values} AS value FROM {table})"
     )
     exact = f"DECIMAL({max(18, digits + scale)}, {scale})" if digits + scale <= 38 else "VARCHAR"
-    return f"{column}::{'DOUBLE' if finite is False else exact}{'[]' * kind.startswith('_')}"
+    return f"{column}::{'DOUBLE' if finite is False else exact}{'[]' if kind.startswith('_') else ''}"

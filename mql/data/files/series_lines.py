@@ -31,7 +31,7 @@ def read_series(scratch: Scratch, text: TextFile, options: ReadOptions, report: 
     marks = ", ".join(map(literal, ("", *options.nulls)))
     numbers = ", ".join(f"TRY_CAST({literal(mark)} AS DOUBLE)" for mark in options.nulls)
     missing = f"value IN ({marks}) OR regexp_full_match(value, {literal(MISSING)})"
-    missing += f" OR coalesce(TRY_CAST(value AS DOUBLE) IN ({numbers}), false)" * bool(numbers)
+    missing += f" OR coalesce(TRY_CAST(value AS DOUBLE) IN ({numbers}), false)" if numbers else ""
     lines = f"SELECT row_number() OVER () + {skip} AS number, line FROM {copy_lines(scratch, text, skip)}"
     last = f"[i FOR i IN range(1, len(texts) + 1) IF NOT regexp_full_match(texts[i], '{padding}')][-1]"
     length = f"if(regexp_full_match(texts[-1], '{padding}'), coalesce({last}, 0), len(texts))"

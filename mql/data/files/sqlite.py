@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from mql.data.files.reading import ReadOptions, Report
-from mql.data.files.spellings.dates import iso_dates
+from mql.data.files.spellings import iso_dates
 from mql.data.query import literal, quoted
 from mql.data.scratch import Scratch
 from mql.errors import Error

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from mql.data.files.archives import Contents, contents_of
-from mql.data.files.basket_lines import read_baskets
 from mql.data.files.basket_lists import baskets_from_lists
+from mql.data.files.baskets import read_baskets
 from mql.data.files.declared import is_arff, orange_options, read_arff
 from mql.data.files.delimited import read_delimited
 from mql.data.files.gate import is_duckdb_format, matching_files

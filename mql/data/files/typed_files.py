@@ -14,9 +14,8 @@ from mql.data.database import Database
 from mql.data.files.gate import without_pattern
 from mql.data.files.many_files import aligned, tell_mixed, united
 from mql.data.files.reading import MAX_COLUMNS, ReadOptions, Report
-from mql.data.files.spellings.dates import iso_dates, ordered_dates
-from mql.data.files.text_column import matches
-from mql.data.query import PRIVATE, literal, quoted
+from mql.data.files.spellings import iso_dates, ordered_dates
+from mql.data.query import PRIVATE, literal, matches, quoted
 from mql.data.scratch import Scratch
 from mql.data.types import Column, SqlType
 from mql.errors import Error

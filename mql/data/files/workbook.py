@@ -20,7 +20,7 @@ from mql.data.files.spellings import needs_decimal_comma
 from mql.data.files.text import TextFile
 from mql.data.names import named_like_code
 from mql.data.scratch import Scratch
-from mql.data.waiting import awaited, started
+from mql.data.stop import awaited, started
 from mql.errors import Error
 from mql.wording import did_you_mean, listing
 
@@ -182,5 +182,5 @@ def _cell_text(value: Any, mark: str) -> str:
             return value.date().isoformat()
         case timedelta():
             minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
-            return f"{'-' * (value < timedelta())}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+            return f"{'-' if value < timedelta() else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return str(value)

@@ -24,7 +24,7 @@ def spare(databases: Iterable[Path], path: str, empties_folder: bool = False) ->
 
 
 @contextmanager
-def written_aside(path: str, databases: Iterable[Path]) -> Iterator[Path]:
+def written_atomically(path: str, databases: Iterable[Path]) -> Iterator[Path]:
     """A path of the same name to write to, which takes the real one's place if all goes well."""
     target = Path(os.path.realpath(path))
     if target.is_dir():
@@ -34,11 +34,11 @@ def written_aside(path: str, databases: Iterable[Path]) -> Iterator[Path]:
         if target.exists() and not os.access(target, os.W_OK):
             raise PermissionError(0, "Permission denied")
         with tempfile.TemporaryDirectory(prefix=".mql-", dir=target.parent) as folder:
-            aside = Path(folder) / os.path.basename(path)
-            yield aside
+            draft = Path(folder) / os.path.basename(path)
+            yield draft
             if target.exists():
-                shutil.copymode(target, aside)
-            aside.replace(target)
+                shutil.copymode(target, draft)
+            draft.replace(target)
     except OSError as error:
         raise Error(
             f"cannot write {path}: {error.strerror}", "check the folder, its permissions and the free space"

@@ -8,11 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from mql.data.files.spellings.dates import iso_dates
-from mql.data.files.spellings.numbers import numbers
+from mql.data.files.spellings import iso_dates, numbers
 from mql.data.names import named_like_code
-from mql.data.spark.calls import CheckCancelled, call, run_jobs
-from mql.data.spark.session import running
+from mql.data.spark.session import CheckCancelled, call, run_jobs, running
 from mql.errors import Error
 
 _QUERY = re.compile(r"(\s|\(|--.*\n)*(select|with|from|values|table)\b[\s(*]", re.I)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mql.charts.figures.diagram import Arrow, Box, Diagram, Source, fans
+from mql.charts.figures.diagram import Arrow, Box, Diagram, Inflow, fans
 from mql.charts.figures.style import BLUE, tip
 from mql.charts.figures.text import number, percent, wrapped
 from mql.charts.table import Chart, ChartTable, ResultKind, highest, part_of
@@ -39,10 +39,10 @@ def graph(table: ChartTable) -> Chart | None:
     loose = chart_data.loose() if chart_data else ()
     weights = np.sqrt(np.nan_to_num(strengths[rows] / (np.fmax.reduce(np.abs(strengths)) or 1)).clip(0))
     boxes = [Box(wrapped(name, 24, 2), [], tip([("variable", name)]), BLUE.tint(0.1), BLUE.rgb) for name in names]
-    arrows, families = [], {name: list[Source]() for name in names}
+    arrows, families = [], {name: list[Inflow]() for name in names}
     for edge, strength, weight, told in zip(edges, strengths[rows], weights, table.tips(rows), strict=True):
         arrows.append(Arrow(names.index(edge[0]), names.index(edge[1]), weight, told, edge in loose))
-        families[edge[1]].append(Source(edge[0], "" if np.isnan(strength) else number(strength), edge in loose))
+        families[edge[1]].append(Inflow(edge[0], "" if np.isnan(strength) else number(strength), edge in loose))
 
     remarks = part_of(len(rows), len(table), "edges", "The strongest {}" if weights.any() else "The first {}")
     remarks += ["The data does not tell which way a dashed edge points"] * any(arrow.is_dashed for arrow in arrows)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.workspace import Workspace
-from mql.data.catalog import Stored
+from mql.data.catalog import StoredObject
 from mql.data.query import Query, quoted
 from mql.data.rows import Rows
 from mql.execution.dataset import Dataset, block_capacity
@@ -49,7 +49,7 @@ def read_series(context: Context, select: SeriesSelect, source: Source) -> Serie
     return Series(select.layout, [SeriesPart(dataset)], description=dataset.description)
 
 
-def stored_series(context: Context, stored: Stored) -> Series:
+def stored_series(context: Context, stored: StoredObject) -> Series:
     """If it fits, it is read once and kept, for as long as it exists and all that are kept fit in half the memory."""
     loaded = context.workspace.state.loaded
     series: Series | None = loaded.pop(stored.id, None)
@@ -67,7 +67,7 @@ def stored_series(context: Context, stored: Stored) -> Series:
     return series
 
 
-def stored_tables(context: Context, stored: Stored) -> Generator[pa.Table, None, None]:
+def stored_tables(context: Context, stored: StoredObject) -> Generator[pa.Table, None, None]:
     """At least one. DuckDB would read 2,048 series at a time, however long, unless it is asked for certain rows."""
     database, table, step = context.database, stored.table("rows"), _FIRST_STEP
     names = {column.name.lower() for column in database.describe(f"FROM {table}")}

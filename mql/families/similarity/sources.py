@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from mql.binder.context import Context
 from mql.binder.options import Options
-from mql.data.catalog import SCHEMA, Stored
+from mql.data.catalog import SCHEMA, StoredObject
 from mql.data.query import PRIVATE, Query, joined, quoted
 from mql.data.types import Column, SqlType
 from mql.errors import Error
@@ -43,7 +43,7 @@ class SeriesSource(NamedTuple):
     description: str
     source: Source
     # The stored series, if the search reads the whole of one as it is.
-    stored: Stored | None = None
+    stored: StoredObject | None = None
 
 
 def series_source(command: Command, options: Options, context: Context) -> SeriesSource:
@@ -77,7 +77,7 @@ def series_source(command: Command, options: Options, context: Context) -> Serie
     )
 
 
-def _stored_in(written: Sql, context: Context) -> tuple[Stored | None, str]:
+def _stored_in(written: Sql, context: Context) -> tuple[StoredObject | None, str]:
     """The stored series that is all of a from-clause, unless something hides it, and the name that it goes by."""
     tokens, alias = written.without_alias().tokens, written.tokens[-1].value
     if len(tokens) > 2 and tokens[1].key == ":":  # An alias before the name.

@@ -12,7 +12,7 @@ from mql.binder.operator import Action
 from mql.binder.options import Options
 from mql.binder.workspace import Workspace
 from mql.data.arrow import list_array, whole
-from mql.data.catalog import Stored
+from mql.data.catalog import StoredObject
 from mql.data.files.tables import series_query
 from mql.data.plans import collated_columns
 from mql.data.query import Piece, Query
@@ -102,7 +102,7 @@ def _store(command: Command, context: Context, name: str, parts: Iterator[Piece]
             _index(context, stored, rows)
 
 
-def _index(context: Context, stored: Stored, rows: int) -> None:
+def _index(context: Context, stored: StoredObject, rows: int) -> None:
     from mql.families.similarity.search import build_index
 
     with closing(stored_tables(context, stored)) as tables:

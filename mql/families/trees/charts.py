@@ -4,18 +4,14 @@ import heapq
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from mql.charts.figures.diagram import Arrow, Box, Diagram
-from mql.charts.figures.layers import Layout
+from mql.charts.figures.diagram import Arrow, Box, Diagram, GraphLayout
 from mql.charts.figures.style import BLUE, GREY, Colour, Screen, colour_of, tip
 from mql.charts.figures.text import cut, number, wrapped
 from mql.charts.table import Chart, ChartTable, ResultKind
 from mql.mining.supervised.charts import LEAVES, leaves
 from mql.wording import counted, shortened, width
-
-if TYPE_CHECKING:
-    pass
 
 
 class TreeNode(NamedTuple):
@@ -106,7 +102,7 @@ def tree(table: ChartTable) -> Chart:
     for at, _, _ in reversed(order):
         if at in top.opened:
             middles[places[at]] = sum(middles[places[child]] for child, _ in top.nodes[at].branches) / 2
-    layout = Layout([len(path) for *_, path in order], middles, [(arrow.start, arrow.end) for arrow in arrows])
+    layout = GraphLayout([len(path) for *_, path in order], middles, [(arrow.start, arrow.end) for arrow in arrows])
     leaves = f"{table.chart_data.leaves:,} {'leaf' if table.chart_data.leaves == 1 else 'leaves'}"
     if len(top.opened) + 1 < table.chart_data.leaves:
         leaves = f"The top of a tree of {leaves}; … marks a branch that goes on"

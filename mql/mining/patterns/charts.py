@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mql.charts.figures.axes import SHARE, Axis
-from mql.charts.figures.diagram import Arrow, Box, Diagram, Source, fans
+from mql.charts.figures.diagram import Arrow, Box, Diagram, Inflow, fans
 from mql.charts.figures.scatter import Scatter, Shades
 from mql.charts.figures.style import BLUE, tip
 from mql.charts.figures.text import number, percent, wrapped
@@ -92,7 +92,7 @@ def rule_graph(table: ChartTable) -> Chart:
     boxes: list[Box] = []
     arrows: list[Arrow] = []
     items: dict[tuple[int, str], int] = {}
-    families: dict[str, list[Source]] = {}
+    families: dict[str, list[Inflow]] = {}
 
     def item(side: int, name: str) -> int:
         if (side, name) not in items:
@@ -107,7 +107,7 @@ def rule_graph(table: ChartTable) -> Chart:
         boxes.append(Box([], wrapped(text or "rule", 40, 2), tips[at], BLUE.tint(0.08 + 0.4 * strengths[at]), BLUE.rgb))
         arrows += [Arrow(item(0, name), rule, weights[at] / 2, tips[at]) for name in _side(lhs)]
         arrows += [Arrow(rule, item(1, name), weights[at] / 2, tips[at]) for name in _side(rhs)]
-        families.setdefault(label(rhs), []).append(Source(label(lhs), text))
+        families.setdefault(label(rhs), []).append(Inflow(label(lhs), text))
     remarks = part_of(len(rows), len(table), "rules", "The first {}")
     remarks += ["The percentage is a rule's confidence"] * table.has_numbers("confidence")
     return Chart("Rules", remarks, Diagram(boxes, arrows, partial(fans, list(families.items())), gap=110))

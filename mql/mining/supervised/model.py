@@ -54,7 +54,7 @@ class PredictiveModel(ABC):
     @property
     def target_name(self) -> str:
         """The name that ends the stored `expression AS "name"`."""
-        return next(split_statements(errors.Source(self._target)))[-1].value
+        return next(split_statements(errors.SourceText(self._target)))[-1].value
 
     def sql(self) -> str | None:
         if not isinstance(self._predictor, HasSql):

@@ -7,8 +7,8 @@ from functools import cache
 from itertools import pairwise
 
 import mql
-from mql.errors import Source
-from mql.shell import status
+from mql.errors import SourceText
+from mql.shell import assistant
 from mql.shell.completion import complete
 from mql.syntax import grammar
 from mql.syntax.highlighting import roles
@@ -36,7 +36,7 @@ def _scripts():
 
 def _pieces(text):
     """Each token, with the space after it."""
-    starts = [token.start for token in scan(Source(text))]
+    starts = [token.start for token in scan(SourceText(text))]
     return [text[start:end] for start, end in pairwise([*starts, None])]
 
 
@@ -110,7 +110,7 @@ class Statements:
                 is_complete(text)
                 for typed in (text, text[:cursor]):
                     roles(typed, {"SELECT"})
-                    status.hint(typed, cursor)
+                    assistant.hint_at(typed, cursor)
                 complete(db, vocabulary, text[: cursor if cursor % 2 else None], cursor)
                 db.execute("BEGIN")
                 try:

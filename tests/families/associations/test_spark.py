@@ -110,7 +110,7 @@ def test_a_name_can_be_given_to_a_local_frame_again(db, twice):
 @pytest.fixture
 def received():
     """All that reaches the driver."""
-    from mql.data.spark.parcels import Parcels
+    from mql.data.spark.blocks import Parcels
 
     received, summaries = [], Parcels.summaries
 
@@ -199,7 +199,7 @@ def test_interrupting_cancels_the_job(db, active_jobs, how):
 
 
 def test_a_job_is_cancelled_though_it_starts_late_and_its_progress_cannot_be_had(spark, active_jobs):
-    from mql.data.spark import calls
+    from mql.data.spark import session as calls
 
     def check_cancelled(_):
         if asking.called:

@@ -11,33 +11,33 @@ import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.sql import functions
 
-from mql.data.spark.calls import CheckCancelled, call, run_jobs
+from mql.data.spark.session import CheckCancelled, call, run_jobs
 from mql.data.spill import packed, unpacked
 
 _SCHEMA = pa.schema({"shard": pa.int64(), "origin": pa.int64(), "rows": pa.binary(), "summary": pa.binary()})
 _SPARK_SCHEMA = "shard long, origin long, rows binary, summary binary"
 
 
-class Parcel(NamedTuple):
+class Block(NamedTuple):
     shard: int
     rows: pa.Table | None = None
     summary: bytes = b""
-    # Orders the parcels of one shard, which a shuffle delivers in any order.
+    # Orders the blocks of one shard, which a shuffle delivers in any order.
     origin: int = 0
 
 
 # From a task's numbered shards to what it makes of them.
-Task = Callable[[Iterator[tuple[int, pa.Table]]], Iterable[Parcel]]
+SparkTask = Callable[[Iterator[tuple[int, pa.Table]]], Iterable[Block]]
 
 
-class Parcels:
+class BlockFrame:
     """Nothing runs until `summaries` is called."""
 
     def __init__(self, frame: Any, is_one_shard: bool = False) -> None:
         self._frame, self._is_one_shard = frame, is_one_shard
 
     @staticmethod
-    def of(frame: Any, places: list[int], most_bytes: float, task: Task) -> "Parcels":
+    def of(frame: Any, places: list[int], most_bytes: float, task: SparkTask) -> "BlockFrame":
         """The task gets these columns of the frame's rows, in tables of about so many bytes."""
 
         def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -47,34 +47,36 @@ class Parcels:
         def chosen() -> Any:
             return frame.toDF(*(f"c{at}" for at in range(len(frame.columns)))).select(*(f"c{at}" for at in places))
 
-        return Parcels(call(lambda: chosen().mapInArrow(run, _SPARK_SCHEMA)))
+        return BlockFrame(call(lambda: chosen().mapInArrow(run, _SPARK_SCHEMA)))
 
-    def through(self, task: Task) -> "Parcels":
+    def through(self, task: SparkTask) -> "BlockFrame":
         spare = int(self._is_one_shard)
 
         def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             return map(_as_row, task(_shards(batches, spare)))
 
-        return Parcels(call(lambda: self._frame.mapInArrow(run, _SPARK_SCHEMA)))
+        return BlockFrame(call(lambda: self._frame.mapInArrow(run, _SPARK_SCHEMA)))
 
-    def as_one_shard(self) -> "Parcels":
+    def as_one_shard(self) -> "BlockFrame":
         """What a shuffle to one shard would give, so without the hash in the last column."""
         renumbered = "0L AS shard", "shard AS origin", "rows", "summary"
-        return Parcels(call(lambda: self._frame.selectExpr(*renumbered).coalesce(1)), is_one_shard=True)
+        return BlockFrame(call(lambda: self._frame.selectExpr(*renumbered).coalesce(1)), is_one_shard=True)
 
-    def shuffled(self, shards: int) -> "Parcels":
-        return Parcels(call(lambda: self._frame.repartitionById(shards, functions.col("shard").cast("int"))))
+    def shuffled(self, shards: int) -> "BlockFrame":
+        return BlockFrame(call(lambda: self._frame.repartitionById(shards, functions.col("shard").cast("int"))))
 
-    def only(self, shards: range) -> "Parcels":
-        return Parcels(call(lambda: self._frame.where(functions.col("shard").between(shards[0], shards[-1]))))
+    def only(self, shards: range) -> "BlockFrame":
+        return BlockFrame(call(lambda: self._frame.where(functions.col("shard").between(shards[0], shards[-1]))))
 
-    def in_one_task(self) -> "Parcels":
-        return Parcels(call(lambda: self._frame.coalesce(1)), self._is_one_shard)
+    def in_one_task(self) -> "BlockFrame":
+        return BlockFrame(call(lambda: self._frame.coalesce(1)), self._is_one_shard)
 
-    def in_few_tasks(self) -> "Parcels":
+    def in_few_tasks(self) -> "BlockFrame":
         if self._is_one_shard:  # Of two coalesces Spark keeps only the outer, which would cut the shard up again.
             return self
-        return Parcels(call(lambda: self._frame.coalesce(2 * self._frame.sparkSession.sparkContext.defaultParallelism)))
+        return BlockFrame(
+            call(lambda: self._frame.coalesce(2 * self._frame.sparkSession.sparkContext.defaultParallelism))
+        )
 
     def keep(self) -> None:
         """On the executors' disks, from the first time that they are made."""
@@ -91,9 +93,9 @@ class Parcels:
         return [_inflated(summary.as_buffer()) for summary in rows.sort_by("shard")["summary"]]
 
 
-def _as_row(parcel: Parcel) -> pa.RecordBatch:
-    rows = b"" if parcel.rows is None else packed(parcel.rows)
-    return pa.record_batch([[parcel.shard], [parcel.origin], [rows], [_deflated(parcel.summary)]], _SCHEMA)
+def _as_row(block: Block) -> pa.RecordBatch:
+    rows = b"" if block.rows is None else packed(block.rows)
+    return pa.record_batch([[block.shard], [block.origin], [rows], [_deflated(block.summary)]], _SCHEMA)
 
 
 def _deflated(summary: bytes) -> bytes:
@@ -105,13 +107,13 @@ def _inflated(data: pa.Buffer) -> bytes:
 
 
 def _shards(batches: Iterator[pa.RecordBatch], spare_columns: int) -> Iterator[tuple[int, pa.Table]]:
-    parcels = (
+    blocks = (
         (shard.as_py(), origin.as_py(), rows.as_buffer())
         for batch in batches
         for shard, origin, rows in zip(*batch.columns[:3], strict=True)
     )
-    for shard, own in groupby(parcels, key=lambda parcel: parcel[0]):
-        table = pa.concat_tables([unpacked(rows) for *_, rows in sorted(own, key=lambda parcel: parcel[1])])
+    for shard, own in groupby(blocks, key=lambda block: block[0]):
+        table = pa.concat_tables([unpacked(rows) for *_, rows in sorted(own, key=lambda block: block[1])])
         yield shard, table.select(range(table.num_columns - spare_columns))
 
 

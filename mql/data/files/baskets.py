@@ -1,28 +1,100 @@
-"""Files with one basket a line."""
+"""Files with one basket a line, which may begin with its key, and have a header and remarks around them."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 from mql.data.files import formulas
-from mql.data.files.basket_keys import Keys, find_keys
 from mql.data.files.basket_lists import baskets_from_lists, is_list, item_type, parse_lists
-from mql.data.files.basket_remarks import count_remarks_above, count_remarks_below
 from mql.data.files.clean_copy import SAMPLE_LINES, copy_lines, trimmed
 from mql.data.files.declared import is_arff
 from mql.data.files.delimited import read_delimited
-from mql.data.files.delimiters import declared_delimiter, delimiter_name
-from mql.data.files.faults import unclosed_quote
-from mql.data.files.headers import numbers_columns
+from mql.data.files.fields import unclosed_quote
+from mql.data.files.footers import TOTAL
+from mql.data.files.headers import REMARK, numbers_columns
+from mql.data.files.layout import declared_delimiter, delimiter_name
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.records import BLANKS, Record, column_of, records
 from mql.data.files.spmf import is_spmf, read_spmf_baskets
 from mql.data.files.text import TextFile
+from mql.data.names import named_like_basket_key
 from mql.data.query import literal
 from mql.data.scratch import Scratch
 from mql.errors import Error
-from mql.wording import counted, listing
+from mql.wording import counted, listing, shortened
+
+_MARKS = "\t;,|: "
+_COUNTER = re.compile(r"(\D*)(\d{1,18})")
+_NAMES_ITEMS = re.compile(r"(?i).*(item|product|article|goods|purchase).*|(column|col|v|x)?[ _.]?\d*|unnamed.*")
+_WORDS = re.compile(r"""[^\s,;|:"'\[\]{}]+""")
+
+
+class Keys(NamedTuple):
+    # What follows the key.
+    mark: str
+    has_header: bool
+    # Unless the user or a header says that they are keys, they begin with this, and must count up through the file.
+    prefix: str | None
+
+    @property
+    def pattern(self) -> str:
+        """Its groups are the key and the items."""
+        mark = " \t" if self.mark == " " else re.escape(self.mark).replace("\\\t", "\t")
+        return f'^ *("[^"]*"|[^{mark}]*)(?: *[{mark}] *|$)(.*)'
+
+    def split(self, line: str) -> tuple[str, str]:
+        parts = re.match(self.pattern, line.rstrip("\n"))
+        return (parts[1].strip(' "'), parts[2]) if parts else ("", line)
+
+    def sql(self, line: str) -> tuple[str, str]:
+        key, items = (f"regexp_extract({line}, {literal(self.pattern)}, {group})" for group in (1, 2))
+        return f"""nullif(trim({key}, ' "'), '')""", items
+
+
+def find_keys(head: Sequence[str], delimiter: str | None, options: ReadOptions) -> Keys | None:
+    """From the first lines that are not blank."""
+    for mark in "" if options.key is False else delimiter or _MARKS:
+        keys = Keys(mark, False, None)
+        (name, names), *rows = map(keys.split, head)
+        if not any(items for _, items in rows or [(name, names)]) or re.search("[\t;,|]", name):
+            continue
+        words = {word for _, items in rows for word in _WORDS.findall(items)}
+        is_named = named_like_basket_key(name) and name not in words and all(key != name for key, _ in rows)
+        if options.key or (is_named and options.header is not False):
+            if not options.key and mark in "\t;,|":
+                _check_header(name, names.split(mark))
+            return Keys(mark, is_named if options.header is None else options.header, None)
+        has_header = not _COUNTER.fullmatch(name) if options.header is None else options.header
+        if has_header and (not name or name in words or not set(_WORDS.findall(names)).isdisjoint(words)):
+            continue
+        if (prefix := _counting([key for key, _ in ([] if has_header else [(name, "")]) + rows], words)) is not None:
+            return Keys(mark, has_header, prefix)
+    return None
+
+
+def _counting(keys: Sequence[str], items: set[str]) -> str | None:
+    """What the keys begin with, if they count up, and no item is like them."""
+    parts = [part for key in keys if (part := _COUNTER.fullmatch(key))]
+    if len(parts) < max(len(keys), 2) or len({part[1] for part in parts}) > 1:
+        return None
+    prefix = parts[0][1]
+    counts_up = all(int(a[2]) < int(b[2]) for a, b in pairwise(parts))
+    # A number may be part of an item's name, as in `7 up`.
+    alike = sum(bool((part := _COUNTER.fullmatch(item)) and part[1] == prefix) for item in items)
+    is_apart = alike == 0 if prefix else 2 * alike < len(items)
+    return prefix if counts_up and is_apart and (len(keys) > 2 or prefix.upper().startswith("T")) else None
+
+
+def _check_header(key: str, others: Sequence[str]) -> None:
+    names = [name.strip(' "') for name in others]
+    if sum(map(bool, names)) > 1 and not all(map(_NAMES_ITEMS.fullmatch, names)):
+        raise Error(
+            f"the file is a table with the columns {shortened(', '.join([key, *names]))}, not a basket a line",
+            f"read it with LOAD TABLE and mine it with GROUP BY {key}; KEY true takes all after the key for items",
+        )
+
 
 _BLANK = " \t,;\n"
 _DELIMITERS = "\t;,|"
@@ -268,3 +340,53 @@ def _check_quotes(scratch: Scratch, text: TextFile, lines: str, delimiter: str, 
     )
     for number, line in faulty:
         raise unclosed_quote(text, skip + number + 1, line, "close it on this line, since a basket has no line break")
+
+
+_PADDING = ' \t,;"\n'
+_BASKET_TOTAL = re.compile(TOTAL + r"([\w ]{1,30}:)?([\s,;:|]+(\d[\d.]*|(basket|item|transaction|order|row|record)s))+")
+
+
+def count_remarks_above(lines: Sequence[str]) -> int:
+    """Among baskets, only a marked line or a phrase that stands apart can be told from a basket of one item."""
+    texts = [line.strip(_PADDING) for line in lines]
+    marked = next((at for at, text in enumerate(texts) if text and not _is_remark(text, texts[at + 1 :])), len(texts))
+    is_title = len(texts) > marked + 6 and not texts[marked + 1] and _is_phrase(texts[marked], texts[marked + 2 :])
+    return marked + is_title
+
+
+def count_remarks_below(lines: Sequence[str]) -> int:
+    texts = [line.strip(_PADDING) for line in lines]
+    end = len(texts)
+    while end > 1:
+        text, above = texts[end - 1], texts[: end - 1]
+        is_total = (
+            _BASKET_TOTAL.fullmatch(text.replace('"', "")) and re.search(r"\d", text) and not _recurs(text, above)
+        )
+        stands_apart = end > 6 and not above[-1] and _is_phrase(text, above)
+        if text and not (_is_remark(text, above) or is_total or stands_apart):
+            break
+        end -= 1
+    return len(texts) - end
+
+
+def _is_remark(text: str, others: Sequence[str]) -> bool:
+    """A marked line, unless it goes on with an item of the other baskets."""
+    if not REMARK.match(text):
+        return False
+    words = {item for item in _split_loosely(text)[1:] if any(map(str.isalpha, item))}
+    return not words or all(words.isdisjoint(_split_loosely(other)) for other in others if not REMARK.match(other))
+
+
+def _split_loosely(text: str) -> list[str]:
+    return [item.strip(_PADDING) for item in re.split("[,;|\t]", text)]
+
+
+def _is_phrase(text: str, others: Sequence[str]) -> bool:
+    blanks_are_rare = sum(not other for other in others) <= 1 + len(others) // 50
+    is_one_item = " " in text and len(_split_loosely(text)) == 1
+    return is_one_item and text[0].isupper() and blanks_are_rare and not _recurs(text, others)
+
+
+def _recurs(text: str, others: Sequence[str]) -> bool:
+    first = _split_loosely(text)[0]
+    return any(first in other for other in others)
