@@ -22,7 +22,8 @@ def html_table(rows: Rows, most: int) -> str:
             text = cell_text(value, rounded=True)
             text = text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
             look = "text-align:right" if kind.is_number else "text-align:left;white-space:pre-wrap"
-            cells.append(f'<{tag} style="{look}{";opacity:0.5" * (value is None)}">{html_text(text)}</{tag}>')
+            dimmed = ";opacity:0.5" if value is None else ""
+            cells.append(f'<{tag} style="{look}{dimmed}">{html_text(text)}</{tag}>')
         return f"<tr>{''.join(cells)}</tr>\n"
 
     head = line("th", tuple(name for name, _ in rows.columns))

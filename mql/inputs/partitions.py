@@ -96,7 +96,7 @@ def read_by_keys(
         found = database.run(f"SELECT {select_list} FROM ", rows, f" ORDER BY {order}" if order else "")
         return Partitions(NO_ROWS, [0, len(found)]), found
     rank = f"dense_rank() OVER (ORDER BY {', '.join(f'{key} ASC NULLS LAST' for key in keys)}) AS {PRIVATE}rank"
-    order = order if order == "ALL ASC" else f"{PRIVATE}rank ASC{', ' * bool(order)}{order}"
+    order = order if order == "ALL ASC" else f"{PRIVATE}rank ASC{', ' if order else ''}{order}"
     found = database.run(f"SELECT {rank}, {', '.join(keys)}, {select_list} FROM ", rows, f" ORDER BY {order}")
     starts = np.flatnonzero(np.diff(to_numpy(found.table.column(0)), prepend=0))
     key_rows = found.select(range(1, len(keys) + 1)).take(starts)

@@ -81,7 +81,7 @@ def paths(typed: str) -> list[str]:
     folder = typed.removesuffix(start)
     with suppress(OSError, ValueError), os.scandir(os.path.expanduser(folder) or ".") as entries:
         fitting = (e for e in entries if e.name.startswith(start) and (start or not e.name.startswith(".")))
-        return sorted(folder + entry.name + "/" * entry.is_dir() for entry in islice(fitting, _MOST_FILES))
+        return sorted(folder + entry.name + ("/" if entry.is_dir() else "") for entry in islice(fitting, _MOST_FILES))
     return []
 
 

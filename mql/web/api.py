@@ -20,8 +20,7 @@ from mql.charts.page import EMBED_OPTIONS, vega_script
 from mql.errors import Error
 from mql.result import Result
 from mql.syntax.highlighting import roles
-from mql.web import requests
-from mql.web import results
+from mql.web import requests, results
 from mql.web.baskets import behind
 from mql.web.forms import reading_form, task_form, tasks
 from mql.web.jobs import WebJob
@@ -160,7 +159,9 @@ async def _awaited(job: WebJob, seconds: float) -> Response:
 def _order(request: Request, result: Result) -> results.Order:
     if "sort" not in request.query_params:
         return results.Order()
-    return results.Order(requests.number(request, "sort", None, len(result.columns) - 1), "desc" in request.query_params)
+    return results.Order(
+        requests.number(request, "sort", None, len(result.columns) - 1), "desc" in request.query_params
+    )
 
 
 def _json(content: Any, status: int = 200) -> Response:

@@ -66,7 +66,7 @@ class FileReading:
     def frame(self, kind: str) -> tuple[str, str]:
         """What stands before and after the options of a statement that reads the file again."""
         replaces = bool(self.notes) or "replace" in self.command.clauses
-        load = f"LOAD {'OR REPLACE ' * replaces}{kind} {self.name.text}\nFROM {literal(self.file.name)}"
+        load = f"LOAD {'OR REPLACE ' if replaces else ''}{kind} {self.name.text}\nFROM {literal(self.file.name)}"
         if self.notes and (kind == "SERIES") != (self.kind == "SERIES"):  # Neither replaces the other.
             return f"BEGIN;\nDROP {'TABLE' if kind == 'SERIES' else 'SERIES'} {self.name.text};\n{load}", ";\nCOMMIT"
         return load, ""
@@ -116,7 +116,7 @@ def load(reading: FileReading, sandbox: Interpreter, job: WebJob, limits: Server
 
 
 def _keep(reading: FileReading, contents: reader.ReadRows, sandbox: Interpreter) -> None:
-    create = f"CREATE {'OR REPLACE ' * ('replace' in reading.command.clauses)}"
+    create = f"CREATE {'OR REPLACE ' if 'replace' in reading.command.clauses else ''}"
     rows, name = f"SELECT {contents.select_list} FROM {_ROWS}", reading.name.text
     try:
         sandbox.register(_ROWS, contents.table)
@@ -124,7 +124,7 @@ def _keep(reading: FileReading, contents: reader.ReadRows, sandbox: Interpreter)
             sandbox.execute(f"{create}SERIES {name} FROM ({rows})")
         else:  # As in the shell, a file of the server's stays out of the database.
             is_temporary = sandbox.read_only or not reading.file.uploaded_as
-            sandbox.execute(f"{create}{'TEMP ' * is_temporary}TABLE {name} AS {rows}")
+            sandbox.execute(f"{create}{'TEMP ' if is_temporary else ''}TABLE {name} AS {rows}")
     except Error as error:
         error.span = reading.name
         raise

@@ -14,7 +14,6 @@ import pytest
 
 import mql
 from mql.data import stop
-from mql.data import stop
 from tests.support.interrupting import interrupted
 
 # Neither would ever end.

@@ -6,7 +6,7 @@ import pytest
 
 import mql
 from mql import demo
-from mql.shell.assistant import hint
+from mql.shell.assistant import hint_at
 from mql.shell.completion import complete
 from mql.statements import registry
 from mql.syntax.highlighting import roles
@@ -102,7 +102,7 @@ def test_looking_up_leaves_a_transaction_open_and_runs_nothing(db, folder):
 def test_any_beginning_of_an_example_can_be_read():
     for text in (guide.example for guide in registry.specs() if guide.rule != "mine_model"):
         for end in range(len(text)):
-            assert isinstance(hint(text[:end], end), str)
+            assert isinstance(hint_at(text[:end], end), str)
             assert all(start < stop <= end for start, stop, _ in roles(text[:end], ()))
 
 

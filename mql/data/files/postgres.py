@@ -121,7 +121,9 @@ def _read(scratch: Scratch, cursor: _Cursor, query: str, report: Report) -> str:
 
     # The name of an array's type is its element's, after an underscore.
     fetched = [
-        alias if kind.lstrip("_") in _READ_AS_THEY_ARE else f"{alias}::text{'[]' if kind.startswith('_') else ''} AS {alias}"
+        alias
+        if kind.lstrip("_") in _READ_AS_THEY_ARE
+        else f"{alias}::text{'[]' if kind.startswith('_') else ''} AS {alias}"
         for alias, kind in zip(aliases, kinds, strict=True)
     ]
     # The driver flattens an array of several dimensions, and the type does not tell how many there are.
