@@ -4,14 +4,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from mql.data.query import Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import Column
-
-if TYPE_CHECKING:
-    pass
 
 
 class Operator(Protocol):

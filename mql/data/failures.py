@@ -111,6 +111,8 @@ def _translate(error: Exception, query: Query | None) -> Error:
         )
     elif re.search("database does not exist|Could not write file|No space left", message):
         hint = _HINTS["IO"]
+    elif message.startswith("Malformed JSON"):
+        hint = "mend the file at that place; JSON must be UTF-8, with no comments or trailing commas"
     elif "read-only mode" in message:
         hint = "open the database for writing, or make a TEMP table"
     elif "Could not set lock" in message:

@@ -68,10 +68,14 @@ def _named_levels(frame: Any) -> dict[str, Any]:
 
 def _typed(column: Any, pandas: Any) -> Any:
     kind = pandas.api.types.infer_dtype(column)
+    if kind == "mixed-integer-float" and any(type(cell) is int and abs(cell) > 2**53 for cell in column.to_numpy()):
+        return column.astype("str")  # No number type holds both.
     if kind in _PLAIN_TYPES:
         with suppress(TypeError, ValueError, OverflowError):  # As for whole numbers beyond 64 bits.
             return column.astype(_PLAIN_TYPES[kind])
     types = set(map(type, column.to_numpy()))
+    if bool in types and kind != "boolean":  # DuckDB would fail on truth values among numbers.
+        return column.astype("str")
     if types & _COLLECTIONS:
         return column.map(_as_list, na_action="ignore")
     if date in types and any(issubclass(one, datetime) for one in types):  # Arrow would cut all to dates.

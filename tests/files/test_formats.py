@@ -249,6 +249,10 @@ JOINED = ["2022 men", "2022 women", "2023 men", "2023 women"]
     ("Visitors;;;;\n\nRegion;2022;;2023;\n;men;women;men;women\n;%;%;%;%\n", ["Region", *JOINED]),
     ("year;2022;2022;2023;2023\nsex;men;women;men;women\n", ["year sex", *JOINED]),
     (";men;;women;\n;2022;2023;2022;2023\n", ["column0", "men 2022", "men 2023", "women 2022", "women 2023"]),
+    (
+        '"Title"\n\n;men;;women;\nRegion;2022;2023;2022;2023\n',
+        ["Region", "men 2022", "men 2023", "women 2022", "women 2023"],
+    ),
     (";a;;;b\n;x;;y;\n;p;q;p;q\n", ["column0", "a x p", "a x q", "a y p", "b q"]),
     ("Region;a;b;c;d\n;Anzahl;Anzahl;Tage;Tage\n", ["Region", "a Anzahl", "b Anzahl", "c Tage", "d Tage"]),
     ("Report;2024;;;\nRegion;a;b;c;d\n", ["Region", "a", "b", "c", "d"]),

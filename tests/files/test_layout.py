@@ -197,6 +197,7 @@ def test_padding_in_baskets_gets_a_hint(load):
     ("Sales by shop\n7,1,2\n8,3,4\n", 2),
     ("Sales by shop\n\nAcme Ltd,,\nShell,1,2\nEsso,3,4\n", 3),
     ("name,a,b\nBob,unknown,unknown\nCy,1,2\nDi,3,4\n", 3),
+    ("shop,a,b\nw,2000,1999\nx,5,6\ny,7,8\n", 3),
     ("shop,from,to\n,2020,2021\nx,2019,2022\ny,2018,2023\n", 3),
 )
 def test_a_row_is_set_aside_only_on_proof(load, content, rows):

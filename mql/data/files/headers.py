@@ -213,10 +213,9 @@ class _Table:
         return 2 * sum(not is_missing(field) and not looks_like_value(field) for field in fields) > len(fields)
 
     def has_periods(self, row: Record) -> bool:
-        """Whether it has years or dates above all of them, and nothing above the stub."""
+        """Whether it has years or dates above all of them, and the data has not."""
         fields = self.over_numbers(row)
-        is_apart = self.is_stub_filled and not row.fields[0] and not self._has_years
-        return is_apart and len(fields) > 1 and all(map(is_period, fields))
+        return self.is_stub_filled and not self._has_years and len(fields) > 1 and all(map(is_period, fields))
 
     def are_stacked(self, upper: Record, lower: Record) -> bool:
         """Whether the upper row's names need the lower's, or the lower's the upper's."""
@@ -292,7 +291,9 @@ def check_one_table(top: Record, header: Record, rows: Sequence[Record]) -> None
     def has_names(row: Record) -> bool:
         fields = table.over_numbers(row)
         is_all_words = not any(looks_like_value(field) or is_missing(field) for field in fields)
-        return (is_all_words and len(set(fields)) > 1) or (table.has_periods(row) and not header.fields[0])
+        return (is_all_words and len(set(fields)) > 1) or (
+            table.has_periods(row) and not (header.fields[0] or row.fields[0])
+        )
 
     extra = next((at for at, row in enumerate(rows) if not has_names(row)), 0)
     if extra and len(rows) > extra + 2 and len(table.numbers) > 2 and not any(map(has_names, rows[extra:])):
