@@ -1,4 +1,4 @@
-"""DURING, PARTITION BY and SAMPLE mean the same for every statement."""
+"""PARTITION BY and SAMPLE, on more rows and in more forms than test_specs.py derives from the examples."""
 
 import pytest
 
@@ -27,7 +27,6 @@ def log(db):
         """CREATE TABLE log AS SELECT range // 5 AS id, range % 5 AS t, chr(97 + (range * range // 7 % 4)::INT) AS item,
                range * 7 % 4 AS x, DATE '2026-01-01' + (range // 10)::INT AS day, nullif(range // 5 % 3, 2) AS shop
            FROM range(300);
-           CREATE CALENDAR weekends AS isodow(date) >= 6;
            CREATE MODEL advice AS MINE RULES FROM log GROUP BY id WITH SUPPORT 0.2"""
     )
     return db
@@ -45,14 +44,8 @@ def test_a_partition_is_mined_as_if_alone(log, statement):
     )
 
 
-@pytest.mark.parametrize("statement", STATEMENTS)
-def test_during_is_a_filter_on_the_date(log, statement):
-    expected = log.execute(statement.format("log WHERE isodow(day) >= 6")).fetchall()
-    assert log.execute(statement.format("log DURING weekends")).fetchall() == expected
-
-
-@pytest.mark.parametrize("statement", STATEMENTS)
-def test_an_empty_source_has_no_partitions(log, statement):
+@pytest.mark.parametrize("statement", [statement for statement in STATEMENTS if "USING advice" in statement])
+def test_an_empty_source_has_no_partitions_for_a_model(log, statement):
     assert log.execute(statement.format("log WHERE false PARTITION BY shop")).fetchall() == []
 
 
