@@ -1,4 +1,4 @@
-"""Every statement, with every shared clause, on awkward data gives a right answer or a clear error.
+"""Every statement, with every shared clause, on awkward data gives a right answer or an expected error.
 
 A seeded selection of the grid runs by default, and all of it with `--whole-grid`.
 """
@@ -8,9 +8,9 @@ import random
 import pytest
 
 import mql
-from tests.contract.awkward.relations import RELATIONS, renamed, retyped
+from tests.contract.awkward.relations import RELATIONS, Trial, renamed, retyped
 from tests.contract.awkward.statements import STATEMENTS
-from tests.contract.awkward.tables import NAMES, PLAIN, TABLES, TYPES
+from tests.contract.awkward.tables import ERRORS, NAMES, PLAIN, TABLES, TYPES
 
 TRIALS = [
     *((table, relation, ()) for table in TABLES for relation in RELATIONS),
@@ -38,4 +38,4 @@ def prepared():
 
 def test_two_ways_to_ask_agree(prepared, folder, statement, table, relation, arguments):
     prepared.execute(f"CREATE OR REPLACE TABLE t AS {TABLES[table]}")
-    relation(prepared, statement, *arguments)
+    relation(Trial(prepared, ERRORS.get(table, [])), statement, *arguments)

@@ -1,19 +1,28 @@
 """Two ways to ask the same thing. Each relation runs both, and compares what they give."""
 
 import re
-from collections import Counter
-from decimal import Decimal
 
 import mql
 from mql.data.query import quoted
-from tests.contract.awkward.tables import NAMES, ROLES, TYPES
+from tests.contract.awkward.tables import LONG_TIMES, NAMES, ROLES, TYPES
+from tests.support.comparing import assert_same_in_any_order, comparable
 from tests.support.scale import little_capacity
 
 _INTERNAL = re.compile(r"__mql_|\bCAST\(|LINE \d|INTERNAL|Arrow|numpy|\bSELECT\b.*\bFROM\b")
 
 
+class Trial:
+    """A database whose table `t` is under test, and patterns for the errors which that table may cause."""
+
+    def __init__(self, db, expected):
+        self.execute, self.expected = db.execute, expected
+
+    def allowing(self, *patterns):
+        return Trial(self, [*self.expected, *patterns])
+
+
 def run(db, template, source="t", clauses="", names=ROLES, plain="plain"):
-    """The statement's result, or its error, which must speak of nothing that the user did not write."""
+    """The statement's result, or an expected error. Neither may speak of what the user did not write."""
     columns = dict(zip(ROLES, names if names == ROLES else map(quoted, names), strict=True))
     rows = f"FROM {source} {clauses.format(**columns)}"
     text = template.format(rows=rows, whole=f"FROM {source}", plain=f"FROM {plain}", **columns)
@@ -21,33 +30,18 @@ def run(db, template, source="t", clauses="", names=ROLES, plain="plain"):
         outcome = db.execute(text)
         said = " ".join(outcome.notes + outcome.columns)
     except mql.Error as error:
-        outcome, said = error, error.message + error.hint * ("__mql_" in error.hint)
+        assert any(re.search(pattern, error.message) for pattern in db.expected), f"{error.message} <- {text}"
+        outcome, said = error, error.message + (error.hint if "__mql_" in error.hint else "")
     assert names == NAMES["private"] or not _INTERNAL.search(said), said
     return outcome
 
 
-def _cell(value, text):
-    if isinstance(value, list | tuple):
-        return tuple(_cell(part, text) for part in value)
-    if isinstance(value, float | Decimal | int):
-        return f"{float(value) + 0:.7g}" if not abs(value) < 1e-9 else "0"
-    return value if text or not isinstance(value, str) else ""
-
-
-def _rows(outcome, text=True):
-    return outcome if isinstance(outcome, mql.Error) else [_cell(row, text) for row in outcome.fetchall()]
-
-
 def agree(first, second, text=True):
-    """Both fail, or both give the same rows. Without `text`, strings may differ, as they may quote a name."""
-    first, second = (rows if isinstance(rows, list) else _rows(rows, text) for rows in (first, second))
-    if isinstance(first, list) and isinstance(second, list):
-        ours, theirs = Counter(first), Counter(second)
-        assert ours == theirs, f"{list(ours - theirs)[:2]} against {list(theirs - ours)[:2]}"
+    """Both give the same rows, or both fail, each in a way that `run` expected."""
+    if isinstance(first, mql.Error) or isinstance(second, mql.Error):
+        assert type(first) is type(second), " against ".join(getattr(o, "message", "rows") for o in (first, second))
     else:
-        assert type(first) is type(second), " against ".join(
-            str(getattr(o, "message", "rows")) for o in (first, second)
-        )
+        assert_same_in_any_order(*(o if isinstance(o, list) else comparable(o, text) for o in (first, second)))
 
 
 def is_query(template):
@@ -68,13 +62,22 @@ def joined(db, template):
 
 
 def in_a_file(db, template):
-    file = f"'t.{'csv' if len(template) % 2 else 'parquet'}'"
+    # Parquet has no whole numbers of 39 digits, and COPY says so.
+    file = "'t.csv'" if len(template) % 2 or _type_of_x(db, "t").id == "hugeint" else "'t.parquet'"
     db.execute(f"COPY t TO {file}; CREATE OR REPLACE TABLE u AS FROM {file}")
+    if _type_of_x(db, "u").is_text:  # CSV gave no values, or too many digits.
+        db = db.allowing("is VARCHAR|is text|MEASURE takes one number")
     agree(run(db, template, file), run(db, template, "u"))
 
 
+def _type_of_x(db, table):
+    return dict(db.execute(f"FROM {table} LIMIT 0").rows.columns)["x"]
+
+
 def partitioned(db, template):
-    whole = run(db, template, clauses="PARTITION BY p::VARCHAR AS part")
+    if "CREATE OR REPLACE SERIES" in template:
+        return  # It has no PARTITION BY.
+    whole = run(db.allowing("a model cannot have partitions"), template, clauses="PARTITION BY p::VARCHAR AS part")
     if isinstance(whole, mql.Error) or not is_query(template) or "APRIORI" in template:
         return  # The ranges of a wide source are cut once for all partitions.
     text = "PREDICTING" not in template  # A condition may list a category that only another partition has.
@@ -83,7 +86,7 @@ def partitioned(db, template):
         alone = run(db, template, clauses=f"WHERE p::VARCHAR = '{key}'" if key else "WHERE p IS NULL")
         # A partition that is too small to mine, or has nothing to evaluate, is passed over.
         if not isinstance(alone, mql.Error) and (key in places or "EVALUATE" not in template):
-            agree([row[1:] for at, row in zip(places, _rows(whole, text), strict=True) if at == key], alone, text)
+            agree([row[1:] for at, row in zip(places, comparable(whole, text), strict=True) if at == key], alone, text)
 
 
 def finished(db, template):
@@ -106,8 +109,8 @@ def sampled(db, template):
 
 def in_shards(db, template):
     with little_capacity(300):
-        sharded = run(db, template)
-    if not (isinstance(sharded, mql.Error) and "memory" in str(sharded)):
+        sharded = run(db.allowing("memory"), template)
+    if not (isinstance(sharded, mql.Error) and "memory" in sharded.message):
         agree(sharded, run(db, template))
 
 
@@ -133,7 +136,8 @@ def renamed(db, template, scheme, variant):
 
 def retyped(db, template, kind):
     db.execute(f"CREATE OR REPLACE TABLE u AS {TYPES[kind]}")
-    if "more than 18 digits" not in str(outcome := run(db, template, "u")):  # A stated limit on times.
+    outcome = run(db.allowing(LONG_TIMES) if "38" in kind else db, template, "u")
+    if not isinstance(outcome, mql.Error):
         agree(outcome, run(db, template), text=False)
 
 

@@ -36,6 +36,23 @@ TABLES = {
     "decimals": _each("(# / 4)::DECIMAL(30, 3)"),
 }
 
+LONG_TIMES = "a time has more than 18 digits"
+_NOTHING = "there (are no (complete )?rows|is nothing) to learn from"
+_NO_VALUES = "no row has a value in"
+_LONG_SUMS = "a sum of MEASURE is too large to be exact"
+
+# The errors that each table may cause. Any other, and any on another table, fails the test.
+ERRORS = {
+    "no rows": [_NOTHING],
+    "one row": ["1 row cannot make 2 folds"],
+    "all NULL": [_NOTHING, _NO_VALUES, "y has no value no"],
+    "NULL values": [_NOTHING, _NO_VALUES],
+    "huge doubles": ["too large for a neural network", "too large to measure distances with"],
+    "BIGINT": [_LONG_SUMS],
+    "UBIGINT": [_LONG_SUMS, LONG_TIMES],
+    "HUGEINT": [_LONG_SUMS, LONG_TIMES, "Overflow in HUGEINT addition"],
+}
+
 # The same values in other types, for the columns that hold whole numbers and for x.
 TYPES = {
     "HUGEINT": _each("#::HUGEINT", "gszp"),
