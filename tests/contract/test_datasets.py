@@ -1,0 +1,151 @@
+"""Rows in memory, on disk and on Spark answer every method of `Dataset` alike."""
+
+import inspect
+import re
+from itertools import chain
+from operator import add
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from mql.binder.workspace import State, Workspace
+from mql.data.query import Query
+from mql.data.types import BIGINT, VARCHAR, Column
+from mql.execution.dataset import Dataset
+from mql.execution.placement import dataset_of
+from tests.support.scale import little_capacity
+
+SIZE = 90
+ROWS = f"SELECT range AS n, 'key ' || range % 7 AS k FROM range({SIZE})"
+NUMBERS = list(range(SIZE))
+
+# Each check is named after the methods that it tries. Its work is nested in it, so that it can travel to Spark.
+
+
+def columns_sizes_and_block_count(dataset):
+    assert list(dataset.columns[:2]) == [Column("n", BIGINT), Column("k", VARCHAR)]
+    assert (sum(dataset.sizes), dataset.block_count) == (SIZE, len(dataset.sizes))
+    assert dataset.scan("counting", lambda _, block: len(block)) == list(dataset.sizes)
+
+
+def description(dataset):
+    assert (f"{dataset.block_count} shards" in dataset.description) == (dataset.block_count > 1)
+
+
+def capacity_and_can_pool(dataset):
+    assert dataset.can_pool(dataset.capacity)
+    assert not dataset.can_pool(3 * dataset.capacity)
+
+
+def fold_total_and_fold_query(dataset):
+    assert dataset.fold("summing", lambda _, block: pc.max(block["n"]).as_py(), max) == SIZE - 1
+    assert dataset.total("counting", lambda _, block: len(block)) == SIZE
+    found = dataset.fold_query("listing", lambda site, block: site.database.fetch("SELECT n FROM ", block), add)
+    assert sorted(found) == [(n,) for n in NUMBERS]
+
+
+def scan_query(dataset):
+    found = dataset.scan_query("listing", lambda site, block: site.database.fetch("SELECT n FROM ", block))
+    assert [n for (n,) in chain(*found)] == NUMBERS
+
+
+def can_stream_and_stream(dataset):
+    if not dataset.can_stream:
+        with pytest.raises(TypeError):
+            dataset.stream()
+    for rows in (40, None) if dataset.can_stream else ():
+        assert pa.concat_tables(dataset.stream(rows))["n"].to_pylist() == NUMBERS
+
+
+def kept_scan_and_release(dataset):
+    made, size = dataset.kept("negating", lambda _, block: (pa.table({"n": pc.negate(block["n"])}), len(block)), add)
+    assert (size, made.sizes) == (SIZE, dataset.sizes)
+    assert list(chain(*numbers_in(dataset))) == NUMBERS
+    dataset.release()
+    assert list(chain(*numbers_in(made))) == [-n for n in NUMBERS]
+
+
+def replaced_and_replaced_query(dataset):
+    def doubled(site, block):
+        return site.database.run("SELECT 2 * n AS n FROM ", block).table, 1
+
+    count = dataset.block_count
+    made, passes = dataset.replaced_query("doubling", doubled, add)
+    made, size = made.replaced("negating", lambda _, block: (pa.table({"n": pc.negate(block["n"])}), len(block)), add)
+    assert (passes, size) == (count, SIZE)
+    assert list(chain(*numbers_in(made))) == [-2 * n for n in NUMBERS]
+
+
+def cached_and_each(dataset):
+    decode = dataset.cached(lambda _, block: block["n"].to_pylist())
+
+    def multiples(of):
+        return dataset.total("counting", lambda site, block: sum(n % of == 0 for n in decode(site, block)))
+
+    assert dataset.each("counting", multiples, [2, 3]) == [SIZE // 2, SIZE // 3]
+
+
+def pooled(dataset):
+    assert dataset.pooled("pooling", lambda block: block.select(["n"]), lambda _, pool: pool.to_pydict()) == {
+        "n": NUMBERS
+    }
+
+
+def regrouped(dataset):
+    blocks = dataset.regrouped(3).scan("listing", lambda _, block: block.to_pydict())
+    assert 1 < len(blocks) <= 3
+    assert all(list(block) == ["n", "k"] for block in blocks)
+    for key in range(7):
+        own = ([n for n in block["n"] if n % 7 == key] for block in blocks)
+        assert [numbers for numbers in own if numbers] == [NUMBERS[key::7]]
+
+
+def rearranged_and_only(dataset):
+    def deal(_, block):
+        for number in (0, 2, 3):
+            yield number, block.filter(pc.equal(pc.bit_wise_and(block["n"], 3), number))
+
+    made, expected = dataset.rearranged("dealing", deal, 4), [NUMBERS[0::4], [], NUMBERS[2::4], NUMBERS[3::4]]
+    assert list(made.sizes) == list(map(len, expected))
+    # A pass may leave out a block that got no rows.
+    assert list(filter(None, numbers_in(made))) == list(filter(None, expected))
+    assert numbers_in(made.only(range(2, 4))) == expected[2:]
+
+
+def numbers_in(dataset):
+    return dataset.scan("listing", lambda _, block: block["n"].to_pylist())
+
+
+CHECKS = [
+    *(columns_sizes_and_block_count, description, capacity_and_can_pool, fold_total_and_fold_query, scan_query),
+    *(can_stream_and_stream, kept_scan_and_release, replaced_and_replaced_query, cached_and_each, pooled, regrouped),
+    rearranged_and_only,
+]
+
+
+def run(check, db, table, capacity, kind):
+    with little_capacity(capacity), Workspace(db._database, State()) as workspace:
+        rows = Query(f"SELECT n, k, hash(k) AS h FROM {table}")
+        dataset = dataset_of(workspace, workspace.database.spark_tables.read_by(rows), rows, growth=1)
+        assert type(dataset).__name__ == kind
+        assert (dataset.block_count == 1) == (kind == "MemoryDataset")
+        check(dataset)
+
+
+def test_every_method_has_a_check():
+    tried = {name for check in CHECKS for name in re.findall(r"\.(\w+)", inspect.getsource(check))}
+    assert {name for name in (*vars(Dataset), *Dataset.__annotations__) if not name.startswith("_")} <= tried
+
+
+@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize(("kind", "capacity"), [("MemoryDataset", 1 << 30), ("DiskDataset", 1000)])
+def test_on_one_machine(db, check, kind, capacity):
+    db.execute(f"CREATE TABLE here AS {ROWS}")
+    run(check, db, "here", capacity, kind)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_on_spark(db, twice, check):
+    twice(ROWS)
+    run(check, db, "there", 1000, "SparkDataset")
