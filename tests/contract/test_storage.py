@@ -66,11 +66,17 @@ def check_format_1(db):
     ]
 
 
-@pytest.fixture
-def made(folder):
-    with mql.connect("made.duckdb") as db:
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    path = tmp_path_factory.mktemp("storage") / "made.duckdb"
+    with mql.connect(path) as db:
         db.run(DATABASES / "format-1.mql")
-    return folder / "made.duckdb"
+    return path
+
+
+@pytest.fixture
+def made(original, folder):
+    return Path(shutil.copy(original, folder))
 
 
 def test_the_released_format_opens(folder):

@@ -240,7 +240,7 @@ def test_the_hosts_decimal_context_changes_nothing(db, rounding):
         "MINE ICEBERG k FROM (VALUES (1, 12.35), (2, 12.34)) v(k, x) GROUP BY k HAVING sum(x) >= 12.35": 1,
     }
     traps = list(decimal.getcontext().traps)
-    with decimal.localcontext(prec=2, rounding=rounding, Emax=2, Emin=-1, traps=traps) as own:
+    with decimal.localcontext(prec=2, rounding=rounding, Emax=2, Emin=-1, flags=[], traps=traps) as own:
         found = {text: len(db.execute(text, {"share": "12.35%"})) for text in statements}
         assert db.execute("SELECT 12345.678").fetchall() == [(decimal.Decimal("12345.678"),)]
         assert "12345.678" in db.execute("SELECT 12345.678").html()
