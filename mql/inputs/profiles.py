@@ -1,22 +1,30 @@
-"""What a column's name and values say about its role: an identifier, a class, or a mark of presence."""
+"""Figures about a source's columns, and the role that they suggest: an identifier, a class, or a mark of presence."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import NamedTuple
+from itertools import pairwise
+from operator import or_
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from mql.data.arrow import to_numpy
 from mql.data.database import Database
 from mql.data.names import named_like_id, named_like_key, named_like_time
 from mql.data.query import Piece, Query, literal, quoted
 from mql.data.types import Column, SqlType
 from mql.inputs.source import Field, Source
-from mql.inputs.statistics import ColumnStatistics
+from mql.kernels.job import Array
+
+Summary = TypeVar("Summary")
 
 # In a one-hot source, a column may hold one of these where an item is present, and NULL elsewhere.
 MARKS = ("t", "x", "y")
 MOST_WHOLE_CLASSES = 10
 
+_STAGE = "looking at the columns"
 _SOME_ROWS, _MANY_ROWS = 10, 100
 _MOST_VALUES, _MOST_COUNTS = 100_000, 32
 # What MQL, DuckDB, Spark and pandas call a first column that has no name.
@@ -120,8 +128,8 @@ def row_numbers(source: Source) -> str | None:
     if not may_number_the_rows(source.columns):
         return None
     name = source.columns[0].name
-    with closing(ColumnStatistics(source, source.select_unsampled(f"{quoted(name)} AS value"))) as tallies:
-        return name if tallies.rises("value") else None
+    with closing(ColumnStatistics(source, source.select_unsampled(f"{quoted(name)} AS value"))) as statistics:
+        return name if statistics.rises("value") else None
 
 
 def identifiers_among(source: Source, rows: Piece, fields: Sequence[Field], most_values: int | None) -> list[Field]:
@@ -138,17 +146,17 @@ def identifiers_among(source: Source, rows: Piece, fields: Sequence[Field], most
     most, aliases = most_values or _MOST_VALUES, [field.alias for field in fields]
     numbers = [alias if kind.is_small_integer else "NULL::INTEGER" for _, kind, alias in fields]
     selected = ", ".join(f"{_known(field)} AS {field.alias}" for field in fields)
-    with closing(ColumnStatistics(source, Query(f"SELECT {selected} FROM ", rows))) as tallies:
+    with closing(ColumnStatistics(source, Query(f"SELECT {selected} FROM ", rows))) as statistics:
         ends = [f"{end}({alias})::HUGEINT" for end in ("max", "-min") for alias in numbers]
-        size, *figures = tallies.figures([f"count({alias})" for alias in ("*", *aliases)], ends)
+        size, *figures = statistics.figures([f"count({alias})" for alias in ("*", *aliases)], ends)
         suspects = []
         for at, field in enumerate(fields):
             filled, greatest, less_least = figures[at :: len(fields)]
             counts = Counts(size, filled, filled, None if greatest is None else greatest + less_least + 1)
-            # More whole numbers than their range has room for cannot all differ.
+            # Whole numbers cannot all differ if there are more of them than their range holds.
             if verdict(field, counts) and filled <= (counts.extent or filled):
                 suspects.append((field, counts))
-        drawn = tallies.sampled([(field.alias, min(most / counts.filled, 1)) for field, counts in suspects])
+        drawn = statistics.sampled([(field.alias, min(most / counts.filled, 1)) for field, counts in suspects])
     return [
         field
         for (field, counts), (values, holders) in zip(suspects, drawn, strict=True)
@@ -172,3 +180,74 @@ def _distinct(filled: int, most: int, values: int, holders: int) -> int:
     if values == holders and values > most - 6 * math.sqrt(most):
         return filled
     return min(values * filled // most, filled - 1)
+
+
+class ColumnStatistics:
+    """Figures about a query's columns, in bounded memory. Close it to free any blocks that were stored."""
+
+    def __init__(self, source: Source, query: Query) -> None:
+        self._dataset = source.dataset(query, growth=0)
+
+    def close(self) -> None:
+        self._dataset.release()
+
+    def figures(self, sums: Sequence[str], greatest: Sequence[str] = ()) -> list[Any]:
+        """Aggregates over parts of the rows: first those that add up, then those of which the greatest counts."""
+        select_list, added = ", ".join([*sums, *greatest]), len(sums)
+
+        def merge(*both: Sequence[Any]) -> list[Any]:
+            known = [[one for one in pair if one is not None] for pair in zip(*both, strict=True)]
+            return [sum(pair) if at < added else max(pair, default=None) for at, pair in enumerate(known)]
+
+        return self._fold(lambda database, rows: list(database.fetch(f"SELECT {select_list} FROM ", rows)[0]), merge)
+
+    def any(self, condition: str) -> bool:
+        """Whether some row meets the condition."""
+        return self._fold(
+            lambda database, rows: bool(database.fetch("FROM ", rows, f" WHERE {condition} LIMIT 1")), or_
+        )
+
+    def sampled(self, shares: Sequence[tuple[str, float]]) -> list[tuple[int, int]]:
+        """For each column, that share of its values is drawn by hash: how many values, and how many rows hold them."""
+
+        def draw(database: Database, rows: Query) -> list[tuple[Array, int]]:
+            return [_hashes(database, rows, value, min(int(share * 2**64), 2**64 - 1)) for value, share in shares]
+
+        def merge(*both: list[tuple[Array, int]]) -> list[tuple[Array, int]]:
+            return [(np.union1d(one[0], other[0]), one[1] + other[1]) for one, other in zip(*both, strict=True)]
+
+        return [(len(hashes), rows) for hashes, rows in self._fold(draw, merge)] if shares else []
+
+    def distinct(self, value: str, most: int) -> tuple[int, int | None]:
+        """How many rows have a value, and how many values there are; None if more than `most`."""
+        rows, roughly = self.figures([f"count({value})"], [f"approx_count_distinct({value})"])
+        if roughly > 10 * most:
+            return rows, None
+        hashes = self._fold(
+            lambda database, rows: _hashes(database, rows, value, 2**64 - 1)[0],
+            lambda one, other: np.union1d(one, other)[: most + 1],
+        )
+        return rows, len(hashes) if len(hashes) <= most else None
+
+    def rises(self, value: str) -> bool:
+        """Whether every row has a value, and one above that of the row before."""
+
+        def ends(database: Database, rows: Query) -> tuple[Any, ...]:
+            steps = f"(SELECT {value} AS own, lag({value}) OVER () AS before FROM "
+            falls = "count_if(own IS NULL OR own <= before)"
+            return database.fetch(f"SELECT {falls}, min(own), max(own) FROM {steps}", rows, ")")[0]
+
+        parts = self._dataset.scan_query(_STAGE, lambda site, rows: ends(site.database, rows))
+        spans = [(least, greatest) for _, least, greatest in parts if least is not None]
+        return not any(falls for falls, _, _ in parts) and all(one[1] < other[0] for one, other in pairwise(spans))
+
+    def _fold(
+        self, work: Callable[[Database, Query], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        return self._dataset.fold_query(_STAGE, lambda site, rows: work(site.database, rows), merge)
+
+
+def _hashes(database: Database, rows: Query, value: str, highest: int) -> tuple[Array, int]:
+    drawn = f" WHERE {value} IS NOT NULL AND hash({value}) <= {highest}::UBIGINT GROUP BY 1"
+    hashes, counts = database.run(f"SELECT hash({value}), count(*) FROM ", rows, drawn).table.columns
+    return to_numpy(hashes), int(to_numpy(counts).sum())

@@ -1,7 +1,8 @@
 """The vote of the k nearest neighbours, in which points that tie with the k-th share the remaining places.
 
-Narrow points are searched in a k-d tree. Wide ones are all estimated by a product of matrices, and only those that may
-be near are measured. Both keep every point within the tolerance of the k-th distance, so they cannot disagree.
+Narrow points are searched in a k-d tree (Bentley, 1975). For wide ones, a product of matrices estimates all the
+distances, and only the points that may be near are measured. Both ways keep every point within the tolerance of the
+k-th distance, so they cannot disagree.
 """
 
 import math
@@ -16,7 +17,7 @@ _CELLS_AT_ONCE, _FEWEST_AT_ONCE = 1 << 22, 16
 _FLOAT_ROUNDING = 2.0**-23
 
 
-class Points(NamedTuple):
+class QueryPoints(NamedTuple):
     # [point, input]
     numbers: Array
     # [attribute, point]: a category's code, or -1. The distance is that of one input of 1 or 0 for each category.
@@ -38,7 +39,7 @@ class Voters(NamedTuple):
     tolerance: float
 
 
-class Tree(NamedTuple):
+class KdTree(NamedTuple):
     """Node n has the children 2n + 1 and 2n + 2, and its box holds the voters from `starts[n]` up to `ends[n]`."""
 
     starts: Array
@@ -73,7 +74,7 @@ class _Work(NamedTuple):
         return _Work(np.empty(size, np.int64), np.empty(size), np.empty(voters.k), np.empty(classes), np.empty(classes))
 
 
-def vote_by_tree(voters: Voters, tree: Tree, queries: Array, slacks: Array) -> Votes:
+def vote_by_tree(voters: Voters, tree: KdTree, queries: Array, slacks: Array) -> Votes:
     votes, depth = Votes.empty(len(queries), voters), len(tree.starts).bit_length() + 1
     _search_tree(voters, tree, queries, slacks, _Work.of(voters), np.empty(depth, np.int64), np.empty(depth), votes)
     return votes
@@ -87,7 +88,7 @@ class Scan:
         self._known = (codes >= 0).sum(axis=0, dtype=np.int32)
         self._lengths = self._least_lengths(voters.numbers)
 
-    def vote(self, queries: Points, slacks: Array) -> Votes:
+    def vote(self, queries: QueryPoints, slacks: Array) -> Votes:
         voters, size = self._voters, len(self._lengths)
         votes, work, lengths = Votes.empty(len(slacks), voters), _Work.of(voters), self._least_lengths(queries.numbers)
         step, apart = max(_CELLS_AT_ONCE // size, _FEWEST_AT_ONCE), np.empty(size, np.int32)
@@ -95,7 +96,7 @@ class Scan:
             own = slice(start, start + step)
             products = queries.numbers[own].astype(np.float32) @ self._numbers.T
             estimates = _Estimates(products, lengths[own], self._lengths, self._codes, self._known, apart)
-            some = Points(queries.numbers[own], queries.codes[:, own].copy())
+            some = QueryPoints(queries.numbers[own], queries.codes[:, own].copy())
             _search_all(voters, estimates, some, slacks[own], work, Votes(votes.shares[own], votes.winners[own]))
         return votes
 
@@ -111,14 +112,14 @@ class _Estimates(NamedTuple):
     query_lengths: Array
     lengths: Array
     codes: Array
-    # For each voter: how many categories it has, and room for its squared distance in them from one query.
+    # For each voter: how many categories it has, and a buffer for its squared distance in them from one query.
     known: Array
     apart: Array
 
 
 @kernel
 def _search_tree(
-    voters: Voters, tree: Tree, queries: Array, slacks: Array, work: _Work, nodes: Array, gaps: Array, votes: Votes
+    voters: Voters, tree: KdTree, queries: Array, slacks: Array, work: _Work, nodes: Array, gaps: Array, votes: Votes
 ) -> None:
     for query in range(len(queries)):
         point, size, bound, depth = queries[query], 0, math.inf, 0
@@ -146,7 +147,7 @@ def _search_tree(
 
 @kernel
 def _search_all(
-    voters: Voters, estimates: _Estimates, queries: Points, slacks: Array, work: _Work, votes: Votes
+    voters: Voters, estimates: _Estimates, queries: QueryPoints, slacks: Array, work: _Work, votes: Votes
 ) -> None:
     apart, lengths = estimates.apart, estimates.lengths
     for query in range(len(slacks)):
@@ -177,7 +178,7 @@ def _square(one: Array, other: Array) -> float:
 
 
 @inline
-def _to_box(point: Array, tree: Tree, node: int) -> float:
+def _to_box(point: Array, tree: KdTree, node: int) -> float:
     total = 0.0
     for at in range(len(point)):
         total += max(tree.lows[node, at] - point[at], point[at] - tree.highs[node, at], 0.0) ** 2

@@ -1,4 +1,4 @@
-"""Samples of bounded size that are drawn by hash, so that they merge exactly, whatever the order and the parts."""
+"""Bottom-k sketches: samples that are drawn by hash, and so merge exactly, whatever the order and the parts."""
 
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ _ALL = np.uint64(2**64 - 1)
 _RECENT = 1 << 15
 
 
-class Values(NamedTuple):
+class DistinctSketch(NamedTuple):
     """A column's distinct values, or if there are more than `most`, those with the least hashes."""
 
     most: int
@@ -23,7 +23,7 @@ class Values(NamedTuple):
     greatest: float
 
     @staticmethod
-    def of(values: Array, most: int) -> "Values":
+    def of(values: Array, most: int) -> "DistinctSketch":
         hashes, done = np.empty(0, np.uint64), 0
         # No NaN is ever drawn, so its hash marks a free place.
         recent, drawn = (
@@ -33,11 +33,11 @@ class Values(NamedTuple):
         while done < len(values):
             done, count = _draw(values, done, hashes[-1] if len(hashes) > most else _ALL, recent, drawn)
             hashes = _least(np.sort(np.append(hashes, drawn[:count])), most + 1)
-        return Values(most, hashes, float(np.fmax.reduce(values, initial=-np.inf)) + 0.0)
+        return DistinctSketch(most, hashes, float(np.fmax.reduce(values, initial=-np.inf)) + 0.0)
 
-    def merged(self, other: "Values") -> "Values":
+    def merged(self, other: "DistinctSketch") -> "DistinctSketch":
         hashes = _least(np.sort(np.append(self.hashes, other.hashes)), self.most + 1)
-        return Values(self.most, hashes, max(self.greatest, other.greatest))
+        return DistinctSketch(self.most, hashes, max(self.greatest, other.greatest))
 
     @property
     def is_whole(self) -> bool:

@@ -76,6 +76,7 @@ def streamed(
 
 
 def refuse_regrouping(command: Command, model: str) -> None:
+    """For a model that finds its own columns in new rows, so that OF and GROUP BY would mean nothing."""
     for clause in sorted(command.clauses.keys() & {"of", "group_by"}):
         raise Error(f"{model} takes rows as they are", "leave this out", command.clauses[clause].span)
 

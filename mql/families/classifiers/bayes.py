@@ -1,4 +1,4 @@
-"""Naive Bayes: Gaussian for numbers, and counts with one added for categories. A missing value says nothing."""
+"""Naive Bayes: Gaussian for numbers, and with Laplace smoothing for categories. A missing value is passed over."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -7,17 +7,19 @@ import numpy as np
 import pyarrow as pa
 from sklearn.naive_bayes import CategoricalNB
 
+from mql.binder.spec import typed
 from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
-from mql.data.types import DOUBLE, VARCHAR, Column
+from mql.data.types import Column
 from mql.errors import Error
-from mql.families.classifiers.inputs import centre_and_spread, standardised
-from mql.families.classifiers.matrices import as_matrix, as_rows
+from mql.families.classifiers.inputs import as_matrix, as_rows, centre_and_spread, standardised
+from mql.families.classifiers.spec import BAYES_COLUMNS
 from mql.inputs.partitions import rows_by_number
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.miner import PredictionMiner
+from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Attribute, Schema
 
 # A class with one value gets this share of the attribute's deviation, so that it does not rule out all others.
@@ -44,7 +46,7 @@ class NaiveBayes(NamedTuple):
             yield attribute, self.parameters[at : at + size]
             at += size
 
-    def predict(self, job: Job, values: Array) -> Array:
+    def predict(self, job: Job, values: Array) -> Predictions:
         with np.errstate(divide="ignore"):
             logs = np.tile(np.log(self.parameters[0]), (values.shape[1], 1))
         for (attribute, own), column in zip(self.by_attribute(), values, strict=True):
@@ -55,7 +57,7 @@ class NaiveBayes(NamedTuple):
                 terms = -0.5 * standardised(column[known, None], own[0], own[1]) ** 2 - np.log(own[1])
             logs[known] += terms - terms.max(axis=1, keepdims=True)
         odds = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return Predictions(odds / odds.sum(axis=1, keepdims=True))
 
 
 class MineNaiveBayes(PredictionMiner[NaiveBayes]):
@@ -65,13 +67,7 @@ class MineNaiveBayes(PredictionMiner[NaiveBayes]):
         if self.input.is_regression:
             hint = "use NEAREST NEIGHBORS, NEURAL NETWORK or MINE TREE, or write PREDICTING CLASS"
             raise Error(f"naive Bayes predicts classes, and {self.input.name} is a number", hint)
-        figures = (Column(name, DOUBLE) for name in ("probability", "mean", "stddev"))
-        return [
-            Column("class", self.input.prediction.type),
-            Column("feature", VARCHAR),
-            Column("value", VARCHAR),
-            *figures,
-        ]
+        return typed(BAYES_COLUMNS, **{"class": self.input.prediction.type})
 
     def description(self) -> list[str]:
         return ["naive Bayes"]

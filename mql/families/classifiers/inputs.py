@@ -1,11 +1,13 @@
-"""Attributes as complete numbers on one scale, for the methods that need such."""
+"""Attributes as standardised and one-hot inputs, for the methods that need numbers; and matrices as stored tables."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
+from mql.data.arrow import rows_as_lists, to_numpy
 from mql.data.rows import Rows
-from mql.families.classifiers.matrices import as_matrix, as_rows
+from mql.data.types import DOUBLE, Column
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding, snapped
 from mql.mining.supervised.examples import Examples, unit_of
@@ -62,7 +64,7 @@ class Inputs(NamedTuple):
             if attribute.categories is not None:
                 names += [f"{attribute.name}={category}" for category in attribute.categories.to_pylist()]
             else:
-                names += [attribute.name, *[f"{attribute.name} is missing"] * int(has_gaps)]
+                names += [attribute.name, f"{attribute.name} is missing"] if has_gaps else [attribute.name]
         return names
 
     def points(self, job: Job, values: Array) -> Array:
@@ -82,3 +84,13 @@ class Inputs(NamedTuple):
             points[~known, at + int(has_gaps)] = has_gaps
             at += 1 + int(has_gaps)
         return points
+
+
+def as_rows(matrix: Array) -> Rows:
+    lists = rows_as_lists(matrix.astype(np.float64))
+    return Rows.of([Column("numbers", DOUBLE.list_of())], [lists])
+
+
+def as_matrix(rows: Rows) -> Array:
+    numbers = to_numpy(pc.list_flatten(rows.table.column(0)))
+    return numbers.reshape(len(rows), len(numbers) // max(len(rows), 1))

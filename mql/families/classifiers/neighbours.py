@@ -1,6 +1,5 @@
-"""Nearest neighbours: the vote, or the mean, of the K nearest rows that the model has kept."""
+"""k-nearest neighbours (Cover and Hart, 1967): the vote, or the mean, of the K nearest rows that the model has kept."""
 
-import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
@@ -11,13 +10,14 @@ from threadpoolctl import ThreadpoolController
 
 from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
-from mql.families.classifiers.inputs import Inputs
-from mql.families.classifiers.matrices import as_matrix, as_rows
+from mql.data.types import BIGINT, Column
+from mql.families.classifiers.inputs import Inputs, as_matrix, as_rows
+from mql.families.classifiers.spec import NEIGHBOUR_COLUMNS
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import precision_of
 from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.miner import PredictionMiner
+from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class _Index:
 
     def __init__(self, job: Job, inputs: Inputs, k: int, values: Array, targets: Array) -> None:
         from mql.kernels.clusters.sampling import in_value_order
-        from mql.kernels.neighbours import Scan, Tree, Voters
+        from mql.kernels.neighbours import KdTree, Scan, Voters
 
         attributes, class_count = inputs.schema.attributes, inputs.schema.class_count
         is_wide = len(inputs.names()) > _MOST_INPUTS_FOR_A_TREE
@@ -68,19 +68,19 @@ class _Index:
         own: Array | slice = slice(None)
         if not is_wide:
             _, own, nodes, boxes = KDTree(numbers[firsts], leaf_size=16).get_arrays()
-            self._tree = Tree(nodes["idx_start"].copy(), nodes["idx_end"].copy(), *np.array(boxes))
+            self._tree = KdTree(nodes["idx_start"].copy(), nodes["idx_end"].copy(), *np.array(boxes))
         tolerance = max(_TOLERANCE, self._precisions.max())
         self._voters = Voters(numbers[firsts[own]], weights[own], classes[own], totals[own], ranks, k, tolerance)
         self._scan = Scan(self._voters, np.ascontiguousarray(codes[:, firsts])) if is_wide else None
         self.work_per_row = len(starts) * max(numbers.shape[1] + len(codes), k)
 
     def vote(self, job: Job, values: Array) -> "Votes":
-        from mql.kernels.neighbours import Points, vote_by_tree
+        from mql.kernels.neighbours import QueryPoints, vote_by_tree
 
         numbers = self._inputs.points(job, values[self._measured]) * self._varies
         slacks = np.linalg.norm(np.abs(numbers) * self._precisions + self._offsets, axis=1)
         if self._scan:
-            return self._scan.vote(Points(numbers, self._codes(values)), slacks)
+            return self._scan.vote(QueryPoints(numbers, self._codes(values)), slacks)
         return vote_by_tree(self._voters, self._tree, numbers, slacks)
 
     def _codes(self, values: Array) -> Array:
@@ -114,8 +114,6 @@ class Neighbours:
     def __init__(self, inputs: Inputs, k: int, values: Array, targets: Array) -> None:
         self.inputs, self.k, self._values, self._targets = inputs, k, values, targets
         self._index: _Index | None = None
-        # By thread, the classes that won its last votes.
-        self._winners: dict[int, Array] = {}
 
     @staticmethod
     def restore(schema: Schema, part: Callable[[str], Rows]) -> "Neighbours":
@@ -131,7 +129,7 @@ class Neighbours:
             "examples": as_rows(np.vstack([self._values, self._targets]).T),
         }
 
-    def predict(self, job: Job, values: Array) -> Array:
+    def predict(self, job: Job, values: Array) -> Predictions:
         if self._index is None:
             self._index = job.run(
                 "indexing rows", lambda: _Index(job, self.inputs, self.k, self._values, self._targets)
@@ -144,25 +142,17 @@ class Neighbours:
                 lambda start: index.vote(job, values[:, start : start + step]),
                 range(0, values.shape[1], step),
             )
-        shares, self._winners[threading.get_ident()] = map(np.concatenate, zip(*votes, strict=True))
-        return shares if self.inputs.schema.class_count else shares[:, 0] * index.unit
-
-    def choose(self, values: Array) -> Array:
-        """For the rows that were just predicted, whose shares cannot tell who won a tied vote."""
-        return self._winners.pop(threading.get_ident())
+        shares, winners = map(np.concatenate, zip(*votes, strict=True))
+        if not self.inputs.schema.class_count:
+            return Predictions(shares[:, 0] * index.unit)
+        return Predictions(shares, winners)  # The shares alone cannot tell who won a tied vote.
 
 
 class MineNeighbours(PredictionMiner[Neighbours]):
     method = "nearest neighbors"
 
     def result_columns(self) -> list[Column]:
-        return [
-            Column("feature", VARCHAR),
-            Column("mean", DOUBLE),
-            Column("stddev", DOUBLE),
-            Column("k", BIGINT),
-            Column("count", BIGINT),
-        ]
+        return list(NEIGHBOUR_COLUMNS)
 
     def description(self) -> list[str]:
         return [f"the {self.options['K']} nearest neighbours", "standardised"]

@@ -1,4 +1,4 @@
-"""A neural network: layers of rectified units, trained by Adam."""
+"""A multilayer perceptron of rectified linear units, trained by Adam (Kingma and Ba, 2015)."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
@@ -11,13 +11,14 @@ from threadpoolctl import threadpool_limits
 
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.data.types import Column
 from mql.errors import Error
-from mql.families.classifiers.inputs import Inputs, centre_and_spread, z_scores
-from mql.families.classifiers.matrices import as_matrix, as_rows
+from mql.families.classifiers.inputs import Inputs, as_matrix, as_rows, centre_and_spread, z_scores
+from mql.families.classifiers.spec import NETWORK_COLUMNS
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.miner import PredictionMiner
+from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
 
 _BATCH = 200
@@ -53,7 +54,7 @@ class NeuralNetwork(NamedTuple):
             "weights": Rows(tables[0].columns, pa.concat_tables(rows.table for rows in tables)),
         }
 
-    def predict(self, job: Job, values: Array) -> Array:
+    def predict(self, job: Job, values: Array) -> Predictions:
         def forward(start: int) -> Array:
             signals = self.inputs.points(job, values[:, start : start + 1024])
             for layer in self.layers[:-1]:
@@ -62,16 +63,16 @@ class NeuralNetwork(NamedTuple):
 
         outputs = np.concatenate(job.run("predicting", lambda: list(map(forward, range(0, values.shape[1], 1024)))))
         if not self.inputs.schema.class_count:
-            return outputs[:, 0]
+            return Predictions(outputs[:, 0])
         odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return Predictions(odds / odds.sum(axis=1, keepdims=True))
 
 
 class MineNeuralNetwork(PredictionMiner[NeuralNetwork]):
     method = "neural network"
 
     def result_columns(self) -> list[Column]:
-        return [Column("layer", BIGINT), Column("input", VARCHAR), Column("unit", VARCHAR), Column("weight", DOUBLE)]
+        return list(NETWORK_COLUMNS)
 
     def description(self) -> list[str]:
         return [f"a neural network with LAYERS {list(self.options['LAYERS'])}", "standardised"]

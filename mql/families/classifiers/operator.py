@@ -1,18 +1,12 @@
-"""MINE MODEL's operator and its stored model, for each of its methods."""
-
-from collections.abc import Callable
+"""MINE MODEL, which has an operator for each of its methods."""
 
 from mql.binder.context import Context
 from mql.binder.operator import Operator
 from mql.binder.options import Options
-from mql.data.rows import Rows
 from mql.errors import Error
-from mql.families.classifiers.bayes import MineNaiveBayes, NaiveBayes
-from mql.families.classifiers.neighbours import MineNeighbours, Neighbours
-from mql.families.classifiers.neural import MineNeuralNetwork, NeuralNetwork
-from mql.mining.supervised.model import PredictiveModel
-from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.scores import Predictor
+from mql.families.classifiers.bayes import MineNaiveBayes
+from mql.families.classifiers.neighbours import MineNeighbours
+from mql.families.classifiers.neural import MineNeuralNetwork
 from mql.syntax.tree import Command
 
 
@@ -22,10 +16,3 @@ def mine_model(command: Command, options: Options, context: Context) -> Operator
             raise Error(f"{option} applies only to {owner}", "leave it out", options.spans[option])
     miners = (MineNaiveBayes, MineNeighbours, MineNeuralNetwork)
     return next(miner for miner in miners if miner.method.upper() == options.method)(command, options, context)
-
-
-class ClassifierModel(PredictiveModel):
-    def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> Predictor:
-        if method == MineNaiveBayes.method:
-            return NaiveBayes.restore(schema, part)
-        return (Neighbours if method == MineNeighbours.method else NeuralNetwork).restore(schema, part)

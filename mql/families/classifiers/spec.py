@@ -4,10 +4,23 @@ from decimal import Decimal
 
 from mql.binder.forms import FormDefaults, FormValues, Roles
 from mql.binder.options import SAMPLE_OPTIONS, Option, OptionForm, OptionTokens, whole
-from mql.binder.spec import OPTIONS, RESULT_CLAUSES, StatementSpec
-from mql.mining.supervised.spec import LABELLED_ROWS
+from mql.binder.spec import OPTIONS, RESULT_CLAUSES, VARIES, StatementSpec
+from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.mining.supervised.spec import LABELLED_ROWS, REFUSED_GROUPING
 
 METHODS = ("NAIVE BAYES", "NEAREST NEIGHBORS", "NEURAL NETWORK")
+
+# The result shows the model's parameters, so each method has its own columns.
+_SPREAD = (Column("mean", DOUBLE), Column("stddev", DOUBLE))
+BAYES_COLUMNS = (
+    Column("class", VARIES),
+    Column("feature", VARCHAR),
+    Column("value", VARCHAR),
+    Column("probability", DOUBLE),
+    *_SPREAD,
+)
+NEIGHBOUR_COLUMNS = (Column("feature", VARCHAR), *_SPREAD, Column("k", BIGINT), Column("count", BIGINT))
+NETWORK_COLUMNS = (Column("layer", BIGINT), Column("input", VARCHAR), Column("unit", VARCHAR), Column("weight", DOUBLE))
 
 _MOST_UNITS = 10_000
 
@@ -45,12 +58,14 @@ SPECS = (
         "mql.families.classifiers.operator:mine_model",
         options=_OPTIONS,
         methods=METHODS,
+        refused=REFUSED_GROUPING,
         models={method.lower(): "mql.families.classifiers.operator:ClassifierModel" for method in METHODS},
         form=FormDefaults("classifier", "Classifier", _form, ("OF",)),
         more_examples=[
             "EVALUATE (MINE MODEL PREDICTING salary OF age FROM customers USING NEAREST NEIGHBORS) WITH FOLDS 2;",
             "EVALUATE (MINE MODEL PREDICTING salary OF age::VARCHAR FROM customers USING NEAREST NEIGHBORS) "
             "WITH FOLDS 2;",
+            "MINE MODEL PREDICTING highrisk FROM insurance USING NEURAL NETWORK WITH LAYERS [4];",
         ],
     ),
 )

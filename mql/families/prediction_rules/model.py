@@ -13,6 +13,7 @@ from mql.kernels.job import Array, Job
 from mql.mining.supervised.conditions import Among, Range, Term, class_literals, conjunction_sql, merged, number_literal
 from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.model import PredictiveModel
+from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
 
 Terms = tuple[Term, ...]
@@ -75,12 +76,12 @@ class RuleList:
         """The last rule is the default, and has no terms."""
         self.rules = rules
 
-    def predict(self, job: Job, values: Array) -> Array:
-        said = np.array([rule.shares if rule.shares.size else rule.prediction for rule in self.rules])
-        return said[self._first_matches(values)]
-
-    def choose(self, values: Array) -> Array:
-        return np.array([rule.prediction for rule in self.rules], np.int32)[self._first_matches(values)]
+    def predict(self, job: Job, values: Array) -> Predictions:
+        first, said = self._first_matches(values), np.array([rule.prediction for rule in self.rules])
+        if not self.rules[-1].shares.size:
+            return Predictions(said[first])
+        # A rule for a rare class predicts it even where another class is likelier.
+        return Predictions(np.array([rule.shares for rule in self.rules])[first], said.astype(np.int32)[first])
 
     def sql(self, schema: Schema) -> str:
         classes = class_literals(schema) if schema.class_count else []

@@ -11,8 +11,8 @@ from mql.data.arrow import from_numpy, from_texts, whole
 from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error
-from mql.families.prediction_rules.covering import Demands, Found, find_rules
 from mql.families.prediction_rules.model import Rule, RuleList, covered, judge
+from mql.families.prediction_rules.search import FoundRules, RuleThresholds, find_rules
 from mql.mining.models import BoundModel
 from mql.mining.supervised.conditions import class_literals, conjunction_sql
 from mql.mining.supervised.examples import Examples
@@ -20,18 +20,20 @@ from mql.mining.supervised.miner import PredictionMiner
 from mql.wording import counted, shortened
 
 
-class Mined(RuleList):
+class MinedRuleList(RuleList):
     """It predicts by the rules that the statement shows, and remembers all that the search found."""
 
-    def __init__(self, shown: Sequence[Rule], examples: Examples, found: Found, demands: Demands) -> None:
+    def __init__(
+        self, shown: Sequence[Rule], examples: Examples, found: FoundRules, thresholds: RuleThresholds
+    ) -> None:
         left = np.ones(len(examples), bool)
         for rule in shown:
             left &= ~covered(rule.terms, examples.values)
         super().__init__([*shown, judge(examples, (), left if left.any() else ~left)])
-        self.found, self.demands = found, demands
+        self.found, self.thresholds = found, thresholds
 
 
-class MinePredictionRules(PredictionMiner[Mined]):
+class MinePredictionRules(PredictionMiner[MinedRuleList]):
     method = "rule list"
 
     def result_columns(self) -> list[Column]:
@@ -48,14 +50,14 @@ class MinePredictionRules(PredictionMiner[Mined]):
         tests = counted(self.options["DEPTH"], "test")
         return [f"rules of up to {tests}", f"by covering with a beam of {self.options['BEAM']}"]
 
-    def learn(self, examples: Examples) -> Mined:
-        demands = self._demands(examples)
-        found = find_rules(self.context.job, examples, demands)
-        return Mined(self._shown(found.rules, examples), examples, found, demands)
+    def learn(self, examples: Examples) -> MinedRuleList:
+        thresholds = self._thresholds(examples)
+        found = find_rules(self.context.job, examples, thresholds)
+        return MinedRuleList(self._shown(found.rules, examples), examples, found, thresholds)
 
-    def findings(self, learnt: Mined, examples: Examples) -> list[pa.Array]:
+    def findings(self, learnt: MinedRuleList, examples: Examples) -> list[pa.Array]:
         if not self.input.source.partition.columns:
-            self._note_defaults(learnt.demands)
+            self._note_defaults(learnt.thresholds)
             if not learnt.found.rules:
                 self.context.note(self._what_was_reached(learnt.found.closest, examples))
         elif not learnt.found.rules:
@@ -63,34 +65,36 @@ class MinePredictionRules(PredictionMiner[Mined]):
         return _arrays(learnt.found.rules, examples)
 
     def cross_validate(self, folds: int, seed: int) -> BoundModel:
-        if self.input.source.partition.columns and (clause := self._finishing_clause()):
+        if self.input.source.partition.columns and (clause := self._result_clause()):
             hint = "evaluate one partition at a time, with WHERE"
             span = self.command.clauses[clause].span
             raise Error("this picks rules across partitions, which are scored apart", hint, span)
         return super().cross_validate(folds, seed)
 
-    def _demands(self, examples: Examples) -> Demands:
+    def _thresholds(self, examples: Examples) -> RuleThresholds:
         options, size = self.options, len(examples)
         # In a small table 1% is a row or two, and any accident would make a rule.
         support = options["SUPPORT"] or Amount(number=math.ceil(max(size / 100, math.sqrt(size) / 2)))
         rmse = options["RMSE"]
         if rmse is None:
             rmse = judge(examples, (), np.ones(size, bool)).accuracy / 2 if self.input.is_regression else 0.0
-        return Demands(support.at_least(size), options["CONFIDENCE"], rmse, options["DEPTH"], options["BEAM"])
+        return RuleThresholds(support.at_least(size), options["CONFIDENCE"], rmse, options["DEPTH"], options["BEAM"])
 
-    def _finishing_clause(self) -> str | None:
+    def _result_clause(self) -> str | None:
         return next((name for name in self.command.clauses if name in ("having", "order_by", "limit", "offset")), None)
 
     def _shown(self, rules: list[Rule], examples: Examples) -> list[Rule]:
-        if self.input.source.partition.columns or not self._finishing_clause():
+        if self.input.source.partition.columns or not self._result_clause():
             return rules
         rows = Rows.of(self.columns, _arrays(rules, examples))
         by_condition = dict(zip(rows.table.column(0).to_pylist(), rules, strict=True))
         return [by_condition[condition] for condition in self.result_clauses.apply(rows).table.column(0).to_pylist()]
 
-    def _note_defaults(self, demands: Demands) -> None:
-        accuracy = ("RMSE", demands.most_rmse) if self.input.is_regression else ("CONFIDENCE", demands.least_confidence)
-        used = {"SUPPORT": f"COUNT {demands.least_count}", accuracy[0]: f"{accuracy[1]:g}"}
+    def _note_defaults(self, thresholds: RuleThresholds) -> None:
+        accuracy = (
+            ("RMSE", thresholds.most_rmse) if self.input.is_regression else ("CONFIDENCE", thresholds.least_confidence)
+        )
+        used = {"SUPPORT": f"COUNT {thresholds.least_count}", accuracy[0]: f"{accuracy[1]:g}"}
         if chosen := [f"{name} {value}" for name, value in used.items() if name not in self.options.spans]:
             self.context.note(f"chose {' '.join(chosen)}")
 

@@ -8,7 +8,7 @@ from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
-from mql.data.types import DOUBLE, VARCHAR, Column
+from mql.families.screening.spec import FEATURE_COLUMNS
 from mql.inputs.binning import MOST_UNBINNED, equal_frequency
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
@@ -22,7 +22,7 @@ class MineFeatures:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
         self._context, self._bins = context, options["BINS"]
         self._input = ExampleInput(command, Source.of(command, options, context))
-        self.columns = with_partition_keys(self._input.source, [Column("feature", VARCHAR), Column("score", DOUBLE)])
+        self.columns = with_partition_keys(self._input.source, FEATURE_COLUMNS)
         self._step = context.step("score", f"mutual information, with numbers in {self._bins} ranges")
         self._result_clauses = ResultClauses(command, context, self.columns)
         self._result_clauses.explain()

@@ -7,8 +7,8 @@ from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import defined, from_numpy, to_numpy
 from mql.data.rows import Rows
-from mql.data.types import BOOLEAN, DOUBLE, Column
 from mql.errors import Error
+from mql.families.screening.spec import OUTLIER_COLUMNS
 from mql.inputs.features import Features
 from mql.inputs.partitions import Partitions, in_source_order, pass_on, read_partitioned
 from mql.inputs.source import Source
@@ -17,16 +17,12 @@ from mql.kernels.rounding import snapped
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
-_OWN = [Column("score", DOUBLE), Column("outlier", BOOLEAN)]
 # These bring the median and the mean distance to the scale of a normal distribution's deviation.
 _PER_MEDIAN_DISTANCE, _PER_MEAN_DISTANCE = 0.6745, 1.2533
 
 
 class MineOutliers:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
-        if grouping := command.clauses.get("group_by"):
-            hint = "write PARTITION BY to judge each row within its group"
-            raise Error("MINE OUTLIERS takes rows as they are, without GROUP BY", hint, grouping.span)
         self._context, self._threshold = context, options["THRESHOLD"]
         self._source = source = Source.of(command, options, context)
         self._features = Features.choose(source, command.parts("of"), lambda kind: kind.is_number)
@@ -34,7 +30,7 @@ class MineOutliers:
             if not (kind.is_number or kind.id == "null"):
                 hint = f"write OF epoch({name})" if kind.is_time else "leave it out of OF, or cast it"
                 raise Error(f"{name} is {kind.sql}, and only numbers are scored", hint, command.clauses["of"].span)
-        self._everything, self._kept, self.columns = pass_on(source, _OWN)
+        self._everything, self._kept, self.columns = pass_on(source, OUTLIER_COLUMNS)
         names = listing(field.name for field in self._features.fields)
         self._step = context.step("score", f"distance from the median of {names}, from {source.description}")
         self._result_clauses = ResultClauses(command, context, self.columns)

@@ -3,7 +3,7 @@
 from mql.binder.options import DISTANCE, SAMPLE_OPTIONS, Option, whole
 from mql.binder.spec import OPTIONS, PARTITIONS, RESULT_CLAUSES, ROWS, StatementSpec
 from mql.data.types import BOOLEAN, DOUBLE, VARCHAR, Column
-from mql.mining.supervised.spec import LABELLED_ROWS
+from mql.mining.supervised.spec import LABELLED_ROWS, REFUSED_GROUPING
 
 FEATURE_COLUMNS = (Column("feature", VARCHAR), Column("score", DOUBLE))
 OUTLIER_COLUMNS = (Column("score", DOUBLE), Column("outlier", BOOLEAN))
@@ -17,6 +17,7 @@ SPECS = (
         "mql.families.screening.features:MineFeatures",
         options=[Option("BINS", whole(2, 1000), "the ranges that a numeric column is cut into", 3), *SAMPLE_OPTIONS],
         columns=FEATURE_COLUMNS,
+        refused=REFUSED_GROUPING,
     ),
     StatementSpec(
         "mine_outliers",
@@ -26,5 +27,11 @@ SPECS = (
         "mql.families.screening.outliers:MineOutliers",
         options=[Option("THRESHOLD", DISTANCE, "the score above which a row is an outlier", 3.5), *SAMPLE_OPTIONS],
         columns=OUTLIER_COLUMNS,
+        refused={
+            "group_by": (
+                "MINE OUTLIERS takes rows as they are, without GROUP BY",
+                "write PARTITION BY to judge each row within its group",
+            )
+        },
     ),
 )

@@ -40,7 +40,7 @@ _OR_NULL = re.compile(r"^\(((.+?) .*) OR \2 IS NULL\)$")
 
 
 class _Top:
-    """The part of a tree that is drawn: the splits that part the most rows, as far as there is room."""
+    """The part of a tree that is drawn: the splits that part the most rows, as many as fit."""
 
     def __init__(self, chart_data: TreeChartData) -> None:
         self.chart_data, self.nodes = chart_data, {0: chart_data.node(0)}
@@ -66,7 +66,8 @@ class _Top:
         return number(node.value) if node.share is None else node.prediction
 
     def basis(self, at: int) -> str:
-        return outcome(self.nodes[at]) + " …" * bool(self.nodes[at].branches and at not in self.opened)
+        goes_on = self.nodes[at].branches and at not in self.opened
+        return outcome(self.nodes[at]) + (" …" if goes_on else "")
 
 
 def tree(table: ChartTable) -> Chart:
@@ -106,7 +107,7 @@ def tree(table: ChartTable) -> Chart:
     leaves = f"{table.chart_data.leaves:,} {'leaf' if table.chart_data.leaves == 1 else 'leaves'}"
     if len(top.opened) + 1 < table.chart_data.leaves:
         leaves = f"The top of a tree of {leaves}; … marks a branch that goes on"
-    remarks = [leaves, *["Each shows the mean of its rows"] * (top.nodes[0].share is None)]
+    remarks = [leaves, "Each shows the mean of its rows"] if top.nodes[0].share is None else [leaves]
     return Chart(
         f"Tree for {table.chart_data.target}", remarks, Diagram(boxes, arrows, partial(_lines, top), layout, gap=34)
     )
@@ -121,15 +122,15 @@ def _lines(top: _Top, screen: Screen) -> Iterable[str]:
         stems = "".join("   " if is_last else "│  " for is_last in path[:-1]) + "".join(
             "└─ " if is_last else "├─ " for is_last in path[-1:]
         )
-        room = screen.width - len(stems)
+        space = screen.width - len(stems)
         start, test = screen.paint(stems, GREY), test or top.chart_data.target
         if at in top.opened:
-            yield start + cut(test, room)
+            yield start + cut(test, space)
             continue
-        verdict, basis = cut(top.verdict(at), room // 3), f"  {top.basis(at)}"
-        if room - width(verdict) - len(basis) - 3 < min(width(test), 40):
+        verdict, basis = cut(top.verdict(at), space // 3), f"  {top.basis(at)}"
+        if space - width(verdict) - len(basis) - 3 < min(width(test), 40):
             basis = ""
-        test = cut(test, room - width(verdict) - len(basis) - 3)
+        test = cut(test, space - width(verdict) - len(basis) - 3)
         yield f"{start}{test} → {screen.paint(verdict, _colour(top.nodes[at]))}{screen.paint(basis, GREY)}"
 
 
@@ -146,7 +147,7 @@ def _outline(tree: TreeChartData, most_lines: int | None) -> Iterator[str]:
         number, level, line, indent = waiting.pop()
         node = tree.node(number)
         if not node.branches or level == depth:
-            yield f"{line}: {shortened(node.prediction)} ({outcome(node)}){' ...' * bool(node.branches)}"
+            yield f"{line}: {shortened(node.prediction)} ({outcome(node)}){' ...' if node.branches else ''}"
             continue
         yield line
         for (child, test), fork, stem in zip(node.branches[::-1], "`|", " |", strict=True):

@@ -1,168 +1,207 @@
-"""One tree from coded rows: its crown by passes over them, and its subtrees where their rows are collected."""
+"""Growing a tree as RainForest does (Gehrke, Ramakrishnan and Ganti, 1998), with the binary splits of CART.
+
+The top levels grow one at a time. A pass over the rows adds up the AVC groups of a level's large nodes, which is all
+that their splits need. The rows of each small node are then collected, and its whole subtree is grown and pruned at
+once. Both ways choose the same splits.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from operator import add
+from operator import add, or_
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from mql.binder.workspace import Workspace
-from mql.data.arrow import from_numpy, to_numpy
-from mql.execution.dataset import Dataset, Merge, by_place
-from mql.families.trees.branches import Branch, Recipe, check_size, size_of
+from mql.execution.dataset import Merge, by_place
+from mql.execution.memory import MemoryDataset
+from mql.families.trees.rows import (
+    GROWTH,
+    STAGE,
+    CodedRows,
+    RoutedBlock,
+    by_key,
+    row_bytes,
+)
+from mql.families.trees.subtrees import GrowthPlan, Subtree, check_size, size_of
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.crown import Bud, Crown, grow_crown, passes
-from mql.kernels.trees.model import Batch, Bins, Tree
-from mql.kernels.trees.placed import BATCH_ROWS, STAGE, Placed, Rows, by_key
-from mql.kernels.trees.scatter import Box, Scatter
-from mql.mining.supervised.folds import FOLD
+from mql.kernels.trees.avc import EXTENT, SplitBuffers, merged_extents, split_root
+from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
+from mql.kernels.trees.scatter import ScatterMatrix, ValueRanges
 
 Summary = TypeVar("Summary")
 
-# A coded row is held as it was read, in a batch and among its node's rows, and some more are held out beside it.
-GROWTH = 4
-LEVELS_BETWEEN_PLACES = 10
-_PLACE = "place"
+_MOST_BYTES_A_PASS = 1 << 27
+# Targets are summed in steps that follow from their bounds. If those prove so many times too wide, the steps were too
+# coarse, and the node's AVC group is counted again.
+_LOOSEST = 16
 
 
-def as_table(codes: Array, targets: Array, values: Array) -> pa.Table:
-    columns = [*codes, targets, *values]
-    return pa.table({f"c{at}": from_numpy(column) for at, column in enumerate(columns)})
+class OpenNode(NamedTuple):
+    """A leaf that may yet be split."""
+
+    depth: int
+    size: int
+    # Bounds on its targets. They are its parent's least and greatest, so that a level takes one pass and not two.
+    low: float
+    high: float
+
+    @staticmethod
+    def of_root(rows: CodedRows) -> "OpenNode":
+        extents = rows.fold(partial(RoutedBlock.extents, tree=DecisionTree.blank()), merged_extents)
+        return OpenNode(0, *extents[0].item())
 
 
-def row_bytes(bins: Bins, numbers: int) -> int:
-    return len(bins.is_category) * np.dtype(bins.code_type).itemsize + 8 * numbers + 10
+OpenNodes = Mapping[int, OpenNode]
 
 
-class Coded(NamedTuple):
-    """Reads the tables that `as_table` makes, to which folds may have been added."""
-
-    bins: Bins
-    numbers: int
-    held_fold: int | None = None
-
-    def placed(self, job: Job, table: pa.Table) -> Placed:
-        count = len(self.bins.is_category)
-
-        def batch_from(start: int) -> Batch:
-            rows = table.slice(start, BATCH_ROWS)
-            columns = [to_numpy(column) for column in rows.columns[: count + 1 + self.numbers]]
-            held = np.zeros(len(rows), bool) if self.held_fold is None else to_numpy(rows[FOLD]) == self.held_fold
-            values = np.array(columns[count + 1 :]).reshape(self.numbers, len(rows))
-            return Batch(np.array(columns[:count]), columns[count].copy(), values, held)
-
-        places = to_numpy(table[_PLACE]) if _PLACE in table.column_names else None
-        return Placed(job, self.bins, job.map(STAGE, batch_from, range(0, max(len(table), 1), BATCH_ROWS)), places)
+class TopLevels(NamedTuple):
+    tree: DecisionTree
+    # The nodes that have been split, parents first.
+    inner: list[int]
+    # Those whose subtrees are still to be grown.
+    small: dict[int, OpenNode]
+    # Large nodes that cannot be split.
+    leaves: list[int]
 
 
-class _Sharded:
-    def __init__(self, shards: Dataset, coded: Coded) -> None:
-        self.shards, self.coded = shards, coded
-        self._given, self._passes = shards, 0
-
-    def fold(self, work: Callable[[Placed], Summary], merge: Merge[Summary]) -> Summary:
-        coded = self.coded
-        return self.shards.fold(STAGE, lambda site, table: work(coded.placed(site.job, table)), merge)
-
-    def reach(self, tree: Tree) -> None:
-        """Now and then the rows are kept with their nodes, so that they need not always start from the root."""
-        coded, self._passes = self.coded, self._passes + 1
-
-        def keep(site: Workspace, table: pa.Table) -> tuple[pa.Table, int]:
-            places = from_numpy(coded.placed(site.job, table).places(tree))
-            rest = table.drop_columns(_PLACE) if _PLACE in table.column_names else table
-            return rest.combine_chunks().append_column(_PLACE, places), 0
-
-        if self._passes % LEVELS_BETWEEN_PLACES == 0:
-            remake = self.shards.kept if self.shards is self._given else self.shards.replaced
-            self.shards = remake(STAGE, keep, max)[0]
-
-    def release(self) -> None:
-        if self.shards is not self._given:
-            self.shards.release()
+def grow(job: Job, rows: CodedRows, plan: GrowthPlan) -> Subtree:
+    """The whole tree, pruned as the plan says."""
+    return _grow_from(job, rows, plan, DecisionTree.blank(), {0: OpenNode.of_root(rows)})[0]
 
 
-def rows_of(job: Job, stored: pa.Table | Dataset, coded: Coded) -> Placed | _Sharded:
-    return _Sharded(stored, coded) if isinstance(stored, Dataset) else coded.placed(job, stored)
-
-
-def grow(job: Job, stored: pa.Table | Dataset, coded: Coded, recipe: Recipe) -> Branch:
-    rows = rows_of(job, stored, coded)
-    root = {0: Bud.of_root(rows)}
-    if isinstance(rows, Placed):
-        return _in_memory(rows, recipe, Tree.blank(), root)[0]
-    capacity = int(rows.shards.capacity / GROWTH / row_bytes(coded.bins, coded.numbers))
-    # A node may take twice a shard's room, as pooled rows may. Noise sheds few rows a level, so that saves many passes.
-    crown = grow_crown(job, rows, recipe.bins, recipe.rules, Tree.blank(), root, max(2 * capacity, recipe.small))
-    branch = _upward(rows, recipe, crown, _regrouped(rows, recipe, crown, capacity) if crown.small else {})[0]
+def _grow_from(job: Job, rows: CodedRows, plan: GrowthPlan, tree: DecisionTree, roots: OpenNodes) -> dict[int, Subtree]:
+    """The subtrees of some of the tree's leaves."""
+    if rows.dataset.block_count == 1:  # Each node's rows are in one block already.
+        top = grow_top_levels(job, rows, plan.bins, plan.rules, tree, roots, plan.small)
+        subtrees = rows.fold(partial(_grow_small_nodes, plan, top), or_)
+    else:
+        capacity = int(rows.dataset.capacity / GROWTH / row_bytes(plan.bins, rows.layout.numbers))
+        # A node may take twice a block's capacity, as pooled rows may. Where the target is noise, each split parts
+        # only a few rows from the rest, so this saves many passes.
+        top = grow_top_levels(job, rows, plan.bins, plan.rules, tree, roots, max(2 * capacity, plan.small))
+        subtrees = _grow_regrouped(rows, plan, top, capacity) if top.small else {}
+    subtrees = _join_upward(rows, plan, top, subtrees)
     rows.release()
-    return branch
+    return subtrees
 
 
-def _in_memory(rows: Placed, recipe: Recipe, tree: Tree, roots: Mapping[int, Bud]) -> dict[int, Branch]:
-    """The branches of some of the tree's leaves."""
-    job, sizes = rows.job, []
-    crown = grow_crown(job, rows, recipe.bins, recipe.rules, tree, roots, recipe.small)
+def grow_top_levels(
+    job: Job, rows: CodedRows, bins: Bins, rules: SplitRules, tree: DecisionTree, level: OpenNodes, few: int
+) -> TopLevels:
+    """From some of the tree's leaves, down to nodes of at most so few rows."""
+    top, group_bytes = TopLevels(tree, [], {}, []), 8 * len(bins.tops) * rules.cell_width
+    job.check_memory(group_bytes * job.threads, "use fewer classes, or fewer columns in OF")
 
-    def finish(node: int, batch: Batch) -> Branch:
-        branch = recipe.subtree(job, batch, crown.small[node].depth)
-        sizes.append(size_of(branch))
-        check_size(sum(sizes), recipe.memory_limit)
-        return branch
+    def stump_of(group: Array) -> tuple[DecisionTree, int]:
+        stump = DecisionTree.blank(3, bins.widest)
+        lefts = split_root(group, bins, rules, SplitBuffers.of(bins, rules), stump)
+        return stump.trimmed(3 if stump.nodes["left"][0] else 1), lefts
 
-    branches: dict[int, Branch] = {}
-    for nodes in passes(job, list(crown.small), np.array([bud.size for bud in crown.small.values()]) * rows.row_bytes):
-        branches |= zip(nodes.tolist(), rows.collected(crown.tree, nodes, finish), strict=True)
-    return _upward(rows, recipe, crown, branches)
+    while level:
+        large, following = list[int](), dict[int, OpenNode]()
+        splits: dict[int, tuple[DecisionTree, int, OpenNode]] = {}
+        for node, known in level.items():
+            if known.size <= few:
+                top.small[node] = known
+            else:
+                (large if known.depth < rules.depth else top.leaves).append(node)
+        for nodes in _passes(job, large, np.full(len(large), group_bytes * (job.threads + 1))):
+            groups, extents = avc_groups(rows, tree, {node: level[node] for node in nodes.tolist()}, rules)
+            for node, (stump, lefts) in zip(nodes.tolist(), job.map(STAGE, stump_of, list(groups)), strict=True):
+                known, exact = level[node], OpenNode(level[node].depth, *extents[node].item())
+                if not rules.class_count and 0 < (exact.high - exact.low) * _LOOSEST < known.high - known.low:
+                    following[node] = exact
+                elif exact.low < exact.high and stump.nodes["left"][0]:
+                    splits[node] = stump, lefts, exact
+                else:
+                    top.leaves.append(node)
+        tree, level = tree.grafted({node: stump for node, (stump, *_) in splits.items()}), following
+        for node, (_, lefts, (depth, size, *bounds)) in splits.items():
+            left = int(tree.nodes["left"][node])
+            following[left] = OpenNode(depth + 1, lefts, *bounds)
+            following[left + 1] = OpenNode(depth + 1, size - lefts, *bounds)
+        top.inner.extend(splits)
+        rows.next_level(tree)
+    return top._replace(tree=tree)
 
 
-def _regrouped(rows: _Sharded, recipe: Recipe, crown: Crown, capacity: int) -> dict[int, Branch]:
-    """The small nodes' branches. Each node's rows are sent to one shard, and it is finished there."""
-    tree, coded, small = crown.tree, rows.coded, crown.small
+def avc_groups(rows: CodedRows, tree: DecisionTree, nodes: OpenNodes, rules: SplitRules) -> tuple[Array, Array]:
+    """One pass: the AVC group of each of the nodes, and the extent of each of the tree's leaves."""
+    leaves, bounds = np.array(list(nodes)), np.array([node[1:] for node in nodes.values()], EXTENT)
+    return rows.fold(
+        lambda block: (block.groups(tree, leaves, bounds, rules.cell_width), block.extents(tree)),
+        lambda one, other: (one[0] + other[0], merged_extents(one[1], other[1])),
+    )
+
+
+def _passes(job: Job, nodes: list[int], sizes: Array) -> list[Array]:
+    """The nodes in runs whose bytes one pass may hold."""
+    runs = np.cumsum(sizes) // min(job.capacity, _MOST_BYTES_A_PASS)
+    return np.split(np.array(nodes), np.flatnonzero(np.diff(runs)) + 1) if nodes else []
+
+
+def _grow_small_nodes(plan: GrowthPlan, top: TopLevels, block: RoutedBlock) -> dict[int, Subtree]:
+    """Their subtrees, each on one thread, from a block that has all their rows."""
+    job, sizes, subtrees = block.job, [], dict[int, Subtree]()
+
+    def grow_one(node: int, batch: Batch) -> Subtree:
+        subtree = plan.subtree(job, batch, top.small[node].depth)
+        sizes.append(size_of(subtree))
+        check_size(sum(sizes), plan.memory_limit)
+        return subtree
+
+    for nodes in _passes(job, list(top.small), np.array([node.size for node in top.small.values()]) * block.row_bytes):
+        subtrees |= zip(nodes.tolist(), block.collected(top.tree, nodes, grow_one), strict=True)
+    return subtrees
+
+
+def _grow_regrouped(rows: CodedRows, plan: GrowthPlan, top: TopLevels, capacity: int) -> dict[int, Subtree]:
+    """The small nodes' subtrees. All the rows of a node are sent to one block, and its subtree is grown there."""
+    tree, layout, small = top.tree, rows.layout, top.small
     homes, count, free = {}, 0, 0
-    for node, bud in small.items():
-        if bud.size > free:
+    for number, node in small.items():
+        if node.size > free:
             count, free = count + 1, capacity
-        homes[node], free = count - 1, free - bud.size
-    shard_of = np.full(len(tree.nodes), count)
-    shard_of[list(homes)] = list(homes.values())
+        homes[number], free = count - 1, free - node.size
+    block_of = np.full(len(tree.nodes), count)
+    block_of[list(homes)] = list(homes.values())
 
     def deal(site: Workspace, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
-        return by_place(table, shard_of[coded.placed(site.job, table).places(tree)], count)
+        return by_place(table, block_of[layout.read(site, table).places(tree)], count)
 
-    def finish(site: Workspace, table: pa.Table) -> dict[int, Branch]:
-        placed = coded.placed(site.job, table)
-        roots = np.flatnonzero(placed.extents(tree)["count"]).tolist()
-        return _in_memory(placed, recipe, tree, {root: small[root] for root in roots})
+    def grow_in_block(site: Workspace, table: pa.Table) -> dict[int, Subtree]:
+        own = CodedRows(MemoryDataset(site, [table]), layout)
+        roots = np.flatnonzero(own.fold(partial(RoutedBlock.extents, tree=tree), merged_extents)["count"]).tolist()
+        return _grow_from(site.job, own, plan, tree, {root: small[root] for root in roots})
 
-    def merge(some: dict[int, Branch], others: dict[int, Branch]) -> dict[int, Branch]:
+    def merge(some: dict[int, Subtree], others: dict[int, Subtree]) -> dict[int, Subtree]:
         some |= others
-        check_size(sum(map(size_of, some.values())), recipe.memory_limit)
+        check_size(sum(map(size_of, some.values())), plan.memory_limit)
         return some
 
-    regrouped = rows.shards.rearranged("regrouping rows by node", deal, count)
-    branches = regrouped.fold(STAGE, finish, merge)
+    regrouped = rows.dataset.rearranged("regrouping rows by node", deal, count)
+    subtrees = regrouped.fold(STAGE, grow_in_block, merge)
     regrouped.release()
-    return branches
+    return subtrees
 
 
-def _upward(rows: Rows, recipe: Recipe, crown: Crown, branches: dict[int, Branch]) -> dict[int, Branch]:
-    """The branches of the crown's roots, from those of its small nodes."""
-    tree, leaves = crown.tree, np.array(crown.leaves)
+def _join_upward(rows: CodedRows, plan: GrowthPlan, top: TopLevels, subtrees: dict[int, Subtree]) -> dict[int, Subtree]:
+    """The subtrees of the nodes from which the top levels grew, given those of the small nodes."""
+    tree, leaves = top.tree, np.array(top.leaves)
 
     def summed(work: Callable[[int, Batch], Summary], merge: Merge[Summary]) -> dict[int, Summary]:
-        return rows.fold(partial(Placed.summed, tree=tree, leaves=leaves, work=work, merge=merge), by_key(merge))
+        return rows.fold(partial(RoutedBlock.summed, tree=tree, leaves=leaves, work=work, merge=merge), by_key(merge))
 
-    if len(leaves) and recipe.rules.class_count:
-        counts = summed(lambda _, batch: recipe.counts(batch), add)
-        branches |= {leaf: recipe.leaf(counts[leaf]) for leaf in counts}
+    if len(leaves) and plan.rules.class_count:
+        counts = summed(lambda _, batch: plan.counts(batch), add)
+        subtrees |= {leaf: plan.leaf(counts[leaf]) for leaf in counts}
     elif len(leaves):
-        boxes = summed(lambda _, batch: Box.of(batch), Box.merged)
-        words = summed(lambda leaf, batch: boxes[leaf].words(batch), add)
-        branches |= {leaf: recipe.leaf(Scatter.of(boxes[leaf], words[leaf])) for leaf in words}
-    for node in reversed(crown.inner):
+        ranges = summed(lambda _, batch: ValueRanges.of(batch), ValueRanges.merged)
+        words = summed(lambda leaf, batch: ranges[leaf].words(batch), add)
+        subtrees |= {leaf: plan.leaf(ScatterMatrix.of(ranges[leaf], words[leaf])) for leaf in words}
+    for node in reversed(top.inner):
         left = int(tree.nodes["left"][node])
-        branches[node] = recipe.joined(tree, node, branches.pop(left), branches.pop(left + 1))
-    return branches
+        subtrees[node] = plan.joined(tree, node, subtrees.pop(left), subtrees.pop(left + 1))
+    return subtrees

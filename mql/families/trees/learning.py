@@ -1,4 +1,8 @@
-"""From examples to a tree: choose thresholds, try the prices of a leaf on rows held out, and grow it pruned."""
+"""From examples to a tree, as in CART (Breiman, Friedman, Olshen and Stone, 1984).
+
+The thresholds are chosen first. Cross-validation then chooses alpha, the complexity penalty for each leaf, and the tree
+is grown from all the rows and pruned at that alpha.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,29 +16,33 @@ import pyarrow as pa
 from mql.binder.operator import Step
 from mql.errors import Error
 from mql.execution.dataset import Dataset
-from mql.families.trees.branches import Recipe, assembled
-from mql.families.trees.growing import GROWTH, Coded, as_table, grow, row_bytes, rows_of
+from mql.execution.memory import MemoryDataset
+from mql.families.trees.growing import OpenNode, avc_groups, grow
 from mql.families.trees.linear import Slopes
-from mql.families.trees.predictor import TreePredictor
-from mql.families.trees.survey import Survey
-from mql.families.trees.wording import root_steps
+from mql.families.trees.model import TreePredictor
+from mql.families.trees.rows import GROWTH, STAGE, CodedRows, RowLayout, as_table, row_bytes
+from mql.families.trees.subtrees import GrowthPlan, Subtree, assembled
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.binning import coded
-from mql.kernels.trees.crown import Bud, avc_groups
-from mql.kernels.trees.model import Bins, Rules, Tree
-from mql.kernels.trees.pruning import PRICES
-from mql.mining.supervised.examples import Examples, unit_of
-from mql.mining.supervised.folds import LARGE_TABLE
-from mql.mining.supervised.sharded import ExampleShards
-from mql.mining.supervised.sums import Spread
+from mql.kernels.sketches import DistinctSketch, RowSample
+from mql.kernels.trees.avc import STEPS
+from mql.kernels.trees.binning import EXACT_VALUES, QUANTILES, SAMPLE_ROWS, choose_bins, coded
+from mql.kernels.trees.model import Bins, DecisionTree, SplitRules
+from mql.kernels.trees.pruning import ALPHAS
+from mql.mining.supervised.conditions import class_literals, value_literal
+from mql.mining.supervised.examples import LARGE_TABLE, Examples, TrainingSet, unit_of
+from mql.mining.supervised.schema import Attribute, Schema
+from mql.mining.supervised.sums import ExactSums
+from mql.wording import listing, shortened
 
 FOLDS = 5
 FEWEST_TO_PRUNE = 30
 # So many rows stay in a core's cache while their subtree grows.
 SMALL_NODE = 1 << 16
+_CHOOSING = "choosing thresholds"
+_VALUES_SHOWN = 8
 
 
-class Learnt(NamedTuple):
+class LearntTree(NamedTuple):
     predictor: TreePredictor
     # Whether each attribute was missing from any row.
     has_missing: Array
@@ -42,39 +50,43 @@ class Learnt(NamedTuple):
     steps: Sequence[Step]
 
 
-class Learner(NamedTuple):
+class TreeLearner(NamedTuple):
     """The statement's options, which can travel to where the rows lie."""
 
-    rules: Rules
+    rules: SplitRules
     is_linear: bool
     prunes: bool
     seed: int
     explains: bool
     small: int
 
-    def learn(self, job: Job, examples: Examples | ExampleShards) -> Learnt:
+    def learn(self, job: Job, examples: TrainingSet) -> LearntTree:
         schema, rules = examples.schema, self.rules._replace(class_count=examples.schema.class_count)
-        survey = Survey.of(job, examples)
-        bins = survey.bins(job, examples)
+        summary = ValueSummary.of(examples)
+        bins = summary.bins(examples)
         # Dividing by a power of two loses nothing, and keeps squares from overflowing.
-        unit = 1.0 if rules.class_count else unit_of(survey.ends)
+        unit = 1.0 if rules.class_count else unit_of(summary.ends)
         numeric = [at for at, one in enumerate(schema.attributes) if self.is_linear and one.kind in ("number", "float")]
 
-        reader, prunes = Coded(bins, len(numeric)), self.prunes and len(examples) >= FEWEST_TO_PRUNE
+        layout, prunes = RowLayout(bins, len(numeric)), self.prunes and len(examples) >= FEWEST_TO_PRUNE
         encode, weight = partial(_encoded, bins, unit, numeric), GROWTH * row_bytes(bins, len(numeric))
-        stored = examples.stored(job, encode, weight, (FOLDS, self.seed) if prunes else None)
-        recipe = Recipe(bins, rules, self.small, job.memory_limit, np.array([-np.inf]))
-        if prunes:
-            prices = PRICES * _whole_error(job, examples, unit)
-            recipe = recipe._replace(prices=prices[[_best_price(job, stored, reader, recipe, prices, len(examples))]])
-        branch, steps = grow(job, stored, reader, recipe), []
-        if self.explains:
-            steps = root_steps(schema, bins, _root_group(job, stored, reader, rules), survey.ends)
-            steps.append(Step("grow", "leaves before pruning", branch.grown_leaves))
-        if isinstance(stored, Dataset):
-            stored.release()
+        dataset = examples.encoded(encode, weight, (FOLDS, self.seed) if prunes else None)
+        alphas = ALPHAS * _whole_error(examples, unit) if prunes else np.array([-np.inf])
+        plan = GrowthPlan(bins, rules, self.small, job.memory_limit, alphas)
+        held_folds = range(1 if len(examples) >= LARGE_TABLE else FOLDS)
+        is_small = dataset.block_count == 1 and dataset.can_pool(FOLDS * weight * len(examples))
+        work = partial(_grow_pruned, layout, plan, held_folds, is_small, self.explains)
+        if dataset.block_count == 1:  # All the passes are made where the block lies, so that it is fetched only once.
+            ((grown, root),) = dataset.scan(STAGE, lambda site, block: work(site.job, MemoryDataset(site, [block])))
+        else:
+            grown, root = work(job, dataset)
+        dataset.release()
+        steps = []
+        if root is not None:
+            steps = _root_steps(schema, bins, root, summary.ends)
+            steps.append(Step("grow", "leaves before pruning", grown.grown_leaves))
 
-        tree, figures = assembled(branch.pieces)
+        tree, figures = assembled(grown.parts)
         sizes, errors, slopes = figures[:, 0].astype(np.int64), figures[:, 1], None
         with np.errstate(over="ignore"):
             means, rmse = figures[:, 2 : 1 + rules.cell_width] * unit, np.sqrt(np.maximum(errors, 0) / sizes) * unit
@@ -86,40 +98,133 @@ class Learner(NamedTuple):
             means = np.rint(means * sizes[:, None]) / sizes[:, None]
         if slopes and np.isinf(slopes.slopes).any():
             raise Error("a slope is too steep for a double", "scale the target down, or leave out LEAVES LINEAR")
-        return Learnt(TreePredictor(schema, tree, sizes, means, rmse, slopes), survey.has_missing, steps)
+        return LearntTree(TreePredictor(schema, tree, sizes, means, rmse, slopes), summary.has_missing, steps)
 
-    def predictor(self, job: Job, examples: Examples | ExampleShards) -> TreePredictor:
+    def predictor(self, job: Job, examples: TrainingSet) -> TreePredictor:
         return self.learn(job, examples).predictor
 
 
-def _best_price(job: Job, stored: pa.Table | Dataset, reader: Coded, recipe: Recipe, prices: Array, size: int) -> int:
-    trial = recipe._replace(prices=prices * (1 - 1 / FOLDS))
+def _grow_pruned(
+    layout: RowLayout, plan: GrowthPlan, held_folds: range, is_small: bool, explains: bool, job: Job, dataset: Dataset
+) -> tuple[Subtree, Array | None]:
+    """The tree at the best of the plan's alphas, and if it is to be explained, the AVC group of its root."""
+    if plan.is_trial:
+        # Errors grow with the rows, of which a trial has fewer.
+        trial = plan._replace(alphas=plan.alphas * (1 - 1 / FOLDS))
 
-    def losses_on(fold: int) -> Array:
-        return grow(job, stored, reader._replace(held_fold=fold), trial).curves.held_errors
+        def losses_on(fold: int) -> Array:
+            return grow(job, CodedRows(dataset, layout._replace(held_fold=fold)), trial).path.held_errors
 
-    if size >= LARGE_TABLE:  # One fold says enough.
-        losses = losses_on(0)
-    else:
-        folds = range(FOLDS)
-        losses = sum(
-            map(losses_on, folds) if isinstance(stored, Dataset) else job.map("pruning", losses_on, folds), 0 * prices
-        )
-    # Among prices that do equally well but for rounding, the dearest gives the smallest tree.
-    return int(np.argmax(losses <= losses.min() * (1 + 1e-9) + losses[0] * 1e-26))
+        # A small table gives one tree too little work for all the threads, so its folds are tried side by side.
+        side_by_side = is_small and len(held_folds) > 1
+        losses = np.sum(job.map("pruning", losses_on, held_folds) if side_by_side else [*map(losses_on, held_folds)], 0)
+        # Among alphas that do equally well but for rounding, the highest gives the smallest tree.
+        best = np.argmax(losses <= losses.min() * (1 + 1e-9) + losses[0] * 1e-26)
+        plan = plan._replace(alphas=plan.alphas[[best]])
+    grown = grow(job, CodedRows(dataset, layout), plan)
+    if not explains:
+        return grown, None
+    rows = CodedRows(dataset, layout)
+    return grown, avc_groups(rows, DecisionTree.blank(), {0: OpenNode.of_root(rows)}, plan.rules)[0][0]
 
 
-def _whole_error(job: Job, examples: Examples | ExampleShards, unit: float) -> float:
+def _whole_error(examples: TrainingSet, unit: float) -> float:
+    """The squared error of a tree that is a single leaf."""
     if classes := examples.schema.class_count:
-        counts = examples.fold(job, "pruning", lambda _, some: np.bincount(some.targets, minlength=classes), add)
+        counts = examples.fold("pruning", lambda _, some: np.bincount(some.targets, minlength=classes), add)
         return len(examples) - math.fsum(counts * (counts / len(examples)))
-    return float(examples.fold(job, "pruning", lambda _, some: Spread.of(some.targets / unit), Spread.merged).error)
-
-
-def _root_group(job: Job, stored: pa.Table | Dataset, reader: Coded, rules: Rules) -> Array:
-    rows = rows_of(job, stored, reader)
-    return avc_groups(rows, Tree.blank(), {0: Bud.of_root(rows)}, rules)[0][0]
+    return float(examples.fold("pruning", lambda _, some: ExactSums.of(some.targets / unit), ExactSums.merged).error)
 
 
 def _encoded(bins: Bins, unit: float, numeric: list[int], job: Job, examples: Examples) -> pa.Table:
     return as_table(coded(job, bins, examples.values), examples.targets / unit + 0.0, examples.values[numeric] + 0.0)
+
+
+class ValueSummary(NamedTuple):
+    """What the first pass learns of the values, from which the thresholds are chosen."""
+
+    # A column of categories is given as their number.
+    columns: list[DistinctSketch | int]
+    has_missing: Array
+    # The least and the greatest target.
+    ends: Array
+
+    @staticmethod
+    def of(examples: TrainingSet) -> "ValueSummary":
+        return examples.fold(_CHOOSING, _summarise, _merged)
+
+    def bins(self, examples: TrainingSet) -> Bins:
+        if all(isinstance(column, int) or column.is_whole for column in self.columns):
+            return choose_bins(self.columns, *np.empty((2, len(self.columns), 0)))
+        sample, common = examples.fold(_CHOOSING, _sample, lambda *both: tuple(map(RowSample.merged, *both)))
+        if len(common.hashes):  # A row that is common in the table is common in some part of it, but not the reverse.
+            counts = examples.fold(_CHOOSING, lambda _, some: common.counts(some.hashes(0)), add)
+            return choose_bins(self.columns, sample.values, common.values[:, counts * QUANTILES >= len(examples)])
+        return choose_bins(self.columns, sample.values, common.values)
+
+
+def _summarise(job: Job, examples: Examples) -> ValueSummary:
+    def column(at: int) -> tuple[DistinctSketch | int, bool]:
+        values, known = examples.values[at], examples.schema.attributes[at].categories
+        return DistinctSketch.of(values, EXACT_VALUES) if known is None else len(known), np.isnan(values.min(initial=0))
+
+    columns, has_missing = zip(*job.map(_CHOOSING, column, range(len(examples.values))), strict=True)
+    return ValueSummary(list(columns), np.array(has_missing), _ends(examples.targets))
+
+
+def _merged(one: ValueSummary, other: ValueSummary) -> ValueSummary:
+    pairs = zip(one.columns, other.columns, strict=True)
+    columns = [
+        own.merged(more) if isinstance(own, DistinctSketch) and isinstance(more, DistinctSketch) else own
+        for own, more in pairs
+    ]
+    return ValueSummary(columns, one.has_missing | other.has_missing, _ends(np.append(one.ends, other.ends)))
+
+
+def _sample(job: Job, examples: Examples) -> tuple[RowSample, ...]:
+    """Distinct rows at random, and those that are repeated so often that they deserve a quantile."""
+
+    def draw() -> tuple[RowSample, ...]:
+        ordered, run = np.sort(hashes := examples.hashes(0)), max(-(-len(examples) // QUANTILES) - 1, 0)
+        repeated = ordered[run:][ordered[run:] == ordered[: len(ordered) - run]]
+        rows = np.flatnonzero(np.isin(hashes, np.unique(repeated)))
+        common = RowSample.of(hashes[rows], examples.values[:, rows], 2**62)
+        return RowSample.of(hashes, examples.values, SAMPLE_ROWS, ordered), common
+
+    return job.run(_CHOOSING, draw)
+
+
+def _ends(targets: Array) -> Array:
+    return np.array([targets.min(), targets.max()]) if len(targets) else targets
+
+
+def _root_steps(schema: Schema, bins: Bins, group: Array, ends: Array) -> list[Step]:
+    """The root's AVC sets, for EXPLAIN ANALYZE. `ends` are the least and the greatest target."""
+    held = f"rows of {listing(class_literals(schema))}" if schema.class_count else "rows, mean"
+    steps = [Step("avc group", f"of the root; for each value: [{held}]", int(group[: bins.starts[1], 0].sum()))]
+    for attribute, start, stop in zip(schema.attributes, bins.starts, bins.starts[1:], strict=False):
+        cells = group[start:stop]
+        detail = _avc_set(attribute, bins.tops[start:stop], cells, None if schema.class_count else ends)
+        steps.append(Step("avc set", detail, int(np.count_nonzero(cells[:, 0]))))
+    return steps
+
+
+def _avc_set(attribute: Attribute, tops: Array, cells: Array, ends: Array | None) -> str:
+    """Each value with its count in each class, or if given the ends of a regression, with its count and mean."""
+
+    def value(code: int) -> str:
+        if not code:
+            return "NULL"
+        if attribute.categories is None:
+            return value_literal(attribute.kind, tops[code])
+        return shortened(attribute.categories[code - 1].as_py(), 30)
+
+    def figures(cell: Array) -> str:
+        if ends is None:
+            return f"[{listing(cell[1:])}]"
+        share = cell[1] / cell[0] * cells[:, 0].sum() / STEPS
+        return f"[{cell[0]}, {ends[0] * (1 - share) + ends[1] * share:.6g}]"
+
+    present = np.flatnonzero(cells[:, 0])
+    shown = ", ".join(f"{value(code)} {figures(cells[code])}" for code in present[:_VALUES_SHOWN].tolist())
+    return f"{attribute.name}: {shown}{', ...' if len(present) > _VALUES_SHOWN else ''}"

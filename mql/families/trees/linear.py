@@ -1,4 +1,4 @@
-"""Linear leaves: a least-squares formula over the numeric attributes."""
+"""Linear leaves, as in a model tree: each has a least-squares formula over the numeric attributes."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
-from mql.kernels.trees.model import Batch, Tree
+from mql.kernels.trees.model import Batch, DecisionTree
 from mql.mining.supervised.conditions import number_literal
 from mql.mining.supervised.schema import Schema
 
@@ -47,11 +47,11 @@ def double_literal(number: float) -> str:
 
 
 def fewest_rows(attributes: int) -> int:
-    """For a formula."""
+    """The rows that a node needs to get a formula."""
     return _ROWS_A_COEFFICIENT * (attributes + 1)
 
 
-def fit_slopes(job: Job, tree: Tree, batch: Batch, leaves: Array, sizes: Array) -> Slopes:
+def fit_slopes(job: Job, tree: DecisionTree, batch: Batch, leaves: Array, sizes: Array) -> Slopes:
     """Over the batch's numeric attributes, from each row's leaf and each node's number of rows."""
     shape = (len(sizes), len(batch.values))
     job.check_memory(32 * shape[0] * shape[1], "bound the tree with DEPTH or MINLEAF")
@@ -62,7 +62,7 @@ def fit_slopes(job: Job, tree: Tree, batch: Batch, leaves: Array, sizes: Array) 
 
 
 def formula_errors(
-    job: Job, tree: Tree, batch: Batch, leaves: Array, sizes: Array, means: Array, slopes: Slopes, errors: Array
+    job: Job, tree: DecisionTree, batch: Batch, leaves: Array, sizes: Array, means: Array, slopes: Slopes, errors: Array
 ) -> None:
     """Overwrite the squared errors of the nodes that have slopes."""
     for node, rows in _rows_by_node(job, tree, leaves, sizes, slopes.slopes.any(axis=1) & (sizes > 0)):
@@ -71,7 +71,9 @@ def formula_errors(
             errors[node] = min(np.where(np.isnan(misses), np.inf, np.square(misses)).sum(), _HOPELESS)
 
 
-def _rows_by_node(job: Job, tree: Tree, leaves: Array, sizes: Array, wanted: Array) -> Iterator[tuple[int, Array]]:
+def _rows_by_node(
+    job: Job, tree: DecisionTree, leaves: Array, sizes: Array, wanted: Array
+) -> Iterator[tuple[int, Array]]:
     from mql.kernels.trees.routing import lay_out
 
     starts = np.zeros_like(sizes)

@@ -1,17 +1,170 @@
-"""A stored tree."""
+"""A learnt tree: what it predicts, its leaves as conditions, and its stored form."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pyarrow.compute as pc
 
+from mql.data.arrow import from_numpy, list_array, rows_as_lists, to_numpy, whole
 from mql.data.rows import Rows
-from mql.families.trees.charts import TreeChartData
-from mql.families.trees.predictor import TreePredictor
-from mql.families.trees.wording import tree_scene
+from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
+from mql.families.trees.charts import TreeChartData, TreeNode
+from mql.families.trees.linear import Slopes, double_literal
+from mql.kernels.job import Array, Job
+from mql.kernels.trees.model import DecisionTree
+from mql.mining.supervised.conditions import (
+    Among,
+    Range,
+    Term,
+    class_literals,
+    conjunction_sql,
+    merged,
+    term_sql,
+)
 from mql.mining.supervised.model import PredictiveModel
+from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
+from mql.wording import cell_text
+
+# SQL engines bound how deep an expression may nest, so below this depth the leaves are listed side by side.
+_NESTED_CASES = 10
+_LONG_LIST = 12
+_NODES = [
+    Column("node", BIGINT),
+    Column("left_child", BIGINT),
+    Column("attribute", BIGINT),
+    Column("threshold", DOUBLE),
+    Column("missing_left", BOOLEAN),
+    Column("categories", BIGINT.list_of()),
+    Column("count", BIGINT),
+    Column("rmse", DOUBLE),
+    *(Column(name, DOUBLE.list_of()) for name in ("means", "slopes", "centres")),
+]
+
+
+@dataclass(frozen=True)
+class TreePredictor:
+    schema: Schema
+    tree: DecisionTree
+    # For each node: its rows, the share of each class among them or their mean, and its error on them.
+    sizes: Array
+    means: Array
+    rmse: Array
+    slopes: Slopes | None
+
+    def predict(self, job: Job, values: Array) -> Predictions:
+        from mql.kernels.trees.routing import descend
+
+        leaves = np.zeros(values.shape[1], np.int32)
+        job.run("predicting", lambda: descend(self.tree, values, leaves))
+        if self.schema.class_count:
+            return Predictions(self.means[leaves])
+        means = self.means[leaves, 0]
+        return Predictions(self.slopes.added_to(means, leaves, values) if self.slopes else means)
+
+    def branches(self, node: int) -> list[tuple[int, Term]]:
+        """The node's children, each with the condition that leads to it."""
+        threshold, left, attribute, first, last, missing_left = self.tree.nodes[node].item()
+        if not left:
+            return []
+        if (categories := self.schema.attributes[attribute].categories) is None:
+            lower = Range(attribute, None, threshold, missing_left)
+            return [(left, lower), (left + 1, Range(attribute, threshold, np.inf, not missing_left))]
+        listed = frozenset(self.tree.listed[first:last].tolist())
+        others = frozenset(range(len(categories))) - listed
+        return [(left, Among(attribute, listed, False)), (left + 1, Among(attribute, others, True))]
+
+    def leaves(self, under: int = 0) -> Iterator[tuple[int, Sequence[Term]]]:
+        """From left to right, each with the conditions on the way to it."""
+        waiting: list[tuple[int, list[Term]]] = [(under, [])]
+        while waiting:
+            node, terms = waiting.pop()
+            if branches := self.branches(node):
+                waiting += [(child, merged([*terms, term])) for child, term in reversed(branches)]
+            else:
+                yield node, terms
+
+    def formula(self, schema: Schema, node: int, may_be_missing: Array) -> str:
+        terms = self.slopes.terms_sql(schema, node, may_be_missing) if self.slopes else []
+        return " ".join([double_literal(self.means[node, 0]), *terms])
+
+    def sql(self, schema: Schema) -> str:
+        classes, any_missing = class_literals(schema) if schema.class_count else [], np.ones(len(schema.attributes))
+
+        def expression(node: int, depth: int) -> str:
+            if not (branches := self.branches(node)):
+                return classes[self.means[node].argmax()] if classes else self.formula(schema, node, any_missing)
+            if depth < _NESTED_CASES:
+                # Missing values fail a plain test, so the branch that takes them needs none.
+                branches.sort(key=lambda branch: branch[1].with_missing)
+                cases = [(term_sql(schema, term), child) for child, term in branches]
+            else:
+                cases = [(conjunction_sql(schema, terms), leaf) for leaf, terms in self.leaves(node)]
+            whens = " ".join(f"WHEN {test} THEN {expression(child, depth + 1)}" for test, child in cases[:-1])
+            return f"CASE {whens} ELSE {expression(cases[-1][1], depth + 1)} END"
+
+        return expression(0, 0)
+
+    def parts(self) -> dict[str, Rows]:
+        nodes = self.tree.nodes
+        listed = [self.tree.listed[first:last] for first, last in nodes[["first", "last"]].tolist()]
+        arrays = [
+            from_numpy(np.arange(len(nodes))),
+            *(from_numpy(nodes[field].astype(np.int64)) for field in ("left", "attribute")),
+            *(from_numpy(nodes[field].copy()) for field in ("threshold", "missing_left")),
+            list_array(np.cumsum([0, *map(len, listed)]), np.concatenate(listed, dtype=np.int64)),
+            from_numpy(self.sizes),
+            from_numpy(self.rmse),
+            *map(rows_as_lists, [self.means, *(self.slopes or [np.empty((len(nodes), 0))] * 2)]),
+        ]
+        return {"nodes": Rows.of(_NODES, arrays)}
+
+    @staticmethod
+    def restore(schema: Schema, part: Callable[[str], Rows]) -> "TreePredictor":
+        table = part("nodes").table.sort_by("node")
+        listed, lengths = whole(table["categories"]).flatten(), to_numpy(pc.list_value_length(table["categories"]))
+        tree = DecisionTree(DecisionTree.blank(len(table)).nodes, to_numpy(listed).astype(np.int32))
+        tree.nodes["left"] = to_numpy(table["left_child"])
+        for field in ("attribute", "threshold", "missing_left"):
+            tree.nodes[field] = to_numpy(table[field])
+        tree.nodes["last"] = np.cumsum(lengths)
+        tree.nodes["first"] = tree.nodes["last"] - lengths
+        means, slopes, centres = (
+            to_numpy(whole(table[name]).flatten()).reshape(len(table), -1) for name in ("means", "slopes", "centres")
+        )
+        linear = Slopes(slopes, centres) if slopes.size else None
+        return TreePredictor(schema, tree, to_numpy(table["count"]), means, to_numpy(table["rmse"]), linear)
+
+
+def condition(schema: Schema, terms: Iterable[Term], has_missing: Array) -> str:
+    """As SQL. NULL is not mentioned for a column that has none, unless a short NOT IN would become a long IN."""
+
+    def plain(term: Term) -> Term:
+        known = len(schema.attributes[term.attribute].categories or ())
+        is_long = isinstance(term, Among) and len(term.categories) > max(_LONG_LIST, known / 2)
+        return term if has_missing[term.attribute] or is_long else term._replace(with_missing=False)
+
+    return conjunction_sql(schema, map(plain, terms))
+
+
+def tree_chart_data(learnt: TreePredictor, target: str, has_missing: Array) -> TreeChartData:
+    schema = learnt.schema
+    classes = cache(partial(class_literals, schema))
+
+    def test(term: Term) -> str:
+        text = condition(schema, [term], has_missing)
+        return conjunction_sql(schema, [term]) if text in ("true", "false") else text
+
+    def node(number: int) -> TreeNode:
+        rows, means = int(learnt.sizes[number]), learnt.means[number]
+        branches = [(child, test(term)) for child, term in learnt.branches(number)]
+        if schema.class_count:
+            return TreeNode(rows, classes()[means.argmax()], int(means.argmax()), float(means.max()), branches)
+        return TreeNode(rows, cell_text(float(means[0]), rounded=True), float(means[0]), None, branches)
+
+    return TreeChartData(target, (len(learnt.sizes) + 1) // 2, node)
 
 
 class TreeModel(PredictiveModel):
@@ -25,4 +178,4 @@ class TreeModel(PredictiveModel):
         conditions = self._part("rows").table["condition"]
         tests = (f"{attribute.sql} IS NULL" for attribute in self._schema.attributes)
         has_missing = np.array([bool(pc.any(pc.match_substring(conditions, test)).as_py()) for test in tests])
-        return tree_scene(self._tree, self.target_name, has_missing)
+        return tree_chart_data(self._tree, self.target_name, has_missing)

@@ -9,17 +9,18 @@ import pyarrow as pa
 from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.data.arrow import from_numpy, from_texts
-from mql.data.types import VARCHAR, Column
+from mql.data.types import Column
 from mql.errors import Error
-from mql.families.trees.branches import BYTES_A_NODE, check_size
 from mql.families.trees.charts import TreeChartData
-from mql.families.trees.learning import SMALL_NODE, Learner, Learnt
-from mql.families.trees.wording import condition, tree_scene
+from mql.families.trees.learning import SMALL_NODE, LearntTree, TreeLearner
+from mql.families.trees.model import condition, tree_chart_data
+from mql.families.trees.spec import FORMULA
+from mql.families.trees.subtrees import BYTES_A_NODE, check_size
 from mql.inputs.partitions import Partitions
-from mql.kernels.trees.model import Rules
-from mql.mining.supervised.miner import Found, Predicting, cross_validated
+from mql.kernels.trees.model import SplitRules
+from mql.mining.supervised.miner import Findings, Predicting, cross_validated
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.tally import Tally
+from mql.mining.supervised.scores import ScoreSums
 from mql.syntax.tree import Command
 
 _NO_BOUND = 2**31
@@ -43,7 +44,7 @@ class MineTree(Predicting):
         if self._is_linear and not is_regression:
             hint = "leave LEAVES out, or for a number write PREDICTING VALUE"
             raise Error(f"{name} is a class, which no formula gives", hint, spans["LEAVES"])
-        return [*self.condition_columns(), *[Column("formula", VARCHAR)] * self._is_linear]
+        return [*self.condition_columns(), FORMULA] if self._is_linear else self.condition_columns()
 
     def description(self) -> list[str]:
         options = self.options
@@ -54,7 +55,7 @@ class MineTree(Predicting):
         words += [f"{name} {options[name]}" for name in ("DEPTH", "MINLEAF", "LEAVES") if name in options.spans]
         return [*words, "pruned by cost-complexity" if options["PRUNE"] == "AUTO" else "not pruned"]
 
-    def found(self) -> Found:
+    def found(self) -> Findings:
         check = partial(_check_trees, self.context.job.memory_limit)
         partitions, schema, trees = self.input.each(self._learner(self.context.analysed).learn, self.step, check)
         if trees:
@@ -62,22 +63,22 @@ class MineTree(Predicting):
             self.context.steps[at:at] = trees[0].steps
         with self.step.timed():
             findings = list(map(self._findings, trees))
-        return Found(partitions, findings, lambda: schema.parts() | trees[0].predictor.parts())
+        return Findings(partitions, findings, lambda: schema.parts() | trees[0].predictor.parts())
 
-    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
+    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[ScoreSums]]:
         score = partial(cross_validated, self._learner(False).predictor, folds, seed)
         return self.input.each(score, self.step)
 
-    def _learner(self, explains: bool) -> Learner:
+    def _learner(self, explains: bool) -> TreeLearner:
         options = self.options
         depth = _NO_BOUND if options["DEPTH"] is None else options["DEPTH"]
-        rules = Rules(0, options["CRITERION"] == "ENTROPY", depth, options["MINLEAF"])
-        return Learner(rules, self._is_linear, options["PRUNE"] == "AUTO", options["SEED"], explains, SMALL_NODE)
+        rules = SplitRules(0, options["CRITERION"] == "ENTROPY", depth, options["MINLEAF"])
+        return TreeLearner(rules, self._is_linear, options["PRUNE"] == "AUTO", options["SEED"], explains, SMALL_NODE)
 
-    def _findings(self, tree: Learnt) -> list[pa.Array]:
+    def _findings(self, tree: LearntTree) -> list[pa.Array]:
         learnt, has_missing, schema = tree.predictor, tree.has_missing, tree.predictor.schema
         if not _NOT_DRAWN & self.command.clauses.keys():
-            self.chart_data = tree_scene(learnt, self.input.name, has_missing)
+            self.chart_data = tree_chart_data(learnt, self.input.name, has_missing)
         conditions = {leaf: condition(schema, terms, has_missing) for leaf, terms in learnt.leaves()}
         leaves = list(conditions)
         sizes, means = learnt.sizes[leaves], learnt.means[leaves]
@@ -93,5 +94,5 @@ class MineTree(Predicting):
         return columns
 
 
-def _check_trees(memory_limit: float, trees: Iterable[Learnt]) -> None:
+def _check_trees(memory_limit: float, trees: Iterable[LearntTree]) -> None:
     check_size(BYTES_A_NODE * sum(len(tree.predictor.sizes) for tree in trees), memory_limit)

@@ -3,7 +3,11 @@
 from mql.binder.forms import FormDefaults, FormValues, Roles
 from mql.binder.options import SAMPLE_OPTIONS, Option, choice, whole
 from mql.binder.spec import OPTIONS, RESULT_CLAUSES, StatementSpec
-from mql.mining.supervised.spec import CONDITION_COLUMNS, LABELLED_ROWS
+from mql.data.types import VARCHAR, Column
+from mql.mining.supervised.spec import CONDITION_COLUMNS, LABELLED_ROWS, REFUSED_GROUPING
+
+# A last column, with LEAVES LINEAR.
+FORMULA = Column("formula", VARCHAR)
 
 _OPTIONS = (
     Option("CRITERION", choice("GINI", "ENTROPY"), "the impurity of classes that a split lowers", "GINI"),
@@ -28,7 +32,9 @@ SPECS = (
         "mql.families.trees.operator:MineTree",
         options=_OPTIONS,
         columns=CONDITION_COLUMNS,
+        refused=REFUSED_GROUPING,
         models={"tree": "mql.families.trees.model:TreeModel"},
         form=FormDefaults("tree", "Tree", _form, ("OF", "MINLEAF", "EVALUATE")),
+        more_examples=["MINE TREE PREDICTING salary FROM customers WITH LEAVES LINEAR;"],
     ),
 )

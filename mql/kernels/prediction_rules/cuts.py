@@ -1,4 +1,4 @@
-"""The best ways to narrow a rule by one attribute, from a tally of its rows by bin.
+"""The best ways to narrow a rule by one attribute, from a histogram of its rows by bin.
 
 Attribute a has the bins from starts[a] up to starts[a + 1], and the first of them holds its missing values.
 """
@@ -9,10 +9,10 @@ from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
 from mql.kernels.prediction_rules.model import (
     COUNT,
-    FRESH_COUNT,
-    FRESH_SQUARES,
-    FRESH_SUM,
-    PROMISE,
+    GAIN,
+    NEW_COUNT,
+    NEW_SQUARES,
+    NEW_SUM,
     PURITY,
     SQUARES,
     SUM,
@@ -26,44 +26,46 @@ _ROUNDING = 1e-10
 
 
 @kernel
-def tally(
-    bins: Array, targets: Array, fresh: Array, rows: Array, centre: float, tallies: Array, cancelled: Array
+def fill_histogram(
+    bins: Array, targets: Array, uncovered: Array, rows: Array, centre: float, histogram: Array, cancelled: Array
 ) -> None:
-    """Add the rows to the tallies of their bins[row, attribute], with targets measured from `centre`."""
+    """Add the rows to the histogram of their bins[row, attribute], with targets measured from `centre`."""
     for row in rows:
         if cancelled[0]:
             return
-        target, weight = targets[row] - centre, 1.0 if fresh[row] else 0.0
+        target, weight = targets[row] - centre, 1.0 if uncovered[row] else 0.0
         for attribute in range(bins.shape[1]):
             at = bins[row, attribute]
-            tallies[at, COUNT] += 1
-            tallies[at, SUM] += target
-            tallies[at, SQUARES] += target * target
-            tallies[at, FRESH_COUNT] += weight
-            tallies[at, FRESH_SUM] += weight * target
-            tallies[at, FRESH_SQUARES] += weight * target * target
+            histogram[at, COUNT] += 1
+            histogram[at, SUM] += target
+            histogram[at, SQUARES] += target * target
+            histogram[at, NEW_COUNT] += weight
+            histogram[at, NEW_SUM] += weight * target
+            histogram[at, NEW_SQUARES] += weight * target * target
 
 
 @kernel
-def find_cuts(goal: Goal, tallies: Array, starts: Array, order: Array, whole: Array, kept: Array, cuts: Cuts) -> float:
-    """Try every run of bins from either end of `order`. Gives the worth of `whole`, the tally of the rule uncut."""
+def find_cuts(
+    goal: Goal, histogram: Array, starts: Array, order: Array, whole: Array, kept: Array, cuts: Cuts
+) -> float:
+    """Try every run of bins from either end of `order`. Gives the worth of the uncut rule, whose sums are `whole`."""
     for attribute in range(len(starts) - 1):
         missing, end = starts[attribute], starts[attribute + 1]
-        for side in range(4 if tallies[missing, COUNT] else 2):
+        for side in range(4 if histogram[missing, COUNT] else 2):
             from_top, with_missing = side % 2 == 1, side >= 2
             for figure in range(len(kept)):
-                kept[figure] = tallies[missing, figure] if with_missing else 0.0
+                kept[figure] = histogram[missing, figure] if with_missing else 0.0
             for step in range(end - missing):
                 last = -1 if step == 0 else end - step if from_top else missing + step
                 if last >= 0:
-                    if not tallies[order[last], COUNT]:
+                    if not histogram[order[last], COUNT]:
                         continue
                     for figure in range(len(kept)):
-                        kept[figure] += tallies[order[last], figure]
+                        kept[figure] += histogram[order[last], figure]
                 if kept[COUNT] == whole[COUNT] or not _is_large_enough(goal, kept):
                     continue
-                scores = _worth(goal, kept), _promise(goal, kept, whole), _purity(goal, kept, COUNT)
-                for merit in (WORTH, PROMISE, PURITY):
+                scores = _worth(goal, kept), _foil_gain(goal, kept, whole), _purity(goal, kept, COUNT)
+                for merit in (WORTH, GAIN, PURITY):
                     if scores[merit] > cuts.score[merit, attribute]:
                         cuts.score[merit, attribute], cuts.last[merit, attribute] = scores[merit], last
                         cuts.from_top[merit, attribute], cuts.with_missing[merit, attribute] = from_top, with_missing
@@ -72,13 +74,13 @@ def find_cuts(goal: Goal, tallies: Array, starts: Array, order: Array, whole: Ar
 
 @inline
 def _right(goal: Goal, figures: Array, count: int) -> float:
-    """`count` is COUNT or FRESH_COUNT, and picks the rows."""
+    """`count` is COUNT or NEW_COUNT, and picks the rows."""
     return figures[count if goal.is_regression else count + SUM]
 
 
 @inline
 def _is_large_enough(goal: Goal, figures: Array) -> bool:
-    return _right(goal, figures, COUNT) >= goal.least_count and _right(goal, figures, FRESH_COUNT) >= goal.least_fresh
+    return _right(goal, figures, COUNT) >= goal.least_count and _right(goal, figures, NEW_COUNT) >= goal.least_new
 
 
 @inline
@@ -91,19 +93,19 @@ def _purity(goal: Goal, figures: Array, count: int) -> float:
 
 @helper
 def _worth(goal: Goal, figures: Array) -> float:
-    """How far the fresh rows together are above breaking even, so a rule gains nothing by padding itself with noise."""
+    """The new rows times their purity above the break-even point, so that adding noise to a rule gains nothing."""
     if _purity(goal, figures, COUNT) < goal.least_purity:
         return -math.inf
-    purity = _purity(goal, figures, FRESH_COUNT)
+    purity = _purity(goal, figures, NEW_COUNT)
     if goal.is_regression:  # The rule predicts the mean of all its rows.
-        purity -= (figures[FRESH_SUM] / figures[FRESH_COUNT] - figures[SUM] / figures[COUNT]) ** 2
-    return figures[FRESH_COUNT] * (purity - goal.break_even)
+        purity -= (figures[NEW_SUM] / figures[NEW_COUNT] - figures[SUM] / figures[COUNT]) ** 2
+    return figures[NEW_COUNT] * (purity - goal.break_even)
 
 
 @helper
-def _promise(goal: Goal, figures: Array, whole: Array) -> float:
-    """Quinlan's FOIL gain: the information that the cut gives about the fresh rows that it keeps."""
-    after, before = _purity(goal, figures, FRESH_COUNT), _purity(goal, whole, FRESH_COUNT)
+def _foil_gain(goal: Goal, figures: Array, whole: Array) -> float:
+    """Quinlan's FOIL gain: the information that the cut gives about the new rows that it keeps."""
+    after, before = _purity(goal, figures, NEW_COUNT), _purity(goal, whole, NEW_COUNT)
     # An error far below the one allowed is no further gain.
     ratio = (before + goal.break_even) / (after + goal.break_even) if goal.is_regression else after / before
-    return _right(goal, figures, FRESH_COUNT) * math.log(ratio)
+    return _right(goal, figures, NEW_COUNT) * math.log(ratio)

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 from mql.kernels.job import Array
 
-# A tally's columns: the count, sum and sum of squares of the targets, over all rows and over the *fresh* ones, which
-# no earlier rule covers. For a class, the target is 1 on its rows and 0 on the others.
-COUNT, SUM, SQUARES, FRESH_COUNT, FRESH_SUM, FRESH_SQUARES = range(6)
-# What a cut can be best at: adding to the list, leading to a rule that does, and coming near the threshold.
-WORTH, PROMISE, PURITY = range(3)
+# A histogram has a row for each bin. Its columns are the count, sum and sum of squares of the targets, over all rows
+# and over the *new* ones, which no earlier rule covers. For a class, the target is 1 on its rows and 0 on the others.
+COUNT, SUM, SQUARES, NEW_COUNT, NEW_SUM, NEW_SQUARES = range(6)
+# The merits by which cuts are compared: their worth as a rule of the list, their FOIL gain, and their purity.
+WORTH, GAIN, PURITY = range(3)
 
 
 class Goal(NamedTuple):
     is_regression: bool
-    # The rows that a rule must get right, and how many of those must be fresh. In regression, all that it covers are.
+    # The rows that a rule must get right, and how many of those must be new. In regression, all its rows count.
     least_count: int
-    least_fresh: int
+    least_new: int
     # Purity is confidence, or minus the mean squared error.
     least_purity: float
     # The purity at which covering more rows neither gains nor loses.

@@ -1,25 +1,35 @@
-"""AVC groups: all that a split needs to know of a node's rows (Gehrke, Ramakrishnan and Ganti, "RainForest").
+"""AVC groups (Gehrke, Ramakrishnan and Ganti, "RainForest", 1998), and the best split of a node from its group.
 
-A group has a *cell* for each bin of each attribute: its number of rows, then its number in each class, or the sum of
-its targets. All are whole numbers, so groups add up exactly, whatever the order of rows, batches or threads.
+AVC stands for attribute, value and class. A group has a *cell* for each bin of each attribute: its number of rows, then
+its number in each class, or the sum of its targets. All are whole numbers, so groups add up exactly, whatever the order
+of rows, batches or threads. Splits are binary as in CART, by Gini's index, entropy or squared error.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mql.kernels.jit import helper, kernel
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
-from mql.kernels.trees.model import Batch, Bins
+from mql.kernels.sorting import shell_sort
+from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
+from mql.kernels.trees.routing import goes_left
 
 # A node's number of rows and the range of their targets.
 EXTENT = np.dtype([("count", np.int64), ("low", np.float64), ("high", np.float64)])
 # A node's targets are summed as steps above its lowest, so small that the sum just fits a word.
 STEPS = 2.0**62
+# Up to so many categories, every subset is tried.
+FEW_CATEGORIES = 12
+NO_GAIN = -1.0
+# Gains that differ only by rounding are a tie, which goes to the split that was tried first.
+_CLEARLY = 1 + 1e-10
+_CODE_BITS = 32
 
 
 class Entries(NamedTuple):
-    """Room for what each row adds to its cells, and where."""
+    """Buffers for what each row adds to its cells, and where."""
 
     slots: Array
     amounts: Array
@@ -40,7 +50,7 @@ def merged_extents(extents: Array, other: Array) -> Array:
 
 
 @kernel
-def survey(places: Array, targets: Array, extents: Array) -> None:
+def measure_extents(places: Array, targets: Array, extents: Array) -> None:
     for row in range(len(places)):
         extent = extents[places[row]]
         extent.count += 1
@@ -48,7 +58,7 @@ def survey(places: Array, targets: Array, extents: Array) -> None:
 
 
 @kernel
-def tally_nodes(
+def count_nodes(
     batch: Batch, bins: Bins, starts: Array, rows: Array, extents: Array, entries: Entries, groups: Array
 ) -> None:
     """Add the rows, which are grouped by node, to their nodes' AVC groups."""
@@ -56,7 +66,7 @@ def tally_nodes(
         extent, own = extents[at], rows[starts[at] : starts[at + 1]]
         enter(batch.targets, own, extent.count, extent.low, extent.high, groups.shape[2] == 2, entries)
         for attribute in range(len(batch.codes)):
-            tally(batch.codes[attribute], own, entries, groups[at][bins.starts[attribute] :])
+            count_rows(batch.codes[attribute], own, entries, groups[at][bins.starts[attribute] :])
 
 
 @helper
@@ -69,8 +79,176 @@ def enter(targets: Array, rows: Array, count: int, low: float, high: float, is_s
 
 
 @helper
-def tally(codes: Array, rows: Array, entries: Entries, cells: Array) -> None:
+def count_rows(codes: Array, rows: Array, entries: Entries, cells: Array) -> None:
     for at in range(len(rows)):
         code = codes[rows[at]]
         cells[code, 0] += 1
         cells[code, entries.slots[at]] += entries.amounts[at]
+
+
+class SplitBuffers(NamedTuple):
+    """Buffers for comparing the splits of one attribute."""
+
+    # The codes that the node's rows have, but for the missing one.
+    present: Array
+    # The sums of the cells on the left, and of all.
+    left: Array
+    total: Array
+
+    @staticmethod
+    def of(bins: Bins, rules: SplitRules) -> "SplitBuffers":
+        return SplitBuffers(*(np.zeros(size, np.int64) for size in (bins.widest, rules.cell_width, rules.cell_width)))
+
+
+@kernel
+def split_root(group: Array, bins: Bins, rules: SplitRules, sides: SplitBuffers, tree: DecisionTree) -> int:
+    """Give a blank tree's root the group's best split, if it has one, and count the rows that go left."""
+    best = NO_GAIN
+    for attribute in range(len(bins.is_category)):
+        cells = group[bins.starts[attribute] : bins.starts[attribute + 1]]
+        present = sides.present[: list_present(cells, sides.present)]
+        best = improve(tree.nodes[0], tree.listed, best, attribute, cells, present, bins, rules, sides)
+    root, lefts = tree.nodes[0], 0
+    root.left = best > NO_GAIN
+    for at in range(bins.starts[root.attribute], bins.starts[root.attribute + 1]):
+        lefts += group[at, 0] * goes_left(root, tree.listed, bins.tops[at])
+    return lefts
+
+
+@inline
+def list_present(cells: Array, present: Array) -> int:
+    count = 0
+    for code in range(1, len(cells)):
+        present[count] = code
+        count += cells[code, 0] > 0
+    return count
+
+
+@helper
+def improve(
+    node: Any,
+    listed: Array,
+    best: float,
+    attribute: int,
+    cells: Array,
+    present: Array,
+    bins: Bins,
+    rules: SplitRules,
+    sides: SplitBuffers,
+) -> float:
+    """Give the node this attribute's best split if that gains more than `best`, and return the greater gain."""
+    for slot in range(len(sides.total)):
+        sides.total[slot] = cells[0, slot]
+    for code in present:
+        _add(sides.total, cells, code, 1)
+
+    is_category = bins.is_category[attribute]
+    if is_category and len(present) <= FEW_CATEGORIES:
+        _lead_with_best_subset(cells, present, rules, sides)
+    elif is_category:
+        _order_by_mean(cells, present, sides.total)
+    gain, cut, missing_left = _best_cut(cells, present, best, rules, sides)
+    if not cut:
+        return best
+
+    node.attribute, node.last, node.missing_left = attribute, node.first, missing_left and not is_category
+    node.threshold = bins.tops[bins.starts[attribute] + present[cut - 1]] if cut < len(present) else np.inf
+    if is_category:
+        # The side without the missing values is listed, so categories that the node has not met go with those.
+        chosen = present[cut:] if missing_left else present[:cut]
+        _sort(chosen)
+        for code in chosen:
+            listed[node.last] = code - 1
+            node.last += 1
+    return gain
+
+
+@inline
+def _best_cut(
+    cells: Array, present: Array, best: float, rules: SplitRules, sides: SplitBuffers
+) -> tuple[float, int, bool]:
+    """The gain, how many of `present` go left (0 if no cut beats `best`), and whether missing values do."""
+    left, total, has_missing = sides.left, sides.total, cells[0, 0] > 0
+    cut, missing_left = 0, False
+    for with_missing in range(1 + has_missing):
+        for slot in range(len(left)):
+            left[slot] = cells[0, slot] * with_missing
+        for at in range(len(present)):
+            _add(left, cells, present[at], 1)
+            gain = _gain(left, total, rules)
+            if gain >= 0 and gain > best * _CLEARLY:
+                # Where no value is missing, one that turns up later is best sent with the majority.
+                best, cut, missing_left = gain, at + 1, with_missing > 0 if has_missing else 2 * left[0] > total[0]
+    return best, cut, missing_left
+
+
+@inline
+def _lead_with_best_subset(cells: Array, present: Array, rules: SplitRules, sides: SplitBuffers) -> None:
+    """Try the subsets in Gray's order, in which each differs from the last by one category."""
+    for slot in range(len(sides.left)):
+        sides.left[slot] = 0
+    best, chosen, subset = NO_GAIN, 0, 0
+    # Something may stay on the right throughout: the missing values, or else the last category.
+    for step in range(1, 1 << (len(present) - (cells[0, 0] == 0))):
+        at = 0
+        while not step >> at & 1:
+            at += 1
+        subset ^= 1 << at
+        _add(sides.left, cells, present[at], 1 if subset >> at & 1 else -1)
+        gain = _gain(sides.left, sides.total, rules)
+        if gain >= 0 and gain > best * _CLEARLY:
+            best, chosen = gain, subset
+    front = 0
+    for at in range(len(present)):
+        if chosen >> at & 1:
+            present[front], present[at] = present[at], present[front]
+            front += 1
+
+
+@inline
+def _order_by_mean(cells: Array, present: Array, total: Array) -> None:
+    """By the mean target, or the share of the commonest class. With two classes, the best subset is a prefix."""
+    slot, highest = 1, 1.0
+    for other in range(2, len(total)):
+        slot = other if total[other] > total[slot] else slot
+    for code in present:
+        highest = max(highest, cells[code, slot] / cells[code, 0])
+    for at in range(len(present)):
+        mean = cells[present[at], slot] / cells[present[at], 0]
+        present[at] |= int(mean / highest * 2**30) << _CODE_BITS
+    _sort(present)
+    for at in range(len(present)):
+        present[at] &= (1 << _CODE_BITS) - 1
+
+
+@inline
+def _gain(left: Array, total: Array, rules: SplitRules) -> float:
+    """How far the split lowers the node's impurity, times a factor that is the same for all its splits."""
+    size, left_size, right_size = float(total[0]), float(left[0]), float(total[0] - left[0])
+    if min(left_size, right_size) < rules.min_leaf:
+        return NO_GAIN
+    gain = 0.0
+    if rules.by_entropy:
+        for slot in range(1, len(left)):
+            on_left, on_right = left[slot], total[slot] - left[slot]
+            if on_left:
+                gain += on_left * math.log(on_left * size / (total[slot] * left_size))
+            if on_right:
+                gain += on_right * math.log(on_right * size / (total[slot] * right_size))
+        return max(gain, 0.0)
+    # Gini's index is the squared error of the classes written as 0 and 1, so one formula serves both.
+    for slot in range(1, len(left)):
+        excess = left[slot] * size - total[slot] * left_size
+        gain += excess * excess
+    return gain / (left_size * right_size)
+
+
+@inline
+def _add(sums: Array, cells: Array, code: int, sign: int) -> None:
+    for slot in range(len(sums)):
+        sums[slot] += sign * cells[code, slot]
+
+
+@helper
+def _sort(codes: Array) -> None:
+    shell_sort(codes)

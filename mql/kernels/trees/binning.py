@@ -6,7 +6,7 @@ import numpy as np
 
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.sketches import Values
+from mql.kernels.sketches import DistinctSketch
 from mql.kernels.trees.model import Bins
 
 EXACT_VALUES = 10_000
@@ -15,7 +15,7 @@ SAMPLE_ROWS = 16 * QUANTILES
 _BLOCK = 256
 
 
-def choose_bins(columns: Sequence[Values | int], sample: Array, common: Array) -> Bins:
+def choose_bins(columns: Sequence[DistinctSketch | int], sample: Array, common: Array) -> Bins:
     """A column of categories is given as their number. Random rows and common ones serve columns of many values."""
     tops = []
     for at, column in enumerate(columns):

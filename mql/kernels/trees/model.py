@@ -22,21 +22,21 @@ NODE = np.dtype(
 )
 
 
-class Tree(NamedTuple):
+class DecisionTree(NamedTuple):
     """Children come after their parents."""
 
     nodes: Array
     listed: Array
 
     @staticmethod
-    def blank(nodes: int = 1, listed: int = 0) -> "Tree":
-        return Tree(np.zeros(nodes, NODE), np.zeros(listed, np.int32))
+    def blank(nodes: int = 1, listed: int = 0) -> "DecisionTree":
+        return DecisionTree(np.zeros(nodes, NODE), np.zeros(listed, np.int32))
 
-    def trimmed(self, nodes: int) -> "Tree":
-        """The first nodes, without the room that they did not use."""
-        return Tree(self.nodes[:nodes].copy(), self.listed[: self.nodes["last"][:nodes].max()].copy())
+    def trimmed(self, nodes: int) -> "DecisionTree":
+        """The first nodes, without the spare capacity of the arrays."""
+        return DecisionTree(self.nodes[:nodes].copy(), self.listed[: self.nodes["last"][:nodes].max()].copy())
 
-    def grafted(self, subtrees: Mapping[int, "Tree"]) -> "Tree":
+    def grafted(self, subtrees: Mapping[int, "DecisionTree"]) -> "DecisionTree":
         """With these subtrees in the places of those leaves, which may be leaves of earlier ones."""
         nodes, listed, roots = [self.nodes], [self.listed], []
         node_count, listed_count = len(self.nodes), len(self.listed)
@@ -49,7 +49,7 @@ class Tree(NamedTuple):
             nodes.append(moved[1:])
             listed.append(subtree.listed)
             node_count, listed_count = node_count + len(moved) - 1, listed_count + len(subtree.listed)
-        tree = Tree(np.concatenate(nodes, dtype=NODE), np.concatenate(listed))
+        tree = DecisionTree(np.concatenate(nodes, dtype=NODE), np.concatenate(listed))
         tree.nodes[list(subtrees)] = np.array(roots, NODE)
         return tree
 
@@ -95,7 +95,7 @@ class Batch(NamedTuple):
         return Batch(*map(np.hstack, zip(*batches, strict=True)))
 
 
-class Rules(NamedTuple):
+class SplitRules(NamedTuple):
     """How a tree may grow."""
 
     # 0 for regression.

@@ -1,5 +1,6 @@
 """Cost-complexity pruning (Breiman, Friedman, Olshen and Stone, "Classification and Regression Trees").
 
+The pruned tree is the subtree with the least error + alpha * leaves, where alpha is the complexity penalty.
 Brier's score is the squared error of the classes written as 0 and 1, so classes and values are pruned alike.
 """
 
@@ -9,15 +10,15 @@ import numpy as np
 
 from mql.kernels.jit import helper, kernel
 from mql.kernels.job import Array
-from mql.kernels.trees.model import Tree
+from mql.kernels.trees.model import DecisionTree
 
-# The prices of a leaf that are tried, as shares of the target's whole squared error. Dearest first.
-PRICES = np.append(2 ** (-np.arange(200) / 4), 0)
+# The alphas that are tried, as shares of the target's whole squared error. The highest comes first.
+ALPHAS = np.append(2 ** (-np.arange(200) / 4), 0)
 # Splits that pruning removes together, and their children in a heap of such blocks.
 _BLOCK = np.dtype([("gain", np.float64), ("splits", np.int64), ("one", np.int64), ("other", np.int64)])
 
 
-class Moments(NamedTuple):
+class NodeMoments(NamedTuple):
     """For each node: its rows, their mean (or the share of each class), and their squared error about that."""
 
     sizes: Array
@@ -28,7 +29,7 @@ class Moments(NamedTuple):
         return self.errors + self.sizes * np.square(self.means - means).sum(axis=1)
 
 
-def node_moments(tree: Tree, leaves: Array, targets: Array, class_count: int) -> Moments:
+def node_moments(tree: DecisionTree, leaves: Array, targets: Array, class_count: int) -> NodeMoments:
     """From each row's leaf and target."""
     nodes = len(tree.nodes)
     sizes = np.bincount(leaves, minlength=nodes)
@@ -36,49 +37,49 @@ def node_moments(tree: Tree, leaves: Array, targets: Array, class_count: int) ->
     if class_count:
         counts = np.bincount(leaves * np.int64(class_count) + targets.astype(np.int64), minlength=nodes * class_count)
         means = counts.reshape(nodes, class_count) / divisors[:, None]
-        moments = Moments(sizes, means, sizes * (1 - np.square(means).sum(axis=1)))
+        moments = NodeMoments(sizes, means, sizes * (1 - np.square(means).sum(axis=1)))
     else:
         # Summing from one of the leaf's own values keeps the digits that lie far from the origin.
         means = np.zeros(nodes)
         means[leaves] = targets
         means += np.bincount(leaves, targets - means[leaves], nodes) / divisors
-        moments = Moments(
+        moments = NodeMoments(
             sizes, means.reshape(nodes, 1), np.bincount(leaves, np.square(targets - means[leaves]), nodes)
         )
     _merge_upward(tree.nodes, moments)
     return moments
 
 
-class Curves(NamedTuple):
-    """A tree pruned at each of some prices, dearest first."""
+class PruningPath(NamedTuple):
+    """A tree pruned at each of some alphas, from the highest down."""
 
-    # The error that its splits remove, less their price.
+    # The error that its splits remove, less alpha for each.
     savings: Array
     held_errors: Array
 
 
-def worth_of(tree: Tree, errors: Array) -> Array:
-    """For each node, the price of a leaf from which pruning removes its split, or one above it."""
+def critical_alphas(tree: DecisionTree, errors: Array) -> Array:
+    """For each node, the least alpha at which pruning removes its split or that of an ancestor."""
     nodes = len(errors)
-    worth, heap = np.empty(nodes), np.zeros(nodes, _BLOCK)
-    _weigh(tree.nodes, errors, heap, worth)
-    return worth
+    critical, heap = np.empty(nodes), np.zeros(nodes, _BLOCK)
+    _find_critical(tree.nodes, errors, heap, critical)
+    return critical
 
 
-def curves(tree: Tree, errors: Array, held_errors: Array, worth: Array, prices: Array) -> Curves:
-    count, lefts = len(prices), tree.nodes["left"]
-    # A node is split from this price on, and a leaf from where its parent is split until then.
-    split_from, inner = np.searchsorted(-prices, -worth, side="right"), np.flatnonzero(lefts)
+def pruning_path(tree: DecisionTree, errors: Array, held_errors: Array, critical: Array, alphas: Array) -> PruningPath:
+    count, lefts = len(alphas), tree.nodes["left"]
+    # A node is split from this alpha on, and a leaf from where its parent is split until then.
+    split_from, inner = np.searchsorted(-alphas, -critical, side="right"), np.flatnonzero(lefts)
     leaf_from = np.zeros_like(split_from)
     leaf_from[lefts[inner]] = leaf_from[lefts[inner] + 1] = split_from[inner]
     gains = errors[inner] - errors[lefts[inner]] - errors[lefts[inner] + 1]
     gained, splits = (np.bincount(split_from[inner], each, count + 1).cumsum()[:count] for each in (gains, None))
     # Errors are only ever added, since a difference would lose the small ones beside the large.
     spans = np.bincount(leaf_from * (count + 1) + split_from, held_errors, (count + 1) ** 2).reshape(count + 1, -1)
-    return Curves(np.maximum(gained - prices * splits, 0), np.triu(spans.cumsum(axis=0), 1).sum(axis=1)[:count])
+    return PruningPath(np.maximum(gained - alphas * splits, 0), np.triu(spans.cumsum(axis=0), 1).sum(axis=1)[:count])
 
 
-def pruned(tree: Tree, splits: Array) -> tuple[Tree, Array]:
+def pruned(tree: DecisionTree, splits: Array) -> tuple[DecisionTree, Array]:
     """The tree with only these splits, and which of its nodes are left."""
     kept, lefts = np.zeros(len(splits), bool), tree.nodes["left"][splits]
     kept[0] = kept[lefts] = kept[lefts + 1] = True
@@ -89,11 +90,11 @@ def pruned(tree: Tree, splits: Array) -> tuple[Tree, Array]:
     ends = np.cumsum(lengths)
     listed = tree.listed[np.repeat(nodes["last"] - ends, lengths) + np.arange(ends[-1])]
     nodes["first"], nodes["last"] = ends - lengths, ends
-    return Tree(nodes, listed), kept
+    return DecisionTree(nodes, listed), kept
 
 
 @kernel
-def _merge_upward(nodes: Array, moments: Moments) -> None:
+def _merge_upward(nodes: Array, moments: NodeMoments) -> None:
     sizes, means, errors = moments
     for at in range(len(nodes) - 1, -1, -1):
         left, right = nodes[at].left, nodes[at].left + 1
@@ -107,31 +108,32 @@ def _merge_upward(nodes: Array, moments: Moments) -> None:
 
 
 @kernel
-def _weigh(nodes: Array, errors: Array, heap: Array, worth: Array) -> None:
-    """A split stands or falls with those below it that gain more on average than it does, so it takes them in."""
+def _find_critical(nodes: Array, errors: Array, heap: Array, critical: Array) -> None:
+    """Weakest-link pruning. A split is removed in one block with those below it that gain more on average."""
     for at in range(len(nodes) - 1, -1, -1):
         left, block = nodes[at].left, heap[at]
-        worth[at] = -np.inf
+        critical[at] = -np.inf
         if left:
             block.gain, block.splits = errors[at] - errors[left] - errors[left + 1], 1
-            top = _meld(heap, worth, left * (nodes[left].left > 0), (left + 1) * (nodes[left + 1].left > 0))
-            while top and worth[top] > block.gain / block.splits:
+            top = _meld(heap, critical, left * (nodes[left].left > 0), (left + 1) * (nodes[left + 1].left > 0))
+            while top and critical[top] > block.gain / block.splits:
                 block.gain += heap[top].gain
                 block.splits += heap[top].splits
-                top = _meld(heap, worth, heap[top].one, heap[top].other)
-            worth[at], block.one = block.gain / block.splits, top
+                top = _meld(heap, critical, heap[top].one, heap[top].other)
+            critical[at], block.one = block.gain / block.splits, top
     for at in range(len(nodes)):
         left = nodes[at].left
         if left:
-            worth[left], worth[left + 1] = min(worth[left], worth[at]), min(worth[left + 1], worth[at])
+            critical[left] = min(critical[left], critical[at])
+            critical[left + 1] = min(critical[left + 1], critical[at])
 
 
 @helper
-def _meld(heap: Array, worth: Array, one: int, other: int) -> int:
-    """Two skew heaps as one, with the greatest worth on top. 0 is the empty heap."""
+def _meld(heap: Array, critical: Array, one: int, other: int) -> int:
+    """Two skew heaps as one, with the greatest critical alpha on top. 0 is the empty heap."""
     top = last = 0
     while one or other:
-        if not one or (other and worth[other] > worth[one]):
+        if not one or (other and critical[other] > critical[one]):
             one, other = other, one
         if last:
             heap[last].one = one

@@ -6,7 +6,7 @@ import numpy as np
 
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array
-from mql.kernels.trees.model import Bins, Tree
+from mql.kernels.trees.model import Bins, DecisionTree
 
 _BLOCK = 512
 _NONE = np.uint64(0)
@@ -26,7 +26,7 @@ def goes_left(node: Any, listed: Array, value: float) -> bool:
 
 
 @kernel
-def descend(tree: Tree, values: Array, places: Array) -> None:
+def descend(tree: DecisionTree, values: Array, places: Array) -> None:
     """Move each row from its place to its leaf."""
     for row in range(len(places)):
         node = tree.nodes[places[row]]
@@ -35,12 +35,12 @@ def descend(tree: Tree, values: Array, places: Array) -> None:
             node = tree.nodes[places[row]]
 
 
-def descend_coded(tree: Tree, bins: Bins, codes: Array, places: Array) -> None:
+def descend_coded(tree: DecisionTree, bins: Bins, codes: Array, places: Array) -> None:
     _descend_in_step(tree, bins, codes, places, np.empty(_BLOCK, np.uint32))
 
 
 @kernel
-def _descend_in_step(tree: Tree, bins: Bins, codes: Array, places: Array, moving: Array) -> None:
+def _descend_in_step(tree: DecisionTree, bins: Bins, codes: Array, places: Array, moving: Array) -> None:
     """A block of rows goes down a level at a time, so that none waits for its own last read.
 
     Unsigned places spare numba's tests for negative ones, which would take as long as the rest.

@@ -1,4 +1,4 @@
-"""Sums of products over a node's rows, from which follow its mean, its formula and their errors.
+"""A node's scatter matrix: the sums of products over its rows, which give its mean, its formula and their errors.
 
 A row is the vector of 1, its target, its values, and for each value whether it is missing. Numbers are first brought
 between 0 and 1, and products are added as whole numbers, so that no sum depends on the order of rows or on their parts.
@@ -12,25 +12,25 @@ from mql.kernels.jit import kernel
 from mql.kernels.job import Array
 from mql.kernels.trees.model import Batch
 
-# A product is added in two words, each with room for 2**32 rows.
+# A product is added in two words, each of which can take 2**32 rows.
 _DIGIT = 2.0**31
 # Sums of squares resolve no smaller share of the whole.
 _ROUNDING = 1e-12
 
 
-class Box(NamedTuple):
+class ValueRanges(NamedTuple):
     """The bounds of the target and then of each value. NaN where all are missing."""
 
     lows: Array
     highs: Array
 
     @staticmethod
-    def of(batch: Batch) -> "Box":
+    def of(batch: Batch) -> "ValueRanges":
         ends = (np.append(end.reduce(batch.targets), end.reduce(batch.values, axis=1)) for end in (np.fmin, np.fmax))
-        return Box(*(end + 0.0 for end in ends))
+        return ValueRanges(*(end + 0.0 for end in ends))
 
-    def merged(self, other: "Box") -> "Box":
-        return Box(np.fmin(self.lows, other.lows), np.fmax(self.highs, other.highs))
+    def merged(self, other: "ValueRanges") -> "ValueRanges":
+        return ValueRanges(np.fmin(self.lows, other.lows), np.fmax(self.highs, other.highs))
 
     @property
     def scales(self) -> Array:
@@ -56,23 +56,23 @@ class Formula(NamedTuple):
     held_error: float
 
 
-class Scatter(NamedTuple):
-    box: Box
+class ScatterMatrix(NamedTuple):
+    ranges: ValueRanges
     # The sums for the rows that are learnt from, and for those held out.
     sums: Array
 
     @staticmethod
-    def of(box: Box, words: Array) -> "Scatter":
+    def of(ranges: ValueRanges, words: Array) -> "ScatterMatrix":
         lower = (words[:, 0] + words[:, 1] / _DIGIT) / _DIGIT
-        return Scatter(box, lower + np.tril(lower, -1).swapaxes(1, 2))
+        return ScatterMatrix(ranges, lower + np.tril(lower, -1).swapaxes(1, 2))
 
-    def merged(self, other: "Scatter") -> "Scatter":
-        box = self.box.merged(other.box)
-        return Scatter(box, self._within(box) + other._within(box))
+    def merged(self, other: "ScatterMatrix") -> "ScatterMatrix":
+        ranges = self.ranges.merged(other.ranges)
+        return ScatterMatrix(ranges, self._within(ranges) + other._within(ranges))
 
     def formula(self, fewest_rows: int) -> Formula:
         """Least squares, if there are so many rows. A missing value counts as the mean."""
-        sums, count, scales = self.sums[0], len(self.box.lows), self.box.scales
+        sums, count, scales = self.sums[0], len(self.ranges.lows), self.ranges.scales
         known = sums[0, 0] - np.append(0, sums[0, count + 1 :])
         means = sums[0, 1 : count + 1] / np.maximum(known, 1)
         centring = _mapping(np.ones(count), -means)[1 : count + 1]
@@ -88,13 +88,13 @@ class Scatter(NamedTuple):
         errors, about_mean = (self.sums @ each @ each for each in (misses, centring[0]))
         errors = np.where(errors > _ROUNDING * about_mean, np.maximum(errors, 0), 0) * scales[0] ** 2
         with np.errstate(all="ignore"):
-            slopes, centres = np.where(weights != 0, weights * scales[0] / scales, 0), self.box.lows + means * scales
+            slopes, centres = np.where(weights != 0, weights * scales[0] / scales, 0), self.ranges.lows + means * scales
         return Formula(sums[0, 0], centres[0], slopes[1:], np.where(slopes != 0, centres, 0)[1:], *errors)
 
-    def _within(self, box: Box) -> Array:
-        scales = box.scales
+    def _within(self, ranges: ValueRanges) -> Array:
+        scales = ranges.scales
         with np.errstate(all="ignore"):
-            ratios = np.array([self.box.scales, self.box.lows - box.lows]) / scales
+            ratios = np.array([self.ranges.scales, self.ranges.lows - ranges.lows]) / scales
         mapping = _mapping(*np.where((scales > 0) & ~np.isnan(ratios), ratios, 0))
         return mapping @ self.sums @ mapping.T
 

@@ -7,17 +7,16 @@ import numpy as np
 from mql.kernels.intrinsics import popcount
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.avc import Entries, enter, tally
-from mql.kernels.trees.model import Batch, Bins, Rules, Tree
+from mql.kernels.trees.avc import NO_GAIN, Entries, SplitBuffers, count_rows, enter, improve, list_present
+from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.routing import goes_left
-from mql.kernels.trees.splitting import NO_GAIN, Sides, improve, list_present
 
 # A node that waits for its turn, and has rows[start:stop].
 _WAITING = np.dtype([(name, np.int64) for name in ("node", "start", "stop", "depth")])
-_OUT_OF_ROOM = 0
+_LIST_IS_FULL = 0
 
 
-class _Room(NamedTuple):
+class _Buffers(NamedTuple):
     rows: Array
     spare_rows: Array
     waiting: Array
@@ -26,35 +25,42 @@ class _Room(NamedTuple):
     seen: Array
 
 
-def grow_subtree(job: Job, batch: Batch, bins: Bins, rules: Rules, depth: int) -> Tree:
+def grow_subtree(job: Job, batch: Batch, bins: Bins, rules: SplitRules, depth: int) -> DecisionTree:
     """`depth` is that of the subtree's root."""
     size = len(batch.targets)
     listed = size + bins.widest
     while True:
-        room = _Room(
+        buffers = _Buffers(
             np.arange(size, dtype=np.uint32),
             np.empty(size, np.uint32),
             np.empty(size + 1, _WAITING),
             np.zeros((bins.widest, rules.cell_width), np.int64),
             np.zeros(bins.widest // 64 + 1, np.int64),
         )
-        room.waiting[0] = (0, 0, size, depth)
-        tree = Tree.blank(2 * size, listed)
-        nodes = _grow(batch, bins, rules, room, Entries.of(size), Sides.of(bins, rules), tree, job.cancelled)
-        if nodes != _OUT_OF_ROOM:
+        buffers.waiting[0] = (0, 0, size, depth)
+        tree = DecisionTree.blank(2 * size, listed)
+        nodes = _grow(batch, bins, rules, buffers, Entries.of(size), SplitBuffers.of(bins, rules), tree, job.cancelled)
+        if nodes != _LIST_IS_FULL:
             return tree.trimmed(nodes)
         listed *= 4
 
 
 @kernel
 def _grow(
-    batch: Batch, bins: Bins, rules: Rules, room: _Room, entries: Entries, sides: Sides, tree: Tree, cancelled: Array
+    batch: Batch,
+    bins: Bins,
+    rules: SplitRules,
+    buffers: _Buffers,
+    entries: Entries,
+    sides: SplitBuffers,
+    tree: DecisionTree,
+    cancelled: Array,
 ) -> int:
     waiting, nodes, listed = 1, 1, 0
     while waiting and not cancelled[0]:
         waiting -= 1
-        turn = room.waiting[waiting]
-        node, rows = tree.nodes[turn.node], room.rows[turn.start : turn.stop]
+        turn = buffers.waiting[waiting]
+        node, rows = tree.nodes[turn.node], buffers.rows[turn.start : turn.stop]
         if turn.depth >= rules.depth or len(rows) < 2 * rules.min_leaf:
             continue
         low, high = np.inf, -np.inf
@@ -62,18 +68,20 @@ def _grow(
             low, high = min(low, batch.targets[row]), max(high, batch.targets[row])
         if low == high:
             continue
-        if listed + len(room.cells) > len(tree.listed):
-            return _OUT_OF_ROOM
+        if listed + len(buffers.cells) > len(tree.listed):
+            return _LIST_IS_FULL
 
         enter(batch.targets, rows, len(rows), low, high, rules.class_count == 0, entries)
         node.first = node.last = listed
         best = NO_GAIN
         for attribute in range(len(batch.codes)):
-            codes, cells = batch.codes[attribute], room.cells[: bins.starts[attribute + 1] - bins.starts[attribute]]
-            tally(codes, rows, entries, cells)
+            codes, cells = batch.codes[attribute], buffers.cells[: bins.starts[attribute + 1] - bins.starts[attribute]]
+            count_rows(codes, rows, entries, cells)
             is_sparse = len(rows) < len(cells)
             count = (
-                _list_seen(codes, rows, room.seen, sides.present) if is_sparse else list_present(cells, sides.present)
+                _list_seen(codes, rows, buffers.seen, sides.present)
+                if is_sparse
+                else list_present(cells, sides.present)
             )
             best = improve(node, tree.listed, best, attribute, cells, sides.present[:count], bins, rules, sides)
             _clear(cells, sides.present[:count])
@@ -81,8 +89,8 @@ def _grow(
             continue
 
         tops = bins.tops[bins.starts[node.attribute] :]
-        middle = turn.start + _partition(node, tree.listed, tops, batch.codes[node.attribute], rows, room.spare_rows)
-        right = room.waiting[waiting + 1]
+        middle = turn.start + _partition(node, tree.listed, tops, batch.codes[node.attribute], rows, buffers.spare_rows)
+        right = buffers.waiting[waiting + 1]
         right.node, right.start, right.stop, right.depth = nodes + 1, middle, turn.stop, turn.depth + 1
         turn.node, turn.stop, turn.depth = nodes, middle, turn.depth + 1
         node.left = nodes

@@ -1,6 +1,6 @@
 """How well a model did, and the conditions that a tree or a rule list tests."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from mql.data.arrow import from_numpy
 from mql.data.rows import Rows
 from mql.kernels.job import Array
 from mql.wording import counted
-
-if TYPE_CHECKING:
-    pass
 
 
 class Confusion(NamedTuple):

@@ -1,25 +1,44 @@
-"""The rows that a model learns from, as arrays."""
+"""The rows that a model learns from: a block of them as arrays, all of them as a `TrainingSet`, and their folds.
+
+Folds are for k-fold cross-validation, stratified by class in a small table. A row's fold depends on its hash and on its
+number among the rows equal to it, and so neither on the order of rows nor on how they are cut into blocks.
+"""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from operator import add
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy
-from mql.execution.dataset import Merge
+from mql.binder.workspace import Workspace
+from mql.data.arrow import from_numpy, to_numpy
+from mql.execution.dataset import Dataset, Merge, by_place
+from mql.execution.memory import MemoryDataset
 from mql.kernels.job import Array, Job
-from mql.mining.supervised.folds import FOLD, LARGE_TABLE, Folds
 from mql.mining.supervised.schema import CLASSES, Codes, Schema
 
 Summary = TypeVar("Summary")
+Decode = Callable[[Workspace, pa.Table], "Examples"]
 Encode = Callable[[Job, "Examples"], pa.Table]
+
+# The working memory for a byte of rows as they are read.
+GROWTH = 4
+# The column of an encoded table that has each row's fold.
+FOLD = "fold"
+# From so many rows, chance spreads the classes evenly enough, and one fold is enough to prune by.
+LARGE_TABLE = 100_000
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_ASSIGNING = "assigning rows to folds"
 
 
 @dataclass(frozen=True)
 class Examples:
+    """Rows that are in memory together."""
+
     schema: Schema
     # values[attribute, row], as `Attribute` describes.
     values: Array
@@ -32,10 +51,6 @@ class Examples:
     def take(self, rows: Array | slice) -> "Examples":
         return Examples(self.schema, np.ascontiguousarray(self.values[:, rows]), self.targets[rows])
 
-    def narrowed(self, job: Job) -> "Examples":
-        """Without the categories and classes that only other rows have."""
-        return self.within(self.codes_in_use())
-
     def codes_in_use(self) -> Codes:
         codes = {
             at: np.unique(values[~np.isnan(values)]).astype(np.int64)
@@ -44,14 +59,15 @@ class Examples:
         }
         return codes | {CLASSES: np.unique(self.targets)} if self.schema.class_count else codes
 
-    def within(self, codes: Codes) -> "Examples":
+    def within(self, codes: Codes, schema: Schema) -> "Examples":
+        """Numbered again for a schema that has only the categories and classes with these codes."""
         values, targets = self.values.copy(), self.targets
         for at in codes.keys() - {CLASSES}:
             known = ~np.isnan(values[at])
             values[at, known] = np.searchsorted(codes[at], values[at, known])
         if CLASSES in codes:
             targets = np.searchsorted(codes[CLASSES], targets).astype(np.int32)
-        return Examples(self.schema.within(codes), values, targets)
+        return Examples(schema, values, targets)
 
     def hashes(self, seed: int) -> Array:
         from mql.kernels.sketches import row_hashes
@@ -63,32 +79,154 @@ class Examples:
         return job.run("shuffling rows", lambda: self.take(np.argsort(self.hashes(seed))))
 
     def fold_keys(self, seed: int) -> Array:
-        """Each row's hash over its class."""
+        """Two arrays in one: the rows' hashes, and their classes."""
         classes = self.targets if self.schema.class_count else np.zeros(len(self))
         return np.array([self.hashes(seed), classes.astype(np.uint64)])
-
-    def fold(self, job: Job, stage: str, work: Callable[[Job, "Examples"], Summary], merge: Merge[Summary]) -> Summary:
-        """A pass, in which these are the only part."""
-        return work(job, self)
-
-    def stored(self, job: Job, encode: Encode, row_bytes: float, folds: tuple[int, int] | None) -> pa.Table:
-        """In another form, which needs so much working memory. Given their number and seed, the folds are added."""
-        table = encode(job, self)
-        return table.append_column(FOLD, from_numpy(self._folds(job, *folds))) if folds else table
-
-    def splits(self, job: Job, number: int, seed: int) -> Iterator[tuple["Examples", "Examples"]]:
-        """For each fold: the other rows, and its own."""
-        folds = self._folds(job, number, seed)
-        return ((self.take(folds != fold), self.take(folds == fold)) for fold in range(number))
-
-    def _folds(self, job: Job, number: int, seed: int) -> Array:
-        def deal() -> Array:
-            folds = Folds.ranked(number, *self.fold_keys(seed)) if len(self) < LARGE_TABLE else Folds(number, len(self))
-            return folds.of_rows(self.hashes(seed))
-
-        return job.run("dealing rows into folds", deal)
 
 
 def unit_of(values: Array) -> float:
     """A power of two that brings the values within 2 of 0, where their squares cannot overflow."""
     return math.ldexp(0.5, math.frexp(np.abs(values).max())[1])
+
+
+class Folds(NamedTuple):
+    number: int
+    # The table's rows. As a salt, it keeps the folds of a part of the table from falling in with those of the whole.
+    size: int
+    # For a small table: its distinct hashes, and each one's first place when the rows are ordered by class and hash.
+    ranks: tuple[Array, Array] | None = None
+
+    @staticmethod
+    def of(number: int, size: int, fold_keys: Callable[[], Array]) -> "Folds":
+        """Only a small table is asked for the `fold_keys` of its rows."""
+        if size >= LARGE_TABLE:
+            return Folds(number, size)
+        hashes, classes = fold_keys()
+        distinct, firsts = np.unique(hashes[np.lexsort([hashes, classes])], return_index=True)
+        return Folds(number, size, (distinct, firsts))
+
+    def of_rows(self, hashes: Array) -> Array:
+        """Each row's fold. Rows that are equal must be given together, or in multiples of the number of folds."""
+        if self.ranks:
+            firsts = self.ranks[1][np.searchsorted(self.ranks[0], hashes)]
+        else:
+            firsts = _drawn(hashes ^ np.uint64(self.size))
+        return ((firsts + _numbers(hashes)[0]) % self.number).astype(np.uint16)
+
+    def homes(self, hashes: Array, blocks: int) -> Array:
+        """A block for each row, such that `of_rows` can take a block at a time, even if most rows are equal."""
+        numbers, equals = _numbers(hashes)
+        rounds = np.where(numbers < equals - equals % self.number, numbers // self.number + 1, 0)
+        return _drawn(hashes + rounds.astype(np.uint64)) * blocks >> 31
+
+
+def _drawn(hashes: Array) -> Array:
+    """Numbers below 2**31."""
+    return (hashes * _MIXER >> np.uint64(33)).view(np.int64)
+
+
+def _numbers(hashes: Array) -> tuple[Array, Array]:
+    """Each row's number among its equals, and how many they are."""
+    numbers, equals, ordered = np.zeros(len(hashes), np.int64), np.ones(len(hashes), np.int64), np.sort(hashes)
+    if (is_repeat := ordered[1:] == ordered[:-1]).any():
+        order, starts = np.argsort(hashes), np.flatnonzero(np.append(True, ~is_repeat))
+        lengths = np.diff(starts, append=len(hashes))
+        numbers[order], equals[order] = np.arange(len(hashes)) - np.repeat(starts, lengths), np.repeat(lengths, lengths)
+    return numbers, equals
+
+
+class TrainingSet:
+    """All the examples for one model, which a learner reads in passes over their blocks."""
+
+    def __init__(self, schema: Schema, dataset: Dataset, size: int, decode: Decode) -> None:
+        self.schema, self._dataset, self._size, self._decode = schema, dataset, size, dataset.cached(decode)
+
+    @staticmethod
+    def of(site: Workspace, examples: Examples) -> "TrainingSet":
+        """Of one block, which is decoded already. So its table needs no more than the targets."""
+        dataset = MemoryDataset(site, [pa.table({"target": from_numpy(examples.targets)})])
+        return TrainingSet(examples.schema, dataset, len(examples), lambda *_: examples)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def only_block(self) -> Examples:
+        """For a learner that has asked for all its rows in memory."""
+        (examples,) = self._dataset.scan("reading rows", self._decode)
+        return examples
+
+    def fold(self, stage: str, work: Callable[[Job, Examples], Summary], merge: Merge[Summary]) -> Summary:
+        decode = self._decode
+        return self._dataset.fold(stage, lambda site, block: work(site.job, decode(site, block)), merge)
+
+    def narrowed(self) -> "TrainingSet":
+        """With a schema that has only the categories and classes of these rows."""
+        decode, codes = self._decode, self.fold("listing categories", lambda _, some: some.codes_in_use(), _united)
+        schema = self.schema.within(codes)
+        return TrainingSet(
+            schema, self._dataset, self._size, lambda site, block: decode(site, block).within(codes, schema)
+        )
+
+    def encoded(self, encode: Encode, row_bytes: float, folds: tuple[int, int] | None) -> Dataset:
+        """In another form, which needs so much working memory. Given their number and seed, the folds are added."""
+        if folds:
+            return self._with_folds(encode, row_bytes, *folds)[0]
+        decode = self._decode
+        return self._dataset.kept("encoding rows", lambda site, block: (encode(site.job, decode(site, block)), 0), max)[
+            0
+        ]
+
+    def splits(self, number: int, seed: int) -> Iterator[tuple["TrainingSet", "TrainingSet"]]:
+        """For each fold: the other rows, and its own."""
+        schema = self.schema
+        dataset, sizes = self._with_folds(_as_table, GROWTH * 8 * (len(schema.attributes) + 2), number, seed)
+        for fold, size in enumerate(sizes.tolist()):
+            others, own = (partial(_from_table, schema, fold, is_held) for is_held in (False, True))
+            yield TrainingSet(schema, dataset, self._size - size, others), TrainingSet(schema, dataset, size, own)
+        dataset.release()
+
+    def _with_folds(self, encode: Encode, row_bytes: float, number: int, seed: int) -> tuple[Dataset, Array]:
+        """The encoded rows with a column of their folds, and the number of rows in each fold."""
+        decode, size = self._decode, self._size
+
+        def with_column(rows: pa.Table, folds: Array) -> tuple[pa.Table, Array]:
+            return rows.append_column(FOLD, from_numpy(folds)), np.bincount(folds, minlength=number)
+
+        def assign_all(site: Workspace, block: pa.Table) -> tuple[pa.Table, Array]:
+            examples = decode(site, block)
+            keys = partial(examples.fold_keys, seed)
+            own = site.job.run(_ASSIGNING, lambda: Folds.of(number, size, keys).of_rows(examples.hashes(seed)))
+            return with_column(encode(site.job, examples), own)
+
+        if self._dataset.block_count == 1:  # Equal rows are together already.
+            return self._dataset.kept(_ASSIGNING, assign_all, add)
+
+        all_keys = partial(self.fold, _ASSIGNING, lambda _, some: some.fold_keys(seed), partial(np.append, axis=1))
+        folds, count = Folds.of(number, size, all_keys), math.ceil(size * row_bytes / self._dataset.capacity)
+
+        def deal(site: Workspace, block: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+            hashes = (examples := decode(site, block)).hashes(seed)
+            rows = encode(site.job, examples).append_column(FOLD, from_numpy(hashes))
+            return by_place(rows, folds.homes(hashes, count), count)
+
+        def assign(_: Workspace, block: pa.Table) -> tuple[pa.Table, Array]:
+            return with_column(block.drop_columns(FOLD).combine_chunks(), folds.of_rows(to_numpy(block[FOLD])))
+
+        return self._dataset.rearranged(_ASSIGNING, deal, count).replaced(_ASSIGNING, assign, add)
+
+
+def _united(some: Codes, others: Codes) -> Codes:
+    return {at: np.union1d(some[at], others[at]) for at in some}
+
+
+def _as_table(_: Job, examples: Examples) -> pa.Table:
+    return pa.table({f"c{at}": from_numpy(column) for at, column in enumerate([*examples.values, examples.targets])})
+
+
+def _from_table(schema: Schema, fold: int, is_held: bool, _: Workspace, table: pa.Table) -> Examples:
+    *columns, targets, folds = map(to_numpy, table.columns)
+    rows = np.flatnonzero((folds == fold) == is_held)
+    values = np.empty((len(columns), len(rows)))
+    for at, column in enumerate(columns):
+        values[at] = column[rows]
+    return Examples(schema, values, targets[rows])

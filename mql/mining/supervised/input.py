@@ -1,25 +1,27 @@
 """PREDICTING and OF, and the reading of their rows."""
 
-from collections.abc import Callable
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from mql.binder.operator import Step
 from mql.data.query import Query
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
-from mql.execution.placement import beyond_memory
+from mql.execution.dataset import Dataset
 from mql.inputs.baskets.items import item_type
 from mql.inputs.features import Features, kept_select_list
-from mql.inputs.partitions import Partitions, read_partitioned
-from mql.inputs.profiles import MOST_WHOLE_CLASSES, are_classes, has_fraction
+from mql.inputs.partitions import Partitions
+from mql.inputs.profiles import MOST_WHOLE_CLASSES, ColumnStatistics, are_classes, has_fraction
 from mql.inputs.source import Source
-from mql.inputs.statistics import ColumnStatistics
-from mql.kernels.job import Job
-from mql.mining.supervised.examples import Examples
-from mql.mining.supervised.inventory import Decoder, Inventory
-from mql.mining.supervised.partitioned import Check, Task, each_partition
-from mql.mining.supervised.reading import read_in_shards, take_stock, target_input, with_known_target
+from mql.mining.supervised.examples import GROWTH, Examples, TrainingSet
+from mql.mining.supervised.reading import (
+    Decoder,
+    LabelledRows,
+    PartitionTask,
+    SizeCheck,
+    labelled_query,
+    target_input,
+)
 from mql.mining.supervised.schema import Attribute, Schema, kind_of
 from mql.syntax.tokens import GROUP, QUOTED, WORD
 from mql.syntax.tree import Command, Sql
@@ -35,12 +37,12 @@ _CONTINUES_A_NAME = {"AS", "IS", "IN", "NOT", "AND", "OR", "LIKE", "ILIKE", "BET
 
 
 class ExampleInput:
+    """The target and the attributes of a statement, checked against its source."""
+
     def __init__(self, command: Command, source: Source) -> None:
         written = command.part("predicting")
         if written is None:
             raise Error("the statement has no PREDICTING", "name the column to predict, as in PREDICTING price")
-        if clause := command.clauses.get("group_by") or command.clauses.get("sequence_by"):
-            raise Error("PREDICTING takes rows as they are", "group them in a subquery in FROM", clause.span)
         self.source, (role, self._written) = source, _role_and_target(written)
         self._target = source.selection([self._written])
         if len(self._target.columns) > 1 or not kind_of(self._target.columns[0].type):
@@ -64,57 +66,40 @@ class ExampleInput:
 
     def read(self) -> tuple[Partitions, Examples]:
         """All the rows, which must fit in memory."""
-        attributes, inputs, rows = self._selected()
-        if excess := beyond_memory(self.source.context.workspace, Query(f"SELECT {inputs} FROM ", rows), growth=1):
-            self.source.context.job.check_memory(excess[1], _FEWER_ROWS)
-        return self._read(attributes, inputs, rows)
-
-    def _read(self, attributes: list[Attribute], inputs: str, rows: Query) -> tuple[Partitions, Examples]:
+        attributes, query = self._selected()
+        self.source.check_memory(query, hint=_FEWER_ROWS)
         with self._step.timed():
-            partitions, found = read_partitioned(self.source, inputs, rows)
-            size = found.table.nbytes + 8 * len(found) * len(attributes)
-            self.source.context.job.check_memory(size, _FEWER_ROWS)
-            partitions, found = with_known_target(self.source, self.name, partitions, found)
-            return partitions, self._decoder(Inventory.of(found.table, attributes), attributes).examples(found.table)
+            rows, decoder = self._labelled(self.source.local_dataset(query, growth=0), attributes)
+            (examples,) = rows.dataset.scan("reading rows", decoder.examples)
+        return rows.keys.partitions, examples
 
     def each(
-        self, task: Task[Outcome], step: Step, check: Check[Outcome] = lambda _: None
+        self, task: PartitionTask[Outcome], step: Step, check: SizeCheck[Outcome] = lambda _: None
     ) -> tuple[Partitions, Schema, list[Outcome]]:
         """The task's outcome for each partition, however many its rows are and wherever they lie."""
-        context, (attributes, inputs, rows) = self.source.context, self._selected()
+        attributes, query = self._selected()
         with self._step.timed():
-            shards = read_in_shards(self.source, inputs, rows)
-        if shards is None:
-            return self._each_of(*self._read(attributes, inputs, rows), task, step)
-        with self._step.timed():
-            inventory, keys = take_stock(self.source, self.name, shards, attributes)
-            decoder = self._decoder(inventory, attributes)
-        self._step.detail += f", {shards.description}"
+            rows, decoder = self._labelled(self.source.dataset(query, growth=GROWTH), attributes)
         with step.timed():
-            outcomes = each_partition(context.job, shards, keys, inventory, decoder, self._apart(task), check)
-        shards.release()
-        return keys.partitions, decoder.schema, outcomes
+            outcomes = rows.each_partition(self.source.context.job, decoder, self._isolated(task), check)
+        rows.dataset.release()
+        return rows.keys.partitions, decoder.schema, outcomes
 
-    def each_in_memory(
-        self, task: Callable[[Job, Examples], Outcome], step: Step
-    ) -> tuple[Partitions, Schema, list[Outcome]]:
-        return self._each_of(*self.read(), task, step)
-
-    def _each_of(
-        self, partitions: Partitions, examples: Examples, task: Callable[[Job, Examples], Outcome], step: Step
-    ) -> tuple[Partitions, Schema, list[Outcome]]:
-        job, task = self.source.context.job, self._apart(task)
+    def each_in_memory(self, task: PartitionTask[Outcome], step: Step) -> tuple[Partitions, Schema, list[Outcome]]:
+        """As `each`, for a task that needs its rows as one block, and cannot travel to another machine."""
+        (partitions, examples), site, task = self.read(), self.source.context.workspace, self._isolated(task)
         with step.timed():
-            return partitions, examples.schema, [task(job, examples.take(rows)) for rows in partitions.slices]
+            outcomes = [task(site.job, TrainingSet.of(site, examples.take(rows))) for rows in partitions.slices]
+        return partitions, examples.schema, outcomes
 
-    def _apart(self, task: Callable[[Job, Any], Outcome]) -> Task[Outcome]:
+    def _isolated(self, task: PartitionTask[Outcome]) -> PartitionTask[Outcome]:
         """What another partition holds must not change a model, as one more category would change its smoothing."""
         if not self.source.partition.columns:
             return task
-        return lambda job, examples: task(job, examples.narrowed(job))
+        return lambda job, examples: task(job, examples.narrowed())
 
-    def _selected(self) -> tuple[list[Attribute], str, Query]:
-        """The attributes, a select list of the target and them, and the rows that it reads."""
+    def _selected(self) -> tuple[list[Attribute], Query]:
+        """The attributes, and the query for the rows."""
         fields = self.features.fields
         attributes = []
         for (name, kind, _), (sql, bare) in zip(fields, self.features.expressions(), strict=True):
@@ -122,16 +107,23 @@ class ExampleInput:
             attributes.append(one.within("CAST({} AS TIMESTAMP)") if kind.id == "timestamp_ns" else one)
         inputs = [attribute.as_input(field.alias) for attribute, field in zip(attributes, fields, strict=True)]
         target = target_input(self._target.fields("target")[0].alias, self.prediction.type, self.is_regression)
-        return attributes, ", ".join([target, *inputs]), self.features.rows(target=self._target)
+        rows = self.features.rows(target=self._target)
+        return attributes, labelled_query(self.source, ", ".join([target, *inputs]), rows)
 
-    def _decoder(self, inventory: Inventory, attributes: list[Attribute]) -> Decoder:
+    def _labelled(self, dataset: Dataset, attributes: list[Attribute]) -> tuple[LabelledRows, Decoder]:
+        if dataset.description:
+            self._step.detail += f", {dataset.description}"
+        rows = LabelledRows.of(self.source, self.name, dataset, attributes)
+        inventory = rows.inventory
+        if rows.dataset.block_count == 1:  # It is decoded whole, and may not have been measured before it was read.
+            self.source.context.job.check_memory(inventory.nbytes + 8 * inventory.size * len(attributes), _FEWER_ROWS)
         if not (inventory.size or self.source.partition.columns):
             raise Error(
                 "there are no rows to learn from", f"check FROM and WHERE, and that {self.name} is not all NULL"
             )
         self._step.rows, collated = inventory.size, self._collated()
         attributes = [one.within('{} COLLATE "binary"') if at in collated else one for at, one in enumerate(attributes)]
-        return Decoder.of(self.source.context.workspace, inventory, attributes, self.prediction.type)
+        return rows, Decoder.of(self.source.context.workspace, inventory, attributes, self.prediction.type)
 
     def _collated(self) -> list[int]:
         """The places of the text columns in which SQL takes different spellings as equal, as a model does not."""
@@ -161,14 +153,14 @@ class ExampleInput:
             value = f"encode({value}::VARCHAR)"
         labels = Query(f"SELECT {value} AS label FROM ", self.source.select_fields(target=self._target))
         may_be_value = not role and kind.is_number
-        with closing(ColumnStatistics(self.source, labels)) as tallies:
-            if may_be_value and not kind.is_integer and tallies.any(has_fraction("label", kind)):
+        with closing(ColumnStatistics(self.source, labels)) as statistics:
+            if may_be_value and not kind.is_integer and statistics.any(has_fraction("label", kind)):
                 return None
-            rows, distinct = tallies.distinct("label", MOST_WHOLE_CLASSES if may_be_value else MOST_CLASSES)
+            rows, distinct = statistics.distinct("label", MOST_WHOLE_CLASSES if may_be_value else MOST_CLASSES)
         if may_be_value and (distinct is None or not are_classes(rows, distinct)):
             return None
         if distinct is None:
-            hint = "merge the rare ones" + ", or write PREDICTING VALUE" * kind.is_number
+            hint = "merge the rare ones" + (", or write PREDICTING VALUE" if kind.is_number else "")
             raise Error(f"{self.name} has more than {MOST_CLASSES:,} classes, which is the most", hint, written.span)
         return distinct
 

@@ -3,35 +3,36 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
+from mql.binder.spec import typed
 from mql.data.arrow import from_texts
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.data.types import VARCHAR, Column
 from mql.errors import Error
 from mql.inputs.features import portable_sql
 from mql.inputs.partitions import Partitions, with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.job import Job
 from mql.mining.models import BoundModel, Fitted
-from mql.mining.supervised.examples import Examples
+from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.input import ExampleInput
+from mql.mining.supervised.predictor import Predictor, answer
 from mql.mining.supervised.schema import PORTABLE, Schema
-from mql.mining.supervised.scores import Predictor, answer
-from mql.mining.supervised.sharded import ExampleShards
-from mql.mining.supervised.tally import Tally, score_columns
+from mql.mining.supervised.scores import ScoreSums, score_columns
+from mql.mining.supervised.spec import CONDITION_COLUMNS, REGRESSION_COLUMNS
 from mql.syntax.tree import Command
 from mql.wording import counted
 
 Learnt = TypeVar("Learnt", bound=Predictor)
 
 
-class Found(NamedTuple):
+class Findings(NamedTuple):
     partitions: Partitions
     # For each partition, the result's own columns.
     findings: list[list[pa.Array]]
@@ -40,6 +41,8 @@ class Found(NamedTuple):
 
 
 class Predicting(ABC):
+    """The operator of every statement that learns to predict a column."""
+
     # The stored name of the kind of model, by which the registry finds its family.
     method: str
 
@@ -61,17 +64,16 @@ class Predicting(ABC):
         """The method, and then its settings."""
 
     @abstractmethod
-    def found(self) -> Found: ...
+    def found(self) -> Findings: ...
 
     @abstractmethod
-    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
+    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[ScoreSums]]:
         """What `cross_validated` gives for each partition."""
 
     def condition_columns(self) -> list[Column]:
         """For findings that are leaves or rules."""
-        accuracy = Column("rmse" if self.input.is_regression else "confidence", DOUBLE)
-        figures = [Column("count", BIGINT), Column("support", DOUBLE), accuracy, Column("lhs_count", BIGINT)]
-        return [Column("condition", VARCHAR), self.input.prediction, *figures]
+        columns = REGRESSION_COLUMNS if self.input.is_regression else CONDITION_COLUMNS
+        return typed(columns, prediction=self.input.prediction.type)
 
     def run(self) -> Rows:
         return self._result(self.found())
@@ -94,21 +96,21 @@ class Predicting(ABC):
 
         def run() -> Rows:
             nonlocal chart_data
-            partitions, schema, tallies = self.held_out(folds, seed)
+            partitions, schema, scored = self.held_out(folds, seed)
             if not source.partition.columns:
-                chart_data = tallies[0].chart_data(self.input.name, schema)
-            return partitions.gather(source, columns, [tally.scores(self.input.class_count) for tally in tallies])
+                chart_data = scored[0].chart_data(self.input.name, schema)
+            return partitions.gather(source, columns, [sums.scores(self.input.class_count) for sums in scored])
 
         return BoundModel(columns, run, chart_data=lambda: chart_data)
 
-    def _result(self, found: Found) -> Rows:
+    def _result(self, found: Findings) -> Rows:
         rows = found.partitions.gather(self.input.source, self.columns, found.findings)
         self.step.rows = len(rows)
         return self.result_clauses.apply(rows)
 
 
 class PredictionMiner(Predicting, Generic[Learnt]):
-    """One that needs its rows in memory."""
+    """A statement whose learner needs all the rows of a partition in memory."""
 
     @abstractmethod
     def learn(self, examples: Examples) -> Learnt:
@@ -118,34 +120,34 @@ class PredictionMiner(Predicting, Generic[Learnt]):
     def findings(self, learnt: Learnt, examples: Examples) -> list[pa.Array]:
         """The result's own columns."""
 
-    def found(self) -> Found:
+    def found(self) -> Findings:
         learnt: Learnt
 
-        def findings_of(_: Job, part: Examples) -> list[pa.Array]:
+        def findings_of(_: Job, examples: TrainingSet) -> list[pa.Array]:
             nonlocal learnt  # Only a statement without partitions is stored, so no earlier model need be held.
-            learnt = self.learn(part)
+            learnt = self.learn(part := examples.only_block())
             return self.findings(learnt, part)
 
         partitions, schema, findings = self.input.each_in_memory(findings_of, self.step)
-        return Found(partitions, findings, lambda: {**schema.parts(), **learnt.parts()})
+        return Findings(partitions, findings, lambda: {**schema.parts(), **learnt.parts()})
 
-    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[Tally]]:
-        score = partial(cross_validated, lambda _, some: self.learn(some), folds, seed)
+    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[ScoreSums]]:
+        score = partial(cross_validated, lambda _, some: self.learn(some.only_block()), folds, seed)
         return self.input.each_in_memory(score, self.step)
 
 
 def cross_validated(
-    learn: Callable[[Job, Any], Predictor], number: int, seed: int, job: Job, examples: Examples | ExampleShards
-) -> Tally:
-    """Each row is predicted by the model of the other folds, which come in the form that the examples have."""
+    learn: Callable[[Job, TrainingSet], Predictor], number: int, seed: int, job: Job, examples: TrainingSet
+) -> ScoreSums:
+    """k-fold cross-validation: each row is predicted by a model that was learnt from the other folds."""
     if len(examples) < number:
         raise Error(f"{counted(len(examples), 'row')} cannot make {number} folds", "lower FOLDS, or use more rows")
-    tally = Tally.none(examples.schema.class_count)
-    for others, held in examples.splits(job, number, seed):
-        tally = tally.merged(held.fold(job, "scoring", partial(_tally, learn(job, others)), Tally.merged))
-    return tally
+    sums = ScoreSums.none(examples.schema.class_count)
+    for others, held in examples.splits(number, seed):
+        sums = sums.merged(held.fold("scoring", partial(_score, learn(job, others)), ScoreSums.merged))
+    return sums
 
 
-def _tally(predictor: Predictor, job: Job, examples: Examples) -> Tally:
+def _score(predictor: Predictor, job: Job, examples: Examples) -> ScoreSums:
     classes = examples.schema.class_count
-    return Tally.of(classes, examples.targets, answer(job, predictor, classes, examples.values, classes - 1))
+    return ScoreSums.of(classes, examples.targets, answer(job, predictor, classes, examples.values, classes - 1))

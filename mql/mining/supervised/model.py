@@ -17,16 +17,20 @@ from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
 from mql.errors import Error
 from mql.inputs.features import Features
-from mql.inputs.partitions import Partitions, read_partitioned, with_partition_keys
+from mql.inputs.partitions import Partitions, with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.job import Array
 from mql.mining.models import BoundModel, refuse_regrouping, streamed
 from mql.mining.supervised.conditions import for_any_rows
-from mql.mining.supervised.evaluation import tally_shards
-from mql.mining.supervised.reading import read_in_shards, take_stock, target_input, with_known_target
+from mql.mining.supervised.examples import GROWTH
+from mql.mining.supervised.predictor import Answers, HasSql, Predictor, answer
+from mql.mining.supervised.reading import (
+    LabelledRows,
+    labelled_query,
+    target_input,
+)
 from mql.mining.supervised.schema import PORTABLE, Schema, kind_of
-from mql.mining.supervised.scores import Answers, HasSql, Predictor, answer
-from mql.mining.supervised.tally import Pairs, Tally, score_columns
+from mql.mining.supervised.scores import RankedPairs, ScoreSums, score_columns, score_partitions
 from mql.syntax.tokens import split_statements
 from mql.syntax.tree import Command
 from mql.wording import listing
@@ -107,29 +111,26 @@ class PredictiveModel(ABC):
 
         def run() -> Rows:
             nonlocal chart_data
-            partitions, tallies = self._tallies(source, name, ", ".join([truth, *inputs]), features.rows(target=target))
+            partitions, scored = self._scored(source, name, ", ".join([truth, *inputs]), features.rows(target=target))
             if not source.partition.columns:
-                chart_data = tallies[0][0].chart_data(name, self._schema)
-            return partitions.gather(source, columns, [tally.scores(class_count, pairs) for tally, pairs in tallies])
+                chart_data = scored[0][0].chart_data(name, self._schema)
+            return partitions.gather(source, columns, [sums.scores(class_count, pairs) for sums, pairs in scored])
 
         return BoundModel(columns, run, chart_data=lambda: chart_data)
 
-    def _tallies(
+    def _scored(
         self, source: Source, name: str, select_list: str, rows: Query
-    ) -> tuple[Partitions, Sequence[tuple[Tally, Pairs | None]]]:
+    ) -> tuple[Partitions, Sequence[tuple[ScoreSums, RankedPairs | None]]]:
         classes, width = self._schema.class_count, len(self._schema.attributes)
 
         def judge(labels: pa.Array | None, table: pa.Table) -> tuple[Array, Answers]:
             truth = table.column(0) if labels is None else pc.index_in(table.column(0), value_set=labels)
             return to_numpy(truth), self._answer(table.columns[1 : 1 + width], classes - 1)
 
-        if not source.on_spark and (shards := read_in_shards(source, select_list, rows)):
-            inventory, keys = take_stock(source, name, shards, [])
-            labels = self._labels(name, inventory.columns[0]) if classes else None
-            return keys.partitions, tally_shards(shards, keys, classes, partial(judge, labels))
-        partitions, found = with_known_target(source, name, *read_partitioned(source, select_list, rows))
-        truth, answers = judge(self._labels(name, found.table.column(0)) if classes else None, found.table)
-        return partitions, [(Tally.of(classes, truth[part], answers.take(part)), None) for part in partitions.slices]
+        dataset = source.local_dataset(labelled_query(source, select_list, rows), growth=GROWTH)
+        labelled = LabelledRows.of(source, name, dataset, [])
+        labels = self._labels(name, labelled.inventory.columns[0]) if classes else None
+        return labelled.keys.partitions, score_partitions(labelled, classes, partial(judge, labels))
 
     def _inputs(self, source: Source, command: Command) -> tuple[Features, list[str]]:
         refuse_regrouping(command, "this model")
@@ -202,11 +203,11 @@ class PredictiveModel(ABC):
 
 
 def _unseen(column: pa.Array | pa.ChunkedArray, known: pa.Array) -> list[str]:
-    """The first few."""
+    """The first few of the column's values that are not among the known ones."""
     values = pc.unique(column).drop_null()
     values = values.filter(pc.invert(pc.is_in(values, value_set=known.cast(values.type))))
     return values.take(pc.sort_indices(values))[: _UNSEEN_TO_NAME + 1].to_pylist()
 
 
 def _some(values: Sequence[str]) -> str:
-    return ", ".join([*map(repr, values[:_UNSEEN_TO_NAME]), *["..."] * (len(values) > _UNSEEN_TO_NAME)])
+    return ", ".join([*map(repr, values[:_UNSEEN_TO_NAME]), *(["..."] if len(values) > _UNSEEN_TO_NAME else [])])

@@ -1,20 +1,95 @@
-"""Reading rows whose first column is the target: all at once, or in shards."""
+"""Rows whose first column is the target: their schema, their partitions, and the learning of a model for each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from mql.data.arrow import to_numpy
-from mql.data.query import Query
+from mql.binder.workspace import Workspace
+from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.query import Piece, Query
 from mql.data.rows import Rows
-from mql.data.types import SqlType
-from mql.execution.dataset import Dataset
-from mql.inputs.partitions import PartitionKeys, Partitions
-from mql.inputs.source import Source, shards_of
-from mql.mining.supervised.inventory import Inventory, with_target
-from mql.mining.supervised.schema import Attribute
-from mql.mining.supervised.sharded import GROWTH
+from mql.data.types import VARCHAR, Column, SqlType
+from mql.execution.dataset import Dataset, by_place
+from mql.inputs.partitions import PartitionKeys, read_by_keys, rows_by_number
+from mql.inputs.source import Source
+from mql.kernels.job import Job
+from mql.mining.supervised.examples import GROWTH, Examples, TrainingSet
+from mql.mining.supervised.schema import Attribute, Schema
 from mql.wording import counted
+
+Outcome = TypeVar("Outcome")
+# Both run where the rows lie. The second may refuse the outcomes so far, for their size.
+PartitionTask = Callable[[Job, TrainingSet], Outcome]
+SizeCheck = Callable[[Iterable[Outcome]], None]
+
+_LISTING, _LEARNING = "listing classes", "learning"
+
+
+class Inventory(NamedTuple):
+    """What must be known of all the rows before any block of them can be turned into examples."""
+
+    # The rows whose target is known, their bytes, and the other rows.
+    size: int
+    nbytes: int
+    unknown: int
+    # For each column: its distinct texts, or whether a number is NaN.
+    columns: list[pa.Array | bool]
+
+    @staticmethod
+    def of(table: pa.Table, attributes: Sequence[Attribute]) -> "Inventory":
+        known = with_target(table)
+        kinds = ["number" if pa.types.is_floating(table.column(0).type) else "text", *(one.kind for one in attributes)]
+        columns = [
+            pc.unique(column)
+            if kind in ("text", "boolean")
+            else kind == "float" and bool(pc.any(pc.is_nan(column)).as_py())
+            for kind, column in zip(kinds, known.columns, strict=False)
+        ]
+        return Inventory(len(known), known.nbytes, len(table) - len(known), columns)
+
+    def merged(self, other: "Inventory") -> "Inventory":
+        columns = [
+            one | two if isinstance(one, bool) else pc.unique(pa.concat_arrays([one, two]))
+            for one, two in zip(self.columns, other.columns, strict=True)
+        ]
+        return Inventory(self.size + other.size, self.nbytes + other.nbytes, self.unknown + other.unknown, columns)
+
+
+class Decoder(NamedTuple):
+    """Turns a block into examples."""
+
+    schema: Schema
+    # The classes as text.
+    labels: pa.Array | None
+
+    @staticmethod
+    def of(workspace: Workspace, inventory: Inventory, attributes: Sequence[Attribute], kind: SqlType) -> "Decoder":
+        (labels, *columns), completed = inventory.columns, []
+        for attribute, found in zip(attributes, columns, strict=True):
+            if isinstance(found, bool):
+                completed.append(attribute.within("nullif({}, 'NaN')") if found else attribute)
+            else:
+                known = found.drop_null()
+                completed.append(attribute._replace(categories=known.take(pc.sort_indices(known))))
+        if isinstance(labels, bool):
+            return Decoder(Schema(completed, None), None)
+        texts = workspace.view(Rows.of([Column("text", VARCHAR)], [labels]))
+        classes = workspace.database.run(f"SELECT text::{kind.sql} AS class, text FROM ({texts}) ORDER BY 1 ASC")
+        return Decoder(Schema(completed, classes.select([0])), whole(classes.table["text"]))
+
+    def examples(self, _: Workspace, table: pa.Table) -> Examples:
+        labels, *columns = with_target(table).columns[: 1 + len(self.schema.attributes)]
+        targets = labels if self.labels is None else pc.index_in(labels, value_set=self.labels)
+        return Examples(self.schema, self.schema.encode(columns), to_numpy(targets))
+
+
+def with_target(table: pa.Table) -> pa.Table:
+    """The rows whose target is known."""
+    return table.filter(table.column(0).is_valid()) if table.column(0).null_count else table
 
 
 def target_input(value: str, kind: SqlType, is_regression: bool) -> str:
@@ -24,30 +99,98 @@ def target_input(value: str, kind: SqlType, is_regression: bool) -> str:
     return f"(nullif({value}, 'nan') + 0)::VARCHAR" if kind.is_float else f"{value}::VARCHAR"
 
 
-def with_known_target(source: Source, name: str, partitions: Partitions, rows: Rows) -> tuple[Partitions, Rows]:
-    """Leave out the rows whose first column is NULL, and the partitions that have no others."""
-    if not (unknown := rows.table.column(0).null_count):
-        return partitions, rows
-    _note_unknown(source, name, unknown)
-    known = to_numpy(rows.table.column(0).is_valid())
-    return partitions.where(known), rows.take(np.flatnonzero(known))
+def labelled_query(source: Source, select_list: str, rows: Piece) -> Query:
+    """`select_list` has the target and then the attributes. The keys of the partitions follow them."""
+    return Query(f"SELECT {', '.join([select_list, *_key_aliases(source)])} FROM ", rows)
 
 
-def read_in_shards(source: Source, select_list: str, rows: Query) -> Dataset | None:
-    """The keys of the partitions come last. None if the rows fit in memory."""
-    keys = [field.alias for field in source.partition.fields("part")]
-    return shards_of(source, f"SELECT {', '.join([select_list, *keys])} FROM ", rows, growth=GROWTH)
+class LabelledRows(NamedTuple):
+    dataset: Dataset
+    inventory: Inventory
+    # Without columns if the partitions are slices of the rows: there is only one, or the only block is sorted by them.
+    keys: PartitionKeys
+
+    @staticmethod
+    def of(source: Source, target_name: str, dataset: Dataset, attributes: Sequence[Attribute]) -> "LabelledRows":
+        """From the dataset of a `labelled_query`. Rows without a target are noted, and belong to no partition."""
+        aliases = _key_aliases(source)
+        if dataset.block_count == 1:
+            read = partial(_read_sorted, aliases, attributes)
+            dataset, (inventory, keys) = dataset.replaced_query(_LISTING, read, lambda only, _: only)
+        else:
+            inventory = dataset.fold(_LISTING, lambda _, block: Inventory.of(block, attributes), Inventory.merged)
+            keys = PartitionKeys.of(source.context.workspace, dataset, len(aliases), with_target, inventory.size)
+        if inventory.unknown:
+            rows = counted(inventory.unknown, "row")
+            source.context.note(f"left out {rows} whose {target_name} is NULL or not finite")
+        return LabelledRows(dataset, inventory, keys)
+
+    def each_partition(
+        self, job: Job, decoder: Decoder, task: PartitionTask[Outcome], check: SizeCheck[Outcome]
+    ) -> list[Outcome]:
+        """A partition that fits in memory is given to the task as one block, and a larger one as several."""
+        dataset, inventory, keys = self
+        if keys.columns:
+            return self._regrouped(job, decoder, task, check) if inventory.size else []
+        if dataset.block_count > 1 and not dataset.can_pool(GROWTH * inventory.nbytes):
+            return [task(job, TrainingSet(decoder.schema, dataset, inventory.size, decoder.examples))]
+
+        def of_slices(site: Workspace, table: pa.Table) -> list[Outcome]:
+            examples = decoder.examples(site, table)
+            return [task(site.job, TrainingSet.of(site, examples.take(rows))) for rows in keys.partitions.slices]
+
+        return dataset.pooled(_LEARNING, with_target, of_slices)
+
+    def _regrouped(
+        self, job: Job, decoder: Decoder, task: PartitionTask[Outcome], check: SizeCheck[Outcome]
+    ) -> list[Outcome]:
+        """Small partitions share the first new blocks, and each large one is spread over blocks of its own."""
+        dataset, inventory, keys = self
+        sizes = np.diff(keys.partitions.bounds)
+        capacity = max(int(dataset.capacity / GROWTH * inventory.size / inventory.nbytes), 1)
+        # Partition p gets the spans[p] blocks from firsts[p] on.
+        spans, is_large = -(-sizes // capacity), sizes > capacity
+        firsts = np.cumsum(np.where(is_large, 0, sizes)) // capacity
+        shared = int(firsts[-1]) + 1
+        firsts[is_large] = shared + np.cumsum(spans[is_large]) - spans[is_large]
+        count = shared + int(spans[is_large].sum())
+
+        def deal(site: Workspace, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+            numbers = keys.numbers(site, table := with_target(table))
+            rows = table.select(range(table.num_columns - len(keys.columns)))
+            places = firsts[numbers] + np.random.default_rng(0).integers(spans[numbers])
+            return by_place(rows.append_column("partition", from_numpy(numbers)), places, count)
+
+        def of_small(site: Workspace, table: pa.Table) -> dict[int, Outcome]:
+            examples, parts = decoder.examples(site, table), rows_by_number(to_numpy(table.columns[-1]))
+            return {number: task(site.job, TrainingSet.of(site, examples.take(rows))) for number, rows in parts}
+
+        def merge(some: dict[int, Outcome], others: dict[int, Outcome]) -> dict[int, Outcome]:
+            some |= others
+            check(some.values())
+            return some
+
+        regrouped = dataset.rearranged("regrouping rows by partition", deal, count)
+        dataset.release()
+        found = {} if is_large.all() else regrouped.only(range(shared)).fold(_LEARNING, of_small, merge)
+        for at in np.flatnonzero(is_large).tolist():
+            own = regrouped.only(range(firsts[at], firsts[at] + spans[at]))
+            found = merge(found, {at: task(job, TrainingSet(decoder.schema, own, int(sizes[at]), decoder.examples))})
+        regrouped.release()
+        return [found[at] for at in range(len(sizes))]
 
 
-def take_stock(
-    source: Source, name: str, shards: Dataset, attributes: Sequence[Attribute]
-) -> tuple[Inventory, PartitionKeys]:
-    inventory = shards.fold("listing classes", lambda _, table: Inventory.of(table, attributes), Inventory.merged)
-    _note_unknown(source, name, inventory.unknown)
-    count = len(source.partition.columns)
-    return inventory, PartitionKeys.of(source.context.workspace, shards, count, with_target, inventory.size)
+def _key_aliases(source: Source) -> list[str]:
+    return [field.alias for field in source.partition.fields("part")]
 
 
-def _note_unknown(source: Source, name: str, rows: int) -> None:
-    if rows:
-        source.context.note(f"left out {counted(rows, 'row')} whose {name} is NULL or not finite")
+def _read_sorted(
+    keys: Sequence[str], attributes: Sequence[Attribute], site: Workspace, rows: Query
+) -> tuple[pa.Table, tuple[Inventory, PartitionKeys]]:
+    """The only block, sorted by partition as it is read, which spares the passes that would list and regroup them."""
+    partitions, found = read_by_keys(site.database, keys, f"* EXCLUDE ({', '.join(keys)})" if keys else "*", rows)
+    targets, known = found.table.column(0), with_target(found.table)
+    if targets.null_count:
+        partitions = partitions.where(to_numpy(targets.is_valid()))
+    inventory = Inventory.of(known, attributes)._replace(unknown=targets.null_count)
+    return known, (inventory, PartitionKeys([], partitions))

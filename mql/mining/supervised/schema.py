@@ -70,7 +70,7 @@ class Attribute(NamedTuple):
     def as_input(self, value: str) -> str:
         """SQL that makes a value ready for `encode`."""
         if self.is_category:
-            return f"{value}{'::BOOLEAN' * (self.kind == 'boolean')}::VARCHAR"
+            return f"{value}::BOOLEAN::VARCHAR" if self.kind == "boolean" else f"{value}::VARCHAR"
         if self.kind in ("number", "float"):
             return f"{value}::DOUBLE"
         if self.kind == "time":

@@ -1,57 +1,207 @@
-"""What a predictor says of each row."""
+"""How well predictions agree with the truth, in sums that merge exactly over blocks and folds.
 
-from collections.abc import Mapping
-from typing import NamedTuple, Protocol, runtime_checkable
+The area under the ROC curve is the Mann-Whitney statistic: the share of pairs of a positive and a negative row in which
+the positive one gets the higher probability.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from mql.data.rows import Rows
-from mql.kernels.job import Array, Job
+from mql.binder.workspace import Workspace
+from mql.charts.table import MOST_DOTS
+from mql.data.arrow import defined, from_numpy, to_numpy
+from mql.data.types import BIGINT, DOUBLE, Column
+from mql.execution.dataset import Dataset, by_place
+from mql.inputs.partitions import rows_by_number
+from mql.kernels.job import Array
+from mql.mining.supervised.charts import Confusion, Estimates
+from mql.mining.supervised.predictor import Answers
+from mql.mining.supervised.reading import LabelledRows, with_target
 from mql.mining.supervised.schema import Schema
+from mql.mining.supervised.sums import ExactSums, root, rounded
 
-_CELLS_AT_ONCE = 1 << 19
-
-
-class Predictor(Protocol):
-    def predict(self, job: Job, values: Array) -> Array:
-        """For values[attribute, row]: each row's probability of each of the schema's classes, or each row's value."""
-
-    def parts(self) -> Mapping[str, Rows]:
-        """The tables from which its family restores it."""
+# The working memory for a *level*, which is a distinct probability, while it is sorted.
+_BYTES_A_LEVEL = 128
+# One level in so many is sampled, to choose the ranges in which they are sorted.
+_LEVELS_A_MARK = 256
 
 
-@runtime_checkable
-class HasSql(Protocol):
-    def sql(self, schema: Schema) -> str:
-        """One portable expression for the prediction, with the attributes written as this schema has them."""
+class KeyCounts(NamedTuple):
+    # Sorted and distinct.
+    keys: Array
+    # [kind, key]
+    counts: Array
+
+    @staticmethod
+    def of(keys: Array, weights: Sequence[Array]) -> "KeyCounts":
+        distinct, places = np.unique(keys, return_inverse=True)
+        return KeyCounts(distinct, np.array([np.bincount(places, each, len(distinct)) for each in weights], np.int64))
+
+    @staticmethod
+    def none(kinds: int) -> "KeyCounts":
+        return KeyCounts(np.empty(0, np.int64), np.empty((kinds, 0), np.int64))
+
+    def merged(self, other: "KeyCounts") -> "KeyCounts":
+        return KeyCounts.of(np.append(self.keys, other.keys), list(np.hstack([self.counts, other.counts])))
 
 
-@runtime_checkable
-class Chooses(Protocol):
-    def choose(self, values: Array) -> Array:
-        """Each row's class, for a predictor that may name another than the likeliest."""
+class RankedPairs(NamedTuple):
+    negatives: int
+    positives: int
+    # Twice the number of pairs in which the positive row has the higher probability. A tie counts half.
+    twice_right: int
+
+    @staticmethod
+    def of(ranking: KeyCounts) -> "RankedPairs":
+        negatives, positives = ranking.counts
+        twice_right = (2 * np.cumsum(negatives) - negatives) @ positives
+        return RankedPairs(int(negatives.sum()), int(positives.sum()), int(twice_right))
+
+    def then(self, higher: "RankedPairs") -> "RankedPairs":
+        twice_right = self.twice_right + higher.twice_right + 2 * self.negatives * higher.positives
+        return RankedPairs(self.negatives + higher.negatives, self.positives + higher.positives, twice_right)
 
 
-class Answers(NamedTuple):
-    predicted: Array
-    # Unused for regression.
-    probabilities: Array
+class ScoreSums(NamedTuple):
+    # 0 for regression.
+    class_count: int
+    # The rows for each truth * class_count + prediction.
+    cells: KeyCounts
+    # With two classes, the rows of each for each probability.
+    ranking: KeyCounts
+    # For regression. The misses are halved, which keeps them finite.
+    truths: ExactSums
+    misses: ExactSums
+    # A sample of the true values, and then their predictions, for a scatter plot.
+    dots: Array
 
-    def take(self, rows: Array | slice) -> "Answers":
-        return Answers(self.predicted[rows], self.probabilities[rows])
+    @staticmethod
+    def none(class_count: int) -> "ScoreSums":
+        nothing = ExactSums.of(np.empty(0))
+        return ScoreSums(class_count, KeyCounts.none(1), KeyCounts.none(2), nothing, nothing, np.empty((2, 0)))
+
+    @staticmethod
+    def of(class_count: int, truth: Array, answers: Answers) -> "ScoreSums":
+        """With two classes, the probabilities are those of the second. A class past the model's own is never right."""
+        sums = ScoreSums.none(class_count)
+        if not class_count:
+            misses = np.fmin(np.abs(answers.predicted / 2 - truth / 2), sys.float_info.max)
+            dots = _some(np.array([truth, answers.predicted]))
+            return sums._replace(truths=ExactSums.of(truth), misses=ExactSums.of(misses), dots=dots)
+        if class_count == 2:
+            sums = sums._replace(ranking=KeyCounts.of(answers.probabilities, [truth == 0, truth == 1]))
+        keys, counts = np.unique(truth * np.int64(class_count) + answers.predicted, return_counts=True)
+        return sums._replace(cells=KeyCounts(keys, counts[None]))
+
+    def merged(self, other: "ScoreSums") -> "ScoreSums":
+        return ScoreSums(
+            self.class_count,
+            self.cells.merged(other.cells),
+            self.ranking.merged(other.ranking),
+            self.truths.merged(other.truths),
+            self.misses.merged(other.misses),
+            _some(np.hstack([self.dots, other.dots])),
+        )
+
+    def scores(self, class_count: int | None, pairs: RankedPairs | None = None) -> list[pa.Array]:
+        """In the `score_columns` for that count. `pairs` stands in for a ranking that was kept elsewhere."""
+        size = self.truths.size + int(self.cells.counts.sum())
+        if not size:
+            figures = [np.nan] * (len(score_columns(class_count)) - 1)
+        elif not self.class_count:
+            squared, spread = 4 * self.misses.squares, self.truths.error
+            r2 = rounded(1 - squared / spread) if spread else np.nan
+            figures = [root(squared / size), rounded(2 * self.misses.total / size), r2]
+        else:
+            (truth, predicted), (counts,) = np.divmod(self.cells.keys, self.class_count), self.cells.counts
+            sizes, right = KeyCounts.of(truth, [counts, counts * (truth == predicted)]).counts
+            figures = [right.sum() / size, math.fsum(right / sizes) / len(sizes), sizes.max() / size]
+            if class_count == 2:
+                negatives, positives, twice_right = pairs or RankedPairs.of(self.ranking)
+                figures.append(twice_right / (2 * negatives * positives) if negatives and positives else np.nan)
+        return [from_numpy(np.array([size])), *(defined(np.array([figure], np.float64)) for figure in figures)]
+
+    def chart_data(self, target: str, schema: Schema) -> Confusion | Estimates:
+        if schema.classes is None:
+            return Estimates(target, *self.dots)
+        size = self.class_count
+        truth, predicted = np.divmod(self.cells.keys, size)
+        cells = np.zeros((size + 1, size), np.int64)
+        np.add.at(cells, (np.minimum(truth, size), predicted), self.cells.counts[0])
+        return Confusion(target, schema.classes, cells)
 
 
-def answer(job: Job, predictor: Predictor, class_count: int, values: Array, of_class: int | None = None) -> Answers:
-    """The probability is that of the predicted class, unless another is named. Ties go to the earlier class."""
-    size, step = values.shape[1], max(1, _CELLS_AT_ONCE // max(class_count, len(values)))
-    answers = Answers(np.empty(size, np.int32 if class_count else np.float64), np.zeros(size))
-    for start in range(0, size, step):
-        rows = slice(start, start + step)
-        said = predictor.predict(job, np.ascontiguousarray(values[:, rows]))
-        answers.predicted[rows] = said.argmax(axis=1) if class_count else said
-        if class_count:
-            if isinstance(predictor, Chooses):
-                answers.predicted[rows] = predictor.choose(values[:, rows])
-            wanted = answers.predicted[rows] if of_class is None else of_class
-            answers.probabilities[rows] = said[np.arange(len(said)), wanted]
-    return answers
+def score_columns(class_count: int | None) -> list[Column]:
+    names = ["accuracy", "balanced_accuracy", "baseline", *(["auc"] if class_count == 2 else [])]
+    return [
+        Column("count", BIGINT),
+        *(Column(name, DOUBLE) for name in (("rmse", "mae", "r2") if class_count is None else names)),
+    ]
+
+
+def _some(dots: Array) -> Array:
+    if dots.shape[1] <= MOST_DOTS:
+        return dots
+    from mql.kernels.sketches import RowSample, row_hashes
+
+    return RowSample.of(row_hashes(dots[:1], dots[1], 0), dots, MOST_DOTS).values
+
+
+def score_partitions(
+    labelled: LabelledRows, class_count: int, judge: Callable[[pa.Table], tuple[Array, Answers]]
+) -> list[tuple[ScoreSums, RankedPairs | None]]:
+    """The sums for each partition. `judge` gives the truth and the predictions for a block."""
+    dataset, _, keys = labelled
+    if dataset.block_count == 1:
+        ((truth, answers),) = dataset.scan("scoring", lambda _, block: judge(block))
+        return [(ScoreSums.of(class_count, truth[rows], answers.take(rows)), None) for rows in keys.partitions.slices]
+
+    # There may be as many probabilities as rows, so they are kept in blocks too, and ranked in later passes.
+    def score(site: Workspace, block: pa.Table) -> tuple[pa.Table, dict[int, ScoreSums]]:
+        truth, answers = judge(block := with_target(block))
+        found, levels = {}, [np.empty((4, 0))]
+        for number, rows in rows_by_number(keys.numbers(site, block)):
+            sums = ScoreSums.of(class_count, truth[rows], answers.take(rows))
+            found[number] = sums._replace(ranking=KeyCounts.none(2))
+            levels.append(np.vstack([np.full(len(sums.ranking.keys), number), *sums.ranking]))
+        names = ["number", "level", "negatives", "positives"]
+        return pa.table(list(map(from_numpy, np.hstack(levels))), names), found
+
+    def merge(some: dict[int, ScoreSums], others: dict[int, ScoreSums]) -> dict[int, ScoreSums]:
+        return some | {number: some[number].merged(one) if number in some else one for number, one in others.items()}
+
+    levels, sums = dataset.kept("scoring", score, merge)
+    ranges = _pairs(levels) if sum(levels.sizes) else []
+
+    def pairs_of(number: int) -> RankedPairs:
+        return reduce(RankedPairs.then, (found[number] for found in ranges if number in found), RankedPairs(0, 0, 0))
+
+    return [(sums.get(at, ScoreSums.none(class_count)), pairs_of(at)) for at in range(len(keys.partitions.slices))]
+
+
+def _pairs(levels: Dataset) -> list[dict[int, RankedPairs]]:
+    """A sample sort. For each range of probabilities, from the lowest up, it gives the pairs of each partition."""
+    marks = np.sort(
+        np.concatenate(
+            levels.scan("ranking", lambda _, table: np.sort(to_numpy(table["level"]))[::_LEVELS_A_MARK].copy())
+        )
+    )
+    bounds = marks[:: max(int(levels.capacity / _BYTES_A_LEVEL / _LEVELS_A_MARK), 1)]
+
+    def deal(_: Workspace, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+        return by_place(table, np.searchsorted(bounds, to_numpy(table["level"])), len(bounds) + 1)
+
+    def rank(_: Workspace, table: pa.Table) -> dict[int, RankedPairs]:
+        numbers, keys, *counts = map(to_numpy, table.columns)
+        return {
+            number: RankedPairs.of(KeyCounts.of(keys[rows], [each[rows] for each in counts]))
+            for number, rows in rows_by_number(numbers)
+        }
+
+    return levels.rearranged("ranking", deal, len(bounds) + 1).scan("ranking", rank)

@@ -12,7 +12,7 @@ from mql.kernels.job import Array
 _AT_ONCE = 1 << 15
 
 
-class Spread(NamedTuple):
+class ExactSums(NamedTuple):
     """Of finite numbers."""
 
     size: int
@@ -20,7 +20,7 @@ class Spread(NamedTuple):
     squares: Fraction
 
     @staticmethod
-    def of(values: Array) -> "Spread":
+    def of(values: Array) -> "ExactSums":
         total = squares = Fraction()
         for start in range(0, len(values), _AT_ONCE):
             fractions, exponents = np.frexp(values[start : start + _AT_ONCE])
@@ -30,10 +30,10 @@ class Spread(NamedTuple):
             for product in (high * high, 2 * high * low, low * low):
                 fractions, shifts = np.frexp(product)
                 squares += _sum(fractions, 2 * exponents + shifts)
-        return Spread(len(values), total, squares)
+        return ExactSums(len(values), total, squares)
 
-    def merged(self, other: "Spread") -> "Spread":
-        return Spread(self.size + other.size, self.total + other.total, self.squares + other.squares)
+    def merged(self, other: "ExactSums") -> "ExactSums":
+        return ExactSums(self.size + other.size, self.total + other.total, self.squares + other.squares)
 
     @property
     def error(self) -> Fraction:

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
-from mql.families.trees import growing, learning, survey
+from mql.families.trees import learning, rows
 from mql.families.trees import operator as mine
-from mql.mining.supervised import examples, sharded
-from mql.mining.supervised.folds import Folds
-from mql.mining.supervised.sums import Spread
+from mql.mining.supervised import examples
+from mql.mining.supervised.examples import Folds
+from mql.mining.supervised.sums import ExactSums
 from tests.support.scale import little_capacity, outcome, plan_of
 
 ROWS = """
@@ -40,8 +40,8 @@ STATEMENTS = [
 def shrink(monkeypatch, large_table):
     """Let a small table take the ways of a large one."""
     monkeypatch.setattr(mine, "SMALL_NODE", 250)
-    monkeypatch.setattr(growing, "LEVELS_BETWEEN_PLACES", 2)
-    for module in (examples, sharded, learning):
+    monkeypatch.setattr(rows, "LEVELS_BETWEEN_PLACES", 2)
+    for module in (examples, learning):
         monkeypatch.setattr(module, "LARGE_TABLE", large_table)
 
 
@@ -60,8 +60,8 @@ def test_shards_give_the_same_tree(db, table, monkeypatch, statement, large_tabl
 
 def test_shards_store_the_same_model_and_show_the_same_root(db, table, monkeypatch):
     shrink(monkeypatch, 500)
-    monkeypatch.setattr(survey, "EXACT_VALUES", 100)
-    monkeypatch.setattr(survey, "SAMPLE_ROWS", 300)
+    monkeypatch.setattr(learning, "EXACT_VALUES", 100)
+    monkeypatch.setattr(learning, "SAMPLE_ROWS", 300)
     db.execute("INSERT INTO t SELECT t.* FROM t, range(40) WHERE i = 5")
 
     def learnt():
@@ -128,7 +128,7 @@ def test_equal_rows_are_spread_over_the_folds_whatever_the_shards(keys, number, 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False)))
 def test_sums_are_exact(numbers):
     exact = list(map(Fraction, numbers))
-    assert Spread.of(np.array(numbers)) == (len(exact), sum(exact), sum(one * one for one in exact))
+    assert ExactSums.of(np.array(numbers)) == (len(exact), sum(exact), sum(one * one for one in exact))
 
 
 @pytest.mark.filterwarnings("error")

@@ -2,6 +2,7 @@ import io
 import sqlite3
 from concurrent.futures import CancelledError
 from datetime import date
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -10,16 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
+from mql.execution.memory import MemoryDataset
 from mql.families.trees import growing
 from mql.families.trees import operator as mine
-from mql.families.trees.survey import Survey
+from mql.families.trees.learning import ValueSummary
+from mql.families.trees.rows import CodedRows, RowLayout, as_table
 from mql.kernels.job import Job
-from mql.kernels.sketches import RowSample, Values, row_hashes
-from mql.kernels.trees import binning, crown, pruning, subtrees
-from mql.kernels.trees.model import Batch, Rules, Tree
-from mql.kernels.trees.placed import Placed
-from mql.kernels.trees.scatter import Box, Scatter
-from mql.mining.supervised.examples import Examples
+from mql.kernels.sketches import DistinctSketch, RowSample, row_hashes
+from mql.kernels.trees import binning, pruning, subtrees
+from mql.kernels.trees.model import Batch, DecisionTree, SplitRules
+from mql.kernels.trees.scatter import ScatterMatrix, ValueRanges
+from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.schema import Attribute, Schema
 from mql.shell.formats import FORMATS
 from tests.families.trees import twin
@@ -130,8 +132,8 @@ def test_threads_order_and_batches_change_nothing(db, monkeypatch, clauses):
     in_one_go = db.execute(f"MINE TREE OF a, b, c FROM t PREDICTING {clauses}").fetchall()
     monkeypatch.setattr(mine, "SMALL_NODE", 300)
     expected = db.execute(f"SET threads = 1; MINE TREE OF a, b, c FROM t PREDICTING {clauses}").fetchall()
-    monkeypatch.setattr(growing, "BATCH_ROWS", 700)
-    monkeypatch.setattr(crown, "_MOST_BYTES_A_PASS", 20_000)
+    monkeypatch.setattr("mql.families.trees.rows.BATCH_ROWS", 700)
+    monkeypatch.setattr(growing, "_MOST_BYTES_A_PASS", 20_000)
     found = db.execute(
         f"SET threads = 3; MINE TREE OF a, b, c FROM (FROM t ORDER BY hash(i)) PREDICTING {clauses}"
     ).fetchall()
@@ -178,28 +180,31 @@ def test_pruning_keeps_the_signal_and_drops_the_noise(db):
 
 def coded_rows(job, values, targets):
     examples = Examples(Schema([Attribute("x", "float", "x")] * len(values), None), values, targets)
-    bins = Survey.of(job, examples).bins(job, examples)
+    training = TrainingSet.of(SimpleNamespace(job=job), examples)
+    bins = ValueSummary.of(training).bins(training)
     return bins, Batch(binning.coded(job, bins, values), targets / 1, values[:0], np.zeros(len(targets), bool))
 
 
 @given(st.integers(0, 1000))
-def test_pruning_finds_the_cheapest_subtree_at_every_price(seed):
+def test_pruning_finds_the_cheapest_subtree_at_every_alpha(seed):
     random, job = np.random.default_rng(seed), Job(1, 0, 1e9)
     values, targets = random.normal(size=(2, 40)), random.integers(3, size=40)
     bins, batch = coded_rows(job, values, targets)
-    tree, prices = (
-        subtrees.grow_subtree(job, batch, bins, Rules(3, False, 4, 1), 0),
+    tree, alphas = (
+        subtrees.grow_subtree(job, batch, bins, SplitRules(3, False, 4, 1), 0),
         np.sort(random.random(6) * 3)[::-1],
     )
     job.close()
     # A split may raise the error, as it can with linear leaves.
     errors, held = random.random((2, len(tree.nodes))) * 30 / np.arange(1, len(tree.nodes) + 1)
-    worth, ways = pruning.worth_of(tree, errors), twin.subtrees(tree.nodes["left"])
-    for price, saving, held_error in zip(prices, *pruning.curves(tree, errors, held, worth, prices), strict=True):
-        cheapest = min(ways, key=lambda kept: (errors[kept] + price).sum())
-        cut, kept = pruning.pruned(tree, worth > price)
+    critical, ways = pruning.critical_alphas(tree, errors), twin.subtrees(tree.nodes["left"])
+    for alpha, saving, held_error in zip(
+        alphas, *pruning.pruning_path(tree, errors, held, critical, alphas), strict=True
+    ):
+        cheapest = min(ways, key=lambda kept: (errors[kept] + alpha).sum())
+        cut, kept = pruning.pruned(tree, critical > alpha)
         assert np.flatnonzero(kept)[cut.nodes["left"] == 0].tolist() == sorted(cheapest)
-        assert saving == pytest.approx(errors[0] + price - (errors[cheapest] + price).sum())
+        assert saving == pytest.approx(errors[0] + alpha - (errors[cheapest] + alpha).sum())
         assert held_error == pytest.approx(held[cheapest].sum())
 
 
@@ -207,7 +212,7 @@ def test_pruning_finds_the_cheapest_subtree_at_every_price(seed):
 def test_sketches_merge_exactly(rows, cut, most):
     values = np.array(rows, float).reshape(-1, 2).T.copy()
     hashes, parts = row_hashes(values, values[0], 0), (slice(cut), slice(cut, None), slice(None))
-    first, second, whole = (Values.of(values[0, part], most) for part in parts)
+    first, second, whole = (DistinctSketch.of(values[0, part], most) for part in parts)
     distinct = sorted({value for value, _ in rows} - {None})
     assert first.merged(second).ordered().tolist() == whole.ordered().tolist()
     assert whole.is_whole == (len(distinct) <= most) == (whole.ordered().tolist() == distinct[:most] == distinct)
@@ -225,7 +230,7 @@ def test_sums_of_products_give_least_squares(seed, cut):
     parts = [
         Batch(np.empty((0, 60), np.uint16), targets, values, held).take(rows) for rows in np.split(np.arange(60), [cut])
     ]
-    first, second = (Scatter.of(Box.of(part), Box.of(part).words(part)) for part in parts)
+    first, second = (ScatterMatrix.of(ValueRanges.of(part), ValueRanges.of(part).words(part)) for part in parts)
     found = first.merged(second).formula(0)
     slopes, misses = twin.least_squares(values, targets, ~held)
     assert found.slopes == pytest.approx(slopes)
@@ -241,10 +246,17 @@ def test_thresholds_are_bounded_and_observed():
     assert 0 in bins.tops
     assert (batch.codes[0] == 1 + np.searchsorted(bins.tops[1:], values[0])).all()
 
-    rows, rules = Placed(job, bins, [batch]), Rules(0, False, 99, 1)
-    root = {0: crown.Bud.of_root(rows)}
+    block = MemoryDataset(SimpleNamespace(job=job), [as_table(batch.codes, batch.targets, batch.values)])
+    rows, rules = CodedRows(block, RowLayout(bins, 0)), SplitRules(0, False, 99, 1)
+    root = {0: growing.OpenNode.of_root(rows)}
     with pytest.raises(CancelledError):
-        job.run("", lambda: (job.cancelled.fill(1), crown.grow_crown(job, rows, bins, rules, Tree.blank(), root, 1)))
+        job.run(
+            "",
+            lambda: (
+                job.cancelled.fill(1),
+                growing.grow_top_levels(job, rows, bins, rules, DecisionTree.blank(), root, 1),
+            ),
+        )
     job.close()
 
 
