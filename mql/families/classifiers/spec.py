@@ -59,7 +59,7 @@ SPECS = (
         options=_OPTIONS,
         methods=METHODS,
         refused=REFUSED_GROUPING,
-        models={method.lower(): "mql.families.classifiers.operator:ClassifierModel" for method in METHODS},
+        models={method.lower(): "mql.families.classifiers.model:ClassifierModel" for method in METHODS},
         form=FormDefaults("classifier", "Classifier", _form, ("OF",)),
         more_examples=[
             "EVALUATE (MINE MODEL PREDICTING salary OF age FROM customers USING NEAREST NEIGHBORS) WITH FOLDS 2;",
