@@ -5,16 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from mql.binder.context import Context
 from mql.errors import Error, Span
 from mql.syntax.tokens import GROUP, NUMBER, PARAMETER, STRING, WORD, Token, key_at
 from mql.syntax.tree import Command, Sql
 from mql.wording import cell_text, did_you_mean, listing
-
-if TYPE_CHECKING:
-    pass
 
 
 class Amount(NamedTuple):

@@ -2,16 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mql.data.catalog import Catalog
 from mql.data.database import Database
 from mql.data.scratch import Scratch
 from mql.kernels.job import Job
-
-if TYPE_CHECKING:
-    pass
-
 
 DEFAULT_MAX_PATTERNS = 10_000_000
 

@@ -1,7 +1,7 @@
 """A result as pictures read it: whole columns as arrays, and Python values only for the rows that are drawn."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,6 @@ from mql.data.rows import Rows
 from mql.data.types import SqlType
 from mql.kernels.job import Array
 from mql.wording import cell_text, counted
-
-if TYPE_CHECKING:
-    pass
-
 
 _TIP_COLUMNS = 12
 # Beyond these, an axis would overflow, or a date have no name.

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 import duckdb
 import pyarrow as pa
 
-from mql.data.failures import translated
+from mql.data.failures import ON_SPARK, translated
 from mql.data.frames import readable
 from mql.data.opening import open_connection
 from mql.data.query import PRIVATE, Piece, Query, literal, quoted
 from mql.data.rows import Rows, columns_of, in_transit, rows_of
-from mql.data.spark.tables import SparkTables, is_spark_frame
+from mql.data.spark.tables import SparkTable, is_spark_frame, require_spark
 from mql.data.stop import Stop, awaited
 from mql.data.types import Column
 from mql.errors import Error
@@ -232,3 +232,38 @@ class Database:
                 with translated(explain):
                     self._connection.execute(explain.text, explain.parameters).fetchall()
             raise
+
+
+class SparkTables:
+    """Spark tables as this DuckDB sees them: their columns can be described, but reading a row is an error."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        # By the text of the error that guards each, which shows in the plan of any query that reads it.
+        self._tables: dict[str, SparkTable] = {}
+
+    def add(self, name: str, frame: Any) -> None:
+        require_spark(self._database.sandbox)
+        from mql.data.spark.sources import without_rows
+
+        database, guard = self._database, f"{ON_SPARK}{uuid.uuid4().hex}"
+        empty, failure = without_rows(frame), f"error({literal(guard)})"
+        try:
+            database.register(name, empty)
+            columns = database.describe(f"FROM {quoted(name)}")
+        finally:
+            database.unregister(name)
+        guarded = ", ".join(f"CAST({failure} AS {kind.sql}) AS {quoted(column)}" for column, kind in columns)
+        self._tables[guard] = SparkTable(name, frame, empty.rename_columns([column.name for column in columns]))
+        database.fetch(f"CREATE OR REPLACE TEMP VIEW {quoted(name)} AS SELECT {guarded} WHERE {failure}")
+
+    def remove(self, name: str) -> None:
+        for guard in [guard for guard, table in self._tables.items() if table.name.lower() == name.lower()]:
+            del self._tables[guard]
+            self._database.tidy(f"DROP VIEW IF EXISTS temp.{quoted(name)}")
+
+    def read_by(self, query: Query) -> SparkTable | None:
+        if not self._tables:
+            return None
+        plan = self._database.fetch("EXPLAIN (FORMAT json) ", query)[-1][1]
+        return next(filter(None, map(self._tables.get, re.findall(rf"{ON_SPARK}\w+", plan))), None)

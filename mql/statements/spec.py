@@ -1,7 +1,7 @@
 """The statements that serve every family."""
 
 from mql.binder.options import NAME, SAMPLE_OPTIONS, Option, whole
-from mql.binder.spec import OPTIONS, RESULT_CLAUSES, SOURCE, VARIES, StatementSpec
+from mql.binder.spec import OPTIONS, PARTITIONS, RESULT_CLAUSES, SOURCE, VARIES, StatementSpec
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.inputs.loading import BASKET_FILE_OPTIONS, SEQUENCE_OPTIONS, TABLE_OPTIONS, load_spec
 
@@ -31,7 +31,7 @@ SPECS = (
     StatementSpec(
         "predict",
         "apply a model to rows",
-        ["PREDICT", *SOURCE, "USING model", "[OF columns]", "[GROUP BY columns]", OPTIONS, *RESULT_CLAUSES],
+        ["PREDICT", *SOURCE, "USING model", "[OF columns]", "[GROUP BY columns]", PARTITIONS, OPTIONS, *RESULT_CLAUSES],
         f"CREATE MODEL risk AS {_TREE};\nPREDICT FROM (SELECT 21 AS age, 'Truck' AS cartype) USING risk;",
         "mql.statements.models:predict",
         options=[Option("CLASS", NAME, "the class whose probability to give"), *SAMPLE_OPTIONS],
@@ -45,7 +45,9 @@ SPECS = (
             "[FROM source]",
             *SOURCE[1:],
             "[USING model]",
+            "[OF columns]",
             "[GROUP BY columns]",
+            PARTITIONS,
             OPTIONS,
             *RESULT_CLAUSES,
         ],

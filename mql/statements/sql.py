@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mql.binder.context import Context, render_statement
 from mql.data.failures import SqlSyntaxError, sandbox_refusal
@@ -13,10 +12,6 @@ from mql.statements.copy import find_export
 from mql.syntax.tokens import GROUP, Token, key_at
 from mql.syntax.tree import Command, Sql, Statement, With
 from mql.wording import did_you_mean
-
-if TYPE_CHECKING:
-    pass
-
 
 _BEYOND_THE_SANDBOX = {
     *("SET", "RESET", "COPY", "EXPORT", "IMPORT", "INSTALL", "FORCE", "LOAD"),

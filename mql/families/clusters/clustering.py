@@ -1,7 +1,7 @@
 """What every clustering method takes and gives, and the steps that several of them share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from mql.families.clusters.space import Space, scales_of
 from mql.kernels.clusters.model import Metric, summarise
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import FLOAT_ROUNDING
-
-if TYPE_CHECKING:
-    pass
 
 
 class ClusterSettings(NamedTuple):

@@ -7,7 +7,7 @@ the order of the rows, or on how they are cut into blocks.
 
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,6 @@ from mql.kernels.clusters.model import Measure, Metric
 from mql.kernels.clusters.sampling import PrioritySample, hashes_of, repeats, sketch_of, without_noise
 from mql.kernels.job import Array, Job
 from mql.kernels.sums import Sums
-
-if TYPE_CHECKING:
-    pass
-
 
 # k-means holds a sample of so many rows; or of fewer, if they are wide; or of more, for very many clusters.
 MOST_HELD, _MOST_VALUES_HELD, _HELD_PER_CENTRE = 100_000, 1 << 20, 150
