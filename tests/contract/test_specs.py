@@ -316,7 +316,7 @@ def test_several_threads_give_the_same_rows(db, usual, example):
 
 @each_example(reads_rows)
 def test_shards_give_the_same_rows_or_a_refusal(db, usual, example):
-    with little_capacity(30 * row_count(db, example)):
+    with little_capacity(12 * row_count(db, example)):
         found = attempt(db, example)
     if isinstance(found, mql.Error):
         assert "memory" in found.message + found.hint

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 
 import pyarrow as pa
 import pytest
@@ -50,17 +52,25 @@ def state(query):
         return db.execute(f"SELECT count(*), bit_xor(hash(whole)) FROM ({query}) whole").fetchall()
 
 
-@pytest.fixture(params=WRITES)
-def versions(request, folder):
-    """Two statements, the query that tells which ran last, and its two answers. The database is in the second state."""
+@pytest.fixture(scope="module", params=WRITES)
+def written(request, tmp_path_factory):
     text, query = WRITES[request.param]
     texts, states = [text.format(number) for number in (30, 40)], []
-    for number, text in zip((30, 40), texts, strict=True):
-        with mql.connect("work.duckdb") as db:
-            db.execute(f"COPY ({ROWS.format(number)}) TO '{number}.csv'; {text}")
-        states.append(state(query))
+    with chdir(home := tmp_path_factory.mktemp(request.param)):
+        for number, text in zip((30, 40), texts, strict=True):
+            with mql.connect("work.duckdb") as db:
+                db.execute(f"COPY ({ROWS.format(number)}) TO '{number}.csv'; {text}")
+            states.append(state(query))
     assert states[0] != states[1]
-    return texts, query, states
+    return home, (texts, query, states)
+
+
+@pytest.fixture
+def versions(written, folder):
+    """Two statements, the query that tells which ran last, and its two answers. The database is in the second state."""
+    home, found = written
+    shutil.copytree(home, folder, dirs_exist_ok=True)
+    return found
 
 
 def test_a_killed_process_leaves_the_old_state_or_the_new(versions, pytestconfig):
@@ -113,15 +123,20 @@ def work_through(db, name, seed):
     return outcomes
 
 
-@pytest.mark.parametrize("path", [None, "work.duckdb"])
-def test_interpreters_in_several_threads_do_not_interfere(folder, path):
-    def work(seed, path=path):
-        with mql.connect(path) as db:
-            return [work_through(db, f"m{seed}", seed) for _ in range(2)]
+def work_twice(path, seed):
+    with mql.connect(path) as db:
+        return [work_through(db, f"m{seed}", seed) for _ in range(2)]
 
-    expected = [work(seed, None) for seed in range(4)]
+
+@pytest.fixture(scope="module")
+def done_in_turn():
+    return [work_twice(None, seed) for seed in range(4)]
+
+
+@pytest.mark.parametrize("path", [None, "work.duckdb"])
+def test_interpreters_in_several_threads_do_not_interfere(folder, done_in_turn, path):
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(work, range(4))) == expected
+        assert list(pool.map(work_twice, [path] * 4, range(4))) == done_in_turn
 
 
 def test_many_statements_leave_nothing_behind(db, pytestconfig):
