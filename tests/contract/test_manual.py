@@ -45,7 +45,6 @@ def unknown_words(line):
         yield min((own - known_words(spec) for spec in fitting), key=len, default=own)
 
 
-@pytest.mark.xfail(reason="the syntax in the spec of EVALUATE lacks OF")
 def test_lines_of_syntax_name_only_what_the_specs_have():
     lines = list(lines_of_syntax())
     assert len(lines) > 20

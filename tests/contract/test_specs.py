@@ -211,8 +211,7 @@ def test_each_other_clause_of_the_grammar_is_refused(db, spec):
     trials = [(word, replace(example, opening=f"{first} {word} {rest}")) for word in variants]
     trials += [(words, way) for words in others for way in ways_to_add(db, example, words)]
     answers = [(words, attempt(db, trial)) for words, trial in trials]
-    if accepted := {words for words, answer in answers if isinstance(answer, mql.Result)}:
-        pytest.xfail(f"accepted, but not in the syntax: {accepted}")
+    assert not {words for words, answer in answers if isinstance(answer, mql.Result)}, "accepted, but not in the syntax"
     explained = {words for words, error in answers if words in f"{error.message} {error.hint} {error.span.text}"}
     assert explained == others | variants
 

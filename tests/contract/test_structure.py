@@ -30,7 +30,6 @@ def imported_by(tree, modules):
                 yield name if (name := f"{node.module}.{alias.name}") in modules else node.module
 
 
-@pytest.mark.xfail(reason="data.database and data.spark.tables import each other")
 def test_no_modules_import_each_other_in_a_cycle(modules):
     imports = {name: set(imported_by(tree, modules)) & set(modules) for name, tree in modules.items()}
     assert "mql.interpreter" in imports["mql"]

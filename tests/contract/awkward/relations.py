@@ -66,7 +66,7 @@ def in_a_file(db, template):
     file = "'t.csv'" if len(template) % 2 or _type_of_x(db, "t").id == "hugeint" else "'t.parquet'"
     db.execute(f"COPY t TO {file}; CREATE OR REPLACE TABLE u AS FROM {file}")
     if _type_of_x(db, "u").is_text:  # CSV gave no values, or too many digits.
-        db = db.allowing("is VARCHAR|is text|MEASURE takes one number")
+        db = db.allowing("VARCHAR|is text|MEASURE takes one number")
     agree(run(db, template, file), run(db, template, "u"))
 
 
