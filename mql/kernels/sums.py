@@ -2,7 +2,7 @@
 
 Every number is cut into digits at the same places, and a sum keeps a whole number for each of the highest few places
 that any term has reached. Nothing is carried between them, so what is dropped is the same in any order: all that
-lies more than 84 bits below the largest term. There is room for 2 ** 35 terms.
+lies more than 84 bits below the largest term. A sum can take 2 ** 35 terms.
 """
 
 from typing import Any, NamedTuple

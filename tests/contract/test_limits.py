@@ -12,7 +12,7 @@ from mql.data.arrow import list_array, whole
 from mql.data.files.text import MAX_LINE
 from mql.data.spill import Spill
 from mql.errors import SourceText
-from mql.inputs.baskets import recoding
+from mql.inputs.baskets import gathering
 from mql.syntax import tokens
 from mql.syntax.parser import MAX_CTES, MAX_DEPTH, parse
 from tests.support.scale import little_capacity
@@ -111,7 +111,7 @@ def test_an_iceberg_that_has_no_parse_tree(db):
 
 
 def test_more_baskets_than_can_be_numbered(db, monkeypatch):
-    monkeypatch.setattr(recoding, "UNBOUNDED", 2_999)
+    monkeypatch.setattr(gathering, "UNBOUNDED", 2_999)
     db.execute("CREATE TABLE t AS SELECT i, [i % 3] AS items FROM range(3000) r(i)")
     with little_capacity(20_000):
         with pytest.raises(mql.Error, match="more than 2,999 baskets"):

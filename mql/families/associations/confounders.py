@@ -1,4 +1,7 @@
-"""FIND CONFOUNDERS: whether a third item explains a rule."""
+"""FIND CONFOUNDERS: whether a third item explains a rule.
+
+Each other item splits the baskets into two strata. The p-value is that of the Cochran-Mantel-Haenszel test over them.
+"""
 
 import math
 from functools import partial
@@ -10,13 +13,13 @@ import pyarrow as pa
 from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
+from mql.binder.spec import typed
 from mql.data.arrow import defined, from_numpy
 from mql.data.rows import Rows
-from mql.data.types import DOUBLE, Column
 from mql.errors import Error
-from mql.inputs.baskets.data import AllBaskets, BasketData, each_partition
-from mql.inputs.baskets.given import given_pattern
-from mql.inputs.baskets.input import BasketInput
+from mql.families.associations.spec import CONFOUNDER_COLUMNS
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
+from mql.inputs.baskets.input import BasketInput, given_pattern
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.job import Array, Job
@@ -32,10 +35,7 @@ class FindConfounders:
         self._context, self._span = context, command.clauses["rule"].span
         self._input = BasketInput(command, options, Source.of(command, options, context))
         self._sides = [given_pattern(self._input, side, False, _EXAMPLE).table for side in command.parts("rule")]
-        own = [
-            Column("item", self._input.item_type),
-            *(Column(name, DOUBLE) for name in ("lift", "adjusted_lift", "p_value")),
-        ]
+        own = typed(CONFOUNDER_COLUMNS, item=self._input.item_type)
         self.columns = with_partition_keys(self._input.source, own)
         self._step = context.step("stratify", " ".join(self._span.text.split()))
         self._result_clauses = ResultClauses(command, context, self.columns)
@@ -51,13 +51,13 @@ class FindConfounders:
         elif set(lhs) & set(rhs):
             raise Error("the sides of the rule share an item", "leave it on one side", self._span)
         with self._step.timed():
-            results = each_partition(self._context.job, "stratifying", lambda part: self._test(part, lhs, rhs), parts)
+            results = data.blocks.each("stratifying", lambda part: self._test(part, lhs, rhs), parts)
         rows = data.partitions.gather(self._input.source, self.columns, results)
         self._step.rows = len(rows)
         return self._result_clauses.apply(rows)
 
-    def _test(self, data: AllBaskets, lhs: list[int], rhs: list[int]) -> list[pa.Array]:
-        counts = data.fold(self._context.job, "stratifying", partial(_count_sides, lhs, rhs), add).astype(float)
+    def _test(self, data: BasketDataset, lhs: list[int], rhs: list[int]) -> list[pa.Array]:
+        counts = data.fold("stratifying", partial(_count_sides, lhs, rhs), add).astype(float)
         _, left, right, both = totals = counts[:, -1]
         # For each item, how many of all, of the left's and of the right's baskets hold it, and how many do not.
         sizes, lefts, rights = (np.array([counts[at, :-1], totals[at] - counts[at, :-1]]) for at in range(3))
@@ -83,9 +83,7 @@ class FindConfounders:
         return [items, *(defined(figures[order]) for figures in (lift, adjusted, p_values))]
 
 
-def _count_sides(lhs: list[int], rhs: list[int], job: Job, data: BasketData) -> Array:
+def _count_sides(lhs: list[int], rhs: list[int], job: Job, data: BasketBlock) -> Array:
     """For all baskets, and those with the left, the right and both sides: each item's count, then their number."""
-    from mql.kernels.itemsets.index import take_census
-
-    chosen = (data.having(items).baskets for items in ([], lhs, rhs, lhs + rhs))
-    return np.array([np.append(take_census(job, some, len(data.vocabulary)).counts, some.size) for some in chosen])
+    chosen = (data.having(items) for items in ([], lhs, rhs, lhs + rhs))
+    return np.array([np.append(some.count_items(job).counts, some.size) for some in chosen])

@@ -1,31 +1,117 @@
-"""MINE [CLOSED | MAXIMAL] ITEMSETS, and FIND BASKETS."""
+"""MINE [CLOSED | MAXIMAL] ITEMSETS, what MINE RULES shares with it, and FIND BASKETS."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from mql.binder.context import Context
+from mql.binder.operator import Step
 from mql.binder.options import Options
+from mql.binder.spec import typed
 from mql.data.arrow import from_numpy, list_array
 from mql.data.types import BIGINT, DOUBLE, Column, SqlType
-from mql.families.associations.miner import Miner
-from mql.inputs.baskets.data import BasketData
-from mql.inputs.baskets.input import BasketInput
+from mql.errors import Error
+from mql.families.associations.spec import ITEMSET_COLUMNS
+from mql.inputs.baskets.dataset import BasketBlock
+from mql.inputs.baskets.input import BasketInput, Carried
 from mql.inputs.source import Source
-from mql.kernels.itemsets.model import Kind, Wanted
+from mql.kernels.itemsets.model import Baskets, Kind, LevelTrace, WantedItemsets
 from mql.kernels.job import Array, Job
 from mql.mining.patterns.measures import shares
-from mql.mining.patterns.miner import Found
+from mql.mining.patterns.miner import PatternArrays, PatternMiner, orders_by_count
 from mql.mining.patterns.supporters import FindSupporters
-from mql.mining.patterns.top_k import orders_by_count
 from mql.syntax.tree import Command
+from mql.wording import counted
+
+if TYPE_CHECKING:
+    from mql.families.associations.search import ItemsetSearch
 
 # The best of very long itemsets can take longer to find than the statement took.
 _LONGEST_TO_SUGGEST = 4
 
 
-class MineItemsets(Miner):
+class AssociationMiner(PatternMiner):
+    counts_items_first = True
+
+    levels: list[LevelTrace] | None = None
+
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        self.apriori = options.method is not None
+        source, measure = Source.of(command, options, context), None
+        self.value_columns = []
+        if "measure" in command.clauses:
+            span, selection = command.clauses["measure"].span, source.selection(command.parts("measure"))
+            if "group_by" not in command.clauses:
+                raise Error("MEASURE needs a row for each item", "use a long source, with GROUP BY", span)
+            if len(selection.columns) > 1 or not selection.columns[0].type.is_number:
+                raise Error("MEASURE takes one number", "write it as in MEASURE qty * price", span)
+            # Decimals are summed in their smallest unit, so that 0.1 and 0.2 make 0.3.
+            self._unit = 10.0 ** selection.columns[0].type.scale
+            number = f"round({{}}::DOUBLE * {self._unit}::DOUBLE)" if self._unit > 1 else "{}::DOUBLE"
+            measure = Carried(selection, number.format, is_required=False)
+            self.value_columns = [Column("value", BIGINT if selection.columns[0].type.is_integer else DOUBLE)]
+        super().__init__(command, options, BasketInput(command, options, source, measure))
+
+    @property
+    def method(self) -> str:
+        return "level by level (Apriori)" if self.apriori else "depth first"
+
+    @cached_property
+    def itemset_search(self) -> "ItemsetSearch":
+        from mql.families.associations.search import ItemsetSearch
+
+        return ItemsetSearch.of(self.context.job, self.data)
+
+    def new_trace(self) -> list[LevelTrace] | None:
+        self.levels = [] if self.apriori else None
+        return self.levels
+
+    def counts(self, itemsets: Baskets) -> Array:
+        from mql.families.associations.search import count_itemsets
+
+        return count_itemsets(self.data, itemsets)
+
+    def values(self, *sides: pa.Array) -> list[pa.Array]:
+        """The column that MEASURE adds, if any, for the patterns with these sides."""
+        if not self.value_columns:
+            return []
+        from mql.families.associations.search import sum_amounts
+
+        sums = sum_amounts(self.data, self.data.vocabulary.itemsets(*sides))
+        if self.value_columns[0].type == DOUBLE:
+            return [from_numpy(sums / self._unit)]
+        if np.abs(sums).max(initial=0) >= 2**53:
+            raise Error("a sum of MEASURE is too large to be exact", "write MEASURE (...)::DOUBLE")
+        return [from_numpy(sums.astype(np.int64))]
+
+    def best_itemset(self, wanted: WantedItemsets) -> tuple[str, int] | None:
+        """The first itemset of a top-k search, and its count."""
+        from mql.kernels.itemsets.listing import list_itemsets
+
+        search = self.itemset_search
+        found = list_itemsets(search.job, search.mine(wanted), search.counts, search.size, None)
+        if not len(found.counts):
+            return None
+        return self.data.vocabulary.show(found.items.values[: found.items.offsets[1]]), int(found.counts[0])
+
+    def explain_search(self) -> None:
+        steps = self.context.steps
+        at = next(at for at, step in enumerate(steps) if step is self.step) + 1
+        steps[at:at] = [
+            Step(
+                f"level {length}",
+                f"{counted(candidates, 'candidate')}, {pruned:,} pruned, {frequent:,} frequent",
+                frequent,
+            )
+            for length, candidates, pruned, frequent in self.levels or []
+        ]
+
+
+class MineItemsets(AssociationMiner):
     noun = "itemsets"
     pattern_columns = 1
     sides = ("items",)
@@ -35,7 +121,7 @@ class MineItemsets(Miner):
         return next((kind for kind in Kind if kind.name.lower() in self.command.clauses), Kind.ALL)
 
     def result_columns(self, item_list: SqlType) -> list[Column]:
-        return [Column("items", item_list), Column("count", BIGINT), Column("support", DOUBLE), *self.value_columns]
+        return [*typed(ITEMSET_COLUMNS, items=item_list), *self.value_columns]
 
     def measures(self) -> Sequence[str]:
         # A higher threshold would make sets maximal that are not so at SUPPORT.
@@ -52,21 +138,19 @@ class MineItemsets(Miner):
         limited = self.result_clauses.limit is not None and orders_by_count(self.result_clauses)
         return limited and self.result_clauses.having is None and self.kind != Kind.MAXIMAL and not self.apriori
 
-    def search(self, top: int, min_count: int) -> Found:
+    def search(self, top: int, min_count: int) -> PatternArrays:
         from mql.kernels.itemsets.listing import list_itemsets
-        from mql.kernels.itemsets.mine import mine
 
-        wanted, job = self._wanted(top, min_count), self.context.job
-        found = list_itemsets(
-            job, mine(job, self.baskets, wanted, self.new_trace()), self.baskets, self.data.vocabulary.labels
-        )
+        search, job = self.itemset_search, self.context.job
+        forest = search.mine(self._wanted(top, min_count), self.new_trace())
+        found = list_itemsets(job, forest, search.counts, search.size, self.data.vocabulary.labels)
         size = min(len(found.counts), top or len(found.counts))
         if not top:
             job.check_patterns(size, self.noun)
         items = list_array(*found.items)[:size]
         return [items, from_numpy(found.counts[:size]), from_numpy(found.supports[:size]), *self.values(items)]
 
-    def recount(self, patterns: Found) -> Found:
+    def recount(self, patterns: PatternArrays) -> PatternArrays:
         counts = self.counts(self.data.vocabulary.itemsets(*patterns))
         order = np.argsort(-counts, kind="stable")
         items = patterns[0].take(from_numpy(order))
@@ -75,17 +159,17 @@ class MineItemsets(Miner):
     def nearest_miss(self, min_count: int) -> str:
         wanted = self._wanted(1, 1)
         if wanted.min_length > _LONGEST_TO_SUGGEST + len(wanted.required):
-            wanted = Wanted(min_count=1, top=1, conflicts=self.data.conflicts)
+            wanted = WantedItemsets(min_count=1, top=1, conflicts=self.data.conflicts)
         best = self.best_itemset(replace(wanted, kind=Kind.ALL))
         if best is None:
             return "no basket holds an itemset that meets HAVING"
         unmet = ", but those that are frequent do not meet HAVING" if best[1] >= min_count else ""
         return f"the best, {best[0]}, is in {self.reach(best[1])}{unmet}"
 
-    def _wanted(self, top: int, min_count: int) -> Wanted:
+    def _wanted(self, top: int, min_count: int) -> WantedItemsets:
         side, vocabulary = self.constraints.sides["items"], self.data.vocabulary
         required, excluded = side.required(vocabulary), side.excluded(vocabulary)
-        return Wanted(
+        return WantedItemsets(
             min_count, self.kind, side.min_length, side.max_length, required, excluded, top, self.data.conflicts
         )
 
@@ -96,5 +180,5 @@ class FindBaskets(FindSupporters):
             command, BasketInput(command, options, Source.of(command, options, context), with_keys=True), nested=False
         )
 
-    def matcher(self, elements: list[list[int]]) -> Callable[[Job, BasketData], Array]:
+    def matcher(self, elements: list[list[int]]) -> Callable[[Job, BasketBlock], Array]:
         return lambda _, data: data.baskets.holding(elements[0])

@@ -12,25 +12,24 @@ from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error
-from mql.families.associations.tallies import count_itemsets
-from mql.inputs.baskets.data import AllBaskets, BasketData, each_partition
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.hierarchy import Ancestry
-from mql.inputs.baskets.input import BasketInput
-from mql.inputs.baskets.items import Vocabulary, encode, select_items
-from mql.inputs.baskets.recipe import Recipe
-from mql.inputs.baskets.relabelling import wide_items_among
+from mql.inputs.baskets.input import BasketInput, BasketSettings
+from mql.inputs.baskets.items import ItemVocabulary, encode, select_items
+from mql.inputs.baskets.wide import wide_items_among
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import NOTHING, Source, beside
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
 from mql.mining.models import BoundModel, Fitted
-from mql.mining.patterns.measures import RULE_MEASURES, rule_measures
+from mql.mining.patterns.measures import rule_measures
+from mql.mining.patterns.spec import RULE_MEASURES
 from mql.syntax.tree import Command
 from mql.wording import listing
 
 
 def fitted_rules(result: Rows, command: Command, baskets: BasketInput) -> Fitted:
-    parts = {"settings": Recipe.of(command, baskets).as_rows()}
+    parts = {"settings": BasketSettings.of(command, baskets).as_rows()}
     pairs = [Column("item", VARCHAR), Column("ancestor", VARCHAR)]
     parts["ancestors"] = (
         Rows.of(pairs, baskets.ancestry.ancestors.table.columns)
@@ -43,7 +42,7 @@ def fitted_rules(result: Rows, command: Command, baskets: BasketInput) -> Fitted
 class RuleModel:
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
         self._context, self._rules, self._ancestors = context, part("rows"), part("ancestors")
-        self._recipe = Recipe.read(part("settings"))
+        self._settings = BasketSettings.read(part("settings"))
         self._item_type = self._rules.columns[0].type.element
 
     def predict(self, source: Source, command: Command, options: Options) -> BoundModel:
@@ -52,7 +51,7 @@ class RuleModel:
         columns = with_partition_keys(source, [*beside(baskets.key_columns, own, self._context), *own])
 
         def run() -> Rows:
-            from mql.kernels.itemsets.suggestions import suggest
+            from mql.kernels.itemsets.matching import suggest
 
             data, confidences = baskets.read(), to_numpy(self._rules.table["confidence"])
             rules = self._rules.take(np.argsort(-confidences, kind="stable"))
@@ -66,12 +65,12 @@ class RuleModel:
                 items, sides = vocabulary.values.take(from_numpy(item)), rules.table["lhs"].take(from_numpy(rule))
                 return basket, [items, from_numpy(confidences[order]), sides]
 
-            def suggestions(job: Job, some: BasketData) -> tuple[Array, list[pa.Array]]:
+            def suggestions(job: Job, some: BasketBlock) -> tuple[Array, list[pa.Array]]:
                 held = Baskets.of(some.baskets.starts, recoded[some.baskets.items])
                 found = suggest(job, held, lhs, rhs, len(vocabulary))
                 return job.run("applying rules", lambda: in_order(found))
 
-            return data.listed(self._context.job, "applying rules", suggestions, columns)
+            return data.listed("applying rules", suggestions, columns)
 
         return BoundModel(columns, run)
 
@@ -80,22 +79,24 @@ class RuleModel:
         columns = with_partition_keys(source, [*self._rules.columns[:2], *RULE_MEASURES])
 
         def run() -> Rows:
+            from mql.families.associations.search import count_itemsets
+
             data, (lhs, rhs, vocabulary) = baskets.read(), self._encoded(self._rules)
             recoded = data.vocabulary.recoding(vocabulary.keys)
             itemsets = [Baskets.of(starts, recoded[items]) for starts, items in (lhs.joined(rhs), lhs, rhs)]
 
-            def recount(part: AllBaskets) -> list[pa.Array]:
-                both, left, right = (count_itemsets(job, part, some) for some in itemsets)
+            def recount(part: BasketDataset) -> list[pa.Array]:
+                both, left, right = (count_itemsets(part, some) for some in itemsets)
                 return [*self._rules.table.columns[:2], *rule_measures(job, both, left, right, part.size)]
 
             parts = data.split()
             job.check_patterns(len(parts) * len(self._rules), "rules")
-            return data.partitions.gather(source, columns, each_partition(job, "counting rules", recount, parts))
+            return data.partitions.gather(source, columns, data.blocks.each("counting rules", recount, parts))
 
         return BoundModel(columns, run)
 
     def _baskets(self, source: Source, command: Command, with_keys: bool) -> BasketInput:
-        items = self._recipe.items(command, source, lambda: self._wide_items(source))
+        items = self._settings.items(command, source, lambda: self._wide_items(source))
         baskets = BasketInput(command, Options(), source, with_keys=with_keys, items=items)
         if baskets.shape == "wide":
             raise Error("the model needs baskets, and these are single rows", "add GROUP BY, or name a list with OF")
@@ -108,7 +109,7 @@ class RuleModel:
         """A list of a row's items, with numbers put in the ranges that the rules name."""
         texts = (*map(pc.list_flatten, self._rules.table.columns[:2]), self._ancestors.table.column(0))
         labels = sorted({label for some in texts for label in pc.unique(some).drop_null().to_pylist()})
-        kept = source.stored_selection(self._recipe.select_list) if self._recipe.select_list else NOTHING
+        kept = source.stored_selection(self._settings.select_list) if self._settings.select_list else NOTHING
         select_list = kept.sql.text
         items, strangers = wide_items_among(labels, kept.columns or source.columns, source.pinning)
         if strangers and not len(self._ancestors):
@@ -116,7 +117,7 @@ class RuleModel:
         listed = f"[{', '.join(['NULL::VARCHAR', *items])}]"
         return f"(SELECT {listed} FROM (SELECT {select_list})) AS items" if select_list else f"{listed} AS items"
 
-    def _encoded(self, rules: Rows) -> tuple[Baskets, Baskets, Vocabulary]:
+    def _encoded(self, rules: Rows) -> tuple[Baskets, Baskets, ItemVocabulary]:
         """Both sides of the rules, in codes of their own."""
         sides = Rows.of([rules.columns[0]], [pa.concat_arrays([whole(column) for column in rules.table.columns[:2]])])
         view = self._context.workspace.view(sides)

@@ -7,25 +7,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mql.binder.spec import typed
 from mql.data.arrow import from_numpy, list_array
 from mql.data.types import DOUBLE, Column, SqlType
-from mql.families.associations.miner import Miner
+from mql.families.associations.itemsets import AssociationMiner
 from mql.families.associations.model import fitted_rules
-from mql.kernels.itemsets.model import UNBOUNDED, Splits, Wanted
+from mql.kernels.itemsets.model import UNBOUNDED, Splits, WantedItemsets
 from mql.kernels.job import Array
 from mql.mining.models import Fitted
-from mql.mining.patterns.measures import RULE_MEASURES, rule_measures, strongest_first
-from mql.mining.patterns.miner import Found
+from mql.mining.patterns.measures import rule_measures, strongest_first
+from mql.mining.patterns.miner import PatternArrays
+from mql.mining.patterns.spec import RULE_COLUMNS
 
 if TYPE_CHECKING:
-    from mql.kernels.itemsets.rules import Sieve
-    from mql.kernels.itemsets.subsets import Family
+    from mql.kernels.itemsets.rules import RuleFilter
+    from mql.kernels.itemsets.subsets import ItemsetTable
 
 # A p-value that equals the threshold may be computed a few roundings above it.
 _ROUNDING = 1 + 1e-12
 
 
-class MineRules(Miner):
+class MineRules(AssociationMiner):
     noun = "rules"
     pattern_columns = 2
     sides = ("lhs", "rhs")
@@ -37,7 +39,7 @@ class MineRules(Miner):
 
     def result_columns(self, item_list: SqlType) -> list[Column]:
         tested = [Column("p_value", DOUBLE)] if self.options["SIGNIFICANCE"] else []
-        return [Column("lhs", item_list), Column("rhs", item_list), *RULE_MEASURES, *tested, *self.value_columns]
+        return [*typed(RULE_COLUMNS, lhs=item_list, rhs=item_list), *tested, *self.value_columns]
 
     def measures(self) -> Sequence[str]:
         return "count", "support", "confidence", "lift"
@@ -47,7 +49,7 @@ class MineRules(Miner):
             f"{name} {self.options[name]}" for name in ("SUPPORT", "CONFIDENCE", "SIGNIFICANCE") if self.options[name]
         ]
         kind = "nonredundant rules" if "nonredundant" in self.command.clauses else "rules"
-        return kind + f" with {' '.join(given)}" * bool(given) + f", {self.method}"
+        return kind + (f" with {' '.join(given)}" if given else "") + f", {self.method}"
 
     def needs_support(self) -> str:
         return "SIGNIFICANCE" if self.options["SIGNIFICANCE"] else ""
@@ -55,18 +57,18 @@ class MineRules(Miner):
     def fit(self) -> Fitted:
         return fitted_rules(self.run(), self.command, self.input)
 
-    def search(self, top: int, min_count: int) -> Found:
+    def search(self, top: int, min_count: int) -> PatternArrays:
         from mql.kernels.itemsets.subsets import spell
 
         (wanted, splits), job = self._shape(min_count), self.context.job
         if splits.min_lift > self.total / min_count:  # No rule has a lift above 1 / support.
             wanted = replace(wanted, min_count=self.total + 1)
-        family, rules = self._first_rules(wanted, splits, top) if top else self._all_rules(wanted, splits)
+        table, rules = self._first_rules(wanted, splits, top) if top else self._all_rules(wanted, splits)
         labels = self.data.vocabulary.labels
-        sides = [list_array(*spell(job, family, np.ascontiguousarray(rules[side]), labels)) for side in self.sides]
+        sides = [list_array(*spell(job, table, np.ascontiguousarray(rules[side]), labels)) for side in self.sides]
         return self._measured(sides, rules)
 
-    def recount(self, patterns: Found) -> Found:
+    def recount(self, patterns: PatternArrays) -> PatternArrays:
         from mql.kernels.itemsets.rules import RULE
 
         rules, (lhs, rhs) = np.zeros(len(patterns[0]), RULE), map(self.data.vocabulary.itemsets, patterns)
@@ -78,11 +80,11 @@ class MineRules(Miner):
         self.step.detail += self._correction
         super().explain_search()
 
-    def _measured(self, sides: Found, rules: Array) -> Found:
+    def _measured(self, sides: PatternArrays, rules: Array) -> PatternArrays:
         job = self.context.job
         arrays = [*sides, *rule_measures(job, rules["count"], rules["lhs_count"], rules["rhs_count"], self.total)]
         if self.options["SIGNIFICANCE"]:
-            from mql.kernels.itemsets.fisher import p_values
+            from mql.kernels.itemsets.rules import p_values
 
             arrays.append(from_numpy(job.run("testing rules", lambda: p_values(rules, self.total))))
         return [*arrays, *self.values(*sides)]
@@ -97,11 +99,11 @@ class MineRules(Miner):
             return f"the best p_value is {self._best_p_value:.3g}, too high for the number of rules tested"
         pair = self.best_itemset(replace(shape[0], min_length=2, top=1))
         if pair is None:
-            return "no basket holds two items" + " that meet HAVING" * bool(self.constraints.pushed)
+            return "no basket holds two items" + (" that meet HAVING" if self.constraints.pushed else "")
         unmet = ", but the other conditions leave none" if pair[1] >= min_count else ""
         return f"the best supported, from {pair[0]}, holds in {self.reach(pair[1])}{unmet}"
 
-    def _shape(self, min_count: int) -> tuple[Wanted, Splits]:
+    def _shape(self, min_count: int) -> tuple[WantedItemsets, Splits]:
         """The itemsets to find and the splits to try."""
         lhs, rhs = (self.constraints.sides[name] for name in self.sides)
         left, right = lhs.required(self.data.vocabulary), rhs.required(self.data.vocabulary)
@@ -114,7 +116,7 @@ class MineRules(Miner):
             not_in_rhs=rhs.excluded(self.data.vocabulary) | left,
         )
         longest = min(lhs.max_length + rhs.max_length, UNBOUNDED)
-        return Wanted(
+        return WantedItemsets(
             min_count,
             max_length=longest,
             required=left | right,
@@ -122,65 +124,62 @@ class MineRules(Miner):
             conflicts=self.data.conflicts,
         ), splits
 
-    def _all_rules(self, wanted: Wanted, splits: Splits) -> tuple["Family", Array]:
-        from mql.kernels.itemsets.subsets import mine_family
+    def _all_rules(self, wanted: WantedItemsets, splits: Splits) -> tuple["ItemsetTable", Array]:
+        table = self.itemset_search.mine_with_subsets(wanted, self.new_trace())
+        rules = self._split(table, np.arange(table.first_wanted, len(table.nodes)), splits, 0, wanted)
+        return table, np.take(rules, strongest_first(rules["count"], rules["lhs_count"]))
 
-        family = mine_family(self.context.job, self.baskets, wanted, self.new_trace())
-        rules = self._split(family, np.arange(family.first_wanted, len(family.nodes)), splits, 0, wanted)
-        return family, np.take(rules, strongest_first(rules["count"], rules["lhs_count"]))
-
-    def _first_rules(self, wanted: Wanted, splits: Splits, top: int) -> tuple["Family", Array]:
+    def _first_rules(self, wanted: WantedItemsets, splits: Splits, top: int) -> tuple["ItemsetTable", Array]:
         """Split the itemsets of highest count, taking more of them until they give enough rules."""
-        from mql.kernels.itemsets.subsets import mine_family
-
         job, itemsets = self.context.job, 64
         while True:
-            family = mine_family(job, self.baskets, replace(wanted, top=itemsets), self.new_trace())
+            table = self.itemset_search.mine_with_subsets(replace(wanted, top=itemsets), self.new_trace())
             # The first of these is the required items alone, which the search does not count.
-            by_count = np.argsort(-family.nodes["count"][family.first_wanted :], kind="stable")[: itemsets + 1]
-            rules = self._split(family, family.first_wanted + by_count, splits, top, wanted)
+            by_count = np.argsort(-table.nodes["count"][table.first_wanted :], kind="stable")[: itemsets + 1]
+            rules = self._split(table, table.first_wanted + by_count, splits, top, wanted)
             if len(rules) == top or len(by_count) <= itemsets:
-                return family, rules
+                return table, rules
             job.check_patterns(itemsets + 1, "itemsets")
             itemsets = min(4 * itemsets, job.max_patterns)
 
-    def _split(self, family: "Family", itemsets: Array, splits: Splits, first: int, wanted: Wanted) -> Array:
+    def _split(
+        self, table: "ItemsetTable", itemsets: Array, splits: Splits, first: int, wanted: WantedItemsets
+    ) -> Array:
         from mql.kernels.itemsets.rules import split_itemsets
 
-        sieves: list[Sieve] = []
-        may_lead = np.empty(0, bool)
+        filters: list[RuleFilter] = []
+        may_be_lhs = np.empty(0, bool)
         if "nonredundant" in self.command.clauses:
-            from mql.kernels.itemsets.redundancy import generators, nonredundant
+            from mql.kernels.itemsets.rules import generators, nonredundant
 
-            may_lead = generators(self.context.job, family)
-            if family.nodes["length"][may_lead].max() < splits.lhs_lengths[0]:
+            may_be_lhs = generators(self.context.job, table)
+            if table.nodes["length"][may_be_lhs].max() < splits.lhs_lengths[0]:
                 itemsets = itemsets[:0]
-            sieves.append(partial(nonredundant, self.context.job, family))
+            filters.append(partial(nonredundant, self.context.job, table))
         if self.options["SIGNIFICANCE"]:
-            sieves.append(self._significance_sieve(family, wanted))
+            filters.append(self._significance_filter(table, wanted))
         rules, self._best_confidence, self._best_lift = split_itemsets(
-            self.context.job, family, itemsets, splits, may_lead, sieves, first
+            self.context.job, table, itemsets, splits, may_be_lhs, filters, first
         )
         return rules
 
-    def _significance_sieve(self, family: "Family", wanted: Wanted) -> "Sieve":
-        from mql.kernels.itemsets.fisher import p_values
-        from mql.kernels.itemsets.mine import mine
+    def _significance_filter(self, table: "ItemsetTable", wanted: WantedItemsets) -> "RuleFilter":
+        from mql.kernels.itemsets.rules import p_values
 
         assert self.support is not None
         total = self.total
         # Bonferroni's correction counts every rule that meets SUPPORT, whatever HAVING has cut from the search.
-        everything = Wanted(self.support.at_least(total), conflicts=self.data.conflicts)
-        nodes = family.nodes if wanted == everything else mine(self.context.job, self.baskets, everything).nodes
+        everything = WantedItemsets(self.support.at_least(total), conflicts=self.data.conflicts)
+        nodes = table.nodes if wanted == everything else self.itemset_search.mine(everything).nodes
         tested = sum(
             number * (2**length - 2) for length, number in enumerate(np.bincount(nodes["length"]).tolist()) if length
         )
         threshold = self.options["SIGNIFICANCE"] / max(tested, 1)
         self._correction = f"; {tested:,} rules tested, so p_value <= {threshold:.3g}"
 
-        def sieve(rules: Array) -> Array:
+        def rule_filter(rules: Array) -> Array:
             found = p_values(rules, total)
             self._best_p_value = min(self._best_p_value, found.min(initial=1))
             return found <= threshold * _ROUNDING
 
-        return sieve
+        return rule_filter

@@ -35,7 +35,10 @@ SPECS = (
         methods=["APRIORI", HIERARCHY],
         columns=ITEMSET_COLUMNS,
         pattern_columns=["items"],
-        more_examples=["MINE CLOSED ITEMSETS FROM purchases GROUP BY transid USING HIERARCHY categories LIMIT 3;"],
+        more_examples=[
+            "MINE CLOSED ITEMSETS FROM purchases GROUP BY transid USING HIERARCHY categories LIMIT 3;",
+            "MINE MAXIMAL ITEMSETS FROM purchases GROUP BY transid USING APRIORI WITH SUPPORT 50%;",
+        ],
     ),
     StatementSpec(
         "mine_rules",
@@ -51,7 +54,8 @@ SPECS = (
         pattern_columns=["lhs", "rhs"],
         more_examples=[
             "MINE NONREDUNDANT RULES FROM purchases GROUP BY transid WITH SUPPORT 0.5 SIGNIFICANCE 0.5 "
-            "HAVING rhs = ['juice'];"
+            "HAVING rhs = ['juice'];",
+            "MINE RULES FROM purchases GROUP BY transid USING APRIORI, HIERARCHY categories WITH SUPPORT 70%;",
         ],
     ),
     StatementSpec(
@@ -62,6 +66,9 @@ SPECS = (
         "mql.families.associations.itemsets:FindBaskets",
         options=_BASKET_OPTIONS,
         methods=[HIERARCHY],
+        more_examples=[
+            "FIND BASKETS MATCHING ['pen', 'ink'] FROM purchases GROUP BY transid USING HIERARCHY categories;"
+        ],
     ),
     StatementSpec(
         "find_confounders",
@@ -71,6 +78,9 @@ SPECS = (
         "mql.families.associations.confounders:FindConfounders",
         options=_BASKET_OPTIONS,
         methods=[HIERARCHY],
+        more_examples=[
+            "FIND CONFOUNDERS FOR ['ink'] => ['juice'] FROM purchases GROUP BY transid USING HIERARCHY categories;"
+        ],
         columns=CONFOUNDER_COLUMNS,
     ),
 )

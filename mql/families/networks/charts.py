@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +14,11 @@ from mql.charts.table import Chart, ChartTable, ResultKind, highest, part_of
 from mql.charts.views import ranking, up_to
 from mql.wording import listing
 
-if TYPE_CHECKING:
-    pass
-
 
 class NetworkChartData(NamedTuple):
     unlinked: Sequence[str]
     # Gives the edges whose direction neither the data nor the user gave.
-    loose: Callable[[], Collection[tuple[str, str]]]
+    undirected: Callable[[], Collection[tuple[str, str]]]
 
 
 _MOST_EDGES = 60
@@ -36,16 +33,17 @@ def graph(table: ChartTable) -> Chart | None:
     if (names := _in_order(edges)) is None:
         return None
     chart_data = table.chart_data if isinstance(table.chart_data, NetworkChartData) else None
-    loose = chart_data.loose() if chart_data else ()
+    undirected = chart_data.undirected() if chart_data else ()
     weights = np.sqrt(np.nan_to_num(strengths[rows] / (np.fmax.reduce(np.abs(strengths)) or 1)).clip(0))
     boxes = [Box(wrapped(name, 24, 2), [], tip([("variable", name)]), BLUE.tint(0.1), BLUE.rgb) for name in names]
     arrows, families = [], {name: list[Inflow]() for name in names}
     for edge, strength, weight, told in zip(edges, strengths[rows], weights, table.tips(rows), strict=True):
-        arrows.append(Arrow(names.index(edge[0]), names.index(edge[1]), weight, told, edge in loose))
-        families[edge[1]].append(Inflow(edge[0], "" if np.isnan(strength) else number(strength), edge in loose))
+        arrows.append(Arrow(names.index(edge[0]), names.index(edge[1]), weight, told, edge in undirected))
+        families[edge[1]].append(Inflow(edge[0], "" if np.isnan(strength) else number(strength), edge in undirected))
 
     remarks = part_of(len(rows), len(table), "edges", "The strongest {}" if weights.any() else "The first {}")
-    remarks += ["The data does not tell which way a dashed edge points"] * any(arrow.is_dashed for arrow in arrows)
+    if any(arrow.is_dashed for arrow in arrows):
+        remarks.append("The data does not tell which way a dashed edge points")
     remarks += [f"Without an edge: {listing(chart_data.unlinked, 8)}"] if chart_data and chart_data.unlinked else []
     lines = partial(fans, [(name, own) for name, own in families.items() if own])
     return Chart("Bayesian network", remarks, Diagram(boxes, arrows, lines))

@@ -1,4 +1,4 @@
-"""INFER."""
+"""INFER: the probabilities of some variables, given observations and interventions (Pearl's do-operator)."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -12,20 +12,18 @@ from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
-from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error, located
-from mql.families.networks.model import NetworkModel
-from mql.families.networks.stored import METHOD, Stored, labels
+from mql.families.networks.model import METHOD, NetworkModel, StoredNetwork, labels
+from mql.families.networks.spec import BELIEF_COLUMNS, INFER_EXAMPLE
 from mql.families.networks.variables import place_of
 from mql.kernels.job import Array
-from mql.kernels.networks.graphs import doubts
 from mql.kernels.networks.inference import Elimination
+from mql.kernels.networks.model import doubtful_edges
 from mql.mining.models import find_model, read_part
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Command, Sql
 from mql.wording import counted, listing
 
-_EXAMPLE = "INFER a GIVEN b = 'yes' AND c = 'no' USING model"
 _NAMES = (WORD, QUOTED, STRING, NUMBER)
 # A product, the factors that go into it, and its sum.
 _BYTES_PER_CELL = 24
@@ -34,10 +32,7 @@ _BYTES_PER_CELL = 24
 class Infer:
     def __init__(self, command: Command, _: Options, context: Context) -> None:
         self._command, self._context = command, context
-        self.columns = [Column("variable", VARCHAR), Column("value", VARCHAR), Column("probability", DOUBLE)]
-        for clause in sorted(command.clauses.keys() & {"from", "where"}):
-            hint = f"write {_EXAMPLE}, and filter the result with HAVING"
-            raise Error(f"INFER has no {clause.upper()}", hint, command.clauses[clause].span)
+        self.columns = BELIEF_COLUMNS
         self._stored, description = _open_network(command, context)
         self._targets = list(dict.fromkeys(v for part in command.parts("targets") for v in self._asked(part)))
         self._given, self._chosen = self._assignments("given"), self._assignments("setting")
@@ -72,7 +67,7 @@ class Infer:
 
     def _note_doubts(self) -> None:
         stored, names = self._stored, self._stored.names
-        if edges := doubts(stored.network.parents, stored.loose, self._targets, self._given, self._chosen):
+        if edges := doubtful_edges(stored.network.parents, stored.undirected, self._targets, self._given, self._chosen):
             self._context.note(
                 f"the answer rests on the direction of {listing(f'{names[a]} -> {names[b]}' for a, b in edges)}, "
                 "which data alone cannot orient; say which way is causal with REQUIRE, FORBID or EDGES"
@@ -81,7 +76,9 @@ class Infer:
     def _asked(self, part: Sql) -> range | list[int]:
         first, names = part.tokens[0], self._stored.names
         if len(part.tokens) > 1 or (first.kind not in _NAMES and first.key != "*"):
-            raise Error("expected the name of a variable", f"write {_EXAMPLE}; quote a name with spaces", part.span)
+            raise Error(
+                "expected the name of a variable", f"write {INFER_EXAMPLE}; quote a name with spaces", part.span
+            )
         return range(len(names)) if first.key == "*" else [place_of(first.value, names, first.span)]
 
     def _assignments(self, clause: str) -> dict[int, int]:
@@ -108,9 +105,9 @@ class Infer:
         return value
 
 
-def _open_network(command: Command, context: Context) -> tuple[Stored, str]:
+def _open_network(command: Command, context: Context) -> tuple[StoredNetwork, str]:
     if len(command.parts("using")) != 1:
-        raise Error("the statement needs one model", f"write {_EXAMPLE}")
+        raise Error("the statement needs one model", f"write {INFER_EXAMPLE}")
     (name,) = command.parts("using")
     found = find_model(name, context)
     description = f"the {found.method} model {found.name}"
@@ -125,5 +122,5 @@ def _terms(part: Sql) -> Iterator[Sql]:
     joints = [at for at, token in enumerate(part.tokens) if token.key == "AND"]
     for before, end in pairwise([-1, *joints, len(part.tokens)]):
         if end == before + 1:
-            raise Error("AND needs a term on each side", f"write {_EXAMPLE}", part.span)
+            raise Error("AND needs a term on each side", f"write {INFER_EXAMPLE}", part.span)
         yield part.only(part.tokens[before + 1 : end])

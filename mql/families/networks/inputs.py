@@ -13,8 +13,8 @@ from mql.data.arrow import from_numpy
 from mql.data.pinning import Pinning
 from mql.errors import Error
 from mql.families.networks.variables import TEXT, UNKNOWN, Variable, check_count
-from mql.inputs.baskets.input import BasketInput
-from mql.inputs.baskets.recipe import Recipe
+from mql.inputs.baskets.dataset import BasketDataset
+from mql.inputs.baskets.input import BasketInput, BasketSettings
 from mql.inputs.features import Features
 from mql.inputs.partitions import Partitions, read_partitioned
 from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists
@@ -40,13 +40,13 @@ class Observed(NamedTuple):
         return Observed(variables, Cases(codes, [len(variable.values) for variable in variables]))
 
 
-class Columns:
+class ColumnInput:
     def __init__(self, features: Features, bins: int = 0) -> None:
         self._features, self._bins, self._context = features, bins, features.source.context
         check_count(len(features.fields), "choose among the columns with OF")
 
-    def recipe(self) -> Recipe:
-        return Recipe(WIDE, self._features.select_list())
+    def settings(self) -> BasketSettings:
+        return BasketSettings(WIDE, self._features.select_list())
 
     def discover(self) -> tuple[Partitions, list[Observed]]:
         fields = self._features.fields
@@ -85,31 +85,37 @@ class Columns:
         return partitions, rows.numbered()
 
 
-class Items:
+class ItemInput:
     def __init__(self, command: Command, options: Options, source: Source, items: Selection = NOTHING) -> None:
         self._command, self._source = command, source
         self._input = BasketInput(command, options, source, items=items)
         self.shape = self._input.shape
 
-    def recipe(self) -> Recipe:
-        return Recipe.of(self._command, self._input)
+    def settings(self) -> BasketSettings:
+        return BasketSettings.of(self._command, self._input)
 
     def discover(self) -> tuple[Partitions, list[Observed]]:
-        data, found = self._input.read_whole(), []
-        for part in data.split():
-            held = _held(part.baskets)
+        (data, parts), found = self._read(), []
+        for baskets in parts:
+            held = _held(baskets)
             check_count(len(held), "each item is one, so keep fewer with WHERE, or mine their categories with OF")
             variables = [Variable(cell_text(data.vocabulary.values[item].as_py()), ["false", "true"]) for item in held]
-            found.append(Observed.of(variables, self._presence(part.baskets, held)))
+            found.append(Observed.of(variables, self._presence(baskets, held)))
         return data.partitions, found
 
     def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, list[Array]]:
-        data, names = self._input.read_whole(), [variable.name for variable in variables]
-        items = {cell_text(data.vocabulary.values[item].as_py()): item for item in _held(data.baskets)}
+        (data, parts), names = self._read(), [variable.name for variable in variables]
+        held = sorted({item for baskets in parts for item in _held(baskets)})
+        items = {cell_text(data.vocabulary.values[item].as_py()): item for item in held}
         if strangers := sorted(items.keys() - names):
             self._source.context.note(f"passed over the items that the model lacks: {listing(strangers)}")
         wanted = [items.get(name, UNKNOWN) for name in names]
-        return data.partitions, [self._presence(part.baskets, wanted) for part in data.split()]
+        return data.partitions, [self._presence(baskets, wanted) for baskets in parts]
+
+    def _read(self) -> tuple[BasketDataset, list[Baskets]]:
+        """The baskets, and those of each partition. The search needs all of them at once."""
+        data = self._input.read(as_one_block=True)
+        return data, [part.pooled("reading baskets", lambda _, block: block.baskets) for part in data.split()]
 
     def _presence(self, baskets: Baskets, items: Sequence[int]) -> Array:
         self._source.context.job.check_memory(4 * len(items) * baskets.size, _LESS)
@@ -119,25 +125,27 @@ class Items:
         return codes
 
 
-def choose_input(command: Command, options: Options, source: Source) -> Columns | Items:
+def choose_input(command: Command, options: Options, source: Source) -> ColumnInput | ItemInput:
     written = command.parts("of")
     columns = source.selection(written).columns or source.columns_not_in([])
     has_one_list = len(item_lists(columns)) == 1 and (not written or len(columns) == 1)
     if "group_by" in command.clauses or has_one_list:
-        return Items(command, options, source)
+        return ItemInput(command, options, source)
     features = Features.choose(source, written, lambda kind: not kind.children)
     source.context.step(
         "variables", f"{listing(field.name for field in features.fields)} from {source.description}", unit="example"
     )
-    return Columns(features, options["BINS"])
+    return ColumnInput(features, options["BINS"])
 
 
-def recall_input(command: Command, source: Source, recipe: Recipe, names: Sequence[str]) -> Columns | Items:
+def recall_input(
+    command: Command, source: Source, settings: BasketSettings, names: Sequence[str]
+) -> ColumnInput | ItemInput:
     """New cases, read as those of a model were."""
-    if recipe.shape == WIDE:
+    if settings.shape == WIDE:
         refuse_regrouping(command, "this network")
-        return Columns(Features.recall(source, recipe.select_list, names))
-    items = Items(command, Options(), source, recipe.items(command, source))
+        return ColumnInput(Features.recall(source, settings.select_list, names))
+    items = ItemInput(command, Options(), source, settings.items(command, source))
     if items.shape == WIDE:
         raise Error("this network was learnt from baskets", "add GROUP BY, or name a list column with OF")
     return items

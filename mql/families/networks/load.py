@@ -16,13 +16,12 @@ from mql.data.query import quoted
 from mql.data.rows import Rows
 from mql.errors import Error, located
 from mql.families.networks.inputs import WIDE
+from mql.families.networks.model import BYTES_PER_CELL, METHOD, StoredNetwork, edge_ends
 from mql.families.networks.spec import EDGE_COLUMNS
-from mql.families.networks.stored import BYTES_PER_CELL, METHOD, Stored, edge_ends
 from mql.families.networks.variables import Variable, check_acyclic, check_count
-from mql.inputs.baskets.recipe import Recipe
+from mql.inputs.baskets.input import BasketSettings
 from mql.kernels.job import Array, Job
-from mql.kernels.networks.graphs import edges_of
-from mql.kernels.networks.model import MOST_PARENTS, Network
+from mql.kernels.networks.model import MOST_PARENTS, Network, edges_of
 from mql.syntax.bif import Declared, Distribution, Entry, malformed, parse_bif
 from mql.syntax.tree import Command
 from mql.wording import counted, did_you_mean, listing
@@ -58,7 +57,7 @@ def load_network(command: Command, options: Options, context: Context) -> Action
     return Action(load)
 
 
-def _read(text: str, job: Job) -> Stored:
+def _read(text: str, job: Job) -> StoredNetwork:
     declarations, distributions = parse_bif(text)
     if not declarations:
         raise Error("the file declares no variable", "LOAD NETWORK reads discrete networks in BIF")
@@ -82,7 +81,7 @@ def _read(text: str, job: Job) -> Stored:
     network = Network([families[name] for name in names], [tables[name] for name in names])
     check_acyclic(network.parents, names)
     variables = [Variable(one.name, one.values) for one in declarations]
-    return Stored(variables, network, (), Recipe(WIDE, ", ".join(map(quoted, names))))
+    return StoredNetwork(variables, network, (), BasketSettings(WIDE, ", ".join(map(quoted, names))))
 
 
 def _by_name(declarations: Sequence[Declared]) -> dict[str, Declared]:
@@ -106,7 +105,8 @@ def _table(distribution: Distribution, members: Sequence[Declared]) -> Array:
         else:
             table[_row(entry, parents) if entry.kind == "row" else ...] = _probabilities(entry, size, 1)[0]
     for *row, _ in np.argwhere(np.isnan(table[..., :1]))[:1]:
-        condition = f" for ({listing(one.values[at] for one, at in zip(parents, row, strict=True))})" * bool(parents)
+        values = listing(one.values[at] for one, at in zip(parents, row, strict=True))
+        condition = f" for ({values})" if parents else ""
         raise malformed(distribution.line, f"{child.name} has no probabilities{condition}", "add them, or a default")
     return table
 

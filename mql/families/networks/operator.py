@@ -1,5 +1,6 @@
-"""MINE NETWORK."""
+"""MINE NETWORK, with what REQUIRE, FORBID and EDGES say of the structure."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,13 +15,22 @@ from mql.data.rows import Rows
 from mql.errors import Error
 from mql.families.networks.charts import NetworkChartData
 from mql.families.networks.inputs import Observed, choose_input
-from mql.families.networks.knowledge import check_options, narrowed, read_knowledge
+from mql.families.networks.model import BYTES_PER_CELL, METHOD, StoredNetwork, edge_ends, network_chart_data
 from mql.families.networks.spec import EDGE_COLUMNS
-from mql.families.networks.stored import BYTES_PER_CELL, METHOD, Stored, edge_ends, network_scene
+from mql.families.networks.variables import check_acyclic, place_of
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
-from mql.kernels.networks.graphs import edges_of, structure_of, unoriented
-from mql.kernels.networks.model import MOST_EXACT, Knowledge, Network, Structure
+from mql.kernels.networks.model import (
+    MOST_EXACT,
+    MOST_PARENTS,
+    Arc,
+    Knowledge,
+    Network,
+    Structure,
+    edges_of,
+    structure_of,
+    unoriented,
+)
 from mql.mining.models import Fitted
 from mql.syntax.tree import Command
 
@@ -54,14 +64,14 @@ class MineNetwork:
         return self._mine()[0]
 
     def fit(self) -> Fitted:
-        recipe = self._input.recipe()
+        settings = self._input.settings()
         result, (((variables, cases), knowledge, parents, _),) = self._mine()
         if not cases.codes.size:
             raise Error("there is nothing to learn from", "check FROM and WHERE")
         cells = sum(cases.cells([*family, child]) for child, family in enumerate(parents))
         self._context.job.check_memory(BYTES_PER_CELL * cells, _SMALLER)
-        network, loose = Network.estimate(parents, cases), unoriented(parents, knowledge)
-        return Fitted(METHOD, result, Stored(variables, network, loose, recipe).parts())
+        network, undirected = Network.estimate(parents, cases), unoriented(parents, knowledge)
+        return Fitted(METHOD, result, StoredNetwork(variables, network, undirected, settings).parts())
 
     def _mine(self) -> tuple[Rows, list[_Learnt]]:
         with self._step.timed():
@@ -77,7 +87,7 @@ class MineNetwork:
         self._step.rows = len(rows)
         if not self._source.partition.columns:
             ((observed, known, parents, _),) = learnt
-            self.chart_data = network_scene(observed.variables, parents, partial(unoriented, parents, known))
+            self.chart_data = network_chart_data(observed.variables, parents, partial(unoriented, parents, known))
         if not self._is_fixed and any(len(part.variables) > MOST_EXACT for part in parts):
             self._context.note(f"with over {MOST_EXACT} variables the search is local, so a better network may exist")
         if not (self._is_fixed or len(rows)):
@@ -106,3 +116,40 @@ class MineNetwork:
         order = np.argsort(-strengths, kind="stable")
         ends = edge_ends(variables, [edges[at] for at in order])
         return _Learnt(observed, knowledge, parents, [*ends, from_numpy(strengths[order])])
+
+
+def check_options(options: Options) -> None:
+    for name in ("REQUIRE", "FORBID", "MAXPARENTS"):
+        if name in options.spans and "EDGES" in options.spans:
+            hint = "leave it out, or write REQUIRE for EDGES to learn further edges"
+            raise Error(f"EDGES fixes the structure, so {name} has nothing to do", hint, options.spans[name])
+
+
+def read_knowledge(options: Options, names: Sequence[str]) -> Knowledge:
+    def edges(option: str) -> frozenset[Arc]:
+        return frozenset(
+            (place_of(parent, names, options.spans[option]), place_of(child, names, options.spans[option]))
+            for parent, child in options[option]
+        )
+
+    option, most = ("EDGES", MOST_PARENTS) if "EDGES" in options.spans else ("REQUIRE", options["MAXPARENTS"])
+    required, forbidden, span = edges(option), edges("FORBID"), options.spans.get(option)
+    for parent, child in sorted(required & forbidden):
+        raise Error(f"{names[parent]} -> {names[child]} is both required and forbidden", "keep one", span)
+    parents = structure_of(required, len(names))
+    check_acyclic(parents, names, span)
+    for name, family in zip(names, parents, strict=True):
+        if len(family) > most:
+            hint = "give it fewer" if len(family) > MOST_PARENTS else f"add MAXPARENTS {len(family)}"
+            raise Error(f"{option} gives {name} more parents than the {most} that it may have", hint, span)
+    return Knowledge(most, required, forbidden)
+
+
+def narrowed(knowledge: Knowledge, names: Sequence[str], present: Sequence[str]) -> Knowledge:
+    """The knowledge in a partition, whose baskets may lack some of the items."""
+    places = {names.index(name): at for at, name in enumerate(present)}
+    required, forbidden = (
+        frozenset((places[parent], places[child]) for parent, child in edges if parent in places and child in places)
+        for edges in (knowledge.required, knowledge.forbidden)
+    )
+    return Knowledge(knowledge.most_parents, required, forbidden)

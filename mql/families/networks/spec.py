@@ -9,6 +9,7 @@ from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.inputs.loading import FILE_OPTIONS, load_spec
 from mql.kernels.networks.model import MOST_PARENTS
 
+INFER_EXAMPLE = "INFER a GIVEN b = 'yes' AND c = 'no' USING model"
 EDGE_COLUMNS = (Column("parent", VARCHAR), Column("child", VARCHAR), Column("strength", DOUBLE))
 BELIEF_COLUMNS = (Column("variable", VARCHAR), Column("value", VARCHAR), Column("probability", DOUBLE))
 
@@ -64,6 +65,10 @@ SPECS = (
         "CREATE MODEL garden AS MINE NETWORK FROM lawn;\nINFER rain GIVEN wet = 'yes' USING garden;",
         "mql.families.networks.infer:Infer",
         columns=BELIEF_COLUMNS,
+        refused={
+            clause: (f"INFER has no {clause.upper()}", f"write {INFER_EXAMPLE}, and filter the result with HAVING")
+            for clause in ("from", "where")
+        },
     ),
     load_spec(
         "NETWORK",

@@ -13,8 +13,7 @@ from mql.data.arrow import from_numpy, from_texts, to_numpy
 from mql.errors import Error, Span
 from mql.inputs.binning import MOST_UNBINNED, equal_frequency, range_labels
 from mql.kernels.job import Array
-from mql.kernels.networks.graphs import cycle_in
-from mql.kernels.networks.model import MOST_VARIABLES, Structure
+from mql.kernels.networks.model import MOST_VARIABLES, Structure, cycle_in
 from mql.wording import did_you_mean, listing
 
 TEXT, NUMBER, RANGE = "text", "number", "range"
@@ -32,7 +31,7 @@ class Variable(NamedTuple):
     @staticmethod
     def of(name: str, column: pa.ChunkedArray, bins: int) -> "Variable":
         """From a column of text or of doubles."""
-        null = [None] * bool(column.null_count)
+        null = [None] if column.null_count else []
         if not pa.types.is_floating(column.type):
             return Variable(name, [*sorted(pc.unique(column).drop_null().to_pylist()), *null])
         numbers, counts = np.unique(to_numpy(column.drop_null()), return_counts=True)

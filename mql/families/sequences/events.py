@@ -16,16 +16,16 @@ from mql.data.query import literal
 from mql.data.types import SqlType
 from mql.errors import Error
 from mql.families.sequences.spec import Gap
-from mql.inputs.baskets.data import BasketData
+from mql.inputs.baskets.dataset import BasketBlock
 from mql.inputs.baskets.input import BasketInput, Carried
-from mql.inputs.baskets.items import Vocabulary
+from mql.inputs.baskets.items import ItemVocabulary
 from mql.inputs.source import Source
 from mql.kernels.job import Array, Job
-from mql.kernels.sequences.model import Limit, Limits, Steps, Timelines
+from mql.kernels.sequences.model import GapLimit, GapLimits, StepLists, Timelines
 from mql.syntax.tree import Command
 
 if TYPE_CHECKING:
-    from mql.kernels.sequences.occurrences import Roots
+    from mql.kernels.sequences.timelines import Roots
 
 _NANOSECONDS_A_DAY = 86_400 * 10**9
 _LONGEST = 2**63 - 1
@@ -35,18 +35,16 @@ _TOO_MANY_DIGITS = "a time has more than 18 digits; in SEQUENCE BY, round it, su
 
 def read_events(
     command: Command, options: Options, context: Context, with_keys: bool = False
-) -> tuple[BasketInput, Limits]:
+) -> tuple[BasketInput, GapLimits]:
     for clause, example in (("group_by", "GROUP BY customer"), ("sequence_by", "SEQUENCE BY date")):
         if clause not in command.clauses:
             raise Error(f"sequences need a {example.rpartition(' ')[0]}", f"add one, as in {example}")
-    if "measure" in command.clauses:
-        raise Error("MEASURE does not apply to sequences", "leave it out", command.clauses["measure"].span)
     source = Source.of(command, options, context)
     times = source.times(command)
     kind = times.columns[0].type
     carried = Carried(times, lambda value: _as_number(value, kind), is_required=True)
     least, most, span = (_in_units(options, name, kind, context) for name in ("MINGAP", "MAXGAP", "MAXSPAN"))
-    return BasketInput(command, options, source, carried, with_keys), Limits(least, most, span, options["MAXSTEP"])
+    return BasketInput(command, options, source, carried, with_keys), GapLimits(least, most, span, options["MAXSTEP"])
 
 
 def _as_number(value: str, kind: SqlType) -> str:
@@ -64,7 +62,7 @@ def _as_number(value: str, kind: SqlType) -> str:
     return f"epoch_ns({value})" if kind.id == "timestamp_ns" else f"epoch_us({value})"
 
 
-def _in_units(options: Options, name: str, kind: SqlType, context: Context) -> Limit | None:
+def _in_units(options: Options, name: str, kind: SqlType, context: Context) -> GapLimit | None:
     gap: Gap | None = options[name]
     if gap is None:
         return None
@@ -113,32 +111,31 @@ def _zoned_gaps(months: int, rest: int, zone: str, calendar: str, times: Array) 
 
 @cache
 def _zone_database() -> Database:
-    """The statement's own is busy with shards, and out of an executor's reach."""
+    """A database of its own, since the statement's may be busy reading blocks, or on another machine."""
     database = Database(None, read_only=False, sandbox=False)
     database.spill_folder().rmdir()  # It is never closed, so nothing else would remove that.
     database.fetch("SET temp_directory = ''; SET threads = 1")
     return database
 
 
-def index_events(job: Job, data: BasketData, limits: Limits, keep: Array) -> tuple[Timelines, "Roots"]:
-    from mql.kernels.sequences.occurrences import find_roots
-    from mql.kernels.sequences.timelines import make_timelines
+def index_events(job: Job, data: BasketBlock, limits: GapLimits, keep: Array) -> tuple[Timelines, "Roots"]:
+    from mql.kernels.sequences.timelines import find_roots, make_timelines
 
     assert data.carried is not None
     timelines = make_timelines(job, data.baskets, data.carried, limits, keep)
     return timelines, find_roots(job, timelines, len(keep))
 
 
-def as_lists(patterns: Steps, vocabulary: Vocabulary) -> pa.Array:
+def as_lists(patterns: StepLists, vocabulary: ItemVocabulary) -> pa.Array:
     """Lists of lists of labels."""
     opens = patterns.steps & 1
     elements = list_array(np.append(np.flatnonzero(opens), len(opens)), vocabulary.labels[patterns.steps >> 1])
     return list_array(np.append(0, np.cumsum(opens))[patterns.starts], elements)
 
 
-def as_steps(sequences: pa.Array, vocabulary: Vocabulary) -> Steps:
+def as_steps(sequences: pa.Array, vocabulary: ItemVocabulary) -> StepLists:
     elements = vocabulary.itemsets(sequences.flatten())
     steps = 2 * elements.items.astype(np.int64)
     steps[elements.starts[:-1]] += 1
     offsets = to_numpy(sequences.offsets)
-    return Steps(elements.starts[offsets - offsets[0]], steps)
+    return StepLists(elements.starts[offsets - offsets[0]], steps)

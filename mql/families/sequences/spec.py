@@ -3,7 +3,7 @@
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mql.binder.forms import FormDefaults, FormValues, Roles
 from mql.binder.options import SAMPLE_OPTIONS, Option, OptionForm, OptionTokens, whole
@@ -12,10 +12,6 @@ from mql.data.query import Query
 from mql.data.types import Column
 from mql.mining.patterns.spec import CONFIDENCE, FREQUENCY_COLUMNS, LAST_CLAUSES, PATTERN_OPTIONS, RULE_COLUMNS
 from mql.syntax.tokens import WORD
-
-if TYPE_CHECKING:
-    pass
-
 
 SEQUENCE_COLUMNS = (Column("sequence", VARIES), *FREQUENCY_COLUMNS)
 
@@ -73,35 +69,49 @@ SPECS = (
         "what often happens in the same order",
         ["MINE [CLOSED | MAXIMAL] SEQUENCES", *_EVENTS, *LAST_CLAUSES],
         "MINE SEQUENCES FROM orders GROUP BY customer SEQUENCE BY day LIMIT 9;",
-        "mql.families.sequences.patterns:MineSequences",
+        "mql.families.sequences.operator:MineSequences",
         options=[*PATTERN_OPTIONS, *SAMPLE_OPTIONS, *GAP_OPTIONS],
         methods=[HIERARCHY],
         columns=SEQUENCE_COLUMNS,
         form=FormDefaults("sequences", "Sequences", _sequences_form, ("OF", "SUPPORT", "MAXGAP")),
         pattern_columns=["sequence"],
-        more_examples=["MINE CLOSED SEQUENCES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.5;"],
+        more_examples=[
+            "MINE CLOSED SEQUENCES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.5;",
+            "MINE SEQUENCES FROM purchases GROUP BY custid SEQUENCE BY date USING HIERARCHY categories LIMIT 3;",
+        ],
     ),
     StatementSpec(
         "mine_rules",
         "what tends to come next",
         ["MINE RULES", *_EVENTS, *LAST_CLAUSES],
         "MINE RULES FROM orders GROUP BY customer SEQUENCE BY day\nWITH SUPPORT 75% MAXGAP INTERVAL 14 DAY;",
-        "mql.families.sequences.rules:MineSequenceRules",
+        "mql.families.sequences.operator:MineSequenceRules",
         options=[*PATTERN_OPTIONS, *SAMPLE_OPTIONS, *GAP_OPTIONS, CONFIDENCE],
         methods=[HIERARCHY],
         columns=RULE_COLUMNS,
+        refused={
+            "measure": ("MEASURE does not apply to sequences", "leave it out"),
+            "nonredundant": ("NONREDUNDANT does not apply to sequential rules", "leave it out"),
+        },
         decided_by="sequence_by",
         form=FormDefaults("next", "What follows", _rules_form, ("OF", "SUPPORT", "CONFIDENCE", "MAXGAP")),
         pattern_columns=["lhs", "rhs"],
+        more_examples=[
+            "MINE RULES FROM purchases GROUP BY custid SEQUENCE BY date USING HIERARCHY categories LIMIT 3;"
+        ],
     ),
     StatementSpec(
         "find_baskets",
         "the groups that hold a sequence",
         ["FIND BASKETS", "MATCHING list", *_EVENTS, *LAST_CLAUSES],
         "FIND BASKETS MATCHING [['printer'], ['ink']]\nFROM orders GROUP BY customer SEQUENCE BY day;",
-        "mql.families.sequences.patterns:FindSequenceBaskets",
+        "mql.families.sequences.operator:FindSequenceBaskets",
         options=[*GAP_OPTIONS, *SAMPLE_OPTIONS],
         methods=[HIERARCHY],
         decided_by="sequence_by",
+        more_examples=[
+            "FIND BASKETS MATCHING [['pen'], ['beverage']] "
+            "FROM purchases GROUP BY custid SEQUENCE BY date USING HIERARCHY categories;"
+        ],
     ),
 )

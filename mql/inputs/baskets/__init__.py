@@ -1,1 +1,1 @@
-"""From the rows of a source to baskets of coded items, in memory or in shards."""
+"""From the rows of a source to baskets of coded items."""

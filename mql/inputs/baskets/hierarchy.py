@@ -1,4 +1,7 @@
-"""USING HIERARCHY: which categories an item belongs to, and which names may not stand in one itemset."""
+"""USING HIERARCHY: which categories an item belongs to, and which names may not stand in one itemset.
+
+Each basket is extended by its items' ancestors, as for generalised association rules (Srikant and Agrawal, 1995).
+"""
 
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
@@ -14,17 +17,17 @@ from mql.data.query import Query, literal
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, SqlType
 from mql.errors import Error
-from mql.inputs.baskets.items import Vocabulary, text_of
+from mql.inputs.baskets.items import ItemVocabulary, text_of
 from mql.kernels.job import Array
 from mql.kernels.links import Links
 from mql.syntax.tree import Command
 from mql.wording import counted, shortened
 
 
-class Generalising(NamedTuple):
+class Generalisation(NamedTuple):
     """Items with their categories."""
 
-    vocabulary: Vocabulary
+    vocabulary: ItemVocabulary
     # From each old code to the new ones of itself and its ancestors. The code after the last stands for NULL in both.
     links: Links
     conflicts: Links
@@ -39,12 +42,12 @@ class Ancestry(NamedTuple):
     def most_ancestors(self) -> int:
         return pc.max(pc.value_counts(self.ancestors.table.column(0)).field("counts")).as_py() or 0
 
-    def over(self, vocabulary: Vocabulary, context: Context) -> Generalising:
+    def over(self, vocabulary: ItemVocabulary, context: Context) -> Generalisation:
         items = vocabulary.values
         children, parents = (whole(column).cast(pa.string()) for column in self.ancestors.table.columns)
         lacking = items.filter(pc.invert(pc.is_in(items, value_set=pa.concat_arrays([children, parents]))))
         if len(lacking):
-            some = [*lacking[:5].to_pylist(), *["..."] * (len(lacking) > 5)]
+            some = lacking[:5].to_pylist() + (["..."] if len(lacking) > 5 else [])
             context.note(
                 f"the hierarchy lacks {counted(len(lacking), 'item')}, kept without categories: {', '.join(some)}"
             )
@@ -56,14 +59,14 @@ class Ancestry(NamedTuple):
 
         sources = np.concatenate([np.arange(len(items) + 1), to_numpy(pc.index_in(children, value_set=items), -1)])
         lower, upper = map(codes, self.conflicts.table.columns)
-        return Generalising(
-            Vocabulary(VARCHAR, names, names),
+        return Generalisation(
+            ItemVocabulary(VARCHAR, names, names),
             Links.of(sources, np.concatenate([codes(items), [len(names)], codes(parents)]), len(items) + 1),
             Links.of(np.append(lower, upper), np.append(upper, lower), len(names)),
         )
 
 
-class Hierarchy:
+class ItemHierarchy:
     def __init__(self, context: Context, command: Command) -> None:
         (part, *more) = (part for part in command.parts("using") if part.tokens[0].key == "HIERARCHY")
         if more or len(part.tokens) == 1:
@@ -84,9 +87,9 @@ class Hierarchy:
         self._step = context.step("hierarchy", f"{shape} from {' '.join(written.span.text.split())}")
 
     @staticmethod
-    def of(command: Command, context: Context) -> "Hierarchy | None":
+    def of(command: Command, context: Context) -> "ItemHierarchy | None":
         given = any(part.tokens[0].key == "HIERARCHY" for part in command.parts("using"))
-        return Hierarchy(context, command) if given else None
+        return ItemHierarchy(context, command) if given else None
 
     def read(self, items: SqlType) -> Ancestry:
         """For items that the source holds in this type."""

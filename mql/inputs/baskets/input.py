@@ -4,19 +4,30 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mql.binder.options import Options
+from mql.binder.workspace import Workspace
+from mql.data.arrow import from_texts
+from mql.data.pinning import SettingError
 from mql.data.query import Query, literal
+from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column
 from mql.errors import Error
 from mql.execution.dataset import Dataset
-from mql.inputs.baskets.data import AllBaskets, BasketData
-from mql.inputs.baskets.gathering import Gathering, Grouping
-from mql.inputs.baskets.hierarchy import Ancestry, Generalising, Hierarchy
-from mql.inputs.baskets.items import Vocabulary, as_items, item_type, note_look_alikes, text_of
-from mql.inputs.baskets.recoding import Gathered, admit_baskets, in_one_shard
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
+from mql.inputs.baskets.gathering import (
+    BasketGrouping,
+    Gathered,
+    Gathering,
+    admit_baskets,
+    gather_blocks,
+    gather_one_block,
+)
+from mql.inputs.baskets.hierarchy import Ancestry, Generalisation, ItemHierarchy
+from mql.inputs.baskets.items import ItemVocabulary, as_items, item_type, note_look_alikes, text_of
 from mql.inputs.baskets.wide import read_wide, wide_items
+from mql.inputs.features import kept_select_list
 from mql.inputs.partitions import in_source_order, read_partitioned
-from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists, named_beside_stars, shards_of
-from mql.syntax.tree import Command
+from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists, named_beside_stars
+from mql.syntax.tree import Command, Sql
 from mql.wording import counted, listing
 
 # The working memory for a byte of the rows. A wide source's values become text.
@@ -46,7 +57,7 @@ class BasketInput:
         """`with_keys` asks for each basket's keys, or its whole row. `items` stands in for a missing OF."""
         context = source.context
         self.source, self._context, self._carried, self._bins = source, context, carried, options.get("BINS")
-        self._groups, self._may_shard = source.group_keys(command), True
+        self._groups = source.group_keys(command)
         self._written = command.parts("of")
         self._items = source.selection(self._written) if self._written else items
         starred, columns = not self._items.explicit, self._items.columns or source.columns_not_in([])
@@ -79,7 +90,7 @@ class BasketInput:
         self._keys = (self._groups if self._groups.columns else source.named(source.columns)) if with_keys else NOTHING
         self.key_columns = [Column(field.name, field.type) for field in self._key_fields]
 
-        self._hierarchy = Hierarchy.of(command, context)
+        self._hierarchy = ItemHierarchy.of(command, context)
         self.ancestry: Ancestry | None = None
         kind = self._fields[0].type if len(self._fields) == 1 and self.shape != "wide" else VARCHAR
         self._given_type = kind.element if kind.is_list else kind
@@ -91,19 +102,29 @@ class BasketInput:
     def _key_fields(self) -> list[Field]:
         return [field for field in self._keys.fields("key") if field.name.lower() not in self.source.partition_names]
 
-    def read(self) -> AllBaskets:
+    def read(self, count_items: bool = False, as_one_block: bool = False) -> BasketDataset:
+        """`count_items` says that the items' counts will be needed, which may save a pass.
+
+        `as_one_block` is for a statement that must hold all the baskets at once, however many they are.
+        """
         self.ancestry = self._hierarchy.read(self._given_type) if self._hierarchy else self.ancestry
+        workspace, count_items = self._context.workspace, count_items and not (self.ancestry or self._partition)
         with self._step.timed():
-            data = self._wide() if self.shape == "wide" else self._long() if self.shape == "long" else self._lists()
+            rows, grouping = self._rows()
+            dataset = self._dataset(rows, grouping.keys if grouping else (), as_one_block)
+            if dataset.description:
+                self._step.detail += f", {dataset.description}"
+            if dataset.block_count > 1:
+                data = gather_blocks(workspace, dataset, self._gathering(rows, grouping), self._review)
+            else:
+                read = self._read_wide if self.shape == "wide" else self._gathering(rows, grouping).read
+                data = gather_one_block(workspace, dataset, read, self._review, count_items)
         self._step.rows = data.size
         return data
 
-    def read_whole(self) -> BasketData:
-        """For a statement that cannot work on shards."""
-        self._may_shard = False
-        data = self.read()
-        assert isinstance(data, BasketData)
-        return data
+    @property
+    def _partition(self) -> list[str]:
+        return [field.alias for field in self.source.partition.fields("part")]
 
     def _default_items(self, command: Command) -> Selection:
         others = self.source.columns_not_in(
@@ -117,13 +138,16 @@ class BasketInput:
             raise Error("it is not clear which column holds the items", hint)
         return self.source.named(chosen)
 
-    def _long(self) -> AllBaskets:
+    def _rows(self) -> tuple[Query, BasketGrouping | None]:
+        """The rows to read, and how to group them if the source is long."""
         fields, carried, source = self._fields, self._carried, self.source
+        if self.shape != "long":
+            return source.select_fields(part=source.partition, key=self._keys, item=self._items), None
         labelled = (
             f"{literal(name + '=')} || {text_of(source.pinning.cast(alias, kind, 'VARCHAR'), kind.is_float)}"
             for name, kind, alias in fields
         )
-        grouping = Grouping(
+        grouping = BasketGrouping(
             keys=[key.alias for key in self._groups.fields("key")],
             value=f"[{', '.join(labelled)}]" if len(fields) > 1 else fields[0].alias,
             several=len(fields) > 1 or fields[0].type.is_list,
@@ -133,83 +157,109 @@ class BasketInput:
         rows = source.select_fields(
             part=source.partition, key=self._groups, item=self._items, carried=carried.selection if carried else NOTHING
         )
-        gathering = self._gathering("items", grouping)
-        return self._gathered(gathering, rows, self._shards(rows, grouping.keys))
+        return rows, grouping
 
-    def _lists(self) -> AllBaskets:
-        rows = self.source.select_fields(part=self.source.partition, key=self._keys, item=self._items)
-        return self._gathered(self._gathering(self._fields[0].alias), rows, self._shards(rows))
-
-    def _wide(self) -> AllBaskets:
-        source, context = self.source, self._context
-        rows = source.select_fields(part=source.partition, key=self._keys, item=self._items)
-        if source.on_spark:
+    def _dataset(self, rows: Query, keys: Sequence[str], as_one_block: bool) -> Dataset:
+        if self.shape == "wide" and not self.source.is_queryable:  # Its items are chosen by looking at whole columns.
             hint = "add GROUP BY, or name a list with OF, as in OF ['colour=' || colour, 'size=' || size]"
             raise Error("with no GROUP BY the source would be read as wide, which cannot be done on Spark", hint)
-        if shards := self._shards(rows):
-            items = wide_items(source, rows, self._fields, self._written, self._bins or 3)
-            return self._gathered(self._gathering(f"[{', '.join(items)}]"), rows, shards)
-
-        rows, order = in_source_order(source, rows)
-        if order:
-            keys = "".join(f"{field.alias} ASC NULLS LAST, " for field in source.partition.fields("part"))
-            rows = Query("(FROM ", rows, f" ORDER BY {keys}{order})")
-        table = context.workspace.table("FROM ", rows)
-        partitions, found = read_partitioned(
-            source, ", ".join(["true", *(field.alias for field in self._key_fields)]), table, order
-        )
-        items = wide_items(source, table, self._fields, self._written, self._bins or 3)
-        baskets, vocabulary = read_wide(context, table, items, len(found))
-        return self._generalised(
-            BasketData(baskets, vocabulary, partitions, found.select(range(1, len(found.columns))))
-        )
-
-    def _gathering(self, lists: str, grouping: Grouping | None = None) -> Gathering:
-        if (item := self.source.pinning.cast("item", self._given_type, self.item_type.sql)) != "item":
-            lists = f"[{item} FOR item IN {lists}]"
-        return Gathering(
-            [field.alias for field in self.source.partition.fields("part")],
-            [field.alias for field in self._key_fields],
-            as_items(lists, self._given_type, self.item_type),
-            self.item_type,
-            grouping,
-        )
-
-    def _shards(self, rows: Query, keys: Sequence[str] = ()) -> Dataset | None:
-        if not self._may_shard:
-            return None
+        if as_one_block:
+            return self.source.local_dataset("FROM ", rows, growth=0)
         growth = _GROWTH[self.shape] * (1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1)
-        # Rows that the result will list keep their order. All others are dealt out, so that no shard is skewed.
+        # Rows that the result will list keep their order. All others are dealt out, so that no block is skewed.
         together = None if self._keys.columns and not keys else keys
         admit = None if keys else admit_baskets  # Groups are counted only once they are gathered.
-        return shards_of(self.source, "FROM ", rows, growth=growth, together=together, admit=admit)
+        return self.source.dataset("FROM ", rows, growth=growth, together=together, admit=admit)
 
-    def _gathered(self, gathering: Gathering, rows: Query, shards: Dataset | None) -> AllBaskets:
-        if shards is None:
-            data, left_out = gathering.read(self._context.workspace, rows)
-            self._note_left_out(left_out)
-            return self._generalised(data)
-        self._step.detail += f", {shards.description}"
-        if len(shards.sizes) == 1 and not (self.ancestry or gathering.partition):
-            baskets, left_out = in_one_shard(self._context.workspace, shards, gathering)
-            self._note_left_out(left_out)
-            self._generalising(baskets.vocabulary)
-            return baskets
-        gathered = Gathered(self._context.workspace, shards, gathering)
-        self._note_left_out(gathered.left_out)
-        return gathered.recoded(self._generalising(gathered.vocabulary))
+    def _gathering(self, rows: Query, grouping: BasketGrouping | None) -> Gathering:
+        lists = "items" if grouping else self._fields[0].alias
+        if self.shape == "wide":
+            lists = f"[{', '.join(self._wide_items(rows))}]"
+        if (item := self.source.pinning.cast("item", self._given_type, self.item_type.sql)) != "item":
+            lists = f"[{item} FOR item IN {lists}]"
+        items = as_items(lists, self._given_type, self.item_type)
+        return Gathering(self._partition, [field.alias for field in self._key_fields], items, self.item_type, grouping)
 
-    def _generalised(self, data: BasketData) -> BasketData:
-        generalising = self._generalising(data.vocabulary)
-        return data.with_ancestors(self._context.job, generalising) if generalising else data
+    def _wide_items(self, rows: Query | str) -> list[str]:
+        return wide_items(self.source, rows, self._fields, self._written, self._bins or 3)
 
-    def _generalising(self, vocabulary: Vocabulary) -> Generalising | None:
+    def _read_wide(self, workspace: Workspace, rows: Query) -> tuple[BasketBlock, Gathered]:
+        """All rows of a wide source, a column at a time, which is faster than making a list of each row."""
+        rows, order = in_source_order(self.source, rows)
+        if order:
+            keys = "".join(f"{alias} ASC NULLS LAST, " for alias in self._partition)
+            rows = Query("(FROM ", rows, f" ORDER BY {keys}{order})")
+        table = workspace.table("FROM ", rows)
+        select_list = ", ".join(["true", *(field.alias for field in self._key_fields)])
+        partitions, found = read_partitioned(self.source, select_list, table, order)
+        baskets, vocabulary = read_wide(self._context, table, self._wide_items(table), len(found))
+        return BasketBlock(baskets, len(vocabulary), found.table.columns[1:]), Gathered(vocabulary, partitions)
+
+    def _review(self, vocabulary: ItemVocabulary, left_out: int) -> Generalisation | None:
+        if left_out:
+            carried = self._carried.selection.columns if self._carried and self._carried.is_required else ()
+            names = " or ".join(column.name for column in (*self._groups.columns, *carried))
+            self._context.note(f"left out {counted(left_out, 'row')} whose {names} is NULL")
         if self.item_type.id == "varchar":
             note_look_alikes(self._context, vocabulary)
         return self.ancestry.over(vocabulary, self._context) if self.ancestry else None
 
-    def _note_left_out(self, rows: int) -> None:
-        carried = self._carried.selection.columns if self._carried and self._carried.is_required else ()
-        if rows:
-            names = " or ".join(column.name for column in (*self._groups.columns, *carried))
-            self._context.note(f"left out {counted(rows, 'row')} whose {names} is NULL")
+
+def given_pattern(baskets: BasketInput, written: Sql, nested: bool, example: str) -> Rows:
+    """A list of items that the user gave, or a list of such lists: a row for each, for `Vocabulary.codes_of`."""
+    context, wanted = baskets.source.context, baskets.item_type
+    sql, hint = context.sql(written), f"write it as in {example}"
+    kind = given = context.database.describe(context.select("SELECT (", sql, ")"))[0].type
+    for _ in range(2 if nested else 1):
+        if not kind.is_list:
+            raise Error(f"this is {given.sql}, not a list of {'lists of ' if nested else ''}items", hint, written.span)
+        kind = kind.element
+    if kind.is_list and not wanted.is_list:
+        raise Error("a list of lists is a sequence", f"add SEQUENCE BY, or {hint}", written.span)
+
+    lists = Query(" FROM (SELECT unnest((" if nested else " FROM (SELECT ((", sql, ")) AS items)")
+    # A cast would round 1.6, and find the baskets of 2.
+    same = "= item" if kind.is_number and wanted.is_number else "IS NOT NULL"
+    misfits = f"[item FOR item IN items IF (TRY_CAST(item AS {wanted.sql}) {same}) IS NOT TRUE]"
+    checks = context.database.fetch(context.select(f"SELECT len(items), {misfits}::VARCHAR[]", lists))
+    if not context.dry and not (checks and all(size for size, _ in checks)):
+        raise Error("a list of the pattern is empty or NULL", hint, written.span)
+    for item in (item for _, items in checks for item in items or ()):
+        raise Error(f"{item or 'NULL'} cannot be an item", f"the items are {wanted.sql}", written.span)
+    return context.database.run(context.select(f"SELECT {as_items('items', kind, wanted)}", lists))
+
+
+class BasketSettings(NamedTuple):
+    """A model's part `settings`: what it keeps of its statement, so that new rows become baskets as its own did."""
+
+    shape: str
+    # Empty for the default OF.
+    select_list: str
+
+    @staticmethod
+    def of(command: Command, baskets: BasketInput) -> "BasketSettings":
+        written = command.parts("of")
+        return BasketSettings(baskets.shape, kept_select_list(baskets.source, written) if written else "")
+
+    @staticmethod
+    def read(settings: Rows) -> "BasketSettings":
+        return BasketSettings(*next(settings.tuples()))
+
+    def as_rows(self) -> Rows:
+        return Rows.of([Column(name, VARCHAR) for name in self._fields], [from_texts([text]) for text in self])
+
+    def items(self, command: Command, source: Source, wide_list: Callable[[], str] = str) -> Selection:
+        """The items of new rows, unless the statement has an OF. `wide_list` gives SQL for those of a wide row."""
+        if "of" in command.clauses or (self.shape == "long") != ("group_by" in command.clauses):
+            return NOTHING
+        try:
+            if self.shape != "wide":
+                return source.stored_selection(self.select_list) if self.select_list else NOTHING
+            if not (select_list := wide_list()):
+                return NOTHING
+            return Selection(Query(select_list), source.context.database.describe(source.select(select_list)))
+        except SettingError:
+            raise
+        except Error as error:
+            hint = f"the model was learnt OF {self.select_list}; name the items here with OF"
+            raise Error(error.message, hint, error.span) from None

@@ -54,7 +54,7 @@ def as_items(lists: str, given: SqlType, wanted: SqlType) -> str:
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class ItemVocabulary:
     """The items in order; an item's code is its place. It may list items that no basket holds."""
 
     type: SqlType
@@ -64,11 +64,11 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.values)
 
-    def union(self, other: "Vocabulary") -> "Vocabulary":
+    def union(self, other: "ItemVocabulary") -> "ItemVocabulary":
         new = pc.invert(pc.is_in(other.keys, value_set=self.keys))
         keys = pa.concat_arrays([self.keys, other.keys.filter(new)])
         values, order = pa.concat_arrays([self.values, other.values.filter(new)]), pc.sort_indices(keys)
-        return Vocabulary(self.type, values.take(order), keys.take(order))
+        return ItemVocabulary(self.type, values.take(order), keys.take(order))
 
     def codes_of(self, items: pa.Table) -> list[int]:
         """The codes of a list from `select_items`, with -1 for an unknown item."""
@@ -79,7 +79,7 @@ class Vocabulary:
         return np.append(to_numpy(pc.index_in(keys, value_set=self.keys), -1), np.int32(-1))
 
     def unknown_in(self, items: pa.Table) -> str:
-        """Words on the first of these items, from `select_items`, that no basket holds; or none."""
+        """A note on the first of these items, from `select_items`, that no basket holds. Empty if all are known."""
         codes = self.codes_of(items)
         if -1 not in codes:
             return ""
@@ -125,7 +125,7 @@ class Vocabulary:
         return list_array(offsets - offsets[0], self._named(labels.flatten()))
 
 
-def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:
+def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, ItemVocabulary]:
     """Lists from `select_items` as their starts, their items' codes (-1 for NULL), and the vocabulary."""
     starts = np.zeros(lists.num_rows + 1, np.int64)
     np.cumsum(to_numpy(pc.list_value_length(lists.columns[0])), out=starts[1:])
@@ -134,7 +134,7 @@ def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:
         least, most = pc.min_max(keys).as_py().values()
         if least is not None and least >= 0 and most < 1024 + len(keys) // 8:  # They can be their own codes.
             values = from_numpy(np.arange(most + 1)).cast(keys.type)
-            return starts, to_numpy(keys.cast(pa.int32()), -1), Vocabulary(kind, values, values)
+            return starts, to_numpy(keys.cast(pa.int32()), -1), ItemVocabulary(kind, values, values)
 
     seen, distinct = dictionary_encoded(keys)
     order = to_numpy(pc.sort_indices(distinct))
@@ -146,10 +146,10 @@ def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, Vocabulary]:
         seen_at = np.zeros(len(order) + 1, np.int64)
         seen_at[codes] = np.arange(len(codes))
         values = whole(pc.list_flatten(lists.columns[0]).take(from_numpy(seen_at[:-1])))
-    return starts, codes, Vocabulary(kind, values, sorted_keys)
+    return starts, codes, ItemVocabulary(kind, values, sorted_keys)
 
 
-def note_look_alikes(context: Context, vocabulary: Vocabulary) -> None:
+def note_look_alikes(context: Context, vocabulary: ItemVocabulary) -> None:
     texts = vocabulary.values.cast(pa.large_string())  # Arrow reserves half as much again for a change of case.
     job, step = context.job, max(1, _BYTES_AT_ONCE * len(texts) // max(texts.nbytes, 1))
     parts = [texts[start : start + step] for start in range(0, len(texts), step)]

@@ -1,5 +1,6 @@
-"""A basket a row, with an item for each column."""
+"""A wide source: each row is a basket, with an item for each column. New rows can be given the items of a model."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,11 +9,12 @@ import pyarrow.compute as pc
 
 from mql.binder.context import Context
 from mql.data.arrow import dictionary_encoded, to_numpy
-from mql.data.query import Piece, literal
+from mql.data.pinning import Pinning
+from mql.data.query import Piece, literal, quoted
 from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
-from mql.inputs.baskets.items import Vocabulary, text_of
-from mql.inputs.binning import MOST_UNBINNED, equal_frequency, range_labels
+from mql.inputs.baskets.items import ItemVocabulary, text_of
+from mql.inputs.binning import MOST_UNBINNED, RANGE_LABEL, equal_frequency, range_labels
 from mql.inputs.profiles import Profile, is_identifier, is_mark, profile, row_numbers
 from mql.inputs.source import Field, Source, is_star, named_beside_stars
 from mql.kernels.itemsets.model import Baskets
@@ -81,7 +83,7 @@ def _presences(profiles: Sequence[Profile], may_be_quantities: bool) -> str | No
     return None
 
 
-def read_wide(context: Context, table: str, items: Sequence[str], size: int) -> tuple[Baskets, Vocabulary]:
+def read_wide(context: Context, table: str, items: Sequence[str], size: int) -> tuple[Baskets, ItemVocabulary]:
     labels: list[pa.Array] = []
     context.job.check_memory(8 * size * len(items), "mine fewer rows or columns")
     codes, offset = np.empty((size, len(items)), np.int32), 0
@@ -94,7 +96,7 @@ def read_wide(context: Context, table: str, items: Sequence[str], size: int) -> 
     every = pa.concat_arrays(labels)
     values = pc.unique(every)
     values = values.take(pc.sort_indices(values))
-    vocabulary = Vocabulary(VARCHAR, values, values)
+    vocabulary = ItemVocabulary(VARCHAR, values, values)
     return Baskets.of(np.arange(size + 1) * len(items), vocabulary.recoding(every)[codes.ravel()]), vocabulary
 
 
@@ -111,8 +113,8 @@ def _range(context: Context, rows: Piece, one: Profile, bins: int) -> str:
     value = f"nullif({alias}, 'nan')" if kind.is_float else alias
     context.job.check_memory(24 * one.counts.distinct, f"cut {name} into ranges yourself, in OF")
     with context.workspace.inner() as scratch:
-        tallied = f" WHERE {value} IS NOT NULL GROUP BY {value} ORDER BY {value} ASC"
-        table = scratch.table(f"SELECT {value} AS value, count(*) AS times FROM ", rows, tallied)
+        grouped = f" WHERE {value} IS NOT NULL GROUP BY {value} ORDER BY {value} ASC"
+        table = scratch.table(f"SELECT {value} AS value, count(*) AS times FROM ", rows, grouped)
         ranked = f"(SELECT *, row_number() OVER (ORDER BY value ASC) - 1 AS rank FROM {table})"
         counts = to_numpy(database.run(f"SELECT times FROM {table} ORDER BY value ASC").table.column(0))
         starts = equal_frequency(counts, bins)
@@ -130,3 +132,41 @@ def _range(context: Context, rows: Piece, one: Profile, bins: int) -> str:
         return f"if({alias} < {bound}, {choice(low, middle)}, {choice(middle, high)})"
 
     return f"if({value} IS NULL, NULL, {choice(0, len(labels))})"
+
+
+_NUMBER = re.compile(r"-?(\d+(\.\d+)?(e[-+]?\d+)?|inf)")
+_DIGITS = {"false": "0", "true": "1"}
+
+
+def wide_items_among(labels: Sequence[str], columns: Sequence[Column], pinning: Pinning) -> tuple[list[str], list[str]]:
+    """SQL for each of a row's items, which may be NULL; and the labels that are of none of the columns.
+
+    Names ignore case, and numbers and truth values match whatever their types.
+    """
+    items, placed = list[str](), set[str]()
+    for name, kind in columns:
+        own = [label for label in labels if label[: len(name) + 1].lower() in (name.lower(), f"{name.lower()}=")]
+        column = quoted(name)
+        placed.update(own)
+        for prefix in sorted({label[: len(name) + 1] for label in own}):
+            if len(prefix) == len(name):
+                items.append(f"if({is_present(column, kind)}, {literal(prefix)}, NULL)")
+            else:
+                items.append(f"{literal(prefix)} || {text_of(pinning.cast(column, kind, 'VARCHAR'), kind.is_float)}")
+        for label in own if kind.is_number or kind.id == "boolean" else ():
+            if test := _test(column, kind, label[len(name) + 1 :]):
+                items.append(f"if({test}, {literal(label)}, NULL)")
+    return items, [label for label in labels if label not in placed]
+
+
+def _test(column: str, kind: SqlType, value: str) -> str | None:
+    def number(text: str) -> str:
+        """In a type that loses none of the column's digits, and gains none."""
+        is_whole = kind.is_integer and re.fullmatch(r"-?\d{1,38}", text)
+        return f"TRY_CAST({literal(text)} AS {'HUGEINT' if is_whole else 'FLOAT' if kind.id == 'float' else 'DOUBLE'})"
+
+    column += "::INTEGER" if kind.id == "boolean" else ""
+    if bounds := RANGE_LABEL.fullmatch(value):
+        return f"{column} >= {number(bounds[1])} AND {column} {'<=' if bounds[3] == ']' else '<'} {number(bounds[2])}"
+    value = _DIGITS.get(value, value)
+    return f"{column} = {number(value)}" if _NUMBER.fullmatch(value) else None

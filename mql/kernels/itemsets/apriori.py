@@ -1,4 +1,4 @@
-"""The level-wise method of Agrawal and Srikant (1994): join, prune, count.
+"""Apriori (Agrawal and Srikant, 1994): for each length in turn, join, prune and count the candidates.
 
 A level is a matrix with one itemset a row. Ranks fall along a row, and the rows are sorted.
 """
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.itemsets.model import NODE, Kind, LevelTrace, Wanted
+from mql.kernels.itemsets.model import NODE, Kind, LevelTrace, WantedItemsets
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
 
@@ -21,7 +21,7 @@ class _Level(NamedTuple):
     subsumed: Array  # True where a superset shows that the itemset is not closed, or not maximal.
 
 
-class Levels:
+class Apriori:
     """`count` takes a forest, and is asked once for every `at_once` candidates of a level."""
 
     def __init__(
@@ -35,8 +35,8 @@ class Levels:
         is_single = nodes["length"] == 1
         self._pairs = np.array([nodes["item"][is_single][np.cumsum(is_single) - 1], nodes["item"]])[:, ~is_single]
 
-    def search(self, item_counts: Array, addable: int, wanted: Wanted) -> Array:
-        """The forest of the itemsets of the first `addable` ranks. Later ranks only witness."""
+    def search(self, item_counts: Array, addable: int, wanted: WantedItemsets) -> Array:
+        """The forest of the itemsets of the first `addable` ranks. Later ranks can only subsume them."""
         ranks = len(item_counts)
         level = _Level(np.arange(ranks, dtype=np.int32)[:, None], item_counts, np.zeros(ranks, bool))
         min_count, held = wanted.min_count, 0
@@ -102,8 +102,8 @@ class Levels:
             yield from np.split(self._pairs, range(self._at_once, self._pairs.shape[1], self._at_once), axis=1)
             return
         rows = np.arange(len(itemsets))
-        opens_family = np.append(True, (itemsets[1:, :-1] != itemsets[:-1, :-1]).any(axis=1))
-        partner_counts = rows - np.maximum.accumulate(np.where(opens_family, rows, 0))
+        opens_group = np.append(True, (itemsets[1:, :-1] != itemsets[:-1, :-1]).any(axis=1))
+        partner_counts = rows - np.maximum.accumulate(np.where(opens_group, rows, 0))
         ends = np.cumsum(partner_counts)
         for start in range(0, ends[-1], self._at_once):
             pairs = np.arange(start, min(start + self._at_once, ends[-1]))

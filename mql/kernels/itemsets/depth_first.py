@@ -1,21 +1,287 @@
-"""Frequent, closed and maximal itemsets by one depth-first search. The items' subtrees are independent tasks."""
+"""Frequent, closed and maximal itemsets by one depth-first search. The items' subtrees are independent tasks.
+
+An itemset's *cover* is the set of baskets that hold it. While covers are sparse they are lists, and extensions are
+found by reading the covered baskets: the occurrence deliver of LCM (Uno, Kiyomi and Arimura, 2004). Once it is cheaper
+they become bitsets over just those baskets, and extensions are found by intersecting siblings, as in Eclat (Zaki,
+2000). No FP-tree is built.
+
+Closed and maximal itemsets need no store of earlier results. Each level keeps the frequent items that it may no longer
+add, as *witnesses*: one that is in all of an itemset's baskets shows that nothing below is closed. This is LCM's
+prefix-preserving closure test.
+
+Two items *conflict* if no itemset may hold both, as an item and its ancestor in a hierarchy.
+"""
 
 import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mql.kernels.itemsets import covers
-from mql.kernels.itemsets.closure import close
-from mql.kernels.itemsets.conflicts import conflicts_with_lower, drop_conflicting
-from mql.kernels.itemsets.covers import DONE, NODES_FULL, TOO_MANY, Stack
-from mql.kernels.itemsets.index import END, Census, Index, bitset_index, list_index, words_for
-from mql.kernels.itemsets.model import NODE, UNBOUNDED, Kind, Wanted
-from mql.kernels.jit import inline, kernel
+from mql.kernels.intrinsics import LANES, intersect, prefetch
+from mql.kernels.itemsets.index import END, Index, bitset_index, list_index, words_for
+from mql.kernels.itemsets.model import NODE, UNBOUNDED, Baskets, ItemCounts, Kind, WantedItemsets
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
+from mql.kernels.sorting import shell_sort
 
-INITIAL_ROOM = 1 << 18
+# A frequent extension of an itemset, with its cover at `at` in the lists or the bitsets.
+CANDIDATE = np.dtype([("item", np.int32), ("count", np.int32), ("at", np.int64)])
+
+# An itemset on the search path. Its candidates are first..end, in rising rank: those before `stop` are yet to
+# be tried, from `next` on, and the rest are witnesses.
+LEVEL = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "first",
+            "next",
+            "stop",
+            "end",
+            "length",
+            "count",
+            "width",
+            "lists_end",
+            "bits_end",
+            "node",
+            "found",
+        )
+    ]
+)
+
+DONE, CANDIDATES_FULL, LISTS_FULL, BITS_FULL, NODES_FULL, TOO_MANY = range(6)
+
+# Reading one item of a basket takes about as long as intersecting this many words,
+# and starting an intersection as long as this many.
+WORDS_PER_ITEM, _WORDS_PER_START = 16, 8
+_LOOK_AHEAD = 12
+
+
+class ItemsetStack(NamedTuple):
+    """One thread's working memory."""
+
+    levels: Array
+    path: Array
+    candidates: Array
+    lists: Array
+    bits: Array
+    counts: Array
+    touched: Array
+    cursors: Array
+    words_per_item: int
+    conflicts: Links
+    marks: Array
+
+
+@inline
+def extend_by_bits(
+    bits: Array, stack: ItemsetStack, level: Any, chosen: int, end: int, min_count: int, child: Any
+) -> int:
+    """Give `child` the siblings before `end` that are frequent together with the chosen one."""
+    width, candidates = level.width, stack.candidates
+    if child.end + end - level.first > len(candidates):
+        return CANDIDATES_FULL
+    cover = candidates[chosen].at
+    added, free = child.end, child.bits_end
+    for sibling in range(level.first, end):
+        if free + width > len(stack.bits):
+            return BITS_FULL
+        count = intersect(bits, cover, candidates[sibling].at, stack.bits, free, width)
+        candidate = candidates[added]
+        candidate.item, candidate.count, candidate.at = candidates[sibling].item, count, free
+        keep = (count >= min_count) & (sibling != chosen)
+        added += keep
+        free += keep * width
+    child.width, child.end, child.bits_end = width, added, free
+    return DONE
+
+
+@helper
+def extend_by_lists(index: Index, stack: ItemsetStack, cover: Array, below: int, min_count: int, child: Any) -> int:
+    """Give `child` the ranks under `below` that are frequent in the covered baskets and not on the path."""
+    touched, read = _count_ranks(index.rows, cover, below, stack.counts, stack.touched)
+    for item in stack.path[: child.length]:
+        stack.counts[item] = 0
+    frequent = total = 0
+    for item in stack.touched[:touched]:
+        if stack.counts[item] >= min_count:
+            stack.touched[frequent] = item
+            frequent += 1
+            total += stack.counts[item]
+        else:
+            stack.counts[item] = 0
+    shell_sort(stack.touched[:frequent])
+
+    width = (len(cover) + 64 * LANES - 1) // (64 * LANES) * LANES
+    cost_by_bits = float(frequent) * frequent * (width + _WORDS_PER_START) / 2
+    cost_by_lists = float(total) * (read / len(cover) + 8) * stack.words_per_item
+    child.width = width if cost_by_bits <= cost_by_lists else 0
+    if child.end + frequent > len(stack.candidates):
+        return CANDIDATES_FULL
+    if child.bits_end + frequent * child.width > len(stack.bits):
+        return BITS_FULL
+    if child.width == 0 and child.lists_end + total > len(stack.lists):
+        return LISTS_FULL
+
+    free = child.bits_end if child.width else child.lists_end
+    for item in stack.touched[:frequent]:
+        candidate = stack.candidates[child.end]
+        candidate.item, candidate.count, candidate.at = item, stack.counts[item], free
+        stack.cursors[item] = free
+        free += child.width if child.width else candidate.count
+        child.end += 1
+    if child.width:
+        for at in range(child.bits_end, free):
+            stack.bits[at] = 0
+        child.bits_end = free
+    else:
+        child.lists_end = free
+    if frequent:
+        _deliver(index.rows, cover, min(stack.touched[frequent - 1] + 1, END), stack, child.width)
+    for item in stack.touched[:frequent]:
+        stack.counts[item] = 0
+        stack.cursors[item] = 0
+    return DONE
+
+
+@inline
+def _count_ranks(rows: Array, cover: Array, below: int, counts: Array, touched: Array) -> tuple[int, int]:
+    """Count the ranks in the covered baskets. Returns how many differ, and how many were read."""
+    distinct, read = np.uint32(0), 0
+    for number in range(len(cover)):
+        prefetch(rows, cover[min(number + _LOOK_AHEAD, len(cover) - 1)])
+        at = row = cover[number]
+        while rows[at] < below:
+            item = rows[at]
+            touched[distinct] = item
+            distinct = np.uint32(distinct + (counts[item] == 0))
+            counts[item] += 1
+            at = np.uint32(at + 1)
+        read += int(at - row)
+    return int(distinct), read
+
+
+@inline
+def _deliver(rows: Array, cover: Array, below: int, stack: ItemsetStack, width: int) -> None:
+    """Write the covers at their cursors. Other items' cursors are 0, a spare stretch, which saves a branch."""
+    for number in range(len(cover)):
+        prefetch(rows, cover[min(number + _LOOK_AHEAD, len(cover) - 1)])
+        at = cover[number]
+        word, bit = np.uint64(number >> 6), np.uint64(1) << np.uint64(number & 63)
+        while rows[at] < below:
+            item = rows[at]
+            if width:
+                stack.bits[stack.cursors[item] + word] |= bit
+            else:
+                stack.lists[stack.cursors[item]] = cover[number]
+                stack.cursors[item] += stack.cursors[item] != 0
+            at = np.uint32(at + 1)
+
+
+@inline
+def conflicts_with_lower(stack: ItemsetStack, item: int) -> bool:
+    starts = stack.conflicts.starts
+    return starts[item] < starts[item + 1] and stack.conflicts.targets[starts[item]] < item
+
+
+@helper
+def drop_conflicting(stack: ItemsetStack, level: Any, unchecked: int) -> None:
+    """Remove the candidates that conflict with the path's items from `unchecked` on."""
+    if level.end == level.first:
+        return
+    stack.marks[-1] += 1  # The last mark is the one in use, so none need ever be cleared.
+    highest = stack.candidates[level.end - 1].item
+    for item in stack.path[unchecked : level.length]:
+        for other in stack.conflicts.targets[stack.conflicts.starts[item] : stack.conflicts.starts[item + 1]]:
+            if other > highest:
+                break
+            stack.marks[other] = stack.marks[-1]
+    kept = level.first
+    for at in range(level.first, level.end):
+        stack.candidates[kept] = stack.candidates[at]
+        kept += stack.marks[stack.candidates[at].item] != stack.marks[-1]
+    level.end = kept
+
+
+@inline
+def mark_candidates(stack: ItemsetStack, level: Any) -> None:
+    stack.marks[-1] += 1
+    for at in range(level.first, level.end):
+        stack.marks[stack.candidates[at].item] = stack.marks[-1]
+
+
+@inline
+def is_entangled(stack: ItemsetStack, item: int) -> bool:
+    """Whether the item conflicts with a marked candidate."""
+    found = False
+    for other in stack.conflicts.targets[stack.conflicts.starts[item] : stack.conflicts.starts[item + 1]]:
+        found |= stack.marks[other] == stack.marks[-1]
+    return found
+
+
+_MAXIMAL = int(Kind.MAXIMAL)
+
+
+@helper
+def close(stack: ItemsetStack, goal: Any, item: int, level: Any) -> int:
+    """Move onto the path the candidates that all the level's baskets hold.
+
+    Returns the count to record for the path: 0 if it is only a step, and -1 if nothing in its branch can qualify.
+    """
+    candidates = stack.candidates
+    kept = level.stop = level.first
+    count, any_entangled = level.count, False
+    if len(stack.conflicts.targets):
+        mark_candidates(stack, level)
+    for at in range(level.first, level.end):
+        candidate = candidates[at]
+        # Adding an item that conflicts with another candidate is a choice, even if it costs no basket.
+        entangled = (candidate.count == level.count or goal.kind == _MAXIMAL) and is_entangled(stack, candidate.item)
+        any_entangled |= entangled
+        if candidate.count < level.count or entangled:
+            count *= candidate.count < level.count
+            candidates[kept] = candidate
+            kept += 1
+            level.stop += candidate.item < item
+        elif candidate.item < item:
+            stack.path[level.length] = candidate.item
+            level.length += 1
+        else:
+            return -1
+    level.end = kept
+    if level.length + level.stop - level.first < goal.min_length:
+        return -1
+    if goal.kind != _MAXIMAL or level.end == level.first:
+        return count
+    if level.stop == level.first:
+        return -1
+    return _look_ahead(stack, goal, level) if level.width and not any_entangled else 0
+
+
+@inline
+def _look_ahead(stack: ItemsetStack, goal: Any, level: Any) -> int:
+    """If the path with all that may still be added is frequent, nothing else below can be maximal."""
+    candidates, bits, width = stack.candidates, stack.bits, level.width
+    if level.bits_end + 2 * width > len(bits):
+        return 0
+    everything, scratch = level.bits_end, level.bits_end + width
+    cover, count = candidates[level.first].at, 0
+    for at in range(level.first, level.stop):
+        count = intersect(bits, cover, candidates[at].at, bits, everything, width)
+        cover = everything
+        if count < goal.min_count:
+            return 0
+    for at in range(level.stop, level.end):
+        if intersect(bits, everything, candidates[at].at, bits, scratch, width) >= goal.min_count:
+            return -1
+    for at in range(level.first, level.stop):
+        stack.path[level.length] = candidates[at].item
+        level.length += 1
+    level.next = level.stop
+    return count
+
+
+INITIAL_CAPACITY = 1 << 18
 # When every frequent item is in this share of the baskets, projecting on it would hardly shrink the bitsets.
 DENSE_SHARE = 0.25
 
@@ -31,17 +297,25 @@ class _Output(NamedTuple):
     histogram: Array  # Itemsets found so far, by count. Only a top-k search keeps it.
 
 
-def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted, conflicts: Links) -> list[Array]:
-    """The forest, in pieces, of the itemsets of the first `addable` ranks. Later ranks only witness."""
-    counts = census.counts[ranked]
-    dense = counts.min() >= DENSE_SHARE * census.baskets.size
-    index = (bitset_index if dense else list_index)(job, census, ranked)
+def search(
+    job: Job,
+    baskets: Baskets,
+    counted: ItemCounts,
+    ranked: Array,
+    addable: int,
+    wanted: WantedItemsets,
+    conflicts: Links,
+) -> list[Array]:
+    """The forest, in pieces, of the itemsets of the first `addable` ranks. Later ranks are only witnesses."""
+    counts = counted.counts[ranked]
+    dense = counts.min() >= DENSE_SHARE * baskets.size
+    index = (bitset_index if dense else list_index)(job, baskets, counted, ranked)
     workers = threading.local()
     found: list[int] = []
 
     def explore(ranks: tuple[int, int]) -> Array:
         if not hasattr(workers, "own"):
-            workers.own = _Worker(job, index, counts, census.baskets.size, wanted, conflicts)
+            workers.own = _Worker(job, index, counts, baskets.size, wanted, conflicts)
         # A top-k search keeps only k, though it meets more on the way.
         budget = UNBOUNDED if wanted.top else job.max_patterns - sum(found)
         nodes, number = workers.own.explore(ranks, budget)
@@ -52,24 +326,24 @@ def search(job: Job, census: Census, ranked: Array, addable: int, wanted: Wanted
         return nodes
 
     # A top-k search raises its threshold as it goes, which works best in one pass from the commonest item.
-    blocks = [(0, addable)] if wanted.top else job.ranges(addable, 1, per_thread=24)
-    return job.map("searching itemsets", explore, blocks)
+    parts = [(0, addable)] if wanted.top else job.ranges(addable, 1, per_thread=24)
+    return job.map("searching itemsets", explore, parts)
 
 
 class _Worker:
-    """A thread's buffers. When the kernel finds one too small, it grows and the block starts again."""
+    """A thread's buffers. When the kernel finds one too small, it grows and the part starts again."""
 
     def __init__(
-        self, job: Job, index: Index, counts: Array, basket_count: int, wanted: Wanted, conflicts: Links
+        self, job: Job, index: Index, counts: Array, basket_count: int, wanted: WantedItemsets, conflicts: Links
     ) -> None:
         self.job, self.index, self.counts, self.wanted = job, index, counts, wanted
         self.basket_count, self.conflicts = basket_count, conflicts
         self.spare_words = words_for(basket_count)
         self.buffers = {
-            covers.CANDIDATES_FULL: np.empty(len(counts) + INITIAL_ROOM, covers.CANDIDATE),
-            covers.LISTS_FULL: np.empty(INITIAL_ROOM, np.uint32),
-            covers.BITS_FULL: np.empty(self.spare_words + INITIAL_ROOM, np.uint64),
-            NODES_FULL: np.empty(INITIAL_ROOM, NODE),
+            CANDIDATES_FULL: np.empty(len(counts) + INITIAL_CAPACITY, CANDIDATE),
+            LISTS_FULL: np.empty(INITIAL_CAPACITY, np.uint32),
+            BITS_FULL: np.empty(self.spare_words + INITIAL_CAPACITY, np.uint64),
+            NODES_FULL: np.empty(INITIAL_CAPACITY, NODE),
         }
         self.stack = self._new_stack()
 
@@ -90,33 +364,33 @@ class _Worker:
             self.buffers[status] = np.empty(4 * len(full), full.dtype)
             self.stack = self._new_stack()
 
-    def _new_stack(self) -> Stack:
+    def _new_stack(self) -> ItemsetStack:
         ranks = len(self.counts)
-        candidates = self.buffers[covers.CANDIDATES_FULL]
+        candidates = self.buffers[CANDIDATES_FULL]
         roots: Array = candidates[:ranks]
         roots["item"], roots["count"], roots["at"] = np.arange(ranks), self.counts, self.index.at
-        return Stack(
-            levels=np.empty(ranks + 2, covers.LEVEL),
+        return ItemsetStack(
+            levels=np.empty(ranks + 2, LEVEL),
             path=np.empty(ranks + 1, np.uint32),
             candidates=candidates,
-            lists=self.buffers[covers.LISTS_FULL],
-            bits=self.buffers[covers.BITS_FULL],
-            tally=np.zeros(ranks, np.int32),
+            lists=self.buffers[LISTS_FULL],
+            bits=self.buffers[BITS_FULL],
+            counts=np.zeros(ranks, np.int32),
             touched=np.empty(ranks + 1, np.uint32),
             cursors=np.zeros(ranks, np.uint64),
-            words_per_item=covers.WORDS_PER_ITEM,
+            words_per_item=WORDS_PER_ITEM,
             conflicts=self.conflicts,
             marks=np.zeros(ranks + 1, np.int64),
         )
 
 
 @kernel
-def _search(index: Index, stack: Stack, goals: Array, output: _Output, cancelled: Array) -> int:
+def _search(index: Index, stack: ItemsetStack, goals: Array, output: _Output, cancelled: Array) -> int:
     goal, depth = goals[0], 0
     while depth >= 0 and not cancelled[0]:
         level, child = stack.levels[depth], stack.levels[depth + 1]
         if level.next == level.stop:
-            if goal.found == level.found:  # Nothing came of this branch, so its steps go.
+            if goal.found == level.found:  # This branch had no result, so drop the nodes that led into it.
                 goal.size = level.node
             depth -= 1
             continue
@@ -152,12 +426,12 @@ def _search(index: Index, stack: Stack, goals: Array, output: _Output, cancelled
             if level.width:
                 bits = stack.bits if depth else index.bits
                 end = chosen if goal.kind == _ALL else level.end
-                status = covers.extend_by_bits(bits, stack, level, chosen, end, goal.min_count, child)
+                status = extend_by_bits(bits, stack, level, chosen, end, goal.min_count, child)
             else:
                 lists = stack.lists if depth else index.lists
                 cover = lists[candidate.at : candidate.at + candidate.count]
                 below = candidate.item if goal.kind == _ALL else END
-                status = covers.extend_by_lists(index, stack, cover, below, goal.min_count, child)
+                status = extend_by_lists(index, stack, cover, below, goal.min_count, child)
         if status != DONE:
             return status
         if len(stack.conflicts.targets):

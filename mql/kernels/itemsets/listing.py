@@ -9,8 +9,7 @@ import numpy as np
 
 from mql.errors import Error
 from mql.kernels.intrinsics import prefetch
-from mql.kernels.itemsets.collection import Collection
-from mql.kernels.itemsets.model import UNBOUNDED, Forest
+from mql.kernels.itemsets.model import UNBOUNDED, ItemsetForest
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.sorting import shell_sort
@@ -19,34 +18,36 @@ NODES_PER_TASK = 4096
 MOST_RUNS = 1 << 20
 
 
-class Lists(NamedTuple):
+class ItemLists(NamedTuple):
     """List i is `values[offsets[i]:offsets[i + 1]]`, as in Arrow."""
 
     offsets: Array
     values: Array
 
     @staticmethod
-    def empty(job: Job, lists: int, values: int) -> "Lists":
+    def empty(job: Job, lists: int, values: int) -> "ItemLists":
         job.check_memory(4 * values + 20 * lists)
         if values > UNBOUNDED:
             raise Error(f"the patterns hold more than {UNBOUNDED:,} items in all", "raise SUPPORT")
         offsets = np.empty(lists + 1, np.int32)
         offsets[lists] = values
-        return Lists(offsets, np.empty(values, np.int32))
+        return ItemLists(offsets, np.empty(values, np.int32))
 
 
 class Itemsets(NamedTuple):
-    items: Lists
+    items: ItemLists
     counts: Array
     supports: Array
 
 
-def list_itemsets(job: Job, forest: Forest, baskets: Collection, labels: Array | None) -> Itemsets:
+def list_itemsets(
+    job: Job, forest: ItemsetForest, item_counts: Array, basket_count: int, labels: Array | None
+) -> Itemsets:
     """Items are written as their codes, or as `labels` that sort the same way."""
-    labels = np.arange(len(baskets.counts), dtype=np.int32) if labels is None else labels
+    labels = np.arange(len(item_counts), dtype=np.int32) if labels is None else labels
     nodes, base = forest.nodes, labels[forest.base]
     pieces = job.ranges(len(nodes), NODES_PER_TASK)
-    highest = int(max(nodes[0]["count"], baskets.counts[forest.ranked].max(initial=0)))
+    highest = int(max(nodes[0]["count"], item_counts[forest.ranked].max(initial=0)))
     distinct = None
     if highest > MOST_RUNS:  # Few of so many counts occur, so their places among those stand in for them.
         distinct, nodes = np.union1d(nodes["count"], [0]), nodes.copy()
@@ -62,7 +63,7 @@ def list_itemsets(job: Job, forest: Forest, baskets: Collection, labels: Array |
     for number, sizes in enumerate(measured):
         runs[: len(sizes), number] = sizes
     rows, values = _accumulate(runs)
-    result = Itemsets(Lists.empty(job, rows, values), np.empty(rows, np.int64), np.empty(rows, np.float64))
+    result = Itemsets(ItemLists.empty(job, rows, values), np.empty(rows, np.int64), np.empty(rows, np.float64))
     by_rank = labels[forest.ranked]
 
     def write(number: int) -> None:
@@ -70,12 +71,12 @@ def list_itemsets(job: Job, forest: Forest, baskets: Collection, labels: Array |
         written = np.full(len(path) + 1, -1, np.int64)
         cursors = runs[:, number].copy()
         _write(nodes, *pieces[number], by_rank, len(base), path, written, highest, cursors, result.items)
-        _fill_counts(runs[:, number].copy(), cursors, highest, baskets.size, result)
+        _fill_counts(runs[:, number].copy(), cursors, highest, basket_count, result)
 
     job.map("ordering itemsets", write, range(len(pieces)))
     if distinct is not None:
         result.counts[:] = distinct[result.counts]
-        result.supports[:] = result.counts / baskets.size
+        result.supports[:] = result.counts / basket_count
     return result
 
 
@@ -120,7 +121,7 @@ def _write(
     written: Array,
     highest: int,
     cursors: Array,
-    lists: Lists,
+    lists: ItemLists,
 ) -> None:
     """`written[n]` is where the first n items of the path stand in the output, or -1."""
     missing, at = nodes[start].length - 1, start

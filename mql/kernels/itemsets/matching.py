@@ -1,6 +1,6 @@
-"""Given itemsets against baskets: how many hold each, and what they are worth.
+"""Given itemsets against baskets: how many hold each, the sums of their amounts, and what rules suggest.
 
-The itemsets form a trie, rarest item first, and a basket visits only the paths that it holds.
+For counts and sums the itemsets form a trie, rarest item first, and a basket visits only the paths that it holds.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
+from mql.kernels.links import Links
 from mql.kernels.sums import CELL, Sums, add_cell, add_number
 
 # The nodes from `node` to `last` are yet to be looked for, among the entries from `at` on.
@@ -24,15 +25,15 @@ class Amounts(NamedTuple):
     values: Array
 
 
-class Worth(NamedTuple):
+class AmountSums(NamedTuple):
     """Each itemset's amounts, in a form that can be added to those of other baskets in any order."""
 
     finite: Sums
     infinities: Array
 
-    def merged(self, other: "Worth") -> "Worth":
+    def merged(self, other: "AmountSums") -> "AmountSums":
         with np.errstate(invalid="ignore"):
-            return Worth(self.finite.merged(other.finite), self.infinities + other.infinities)
+            return AmountSums(self.finite.merged(other.finite), self.infinities + other.infinities)
 
     def totals(self) -> Array:
         return np.where(self.infinities == 0, self.finite.totals()[:, 0], self.infinities)
@@ -64,7 +65,7 @@ class _Path(NamedTuple):
     places: Array
 
 
-class _Tallies(NamedTuple):
+class _Totals(NamedTuple):
     counts: Array
     sums: Array
     infinities: Array
@@ -72,17 +73,17 @@ class _Tallies(NamedTuple):
 
 def count(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int) -> Array:
     """For each itemset, the baskets that hold it. The item -1 is in none."""
-    nodes, tallies = _tally(job, baskets, itemsets, item_count, Amounts(np.empty(0, np.int64), np.empty(0)))
-    return tallies.counts[nodes]
+    nodes, totals = _match(job, baskets, itemsets, item_count, Amounts(np.empty(0, np.int64), np.empty(0)))
+    return totals.counts[nodes]
 
 
-def worth(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts) -> Worth:
+def sum_amounts(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts) -> AmountSums:
     """For each itemset, the amounts of its items' rows in the baskets that hold it."""
-    nodes, tallies = _tally(job, baskets, itemsets, item_count, amounts)
-    return Worth(Sums(tallies.sums[nodes, None]), tallies.infinities[nodes])
+    nodes, totals = _match(job, baskets, itemsets, item_count, amounts)
+    return AmountSums(Sums(totals.sums[nodes, None]), totals.infinities[nodes])
 
 
-def _tally(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts) -> tuple[Array, _Tallies]:
+def _match(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts) -> tuple[Array, _Totals]:
     def lay_out() -> tuple[_Trie, Array, _Entries]:
         is_wanted, ranks = np.zeros(item_count + 1, bool), np.empty(item_count + 1, np.int64)
         is_wanted[itemsets.items] = True
@@ -95,15 +96,15 @@ def _tally(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amoun
     trie, nodes, entries = job.run("counting patterns", lay_out)
     size, depth = len(trie.ranks), np.diff(itemsets.starts).max(initial=0) + 1
     job.check_memory(8 * (size + itemsets.size) * (CELL + 2))
-    tallies = _Tallies(np.zeros(size, np.int64), np.zeros((size, CELL), np.int64), np.zeros(size))
+    totals = _Totals(np.zeros(size, np.int64), np.zeros((size, CELL), np.int64), np.zeros(size))
     row_count = entries.amounts.rows.max(initial=0) + 1
 
     def walk(tops: tuple[int, int]) -> None:
         path = _Path(np.zeros(depth, _LEVEL), np.zeros((depth, CELL), np.int64), *np.zeros((2, row_count), np.int32))
-        _walk(trie, entries, tops[0] + 1, tops[1] + 1, path, tallies, job.cancelled)
+        _walk(trie, entries, tops[0] + 1, tops[1] + 1, path, totals, job.cancelled)
 
     job.map("counting patterns", walk, job.ranges(int(trie.firsts[1]) - 1, 1, per_thread=8))
-    return nodes, tallies
+    return nodes, totals
 
 
 def _trie_of(job: Job, itemsets: Baskets, ranks: Array) -> tuple[_Trie, Array]:
@@ -137,7 +138,7 @@ def _entries_of(baskets: Baskets, chosen: Array, ranks: Array, amounts: Amounts)
 
 @kernel
 def _walk(
-    trie: _Trie, entries: _Entries, start: int, stop: int, path: _Path, tallies: _Tallies, cancelled: Array
+    trie: _Trie, entries: _Entries, start: int, stop: int, path: _Path, totals: _Totals, cancelled: Array
 ) -> None:
     levels = path.levels
     for top in range(start, stop):
@@ -157,11 +158,11 @@ def _walk(
                     level.node, level.at = node + 1, _gallop(entries.ranks, first, end, trie.ranks[node] + 1)
                     below.node, below.last, below.at = trie.firsts[node], trie.firsts[node + 1], level.at
                     depth += 1
-                    tallies.counts[node] += 1
+                    totals.counts[node] += 1
                     if len(entries.amounts.rows):
                         _take_rows(entries.amounts, first, level.at, path, depth)
-                        add_cell(tallies.sums[node], path.sums[depth])
-                        tallies.infinities[node] += below.infinities
+                        add_cell(totals.sums[node], path.sums[depth])
+                        totals.infinities[node] += below.infinities
 
 
 @inline
@@ -192,3 +193,69 @@ def _gallop(values: Array, at: int, end: int, wanted: int) -> int:
         else:
             step //= 2
     return at
+
+
+def suggest(job: Job, baskets: Baskets, lhs: Baskets, rhs: Baskets, item_count: int) -> Array:
+    """Rows of (basket, item, rule): each item that a basket lacks, with the first rule that leads it there."""
+    counts = np.bincount(baskets.items[baskets.items >= 0], minlength=item_count)
+    rules_by_item = Links.of(_rarest_items(lhs, counts), np.arange(lhs.size), item_count)
+    kept = [0]
+
+    def work(part: tuple[int, int]) -> Array:
+        start, stop = part
+        found, held, best = [np.empty((0, 3), np.int64)], np.full(item_count + 1, -1), np.full(item_count, -1)
+        while start < stop and not job.cancelled[0]:
+            out = np.empty((item_count + (1 << 16), 3), np.int64)
+            start, size = _suggest(baskets, start, stop, lhs, rhs, rules_by_item, held, best, out, job.cancelled)
+            found.append(out[:size].copy())
+            kept.append(size)
+            job.check_memory(64 * sum(kept), "predict for fewer baskets, or keep fewer rules")
+        return np.concatenate(found)
+
+    return np.concatenate(job.map("applying rules", work, job.ranges(baskets.size, 256, per_thread=8)))
+
+
+def _rarest_items(itemsets: Baskets, counts: Array) -> Array:
+    """-1 for an itemset with an unknown item."""
+    if not itemsets.size:
+        return np.empty(0, np.int64)
+    keys = np.append(counts, 0)[itemsets.items].astype(np.int64) << 32 | (itemsets.items + 1)
+    return (np.minimum.reduceat(keys, itemsets.starts[:-1]) & 0xFFFFFFFF) - 1
+
+
+@kernel
+def _suggest(
+    baskets: Baskets,
+    start: int,
+    stop: int,
+    lhs: Baskets,
+    rhs: Baskets,
+    rules_by_item: Links,
+    held: Array,
+    best: Array,
+    out: Array,
+    cancelled: Array,
+) -> tuple[int, int]:
+    """Returns the basket at which `out` was full, and the rows written."""
+    size = 0
+    for basket in range(start, stop):
+        if size + len(best) > len(out) or cancelled[0]:
+            return basket, size
+        first = size
+        for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
+            held[item] = basket
+        for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
+            for rule in rules_by_item.targets[rules_by_item.starts[item] : rules_by_item.starts[item + 1]]:
+                matches = item >= 0
+                for needed in lhs.items[lhs.starts[rule] : lhs.starts[rule + 1]]:
+                    matches &= held[needed] == basket
+                for offered in rhs.items[rhs.starts[rule] : rhs.starts[rule + 1]][: len(best) * matches]:
+                    if held[offered] != basket:
+                        if best[offered] < 0:
+                            best[offered] = size
+                            out[size, 0], out[size, 1], out[size, 2] = basket, offered, rule
+                            size += 1
+                        out[best[offered], 2] = min(out[best[offered], 2], rule)
+        for row in range(first, size):
+            best[out[row, 1]] = -1
+    return stop, size

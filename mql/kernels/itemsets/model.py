@@ -63,6 +63,18 @@ class Baskets(NamedTuple):
         return Baskets.of(np.append(0, np.cumsum(lengths[keep])), self.items[np.repeat(keep, lengths)])
 
 
+class ItemCounts(NamedTuple):
+    """How many baskets hold each item: in all, and in each thread's range of baskets, so that it can index its own."""
+
+    ranges: list[tuple[int, int]]
+    by_range: Array
+    counts: Array
+
+    @property
+    def basket_count(self) -> int:
+        return self.ranges[-1][1]
+
+
 class Kind(IntEnum):
     ALL = 0
     CLOSED = 1
@@ -70,7 +82,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedItemsets:
     """Which itemsets to find. With `top`, at least the first so many by count, then by the forest's order."""
 
     min_count: int
@@ -96,7 +108,7 @@ class Splits:
     not_in_rhs: frozenset[int] = frozenset()
 
 
-class Forest(NamedTuple):
+class ItemsetForest(NamedTuple):
     """Every itemset is `base` plus a path. The first node, of length 0, is `base` alone.
 
     `base` holds item codes. Nodes hold ranks, and `ranked` gives each rank's code.
@@ -108,7 +120,7 @@ class Forest(NamedTuple):
 
 
 class LevelTrace(NamedTuple):
-    """What the level-wise method did with the itemsets of one length."""
+    """What Apriori did with the itemsets of one length."""
 
     length: int
     candidates: int

@@ -1,20 +1,17 @@
-"""A family of itemsets that holds every subset of its members, with any subset's count at hand.
+"""A hash table of itemsets that holds every subset of its members, so that any subset's count is at hand.
 
-An itemset's key is the exclusive or of a random word per item, so dropping an item is one operation. Only
-members are ever looked up, and no two members share a key, so a lookup is exact without comparing items.
+An itemset's key is the exclusive or of a random word per item (Zobrist hashing), so dropping an item is one operation.
+Only members are ever looked up, and no two members share a key, so a lookup is exact without comparing items.
 """
 
-from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mql.kernels.intrinsics import prefetch
-from mql.kernels.itemsets.collection import Collection
-from mql.kernels.itemsets.listing import Lists
-from mql.kernels.itemsets.mine import mine
-from mql.kernels.itemsets.model import NODE, LevelTrace, Wanted
+from mql.kernels.intrinsics import popcount, prefetch
+from mql.kernels.itemsets.listing import ItemLists
+from mql.kernels.itemsets.model import NODE
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.sorting import shell_sort
@@ -22,7 +19,7 @@ from mql.kernels.sorting import shell_sort
 _SLOT = np.dtype([("key", np.uint64), ("node", np.int32), ("count", np.int32)])
 
 
-class Family(NamedTuple):
+class ItemsetTable(NamedTuple):
     nodes: Array  # A forest whose first node is the empty set.
     ranked: Array
     parents: Array
@@ -31,31 +28,16 @@ class Family(NamedTuple):
     first_wanted: int  # The nodes from here on hold every required item; the earlier ones are their subsets.
 
 
-def mine_family(job: Job, baskets: Collection, wanted: Wanted, trace: list[LevelTrace] | None) -> Family:
-    """The wanted itemsets, of any length up to the bound, and all their subsets."""
-    base, ranked, nodes = mine(job, baskets, replace(wanted, min_length=0), trace)
-    if nodes[0]["count"] == 0:
-        base = base[:0]
-    first_wanted = len(nodes) * (2 ** len(base) - 1)
-    if len(base):
-        job.check_patterns(first_wanted, "itemsets")
-        job.check_memory(first_wanted * 4 * NODE.itemsize)
-        nodes, ranked = _with_subsets_of(len(ranked) + np.arange(len(base)), nodes), np.append(ranked, base)
-        lacking = nodes[1:first_wanted]
-        lacking["count"] = baskets.counter(job, ranked)(lacking)
-    return index_family(job, nodes, ranked, baskets.size, first_wanted)
-
-
-def index_family(job: Job, nodes: Array, ranked: Array, basket_count: int, first_wanted: int = 0) -> Family:
+def index_itemsets(job: Job, nodes: Array, ranked: Array, basket_count: int, first_wanted: int = 0) -> ItemsetTable:
     nodes[0]["count"] = max(basket_count, 1)
     job.check_memory(len(nodes) * (NODE.itemsize + 2 * _SLOT.itemsize))
     parents, path = np.empty(len(nodes), np.int32), np.empty(len(ranked) + 1, _SLOT)
     for seed in count():
         slots = np.zeros(len(nodes) * 3 // 2 + 1, _SLOT)
-        family = Family(nodes, ranked, parents, _random_words(len(ranked), seed), slots, first_wanted)
-        if job.run("indexing itemsets", lambda family=family: _fill(family, path)):  # type: ignore[misc]
+        table = ItemsetTable(nodes, ranked, parents, _random_words(len(ranked), seed), slots, first_wanted)
+        if job.run("indexing itemsets", lambda table=table: _fill(table, path)):  # type: ignore[misc]
             break
-    return family
+    return table
 
 
 def without_repeats(nodes: Array, chosen: Array, rank_count: int) -> Array:
@@ -65,13 +47,13 @@ def without_repeats(nodes: Array, chosen: Array, rank_count: int) -> Array:
     return chosen[np.unique(keys[chosen], return_index=True)[1]]
 
 
-def spell(job: Job, family: Family, chosen: Array, labels: Array) -> Lists:
+def spell(job: Job, table: ItemsetTable, chosen: Array, labels: Array) -> ItemLists:
     """The chosen nodes' itemsets as sorted lists of labels."""
-    ends = np.cumsum(family.nodes["length"][chosen])
-    lists = Lists.empty(job, len(chosen), int(ends[-1]) if len(ends) else 0)
+    ends = np.cumsum(table.nodes["length"][chosen])
+    lists = ItemLists.empty(job, len(chosen), int(ends[-1]) if len(ends) else 0)
     lists.offsets[0], lists.offsets[1:] = 0, ends
-    by_rank = labels[family.ranked]
-    job.map("listing rules", lambda rows: _spell(family, chosen, *rows, by_rank, lists), job.ranges(len(chosen), 4096))
+    by_rank = labels[table.ranked]
+    job.map("listing rules", lambda rows: _spell(table, chosen, *rows, by_rank, lists), job.ranges(len(chosen), 4096))
     return lists
 
 
@@ -84,7 +66,7 @@ def look_up(slots: Array, key: Any) -> Any:
     return slots[at]
 
 
-def _with_subsets_of(ranks: Array, nodes: Array) -> Array:
+def with_subsets_of(ranks: Array, nodes: Array) -> Array:
     """Add to every itemset every subset of `ranks`: for each, a copy of the forest hangs below it."""
     for rank in ranks:
         below = nodes.copy()
@@ -109,15 +91,15 @@ def _path_keys(nodes: Array, item_keys: Array, path: Array, keys: Array) -> None
 
 
 @kernel
-def _fill(family: Family, path: Array) -> bool:
+def _fill(table: ItemsetTable, path: Array) -> bool:
     """Link each node to its parent and enter it in the table. False if two keys clash."""
-    for at in range(len(family.nodes)):
-        node, key = family.nodes[at], np.uint64(0)
+    for at in range(len(table.nodes)):
+        node, key = table.nodes[at], np.uint64(0)
         if node.length > 0:
-            family.parents[at] = path[node.length - 1].node
-            key = path[node.length - 1].key ^ family.item_keys[node.item]
+            table.parents[at] = path[node.length - 1].node
+            key = path[node.length - 1].key ^ table.item_keys[node.item]
         path[node.length].key, path[node.length].node = key, at
-        slot = look_up(family.slots, key)
+        slot = look_up(table.slots, key)
         if slot.count != 0:
             return False
         slot.key, slot.node, slot.count = key, at, node.count
@@ -125,13 +107,50 @@ def _fill(family: Family, path: Array) -> bool:
 
 
 @kernel
-def _spell(family: Family, chosen: Array, start: int, stop: int, labels: Array, lists: Lists) -> None:
+def _spell(table: ItemsetTable, chosen: Array, start: int, stop: int, labels: Array, lists: ItemLists) -> None:
     for row in range(start, stop):
         ahead = chosen[min(row + 16, stop - 1)]
-        prefetch(family.nodes, ahead)
-        prefetch(family.parents, ahead)
+        prefetch(table.nodes, ahead)
+        prefetch(table.parents, ahead)
         items, node = lists.values[lists.offsets[row] : lists.offsets[row + 1]], chosen[row]
         for at in range(len(items)):
-            items[at] = labels[family.nodes[node].item]
-            node = family.parents[node]
+            items[at] = labels[table.nodes[node].item]
+            node = table.parents[node]
         shell_sort(items)
+
+
+@inline
+def key_of(mask: int, item_keys: Array) -> Any:
+    key = np.uint64(0)
+    while mask:
+        key ^= item_keys[popcount((mask & -mask) - 1)]
+        mask &= mask - 1
+    return key
+
+
+def subsumed(job: Job, table: ItemsetTable, needs_same_count: bool, min_length: int) -> Array:
+    """True for each itemset within another; with `needs_same_count`, another of its count. Short ones may be absent."""
+    flags, item_keys = np.zeros(len(table.nodes), bool), np.empty(len(table.ranked), np.uint64)
+    job.run("comparing itemsets", lambda: _mark_subsumed(table, needs_same_count, min_length, item_keys, flags))
+    return flags
+
+
+@kernel
+def _mark_subsumed(
+    table: ItemsetTable, needs_same_count: bool, min_length: int, item_keys: Array, flags: Array
+) -> None:
+    for node in range(len(table.nodes)):
+        key, length = key_of(gather_keys(table, node, item_keys), item_keys), table.nodes[node].length
+        for item_key in item_keys[: length * (length > min_length)]:
+            subset = look_up(table.slots, key ^ item_key)
+            flags[subset.node] |= subset.count == table.nodes[node].count or not needs_same_count
+
+
+@inline
+def gather_keys(table: ItemsetTable, node: int, item_keys: Array) -> int:
+    """Put the keys of a node's items in `item_keys`, and return the mask of them all."""
+    length = table.nodes[node].length
+    for at in range(length):
+        item_keys[at] = table.item_keys[table.nodes[node].item]
+        node = table.parents[node]
+    return int((1 << length) - 1)

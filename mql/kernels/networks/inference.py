@@ -1,4 +1,7 @@
-"""Exact inference by variable elimination. It works in logarithms, so that unlikely evidence is never impossible."""
+"""Exact inference by variable elimination (Zhang and Poole, 1994), in the min-fill order.
+
+It works in logarithms, so that the probability of unlikely evidence does not underflow to 0.
+"""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -7,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.kernels.job import Array
-from mql.kernels.networks.graphs import with_ancestors
-from mql.kernels.networks.model import Network
+from mql.kernels.networks.model import Network, with_ancestors
 
 
 class _Factor(NamedTuple):

@@ -1,4 +1,4 @@
-"""How well a family of a child and its parents fits the cases.
+"""How well a family (a child and its parents) fits the cases: BIC (Schwarz, 1978) or BDeu (Buntine, 1991).
 
 Both scores are `term(parents and child) - term(parents)`, with a term that depends only on the set of variables.
 Families share the terms. And since terms are rounded so that their sums are exact, networks that no data can tell
@@ -12,7 +12,7 @@ import numpy as np
 
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.networks.model import PRIOR_ROWS, Cases, Family
+from mql.kernels.networks.model import PRIOR_ROWS, Cases, VariableSet
 
 _GRAIN = 2.0**-24
 _BLOCK = 2048
@@ -25,16 +25,16 @@ class Scorer:
     def __init__(self, job: Job, cases: Cases, score: str) -> None:
         self.job, self.cases, self._is_bic = job, cases, score == "BIC"
         self._sizes = np.array(cases.sizes, np.int32)
-        self._terms: dict[Family, float] = {}
+        self._terms: dict[VariableSet, float] = {}
 
-    def scores(self, families: Iterable[tuple[int, Family]]) -> list[float]:
+    def scores(self, families: Iterable[tuple[int, VariableSet]]) -> list[float]:
         """For each child with its parents, which are sorted."""
         pairs = [(tuple(sorted((*parents, child))), parents) for child, parents in families]
         new = list({members for pair in pairs for members in pair if members not in self._terms})
         self._terms.update(zip(new, self.job.map("scoring families", self._term, new), strict=True))
         return [self._terms[whole] - self._terms[parents] for whole, parents in pairs]
 
-    def _term(self, members: Family) -> float:
+    def _term(self, members: VariableSet) -> float:
         cells = self.cases.cells(members)
         counts = self._counts(members, cells)
         if self._is_bic:
@@ -48,7 +48,7 @@ class Scorer:
         codes, rows = self.cases.codes, self.cases.rows
         if cells <= min(_CELLS_PER_ROW * rows, _MOST_CELLS):
             counts = np.zeros(cells, np.int64)
-            _tally(codes, self._sizes, np.array(members, np.int64), np.empty(_BLOCK, np.int32), counts)
+            _count_cells(codes, self._sizes, np.array(members, np.int64), np.empty(_BLOCK, np.int32), counts)
             return counts
         keys = np.zeros(rows, np.int64)
         for member in members:  # Numbering the keys afresh keeps them from overflowing.
@@ -57,7 +57,7 @@ class Scorer:
 
 
 @kernel
-def _tally(codes: Array, sizes: Array, members: Array, keys: Array, counts: Array) -> None:
+def _count_cells(codes: Array, sizes: Array, members: Array, keys: Array, counts: Array) -> None:
     for start in range(0, codes.shape[1], len(keys)):
         length = min(len(keys), codes.shape[1] - start)
         for row in range(length):

@@ -1,21 +1,47 @@
-"""The structure of best score: exactly for a few variables, and by local search for more."""
+"""The structure of best score, found as an order of the variables.
+
+Given an order, each variable takes its best family among those before it, so no cycle can arise. For a few variables
+the best order is found by dynamic programming over subsets (Silander and Myllymäki, 2006). For more it is an iterated
+local search among orders (after Teyssier and Koller, 2005). Moving one variable may turn many edges at once, which
+gets past optima that trap a search by single edges.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.job import Job
-from mql.kernels.networks.graphs import structure_of, with_ancestors
-from mql.kernels.networks.model import MOST_EXACT, Family, Knowledge, Structure
-from mql.kernels.networks.orders import Choices, climb
+from mql.kernels.jit import helper, kernel
+from mql.kernels.job import Array, Job
+from mql.kernels.networks.model import MOST_EXACT, Knowledge, Structure, VariableSet, structure_of, with_ancestors
 from mql.kernels.networks.scores import Scorer
 
 # Local search tries every family of up to three among a variable's closest, and grows others from those it chose.
 _CLOSEST, _AT_ONCE = 8, 3
-_CHAINS, _KICKS, _MOVES_PER_KICK = 4, 25, 6
+_CHAINS, _RESTARTS, _MOVES_PER_RESTART = 4, 25, 6
+
+
+class Choices(NamedTuple):
+    """Variable v has the families from `starts[v]` up to `starts[v + 1]`, best first."""
+
+    starts: Array
+    scores: Array
+    # Family f is `members[bounds[f]:bounds[f + 1]]`.
+    bounds: Array
+    members: Array
+
+    @staticmethod
+    def of(ranked: Sequence[dict[VariableSet, float]]) -> "Choices":
+        families = [family for own in ranked for family in own]
+        return Choices(
+            np.cumsum([0, *map(len, ranked)]),
+            np.array([score for own in ranked for score in own.values()]),
+            np.cumsum([0, *map(len, families)]),
+            np.array([member for family in families for member in family], np.int64),
+        )
 
 
 class Candidates:
@@ -25,7 +51,7 @@ class Candidates:
         self._scorer, self._knowledge = scorer, knowledge
         self.variables = range(len(scorer.cases.sizes))
         self.required = structure_of(knowledge.required, len(self.variables))
-        self._scores: list[dict[Family, float]] = [{} for _ in self.variables]
+        self._scores: list[dict[VariableSet, float]] = [{} for _ in self.variables]
 
     def optional(self, child: int) -> list[int]:
         """The parents that the child may have, and need not."""
@@ -34,7 +60,7 @@ class Candidates:
 
     def offer(self, proposals: Iterable[Iterable[Iterable[int]]]) -> bool:
         """Score each variable's proposed families, with its required parents added. Whether any was new."""
-        new: list[tuple[int, Family]] = []
+        new: list[tuple[int, VariableSet]] = []
         for child, proposed in enumerate(proposals):
             allowed = set(self.optional(child))
             families = {tuple(sorted([*allowed.intersection(one), *self.required[child]])) for one in proposed}
@@ -44,11 +70,11 @@ class Candidates:
             self._scores[child][family] = score
         return bool(new)
 
-    def ranked(self) -> list[dict[Family, float]]:
+    def ranked(self) -> list[dict[VariableSet, float]]:
         """Best first, without those that score no more than a part of them, and so would never be chosen."""
         ranked = []
         for scores in self._scores:
-            kept: dict[Family, float] = {}
+            kept: dict[VariableSet, float] = {}
             for _, _, family in sorted((-score, len(family), family) for family, score in scores.items()):
                 if not any(map(set(family).issuperset, kept)):
                     kept[family] = scores[family]
@@ -62,7 +88,7 @@ def best_structure(scorer: Scorer, knowledge: Knowledge, seed: int) -> Structure
 
 
 def exact_search(scorer: Scorer, knowledge: Knowledge) -> Structure:
-    """The best order of a set ends in some variable, after the best order of the rest (Silander and Myllymäki)."""
+    """The best order of a set ends in some variable, after the best order of the rest."""
     candidates = Candidates(scorer, knowledge)
     candidates.offer(_subsets(candidates.optional(child), knowledge.most_parents) for child in candidates.variables)
     ranked = candidates.ranked()
@@ -88,8 +114,8 @@ def local_search(scorer: Scorer, knowledge: Knowledge, seed: int) -> Structure:
     order, parents, rounds = with_ancestors(candidates.required, variables), candidates.required, 0
     while candidates.offer(proposals):
         ranked, rounds = candidates.ranked(), rounds + 1
-        wander = partial(_wander, job, Choices.of(ranked), candidates.required, order)
-        chains = job.map("searching structures", wander, [(seed, rounds, chain) for chain in range(_CHAINS)])
+        search = partial(_iterated_climb, job, Choices.of(ranked), candidates.required, order)
+        chains = job.map("searching structures", search, [(seed, rounds, chain) for chain in range(_CHAINS)])
         _, order = max(chains, key=lambda chain: chain[0])
         parents = _structure(ranked, order)
         proposals = [list(_nearby(parents, child, closest[child])) for child in variables]
@@ -101,7 +127,7 @@ def _closest(scorer: Scorer, child: int, others: Sequence[int]) -> list[int]:
     return [others[at] for at in np.argsort(np.negative(scores), kind="stable")[:_CLOSEST]]
 
 
-def _nearby(parents: Structure, child: int, closest: Sequence[int]) -> Iterator[Family]:
+def _nearby(parents: Structure, child: int, closest: Sequence[int]) -> Iterator[VariableSet]:
     """The child's family with a parent more, fewer or swapped, and those that turning its edges would call for."""
     own = parents[child]
     yield from ((*own, other) for other in range(len(parents)))
@@ -113,26 +139,84 @@ def _nearby(parents: Structure, child: int, closest: Sequence[int]) -> Iterator[
             yield from _subsets([other, *own, *(spouse for spouse in family if spouse != child)], _AT_ONCE)
 
 
-def _wander(
+def _iterated_climb(
     job: Job, choices: Choices, required: Structure, order: list[int], seed: Sequence[int]
 ) -> tuple[float, list[int]]:
     """Climb, then again and again displace a few variables and climb from there."""
     random, best, start = np.random.default_rng(seed), -math.inf, order
-    for _ in range(_KICKS):
+    for _ in range(_RESTARTS):
         climbed = np.array(start)
         score = climb(choices, climbed, np.argsort(climbed), np.empty(len(order)), job.cancelled)
         if score > best:
             best, order = score, climbed.tolist()
-        kicked = list(order)
-        for origin, place in random.integers(len(order), size=(_MOVES_PER_KICK, 2)).tolist():
-            kicked.insert(place, kicked.pop(origin))
-        start = with_ancestors(required, kicked)
+        perturbed = list(order)
+        for origin, place in random.integers(len(order), size=(_MOVES_PER_RESTART, 2)).tolist():
+            perturbed.insert(place, perturbed.pop(origin))
+        start = with_ancestors(required, perturbed)
     return best, order
 
 
-def _structure(ranked: Sequence[Iterable[Family]], order: Sequence[int]) -> Structure:
+def _structure(ranked: Sequence[Iterable[VariableSet]], order: Sequence[int]) -> Structure:
     return [next(filter(set(order[: order.index(child)]).issuperset, own)) for child, own in enumerate(ranked)]
 
 
-def _subsets(variables: Sequence[int], most: int) -> Iterator[Family]:
+def _subsets(variables: Sequence[int], most: int) -> Iterator[VariableSet]:
     return (subset for size in range(most + 1) for subset in combinations(variables, size))
+
+
+@kernel
+def climb(choices: Choices, order: Array, places: Array, held: Array, cancelled: Array) -> float:
+    """Move each variable to its best place until none moves, and give the score. `places` is the order's inverse."""
+    total, improved = _rescore(choices, places, held), True
+    while improved and not cancelled[0]:
+        improved = False
+        for variable in range(len(order)):
+            origin = places[variable]
+            best_gain, best_place = 0.0, origin
+            for step in (-1, 1):
+                others = 0.0
+                while 0 <= places[variable] + step < len(order):
+                    passed = order[places[variable] + step]
+                    _move(order, places, variable, places[passed])
+                    others += _best(choices, places, passed) - held[passed]
+                    gain = others + _best(choices, places, variable) - held[variable]
+                    if gain == -math.inf:  # It has passed the other end of a required edge.
+                        break
+                    if gain > best_gain:
+                        best_gain, best_place = gain, places[variable]
+                _move(order, places, variable, origin)
+            _move(order, places, variable, best_place)
+            if best_place != origin:
+                reached = _rescore(choices, places, held)
+                improved |= reached > total
+                total = reached
+    return total
+
+
+@helper
+def _rescore(choices: Choices, places: Array, held: Array) -> float:
+    total = 0.0
+    for variable in range(len(held)):
+        held[variable] = _best(choices, places, variable)
+        total += held[variable]
+    return total
+
+
+@helper
+def _best(choices: Choices, places: Array, variable: int) -> float:
+    for family in range(choices.starts[variable], choices.starts[variable + 1]):
+        at, end = choices.bounds[family], choices.bounds[family + 1]
+        while at < end and places[choices.members[at]] < places[variable]:
+            at += 1
+        if at == end:
+            return choices.scores[family]
+    return -math.inf
+
+
+@helper
+def _move(order: Array, places: Array, variable: int, place: int) -> None:
+    step = 1 if place > places[variable] else -1
+    for at in range(places[variable], place, step):
+        order[at] = order[at + step]
+        places[order[at]] = at
+    order[place], places[variable] = variable, place

@@ -8,7 +8,7 @@ import numpy as np
 
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.sequences.model import Steps
+from mql.kernels.sequences.model import StepLists
 
 _FRAME = np.dtype([(name, np.int64) for name in ("node", "last", "next", "may_follow")])
 
@@ -23,7 +23,7 @@ class Trie(NamedTuple):
     children: Array
 
 
-class Forest:
+class SequenceForest:
     def __init__(self, nodes: Array) -> None:
         self.steps, self.lengths, self.counts = (nodes[name].astype(np.int64) for name in ("item", "length", "count"))
         by_length = np.argsort(nodes["length"].astype(np.min_scalar_type(self.lengths.max())), kind="stable")
@@ -39,14 +39,14 @@ class Forest:
         children = 1 + np.argsort(self.parents[1:], kind="stable")
         return Trie(self.steps, self.lengths, self.counts, self.parents, starts, children)
 
-    def spell(self, chosen: Array) -> Steps:
+    def spell(self, chosen: Array) -> StepLists:
         starts = np.append(0, np.cumsum(self.lengths[chosen]))
         steps, places = np.empty(starts[-1], np.int64), starts[1:] - 1
         while len(chosen):
             steps[places] = self.steps[chosen]
             chosen = self.parents[chosen]
             chosen, places = chosen[chosen > 0], places[chosen > 0] - 1
-        return Steps(starts, steps)
+        return StepLists(starts, steps)
 
     def halves(self) -> tuple[Array, Array]:
         """For each node, those of its pattern without the last element, and of that element alone."""
@@ -77,9 +77,9 @@ class Forest:
         def mark(part: tuple[int, int]) -> None:
             if not hasattr(visits, "by"):
                 visits.by = np.zeros(size, np.int64)
-            room = np.empty((2, longest), np.int64), np.empty(longest + 1, _FRAME)
+            buffers = np.empty((2, longest), np.int64), np.empty(longest + 1, _FRAME)
             spare = 1 if one_item_suffices else longest
-            _mark(trie, order[part[0] : part[1]], needs_same_count, spare, *room, visits.by, flags, job.cancelled)
+            _mark(trie, order[part[0] : part[1]], needs_same_count, spare, *buffers, visits.by, flags, job.cancelled)
 
         job.map("comparing patterns", mark, job.ranges(len(order), 256, per_thread=16))
         return flags
@@ -91,14 +91,14 @@ def _mark(
     wholes: Array,
     needs_same_count: bool,
     spare: int,
-    room: Array,
+    buffers: Array,
     frames: Array,
     visits: Array,
     flags: Array,
     cancelled: Array,
 ) -> None:
     """Walk the trie along the subsequences of each whole that leave out at most `spare` items."""
-    items, elements = room[0], room[1]
+    items, elements = buffers[0], buffers[1]
     for whole in wholes:
         length, node, opens = trie.lengths[whole], whole, 0
         if cancelled[0] or (spare > 1 and flags[whole]):  # What contains it will mark all that it would.

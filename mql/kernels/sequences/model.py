@@ -36,16 +36,16 @@ class Timelines(NamedTuple):
 
 
 # A size, or for one that the calendar decides, a function that gives the size from each of some times.
-Limit = float | Callable[[Array], Array]
+GapLimit = float | Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
-class Limits:
+class GapLimits:
     """Inclusive, in the units of the times. None for no limit."""
 
-    min_gap: Limit | None = None
-    max_gap: Limit | None = None
-    max_span: Limit | None = None
+    min_gap: GapLimit | None = None
+    max_gap: GapLimit | None = None
+    max_span: GapLimit | None = None
     max_step: int | None = None
 
     @property
@@ -58,7 +58,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedSequences:
     """With `top`, at least the first so many by count, then by the forest's order."""
 
     min_count: int
@@ -68,7 +68,7 @@ class Wanted:
     conflicts: Links | None = field(default=None, compare=False)
 
 
-class Steps(NamedTuple):
+class StepLists(NamedTuple):
     """Pattern p is `steps[starts[p]:starts[p + 1]]`."""
 
     starts: Array

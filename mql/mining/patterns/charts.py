@@ -65,7 +65,8 @@ def _names(table: ChartTable, rows: Array, measures: list[Array]) -> list[tuple[
     for own in dots.values():
         named = [f"{lefts[at]} => {rights[at]}" for at in own[:2] if measures[-1][at] == measures[-1][own[0]]]
         named = named if len(own) == 2 and len("".join(named)) < 50 else named[:1]
-        names.append((own[0], "; ".join(named) + f" and {len(own) - 1} more" * (len(own) > len(named))))
+        more = f" and {len(own) - 1} more" if len(own) > len(named) else ""
+        names.append((own[0], "; ".join(named) + more))
     return names
 
 
@@ -101,15 +102,15 @@ def rule_graph(table: ChartTable) -> Chart:
         return items[side, name]
 
     for at, (lhs, rhs) in enumerate(table.cells([table["lhs"], table["rhs"]], rows)):
-        figures = [percent(confidence[at])] * bool(np.isfinite(confidence[at]))
-        figures += [f"lift {number(lift[at])}"] * bool(np.isfinite(lift[at]))
+        figures = [percent(confidence[at])] if np.isfinite(confidence[at]) else []
+        figures += [f"lift {number(lift[at])}"] if np.isfinite(lift[at]) else []
         text, rule = " · ".join(filter(None, [keys[at], *figures])), len(boxes)
         boxes.append(Box([], wrapped(text or "rule", 40, 2), tips[at], BLUE.tint(0.08 + 0.4 * strengths[at]), BLUE.rgb))
         arrows += [Arrow(item(0, name), rule, weights[at] / 2, tips[at]) for name in _side(lhs)]
         arrows += [Arrow(rule, item(1, name), weights[at] / 2, tips[at]) for name in _side(rhs)]
         families.setdefault(label(rhs), []).append(Inflow(label(lhs), text))
     remarks = part_of(len(rows), len(table), "rules", "The first {}")
-    remarks += ["The percentage is a rule's confidence"] * table.has_numbers("confidence")
+    remarks += ["The percentage is a rule's confidence"] if table.has_numbers("confidence") else []
     return Chart("Rules", remarks, Diagram(boxes, arrows, partial(fans, list(families.items())), gap=110))
 
 

@@ -17,7 +17,7 @@ from mql.data.expressions import Expression
 from mql.data.query import Query
 from mql.data.types import SqlType
 from mql.errors import Error
-from mql.inputs.baskets.items import Vocabulary, select_items
+from mql.inputs.baskets.items import ItemVocabulary, select_items
 from mql.kernels.itemsets.model import UNBOUNDED
 
 _LENGTH = ("len", "length", "array_length")
@@ -30,7 +30,7 @@ class Constant(NamedTuple):
 
 
 @dataclass
-class Side:
+class ListConstraint:
     """What is known of one list column. One named `len(x)` has only lengths, and `flatten(x)` only members."""
 
     min_length: int = 1
@@ -38,10 +38,10 @@ class Side:
     holds: list[Constant] = field(default_factory=list)
     lacks: list[Constant] = field(default_factory=list)
 
-    def required(self, vocabulary: Vocabulary) -> frozenset[int]:
+    def required(self, vocabulary: ItemVocabulary) -> frozenset[int]:
         return frozenset(code for held in self.holds for code in vocabulary.codes_of(held.items))
 
-    def obstacle(self, vocabulary: Vocabulary) -> str | None:
+    def obstacle(self, vocabulary: ItemVocabulary) -> str | None:
         """Why no list can meet the terms, if none can."""
         for held in self.holds:
             codes = vocabulary.codes_of(held.items)
@@ -51,7 +51,7 @@ class Side:
                 return f"lists are sorted and have no repeats, unlike {held.text}"
         return "no length meets HAVING" if self.min_length > self.max_length else None
 
-    def excluded(self, vocabulary: Vocabulary) -> frozenset[int]:
+    def excluded(self, vocabulary: ItemVocabulary) -> frozenset[int]:
         return frozenset(code for lacked in self.lacks for code in vocabulary.codes_of(lacked.items) if code >= 0)
 
 
@@ -65,7 +65,7 @@ class Constraints:
         measures: Collection[str],
     ) -> None:
         self._context, self._item_type, self._measures = context, item_type, measures
-        self.sides = {name: Side() for name in lists}
+        self.sides = {name: ListConstraint() for name in lists}
         self.least: dict[str, float] = defaultdict(float)
         self.pushed: list[str] = []
         # Whether the search alone is enough, so that HAVING need not run as a filter.
@@ -159,7 +159,7 @@ class Constraints:
         return Constant(database.run(f"SELECT {select_items('items', kind)}", both).table, text) if exact else None
 
 
-def _bound_length(side: Side, operator: str, value: float) -> None:
+def _bound_length(side: ListConstraint, operator: str, value: float) -> None:
     if operator in (">", ">=", "="):
         least = math.floor(value) + 1 if operator == ">" else math.ceil(value)
         side.min_length = max(side.min_length, min(least, UNBOUNDED))

@@ -4,15 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import defined, from_numpy
-from mql.data.types import BIGINT, DOUBLE, Column
 from mql.kernels.job import Array, Job
+from mql.mining.patterns.spec import RULE_MEASURES
 
-RULE_MEASURES = [
-    Column("count", BIGINT),
-    *(Column(name, DOUBLE) for name in ("support", "confidence", "lift", "leverage", "conviction")),
-    Column("lhs_count", BIGINT),
-    Column("rhs_count", BIGINT),
-]
 _ROWS_AT_ONCE = 1 << 15
 
 
@@ -44,7 +38,7 @@ def strongest_first(count: Array, lhs_count: Array) -> Array:
     count_bits, place_bits = int(lhs_count.max(initial=0)).bit_length(), len(count).bit_length()
     if 3 * count_bits + place_bits > 62:
         return np.lexsort((-count, -(count / lhs_count)))
-    # Ten times as fast, when one word has room for all. Unequal confidences differ within 2 * count_bits bits.
+    # Ten times as fast, when all the keys fit in one word. Unequal confidences differ within 2 * count_bits bits.
     confidence = (count.astype(np.int64) << 2 * count_bits) // lhs_count
     keys = -(confidence << count_bits | count) << place_bits | np.arange(len(count))
     return np.sort(keys) & ((1 << place_bits) - 1)

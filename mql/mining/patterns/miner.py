@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Self
 
 import pyarrow as pa
@@ -14,31 +14,33 @@ from mql.data.arrow import whole
 from mql.data.rows import Rows
 from mql.data.types import INTEGER, Column, SqlType
 from mql.errors import Error
-from mql.inputs.baskets.data import AllBaskets, BasketData, each_partition
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import BasketInput
 from mql.inputs.partitions import chained, with_partition_keys
 from mql.kernels.job import Job, LimitError
 from mql.mining.patterns.constraints import Constraints
-from mql.mining.patterns.top_k import check_top_k, first_patterns
 from mql.syntax.tree import Command
 from mql.wording import counted
 
 # At a lower count, one long basket can make a partition's search explode.
 _FEW = 5
+_FORMS = "write WITH SUPPORT 1% for all patterns above a threshold, or LIMIT 20 for the 20 of highest count"
 
 # A result's own columns. Those that hold patterns come first, with the vocabulary's labels for items.
-Found = list[pa.Array]
+PatternArrays = list[pa.Array]
 
 
 class PatternMiner(ABC):
     noun: ClassVar[str]
     group_noun: ClassVar[str] = "basket"
-    # The columns that hold a pattern, and the expressions over them that constraints can be about.
+    # Whether a search begins with a pass that counts the items.
+    counts_items_first: ClassVar[bool] = False
+    # How many columns hold a pattern, and the expressions over them that constraints can be about.
     pattern_columns: ClassVar[int]
     sides: ClassVar[Sequence[str]]
 
     # Only a copy made by `on` has this.
-    data: AllBaskets
+    data: BasketDataset
 
     def __init__(self, command: Command, options: Options, baskets: BasketInput) -> None:
         context = self.context = baskets.source.context
@@ -63,7 +65,8 @@ class PatternMiner(ABC):
         if self.constraints.complete and self.obeys_all_pushed():
             self.result_clauses.having = None
         self.top_k = self.support is None or (not self._is_partitioned and self.limit_can_be_pushed())
-        if pushed := self.constraints.pushed + [f"the top {self.result_clauses.wanted} by count"] * self.top_k:
+        top = [f"the top {self.result_clauses.wanted} by count"] if self.top_k else []
+        if pushed := self.constraints.pushed + top:
             context.step("pushed down", "; ".join(pushed))
         self.step = context.step("search", self.description(), method=self.method)
         self.result_clauses.explain()
@@ -98,11 +101,11 @@ class PatternMiner(ABC):
         return False
 
     @abstractmethod
-    def search(self, top: int, min_count: int) -> Found:
+    def search(self, top: int, min_count: int) -> PatternArrays:
         """The patterns that meet the pushed terms: all, or if `top` is not 0, so many of the highest count."""
 
     @abstractmethod
-    def recount(self, patterns: Found) -> Found:
+    def recount(self, patterns: PatternArrays) -> PatternArrays:
         """The whole result for the given patterns, whatever their counts, in the statement's order."""
 
     @abstractmethod
@@ -112,7 +115,7 @@ class PatternMiner(ABC):
     def explain_search(self) -> None:  # noqa: B027
         """Add what the last search saw to EXPLAIN ANALYZE."""
 
-    def on(self, data: AllBaskets) -> Self:
+    def on(self, data: BasketDataset) -> Self:
         """A copy that looks at one partition, and keeps what it learns there to itself."""
         miner = copy.copy(self)
         miner.data = data
@@ -126,7 +129,7 @@ class PatternMiner(ABC):
         return f"{count:,} of {counted(self.total, self.group_noun)} (support {count / self.total:.3g})"
 
     def run(self) -> Rows:
-        data = self.input.read()
+        data = self.input.read(count_items=self.counts_items_first)
         obstacles = (side.obstacle(data.vocabulary) for side in self.constraints.sides.values())
         if why_empty := next(filter(None, obstacles), "") if data.size else f"there are no {self.group_noun}s":
             rows = self.context.database.no_rows(self.columns)
@@ -156,7 +159,7 @@ class PatternMiner(ABC):
         self.explain_search()
         if len(rows):
             return rows, ""
-        if not self.data.fold(self.context.job, "looking for items", _has_items, max):
+        if not self.data.fold("looking for items", _has_items, max):
             return rows, f"the {self.group_noun}s are all empty"
         if best[0]:
             return rows, f"HAVING removed all that the search found, the best of which is in {self.reach(best[0])}"
@@ -165,10 +168,10 @@ class PatternMiner(ABC):
         except LimitError:
             return rows, f"none is in {self.reach(min_count)}"
 
-    def _mine_partitions(self, data: AllBaskets) -> Rows:
+    def _mine_partitions(self, data: BasketDataset) -> Rows:
         job, parts, sizes = self.context.job, data.split(), [0]
 
-        def search(part: AllBaskets) -> Found:
+        def search(part: BasketDataset) -> PatternArrays:
             min_count = self.constraints.min_count(self.support, part.size)
             try:
                 found = self.on(part).search(0, min_count)
@@ -184,18 +187,16 @@ class PatternMiner(ABC):
             return found
 
         with self.step.timed():
-            results = each_partition(job, "mining partitions", search, parts)
+            results = data.blocks.each("mining partitions", search, parts)
             if self.options["COMPARE"]:
                 patterns = self._union(results)
                 job.check_patterns(len(patterns[0]) * len(parts), self.noun)
-                results = each_partition(
-                    job, "comparing partitions", lambda part: self.on(part).recount(patterns), parts
-                )
+                results = data.blocks.each("comparing partitions", lambda part: self.on(part).recount(patterns), parts)
             rows = self._decoded(data, results)
         self.step.rows, self.step.detail = len(rows), f"{self.step.detail}, in {counted(len(parts), 'partition')}"
         return rows
 
-    def _union(self, results: Sequence[Found]) -> Found:
+    def _union(self, results: Sequence[PatternArrays]) -> PatternArrays:
         columns = [Column(name, kind) for name, kind in self.result_columns(INTEGER.list_of())[: self.pattern_columns]]
         rows = Rows.of(columns, [chained([found[at] for found in results]) for at in range(len(columns))])
         distinct = self.context.database.run(
@@ -203,7 +204,7 @@ class PatternMiner(ABC):
         )
         return list(map(whole, distinct.table.columns))
 
-    def _decoded(self, data: AllBaskets, results: Sequence[Found]) -> Rows:
+    def _decoded(self, data: BasketDataset, results: Sequence[PatternArrays]) -> Rows:
         table = data.partitions.gather(self.input.source, self.columns, results).table
         first, arrays = len(self.columns) - len(self.own_columns), table.columns
         for at in range(first, first + self.pattern_columns):
@@ -211,5 +212,44 @@ class PatternMiner(ABC):
         return Rows.of(self.columns, arrays)
 
 
-def _has_items(_: Job, data: BasketData) -> bool:
+def _has_items(_: Job, data: BasketBlock) -> bool:
     return bool((data.baskets.items >= 0).any())
+
+
+def orders_by_count(result_clauses: ResultClauses) -> bool:
+    return result_clauses.is_ordered_by("count", "support", descending=True)
+
+
+def check_top_k(command: Command, result_clauses: ResultClauses) -> None:
+    """For a statement without SUPPORT."""
+    if result_clauses.limit is None:
+        raise Error("the statement needs a SUPPORT or a LIMIT", _FORMS)
+    if not orders_by_count(result_clauses):
+        raise Error(
+            "without SUPPORT, the patterns can be ranked only by count", _FORMS, command.clauses["order_by"].span
+        )
+
+
+def first_patterns(job: Job, result_clauses: ResultClauses, search: Callable[[int, int], Rows], noun: str) -> Rows:
+    """Filtered rows that hold all those that LIMIT will show.
+
+    `search(top, min_count)` gives the first `top` patterns by count, or all if `top` is 0. Where HAVING has terms
+    that the search cannot obey, it is asked for more until enough are left.
+    """
+    wanted = max(result_clauses.wanted or 0, 1)
+    top = min(wanted, job.max_patterns + 1)
+    while True:
+        found = search(top, 1)
+        job.check_patterns(len(found), noun)
+        rows = result_clauses.filter(found)
+        if len(found) < top:
+            return rows
+        if len(rows) >= wanted:
+            break
+        if top == job.max_patterns:
+            message = f"only {len(rows):,} of the first {top:,} {noun}, the bound set by max_patterns, meet HAVING"
+            raise Error(message, "loosen HAVING, or add a SUPPORT below which to stop looking")
+        top = min(4 * top, job.max_patterns)
+    if len(result_clauses.order_terms()) > 1:  # The later terms choose among all that tie with the last.
+        return result_clauses.filter(search(0, rows.table["count"][wanted - 1].as_py()))
+    return rows

@@ -13,11 +13,10 @@ PATTERN_OPTIONS = (
 CONFIDENCE = Option("CONFIDENCE", SHARE, "the share of the groups with the left side that must hold the right", 0.0)
 
 FREQUENCY_COLUMNS = (Column("count", BIGINT), Column("support", DOUBLE))
-RULE_COLUMNS = (
-    Column("lhs", VARIES),
-    Column("rhs", VARIES),
+RULE_MEASURES = (
     *FREQUENCY_COLUMNS,
     *(Column(name, DOUBLE) for name in ("confidence", "lift", "leverage", "conviction")),
     Column("lhs_count", BIGINT),
     Column("rhs_count", BIGINT),
 )
+RULE_COLUMNS = (Column("lhs", VARIES), Column("rhs", VARIES), *RULE_MEASURES)

@@ -8,9 +8,8 @@ import numpy as np
 from mql.binder.result_clauses import ResultClauses
 from mql.data.rows import Rows
 from mql.errors import Error
-from mql.inputs.baskets.data import BasketData
-from mql.inputs.baskets.given import given_pattern
-from mql.inputs.baskets.input import BasketInput
+from mql.inputs.baskets.dataset import BasketBlock
+from mql.inputs.baskets.input import BasketInput, given_pattern
 from mql.inputs.partitions import with_partition_keys
 from mql.kernels.job import Array, Job
 from mql.syntax.tree import Command
@@ -29,7 +28,7 @@ class FindSupporters(ABC):
         self._result_clauses.explain()
 
     @abstractmethod
-    def matcher(self, elements: list[list[int]]) -> Callable[[Job, BasketData], Array]:
+    def matcher(self, elements: list[list[int]]) -> Callable[[Job, BasketBlock], Array]:
         """Gives True for each group that supports the pattern, whose items are all known."""
 
     def run(self) -> Rows:
@@ -41,8 +40,6 @@ class FindSupporters(ABC):
             else:
                 elements = (self._pattern.table.slice(at, 1) for at in range(len(self._pattern)))
                 match = self.matcher([sorted(set(data.vocabulary.codes_of(element))) for element in elements])
-                rows = data.listed(
-                    context.job, "matching", lambda job, some: (np.flatnonzero(match(job, some)), []), self.columns
-                )
+                rows = data.listed("matching", lambda job, some: (np.flatnonzero(match(job, some)), []), self.columns)
         self._step.rows = len(rows)
         return self._result_clauses.apply(rows)

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
-from mql.kernels.itemsets import apriori, counting, covers, depth_first, index, listing, rules, subsets
-from mql.kernels.itemsets.fisher import p_values
+from mql.kernels.itemsets import apriori, depth_first, index, listing, rules, subsets
+from mql.kernels.itemsets.rules import p_values
 from tests.families.associations import twin
 
 ITEMS = range(7)
@@ -49,11 +49,11 @@ def tunings(draw):
     """Settings that force each way of working on inputs this small."""
     return {
         (depth_first, "DENSE_SHARE"): draw(st.sampled_from([0, 2])),
-        (depth_first, "INITIAL_ROOM"): draw(st.sampled_from([2, 4096])),
-        (covers, "WORDS_PER_ITEM"): draw(st.sampled_from([0, 1, 10**6])),
+        (depth_first, "INITIAL_CAPACITY"): draw(st.sampled_from([2, 4096])),
+        (depth_first, "WORDS_PER_ITEM"): draw(st.sampled_from([0, 1, 10**6])),
         (index, "BASKETS_PER_TASK"): draw(st.sampled_from([64, 1024])),
         (listing, "NODES_PER_TASK"): draw(st.sampled_from([1, 4096])),
-        (counting, "WORDS"): draw(st.sampled_from([4, 64])),
+        (index, "WORDS"): draw(st.sampled_from([4, 64])),
         (apriori, "CANDIDATES_AT_ONCE"): draw(st.sampled_from([3, 1000])),
         (rules, "RULES_AT_ONCE"): draw(st.sampled_from([3, 1000])),
         "threads": draw(st.sampled_from([1, 2])),

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mql.kernels.itemsets.matching import Amounts, count, worth
+from mql.kernels.itemsets.matching import Amounts, count, sum_amounts
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Job
 from tests.families.associations import twin
@@ -31,7 +31,7 @@ def test_kernel_against_its_twin(baskets, itemsets, threads):
     carried = Amounts(origins, np.array([amount for _, amount in rows])[origins])
     expected = [twin.count_and_worth(baskets, itemset) for itemset in itemsets]
     assert count(job, held, as_baskets(itemsets), 6).tolist() == [number for number, _ in expected]
-    found = worth(job, held, as_baskets(itemsets), 6, carried).totals()
+    found = sum_amounts(job, held, as_baskets(itemsets), 6, carried).totals()
     np.testing.assert_array_equal(found, [value for _, value in expected])
 
 

@@ -19,14 +19,14 @@ from mql.data.types import BIGINT, Column
 from mql.execution import disk as spilled
 from mql.execution.dataset import Dataset, dealt
 from mql.execution.disk import DiskDataset
-from mql.families.associations import sharded
-from mql.families.sequences import searching
+from mql.families.associations import search as itemset_search
+from mql.families.sequences import search as sequence_search
 from mql.kernels.forests import merged
 from mql.kernels.itemsets import listing
 from mql.kernels.itemsets.model import NODE
 from mql.kernels.itemsets.subsets import without_repeats
 from mql.kernels.job import LimitError
-from mql.mining.patterns import candidates
+from mql.mining.patterns import partition_algorithm
 from tests.families.associations import test_itemsets_and_rules as itemsets
 from tests.families.sequences import test_sequences as sequences
 from tests.support.scale import little_capacity, outcome, plan_of
@@ -43,26 +43,26 @@ def overflowing(times):
     def local_patterns(*arguments):
         if next(calls, None) is not None:
             raise LimitError("too many", "ask for less")
-        return candidates.local_patterns(*arguments)
+        return partition_algorithm.local_patterns(*arguments)
 
     return local_patterns
 
 
-def assert_same_in_shards(db, statement, room, way, overflows=1):
+def assert_same_in_shards(db, statement, capacity, way, overflows=1):
     expected = outcome(db, statement)
     with ExitStack() as patches:
-        patches.enter_context(little_capacity(room))
+        patches.enter_context(little_capacity(capacity))
         patches.enter_context(mock.patch.object(Dataset, "can_pool", lambda *_: way == "pooled"))
         spills = patches.enter_context(mock.patch.object(Spill, "write", autospec=True, side_effect=Spill.write))
         if way == "level by level" and "LIMIT" not in statement and expected[1]:  # Neither is a top-k search.
-            patches.enter_context(mock.patch.object(sharded, "local_patterns", overflowing(overflows)))
-            patches.enter_context(mock.patch.object(searching, "local_patterns", overflowing(1)))
+            patches.enter_context(mock.patch.object(itemset_search, "local_patterns", overflowing(overflows)))
+            patches.enter_context(mock.patch.object(sequence_search, "local_patterns", overflowing(1)))
         assert outcome(db, statement) == expected
     assert spills.called
 
 
 def register(db, baskets):
-    """Returns the room that makes about four shards."""
+    """Returns the capacity that makes about four shards."""
     baskets = [*baskets, [], None]
     db.register("b", pa.table({"items": pa.array(baskets, pa.list_(pa.int32()))}))
     return 10 * (len(baskets) + sum(map(len, baskets[:-1])))
@@ -241,7 +241,11 @@ def test_spills_go_after_a_failure(db, tmp_path, failure):
         raise failure
 
     db.execute(f"SET temp_directory = '{tmp_path}'; CREATE TABLE t AS {SALES}")
-    with little_capacity(30_000), mock.patch.object(sharded.InShards, "search", fail), pytest.raises(type(failure)):
+    with (
+        little_capacity(30_000),
+        mock.patch.object(itemset_search.ItemsetSearch, "mine", fail),
+        pytest.raises(type(failure)),
+    ):
         db.execute("MINE RULES FROM t GROUP BY id WITH SUPPORT 5%")
     assert not spills()
 

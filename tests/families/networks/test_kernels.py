@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mql.kernels.job import Job
-from mql.kernels.networks.graphs import doubts, structure_of, unoriented
 from mql.kernels.networks.inference import Elimination
-from mql.kernels.networks.model import Cases, Knowledge, Network
+from mql.kernels.networks.model import Cases, Knowledge, Network, doubtful_edges, structure_of, unoriented
 from mql.kernels.networks.scores import Scorer
 from mql.kernels.networks.search import exact_search, local_search
 from tests.families.networks import twin
@@ -122,7 +121,7 @@ def test_an_answer_without_doubts_holds_in_every_equivalent_network(seed, settin
     random = np.random.default_rng(seed)
     network = random_network(random, 5, 0.4, least_values=2)
     chosen, seen = dict.fromkeys(range(settings), 0), dict.fromkeys(range(2, 2 + observations), 0)
-    if doubts(network.parents, unoriented(network.parents, Knowledge(5)), [4], seen, chosen):
+    if doubtful_edges(network.parents, unoriented(network.parents, Knowledge(5)), [4], seen, chosen):
         return
     joint = np.reshape(list(twin.joint(network, {}).values()), [table.shape[-1] for table in network.tables])
     for parents in twin.equivalents(network.parents):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mql
-from mql.kernels.sequences import prefix_growth
+from mql.kernels.sequences import prefixspan
 from tests.families.sequences import twin
 
 group = st.dictionaries(
@@ -175,10 +175,10 @@ def test_compare_counts_every_pattern_in_every_partition(db, groups, limits):
     st.integers(1, 3),
     st.sampled_from([1, 4096]),
 )
-def test_copying_the_rests_of_plain_sequences_changes_nothing(db, texts, count, room):
+def test_copying_the_rests_of_plain_sequences_changes_nothing(db, texts, count, capacity):
     groups = [{at: {item} for at, item in enumerate(text)} for text in texts]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(prefix_growth, "INITIAL_ROOM", room)
+        patch.setattr(prefixspan, "INITIAL_CAPACITY", capacity)
         copying, general = (
             db.execute(f"MINE SEQUENCES {events(db, groups, limits)} SUPPORT COUNT {count}")
             for limits in ({}, {"maxgap": 99})

@@ -1,29 +1,29 @@
 """The first pass of the Partition algorithm (Savasere, Omiecinski and Navathe, 1995), for itemsets and sequences.
 
-A pattern in c groups is in at least c / n of those of some one of n shards. All shards get that same threshold, so a
-small one finds little and not much; and groups are dealt out by a hash, so no shard is unlike the others.
+If a pattern is in c groups and there are n blocks, some block has at least c / n of them. So a search of every block at
+that threshold misses nothing. A small block has the same threshold as the others, and so finds little; and groups are
+dealt out by a hash, so that no block is unlike the rest.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from mql.inputs.baskets.data import BasketData
-from mql.inputs.baskets.sharded import BasketShards
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.kernels.job import Array, Job, LimitError
 
 _BYTES_A_CANDIDATE = 100
-# Beyond twice what a result may hold, and so many more, counting them all would be in vain.
+# The first pass gives up once it has twice as many candidates as a result may hold, plus this many.
 SPARE_CANDIDATES = 1_000_000
 
 
 def local_patterns(
-    job: Job, data: BasketShards, min_count: int, search: Callable[[Job, BasketData, int], Array]
+    job: Job, data: BasketDataset, min_count: int, search: Callable[[Job, BasketBlock, int], Array]
 ) -> Array:
     """The union of the forests that `search` finds at the local threshold. Raises LimitError if that is too large."""
     from mql.kernels.forests import merged
 
-    threshold = -(-min_count // data.count)
+    threshold = -(-min_count // data.blocks.block_count)
     most = int(min(job.memory_limit / _BYTES_A_CANDIDATE, 2 * job.max_patterns + SPARE_CANDIDATES))
 
     def merge(first: Array, second: Array) -> Array:
@@ -34,7 +34,7 @@ def local_patterns(
             )
         return union
 
-    return data.fold(job, "searching shards", lambda site, shard: search(site.bounded(most), shard, threshold), merge)
+    return data.fold("searching shards", lambda site, block: search(site.bounded(most), block, threshold), merge)
 
 
 def count_of_last(counts: Array, top: int, min_count: int) -> int:

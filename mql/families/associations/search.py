@@ -1,0 +1,215 @@
+"""Searching and counting itemsets in a `BasketDataset`.
+
+Baskets that fit in one place are searched there by one kernel. Otherwise this is the Partition algorithm: each block
+is searched by itself, and a second pass counts all that they found. If they find too much, Apriori takes over, with a
+pass for each level.
+"""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
+from mql.kernels.forests import joined
+from mql.kernels.itemsets import apriori, depth_first, matching
+from mql.kernels.itemsets.index import count_nodes, list_index
+from mql.kernels.itemsets.model import (
+    NODE,
+    UNBOUNDED,
+    Baskets,
+    ItemCounts,
+    ItemsetForest,
+    Kind,
+    LevelTrace,
+    WantedItemsets,
+)
+from mql.kernels.itemsets.subsets import ItemsetTable, index_itemsets, subsumed, with_subsets_of, without_repeats
+from mql.kernels.job import Array, Job, LimitError
+from mql.kernels.links import Links
+from mql.mining.patterns.partition_algorithm import count_of_last, local_patterns
+
+# The working memory of a search in one place.
+_BYTES_AN_ENTRY, _BYTES_A_BASKET = 20, 32
+_BYTES_A_JOINED_CANDIDATE = 200
+
+
+def count_itemsets(data: BasketDataset, itemsets: Baskets) -> Array:
+    return data.fold(
+        "counting patterns", lambda job, block: matching.count(job, block.baskets, itemsets, block.item_count), add
+    )
+
+
+def sum_amounts(data: BasketDataset, itemsets: Baskets) -> Array:
+    """For each itemset, the sum of MEASURE over the rows of its items, in the baskets that hold all of it."""
+
+    def measure(job: Job, block: BasketBlock) -> matching.AmountSums:
+        assert block.carried is not None and block.rows is not None
+        amounts = matching.Amounts(block.rows, block.carried)
+        return matching.sum_amounts(job, block.baskets, itemsets, block.item_count, amounts)
+
+    return data.fold("measuring", measure, matching.AmountSums.merged).totals()
+
+
+@dataclass(frozen=True)
+class ItemsetSearch:
+    """Baskets whose items have been counted. A search that is given a `trace` to fill uses Apriori."""
+
+    job: Job
+    data: BasketDataset
+    size: int
+    # How many baskets hold each item.
+    counts: Array
+    # If there is only one block, its counts in the form that its index needs, so that they are not taken again.
+    of_only_block: ItemCounts | None = None
+
+    @staticmethod
+    def of(job: Job, data: BasketDataset) -> "ItemsetSearch":
+        if data.blocks.block_count == 1:
+            counted = data.item_counts or data.pooled("counting items", lambda site, block: block.count_items(site))
+            return ItemsetSearch(job, data, counted.basket_count, counted.counts, counted)
+        totals = data.fold(
+            "counting items", lambda site, block: np.append(block.size, block.count_items(site).counts), add
+        )
+        return ItemsetSearch(job, data, int(totals[0]), totals[1:])
+
+    def mine(self, wanted: WantedItemsets, trace: list[LevelTrace] | None = None) -> ItemsetForest:
+        """Required items are not searched for. The baskets without them are dropped, and they form the base."""
+        # Ranks come from all the baskets, so that constraints do not disturb the order of ties.
+        by_rank = np.argsort(-self.counts, kind="stable")[: np.count_nonzero(self.counts)]
+        conflicts = wanted.conflicts or Links.none(len(self.counts))
+        baskets = ItemsetSearch.of(self.job, self.data.having(wanted.required)) if wanted.required else self
+        counts, size = baskets.counts, baskets.size
+
+        required, excluded = _mask(wanted.required, len(counts)), _mask(wanted.excluded, len(counts))
+        barred = _mask(conflicts.follow(np.flatnonzero(required))[0], len(counts))
+        everywhere = (counts == size) & ~barred & ~required & (wanted.kind != Kind.ALL)
+        in_base = required | (everywhere & (np.diff(conflicts.starts) == 0))
+        base = np.flatnonzero(in_base).astype(np.int32)
+        root = np.zeros(1, NODE)
+        if size < wanted.min_count or len(base) > wanted.max_length or (in_base & (excluded | barred)).any():
+            return ItemsetForest(base, base[:0], root)
+
+        frequent = by_rank[(counts[by_rank] >= wanted.min_count) & ~(in_base | barred)[by_rank]]
+        is_subsumed = len(frequent) if wanted.kind == Kind.MAXIMAL else everywhere[frequent].any()
+        if len(base) >= wanted.min_length and not is_subsumed:
+            root["count"] = size
+        ranked = frequent[~excluded[frequent]]
+        addable = len(ranked)
+        if wanted.kind != Kind.ALL:
+            ranked = np.append(ranked, frequent[excluded[frequent]])
+        rest = replace(wanted, min_length=wanted.min_length - len(base), max_length=wanted.max_length - len(base))
+
+        pieces = []
+        if trace is not None:
+            trace.append(LevelTrace(1, int(np.count_nonzero(counts[~in_base])), 0, len(ranked)))
+        if addable and rest.max_length > 0:
+            pieces = baskets._search(ranked, addable, rest, conflicts.among(ranked), trace)
+        return ItemsetForest(base, ranked.astype(np.int32), joined([root, *pieces]))
+
+    def mine_with_subsets(self, wanted: WantedItemsets, trace: list[LevelTrace] | None) -> ItemsetTable:
+        """The wanted itemsets, of any length up to the bound, and all their subsets."""
+        base, ranked, nodes = self.mine(replace(wanted, min_length=0), trace)
+        if nodes[0]["count"] == 0:
+            base = base[:0]
+        first_wanted = len(nodes) * (2 ** len(base) - 1)
+        if len(base):
+            self.job.check_patterns(first_wanted, "itemsets")
+            self.job.check_memory(first_wanted * 4 * NODE.itemsize)
+            nodes, ranked = with_subsets_of(len(ranked) + np.arange(len(base)), nodes), np.append(ranked, base)
+            lacking = nodes[1:first_wanted]
+            lacking["count"] = self._count(ranked, lacking)
+        return index_itemsets(self.job, nodes, ranked, self.size, first_wanted)
+
+    def _search(
+        self, ranked: Array, addable: int, wanted: WantedItemsets, conflicts: Links, trace: list[LevelTrace] | None
+    ) -> list[Array]:
+        """The forest, in pieces, of the itemsets of the first `addable` ranks. Later ranks can only subsume them."""
+        counted = self.of_only_block
+        if trace is not None and counted:  # One index serves all the levels.
+
+            def by_levels(job: Job, block: BasketBlock) -> tuple[Array, list[LevelTrace]]:
+                count, levels = _node_counter(job, block, counted, ranked), list[LevelTrace]()
+                method = apriori.Apriori(job, count, apriori.CANDIDATES_AT_ONCE, conflicts, levels)
+                return method.search(counted.counts[ranked], addable, wanted), levels
+
+            nodes, levels = self.data.pooled("searching itemsets", by_levels)
+            trace += levels
+            return [nodes]
+        if trace is not None:
+            return [self._apriori(ranked, conflicts, trace).search(self.counts[ranked], addable, wanted)]
+        if self.data.can_pool(_BYTES_AN_ENTRY * self.counts[ranked].sum() + _BYTES_A_BASKET * self.size):
+
+            def search(job: Job, block: BasketBlock) -> list[Array]:
+                own = counted or block.count_items(job)
+                return depth_first.search(job, block.baskets, own, ranked, addable, wanted, conflicts)
+
+            return self.data.pooled("searching itemsets", search, only=ranked)
+        return [self._in_two_passes(ranked, addable, wanted, conflicts)]
+
+    def _in_two_passes(self, ranked: Array, addable: int, wanted: WantedItemsets, conflicts: Links) -> Array:
+        def local(addable: int, wanted: WantedItemsets) -> Array:
+            def search(job: Job, block: BasketBlock, min_count: int) -> Array:
+                counted, own = block.count_items(job), replace(wanted, min_count=min_count)
+                return joined(depth_first.search(job, block.baskets, counted, ranked, addable, own, conflicts))
+
+            return local_patterns(self.job, self.data, wanted.min_count, search)
+
+        is_all = wanted.kind == Kind.ALL
+        if wanted.top:
+            # An itemset's subsets come before it, so a long one cannot be among the first, however many tie.
+            longest = min(wanted.max_length, max(wanted.min_length, 1) + wanted.top.bit_length())
+            # What is closed in a block is closed in all, so any block's best are among the wanted.
+            best = local(addable, wanted)
+            # The path to a closed itemset depends on the block, and the threshold must not count it twice.
+            distinct = without_repeats(best, np.flatnonzero(best["count"]), len(ranked))
+            counts = self._count(ranked, best)[distinct]
+            wanted = replace(wanted, min_count=count_of_last(counts, wanted.top, wanted.min_count), top=0)
+            wanted = replace(wanted, max_length=longest) if is_all else wanted
+
+        # Whether a set is closed or maximal shows only among all that are frequent.
+        every = wanted if is_all else replace(wanted, kind=Kind.ALL, max_length=min(wanted.max_length + 1, UNBOUNDED))
+        try:
+            nodes = local(addable if is_all else len(ranked), every)
+        except LimitError:
+            # The local threshold lets too much through. Apriori prunes each level by the true counts.
+            method = self._apriori(ranked, conflicts, [])
+            with suppress(LimitError):
+                method.only_pairs_in(local(len(ranked), WantedItemsets(wanted.min_count, max_length=2)))
+            return method.search(self.counts[ranked], addable, wanted)
+
+        nodes["count"] = self._count(ranked, nodes)
+        nodes = nodes[nodes["count"] >= wanted.min_count]
+        unwanted = (nodes["length"] < wanted.min_length) | (nodes["length"] > wanted.max_length)
+        if not is_all:
+            table = index_itemsets(self.job, joined([np.zeros(1, NODE), nodes]), ranked, self.size)
+            unwanted |= subsumed(self.job, table, wanted.kind == Kind.CLOSED, wanted.min_length)[1:]
+            unwanted |= np.logical_or.accumulate((nodes["length"] == 1) & (nodes["item"] >= addable))
+        nodes["count"][unwanted] = 0
+        return nodes
+
+    def _count(self, ranked: Array, nodes: Array) -> Array:
+        """One pass: how many baskets hold each node's path, in a forest without its root."""
+        counted = self.of_only_block
+
+        def count(job: Job, block: BasketBlock) -> Array:
+            return _node_counter(job, block, counted or block.count_items(job), ranked)(nodes)
+
+        return self.data.fold("counting itemsets", count, add)
+
+    def _apriori(self, ranked: Array, conflicts: Links, trace: list[LevelTrace]) -> apriori.Apriori:
+        at_once = max(int(self.data.blocks.capacity / _BYTES_A_JOINED_CANDIDATE), 1000)
+        return apriori.Apriori(self.job, partial(self._count, ranked), at_once, conflicts, trace)
+
+
+def _node_counter(job: Job, block: BasketBlock, counted: ItemCounts, ranked: Array) -> Callable[[Array], Array]:
+    return partial(count_nodes, job, list_index(job, block.baskets, counted, ranked), counted.counts[ranked])
+
+
+def _mask(items: Iterable[int], size: int) -> Array:
+    mask = np.zeros(size, bool)
+    mask[list(items)] = True
+    return mask

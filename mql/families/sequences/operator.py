@@ -1,0 +1,252 @@
+"""MINE [CLOSED | MAXIMAL] SEQUENCES, and MINE RULES and FIND BASKETS with SEQUENCE BY.
+
+A sequential rule predicts a frequent sequence's last element from all that comes before it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mql.binder.context import Context
+from mql.binder.options import Options
+from mql.binder.spec import typed
+from mql.data.arrow import from_numpy
+from mql.data.types import Column, SqlType
+from mql.families.sequences.events import as_lists, as_steps, index_events, read_events
+from mql.families.sequences.spec import SEQUENCE_COLUMNS
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
+from mql.kernels.itemsets.model import UNBOUNDED, Baskets
+from mql.kernels.job import Array, Job
+from mql.kernels.sequences.model import StepLists, WantedSequences
+from mql.mining.patterns.measures import rule_measures, shares, strongest_first
+from mql.mining.patterns.miner import PatternArrays, PatternMiner, orders_by_count
+from mql.mining.patterns.spec import RULE_COLUMNS
+from mql.mining.patterns.supporters import FindSupporters
+from mql.syntax.tree import Command
+
+if TYPE_CHECKING:
+    from mql.kernels.sequences.forest import SequenceForest
+
+_LENGTH, _ITEMS = "len(sequence)", "flatten(sequence)"
+_LHS_LENGTH = "len(lhs)"
+# The best of long sequences can take longer to find than the statement took.
+_LONGEST_TO_SUGGEST = 3
+
+
+class SequenceMiner(PatternMiner):
+    group_noun = "group"
+
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        baskets, self.limits = read_events(command, options, context)
+        super().__init__(command, options, baskets)
+
+    @property
+    def method(self) -> str:
+        return "by PrefixSpan"
+
+    def terms(self) -> str:
+        given = (
+            " ".join(span.text.split()) for name, span in self.options.spans.items() if name not in ("SAMPLE", "SEED")
+        )
+        return "".join(f", {text}" for text in given)
+
+    def grow(
+        self, wanted: WantedSequences, data: BasketDataset | None = None, excluded: frozenset[int] = frozenset()
+    ) -> "SequenceForest":
+        from mql.families.sequences.search import frequent_sequences
+
+        return frequent_sequences(self.context.job, data or self.data, self.limits, wanted, excluded)
+
+    def first_by_count(
+        self, wanted: WantedSequences, top: int, choose: Callable[["SequenceForest"], Array]
+    ) -> tuple["SequenceForest", Array]:
+        """The first nodes that `choose` picks, for a choice that needs all patterns down to their count."""
+        asked = top
+        while True:
+            counts = np.sort(self.grow(replace(wanted, top=asked)).counts[1:])
+            least = int(counts[-asked]) if len(counts) >= asked else wanted.min_count
+            forest = self.grow(replace(wanted, min_count=least))
+            chosen = by_count(forest, choose(forest))
+            if len(chosen) >= top or least == wanted.min_count:
+                return forest, chosen[:top]
+            asked = 3 * max(asked, len(forest.counts))
+
+    def counts(self, *patterns: StepLists) -> list[Array]:
+        from mql.families.sequences.search import count_sequences
+
+        return count_sequences(self.data, self.limits, *patterns)
+
+    def best_sequence(self, elements: int, min_count: int) -> str:
+        forest = self.grow(WantedSequences(1, min_elements=elements, max_elements=elements, top=1))
+        best = by_count(forest, np.flatnonzero(forest.elements == elements))[:1]
+        if not len(best):
+            return f"no group has a sequence of {elements} elements within the limits"
+        steps = forest.spell(best).steps
+        shown = " ".join(
+            self.data.vocabulary.show(element >> 1) for element in np.split(steps, np.flatnonzero(steps & 1)[1:])
+        )
+        count = int(forest.counts[best[0]])
+        unmet = ", but the other conditions leave none" if count >= min_count else ""
+        return f"the best, <{shown}>, is in {self.reach(count)}{unmet}"
+
+
+def by_count(forest: "SequenceForest", nodes: Array) -> Array:
+    return np.sort(-forest.counts[nodes] << 32 | nodes) & 0xFFFFFFFF
+
+
+class MineSequences(SequenceMiner):
+    noun = "sequences"
+    pattern_columns = 1
+    sides = (_LENGTH, _ITEMS)
+
+    @property
+    def kind(self) -> str:
+        return next((kind for kind in ("closed", "maximal") if kind in self.command.clauses), "frequent")
+
+    def result_columns(self, item_list: SqlType) -> list[Column]:
+        return typed(SEQUENCE_COLUMNS, sequence=item_list.list_of())
+
+    def description(self) -> str:
+        return f"{self.kind} sequences, {self.method}{self.terms()}"
+
+    def measures(self) -> Sequence[str]:
+        return () if self.kind == "maximal" else ("count", "support")
+
+    def pushable_sides(self) -> Sequence[str]:
+        # Closed and maximal are judged among all frequent sequences, so those must all be found.
+        return self.sides if self.kind == "frequent" else ()
+
+    def obeys_all_pushed(self) -> bool:
+        return _ITEMS not in self.constraints.sides or not self.constraints.sides[_ITEMS].holds
+
+    def needs_support(self) -> str:
+        return "MAXIMAL" if self.kind == "maximal" else ""
+
+    def limit_can_be_pushed(self) -> bool:
+        limited = self.result_clauses.limit is not None and orders_by_count(self.result_clauses)
+        return limited and self.result_clauses.having is None and self.kind == "frequent"
+
+    def search(self, top: int, min_count: int) -> PatternArrays:
+        if self.kind == "frequent":
+            length, items, data = self.constraints.sides[_LENGTH], self.constraints.sides[_ITEMS], self.data
+            # Groups that are too short or lack an item count only for patterns that HAVING drops.
+            data = data.having(items.required(data.vocabulary), length.min_length)
+            wanted = WantedSequences(min_count, length.min_length, min(length.max_length, UNBOUNDED), top)
+            forest = self.grow(wanted, data, items.excluded(data.vocabulary))
+            chosen = by_count(forest, np.flatnonzero(forest.elements >= length.min_length))[: top or None]
+        elif top:
+            forest, chosen = self.first_by_count(WantedSequences(min_count), top, self._unsubsumed)
+        else:
+            forest = self.grow(WantedSequences(min_count))
+            chosen = by_count(forest, self._unsubsumed(forest))
+        self.context.job.check_memory(24 * forest.lengths[chosen].sum())
+        counts = forest.counts[chosen]
+        return [as_lists(forest.spell(chosen), self.data.vocabulary), from_numpy(counts), shares(counts, self.total)]
+
+    def recount(self, patterns: PatternArrays) -> PatternArrays:
+        (counts,) = self.counts(as_steps(patterns[0], self.data.vocabulary))
+        order = np.argsort(-counts, kind="stable")
+        return [patterns[0].take(from_numpy(order)), from_numpy(counts[order]), shares(counts[order], self.total)]
+
+    def nearest_miss(self, min_count: int) -> str:
+        shortest = self.constraints.sides[_LENGTH].min_length if self.kind == "frequent" else 1
+        return self.best_sequence(min(shortest, _LONGEST_TO_SUGGEST), min_count)
+
+    def _unsubsumed(self, forest: "SequenceForest") -> Array:
+        subsumed = forest.subsumed(self.context.job, self.kind == "closed", self.limits.keep_subpatterns_frequent)
+        return np.flatnonzero(~subsumed)[1:]
+
+
+class FindSequenceBaskets(FindSupporters):
+    def __init__(self, command: Command, options: Options, context: Context) -> None:
+        baskets, self._limits = read_events(command, options, context, with_keys=True)
+        super().__init__(command, baskets, nested=True)
+
+    def matcher(self, elements: list[list[int]]) -> Callable[[Job, BasketBlock], Array]:
+        from mql.kernels.sequences.timelines import supporters
+
+        limits = self._limits
+        steps = np.array([2 * item + (at == 0) for element in elements for at, item in enumerate(element)])
+
+        def match(job: Job, data: BasketBlock) -> Array:
+            keep = np.zeros(data.item_count, bool)
+            keep[steps >> 1] = True
+            return supporters(job, *index_events(job, data, limits, keep), steps, data.size)
+
+        return match
+
+
+class MineSequenceRules(SequenceMiner):
+    noun = "rules"
+    pattern_columns = 2
+    sides = (_LHS_LENGTH, "rhs")
+
+    _best_confidence = 0.0
+
+    def result_columns(self, item_list: SqlType) -> list[Column]:
+        return typed(RULE_COLUMNS, lhs=item_list.list_of(), rhs=item_list)
+
+    def description(self) -> str:
+        return f"sequential rules, {self.method}{self.terms()}"
+
+    def measures(self) -> Sequence[str]:
+        return "count", "support", "confidence", "lift"
+
+    def needs_support(self) -> str:
+        return ""
+
+    def search(self, top: int, min_count: int) -> PatternArrays:
+        wanted = WantedSequences(
+            min_count, max_elements=min(self.constraints.sides[_LHS_LENGTH].max_length + 1, UNBOUNDED)
+        )
+        if top:
+            forest, chosen = self.first_by_count(wanted, top, self._qualifying)
+        else:
+            chosen = self._qualifying(forest := self.grow(wanted))
+        before, alone = forest.halves()
+        if not top:
+            chosen = chosen[strongest_first(forest.counts[chosen], forest.counts[before[chosen]])]
+        self.context.job.check_memory(24 * forest.lengths[chosen].sum())
+        lhs, rhs = (as_lists(forest.spell(nodes[chosen]), self.data.vocabulary) for nodes in (before, alone))
+        counts = forest.counts[chosen], forest.counts[before[chosen]], forest.counts[alone[chosen]]
+        return [lhs, rhs.flatten(), *rule_measures(self.context.job, *counts, self.total)]
+
+    def recount(self, patterns: PatternArrays) -> PatternArrays:
+        lhs, element = as_steps(patterns[0], self.data.vocabulary), self.data.vocabulary.itemsets(patterns[1])
+        rhs = StepLists(element.starts, 2 * element.items.astype(np.int64))
+        rhs.steps[rhs.starts[:-1]] += 1
+        starts, steps = Baskets.of(*lhs).joined(Baskets.of(*rhs))
+        counts, lhs_counts, rhs_counts = self.counts(StepLists(starts.copy(), steps.astype(np.int64)), lhs, rhs)
+        order = strongest_first(counts, np.maximum(lhs_counts, 1))
+        measures = rule_measures(self.context.job, counts[order], lhs_counts[order], rhs_counts[order], self.total)
+        return [*(side.take(from_numpy(order)) for side in patterns), *measures]
+
+    def nearest_miss(self, min_count: int) -> str:
+        if self._best_confidence:
+            return f"the best confidence at this support is {self._best_confidence:.3g}"
+        return self.best_sequence(2, min_count)
+
+    def _qualifying(self, forest: "SequenceForest") -> Array:
+        (before, alone), counts, least = forest.halves(), forest.counts, self.constraints.least
+        nodes = np.flatnonzero(
+            (forest.elements > self.constraints.sides[_LHS_LENGTH].min_length) & self._suits_rhs(forest)[alone]
+        )
+        confidences = counts[nodes] / counts[before[nodes]]
+        lifts = counts[nodes] * self.total / (counts[before[nodes]] * counts[alone[nodes]])
+        self._best_confidence = confidences.max(initial=0)
+        return nodes[(confidences >= max(self.options["CONFIDENCE"], least["confidence"])) & (lifts >= least["lift"])]
+
+    def _suits_rhs(self, forest: "SequenceForest") -> Array:
+        """True for each pattern of one element that HAVING allows as a right side."""
+        side, vocabulary = self.constraints.sides["rhs"], self.data.vocabulary
+        nodes = np.flatnonzero(
+            (forest.elements == 1) & (forest.lengths >= side.min_length) & (forest.lengths <= side.max_length)
+        )
+        starts, steps = forest.spell(nodes)
+        elements, suits = Baskets.of(starts, steps >> 1), np.zeros(len(forest.counts), bool)
+        suits[nodes] = elements.holding(side.required(vocabulary))
+        for item in side.excluded(vocabulary):
+            suits[nodes] &= ~elements.holding([item])
+        return suits

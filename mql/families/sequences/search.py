@@ -1,0 +1,112 @@
+"""Searching and counting sequences in a `BasketDataset`.
+
+Groups that fit in one place are searched there by PrefixSpan. Otherwise this is the Partition algorithm: each block is
+searched by itself, and a second pass counts all that they found.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from mql.families.sequences.events import index_events
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
+from mql.kernels.forests import joined, merged
+from mql.kernels.itemsets.model import NODE, UNBOUNDED
+from mql.kernels.job import Array, Job, LimitError
+from mql.kernels.sequences.forest import SequenceForest
+from mql.kernels.sequences.model import GapLimits, StepLists, WantedSequences
+from mql.kernels.sequences.prefixspan import CandidateTrie, grow
+from mql.kernels.sequences.timelines import count_patterns
+from mql.mining.patterns.partition_algorithm import count_of_last, local_patterns
+
+_BYTES_AN_ENTRY = 120
+
+
+def frequent_sequences(
+    job: Job, data: BasketDataset, limits: GapLimits, wanted: WantedSequences, excluded: frozenset[int]
+) -> SequenceForest:
+    allowed = np.ones(len(data.vocabulary), bool)
+    allowed[list(excluded)] = False
+    search = _Search(limits, replace(wanted, conflicts=data.conflicts), allowed)
+    if data.can_pool(_BYTES_AN_ENTRY * data.entries.sum()):
+        return _rooted(data.pooled("searching sequences", partial(search.in_block, min_count=wanted.min_count)))
+    return _rooted(search.in_two_passes(job, data))
+
+
+def count_sequences(data: BasketDataset, limits: GapLimits, *patterns: StepLists) -> list[Array]:
+    keep = np.zeros(len(data.vocabulary), bool)
+    for some in patterns:
+        keep[some.steps >> 1] = True
+
+    def count(site: Job, groups: BasketBlock) -> Array:
+        events = index_events(site, groups, limits, keep)
+        return np.array([count_patterns(site, *events, some) for some in patterns])
+
+    return list(data.fold("counting patterns", count, add))
+
+
+@dataclass(frozen=True)
+class _Search:
+    limits: GapLimits
+    wanted: WantedSequences
+    # True for each item that a pattern may hold.
+    allowed: Array
+
+    def in_block(self, job: Job, data: BasketBlock, min_count: int, candidates: CandidateTrie | None = None) -> Array:
+        wanted, counts = self.wanted, _item_counts(job, data) * self.allowed
+        # A top-k search that starts low wanders among rare patterns, so it is tried from high thresholds down.
+        least = max(int(counts.max(initial=0)) // 2 if wanted.top else 0, min_count)
+        while True:
+            events = index_events(job, data, self.limits, counts >= least)
+            nodes = grow(job, *events, replace(wanted, min_count=least), candidates)
+            if least == min_count or np.count_nonzero(_rooted(nodes).elements >= wanted.min_elements) >= wanted.top:
+                return nodes
+            least = max(least // 2, min_count)
+
+    def in_two_passes(self, job: Job, data: BasketDataset) -> Array:
+        wanted, min_count = self.wanted, self.wanted.min_count
+        if wanted.top:
+            best = _rooted(local_patterns(job, data, min_count, self.in_block))
+            eligible = best.spell(np.flatnonzero(best.elements >= wanted.min_elements))
+            min_count = count_of_last(count_sequences(data, self.limits, eligible)[0], wanted.top, min_count)
+        is_frequent = data.fold("counting items", _item_counts, add) >= min_count
+        search = _Search(self.limits, replace(wanted, min_count=min_count, top=0), self.allowed & is_frequent)
+        try:
+            candidates = local_patterns(job, data, min_count, search.in_block)
+        except LimitError:
+            return search._step_by_step(job, data)
+        return search._frequent_among(job, data, candidates)
+
+    def _step_by_step(self, job: Job, data: BasketDataset) -> Array:
+        """For a local threshold that lets too much through: only patterns that are truly frequent get a step more."""
+        known, length = np.empty(0, NODE), 0
+        while length == known["length"].max(initial=0):
+
+            def lengthen(
+                site: Job, block: BasketBlock, least: int, known: Array = known, length: int = length
+            ) -> Array:
+                return self.in_block(site, block, least, CandidateTrie(_rooted(known).trie, length, length + 1))
+
+            longer = local_patterns(job, data, self.wanted.min_count, lengthen)
+            known, length = self._frequent_among(job, data, merged(known, longer)), length + 1
+        return known
+
+    def _frequent_among(self, job: Job, data: BasketDataset, candidates: Array) -> Array:
+        def count(site: Job, block: BasketBlock) -> Array:
+            trie = CandidateTrie(_rooted(candidates).trie, UNBOUNDED, UNBOUNDED)
+            return self.in_block(site.bounded(len(candidates)), block, 1, trie)
+
+        nodes = data.fold("counting sequences", count, merged)
+        nodes = nodes[nodes["count"] >= self.wanted.min_count]
+        job.check_patterns(len(nodes), "sequences")
+        return nodes
+
+
+def _item_counts(job: Job, data: BasketBlock) -> Array:
+    return data.count_items(job).counts
+
+
+def _rooted(nodes: Array) -> SequenceForest:
+    return SequenceForest(joined([np.zeros(1, NODE), nodes]))

@@ -1,0 +1,217 @@
+"""Baskets once they are read: a `Dataset` whose blocks have a row for each basket, and share one vocabulary."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mql.binder.workspace import Workspace
+from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.rows import NO_ROWS, Rows
+from mql.data.types import BIGINT, Column
+from mql.execution.dataset import Dataset, Merge, Summary
+from mql.inputs.baskets.hierarchy import Generalisation
+from mql.inputs.baskets.items import ItemVocabulary
+from mql.inputs.partitions import Partitions, chained
+from mql.kernels.itemsets.model import Baskets, ItemCounts
+from mql.kernels.job import Array, Job
+from mql.kernels.links import Links
+
+# Under PARTITION BY, a block has this column with the number of each basket's partition, and is sorted by it.
+PARTITION = "partition"
+
+
+class BasketBlock(NamedTuple):
+    """The baskets of one block, as kernels take them."""
+
+    baskets: Baskets
+    # The size of the vocabulary.
+    item_count: int
+    # Columns with a row for each basket, if the statement lists baskets.
+    keys: Sequence[pa.ChunkedArray] = ()
+    # For each entry of the baskets: the time or measure of the row that it came from, and that row's number.
+    carried: Array | None = None
+    rows: Array | None = None
+
+    @property
+    def size(self) -> int:
+        return self.baskets.size
+
+    def having(self, items: Collection[int], entries: int = 0) -> "BasketBlock":
+        """The baskets that hold all these items, and at least so many entries."""
+        keep = self.baskets.holding(items) & (np.diff(self.baskets.starts) >= entries)
+        return self if keep.all() else self.where(keep)
+
+    def where(self, keep: Array) -> "BasketBlock":
+        kept = self._with_entries(*self.baskets.where(keep), np.repeat(keep, np.diff(self.baskets.starts)))
+        return kept._replace(keys=[key.take(from_numpy(np.flatnonzero(keep))) for key in self.keys])
+
+    def with_ancestors(self, job: Job, generalisation: Generalisation) -> "BasketBlock":
+        """Each entry is followed by one for each of its item's ancestors."""
+        links, item_count = generalisation.links, len(generalisation.vocabulary)
+        entries = np.where(self.baskets.items < 0, self.item_count, self.baskets.items)
+        ends = np.append(0, np.cumsum(np.diff(links.starts)[entries]))
+        job.check_memory(24 * ends[-1], "mine fewer rows, or use fewer levels")
+        targets, origins = links.follow(entries)
+        items = np.where(targets == item_count, -1, targets)
+        return self._with_entries(ends[self.baskets.starts], items, origins)._replace(item_count=item_count)
+
+    def count_items(self, job: Job) -> ItemCounts:
+        from mql.kernels.itemsets.index import count_items
+
+        return count_items(job, self.baskets, self.item_count)
+
+    def as_table(self, **more: pa.Array) -> pa.Table:
+        """The block in Arrow, in the same buffers. `more` adds columns or replaces them."""
+        entries = {"items": self.baskets.items, "carried": self.carried, "rows": self.rows}
+        lists = {name: self.by_basket(from_numpy(values)) for name, values in entries.items() if values is not None}
+        return pa.table(lists | {f"key{at}": key for at, key in enumerate(self.keys)} | more)
+
+    def by_basket(self, entries: pa.Array) -> pa.Array:
+        return pa.LargeListArray.from_arrays(from_numpy(self.baskets.starts), entries)
+
+    @staticmethod
+    def from_table(table: pa.Table, item_count: int) -> "BasketBlock":
+        """The inverse of `as_table`."""
+        names, items = table.column_names, whole(table["items"])
+        starts = to_numpy(items.offsets)
+        carried, rows = (
+            to_numpy(whole(table[name]).flatten()) if name in names else None for name in ("carried", "rows")
+        )
+        baskets = Baskets.of(starts - starts[0] if starts[0] else starts, to_numpy(items.flatten()))
+        return BasketBlock(baskets, item_count, [table[name] for name in names if name[:3] == "key"], carried, rows)
+
+    def _with_entries(self, starts: Array, items: Array, chosen: Array) -> "BasketBlock":
+        carried, rows = (None if array is None else array[chosen] for array in (self.carried, self.rows))
+        return self._replace(baskets=Baskets.of(starts, items), carried=carried, rows=rows)
+
+
+BlockWork = Callable[[Job, BasketBlock], Summary]
+
+
+class BasketFilter(NamedTuple):
+    """Which of a block's baskets a pass looks at."""
+
+    partition: int | None = None
+    required: frozenset[int] = frozenset()
+    fewest_entries: int = 0
+
+    def read(self, table: pa.Table, item_count: int) -> BasketBlock:
+        if self.partition is not None:
+            first, last = to_numpy(table[PARTITION]).searchsorted([self.partition, self.partition + 1]).tolist()
+            table = table.slice(first, last - first)
+        block = BasketBlock.from_table(table, item_count)
+        return block.having(self.required, self.fewest_entries) if self.required or self.fewest_entries else block
+
+
+_ALL = BasketFilter()
+
+
+@dataclass(frozen=True)
+class BasketDataset:
+    """All the baskets of a statement, or some of them. Work that is given to it may run elsewhere: see `Dataset`."""
+
+    workspace: Workspace
+    blocks: Dataset
+    vocabulary: ItemVocabulary
+    partitions: Partitions
+    # How many entries the baskets of each partition have in all.
+    entries: Array
+    # The pairs of items that no itemset may hold, under a hierarchy.
+    conflicts: Links | None = None
+    # The keys that order a list of the baskets, if blocks do not follow each other in that order.
+    order_by: Sequence[Column] = ()
+    # The counts of the only block, if they were taken as it was read.
+    item_counts: ItemCounts | None = None
+    chosen: BasketFilter = _ALL
+
+    @property
+    def size(self) -> int:
+        """The number of baskets, which `having` does not change."""
+        return self.partitions.bounds[-1]
+
+    def split(self) -> list["BasketDataset"]:
+        """Each partition by itself."""
+        if not self.partitions.keys.columns:
+            return [self]
+        return [
+            replace(
+                self,
+                partitions=Partitions(NO_ROWS, [0, part.stop - part.start]),
+                entries=self.entries[number : number + 1],
+                chosen=BasketFilter(number),
+            )
+            for number, part in enumerate(self.partitions.slices)
+        ]
+
+    def having(self, items: Collection[int], entries: int = 0) -> "BasketDataset":
+        """The baskets that hold all these items, and at least so many entries."""
+        partition, required, fewest = self.chosen
+        chosen = BasketFilter(partition, required.union(items), max(fewest, entries))
+        return replace(self, chosen=chosen, item_counts=None)
+
+    def fold(self, stage: str, work: BlockWork[Summary], merge: Merge[Summary]) -> Summary:
+        read = self._read
+        return self.blocks.fold(stage, lambda site, table: work(site.job, read(site, table)), merge)
+
+    def can_pool(self, working_bytes: float) -> bool:
+        return self.blocks.block_count == 1 or self.blocks.can_pool(working_bytes)
+
+    def pooled(self, stage: str, work: BlockWork[Summary], only: Array | None = None) -> Summary:
+        """Work on all the baskets at once. If it needs `only` some items, the rest may be left out to save memory."""
+        if self.blocks.block_count == 1:
+            return self.fold(stage, work, lambda summary, _: summary)
+        chosen, item_count = self.chosen, len(self.vocabulary)
+
+        def narrow(table: pa.Table) -> pa.Table:
+            block = chosen.read(table, item_count)
+            if only is None:
+                return block.as_table()
+            starts, items = block.baskets
+            keep = np.isin(items, only, kind="table")
+            return BasketBlock(Baskets.of(np.append(0, np.cumsum(keep))[starts], items[keep]), item_count).as_table()
+
+        return self.blocks.pooled(
+            stage, narrow, lambda site, pool: work(site.job, BasketBlock.from_table(pool, item_count))
+        )
+
+    def listed(
+        self, stage: str, work: BlockWork[tuple[Array, Sequence[pa.Array | pa.ChunkedArray]]], columns: Sequence[Column]
+    ) -> Rows:
+        """Rows in the baskets' order: the partition's keys, the basket's own, and the columns that `work` gives.
+
+        `work` gives the places of some baskets, rising and perhaps repeated, and columns with a row for each place.
+        """
+        read, leading = self._read, [PARTITION] if self.partitions.keys.columns else []
+
+        def of_block(site: Workspace, table: pa.Table) -> list[pa.Array | pa.ChunkedArray]:
+            places, own = work(site.job, block := read(site, table))
+            return [*(key.take(from_numpy(places)) for key in (*map(table.column, leading), *block.keys)), *own]
+
+        arrays = list(map(chained, zip(*self.blocks.scan(stage, of_block), strict=True)))
+        if self.blocks.block_count > 1:
+            self.workspace.job.check_memory(2 * sum(array.nbytes for array in arrays), "read fewer rows")
+            arrays = self._sorted(arrays, [*(Column(name, BIGINT) for name in leading), *self.order_by])
+        if leading:
+            arrays[:1] = self.partitions.keys.table.take(arrays[0]).columns
+        return Rows.of(columns, arrays)
+
+    def _sorted(self, arrays: list[pa.ChunkedArray], first: Sequence[Column]) -> list[pa.ChunkedArray]:
+        """A stable sort by the first arrays. DuckDB does it, since the keys may have collations."""
+        if not first:
+            return arrays
+        keys = Rows.of(
+            [Column(f"c{at}", kind) for at, kind in enumerate([*(key.type for key in first), BIGINT])],
+            [*arrays[: len(first)], from_numpy(np.arange(len(arrays[0])))],
+        )
+        in_order = f"SELECT c{len(first)} FROM (FROM ({self.workspace.view(keys)}) ORDER BY ALL ASC)"
+        order = self.workspace.database.run(in_order).table.column(0)
+        return [array.take(order) for array in arrays]
+
+    @cached_property
+    def _read(self) -> Callable[[Workspace, pa.Table], BasketBlock]:
+        chosen, item_count = self.chosen, len(self.vocabulary)
+        return self.blocks.cached(lambda _, table: chosen.read(table, item_count))
