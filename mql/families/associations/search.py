@@ -133,7 +133,7 @@ class ItemsetSearch:
 
             def by_levels(job: Job, block: BasketBlock) -> tuple[Array, list[LevelTrace]]:
                 count, levels = _node_counter(job, block, counted, ranked), list[LevelTrace]()
-                method = apriori.Apriori(job, count, apriori.CANDIDATES_AT_ONCE, conflicts, levels)
+                method = apriori.LevelwiseSearch(job, count, apriori.CANDIDATES_AT_ONCE, conflicts, levels)
                 return method.search(counted.counts[ranked], addable, wanted), levels
 
             nodes, levels = self.data.pooled("searching itemsets", by_levels)
@@ -200,9 +200,9 @@ class ItemsetSearch:
 
         return self.data.fold("counting itemsets", count, add)
 
-    def _apriori(self, ranked: Array, conflicts: Links, trace: list[LevelTrace]) -> apriori.Apriori:
+    def _apriori(self, ranked: Array, conflicts: Links, trace: list[LevelTrace]) -> apriori.LevelwiseSearch:
         at_once = max(int(self.data.blocks.capacity / _BYTES_A_JOINED_CANDIDATE), 1000)
-        return apriori.Apriori(self.job, partial(self._count, ranked), at_once, conflicts, trace)
+        return apriori.LevelwiseSearch(self.job, partial(self._count, ranked), at_once, conflicts, trace)
 
 
 def _node_counter(job: Job, block: BasketBlock, counted: ItemCounts, ranked: Array) -> Callable[[Array], Array]:

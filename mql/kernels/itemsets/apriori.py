@@ -21,7 +21,7 @@ class _Level(NamedTuple):
     subsumed: Array  # True where a superset shows that the itemset is not closed, or not maximal.
 
 
-class Apriori:
+class LevelwiseSearch:
     """`count` takes a forest, and is asked once for every `at_once` candidates of a level."""
 
     def __init__(

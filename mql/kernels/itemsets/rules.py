@@ -28,7 +28,7 @@ _CURSOR = np.dtype(
 RuleFilter = Callable[[Array], Array]
 
 
-class FoundRules(NamedTuple):
+class AssociationRules(NamedTuple):
     rules: Array
     best_confidence: float  # Among the splits of a wanted shape, whether or not they qualified.
     best_lift: float  # Among those of them with enough confidence.
@@ -53,7 +53,7 @@ def split_itemsets(
     may_be_lhs: Array,
     filters: Sequence[RuleFilter],
     first: int,
-) -> FoundRules:
+) -> AssociationRules:
     """The rules of the given nodes, in their order, that pass every filter. If `first` is not 0, only so many.
 
     Unless it is empty, `may_be_lhs` marks the nodes that can be a left side, which must include their subsets.
@@ -82,7 +82,7 @@ def split_itemsets(
     outcomes = job.map("forming rules", split, parts)
     rules = np.concatenate([np.empty(0, np.int32), *(batch for batches, _ in outcomes for batch in batches)]).view(RULE)
     cursors = np.concatenate([cursor for _, cursor in outcomes])
-    return FoundRules(rules[: first or None], cursors["best_confidence"].max(), cursors["best_lift"].max())
+    return AssociationRules(rules[: first or None], cursors["best_confidence"].max(), cursors["best_lift"].max())
 
 
 @kernel
