@@ -117,7 +117,7 @@ def test_more_baskets_than_can_be_numbered(db, monkeypatch):
         with pytest.raises(mql.Error, match="more than 2,999 baskets"):
             db.execute("MINE ITEMSETS FROM t GROUP BY i WITH SUPPORT 0.1")
         assert len(db.execute("MINE ITEMSETS FROM t GROUP BY i // 2 OF items WITH SUPPORT 0.5")) == 3
-        monkeypatch.setattr(Spill, "write", lambda *_: pytest.fail("rows were put aside before the refusal"))
+        monkeypatch.setattr(Spill, "write", lambda *_: pytest.fail("rows were spilled before the refusal"))
         with pytest.raises(mql.Error, match="more than 2,999 baskets"):
             db.execute("MINE ITEMSETS FROM t WITH SUPPORT 0.1")
 

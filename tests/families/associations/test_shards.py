@@ -280,5 +280,5 @@ def test_many_small_shards_are_regrouped_with_few_open_files(db):
 
 def test_nowhere_to_spill(db, tmp_path):
     db.execute(f"SET temp_directory = '{tmp_path}/no/such'; CREATE TABLE t AS {SALES}")
-    with little_capacity(30_000), pytest.raises(mql.Error, match=r"(?s)cannot be put aside.*SET temp_directory"):
+    with little_capacity(30_000), pytest.raises(mql.Error, match=r"(?s)cannot be spilled.*SET temp_directory"):
         db.execute("MINE RULES FROM t GROUP BY id WITH SUPPORT 5%")
