@@ -35,6 +35,8 @@ class BasketBlock(NamedTuple):
     # For each entry of the baskets: the time or measure of the row that it came from, and that row's number.
     carried: Array | None = None
     rows: Array | None = None
+    # Each basket's partition, if the block came from a table that has them.
+    partitions: Array | None = None
 
     @property
     def size(self) -> int:
@@ -44,6 +46,13 @@ class BasketBlock(NamedTuple):
         """The baskets that hold all these items, and at least so many entries."""
         keep = self.baskets.holding(items) & (np.diff(self.baskets.starts) >= entries)
         return self if keep.all() else self.where(keep)
+
+    def of_partition(self, number: int) -> "BasketBlock":
+        assert self.partitions is not None
+        first, last = self.partitions.searchsorted([number, number + 1]).tolist()
+        starts = self.baskets.starts[first : last + 1]
+        entries = slice(starts[0], starts[-1])
+        return self._with_entries(starts - starts[0], self.baskets.items[entries], entries)
 
     def where(self, keep: Array) -> "BasketBlock":
         kept = self._with_entries(*self.baskets.where(keep), np.repeat(keep, np.diff(self.baskets.starts)))
@@ -57,7 +66,8 @@ class BasketBlock(NamedTuple):
         job.check_memory(24 * ends[-1], "mine fewer rows, or use fewer levels")
         targets, origins = links.follow(entries)
         items = np.where(targets == item_count, -1, targets)
-        return self._with_entries(ends[self.baskets.starts], items, origins)._replace(item_count=item_count)
+        extended = self._with_entries(ends[self.baskets.starts], items, origins)
+        return extended._replace(item_count=item_count, keys=self.keys)
 
     def count_items(self, job: Job) -> ItemCounts:
         from mql.kernels.itemsets.index import count_items
@@ -82,13 +92,17 @@ class BasketBlock(NamedTuple):
             to_numpy(whole(table[name]).flatten()) if name in names else None for name in ("carried", "rows")
         )
         baskets = Baskets.of(starts - starts[0] if starts[0] else starts, to_numpy(items.flatten()))
-        return BasketBlock(baskets, item_count, [table[name] for name in names if name[:3] == "key"], carried, rows)
+        keys = [table[name] for name in names if name.startswith("key")]
+        partitions = to_numpy(table[PARTITION]) if PARTITION in names else None
+        return BasketBlock(baskets, item_count, keys, carried, rows, partitions)
 
-    def _with_entries(self, starts: Array, items: Array, chosen: Array) -> "BasketBlock":
+    def _with_entries(self, starts: Array, items: Array, chosen: Array | slice) -> "BasketBlock":
+        """Other baskets, made of the chosen entries. They have no keys."""
         carried, rows = (None if array is None else array[chosen] for array in (self.carried, self.rows))
-        return self._replace(baskets=Baskets.of(starts, items), carried=carried, rows=rows)
+        return BasketBlock(Baskets.of(starts, items), self.item_count, (), carried, rows)
 
 
+_Read = Callable[[Workspace, pa.Table], BasketBlock]
 BlockWork = Callable[[Job, BasketBlock], Summary]
 
 
@@ -99,11 +113,8 @@ class BasketFilter(NamedTuple):
     required: frozenset[int] = frozenset()
     fewest_entries: int = 0
 
-    def read(self, table: pa.Table, item_count: int) -> BasketBlock:
-        if self.partition is not None:
-            first, last = to_numpy(table[PARTITION]).searchsorted([self.partition, self.partition + 1]).tolist()
-            table = table.slice(first, last - first)
-        block = BasketBlock.from_table(table, item_count)
+    def apply(self, block: BasketBlock) -> BasketBlock:
+        block = block if self.partition is None else block.of_partition(self.partition)
         return block.having(self.required, self.fewest_entries) if self.required or self.fewest_entries else block
 
 
@@ -127,6 +138,8 @@ class BasketDataset:
     # The counts of the only block, if they were taken as it was read.
     item_counts: ItemCounts | None = None
     chosen: BasketFilter = _ALL
+    # How the dataset that this one is a part of reads its blocks, so that a block in memory is decoded once for all.
+    read_whole: _Read | None = None
 
     @property
     def size(self) -> int:
@@ -143,6 +156,7 @@ class BasketDataset:
                 partitions=Partitions(NO_ROWS, [0, part.stop - part.start]),
                 entries=self.entries[number : number + 1],
                 chosen=BasketFilter(number),
+                read_whole=self._read,
             )
             for number, part in enumerate(self.partitions.slices)
         ]
@@ -167,7 +181,7 @@ class BasketDataset:
         chosen, item_count = self.chosen, len(self.vocabulary)
 
         def narrow(table: pa.Table) -> pa.Table:
-            block = chosen.read(table, item_count)
+            block = chosen.apply(BasketBlock.from_table(table, item_count))
             if only is None:
                 return block.as_table()
             starts, items = block.baskets
@@ -212,6 +226,7 @@ class BasketDataset:
         return [array.take(order) for array in arrays]
 
     @cached_property
-    def _read(self) -> Callable[[Workspace, pa.Table], BasketBlock]:
+    def _read(self) -> _Read:
         chosen, item_count = self.chosen, len(self.vocabulary)
-        return self.blocks.cached(lambda _, table: chosen.read(table, item_count))
+        read_whole = self.read_whole or (lambda _, table: BasketBlock.from_table(table, item_count))
+        return self.blocks.cached(lambda site, table: chosen.apply(read_whole(site, table)))

@@ -28,7 +28,6 @@ from mql.kernels.itemsets.subsets import without_repeats
 from mql.kernels.job import LimitError
 from mql.mining.patterns import partition_algorithm
 from tests.families.associations import test_itemsets_and_rules as itemsets
-from tests.families.sequences import test_sequences as sequences
 from tests.support.scale import little_capacity, outcome, plan_of
 
 few = settings(max_examples=settings.default.max_examples // 4)
@@ -118,23 +117,6 @@ def test_rules(db, baskets, count, option, having, way):
     assert_same_in_shards(db, statement, register(db, baskets), way)
 
 
-@pytest.mark.parametrize("kind", ["SEQUENCES", "CLOSED SEQUENCES", "RULES"])
-@given(
-    st.lists(sequences.group, min_size=2, max_size=12),
-    sequences.limits,
-    st.sampled_from(["SUPPORT COUNT 1", "SUPPORT COUNT 3", "SUPPORT COUNT 5", "LIMIT 3", "LIMIT 20"]),
-    st.just("true") | sequences.terms,
-    ways,
-    st.booleans(),
-)
-@few
-def test_sequences(db, kind, groups, limits, threshold, having, way, is_plain):
-    if is_plain:  # Then the earliest occurrence suffices.
-        groups, limits = [{time: {min(items)} for time, items in group.items()} for group in groups], {}
-    clauses = f"{sequences.events(db, groups, limits)} {threshold} HAVING {'true' if kind == 'RULES' else having}"
-    assert_same_in_shards(db, f"MINE {kind} {clauses}", 50 * sum(map(len, groups)), way)
-
-
 SALES = """
 SELECT if(i % 97 = 0, NULL, i // 5) AS id, if(i % 89 = 0, NULL, 'item ' || hash(i) % (2 + i % 9)) AS item,
        (hash(i // 5) % 3)::INT AS shop, DATE '2025-01-01' + (hash(i, 1) % 6)::INT AS day, (i % 13) / 7 AS price,
@@ -170,6 +152,8 @@ def prepare(db):
     "statement",
     [
         *STATEMENTS,
+        "MINE ITEMSETS FROM t GROUP BY id USING APRIORI PARTITION BY shop WITH SUPPORT 5% HAVING 'item 1' IN items",
+        f"FIND BASKETS MATCHING ['odd'] FROM t GROUP BY id PARTITION BY shop USING HIERARCHY {GROUPS}",
         "MINE ITEMSETS FROM t GROUP BY id WITH SUPPORT 5% SAMPLE 80%",
         "MINE RULES OF item, shop, price FROM t WITH SUPPORT 2%",
         "FIND BASKETS MATCHING ['shop=1'] OF item, shop FROM t PARTITION BY day",

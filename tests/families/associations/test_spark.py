@@ -14,7 +14,7 @@ import pytest
 
 import mql
 from mql.execution.dataset import Dataset
-from tests.families.associations.test_shards import SALES, STATEMENTS, prepare
+from tests.families.associations.test_shards import GROUPS, SALES, STATEMENTS, prepare
 from tests.support.scale import MASTER, little_capacity, outcome, plan_of
 
 RULES = "MINE RULES FROM t GROUP BY id WITH SUPPORT 5%"
@@ -43,6 +43,13 @@ def test_what_fits_in_one_executor_is_searched_there(db, twice):
     assert assert_same(db, "MINE MAXIMAL ITEMSETS FROM t GROUP BY id WITH SUPPORT COUNT 1")
     assert assert_same(db, "MINE SEQUENCES FROM t GROUP BY id SEQUENCE BY day LIMIT 30")
     assert "in 1 shard on Spark" in plan_of(db, RULES.replace("FROM t", "FROM there"))
+
+
+def test_a_single_shard_is_not_recoded(db, twice):
+    twice(SALES)
+    assert assert_same(db, f"MINE RULES FROM t GROUP BY id USING APRIORI, HIERARCHY {GROUPS} WITH SUPPORT 20%")
+    assert assert_same(db, "FIND BASKETS MATCHING ['item 1'] FROM t GROUP BY id PARTITION BY shop")
+    assert assert_same(db, "MINE RULES FROM t GROUP BY id PARTITION BY shop WITH SUPPORT 9% HAVING rhs = ['item 1']")
 
 
 def test_lists_and_no_rows(db, twice):
