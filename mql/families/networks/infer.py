@@ -32,7 +32,7 @@ _BYTES_PER_CELL = 24
 class Infer:
     def __init__(self, command: Command, _: Options, context: Context) -> None:
         self._command, self._context = command, context
-        self.columns = BELIEF_COLUMNS
+        self.columns = list(BELIEF_COLUMNS)
         self._stored, description = _open_network(command, context)
         self._targets = list(dict.fromkeys(v for part in command.parts("targets") for v in self._asked(part)))
         self._given, self._chosen = self._assignments("given"), self._assignments("setting")

@@ -117,15 +117,15 @@ def test_a_name_can_be_given_to_a_local_frame_again(db, twice):
 @pytest.fixture
 def received():
     """All that reaches the driver."""
-    from mql.data.spark.blocks import Parcels
+    from mql.data.spark.blocks import BlockFrame
 
-    received, summaries = [], Parcels.summaries
+    received, summaries = [], BlockFrame.summaries
 
     def watched(*arguments):
         received.extend(found := summaries(*arguments))
         return found
 
-    with mock.patch.object(Parcels, "summaries", watched):
+    with mock.patch.object(BlockFrame, "summaries", watched):
         yield received
 
 
