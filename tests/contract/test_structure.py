@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
 
 import pytest
@@ -37,6 +38,28 @@ def test_no_modules_import_each_other_in_a_cycle(modules):
         TopologicalSorter(imports).prepare()
     except CycleError as error:
         pytest.fail(" imports ".join(reversed(error.args[1])))
+
+
+def public_type_names(tree):
+    """Classes, and aliases such as `Merge = Callable[...]`. A TypeVar means nothing outside its signatures."""
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef):
+            names = [node.name]
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and "TypeVar(" not in ast.unparse(node):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            names = [target.id for target in targets if isinstance(target, ast.Name) and not target.id.isupper()]
+        else:
+            continue
+        yield from (name for name in names if name[0].isupper())
+
+
+def test_each_public_type_name_has_one_meaning(modules):
+    homes = defaultdict(set)
+    for module, tree in modules.items():
+        for name in public_type_names(tree):
+            homes[name].add(module)
+    assert homes["Dataset"] == homes["Merge"] == {"mql.execution.dataset"}
+    assert not {name: found for name, found in homes.items() if len(found) > 1}
 
 
 def test_the_specs_import_nothing_heavy():
