@@ -95,7 +95,7 @@ class Result:
 
     def html(self, most: int = _NOTEBOOK_ROWS) -> str:
         """The first rows as an HTML table."""
-        from mql.charts.html_table import html_table
+        from mql.charts.page import html_table
 
         return html_table(self.rows, most)
 

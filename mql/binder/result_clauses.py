@@ -55,7 +55,7 @@ class ResultClauses:
             " ".join(self._command.clauses[name].span.text.split()) for name in names if name in self._command.clauses
         ]
         if written:
-            self._step = self._context.step("finish", " ".join(written))
+            self._step = self._context.step("result", " ".join(written))
 
     def filter(self, rows: Rows) -> Rows:
         with self._timed():

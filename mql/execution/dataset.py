@@ -45,7 +45,7 @@ class Dataset(ABC):
     @property
     @abstractmethod
     def columns(self) -> Sequence[Column]:
-        """Those of the selected rows. Blocks made by `kept` have whatever `work` gave them."""
+        """Those of the selected rows. Blocks made by `map_blocks` have whatever `work` gave them."""
 
     @property
     @abstractmethod
@@ -58,8 +58,7 @@ class Dataset(ABC):
 
     def fold_query(self, stage: str, work: Callable[[Workspace, Query], Summary], merge: Merge[Summary]) -> Summary:
         """As `fold`, for work that is SQL: it gets each block as a subquery in brackets."""
-        columns = self.columns
-        return self.fold(stage, lambda site, block: work(site, Query(f"({site.view(Rows(columns, block))})")), merge)
+        return self.fold(stage, _over_query(work, self.columns), merge)
 
     @abstractmethod
     def fold(self, stage: str, work: Callable[[Workspace, pa.Table], Summary], merge: Merge[Summary]) -> Summary:
@@ -71,31 +70,27 @@ class Dataset(ABC):
 
     def scan_query(self, stage: str, work: Callable[[Workspace, Query], Summary]) -> list[Summary]:
         """As `scan`, for work that is SQL: it gets each block as a subquery in brackets."""
-        columns = self.columns
-        return self.scan(stage, lambda site, block: work(site, Query(f"({site.view(Rows(columns, block))})")))
+        return self.scan(stage, _over_query(work, self.columns))
 
     def stream(self, rows: int | None = None) -> Iterator[pa.Table]:
         """All rows in order, if `can_stream`: block by block, or so many `rows` at a time from a query not yet run."""
         raise TypeError("these blocks cannot be read as a stream")
 
     @abstractmethod
-    def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple["Dataset", Summary]:
+    def map_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple["Dataset", Summary]:
         """One pass that also makes a new block of each, in a form that suits later passes. `merge` runs here."""
 
-    def replaced(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple["Dataset", Summary]:
-        """As `kept`, but these blocks are released, as early as can be."""
-        made = self.kept(stage, work, merge)
+    def replace_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple["Dataset", Summary]:
+        """As `map_blocks`, but these blocks are released, as early as can be."""
+        made = self.map_blocks(stage, work, merge)
         self.release()
         return made
 
-    def replaced_query(
+    def replace_by_query(
         self, stage: str, work: Callable[[Workspace, Query], tuple[pa.Table, Summary]], merge: Merge[Summary]
     ) -> tuple["Dataset", Summary]:
-        """As `replaced`, for work that begins with SQL: it gets each block as a subquery in brackets."""
-        columns = self.columns
-        return self.replaced(
-            stage, lambda site, block: work(site, Query(f"({site.view(Rows(columns, block))})")), merge
-        )
+        """As `replace_blocks`, for work that begins with SQL: it gets each block as a subquery in brackets."""
+        return self.replace_blocks(stage, _over_query(work, self.columns), merge)
 
     def cached(self, decode: Callable[[Workspace, pa.Table], Part]) -> Callable[[Workspace, pa.Table], Part]:
         """For passes that each begin by decoding their block. A block that stays in memory is decoded only once."""
@@ -106,22 +101,25 @@ class Dataset(ABC):
         return list(map(work, parts))
 
     @abstractmethod
-    def pooled(
+    def coalesce(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
     ) -> Summary:
         """Work on all the blocks as one, in their order, once `narrow` has made each so small that they fit."""
 
     @abstractmethod
-    def regrouped(self, count: int) -> "Dataset":
-        """By the hash in the last column, which goes. There must be a row, and those of one hash keep their order."""
+    def repartition(self, count: int) -> "Dataset":
+        """Into so many blocks, by the hash in the last column, which is dropped.
+
+        There must be a row. Those of one hash keep their order.
+        """
 
     @abstractmethod
-    def rearranged(self, stage: str, deal: Deal, count: int) -> "Dataset":
+    def shuffle(self, stage: str, deal: Deal, count: int) -> "Dataset":
         """One pass, in which `deal` sends rows to new blocks numbered below `count`. Some row must go somewhere."""
 
     @abstractmethod
     def only(self, numbers: range) -> "Dataset":
-        """Some of the blocks that `rearranged` made. They are released with the rest."""
+        """Some of the blocks that `shuffle` made. They are released with the rest."""
 
     @abstractmethod
     def release(self) -> None:
@@ -135,8 +133,14 @@ class Dataset(ABC):
     def total(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> Summary:
         return self.fold(stage, work, add)
 
-    def can_pool(self, working_bytes: float) -> bool:
+    def can_coalesce(self, working_bytes: float) -> bool:
         return working_bytes <= most_at_once(self.capacity)
+
+
+def _over_query(
+    work: Callable[[Workspace, Query], Summary], columns: Sequence[Column]
+) -> Callable[[Workspace, pa.Table], Summary]:
+    return lambda site, block: work(site, Query(f"({site.view(Rows(columns, block))})"))
 
 
 def block_capacity(job: Job) -> float:
@@ -168,7 +172,7 @@ def weight_of(columns: Sequence[Column]) -> str:
 
 
 def dealt(table: pa.Table, blocks: int, salt: int) -> Iterator[tuple[int, pa.Table]]:
-    """Each block's rows by the hash in the last column, which goes. A row whose hash is NULL may go anywhere."""
+    """The rows for each block, by the hash in the last column, which is dropped. A NULL hash may go anywhere."""
     hashes, rows = table.columns[-1], table.remove_column(table.num_columns - 1)
     draws = to_numpy(hashes)
     if hashes.null_count:

@@ -50,7 +50,7 @@ class DiskDataset(Dataset):
         if not read:
             self.add(0, database.no_rows(self._columns).table)
 
-    def regrouped(self, count: int) -> Dataset:
+    def repartition(self, count: int) -> Dataset:
         made, most_bytes = DiskDataset(self._workspace, self._columns, count), block_capacity(self._workspace.job) / 2
         # Each deal writes a piece for every new shard, so small shards of one file are dealt several at once.
         runs: list[_Shard] = []
@@ -75,19 +75,19 @@ class DiskDataset(Dataset):
     def stream(self, rows: int | None = None) -> Iterator[pa.Table]:
         return (shard.read() for shard in self._filled())
 
-    def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
+    def map_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
         return self._remade(stage, work, merge, frees=False)
 
-    def replaced(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
+    def replace_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
         return self._remade(stage, work, merge, frees=True)
 
-    def pooled(
+    def coalesce(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
     ) -> Summary:
         with self._workspace.inner() as workspace:
             return work(workspace, pa.concat_tables(self._each(stage, lambda _, shard: narrow(shard))))
 
-    def rearranged(self, stage: str, deal: Deal, count: int) -> Dataset:
+    def shuffle(self, stage: str, deal: Deal, count: int) -> Dataset:
         made = DiskDataset(self._workspace, (), count)
 
         def send(workspace: Workspace, shard: pa.Table) -> None:

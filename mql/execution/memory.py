@@ -63,15 +63,15 @@ class MemoryDataset(Dataset):
         with closing(batches):
             yield from (pa.Table.from_batches([batch]) for batch in batches)
 
-    def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
+    def map_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
         blocks, summaries = zip(*self._each(work), strict=True)
         return MemoryDataset(self._workspace, list(blocks)), reduce(merge, summaries)
 
-    def replaced_query(
+    def replace_by_query(
         self, stage: str, work: Callable[[Workspace, Query], tuple[pa.Table, Summary]], merge: Merge[Summary]
     ) -> tuple[Dataset, Summary]:
         if not isinstance(self._rows, Query):
-            return super().replaced_query(stage, work, merge)
+            return super().replace_by_query(stage, work, merge)
         block, summary = self.fold_query(stage, work, lambda only, _: only)
         return MemoryDataset(self._workspace, [block]), summary
 
@@ -89,16 +89,16 @@ class MemoryDataset(Dataset):
     def each(self, stage: str, work: Callable[[Part], Summary], parts: Sequence[Part]) -> list[Summary]:
         return self._workspace.job.each(stage, work, parts)
 
-    def pooled(
+    def coalesce(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
     ) -> Summary:
         return work(self._workspace, pa.concat_tables(map(narrow, self._blocks)))
 
-    def regrouped(self, count: int) -> Dataset:
-        made = self.rearranged("regrouping rows", lambda _, block: dealt(block, count, 0), count)
+    def repartition(self, count: int) -> Dataset:
+        made = self.shuffle("regrouping rows", lambda _, block: dealt(block, count, 0), count)
         return MemoryDataset(self._workspace, made._blocks, self.columns)
 
-    def rearranged(self, stage: str, deal: Deal, count: int) -> "MemoryDataset":
+    def shuffle(self, stage: str, deal: Deal, count: int) -> "MemoryDataset":
         pieces: list[list[pa.Table]] = [[] for _ in range(count)]
         for block in self._blocks:
             for number, rows in deal(self._workspace, block):

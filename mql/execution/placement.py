@@ -71,7 +71,7 @@ def dataset_of(
 
         remote, working = SparkDataset.select(workspace, spark_table, rows, columns, growth or _GROWTH_IN_SQL)
         if size := sum(remote.sizes):
-            return remote if together is None else remote.regrouped(math.ceil(working / capacity))
+            return remote if together is None else remote.repartition(math.ceil(working / capacity))
         rows = Query(workspace.view(database.no_rows(columns)))
     spilled = DiskDataset(workspace, columns, max(math.ceil(working / capacity), 1))
     spilled.fill(rows, size, together is not None)
@@ -118,6 +118,6 @@ def run_at_once(
     dataset = dataset_of(workspace, spark_table, Query(f"FROM {quoted(name)}"), growth=2)
     if not sum(dataset.sizes):
         return workspace.database.run(if_empty)
-    if not dataset.can_pool(2 * dataset.total("measuring", lambda _, rows: rows.nbytes)):
+    if not dataset.can_coalesce(2 * dataset.total("measuring", lambda _, rows: rows.nbytes)):
         raise if_too_large
-    return dataset.pooled("grouping", lambda rows: rows, select)
+    return dataset.coalesce("grouping", lambda rows: rows, select)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mql.binder.workspace import State, Workspace
 from mql.data.query import Query
-from mql.data.spark.blocks import Block, BlockFrame, SparkTask
+from mql.data.spark.blocks import BlockFrame, SparkBlock, SparkTask
 from mql.data.spark.replica import Replica
 from mql.data.spark.tables import SparkTable
 from mql.data.types import Column
@@ -20,7 +20,7 @@ from mql.execution.dataset import Dataset, Deal, Merge, Remake, Summary, block_c
 from mql.wording import counted
 
 Numbered = Iterator[tuple[int, pa.Table]]
-TaskBody = Callable[[Workspace, Numbered], Iterable[Block]]
+TaskBody = Callable[[Workspace, Numbered], Iterable[SparkBlock]]
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,14 @@ class _Executor:
     memory_limit: float
 
     def task(self, steps: TaskBody) -> SparkTask:
-        def run(shards: Numbered) -> Iterator[Block]:
+        def run(shards: Numbered) -> Iterator[SparkBlock]:
             state = State(self.max_patterns)
             with closing(self.replica.open()) as database, Workspace(database, state) as workspace:
                 workspace.job.memory_limit = self.memory_limit
                 try:
                     yield from steps(workspace, shards)
                 except Error as error:  # Raised, it would be tried again, and come back as a Java stack.
-                    yield Block(0, summary=pickle.dumps(error))
+                    yield SparkBlock(0, summary=pickle.dumps(error))
 
         return run
 
@@ -75,10 +75,10 @@ class SparkDataset(Dataset):
         shards = SparkDataset(workspace, executor, blocks, columns)
         return shards, growth * sum(shards._store("reading rows"))
 
-    def regrouped(self, count: int) -> "SparkDataset":
-        def deal(shards: Numbered) -> Iterator[Block]:
+    def repartition(self, count: int) -> "SparkDataset":
+        def deal(shards: Numbered) -> Iterator[SparkBlock]:
             for origin, table in shards:
-                yield from (Block(shard, rows, origin=origin) for shard, rows in dealt(table, count, origin))
+                yield from (SparkBlock(shard, rows, origin=origin) for shard, rows in dealt(table, count, origin))
 
         blocks = self._blocks.through(deal).shuffled(count) if count > 1 else self._blocks.as_one_shard()
         made, rows = SparkDataset(self._workspace, self._executor, blocks, self._columns), sum(self._sizes)
@@ -86,39 +86,39 @@ class SparkDataset(Dataset):
         return made
 
     def fold(self, stage: str, work: Callable[[Workspace, pa.Table], Summary], merge: Merge[Summary]) -> Summary:
-        def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[SparkBlock]:
             summaries = (_at(site, work, table) for _, table in shards)
             for first in summaries:
-                yield Block(0, summary=pickle.dumps(reduce(merge, summaries, first)))
+                yield SparkBlock(0, summary=pickle.dumps(reduce(merge, summaries, first)))
 
         return reduce(merge, self._run(stage, self._blocks.in_few_tasks(), steps))
 
     def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
-        def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
-            return (Block(shard, summary=pickle.dumps(_at(site, work, table))) for shard, table in shards)
+        def steps(site: Workspace, shards: Numbered) -> Iterator[SparkBlock]:
+            return (SparkBlock(shard, summary=pickle.dumps(_at(site, work, table))) for shard, table in shards)
 
         return self._run(stage, self._blocks, steps)
 
-    def kept(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
+    def map_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
         made = SparkDataset(self._workspace, self._executor, self._blocks.through(self._executor.task(_keeping(work))))
         return made, reduce(merge, made._store(stage))
 
-    def pooled(
+    def coalesce(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
     ) -> Summary:
-        def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[SparkBlock]:
             narrowed = {shard: narrow(table) for shard, table in shards}
-            pool = pa.concat_tables([narrowed.pop(shard) for shard in sorted(narrowed)])
-            yield Block(0, summary=pickle.dumps(work(site, pool)))
+            whole = pa.concat_tables([narrowed.pop(shard) for shard in sorted(narrowed)])
+            yield SparkBlock(0, summary=pickle.dumps(work(site, whole)))
 
         return self._run(stage, self._blocks.in_one_task(), steps)[0]
 
-    def rearranged(self, stage: str, deal: Deal, count: int) -> Dataset:
-        def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
+    def shuffle(self, stage: str, deal: Deal, count: int) -> Dataset:
+        def steps(site: Workspace, shards: Numbered) -> Iterator[SparkBlock]:
             for origin, table in shards:
                 with site.inner() as workspace:
                     for shard, rows in deal(workspace, table):
-                        yield Block(shard, rows, pickle.dumps((len(rows), shard)), origin)
+                        yield SparkBlock(shard, rows, pickle.dumps((len(rows), shard)), origin)
 
         made = SparkDataset(self._workspace, self._executor, self._blocks.through(self._executor.task(steps)))
         sizes = [0] * count
@@ -176,9 +176,9 @@ def _at(site: Workspace, work: Callable[[Workspace, pa.Table], Summary], table: 
 
 
 def _keeping(work: Remake[Any]) -> TaskBody:
-    def steps(site: Workspace, shards: Numbered) -> Iterator[Block]:
+    def steps(site: Workspace, shards: Numbered) -> Iterator[SparkBlock]:
         for shard, table in shards:
             rows, summary = _at(site, work, table)
-            yield Block(shard, rows, pickle.dumps((len(rows), summary)))
+            yield SparkBlock(shard, rows, pickle.dumps((len(rows), summary)))
 
     return steps

@@ -142,12 +142,12 @@ class PartitionKeys(NamedTuple):
         columns = [Column(f"k{at}", kind) for at, (_, kind) in enumerate(shards.columns[-count:])]
         keys = ", ".join(name for name, _ in columns)
 
-        def tally(site: Workspace, table: pa.Table) -> pa.Table:
+        def count_keys(site: Workspace, table: pa.Table) -> pa.Table:
             view = site.view(Rows.of(columns, narrow(table).columns[-count:]))
             return site.database.run(f"SELECT {keys}, count(*) AS n FROM ({view}) GROUP BY {keys}").table
 
-        tallies = shards.fold("listing partitions", tally, lambda *both: pa.concat_tables(both))
-        view = workspace.view(Rows([*columns, Column("n", BIGINT)], tallies))
+        counts = shards.fold("listing partitions", count_keys, lambda *both: pa.concat_tables(both))
+        view = workspace.view(Rows([*columns, Column("n", BIGINT)], counts))
         order = ", ".join(f"{name} ASC NULLS LAST" for name, _ in columns)
         found = workspace.database.run(f"SELECT {keys}, sum(n)::BIGINT FROM ({view}) GROUP BY {keys} ORDER BY {order}")
         bounds = np.append(0, np.cumsum(to_numpy(found.table.column(count)))).tolist()

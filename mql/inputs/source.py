@@ -17,7 +17,6 @@ from mql.data.spark.tables import SparkTable
 from mql.data.types import Column, SqlType
 from mql.errors import Error, located
 from mql.execution.dataset import Dataset
-from mql.execution.memory import MemoryDataset
 from mql.execution.placement import beyond_memory, dataset_of, run_at_once
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
@@ -359,15 +358,3 @@ def _only_date_column(source: Source, clause: Clause) -> str:
         choices = f"one of {listing(names)}" if names else "an expression that gives a date"
         raise Error("it is not clear which date DURING is to look at", f"add ON and {choices}", clause.span)
     return names[0]
-
-
-def shards_of(
-    source: Source,
-    *query: Piece,
-    growth: float,
-    together: Sequence[str] | None = None,
-    admit: Callable[[int], None] | None = None,
-) -> Dataset | None:
-    """None if the rows fit in memory."""
-    dataset = source.dataset(*query, growth=growth, together=together, admit=admit)
-    return None if isinstance(dataset, MemoryDataset) else dataset

@@ -34,7 +34,7 @@ def check_memory(size: float, memory_limit: float, hint: str) -> None:
 
 class Job:
     def __init__(
-        self, threads: int, max_patterns: int, memory_limit: float, heed_stop: Callable[[], None] = lambda: None
+        self, threads: int, max_patterns: int, memory_limit: float, check_cancelled: Callable[[], None] = lambda: None
     ) -> None:
         self.threads = threads
         self.max_patterns = max_patterns
@@ -45,7 +45,7 @@ class Job:
         # A pass over shards, which tells the user more than the stages within one shard do.
         self._pass: tuple[str, float] | None = None
         self.compiling = False
-        self._heed_stop = heed_stop
+        self._check_cancelled = check_cancelled
         self._thread = threading.local()
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="mql")
 
@@ -94,7 +94,7 @@ class Job:
             running = {self._pool.submit(drain) for _ in range(min(self.threads, len(tasks)))}
             while running:
                 finished, running = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
-                self._heed_stop()
+                self._check_cancelled()
                 for future in finished:
                     future.result()
         self.stage = ""
@@ -113,7 +113,7 @@ class Job:
 
         def report(fraction: float) -> None:
             self._pass = stage, fraction
-            self._heed_stop()
+            self._check_cancelled()
 
         try:
             report(0)

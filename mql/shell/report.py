@@ -6,8 +6,7 @@ from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 
-from mql.charts.html_table import html_text
-from mql.charts.page import figure_html, page
+from mql.charts.page import figure_html, html_text, page
 from mql.data.files.writing import written_atomically
 from mql.errors import Error, SourceText, Span
 from mql.result import Result

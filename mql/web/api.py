@@ -24,9 +24,8 @@ from mql.web import requests, results
 from mql.web.baskets import behind
 from mql.web.forms import reading_form, task_form, tasks
 from mql.web.jobs import WebJob
-from mql.web.limits import MOST_ROWS_A_PAGE
 from mql.web.loading import KINDS
-from mql.web.requests import RequestError, told
+from mql.web.requests import MOST_ROWS_A_PAGE, RequestError, told
 from mql.web.workbench import Workbench
 
 _LONGEST_WAIT = 60

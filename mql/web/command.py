@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
-from mql.web.limits import MEGABYTE, ServerLimits
+from mql.web.requests import MEGABYTE, ServerLimits
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from mql.data.files.archives import first_bytes
 from mql.data.files.spmf import is_spmf
-from mql.web.limits import ServerLimits, megabytes
-from mql.web.requests import RequestError
+from mql.web.requests import RequestError, ServerLimits, megabytes
 
 # The readers tell some formats by these.
 _SUFFIXES = re.compile(r"(\.[a-z0-9]{1,8})?(\.(gz|bz2|xz|zst|zip))?\Z", re.I | re.A)

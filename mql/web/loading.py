@@ -17,8 +17,7 @@ from mql.syntax.tree import Command
 from mql.web import reader
 from mql.web.files import File, Files
 from mql.web.jobs import WebJob
-from mql.web.limits import ServerLimits
-from mql.web.requests import Json, ReadingError
+from mql.web.requests import Json, ReadingError, ServerLimits
 from mql.web.spelling import with_clause, written_options
 from mql.wording import did_you_mean
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from mql.errors import Error, SourceText, Span
 from mql.interpreter import Interpreter
-from mql.web.limits import ServerLimits, megabytes
+from mql.web.requests import ServerLimits, megabytes
 
 NAME = "uploaded"
 

@@ -1,14 +1,36 @@
-"""Reading a request, refusing one that is malformed or too large, and telling a failure as the API does."""
+"""The server's limits; reading a request within them; and telling a failure as the API does."""
 
 import json
 import re
 from collections.abc import AsyncIterator, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from starlette.requests import Request
 
 from mql.errors import Error, Span
-from mql.web.limits import megabytes
+
+MEGABYTE = 1_000_000
+MOST_ROWS_A_PAGE = 1000
+
+
+class ServerLimits(NamedTuple):
+    # Of one run, however many statements it has.
+    seconds: float = 600
+    upload: int = 500 * MEGABYTE
+    request: int = MEGABYTE
+    # Of all the results that are kept for paging, and their number.
+    kept_bytes: int = 1000 * MEGABYTE
+    kept_results: int = 50
+
+    @property
+    def disk(self) -> int:
+        """For all uploads, and again for what one unpacks to."""
+        return 10 * self.upload
+
+
+def megabytes(size: int) -> str:
+    return f"{size / MEGABYTE:,g} MB"
+
 
 Json = dict[str, Any]
 

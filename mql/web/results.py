@@ -14,8 +14,7 @@ from mql.data.query import PRIVATE
 from mql.errors import Error
 from mql.interpreter import Interpreter
 from mql.result import Result
-from mql.web.limits import ServerLimits, megabytes
-from mql.web.requests import Json, RequestError
+from mql.web.requests import Json, RequestError, ServerLimits, megabytes
 from mql.wording import cell_text
 
 

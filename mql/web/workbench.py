@@ -17,9 +17,8 @@ from mql.web.baskets import pattern_command
 from mql.web.columns import survey, told
 from mql.web.files import File, Files
 from mql.web.jobs import Jobs, WebJob
-from mql.web.limits import ServerLimits
 from mql.web.loading import FileReading, load
-from mql.web.requests import Json, RequestError
+from mql.web.requests import Json, RequestError, ServerLimits
 from mql.web.results import KeptResults
 from mql.web.spelling import Speller
 from mql.wording import printable, without_passwords

@@ -33,9 +33,9 @@ def description(dataset):
     assert (f"{dataset.block_count} shards" in dataset.description) == (dataset.block_count > 1)
 
 
-def capacity_and_can_pool(dataset):
-    assert dataset.can_pool(dataset.capacity)
-    assert not dataset.can_pool(3 * dataset.capacity)
+def capacity_and_can_coalesce(dataset):
+    assert dataset.can_coalesce(dataset.capacity)
+    assert not dataset.can_coalesce(3 * dataset.capacity)
 
 
 def fold_total_and_fold_query(dataset):
@@ -58,21 +58,25 @@ def can_stream_and_stream(dataset):
         assert pa.concat_tables(dataset.stream(rows))["n"].to_pylist() == NUMBERS
 
 
-def kept_scan_and_release(dataset):
-    made, size = dataset.kept("negating", lambda _, block: (pa.table({"n": pc.negate(block["n"])}), len(block)), add)
+def map_blocks_scan_and_release(dataset):
+    made, size = dataset.map_blocks(
+        "negating", lambda _, block: (pa.table({"n": pc.negate(block["n"])}), len(block)), add
+    )
     assert (size, made.sizes) == (SIZE, dataset.sizes)
     assert list(chain(*numbers_in(dataset))) == NUMBERS
     dataset.release()
     assert list(chain(*numbers_in(made))) == [-n for n in NUMBERS]
 
 
-def replaced_and_replaced_query(dataset):
+def replace_blocks_and_replace_by_query(dataset):
     def doubled(site, block):
         return site.database.run("SELECT 2 * n AS n FROM ", block).table, 1
 
     count = dataset.block_count
-    made, passes = dataset.replaced_query("doubling", doubled, add)
-    made, size = made.replaced("negating", lambda _, block: (pa.table({"n": pc.negate(block["n"])}), len(block)), add)
+    made, passes = dataset.replace_by_query("doubling", doubled, add)
+    made, size = made.replace_blocks(
+        "negating", lambda _, block: (pa.table({"n": pc.negate(block["n"])}), len(block)), add
+    )
     assert (passes, size) == (count, SIZE)
     assert list(chain(*numbers_in(made))) == [-2 * n for n in NUMBERS]
 
@@ -86,14 +90,14 @@ def cached_and_each(dataset):
     assert dataset.each("counting", multiples, [2, 3]) == [SIZE // 2, SIZE // 3]
 
 
-def pooled(dataset):
-    assert dataset.pooled("pooling", lambda block: block.select(["n"]), lambda _, pool: pool.to_pydict()) == {
+def coalesce(dataset):
+    assert dataset.coalesce("joining", lambda block: block.select(["n"]), lambda _, table: table.to_pydict()) == {
         "n": NUMBERS
     }
 
 
-def regrouped(dataset):
-    blocks = dataset.regrouped(3).scan("listing", lambda _, block: block.to_pydict())
+def repartition(dataset):
+    blocks = dataset.repartition(3).scan("listing", lambda _, block: block.to_pydict())
     assert 1 < len(blocks) <= 3
     assert all(list(block) == ["n", "k"] for block in blocks)
     for key in range(7):
@@ -101,12 +105,12 @@ def regrouped(dataset):
         assert [numbers for numbers in own if numbers] == [NUMBERS[key::7]]
 
 
-def rearranged_and_only(dataset):
+def shuffle_and_only(dataset):
     def deal(_, block):
         for number in (0, 2, 3):
             yield number, block.filter(pc.equal(pc.bit_wise_and(block["n"], 3), number))
 
-    made, expected = dataset.rearranged("dealing", deal, 4), [NUMBERS[0::4], [], NUMBERS[2::4], NUMBERS[3::4]]
+    made, expected = dataset.shuffle("dealing", deal, 4), [NUMBERS[0::4], [], NUMBERS[2::4], NUMBERS[3::4]]
     assert list(made.sizes) == list(map(len, expected))
     # A pass may leave out a block that got no rows.
     assert list(filter(None, numbers_in(made))) == list(filter(None, expected))
@@ -118,9 +122,18 @@ def numbers_in(dataset):
 
 
 CHECKS = [
-    *(columns_sizes_and_block_count, description, capacity_and_can_pool, fold_total_and_fold_query, scan_query),
-    *(can_stream_and_stream, kept_scan_and_release, replaced_and_replaced_query, cached_and_each, pooled, regrouped),
-    rearranged_and_only,
+    columns_sizes_and_block_count,
+    description,
+    capacity_and_can_coalesce,
+    fold_total_and_fold_query,
+    scan_query,
+    can_stream_and_stream,
+    map_blocks_scan_and_release,
+    replace_blocks_and_replace_by_query,
+    cached_and_each,
+    coalesce,
+    repartition,
+    shuffle_and_only,
 ]
 
 

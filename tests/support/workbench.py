@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 import httpx
 import pytest
 
-from mql.web.limits import ServerLimits
+from mql.web.requests import ServerLimits
 from mql.web.server import Server
 from mql.web.workbench import Workbench
 

@@ -30,7 +30,7 @@ PALETTE = [BLUE, ORANGE, GREEN, Colour("#cc79a7", 175), Colour("#56b4e9", 117), 
 DARK, MUTED, FAINT = "#1f2933", "#5f6b7a", "#e6e9ed"
 WIDTH, HEIGHT, LINE = 560, 360, 15
 
-_GUIDE = {"labelColor": MUTED, "labelFontSize": 11, "titleColor": DARK, "titleFontSize": 12, "titleFontWeight": 400}
+_LABELS = {"labelColor": MUTED, "labelFontSize": 11, "titleColor": DARK, "titleFontSize": 12, "titleFontWeight": 400}
 CONFIG = {
     "font": "Arial, Liberation Sans, Helvetica, sans-serif",
     "padding": 16,
@@ -40,8 +40,8 @@ CONFIG = {
     "text": {"fontSize": 12, "color": DARK, "baseline": "middle"},
     "title": {"anchor": "start", "fontSize": 16, "color": DARK, "offset": 16}
     | {"subtitleFontSize": 12, "subtitleColor": MUTED, "subtitlePadding": 6, "subtitleLineHeight": 16},
-    "axis": _GUIDE | {"gridColor": FAINT, "domain": False, "ticks": False, "labelPadding": 6, "titlePadding": 10},
-    "legend": _GUIDE | {"labelLimit": 0, "titleLimit": 0, "labelFontSize": 12, "symbolOpacity": 1},
+    "axis": _LABELS | {"gridColor": FAINT, "domain": False, "ticks": False, "labelPadding": 6, "titlePadding": 10},
+    "legend": _LABELS | {"labelLimit": 0, "titleLimit": 0, "labelFontSize": 12, "symbolOpacity": 1},
 }
 
 

@@ -18,7 +18,7 @@ _SCHEMA = pa.schema({"shard": pa.int64(), "origin": pa.int64(), "rows": pa.binar
 _SPARK_SCHEMA = "shard long, origin long, rows binary, summary binary"
 
 
-class Block(NamedTuple):
+class SparkBlock(NamedTuple):
     shard: int
     rows: pa.Table | None = None
     summary: bytes = b""
@@ -27,7 +27,7 @@ class Block(NamedTuple):
 
 
 # From a task's numbered shards to what it makes of them.
-SparkTask = Callable[[Iterator[tuple[int, pa.Table]]], Iterable[Block]]
+SparkTask = Callable[[Iterator[tuple[int, pa.Table]]], Iterable[SparkBlock]]
 
 
 class BlockFrame:
@@ -93,7 +93,7 @@ class BlockFrame:
         return [_inflated(summary.as_buffer()) for summary in rows.sort_by("shard")["summary"]]
 
 
-def _as_row(block: Block) -> pa.RecordBatch:
+def _as_row(block: SparkBlock) -> pa.RecordBatch:
     rows = b"" if block.rows is None else packed(block.rows)
     return pa.record_batch([[block.shard], [block.origin], [rows], [_deflated(block.summary)]], _SCHEMA)
 

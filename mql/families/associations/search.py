@@ -69,7 +69,7 @@ class ItemsetSearch:
     @staticmethod
     def of(job: Job, data: BasketDataset) -> "ItemsetSearch":
         if data.blocks.block_count == 1:
-            counted = data.item_counts or data.pooled("counting items", lambda site, block: block.count_items(site))
+            counted = data.item_counts or data.coalesce("counting items", lambda site, block: block.count_items(site))
             return ItemsetSearch(job, data, counted.basket_count, counted.counts, counted)
         totals = data.fold(
             "counting items", lambda site, block: np.append(block.size, block.count_items(site).counts), add
@@ -136,18 +136,18 @@ class ItemsetSearch:
                 method = apriori.LevelwiseSearch(job, count, apriori.CANDIDATES_AT_ONCE, conflicts, levels)
                 return method.search(counted.counts[ranked], addable, wanted), levels
 
-            nodes, levels = self.data.pooled("searching itemsets", by_levels)
+            nodes, levels = self.data.coalesce("searching itemsets", by_levels)
             trace += levels
             return [nodes]
         if trace is not None:
             return [self._apriori(ranked, conflicts, trace).search(self.counts[ranked], addable, wanted)]
-        if self.data.can_pool(_BYTES_AN_ENTRY * self.counts[ranked].sum() + _BYTES_A_BASKET * self.size):
+        if self.data.can_coalesce(_BYTES_AN_ENTRY * self.counts[ranked].sum() + _BYTES_A_BASKET * self.size):
 
             def search(job: Job, block: BasketBlock) -> list[Array]:
                 own = counted or block.count_items(job)
                 return depth_first.search(job, block.baskets, own, ranked, addable, wanted, conflicts)
 
-            return self.data.pooled("searching itemsets", search, only=ranked)
+            return self.data.coalesce("searching itemsets", search, only=ranked)
         return [self._in_two_passes(ranked, addable, wanted, conflicts)]
 
     def _in_two_passes(self, ranked: Array, addable: int, wanted: WantedItemsets, conflicts: Links) -> Array:

@@ -180,11 +180,11 @@ def _over_blocks(
         return own.append_column("hash", own["partition"].cast(pa.uint64())), 0
 
     if small := needs[~is_large].sum():
-        if not is_large.any() and points.can_pool(small):
-            answers.update(points.pooled("clustering", lambda block: block, cluster_whole))
+        if not is_large.any() and points.can_coalesce(small):
+            answers.update(points.coalesce("clustering", lambda block: block, cluster_whole))
         else:
-            hashed = points.kept("regrouping rows", hash_small, add)[0]
-            answers.update(hashed.regrouped(math.ceil(small / points.capacity)).total("clustering", cluster_whole))
+            hashed = points.map_blocks("regrouping rows", hash_small, add)[0]
+            answers.update(hashed.repartition(math.ceil(small / points.capacity)).total("clustering", cluster_whole))
     large, at_once = np.flatnonzero(is_large).tolist(), max(int(min(job.capacity, 1 << 40) // _BYTES_A_METHOD), 1)
     for start in range(0, len(large), at_once):
         some = large[start : start + at_once]
@@ -207,7 +207,7 @@ def _as_points(
         table = pa.table({"partition": from_numpy(numbers[order]), "point": points})
         return table, (np.bincount(numbers, minlength=count), InputProblems.of(columns, categories, len(raw)))
 
-    return dataset.replaced("reading points", encode, pairwise_merge(add, InputProblems.merged))
+    return dataset.replace_blocks("reading points", encode, pairwise_merge(add, InputProblems.merged))
 
 
 def _run_in_turn(job: Job, passes: Passes[Answer], blocks: Callable[[], Iterable[Block]]) -> Answer:

@@ -70,10 +70,10 @@ class TwoPhase:
             self._grouping_step.detail += f"; {sum(dataset.sizes):,} rows {dataset.description}"
             chosen, result = self._split_queries()
             partials = self._partials(dataset, chosen)
-            parts, size = dataset.replaced("grouping", partials.within, add)
+            parts, size = dataset.replace_blocks("grouping", partials.within, add)
         self._grouping_step.rows = sum(parts.sizes)
         with self._merging.timed():
-            regrouped = parts.regrouped(math.ceil(_GROWTH * size / parts.capacity))
+            regrouped = parts.repartition(math.ceil(_GROWTH * size / parts.capacity))
             groups = regrouped.fold("merging groups", partials.among, partial(_together, context.job.memory_limit))
             self._merging.rows = len(groups)
             return context.database.run(

@@ -115,7 +115,7 @@ class ItemInput:
     def _read(self) -> tuple[BasketDataset, list[Baskets]]:
         """The baskets, and those of each partition. The search needs all of them at once."""
         data = self._input.read(as_one_block=True)
-        return data, [part.pooled("reading baskets", lambda _, block: block.baskets) for part in data.split()]
+        return data, [part.coalesce("reading baskets", lambda _, block: block.baskets) for part in data.split()]
 
     def _presence(self, baskets: Baskets, items: Sequence[int]) -> Array:
         self._source.context.job.check_memory(4 * len(items) * baskets.size, _LESS)

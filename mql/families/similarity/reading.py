@@ -113,7 +113,7 @@ def _grouped(source: Source, select: SeriesSelect) -> Dataset:
         site.job.check_memory(3 * block.nbytes, "a series must fit in one executor, so split it with GROUP BY")
         return layout.checked(site.database.run(layout.ordered(Query(site.view(Rows(columns, block))))).table)
 
-    ordered, faults = dataset.replaced("sorting series", sort, TimeFaults.merged)
+    ordered, faults = dataset.replace_blocks("sorting series", sort, TimeFaults.merged)
     layout.report(source.context, faults)
     return ordered
 

@@ -78,10 +78,10 @@ def _grow_from(job: Job, rows: CodedRows, plan: GrowthPlan, tree: DecisionTree, 
         subtrees = rows.fold(partial(_grow_small_nodes, plan, top), or_)
     else:
         capacity = int(rows.dataset.capacity / GROWTH / row_bytes(plan.bins, rows.layout.numbers))
-        # A node may take twice a block's capacity, as pooled rows may. Where the target is noise, each split parts
+        # A node may take twice a block's capacity, as coalesced rows may. Where the target is noise, each split parts
         # only a few rows from the rest, so this saves many passes.
         top = grow_top_levels(job, rows, plan.bins, plan.rules, tree, roots, max(2 * capacity, plan.small))
-        subtrees = _grow_regrouped(rows, plan, top, capacity) if top.small else {}
+        subtrees = _grow_repartitioned(rows, plan, top, capacity) if top.small else {}
     subtrees = _join_upward(rows, plan, top, subtrees)
     rows.release()
     return subtrees
@@ -157,7 +157,7 @@ def _grow_small_nodes(plan: GrowthPlan, top: TopLevels, block: RoutedBlock) -> d
     return subtrees
 
 
-def _grow_regrouped(rows: CodedRows, plan: GrowthPlan, top: TopLevels, capacity: int) -> dict[int, Subtree]:
+def _grow_repartitioned(rows: CodedRows, plan: GrowthPlan, top: TopLevels, capacity: int) -> dict[int, Subtree]:
     """The small nodes' subtrees. All the rows of a node are sent to one block, and its subtree is grown there."""
     tree, layout, small = top.tree, rows.layout, top.small
     homes, count, free = {}, 0, 0
@@ -181,7 +181,7 @@ def _grow_regrouped(rows: CodedRows, plan: GrowthPlan, top: TopLevels, capacity:
         check_size(sum(map(size_of, some.values())), plan.memory_limit)
         return some
 
-    regrouped = rows.dataset.rearranged("regrouping rows by node", deal, count)
+    regrouped = rows.dataset.shuffle("regrouping rows by node", deal, count)
     subtrees = regrouped.fold(STAGE, grow_in_block, merge)
     regrouped.release()
     return subtrees

@@ -74,7 +74,7 @@ class TreeLearner(NamedTuple):
         alphas = ALPHAS * _whole_error(examples, unit) if prunes else np.array([-np.inf])
         plan = GrowthPlan(bins, rules, self.small, job.memory_limit, alphas)
         held_folds = range(1 if len(examples) >= LARGE_TABLE else FOLDS)
-        is_small = dataset.block_count == 1 and dataset.can_pool(FOLDS * weight * len(examples))
+        is_small = dataset.block_count == 1 and dataset.can_coalesce(FOLDS * weight * len(examples))
         work = partial(_grow_pruned, layout, plan, held_folds, is_small, self.explains)
         if dataset.block_count == 1:  # All the passes are made where the block lies, so that it is fetched only once.
             ((grown, root),) = dataset.scan(STAGE, lambda site, block: work(site.job, MemoryDataset(site, [block])))

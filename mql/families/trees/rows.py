@@ -195,7 +195,7 @@ class CodedRows:
 
         # A single block is read only once, and so remembers its places.
         if self.dataset.block_count > 1 and self._levels % LEVELS_BETWEEN_PLACES == 0:
-            remake = self.dataset.kept if self.dataset is self._given else self.dataset.replaced
+            remake = self.dataset.map_blocks if self.dataset is self._given else self.dataset.replace_blocks
             self.dataset = remake(STAGE, with_places, max)[0]
 
     def release(self) -> None:

@@ -171,10 +171,10 @@ class BasketDataset:
         read = self._read
         return self.blocks.fold(stage, lambda site, table: work(site.job, read(site, table)), merge)
 
-    def can_pool(self, working_bytes: float) -> bool:
-        return self.blocks.block_count == 1 or self.blocks.can_pool(working_bytes)
+    def can_coalesce(self, working_bytes: float) -> bool:
+        return self.blocks.block_count == 1 or self.blocks.can_coalesce(working_bytes)
 
-    def pooled(self, stage: str, work: BlockWork[Summary], only: Array | None = None) -> Summary:
+    def coalesce(self, stage: str, work: BlockWork[Summary], only: Array | None = None) -> Summary:
         """Work on all the baskets at once. If it needs `only` some items, the rest may be left out to save memory."""
         if self.blocks.block_count == 1:
             return self.fold(stage, work, lambda summary, _: summary)
@@ -188,8 +188,8 @@ class BasketDataset:
             keep = np.isin(items, only, kind="table")
             return BasketBlock(Baskets.of(np.append(0, np.cumsum(keep))[starts], items[keep]), item_count).as_table()
 
-        return self.blocks.pooled(
-            stage, narrow, lambda site, pool: work(site.job, BasketBlock.from_table(pool, item_count))
+        return self.blocks.coalesce(
+            stage, narrow, lambda site, table: work(site.job, BasketBlock.from_table(table, item_count))
         )
 
     def listed(

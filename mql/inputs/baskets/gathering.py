@@ -132,7 +132,7 @@ def gather_one_block(
         table, entries = _with_partitions(block, gathered.partitions)
         return table, (gathered, entries, block.count_items(site.job) if count_items else None)
 
-    blocks, (gathered, entries, counts) = rows.replaced_query("gathering baskets", gather, lambda only, _: only)
+    blocks, (gathered, entries, counts) = rows.replace_by_query("gathering baskets", gather, lambda only, _: only)
     vocabulary, partitions, left_out = gathered
     if not (generalisation := review(vocabulary, left_out)):
         return BasketDataset(workspace, blocks, vocabulary, partitions, entries, item_counts=counts)
@@ -141,13 +141,13 @@ def gather_one_block(
         block = BasketBlock.from_table(table, len(vocabulary))
         return _with_partitions(block.with_ancestors(site.job, generalisation), partitions)
 
-    blocks, entries = blocks.replaced("adding categories", generalise, add)
+    blocks, entries = blocks.replace_blocks("adding categories", generalise, add)
     return BasketDataset(workspace, blocks, generalisation.vocabulary, partitions, entries, generalisation.conflicts)
 
 
 def gather_blocks(workspace: Workspace, rows: Dataset, gathering: Gathering, review: Review) -> BasketDataset:
     by_alias = {column.name: column for column in rows.columns}
-    blocks, (own_keys, left_out) = rows.replaced_query(
+    blocks, (own_keys, left_out) = rows.replace_by_query(
         "gathering baskets", partial(_in_own_codes, gathering), lambda a, b: (a[0] + b[0], a[1] + b[1])
     )
     admit_baskets(sum(blocks.sizes))
@@ -169,7 +169,7 @@ def gather_blocks(workspace: Workspace, rows: Dataset, gathering: Gathering, rev
         leading = {PARTITION: from_numpy(numbers.astype(np.int64))} if columns else {}
         return block.as_table(**leading).combine_chunks(), np.array(totals, np.int64)
 
-    blocks, (sizes, entries) = blocks.replaced("coding items", recode, add)
+    blocks, (sizes, entries) = blocks.replace_blocks("coding items", recode, add)
     return BasketDataset(
         workspace,
         blocks,

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Amount
-from mql.data.expressions import Expression
+from mql.data.parse_trees import Expression
 from mql.data.query import Query
 from mql.data.types import SqlType
 from mql.errors import Error

@@ -172,9 +172,9 @@ class TrainingSet:
         if folds:
             return self._with_folds(encode, row_bytes, *folds)[0]
         decode = self._decode
-        return self._dataset.kept("encoding rows", lambda site, block: (encode(site.job, decode(site, block)), 0), max)[
-            0
-        ]
+        return self._dataset.map_blocks(
+            "encoding rows", lambda site, block: (encode(site.job, decode(site, block)), 0), max
+        )[0]
 
     def splits(self, number: int, seed: int) -> Iterator[tuple["TrainingSet", "TrainingSet"]]:
         """For each fold: the other rows, and its own."""
@@ -199,7 +199,7 @@ class TrainingSet:
             return with_column(encode(site.job, examples), own)
 
         if self._dataset.block_count == 1:  # Equal rows are together already.
-            return self._dataset.kept(_ASSIGNING, assign_all, add)
+            return self._dataset.map_blocks(_ASSIGNING, assign_all, add)
 
         all_keys = partial(self.fold, _ASSIGNING, lambda _, some: some.fold_keys(seed), partial(np.append, axis=1))
         folds, count = Folds.of(number, size, all_keys), math.ceil(size * row_bytes / self._dataset.capacity)
@@ -212,7 +212,7 @@ class TrainingSet:
         def assign(_: Workspace, block: pa.Table) -> tuple[pa.Table, Array]:
             return with_column(block.drop_columns(FOLD).combine_chunks(), folds.of_rows(to_numpy(block[FOLD])))
 
-        return self._dataset.rearranged(_ASSIGNING, deal, count).replaced(_ASSIGNING, assign, add)
+        return self._dataset.shuffle(_ASSIGNING, deal, count).replace_blocks(_ASSIGNING, assign, add)
 
 
 def _united(some: Codes, others: Codes) -> Codes:

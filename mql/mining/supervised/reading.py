@@ -116,7 +116,7 @@ class LabelledRows(NamedTuple):
         aliases = _key_aliases(source)
         if dataset.block_count == 1:
             read = partial(_read_sorted, aliases, attributes)
-            dataset, (inventory, keys) = dataset.replaced_query(_LISTING, read, lambda only, _: only)
+            dataset, (inventory, keys) = dataset.replace_by_query(_LISTING, read, lambda only, _: only)
         else:
             inventory = dataset.fold(_LISTING, lambda _, block: Inventory.of(block, attributes), Inventory.merged)
             keys = PartitionKeys.of(source.context.workspace, dataset, len(aliases), with_target, inventory.size)
@@ -132,14 +132,14 @@ class LabelledRows(NamedTuple):
         dataset, inventory, keys = self
         if keys.columns:
             return self._regrouped(job, decoder, task, check) if inventory.size else []
-        if dataset.block_count > 1 and not dataset.can_pool(GROWTH * inventory.nbytes):
+        if dataset.block_count > 1 and not dataset.can_coalesce(GROWTH * inventory.nbytes):
             return [task(job, TrainingSet(decoder.schema, dataset, inventory.size, decoder.examples))]
 
         def of_slices(site: Workspace, table: pa.Table) -> list[Outcome]:
             examples = decoder.examples(site, table)
             return [task(site.job, TrainingSet.of(site, examples.take(rows))) for rows in keys.partitions.slices]
 
-        return dataset.pooled(_LEARNING, with_target, of_slices)
+        return dataset.coalesce(_LEARNING, with_target, of_slices)
 
     def _regrouped(
         self, job: Job, decoder: Decoder, task: PartitionTask[Outcome], check: SizeCheck[Outcome]
@@ -170,7 +170,7 @@ class LabelledRows(NamedTuple):
             check(some.values())
             return some
 
-        regrouped = dataset.rearranged("regrouping rows by partition", deal, count)
+        regrouped = dataset.shuffle("regrouping rows by partition", deal, count)
         dataset.release()
         found = {} if is_large.all() else regrouped.only(range(shared)).fold(_LEARNING, of_small, merge)
         for at in np.flatnonzero(is_large).tolist():

@@ -176,7 +176,7 @@ def score_partitions(
     def merge(some: dict[int, ScoreSums], others: dict[int, ScoreSums]) -> dict[int, ScoreSums]:
         return some | {number: some[number].merged(one) if number in some else one for number, one in others.items()}
 
-    levels, sums = dataset.kept("scoring", score, merge)
+    levels, sums = dataset.map_blocks("scoring", score, merge)
     ranges = _pairs(levels) if sum(levels.sizes) else []
 
     def pairs_of(number: int) -> RankedPairs:
@@ -204,4 +204,4 @@ def _pairs(levels: Dataset) -> list[dict[int, RankedPairs]]:
             for number, rows in rows_by_number(numbers)
         }
 
-    return levels.rearranged("ranking", deal, len(bounds) + 1).scan("ranking", rank)
+    return levels.shuffle("ranking", deal, len(bounds) + 1).scan("ranking", rank)

@@ -31,7 +31,7 @@ from tests.families.associations import test_itemsets_and_rules as itemsets
 from tests.support.scale import little_capacity, outcome, plan_of
 
 few = settings(max_examples=settings.default.max_examples // 4)
-WAYS = ["pooled", "counted", "level by level"]
+WAYS = ["coalesced", "counted", "level by level"]
 ways = st.sampled_from(["counted", *WAYS])
 
 
@@ -51,7 +51,7 @@ def assert_same_in_shards(db, statement, capacity, way, overflows=1):
     expected = outcome(db, statement)
     with ExitStack() as patches:
         patches.enter_context(little_capacity(capacity))
-        patches.enter_context(mock.patch.object(Dataset, "can_pool", lambda *_: way == "pooled"))
+        patches.enter_context(mock.patch.object(Dataset, "can_coalesce", lambda *_: way == "coalesced"))
         spills = patches.enter_context(mock.patch.object(Spill, "write", autospec=True, side_effect=Spill.write))
         if way == "level by level" and "LIMIT" not in statement and expected[1]:  # Neither is a top-k search.
             patches.enter_context(mock.patch.object(itemset_search, "local_patterns", overflowing(overflows)))
@@ -242,7 +242,7 @@ def test_shards_that_are_replaced_free_the_disk_as_the_pass_goes(db):
         shards = DiskDataset(workspace, [Column("n", BIGINT)], 16)
         shards.fill(Query("FROM range(32768)"), 32768, is_hashed=False)
         with mock.patch.object(Spill, "close", autospec=True, side_effect=Spill.close) as close:
-            made, freed_before = shards.replaced("doubling", doubled, add)
+            made, freed_before = shards.replace_blocks("doubling", doubled, add)
         assert freed_before == [number // 2 for number in range(16)]
         assert made.total("adding", lambda _, shard: sum(shard.column(0).to_pylist())) == 2 * sum(range(32768))
 
@@ -257,7 +257,7 @@ def test_many_small_shards_are_regrouped_with_few_open_files(db):
         open_files, shards = [len(os.listdir("/proc/self/fd"))], DiskDataset(workspace, [Column("n", BIGINT)], 200)
         for number in range(200):
             shards.add(number, pa.table({"n": [number], "hash": pa.array([number], pa.uint64())}))
-        regrouped = shards.regrouped(3).total("listing", lambda _, shard: shard["n"].to_pylist())
+        regrouped = shards.repartition(3).total("listing", lambda _, shard: shard["n"].to_pylist())
     assert sorted(regrouped) == list(range(200))
     assert max(open_files) < open_files[0] + 20
 

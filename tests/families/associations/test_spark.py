@@ -33,7 +33,7 @@ def test_every_clause_in_several_shards(db, twice, statement):
     twice(SALES)
     with (
         little_capacity(80_000 if "PARTITION BY" not in statement else 200_000),
-        mock.patch.object(Dataset, "can_pool", lambda *_: "PARTITION BY" in statement),
+        mock.patch.object(Dataset, "can_coalesce", lambda *_: "PARTITION BY" in statement),
     ):
         assert_same(db, statement)
 
@@ -168,7 +168,7 @@ def test_tasks_that_fail_are_tried_again(db, twice, tmp_path):
     twice(SALES)
     with (
         little_capacity(40_000),
-        mock.patch.object(Dataset, "can_pool", lambda *_: False),
+        mock.patch.object(Dataset, "can_coalesce", lambda *_: False),
         mock.patch.object(remote._Executor, "task", flaky),
     ):
         assert assert_same(db, RULES)
