@@ -65,8 +65,8 @@ def _keywords(spec: StatementSpec) -> str:
 
 def _page(spec: StatementSpec) -> None:
     _heading(f"{spec.title}: {spec.summary}\n")
-    # A clause is never split over two lines.
-    clauses = " ".join(line.replace(" ", "\0") for line in spec.syntax)
+    # A clause is split over two lines only if it does not fit on one.
+    clauses = " ".join(line.replace(" ", "\0") if len(line) + 4 <= _columns() else line for line in spec.syntax)
     print(_filled(clauses, "  ", "    ").replace("\0", " "))
     if spec.methods:
         _heading("\nMethods")

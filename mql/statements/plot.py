@@ -14,14 +14,12 @@ from mql.errors import Error, located
 from mql.statements import registry
 from mql.statements.models import open_model
 from mql.statements.sql import chart_data_in, run_sql
+from mql.syntax import grammar
 from mql.syntax.tokens import STRING, Token, is_dotted_name, key_at
 from mql.syntax.tree import Command, Sql
 from mql.wording import did_you_mean
 
-_QUERIES = {
-    *("SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE", "SHOW", "WITH", "("),
-    *("MINE", "FIND", "PREDICT", "EVALUATE", "INFER"),
-}
+_SQL_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE", "SHOW", "WITH", "("}
 _CHANGES = {"INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "COPY"}
 _ONLY_QUERIES = "PLOT draws only what a query gives, and changes nothing"
 _VIEWS = ("BARS", "LINES", "SCATTER", "HISTOGRAM", "MATRIX", "GRAPH", "TREE")
@@ -90,6 +88,7 @@ def _named(name: Sql, context: Context) -> Callable[[], ChartTable]:
 
 
 def _check_query(subject: Sql | Command) -> None:
+    queries = _SQL_QUERIES | grammar.expected("query", ())
     if isinstance(subject, Command):
         verb = subject.name.partition("_")[0].upper()
         runs = [part.tokens for clause in subject.clauses.values() for part in clause.sql]
@@ -97,12 +96,12 @@ def _check_query(subject: Sql | Command) -> None:
         first, verb, runs = subject.tokens[0], subject.tokens[0].key, [subject.tokens]
         if first.kind == STRING:
             raise Error("a file needs FROM before it", f"write PLOT FROM {first.span.text}", first.span)
-        if key_at(subject.tokens, 1) == "OF" and verb not in _QUERIES:
+        if key_at(subject.tokens, 1) == "OF" and verb not in queries:
             hint = did_you_mean(first.value, _VIEWS, f"the pictures are {', '.join(_VIEWS)}")
             raise Error(f"there is no picture called {first.value}", hint, first.span)
-    if verb not in _QUERIES:
+    if verb not in queries:
         raise Error(
-            _ONLY_QUERIES, _FORMS if verb in _CHANGES else did_you_mean(verb, sorted(_QUERIES), _FORMS), subject.span
+            _ONLY_QUERIES, _FORMS if verb in _CHANGES else did_you_mean(verb, sorted(queries), _FORMS), subject.span
         )
     for tokens in runs:
         for change in _changes(tokens):

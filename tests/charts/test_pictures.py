@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 import mql
 from mql.charts.figures.diagram import lay_out
+from mql.charts.figures.style import PALETTE
+from mql.families.clusters.charts import _apart
 from mql.wording import width
 from tests.conftest import EXAMPLES
 
@@ -166,6 +168,29 @@ def test_a_large_result_draws_its_best_part_and_says_so(db):
 
     line = db.execute("SELECT i AS t, if(i = 54321, 9, sin(i)) AS x FROM range(100000) r(i)").picture()
     assert len(data(line, "line")) <= 1200 and {"x": 54321, "y": 9, "group": "x"} in data(line, "line")
+
+
+def test_a_sample_of_many_rows_keeps_the_outlier(db):
+    picture = db.execute(
+        "MINE OUTLIERS OF x FROM (SELECT if(i = 4321, 50, sin(i)) AS x FROM range(9000) r(i))"
+    ).picture()
+    dots = data(picture, "point")
+    assert len(dots) <= 3000 and max(dots, key=lambda dot: dot["y"])["x"] == 4322
+    assert "a sample of the others" in picture.caption
+
+
+def test_a_regression_on_many_rows_draws_a_sample_of_its_true_predictions(db):
+    db.execute("CREATE TABLE t AS SELECT i AS x, 2.0 * i + 1 AS y FROM range(9000) r(i)")
+    db.execute("CREATE MODEL m AS MINE TREE PREDICTING y OF x FROM t")
+    dots = data(db.execute("EVALUATE FROM t USING m").picture(), "point")
+    assert 1000 < len(dots) <= 3000 and max(dot["x"] for dot in dots) > 17_000
+    assert [dot["y"] for dot in dots] == pytest.approx([dot["x"] for dot in dots], abs=200)
+
+
+def test_neighbouring_clusters_differ_in_colour_when_the_colours_run_out():
+    colours = _apart(np.column_stack([np.arange(40.0), np.zeros(40)]))
+    assert set(colours) == set(range(len(PALETTE)))
+    assert all(len(set(colours[at : at + 3])) == 3 for at in range(38))
 
 
 def test_the_confusion_matrix_counts_what_predict_says(db):

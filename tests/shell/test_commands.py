@@ -101,6 +101,12 @@ def test_help_gives_syntax_options_and_an_example(typed):
     assert "MINE ITEMSETS:" in typed(".help closed itemsets")[1]
 
 
+def test_help_breaks_a_long_line_of_syntax_between_words(typed, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    assert "TREE OF] statement [TO path]" in " ".join(typed(".help plot")[1].split())
+    assert "[PARTITION BY columns]" in typed(".help mine tree")[1]
+
+
 def on_terminal(db, query, monkeypatch, columns=80):
     monkeypatch.setenv("COLUMNS", str(columns))
     out = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
