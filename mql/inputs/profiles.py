@@ -88,32 +88,28 @@ def profile(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Pr
     if not fields:
         return []
     values = [_known(field) for field in fields]
-    figures = ["count(*)"]
-    for (_, kind, _), value in zip(fields, values, strict=True):
-        extent = f"max({value})::HUGEINT - min({value})::HUGEINT + 1" if kind.is_small_integer else "NULL"
-        presence, zeros = str(kind.id == "boolean"), "NULL"
-        if kind.is_number:
-            presence = f"bool_and({value} IN (0, 1))"
-            zeros = f"if(bool_or({value} < 0 OR {has_fraction(value, kind)}), NULL, count_if({value} = 0))"
-        elif kind.is_text:
-            is_one_mark = f"bool_and({is_mark(value)}) AND min({value}) = max({value})"
-            presence = f"({is_one_mark}) OR bool_and({value}::VARCHAR IN ('0', '1'))"
-        figures.append(f"(count({value}), {extent}, {presence}, {zeros})")
-    ((size, *totals),) = database.fetch(f"SELECT {', '.join(figures)} FROM ", rows)
-
+    ((size,),) = database.fetch("SELECT count(*) FROM ", rows)
     # Each count holds a column's values, and each query costs as much as the table is wide.
     at_once = max(1, min(_MOST_VALUES // max(size, 1), _MOST_COUNTS))
     counts = [f"count(DISTINCT {value})" for value in values]
     distincts: list[int] = []
     for at in range(0, len(counts), at_once):
         distincts += database.fetch(f"SELECT {', '.join(counts[at : at + at_once])} FROM ", rows)[0]
+
+    figures = []
+    for (_, kind, _), value, distinct in zip(fields, values, distincts, strict=True):
+        extent = f"max({value})::HUGEINT - min({value})::HUGEINT + 1" if kind.is_small_integer else "NULL"
+        presence, zeros = str(kind.id == "boolean"), "NULL"
+        if kind.is_number:
+            presence = f"bool_and({value} IN (0, 1))"
+            zeros = f"if(bool_or({value} < 0 OR {has_fraction(value, kind)}), NULL, count_if({value} = 0))"
+        elif kind.is_text and distinct <= 2:
+            presence = f"bool_and({value}::VARCHAR IN ('0', '1'))"
+            presence += f" OR bool_and({is_mark(value)})" if distinct == 1 else ""
+        figures.append(f"(count({value}), {extent}, {presence}, {zeros})")
+    (totals,) = database.fetch(f"SELECT {', '.join(figures)} FROM ", rows)
     return [
-        Profile(
-            field,
-            Counts(size, filled, distinct, extent),
-            bool(presence),
-            zeros,
-        )
+        Profile(field, Counts(size, filled, distinct, extent), bool(presence), zeros)
         for field, distinct, (filled, extent, presence, zeros) in zip(fields, distincts, totals, strict=True)
     ]
 

@@ -319,3 +319,10 @@ def test_the_files_of_a_pattern_pool_their_evidence(db, folder):
     assert db.execute("SELECT code FROM 'm*.csv'").fetchall() == [("250.1",), ("250.10",)]
     Path("m3.csv").write_text("day\n04/25/2025\n")
     assert db.execute("SELECT day FROM 'm*.csv' LIMIT 1").fetchall() == [("03/04/2025",)]
+
+
+@pytest.mark.parametrize("whole", ["7", "7.0"])
+def test_prices_with_a_rare_whole_number_need_no_pass_for_second_spellings(read, monkeypatch, whole):
+    monkeypatch.delattr(fields.Fields, "twins")
+    values = [*(f"{number}.25" for number in range(300)), whole]
+    assert read("|".join(values))[0] == list(map(float, values))

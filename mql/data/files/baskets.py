@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -38,19 +39,20 @@ class Keys(NamedTuple):
     # Unless the user or a header says that they are keys, they begin with this, and must count up through the file.
     prefix: str | None
 
-    @property
-    def pattern(self) -> str:
-        """Its groups are the key and the items."""
-        mark = " \t" if self.mark == " " else re.escape(self.mark).replace("\\\t", "\t")
-        return f'^ *("[^"]*"|[^{mark}]*)(?: *[{mark}] *|$)(.*)'
-
     def split(self, line: str) -> tuple[str, str]:
-        parts = re.match(self.pattern, line.rstrip("\n"))
+        parts = _key_and_items(self.mark).match(line.rstrip("\n"))
         return (parts[1].strip(' "'), parts[2]) if parts else ("", line)
 
     def sql(self, line: str) -> tuple[str, str]:
-        key, items = (f"regexp_extract({line}, {literal(self.pattern)}, {group})" for group in (1, 2))
+        pattern = literal(_key_and_items(self.mark).pattern)
+        key, items = (f"regexp_extract({line}, {pattern}, {group})" for group in (1, 2))
         return f"""nullif(trim({key}, ' "'), '')""", items
+
+
+@cache
+def _key_and_items(mark: str) -> re.Pattern[str]:
+    marks = " \t" if mark == " " else re.escape(mark).replace("\\\t", "\t")
+    return re.compile(f'^ *("[^"]*"|[^{marks}]*)(?: *[{marks}] *|$)(.*)')
 
 
 def find_keys(head: Sequence[str], delimiter: str | None, options: ReadOptions) -> Keys | None:

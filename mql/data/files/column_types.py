@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import islice
 from typing import Any
 
 from mql.data.files.fields import PADDING, Fields
@@ -165,7 +166,9 @@ def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
 def _one_way(column: TextColumn, spelling: Spelling | None, pads_wholes: bool) -> str | None:
     if not spelling or spelling.type != "DOUBLE":
         return None
-    values = [value for value in dict.fromkeys(column.sample[:100]) if not is_missing(value)]
+    # Whole numbers and final zeros tell the ways apart, and may be rare.
+    telling = (value for value in column.sample if value.endswith("0") or (value and spelling.choice not in value))
+    values = [value for value in dict.fromkeys([*column.sample[:20], *islice(telling, 80)]) if not is_missing(value)]
     return one_way_pattern(values, spelling.choice, pads_wholes)
 
 
