@@ -7,7 +7,7 @@ from mql.binder.operator import Action
 from mql.binder.options import Options
 from mql.binder.workspace import DEFAULT_MAX_PATTERNS
 from mql.data.failures import sandbox_refusal
-from mql.data.spark.tables import require_spark
+from mql.data.spark.tables import has_pyspark, require_spark
 from mql.errors import Error
 from mql.syntax.tree import Command
 
@@ -53,6 +53,8 @@ def set_spark(command: Command, _: Options, context: Context) -> Action:
     context.step("set", f"spark = {master}")
 
     def change() -> None:
+        if master is None and not has_pyspark():
+            return
         require_spark(context.database.sandbox)
         from mql.data.spark.session import connect, disconnect
 
