@@ -50,8 +50,8 @@ def is_query(example):
 
 
 def connects(spec):
-    """Then its example is only explained, since there may be nothing to connect to."""
-    return spec.syntax[0].endswith(" address")
+    """Then its example is only explained, since the process has one Spark session, which other tests share."""
+    return spec.rule in ("set_spark", "reset_spark")
 
 
 @pytest.fixture(scope="module")
