@@ -16,6 +16,7 @@ from mql.binder.operator import Operator
 from mql.binder.options import Option, read_options
 from mql.data.types import Column, SqlType
 from mql.errors import Error
+from mql.syntax import grammar
 from mql.syntax.tree import Command
 from mql.wording import did_you_mean, listing
 
@@ -56,7 +57,10 @@ class StatementSpec:
     methods: Sequence[str] = ()
     # Its result's own columns. Those of the source and of the partitions may stand beside them.
     columns: Sequence[Column] = ()
-    # The message and the hint for each clause, by its rule, that the grammar allows it and it does not take.
+    # In their place, where each method has columns of its own.
+    method_columns: Mapping[str, Sequence[Column]] = field(default_factory=dict)
+    # A clause that the grammar allows and `syntax` lacks is refused. These, by their rules, get a message and a hint
+    # of their own.
     refused: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     # The clause, by its rule, that tells it from another statement with the same opening.
     decided_by: str = ""
@@ -89,16 +93,33 @@ class StatementSpec:
         parts = (re.findall(r"(\[?)([A-Z ]+) (.*?)\]?$", line)[0] for line in self.syntax[1:])
         return [Slot(words, takes, not bracket) for bracket, words, takes in parts]
 
+    @property
+    def is_query(self) -> bool:
+        """Whether its result is a table that HAVING, ORDER BY and LIMIT can work on."""
+        return any(slot.words == "HAVING" for slot in self.clauses)
+
+    def columns_with(self, keywords: str) -> Sequence[Column]:
+        """The result's own columns, for a statement that has these words."""
+        return next((own for method, own in self.method_columns.items() if method in keywords), self.columns)
+
     def bind(self, command: Command, context: Context) -> Operator:
         try:
             options = read_options(command, self.options, context)
             for clause in (clause for clause in self.refused if clause in command.clauses):
                 raise Error(*self.refused[clause], command.clauses[clause].span)
             options.method = self._read_method(command)
+            self._refuse_other_clauses(command)
             return resolve_name(self.operator)(command, options, context)
         except Error as error:
             error.hint = advice(command, [option.name for option in self.options], error) or error.hint
             raise
+
+    def _refuse_other_clauses(self, command: Command) -> None:
+        """Statements share rules of the grammar, so a clause may be parsed that this one has no use for."""
+        for rule, clause in command.clauses.items():
+            words = rule.upper().replace("_", " ")
+            if words in grammar.spellings().values() and words not in " ".join(self.syntax):
+                raise Error(f"{self.title} has no {words}", "leave it out", clause.span)
 
     def _read_method(self, command: Command) -> str | None:
         """The method that USING names, if any."""

@@ -55,10 +55,14 @@ class Names:
     def _given_by(self, query: Sequence[Token]) -> Iterator[tuple[str, str]]:
         yield from aliases(query)
         specs = specs_for(unfinished.read(query[unfinished.command_start(query) :]).words)
-        gives = [name for name, _ in specs[0].columns] if specs else []
+        gives = [name for name, _ in specs[0].columns_with(_words(query))] if specs else []
         yield from ((name, "result") for name in gives)
         if "support" not in gives:  # Patterns carry none of their source's columns.
             yield from self.columns(query)
+
+
+def _words(tokens: Sequence[Token]) -> str:
+    return " ".join(token.key for token in tokens)
 
 
 def aliases(tokens: Sequence[Token]) -> Iterator[tuple[str, str]]:
@@ -196,6 +200,8 @@ class Offer:
         others = {slot.words for spec in registry.specs() for slot in spec.clauses} - slots.keys()
         for word in sorted(following - others - set(cursor.reading.words)):
             yield from self._keywords([word], slots[word].takes if word in slots else "")
+        for outer in list(unfinished.commands(cursor.before))[:-1]:  # As PLOT goes on with TO.
+            yield from self._keywords(sorted(unfinished.read(outer).following()))
 
     @cached_property
     def _is_table_place(self) -> bool:
@@ -221,7 +227,8 @@ class Offer:
         cursor = self._cursor
         found: list[tuple[str, str]] = []
         if cursor.clause[0] in ("HAVING", "ORDER BY") and cursor.specs:
-            found = [(name, "result") for name, _ in cursor.specs[0].columns] + list(aliases(cursor.command))
+            own = cursor.specs[0].columns_with(_words(cursor.command))
+            found = [(name, "result") for name, _ in own] + list(aliases(cursor.command))
         if ("support", "result") not in found:
             scopes = (list(self._names.columns(tokens)) for tokens in (cursor.command, *reversed(cursor.levels)))
             # Before FROM is typed, any table may be meant.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from mql import demo
 from mql.binder.spec import StatementSpec
+from mql.data.types import Column
 from mql.errors import Error
 from mql.shell.session import Session
 from mql.shell.styles import BOLD, styled
@@ -76,9 +77,16 @@ def _page(spec: StatementSpec) -> None:
         _definitions([(f"{option.name} {option.form.synopsis}", option.description) for option in options])
     if spec.columns:
         _heading("\nColumns")
-        _paragraph(", ".join(column.name for column in spec.columns), "  ")
+        _paragraph(_names(spec.columns), "  ")
+    if spec.method_columns:
+        _heading("\nColumns")
+        _definitions([(method, _names(columns)) for method, columns in spec.method_columns.items()])
     _heading("\nExample, after .demo")
     print(textwrap.indent(demo.example(spec), "  "))
+
+
+def _names(columns: Sequence[Column]) -> str:
+    return ", ".join(column.name for column in columns)
 
 
 def _heading(text: str) -> None:

@@ -48,7 +48,7 @@ def main() -> None:
     try:
         with connect() as interpreter:
             demo.load_demo(interpreter)
-            mining = [spec for spec in registry.specs() if spec.opening.startswith(("MINE", "FIND", "PREDICT"))]
+            mining = [spec for spec in registry.specs() if spec.is_query]
             for statement in (*map(demo.example, mining), *(more for spec in mining for more in spec.more_examples)):
                 with suppress(Error):
                     interpreter.execute(statement)

@@ -9,6 +9,7 @@ from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.errors import Error
 from mql.statements.copy import find_export
+from mql.syntax import grammar
 from mql.syntax.tokens import GROUP, Token, key_at
 from mql.syntax.tree import Command, Sql, Statement, With
 from mql.wording import did_you_mean
@@ -17,7 +18,7 @@ _BEYOND_THE_SANDBOX = {
     *("SET", "RESET", "COPY", "EXPORT", "IMPORT", "INSTALL", "FORCE", "LOAD"),
     *("ATTACH", "DETACH", "CONNECT", "DISCONNECT"),
 }
-_COMMON_VERBS = ("MINE", "FIND", "PREDICT", "EVALUATE", "LOAD", "SELECT", "CREATE", "INSERT", "EXPLAIN", "DESCRIBE")
+_SQL_VERBS = ("SELECT", "INSERT", "DESCRIBE")
 _QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "EXECUTE", "CALL", "("}
 
 
@@ -71,7 +72,7 @@ def run_sql(statement: Sql, context: Context) -> Rows:
     except Error as error:
         word = error.span.text if error.span else ""
         if isinstance(error, SqlSyntaxError) and error.span and error.span.start == statement.span.start:
-            error.hint = did_you_mean(word, _COMMON_VERBS, error.hint)
+            error.hint = did_you_mean(word, [*sorted(grammar.expected("statement", ())), *_SQL_VERBS], error.hint)
         elif "does not have a column named" in error.message:  # DuckDB suggests none of a subquery's columns.
             error.hint = did_you_mean(word.rpartition(".")[2], context.workspace.viewed_columns, error.hint)
         raise

@@ -47,6 +47,13 @@ def expected(start: str, history: tuple[str, ...]) -> frozenset[str]:
     return frozenset(_fed(start, history).accepts())
 
 
+@cache
+def mining_verbs() -> frozenset[str]:
+    """The words, such as MINE and FIND, that open a query together with a second keyword. SHOW is also SQL's."""
+    verbs = expected("query", ()) - {"SHOW"}
+    return frozenset(verb for verb in verbs if expected("query", (verb,)) <= spellings().keys())
+
+
 def parse(start: str, terminals: Sequence[str]) -> lark.Tree[lark.Token]:
     """The tree of a valid statement. Each leaf's value is its place among the terminals."""
     return _fed(start, terminals).feed_eof()

@@ -37,7 +37,7 @@ def is_command(tokens: Sequence[Token]) -> bool:
     return any(
         not grammar.expected("statement", history[:length]) <= grammar.spellings().keys()
         for length in range(1, len(history) + 1)
-    ) or history[:2] in (("SET", "MAX_PATTERNS"), ("SET", "ESCAPE_FORMULAS"), ("SET", "SPARK"))
+    ) or (len(history) > 1 and history[0] == "SET")
 
 
 def is_query(tokens: Sequence[Token]) -> bool:
@@ -91,7 +91,7 @@ def _refuse_what_follows(tokens: Sequence[Token]) -> None:
         if continues and before not in ("*", ".", "AS"):
             hint = "put the mining statement in brackets, as in SELECT * FROM (MINE ...)"
             raise Error(f"{token.key} cannot follow a mining statement", hint, token.span)
-        if token.key in ("MINE", "FIND") and len(tagging.opening("query", tokens[at : at + 2])) > 1:
+        if token.key in grammar.mining_verbs() and len(tagging.opening("query", tokens[at : at + 2])) > 1:
             hint = "put it in brackets" if before in ("FROM", "JOIN") else "end the one before with a semicolon"
             raise Error("another statement starts here", hint, token.span)
 
@@ -125,9 +125,9 @@ def _holes(tokens: Sequence[Token], paths: PathFinder, depth: int) -> Iterator[H
             query_may_start = tokens[first].key in QUERY_HOSTS and (token.key not in SQL_QUERIES or declares_table)
         query_may_start &= tokens[first].kind == WORD and at < _LONGEST_HOST
         if (
-            token.key in ("MINE", "FIND")
-            and key_at(tokens, at - 1) in ("FROM", "JOIN")
+            key_at(tokens, at - 1) in ("FROM", "JOIN")
             and key_at(tokens, at + 2) in ("FROM", "OF")
+            and token.key in grammar.mining_verbs()
         ):
             raise Error("a mining statement needs brackets here", "write FROM (MINE ...)", token.span)
         if found := paths.visit(at):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from mql.errors import Error, Span
+from mql.syntax.grammar import mining_verbs
 from mql.syntax.tokens import GROUP, PARAMETER, QUOTED, STRING, WORD, Token, key_at, leaves, span_of
 from mql.syntax.tree import Command, FilePath, PathUse, SparkSource, Statement, TableCall
 
@@ -95,7 +96,7 @@ class PathFinder:
             by_name = earlier == "NAME" and key_at(tokens, at - 3) == "BY"
             return at == 1 or earlier in _BEFORE_A_QUERY or by_name or tokens[0].key == "INSERT"
         if before == "HIERARCHY":
-            return at == 1 or earlier == "USING" or (earlier == "," and tokens[0].key in ("MINE", "FIND"))
+            return at == 1 or earlier == "USING" or (earlier == "," and tokens[0].key in mining_verbs())
         if before == "COPY":
             return at == 1 and tokens[at].kind != GROUP and key_at(tokens, at + 1) in ("TO", ".")
         if before in _DESCRIBES or before == "CALL":

@@ -47,6 +47,12 @@ def offered(db, vocabulary, marked):
         ("MINE CLUSTERS FROM customers WITH SCALE |", "STANDARD,NONE"),
         ("MINE TREE PRE|", "PREDICTING"),
         ("SHOW SQL |", "FOR"),
+        ("PLOT MINE RULES FROM purchases GROUP BY transid T|", "TO"),
+        (
+            "MINE MODEL PREDICTING highrisk FROM insurance USING NAIVE BAYES HAVING std|",
+            "stddev,stddev(,stddev_pop(,stddev_samp(",
+        ),
+        ("MINE MODEL PREDICTING highrisk FROM insurance USING NEURAL NETWORK ORDER BY laye|", "layer"),
         ("MINE MODEL USING NAIVE |", "BAYES"),
         ("PREDICT FROM customers USING |", "segments"),
         ("EVALUATE (MINE TREE FROM insurance WITH MINL|", "MINLEAF"),

@@ -53,8 +53,8 @@ SPECS = (
         form=FormDefaults("rules", "Rules", _rules_form, ("OF", "GROUP BY", "SUPPORT")),
         pattern_columns=["lhs", "rhs"],
         more_examples=[
-            "MINE NONREDUNDANT RULES FROM purchases GROUP BY transid WITH SUPPORT 0.5 SIGNIFICANCE 0.5 "
-            "HAVING rhs = ['juice'];",
+            "MINE NONREDUNDANT RULES FROM purchases GROUP BY transid WITH SUPPORT 0.5 HAVING rhs = ['ink'];",
+            "MINE RULES FROM lawn WITH SUPPORT 0.3 SIGNIFICANCE 0.05;",
             "MINE RULES FROM purchases GROUP BY transid USING APRIORI, HIERARCHY categories WITH SUPPORT 70%;",
         ],
     ),

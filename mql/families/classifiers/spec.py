@@ -58,6 +58,7 @@ SPECS = (
         "mql.families.classifiers.operator:mine_model",
         options=_OPTIONS,
         methods=METHODS,
+        method_columns=dict(zip(METHODS, (BAYES_COLUMNS, NEIGHBOUR_COLUMNS, NETWORK_COLUMNS), strict=True)),
         refused=REFUSED_GROUPING,
         models={method.lower(): "mql.families.classifiers.model:ClassifierModel" for method in METHODS},
         form=FormDefaults("classifier", "Classifier", _form, ("OF",)),

@@ -21,7 +21,6 @@ SPECS = (
         "mql.families.ranges.operator:MineRanges",
         options=[Option("MARGIN", SHARE, "the share of a range's width to add at each end", 0.0), *SAMPLE_OPTIONS],
         columns=RANGE_COLUMNS,
-        refused={"group_by": ("MINE RANGES has no GROUP BY", "write PARTITION BY for the ranges of each group")},
         models={"ranges": "mql.families.ranges.model:RangeModel"},
         form=FormDefaults("ranges", "Ranges", _form, ("OF", "MARGIN")),
     ),
