@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -15,6 +16,9 @@ import mql
 from mql import demo
 from mql.binder.spec import HIERARCHY, VARIES
 from mql.data.query import literal, quoted
+from mql.execution.disk import DiskDataset
+from mql.families.iceberg import planner as iceberg_planner
+from mql.mining.supervised.spec import CONDITION_COLUMNS, REGRESSION_COLUMNS
 from mql.shell.completion import complete
 from mql.statements import registry
 from mql.syntax import grammar
@@ -47,6 +51,10 @@ def reads_rows(example):
 
 def is_query(example):
     return bool(takes(example.spec, "HAVING"))
+
+
+def applies_models(spec):
+    return takes(spec, "USING") == "model" and bool(takes(spec, "FROM"))
 
 
 def connects(spec):
@@ -96,6 +104,15 @@ def source_columns(db, example):
     return db.execute(f"FROM {example.clauses['FROM']} LIMIT 0").columns if reads_rows(example) else []
 
 
+def declared_columns(db, example):
+    """A tree or a rule that predicts a number has an error in the place of a confidence."""
+    if example.spec.columns == CONDITION_COLUMNS:
+        target = db.execute(f"SELECT {example.clauses['PREDICTING']} FROM {example.clauses['FROM']}")
+        if target.rows.columns[0].type.is_number:
+            return REGRESSION_COLUMNS
+    return example.spec.columns
+
+
 def row_count(db, example):
     return len(db.execute(f"FROM {example.clauses['FROM']}"))
 
@@ -136,10 +153,10 @@ def test_the_example_runs_as_help_shows_it(untouched, spec, folder):
 
 
 @each_example(is_query)
-def test_the_result_has_the_declared_columns(usual, example):
+def test_the_result_has_the_declared_columns(db, usual, example):
     found = dict(usual(example).rows.columns)
     assert len(found) == len(usual(example).columns)
-    for name, kind in example.spec.columns:
+    for name, kind in declared_columns(db, example):
         assert name in found
         assert kind is VARIES or found[name].sql == kind.sql, name
     assert set(example.spec.pattern_columns) <= set(found)
@@ -148,7 +165,7 @@ def test_the_result_has_the_declared_columns(usual, example):
 def with_models(spec):
     """Its examples. If it applies a model to rows, also one for a model of each statement that makes them."""
     yield from EXAMPLES[spec.title]
-    if takes(spec, "USING") == "model" and takes(spec, "FROM"):
+    if applies_models(spec):
         for maker in (EXAMPLES[other.title][0] for other in SPECS if other.models):
             yield replace(applying(spec, maker), setup=f"CREATE OR REPLACE MODEL kept AS {maker}")
 
@@ -234,7 +251,7 @@ def test_an_empty_source_gives_no_findings_or_a_clear_refusal(db, example):
     if isinstance(found, mql.Error):
         assert re.search(r"no rows|no row has|0 rows", found.message)
     else:
-        assert {column.name for column in example.spec.columns} <= set(found.columns)
+        assert {column.name for column in declared_columns(db, example)} <= set(found.columns)
         assert found.fetchall() == []
     if takes(example.spec, "PARTITION BY"):
         assert uncut(db, example).changed(WHERE="false", PARTITION_BY="'one' AS part").run(db).fetchall() == []
@@ -248,7 +265,9 @@ def test_nulls_are_taken(db, example):
     db.execute(
         f"CREATE OR REPLACE TABLE with_nulls AS SELECT {blanked} FROM {source}; INSERT INTO with_nulls DEFAULT VALUES"
     )
-    assert {column.name for column in example.spec.columns} <= set(example.changed(FROM="with_nulls").run(db).columns)
+    assert {column.name for column in declared_columns(db, example)} <= set(
+        example.changed(FROM="with_nulls").run(db).columns
+    )
 
 
 @each_example(reads_rows)
@@ -313,15 +332,48 @@ def test_several_threads_give_the_same_rows(db, usual, example):
         db.execute("SET threads = 1")
 
 
+def must_use_shards(example):
+    """As docs/scale.md promises. The methods left out need all the rows, read a stream or leave spilling to DuckDB."""
+    spec, method = example.spec, example.clauses.get("USING")
+    if spec.title in ("MINE CLUSTERS", "MINE ICEBERG"):
+        return method in (None, "KMEANS", "BUC")
+    reads_baskets_or_series = "GROUP BY" in example.clauses and spec.title != "MINE NETWORK"
+    return reads_baskets_or_series or spec.title == "MINE TREE"
+
+
+def with_little_memory(db, example):
+    """Its result or error, and the most shards with rows that any of its datasets had."""
+    with (
+        little_capacity(12 * row_count(db, example)),
+        # Otherwise DuckDB's own GROUP BY would be trusted with so few rows.
+        mock.patch.multiple(iceberg_planner, _BYTES_A_TABLE=1 << 60, _BYTES_A_GROUP=1 << 60),
+        mock.patch.object(DiskDataset, "add", autospec=True, side_effect=DiskDataset.add) as add,
+    ):
+        found = attempt(db, example)
+    return found, max((sum(map(bool, call.args[0].sizes)) for call in add.call_args_list), default=0)
+
+
 @each_example(reads_rows)
 def test_shards_give_the_same_rows_or_a_refusal(db, usual, example):
-    with little_capacity(12 * row_count(db, example)):
-        found = attempt(db, example)
+    found, shards = with_little_memory(db, example)
+    if must_use_shards(example):
+        assert isinstance(found, mql.Result), found
+        assert shards > 1
     if isinstance(found, mql.Error):
         assert "memory" in found.message + found.hint
     else:
         assert found.rows.columns == usual(example).rows.columns
         assert comparable(found) == comparable(usual(example))
+
+
+@each_spec(applies_models)
+def test_a_model_of_baskets_gives_the_same_rows_in_shards(db, spec):
+    maker = EXAMPLES["MINE RULES"][0]
+    db.execute(f"CREATE OR REPLACE MODEL kept AS {maker}")
+    example = applying(spec, maker)
+    found, shards = with_little_memory(db, example)
+    assert shards > 1
+    assert comparable(found) == comparable(example.run(db)) != []
 
 
 @each_example(is_query)
@@ -433,7 +485,7 @@ def test_the_result_has_a_picture(usual, example):
 @each_spec(lambda spec: spec.models)
 def test_each_model_answers_alike_after_its_file_is_reopened(demo_file, usual, spec, folder):
     makers = EXAMPLES[spec.title]
-    appliers = [other for other in SPECS if takes(other, "USING") == "model" and takes(other, "FROM")]
+    appliers = list(filter(applies_models, SPECS))
 
     def answers(connection, number):
         uses = (applying(applier, makers[number]).changed(USING=f"model{number}") for applier in appliers)
