@@ -283,3 +283,9 @@ def test_a_regression_near_the_largest_double_is_drawn(db, host):
     tree = "MINE TREE PREDICTING y OF x FROM (SELECT x, (x - 6) * 2.5e307 AS y FROM range(13) t(x))"
     picture = db.execute(f"PLOT {host.format(tree)}").plot
     assert picture.text() and picture.svg().startswith("<svg")
+
+
+def test_the_likelihoods_of_several_partitions_are_not_mixed_in_one_matrix(db):
+    statement = f"MINE MODEL PREDICTING highrisk OF cartype FROM '{EXAMPLES}/data/insurance.csv' USING NAIVE BAYES"
+    assert "matrix" in db.execute(statement).views()
+    assert "matrix" not in db.execute(f"{statement} PARTITION BY age > 25 AS old").views()

@@ -1,6 +1,7 @@
 """Each limit of docs/limits.md that concerns text: up to it the input is read, and past it refused."""
 
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from mql.data.arrow import list_array, whole
 from mql.data.files.text import MAX_LINE
 from mql.data.spill import Spill
 from mql.errors import SourceText
+from mql.families.associations.search import ItemsetSearch
 from mql.inputs.baskets import gathering
 from mql.syntax import tokens
 from mql.syntax.parser import MAX_CTES, MAX_DEPTH, parse
@@ -129,3 +131,27 @@ def test_text_that_outgrows_an_array_is_an_error(shop, monkeypatch):
     monkeypatch.setattr(pc, "utf8_lower", outgrow)
     with pytest.raises(mql.Error, match="bytes of text"):
         shop.execute("MINE ITEMSETS FROM Purchases GROUP BY transid WITH SUPPORT 1")
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        (MemoryError(), "the machine has run out of memory"),
+        (OSError(28, "No space left on device"), "a file could not be used: No space left on device"),
+    ],
+)
+def test_a_machine_that_runs_short_gives_an_error(shop, failure, message):
+    with mock.patch.object(ItemsetSearch, "mine", side_effect=failure), pytest.raises(mql.Error, match=message):
+        shop.execute("MINE ITEMSETS FROM Purchases GROUP BY transid WITH SUPPORT 0.5")
+
+
+def test_the_sandbox_keeps_its_escaping_of_formulas():
+    with mql.connect(sandbox=True) as db, pytest.raises(mql.Error, match="sandbox does not allow SET"):
+        db.execute("SET escape_formulas = false")
+
+
+def test_the_sandbox_looks_inside_brackets(folder):
+    with mql.connect(sandbox=True) as db:
+        assert db.execute("((SELECT 1))").fetchall() == [(1,)]
+        with pytest.raises(mql.Error, match="sandbox does not allow COPY"):
+            db.execute("((WITH c AS (COPY (SELECT 1) TO 'out.csv') SELECT 1))")

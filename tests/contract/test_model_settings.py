@@ -21,6 +21,7 @@ IN_A_ZONE = [
     *("a > '2025-03-09 03:00'", "coalesce(a, n)", "date_diff('day', d, a)", "a - b", "current_date - d"),
     *("a + INTERVAL 1 DAY", "a - INTERVAL '1 month 1 day 2 hours'", "a + INTERVAL 3 HOUR", "a + to_days(day(n) - 5)"),
     *("[hour(x) FOR x IN l IF x > d]", "make_timestamptz(2025, 1, day(n), 1, 1, 1)", "time_bucket(INTERVAL 1 DAY, a)"),
+    *("time_bucket(INTERVAL 1 DAY, a, 'Europe/Paris')", "date_trunc('day'::VARCHAR, a)"),
 ]
 HOURS = "SELECT i, TIMESTAMPTZ '2025-01-01 00:00:00+00' + to_hours(i) AS ts, i >= 12 AS y FROM range(24) r(i)"
 
@@ -50,6 +51,8 @@ def test_expressions_keep_their_time_zone(database):
         ("MACRO f(a) AS [x + a FOR x IN [1, 2]]", "f(x)"),
         ("MACRO f(a) AS a.b || a.b.upper()", "f({'b': 'q' || x})"),
         ("MACRO f(a BIGINT) AS a + 1, (a VARCHAR) AS len(a), (a, b) AS a * b", "(f(x), f('' || x), f(x, 2))"),
+        ("MACRO f(a BIGINT) AS a + 1, (a INTEGER) AS a + 2", "f(x)"),
+        ("MACRO f(a) AS list_transform(NULL, lambda e: e + a)", "f(x)"),
         ("MACRO g(v) AS getvariable(v); CREATE MACRO f(a) AS a / g('step')", "main.f(x)"),
         ("TYPE f AS ENUM ('b', 'a')", "('a'::f < 'b'::f)"),
     ],
@@ -119,6 +122,7 @@ def test_shown_sql_needs_nothing_of_the_connection(db):
             "''",
             "concat(word, i // 99) IN ('a0', 'z') AND ('2025-01-01'::DATE + 1 > '2025-01-01')",
         ),
+        ("default_collation", "''", "'noaccent'", "word COLLATE nocase = 'a'"),
         ("integer_division", "true", "false", "i / 2 * 2 = i"),
     ],
 )
@@ -133,6 +137,9 @@ def test_other_settings_are_kept(db, setting, made, used, of):
     ("of", "setting", "hint"),
     [
         ("timezone_hour(ts)", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
+        ("[ts]::VARCHAR", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
+        ("format('{}', ts)", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
+        ("list_max([i::VARCHAR, 'a'])", "default_collation = 'nocase'", "SET default_collation = ''"),
         ("year(ts)", "Calendar = 'buddhist'", "SET Calendar = 'gregorian'"),
         ("list_sort([i, 5])[1]", "default_order = 'DESC'", "SET default_order = 'ASC'"),
     ],
@@ -169,3 +176,37 @@ def test_looking_into_an_expression_leaves_the_transaction_open(db):
     db.execute(f"BEGIN; CREATE TABLE t AS {HOURS}")
     db.execute("MINE TREE PREDICTING y OF rank() OVER (ORDER BY i) AS place FROM t; COMMIT")
     assert db.execute("SELECT count(*) FROM t").fetchall() == [(24,)]
+
+
+def test_a_macro_whose_form_is_in_doubt_is_refused(db):
+    db.execute(f"CREATE TABLE t AS {HOURS}; CREATE MACRO f(a BIGINT) AS a + 1, (a DOUBLE) AS a + 2")
+    with pytest.raises(mql.Error, match="not clear which form of the macro f"):
+        db.execute("CREATE MODEL m AS MINE TREE PREDICTING y OF f(i::INTEGER) FROM t")
+
+
+@pytest.mark.parametrize(
+    ("statement", "use"),
+    [
+        ("MINE TREE PREDICTING timezone_hour(ts) = 0 OF i FROM t", "EVALUATE FROM t"),
+        ("MINE RULES OF [timezone_hour(ts), 1] FROM t LIMIT 1", "PREDICT FROM t"),
+    ],
+)
+def test_a_target_or_items_that_no_sql_can_keep_are_refused_too(db, statement, use):
+    db.execute(f"SET TimeZone = 'UTC'; CREATE TABLE t AS {HOURS}; CREATE MODEL m AS {statement}")
+    with pytest.raises(mql.Error, match="would mean something else") as raised:
+        db.execute(f"SET TimeZone = 'Asia/Tokyo'; {use} USING m")
+    assert raised.value.hint == "SET TimeZone = 'UTC'"
+
+
+def test_an_expression_too_deep_to_keep_is_refused_but_a_calendar_keeps_its_text(db):
+    deep = "i" + " + 1" * 600
+    db.execute(f"CREATE TABLE t AS {HOURS}; CREATE CALENDAR c AS day(date){deep[1:]} = 602")
+    assert len(db.execute("MINE ITEMSETS OF y FROM t DURING c ON DATE '2025-01-01' + y::INT LIMIT 9")) == 1
+    with pytest.raises(mql.Error, match="nested so deeply"):
+        db.execute(f"CREATE MODEL m AS MINE TREE PREDICTING y OF {deep} AS x FROM t")
+
+
+def test_items_that_lose_their_zone_are_read_in_the_model_s(db):
+    db.execute("SET TimeZone = 'UTC'; CREATE TABLE t AS SELECT [TIMESTAMPTZ '2025-01-01', '2025-01-02'] AS items")
+    db.execute("CREATE MODEL m AS MINE RULES FROM t LIMIT 2; SET TimeZone = 'Asia/Tokyo'")
+    assert len(db.execute("PREDICT FROM (SELECT [TIMESTAMP '2025-01-01'] AS items) USING m")) == 1

@@ -9,6 +9,7 @@ import pytest
 
 import mql
 from mql.data.catalog import FORMAT_VERSION
+from mql.statements import registry
 from tests.conftest import ROOT
 
 DATABASES = ROOT / "tests/databases"
@@ -145,3 +146,15 @@ def test_a_model_keeps_its_expressions_and_their_parameters(db):
     new = "(SELECT 5 AS y, 8 AS X)"
     assert db.execute(f"PREDICT FROM {new} USING scaled", {"by": 0}).fetchall() == [(5, 8, 2, 10.0)]
     assert db.execute(f"PREDICT FROM {new} USING starred").fetchall() == [(5, 8, 2, 1.0)]
+
+
+def test_a_model_of_an_unknown_kind_asks_for_an_upgrade():
+    with pytest.raises(mql.Error, match="knows no model of the kind forest") as raised:
+        registry.model_class("forest")
+    assert raised.value.hint == "upgrade MQL"
+
+
+def test_connections_to_one_file_must_agree_on_read_only(folder):
+    with mql.connect("a.duckdb"), pytest.raises(mql.Error) as raised:
+        mql.connect("a.duckdb", read_only=True)
+    assert raised.value.hint == "give every connection to one file the same read_only and sandbox"

@@ -13,6 +13,7 @@ from mql.binder.workspace import State, Workspace
 from mql.data.query import Query
 from mql.data.types import BIGINT, VARCHAR, Column
 from mql.execution.dataset import Dataset
+from mql.execution.memory import MemoryDataset
 from mql.execution.placement import dataset_of
 from tests.support.scale import little_capacity
 
@@ -156,6 +157,13 @@ def test_every_method_has_a_check():
 def test_on_one_machine(db, check, kind, capacity):
     db.execute(f"CREATE TABLE here AS {ROWS}")
     run(check, db, "here", capacity, kind)
+
+
+@pytest.mark.parametrize("check", [fold_total_and_fold_query, scan_query, replace_blocks_and_replace_by_query])
+def test_sql_over_several_blocks_in_memory(db, check):
+    rows = db.execute(ROWS).rows
+    with Workspace(db._database, State()) as workspace:
+        check(MemoryDataset(workspace, [rows.table.slice(0, 40), rows.table.slice(40)], rows.columns))
 
 
 @pytest.mark.parametrize("check", CHECKS)

@@ -78,3 +78,20 @@ def test_nowhere_to_spill(db, tmp_path):
     db.execute(f"SET temp_directory = '{tmp_path}/no/such'; CREATE TABLE t AS {SALES}")
     with little_capacity(30_000), pytest.raises(mql.Error, match=r"(?s)cannot be spilled.*SET temp_directory"):
         db.execute("MINE RULES FROM t GROUP BY id WITH SUPPORT 5%")
+
+
+def test_spilling_that_is_switched_off(db):
+    db.execute(f"SET temp_directory = ''; CREATE TABLE t AS {SALES}")
+    with little_capacity(30_000), pytest.raises(mql.Error, match="there is no folder to spill them to"):
+        db.execute("MINE RULES FROM t GROUP BY id WITH SUPPORT 5%")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_disk_that_fills_up(db):
+    db.execute(f"CREATE TABLE t AS {SALES}")
+    with (
+        little_capacity(30_000),
+        mock.patch("tempfile.TemporaryFile", lambda *_, **__: open("/dev/full", "r+b")),
+        pytest.raises(mql.Error, match=r"cannot be spilled.*No space left"),
+    ):
+        db.execute("MINE RULES FROM t GROUP BY id WITH SUPPORT 5%")

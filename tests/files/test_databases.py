@@ -247,3 +247,11 @@ def test_empty_text_in_sqlite_is_null_among_numbers_and_dates(db, folder):
         connection.execute("CREATE TABLE t (n INTEGER, price REAL, day, name, blank)")
         connection.execute("INSERT INTO t VALUES (1, 1.5, '2025-04-03', 'tea', ''), ('', '', '', '', '')")
     assert db.execute("FROM 'f.db'").fetchall() == [(1, 1.5, date(2025, 4, 3), "tea", ""), (None, None, None, "", "")]
+
+
+def test_one_of_several_sqlite_tables_must_be_named(db, folder):
+    with closing(sqlite3.connect("two.db")) as connection:
+        connection.executescript("CREATE TABLE a (x); CREATE TABLE b (x)")
+    with pytest.raises(mql.Error, match="not clear which table") as raised:
+        db.execute("FROM 'two.db'")
+    assert raised.value.hint == "LOAD it WITH TABLE and one of: a, b"

@@ -7,12 +7,14 @@ import lzma
 import tarfile
 import zipfile
 from datetime import date, datetime
+from functools import reduce
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 import mql
+from mql.data.files.layout import MAX_COLUMNS
 
 
 def cases(names, *rows):
@@ -310,3 +312,40 @@ def test_bif_states_with_spaces(db, folder):
 def test_nominal_zeros_and_ones_are_one_hot(db, load):
     load("TABLE", "@relation r\n@attribute tea {0,1}\n@attribute jam {0,1}\n@data\n{0 1}\n{0 1,1 1}\n")
     assert db.execute("SELECT items FROM (MINE ITEMSETS FROM t WITH SUPPORT 1)").fetchall() == [(["tea"],)]
+
+
+def zipped(**members):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+@cases(
+    ("kind", "content", "options", "message"),
+    (
+        "TABLE",
+        reduce(lambda inner, _: gzip.compress(inner, mtime=0), range(9), b"a\n1\n"),
+        "",
+        r"packed more than \d times",
+    ),
+    ("TABLE", zipped(**{"__MACOSX/._f.csv": "a"}), "", "the archive f.txt is empty"),
+    ("TABLE", "@relation r\n" + "@attribute a numeric\n" * (MAX_COLUMNS + 1), "", "more than [0-9,]+ columns"),
+    ("BASKETS", "['a', 'b']\n" * 1500 + "c and d\n", "", "basket 1501 is not a list, as the others are: c and d"),
+    ("BASKETS", "1,a,b\n,c,d\n3,a\n", "KEY true", "1 line of f.txt had no key"),
+    ("SERIES", "@problemName none\n@data\n", "", "the file holds no series"),
+    ("SERIES", b"SQLite format 3\0" + bytes(100), "", "f.txt is not a text file"),
+    ("SERIES", b"a 1 2\n" * 50_000 + b"\xff 1 2\n", "ENCODING 'utf-8'", "line 50,?001"),
+)
+def test_a_file_that_cannot_be_read_says_why(load, kind, content, options, message):
+    with pytest.raises(mql.Error, match=message):
+        load(kind, content, options)
+
+
+def test_nulls_are_dropped_from_baskets_written_as_lists(load):
+    assert load("BASKETS", "['a', 'none']\n['none', 'b']\n", "NULLS 'none'")[1] == [(1, ["a"]), (2, ["b"])]
+
+
+def test_escaped_formulas_in_baskets_are_read_back(db, load):
+    db.execute("SET escape_formulas = true")
+    assert load("BASKETS", "'=a,b\nb,'tis\n")[1] == [(1, ["=a", "b"]), (2, ["b", "'tis"])]

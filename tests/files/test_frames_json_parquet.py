@@ -143,3 +143,21 @@ def test_a_note_names_the_time_zone(db, folder, name):
     result = db.execute(f"SELECT day(x) FROM '{name}'")
     assert result.fetchall() == [(2,)]
     assert "Asia/Tokyo" in result.notes[0]
+
+
+def test_intervals_become_text_and_numpy_s_numbers_stay_numbers(db):
+    db.register("bands", pd.DataFrame({"x": pd.arrays.IntervalArray.from_tuples([(0.0, 1.5), None])}))
+    db.register("numbers", pd.DataFrame({"x": pd.Series([np.int32(1), Decimal("2.5"), None], dtype=object)}))
+    assert (column(db, "bands"), column(db, "numbers")) == (["(0.0, 1.5]", None], [1.0, 2.5, None])
+
+
+def test_a_view_reads_parquet_files_whose_types_have_a_common_one(db, folder):
+    db.execute("COPY (SELECT 1 AS x) TO 'a1.parquet'; COPY (SELECT 2.6::DOUBLE AS x) TO 'a2.parquet'")
+    db.execute("CREATE VIEW v AS FROM 'a*.parquet'")
+    assert column(db, "v") == [1.0, 2.6]
+
+
+def test_a_parameter_may_list_files_or_name_a_table(db, folder):
+    db.execute("COPY (SELECT 1 AS x) TO 'a.parquet'; COPY (SELECT 2 AS x) TO 'b.parquet'; CREATE TABLE t AS SELECT 3")
+    assert db.execute("FROM read_parquet($files)", {"files": ["a.parquet", "b.parquet"]}).fetchall() == [(1,), (2,)]
+    assert db.execute("FROM $name", {"name": "t"}).fetchall() == [(3,)]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import mql
+from mql.data.files import fields
 
 NUMBERED = "id,item,qty\n1,milk,1\n2,bread,2\n3,tea,4\n"
 NAMED = "item,colour,qty\nmug,red,1\ncap,blue,2\npen,red,4\n"
@@ -210,3 +211,51 @@ def test_blank_rows_in_one_column_are_counted_or_kept(load):
     assert rows == [(1,), (3,)]
     assert "3 blank rows" in notes
     assert load(content, "SKIP 0")[1] == [(1,), (None,), (None,), (3,), (None,)]
+
+
+SPACED = "a b\n" + "1 2\n" * 3000 + "1 2 3\n" + "1 2\n" * 300
+
+
+def test_spaces_do_not_delimit_if_a_late_line_has_more_of_them(load):
+    columns, rows, _ = load(SPACED)
+    assert (columns, rows[3000]) == (["a b"], ("1 2 3",))
+    with pytest.raises(mql.Error, match=r"line 3002 of f\.csv has 3 fields, and the table has 2"):
+        load(SPACED, "DELIMITER ' '")
+
+
+def test_a_sum_of_amounts_with_signs_and_marks_is_a_footer(load):
+    _, rows, notes = load('item,paid\nmug,"$1,000.50"\ncap,-$20.00\npen,$4.00\n,$984.50\n')
+    assert [item for item, _ in rows] == ["mug", "cap", "pen"]
+    assert "984.50" in notes
+
+
+def test_a_column_with_a_word_has_no_sum(load):
+    assert len(load("item,paid\nmug,1\ncap,2\npen,4\nink,free\nnib,3\n,10\n")[1]) == 6
+
+
+def test_a_header_that_columns_turns_into_data_is_told(load):
+    _, rows, notes = load(PAIRS, "COLUMNS ['a', 'b']")
+    assert rows[0] == ("item", "qty")
+    assert "was read as data (HEADER true skips it)" in notes
+
+
+def test_years_that_no_column_needs_is_told(load):
+    assert "YEARS 1950 was used for no column" in load(PAIRS, "YEARS 1950")[2]
+
+
+def test_numbers_above_a_header_are_no_part_of_its_names(load):
+    columns, rows, _ = load(",17,17\nitem,qty,price\nmug,1,2\ncap,3,4\npen,5,6\n")
+    assert "17" not in " ".join(columns)
+    assert [row[0] for row in rows[-3:]] == ["mug", "cap", "pen"]
+
+
+def test_skip_settles_where_the_header_begins(load):
+    content = "Sales,,,\n,north,north,south\nitem,May,June,May\nmug,1,2,3\ncap,4,5,6\n"
+    assert load(content)[0] == load(content, "SKIP 1")[0] == ["item", "north May", "north June", "south May"]
+    assert load(content, "SKIP 0")[0][0] == "Sales"
+
+
+def test_a_quote_that_is_open_for_longer_than_any_line_is_blamed(load, monkeypatch):
+    monkeypatch.setattr(fields, "MAX_LINE", 100)
+    with pytest.raises(mql.Error, match=r"line 2002.*quote|quote.*line 2002"):
+        load(LONG + '"open,1\n' + "pen,2\n" * 50)

@@ -226,3 +226,10 @@ def test_an_ods_file_with_merged_cells(db, folder):
             "</table:table></office:spreadsheet></office:body></office:document-content>",
         )
     assert db.execute("FROM 'f.ods'").fetchall() == [("007", "Leeds", 2.5), ("jam", "Leeds", None)]
+
+
+def test_a_duration_is_read_as_hours_minutes_and_seconds(db, folder):
+    with Workbook("f.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_column(0, 0, ["took", 1.5 + 61 / 86400, 0.25], workbook.add_format({"num_format": "[h]:mm:ss"}))
+    assert db.execute("FROM 'f.xlsx'").fetchall() == [("36:01:01",), ("6:00:00",)]

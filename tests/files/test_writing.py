@@ -93,3 +93,11 @@ def test_infinities_in_json_do_not_come_back_as_dates(db, folder):
     db.execute("CREATE TABLE t AS SELECT unnest(['inf', '-inf', NULL])::DOUBLE AS x, DATE '2025-04-03' AS day")
     db.execute("COPY t TO 'out.json'; LOAD TABLE back FROM 'out.json'")
     assert db.execute("FROM back").fetchall() == db.execute("FROM t").fetchall()
+
+
+def test_a_file_that_may_not_be_written_is_not_replaced(db, folder, monkeypatch):
+    Path("kept.csv").write_text("old")
+    monkeypatch.setattr("os.access", lambda *_: False)  # A file's mode would not stop root.
+    with pytest.raises(mql.Error, match="Permission denied"):
+        db.execute("COPY (SELECT 1) TO 'kept.csv'")
+    assert Path("kept.csv").read_text() == "old"

@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
+from mql.shell.session import Session
 from mql.shell.table import write_for_reading
 from mql.wording import width
 from tests.conftest import EXAMPLES
@@ -131,3 +133,37 @@ def test_a_parameter_may_be_a_list_of_numbers(shell):
     statement = "SELECT distance, $text AS text FROM (FIND SEQUENCES FROM (SELECT [1, 2]) NEAR $q LIMIT 1)"
     outcome = shell("-c", statement, "--param", "q=[1, -2.0]", "--param", "text=[a]", "--format", "csv")
     assert outcome[:2] == (0, "distance,text\n4.0,[a]\n")
+
+
+def test_the_version(shell):
+    assert shell("--version")[:2] == (0, f"mql {version('mql-mining')}\n")
+
+
+def test_a_parameter_in_quotes_is_text(shell):
+    assert (
+        shell("--format", "csv", "--param", "n='7'", "-c", "SELECT typeof($n) AS t, $n AS n")[1] == "t,n\nVARCHAR,7\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--report", "out.html"], "--report needs a script, or statements after -c"),
+        (["serve", "--time-limit", "0"], "a limit must be at least 1"),
+        (["serve", "--readonly"], "--readonly needs a database file"),
+    ],
+)
+def test_arguments_that_do_not_go_together(shell, folder, monkeypatch, arguments, message):
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    code, _, errors = shell(*arguments)
+    assert code == 2
+    assert message in errors
+
+
+def test_a_report_says_that_its_script_was_interrupted(shell, folder, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Session, "show", interrupt)
+    assert shell("--report", "out.html", "-c", "SELECT 1") == (130, "", "interrupted\n")
+    assert "interrupted" in (folder / "out.html").read_text("utf-8")

@@ -121,6 +121,7 @@ def on_terminal(db, query, monkeypatch, columns=80):
         ("SELECT [['a']] AS lhs, ['b}', 'c'] AS rhs", ["<{a}> => {'b}', c}"]),
         ("SELECT 'a' AS lhs, [1] AS items, [1] AS other", ["a    {1}    [1]"]),
         ("SELECT [1, 8, NULL, 'inf'::DOUBLE] AS points", ["▁█·· [1.0, 8.0, NULL, inf]"]),
+        ("SELECT [NULL, 'inf'::DOUBLE] AS points", ["[NULL, inf]"]),
         ("SELECT [(i = 1)::INT FOR i IN range(9000)] AS points", ["█" + "▁" * 29 + " 9,000 points, 0 to 1"]),
         ("SELECT unnest([1, 0.25, NULL]::DOUBLE[]) AS x", ["1.00", "0.25", "NULL"]),
         ("SELECT unnest([2 / 3, 3e-9]) AS x", ["0.6667", " 3e-09"]),
@@ -149,3 +150,52 @@ def test_warming_up_leaves_a_mark_and_ends_with_its_parent(folder, monkeypatch):
         compiler.wait()
     assert os.listdir(folder) == ["cache"]
     assert not list(folder.rglob("compiled-*"))
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ([".help"], "Statements, besides all of DuckDB's SQL"),
+        ([".help .maxrows"], ".maxrows"),
+        ([".help find"], "FIND CONFOUNDERS"),
+        ([".mode"], "results are written as csv"),
+        ([".maxrows 7", ".maxrows"], "shows 7 rows"),
+        ([".maxrows all", ".maxrows"], "shows all rows"),
+        (["SELECT 1 AS a;", ".schema _"], "column,type\na,INTEGER\n"),
+        (["CREATE TABLE s (a INT); CREATE TABLE t (b DATE);", ".schema"], "s,a,INTEGER\nt,b,DATE\n"),
+        ([".mode json", "SELECT 1.50 AS a, 2 AS a"], '{"a": 1.50, "a_1": 2}'),
+    ],
+)
+def test_a_command_answers(typed, lines, words):
+    code, out, errors = typed(*lines)
+    assert code == 0
+    assert words in out + errors
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["BEGIN;", ".demo"], "the demo cannot be loaded inside a transaction"),
+        (["BEGIN;", ".open other.duckdb"], "a transaction is open"),
+        ([".edit"], "there is no statement to edit here"),
+    ],
+)
+def test_a_command_out_of_place_is_refused(typed, lines, message):
+    code, _, errors = typed(*lines)
+    assert code == 1
+    assert f"error: {message}" in errors.splitlines()
+
+
+def test_a_dot_that_opens_a_line_within_a_statement_is_no_command(typed):
+    assert typed("FROM (SELECT 5 AS a) t SELECT t", ".a")[1] == "a\n5\n"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_to_a_full_disk_is_an_error(typed):
+    code, _, errors = typed(".output /dev/full", "SELECT 1")
+    assert (code, errors.splitlines()[0]) == (1, "error: cannot write /dev/full: No space left on device")
+
+
+def test_the_summary_names_what_was_found_and_in_what(shop, monkeypatch):
+    last = on_terminal(shop, "MINE ITEMSETS FROM Purchases GROUP BY transid WITH SUPPORT 0.7", monkeypatch)[-1]
+    assert "5 itemsets from 4 baskets" in last

@@ -120,3 +120,8 @@ def test_a_word_is_a_keyword_only_where_it_acts_as_one():
         *(("SUPPORT", "option"), ("$s", "parameter"), ("-- why", "comment")),
         *(("WHERE", "keyword"), ("1", "number"), ("'open", "string")),
     ]
+
+
+def test_the_shell_s_commands_are_completed(shop):
+    assert offered(*shop, ".maxr|") == [".maxrows"]
+    assert offered(*shop, ".unknown |") == offered(*shop, ".read no/such/folder/|") == []

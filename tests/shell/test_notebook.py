@@ -85,3 +85,19 @@ def test_a_real_kernel_without_ipywidgets(tmp_path, monkeypatch):
         ]
         (failure,) = shown("%mql FROM nowhere", "error")
         assert failure[0].startswith("error: ") and failure[-1].startswith("hint: ")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("a b c", "the first line is not understood"), ("Sales", "Sales is not a connection from mql.connect")],
+)
+def test_a_wrong_first_line_is_refused(shell, line, message):
+    assert shell.run_cell(f"%%mql {line}\nSELECT 1").error_in_exec.message == message
+
+
+def test_a_picture_shows_itself_and_a_status_shows_no_table(shell, db):
+    result = db.execute("PLOT SELECT 1 AS n")
+    assert result.picture() is result.plot
+    shown = shell.display_formatter.format(result.plot)[0]
+    assert (shown["text/plain"], shown["image/svg+xml"][:4]) == (f"<mql.Picture: {result.plot.title}>", "<svg")
+    assert list(shell.display_formatter.format(db.execute("CREATE TABLE t (a INT)"))[0]) == ["text/plain"]

@@ -5,6 +5,7 @@ import io
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from python_calamine import CalamineWorkbook
@@ -13,6 +14,7 @@ import mql
 from mql.binder.options import Option, choice
 from mql.families.trees import spec as trees
 from mql.statements import registry
+from mql.web import jobs
 from tests.conftest import EXAMPLES
 from tests.support.workbench import FOREVER, served
 
@@ -203,3 +205,81 @@ def test_a_read_only_database_takes_uploads_as_temporary_tables(tmp_path):
     with served(tmp_path / "kept.duckdb", read_only=True) as web:
         assert web.load("days.csv", DATED)["rows"] == 2
         assert "read-only" in web.attempt("CREATE TABLE t AS FROM days")["error"]["message"]
+
+
+def starting_values(web, table, task):
+    return {field["name"]: field["value"] for field in web.read("form", table=table, task=task)["fields"]}
+
+
+def test_forms_start_from_lists_and_from_a_day_s_receipts(web):
+    web.run("CREATE TABLE lists AS SELECT ['a', 'b'] AS items, [1.5, i] AS curve FROM range(9) r(i)")
+    web.run(
+        "CREATE TABLE till AS SELECT i // 3 AS receipt, DATE '2025-01-01' + (i // 60)::INT AS day, 'item ' || i % 7 AS item "
+        "FROM range(300) r(i)"
+    )
+    assert starting_values(web, "lists", "rules")["OF"] == ["items"]
+    assert starting_values(web, "lists", "similar")["NEAR"] == "(SELECT curve FROM lists LIMIT 1)"
+    values = starting_values(web, "till", "next")
+    assert (values["GROUP BY"], values["SEQUENCE BY"]) == (["day"], "receipt")
+
+
+def test_a_form_needs_a_table_that_suits_it(web):
+    web.run("CREATE VIEW broken AS SELECT ('x' || range)::INT AS n FROM range(3)")
+    for task, words in (("TABLE", "broken was not read from a file here"), ("rules", "Could not convert")):
+        assert words in web.get("form", params={"table": "broken", "task": task}).json()["error"]["message"]
+
+
+def test_uploads_are_told_by_their_contents(web):
+    assert web.upload("named.txt", b"@CONVERTED_FROM_TEXT\n@ITEM=1=tea\n1 2\n1\n")["text"].startswith("LOAD BASKETS")
+    assert web.upload("damaged.gz", b"\x1f\x8b\x08" + b"\xff" * 40)["text"].startswith("LOAD TABLE")
+    assert web.attempt("LOAD NETWORK n FROM 'named.txt'")["error"]["message"] == "the workbench cannot LOAD NETWORK"
+
+
+def test_patterns_that_were_stored_have_no_baskets(web):
+    web.run("CREATE TABLE kept AS MINE ITEMSETS FROM (SELECT [1, 2] AS items) LIMIT 3")
+    assert not web.run("FROM kept")["has_baskets"]
+
+
+def test_a_partition_s_key_may_be_a_struct_or_infinite(web):
+    source = "(VALUES ([1], {'a': 'inf'::DOUBLE}), ([1], {'a': 0})) t(items, k)"
+    result = web.run(f"MINE ITEMSETS FROM {source} PARTITION BY k WITH SUPPORT 1")
+    assert len(web.rows(web.read(f"results/{result['id']}/baskets", place=1)["text"])) == 1
+
+
+def test_values_that_one_double_holds_have_no_histogram(web):
+    web.run("CREATE TABLE t AS SELECT (1::BIGINT << 62) + range AS close, range AS apart FROM range(100)")
+    close, apart = web.post("describe", params={"table": "t", "wait": 60_000}).json()["columns"]
+    assert (bool(close["bins"]), bool(apart["bins"])) == (False, True)
+
+
+def test_only_so_many_jobs_wait_or_are_remembered(web, monkeypatch):
+    monkeypatch.setattr(jobs, "_MOST_WAITING", 1)
+    monkeypatch.setattr(jobs, "_MOST_REMEMBERED", 1)
+    first, second = web.attempt("SELECT 1"), web.attempt("SELECT 2")
+    web.start(FOREVER)  # Closing the workbench must cancel it.
+    assert web.post("run", json={"text": "SELECT 3"}).status_code == 429
+    assert [web.get(f"jobs/{job['id']}").status_code for job in (first, second)] == [404, 200]
+
+
+def test_a_fault_of_mql_s_own_ends_the_job(web, capsys):
+    job = web.workbench.jobs.start(lambda _: 1 / 0)
+    assert web.read(f"jobs/{job.id}", wait=60_000)["error"]["message"] == "MQL failed with ZeroDivisionError"
+    assert "Traceback" in capsys.readouterr().err
+
+
+def test_the_script_says_that_it_starts_from_the_database(serve, folder):
+    with mql.connect("old.duckdb") as db:
+        db.execute("CREATE TABLE t (a INT)")
+    assert "It starts from what old.duckdb held" in serve(folder / "old.duckdb").workbench.script()
+
+
+def test_an_upload_that_cannot_be_kept_says_why(web, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "open", full)
+    answer = web.post("files", params={"name": "a.csv"}, content=DATED)
+    assert (answer.status_code, answer.json()["error"]["message"]) == (
+        507,
+        "the upload could not be kept: No space left on device",
+    )

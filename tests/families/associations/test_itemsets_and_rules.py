@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import mql
 from mql.kernels.itemsets import apriori, depth_first, index, listing, rules, subsets
 from mql.kernels.itemsets.rules import p_values
+from mql.mining.patterns.measures import strongest_first
 from tests.families.associations import twin
 
 ITEMS = range(7)
@@ -214,3 +215,9 @@ def test_memory_limit_stops_a_large_result(db):
     db.execute("SET memory_limit = '32MB'")
     with pytest.raises(mql.Error, match="memory_limit"):
         mine(db, [list(range(22))], "MINE ITEMSETS FROM b WITH SUPPORT 1")
+
+
+@pytest.mark.parametrize("scale", [1, 1 << 30])
+def test_rules_are_ordered_alike_whether_or_not_their_keys_fit_one_word(scale):
+    count, lhs_count = np.array([[1, 2, 3, 1, 2], [2, 4, 4, 2, 2]]) * scale
+    assert strongest_first(count, lhs_count).tolist() == [4, 2, 1, 0, 3]

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
+from mql.execution.dataset import Dataset
 from mql.families.clusters import kmeans as kmeans_passes
 from mql.families.clusters import passes
 from mql.kernels.clusters import kmeans
@@ -110,3 +111,13 @@ def test_a_tight_limit_is_enough(db):
         db.execute("FROM (PREDICT FROM (SELECT 1e200 AS x) USING m)")
     with pytest.raises(mql.Error, match="at most 20,000 rows"):
         db.execute("MINE CLUSTERS OF sin(range) FROM range(1_000_000_000_000) USING HIERARCHICAL")
+
+
+def test_small_partitions_that_fit_together_give_the_rows_of_memory(db, monkeypatch):
+    db.execute("CREATE TABLE t AS SELECT range % 20 AS p, sin(range) AS x FROM range(200)")
+    statement = "MINE CLUSTERS OF x FROM t PARTITION BY p WITH K 2"
+    expected = outcome(db, statement)
+    monkeypatch.setattr(Dataset, "can_coalesce", lambda *_: True)
+    with little_capacity(4000):
+        assert outcome(db, statement) == expected
+        assert "shards on disk" in plan_of(db, statement)

@@ -76,3 +76,16 @@ def test_a_tight_limit_changes_no_row(text):
         assert (
             db.execute(f"SET memory_limit = '40MB'; SET threads = 2; MINE ICEBERG {text}").fetchall() == expected != []
         )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a, count(*) FROM t GROUP BY a HAVING a IN (SELECT q FROM t)",
+        "a, sum((SELECT 2) * q) FROM t GROUP BY a",
+        "a, d, count(*) AS n FROM t GROUP BY a, d ORDER BY n, a, d OFFSET 3",
+    ],
+)
+def test_what_two_phases_cannot_do_or_cut_short_still_gives_the_rows_of_select(strained, text):
+    with little_capacity(8000):
+        assert_like_select(strained, text)

@@ -235,3 +235,22 @@ def test_ctrl_c_stops_the_search(db):
     with interrupted():
         db.execute("MINE NETWORK FROM t WITH MAXPARENTS 11")
     assert db.execute("SELECT 1").fetchall() == [(1,)]
+
+
+VARIABLES = "".join(f"variable {name} {{ type discrete [ 2 ] {{ y, n }}; }}\n" for name in "ab")
+
+
+@pytest.mark.parametrize(
+    ("block", "message"),
+    [("", "b has no probabilities"), ("probability ( b | a, a ) { table 0.5, 0.5; }", "b has too many parents")],
+)
+def test_a_variable_of_a_bif_file_needs_one_sound_table(db, folder, block, message):
+    (folder / "n.bif").write_text(f"network n {{ }}\n{VARIABLES}probability ( a ) {{ table 0.5, 0.5; }}\n{block}")
+    with pytest.raises(mql.Error, match=message):
+        db.execute("LOAD NETWORK n FROM 'n.bif'")
+
+
+def test_a_guess_at_a_bif_file_s_encoding_is_told(db, folder):
+    tables = "".join(f"probability ( {name} ) {{ table 0.5, 0.5; }}\n" for name in "ab")
+    (folder / "n.bif").write_text(f"// Größe und Länge\nnetwork n {{ }}\n{VARIABLES}{tables}", "cp1252")
+    assert "1252" in " ".join(db.execute("LOAD NETWORK n FROM 'n.bif'").notes)

@@ -118,3 +118,9 @@ def test_a_month_on_spark_is_that_of_sql(db, twice):
     twice(PAIRS)
     with little_capacity(300_000):
         assert db.execute(COUNT.format("there")).fetchall()[0][1:2] == db.execute(WITHIN_A_MONTH).fetchall()[0]
+
+
+def test_a_gap_may_be_a_timedelta(db):
+    rows = "(VALUES (1, DATE '2025-01-01', 'a'), (1, DATE '2025-01-03', 'b')) t(k, day, item)"
+    statement = f"MINE SEQUENCES FROM {rows} GROUP BY k SEQUENCE BY day WITH SUPPORT 1 MAXGAP $gap"
+    assert [len(db.execute(statement, {"gap": timedelta(hours=hours)})) for hours in (47, 48)] == [2, 3]

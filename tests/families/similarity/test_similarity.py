@@ -266,3 +266,9 @@ def test_a_stored_series_keeps_its_times_under_an_alias_before_it(db):
     found = [db.execute(f"FIND SUBSEQUENCES NEAR [1, 2] FROM {source} LIMIT 1") for source in ("s", "a: s")]
     assert "start_at" in found[1].columns
     assert found[0].fetchall() == found[1].fetchall()
+
+
+def test_explain_needs_no_rows_from_a_statement_in_near_or_within(db):
+    nested = "FROM (MINE ITEMSETS FROM (SELECT [1] AS items) LIMIT 1)"
+    statement = f"FIND SEQUENCES FROM (SELECT [1.5] AS points) NEAR (SELECT list(count) {nested})"
+    assert db.execute(f"EXPLAIN {statement} WITHIN (SELECT max(support) {nested})").fetchall()[-1] == ("search", "scan")
