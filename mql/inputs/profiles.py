@@ -85,8 +85,6 @@ class Profile(NamedTuple):
 
 
 def profile(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Profile]:
-    if not fields:
-        return []
     values = [_known(field) for field in fields]
     ((size,),) = database.fetch("SELECT count(*) FROM ", rows)
     # Each count holds a column's values, and each query costs as much as the table is wide.

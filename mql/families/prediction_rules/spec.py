@@ -29,5 +29,6 @@ SPECS = (
         | REFUSED_GROUPING,
         decided_by="predicting",
         models={"rule list": "mql.families.prediction_rules.model:RuleListModel"},
+        more_examples=["MINE RULES PREDICTING salary FROM customers WITH SUPPORT 20% RMSE 10000;"],
     ),
 )

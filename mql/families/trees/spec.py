@@ -35,5 +35,6 @@ SPECS = (
         refused=REFUSED_GROUPING,
         models={"tree": "mql.families.trees.model:TreeModel"},
         form=FormDefaults("tree", "Tree", _form, ("OF", "MINLEAF", "EVALUATE")),
+        more_examples=["MINE TREE PREDICTING salary FROM customers WITH LEAVES LINEAR;"],
     ),
 )

@@ -255,8 +255,7 @@ class BasketSettings(NamedTuple):
         try:
             if self.shape != "wide":
                 return source.stored_selection(self.select_list) if self.select_list else NOTHING
-            if not (select_list := wide_list()):
-                return NOTHING
+            select_list = wide_list()
             return Selection(Query(select_list), source.context.database.describe(source.select(select_list)))
         except SettingError:
             raise
