@@ -1,4 +1,4 @@
-"""Dataset on this machine's disk, taken in turn."""
+"""Shards on this machine's disk, taken in turn."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from mql.data.types import Column
 from mql.execution.dataset import Dataset, Deal, Merge, Remake, Summary, block_capacity, dealt
 from mql.wording import counted
 
-# Dataset lie in so many files, in their order, so that a pass that replaces them can free the disk as it goes.
+# Shards lie in so many files, in their order, so that a pass that replaces them can free the disk as it goes.
 _FILES = 8
 
 
@@ -81,7 +81,7 @@ class DiskDataset(Dataset):
     def replace_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
         return self._remade(stage, work, merge, frees=True)
 
-    def coalesce(
+    def _joined(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
     ) -> Summary:
         with self._workspace.inner() as workspace:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -12,9 +13,8 @@ from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.data.spark.tables import SparkTable
 from mql.errors import Error
-from mql.execution.dataset import Dataset, block_capacity, most_at_once, weight_of
+from mql.execution.dataset import Dataset, MemoryDataset, block_capacity, most_at_once, weight_of
 from mql.execution.disk import DiskDataset
-from mql.execution.memory import MemoryDataset
 
 # A source is not measured if it would fit with so many bytes more in each row, and so many more rows than expected.
 _SPARE_BYTES, _SPARE_ROWS = 256, 500_000
@@ -103,21 +103,42 @@ def dataset_of_tables(
     return MemoryDataset(workspace, [pa.concat_tables(held)])
 
 
-def run_at_once(
-    workspace: Workspace, spark_table: SparkTable | None, query: Query, if_empty: Query, if_too_large: Error
-) -> Rows:
-    """Run a query that must see all its source's rows. A Spark table is gathered in one executor, if it fits there."""
-    if not spark_table:
-        return workspace.database.run(query)
-    name = spark_table.name
+class Placement(NamedTuple):
+    """Where a source's rows lie before any is read, and so what a dataset of them will be able to do."""
 
-    def select(site: Workspace, rows: pa.Table) -> Rows:
-        site.database.register(name, rows)
-        return site.database.run(query)
+    workspace: Workspace
+    spark_table: SparkTable | None
 
-    dataset = dataset_of(workspace, spark_table, Query(f"FROM {quoted(name)}"), growth=2)
-    if not sum(dataset.sizes):
-        return workspace.database.run(if_empty)
-    if not dataset.can_coalesce(2 * dataset.total("measuring", lambda _, rows: rows.nbytes)):
-        raise if_too_large
-    return dataset.coalesce("grouping", lambda rows: rows, select)
+    @property
+    def can_query_all(self) -> bool:
+        """Whether one query can see all the rows. Otherwise SQL sees only a block of a dataset at a time."""
+        return not self.spark_table
+
+    def require_local(self, message: str, hint: str) -> None:
+        """Refuse work that would have to bring the rows to this machine."""
+        if self.spark_table:
+            raise Error(message, hint)
+
+    def fits(self, rows: Query, growth: float) -> bool:
+        """Whether a dataset would hold the query's rows in memory. It may count them, but stores none."""
+        return not (self.spark_table or beyond_memory(self.workspace, rows, growth))
+
+    def run_at_once(self, query: Query, if_empty: Query, if_too_large: Error) -> Rows:
+        """Run a query that must see all the rows. A Spark table is gathered in one executor, if it fits there.
+
+        `if_empty` gives the result for no rows, and reads none.
+        """
+        if not self.spark_table:
+            return self.workspace.database.run(query)
+        name = self.spark_table.name
+
+        def select(site: Workspace, rows: pa.Table) -> Rows:
+            site.database.register(name, rows)
+            return site.database.run(query)
+
+        dataset = dataset_of(self.workspace, self.spark_table, Query(f"FROM {quoted(name)}"), growth=2)
+        if not sum(dataset.sizes):
+            return self.workspace.database.run(if_empty)
+        if 2 * dataset.total("measuring", lambda _, rows: rows.nbytes) > most_at_once(dataset.capacity):
+            raise if_too_large
+        return dataset.coalesce("grouping", select)

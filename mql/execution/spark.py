@@ -1,4 +1,4 @@
-"""Dataset on Spark's executors, taken many at once."""
+"""Shards on Spark's executors, taken many at once."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -103,7 +103,7 @@ class SparkDataset(Dataset):
         made = SparkDataset(self._workspace, self._executor, self._blocks.through(self._executor.task(_keeping(work))))
         return made, reduce(merge, made._store(stage))
 
-    def coalesce(
+    def _joined(
         self, stage: str, narrow: Callable[[pa.Table], pa.Table], work: Callable[[Workspace, pa.Table], Summary]
     ) -> Summary:
         def steps(site: Workspace, shards: Numbered) -> Iterator[SparkBlock]:

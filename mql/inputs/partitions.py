@@ -14,7 +14,7 @@ from mql.data.query import PRIVATE, Piece, Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.scratch import Scratch
 from mql.data.types import BIGINT, Column
-from mql.execution.dataset import Dataset
+from mql.execution.dataset import Dataset, chained
 from mql.inputs.source import Field, Selection, Source, beside
 from mql.kernels.job import Array
 
@@ -119,11 +119,6 @@ def partition_numbers(scratch: Scratch, rows: pa.Table, keys: Rows) -> Array:
     places, found = map(to_numpy, scratch.database.run(join).table.columns)
     numbers[places] = found
     return numbers
-
-
-def chained(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
-    chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
-    return pa.chunked_array(chunks, parts[0].type)
 
 
 class PartitionKeys(NamedTuple):

@@ -13,11 +13,10 @@ from mql.data.pinning import Pinning
 from mql.data.plans import collated_columns, is_random, operators
 from mql.data.query import PRIVATE, Piece, Query, joined, quoted
 from mql.data.rows import Rows
-from mql.data.spark.tables import SparkTable
 from mql.data.types import Column, SqlType
 from mql.errors import Error, located
 from mql.execution.dataset import Dataset
-from mql.execution.placement import beyond_memory, dataset_of, run_at_once
+from mql.execution.placement import Placement, beyond_memory, dataset_of
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Clause, Command, Sql
@@ -103,8 +102,9 @@ class Source:
         return self.context.database.describe(self.select("*"))
 
     @cached_property
-    def on_spark(self) -> SparkTable | None:
-        return self.context.database.spark_tables.read_by(self.context.select("FROM ", self._table))
+    def placement(self) -> Placement:
+        table = self.context.database.spark_tables.read_by(self.context.select("FROM ", self._table))
+        return Placement(self.context.workspace, table)
 
     def select(self, *select_list: Piece) -> Query:
         return Query(self.select_unsampled(*select_list), self._ending)
@@ -122,7 +122,7 @@ class Source:
         admit: Callable[[int], None] | None = None,
     ) -> Dataset:
         """The rows of a query over the source. `dataset_of` explains the arguments."""
-        return dataset_of(self.context.workspace, self.on_spark, Query(*query), growth, together, admit)
+        return dataset_of(*self.placement, Query(*query), growth, together, admit)
 
     def local_dataset(self, *query: Piece, growth: float) -> Dataset:
         """As `dataset`, for work that cannot travel to another machine. Reading a Spark table's rows is an error."""
@@ -132,19 +132,6 @@ class Source:
         """For work that needs all the query's rows at once: refuse them, unread, if they alone pass memory_limit."""
         if excess := beyond_memory(self.context.workspace, Query(*query), growth=1):
             self.context.job.check_memory(excess[1], hint)
-
-    @property
-    def is_queryable(self) -> bool:
-        """Whether one query can see all the rows at once. Otherwise SQL sees only a block of a `dataset` at a time."""
-        return not self.on_spark
-
-    def fits(self, *query: Piece, growth: float) -> bool:
-        """Whether `dataset` would hold the query's rows here as one block. It may count them, but stores none."""
-        return self.is_queryable and not beyond_memory(self.context.workspace, Query(*query), growth)
-
-    def run_at_once(self, query: Query, if_empty: Query, if_too_large: Error) -> Rows:
-        """Run a query that must see all the rows, even if they are not `is_queryable`. `if_empty` reads none."""
-        return run_at_once(self.context.workspace, self.on_spark, query, if_empty, if_too_large)
 
     def select_fields(self, **selections: Selection) -> Query:
         """A subquery whose columns bear the aliases of each selection's `fields(prefix)`."""
@@ -330,7 +317,7 @@ def in_calendar(source: Source, clause: Clause) -> Query:
     ((condition,),) = context.database.fetch(f"SELECT condition FROM {stored.table('rows')}")
     with located(name.span):
         condition = Pinning.of(stored, context.database).pinned(condition, DATE_COLUMN)
-    if not source.on_spark and is_random(operators(context.database, source.select(day))):
+    if source.placement.can_query_all and is_random(operators(context.database, source.select(day))):
         return Query(f"(SELECT ({condition}) FROM (VALUES (", day, f")) AS {PRIVATE}calendar(date))")
     chosen = []
     if not context.dry:

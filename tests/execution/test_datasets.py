@@ -36,7 +36,49 @@ def description(dataset):
 
 def capacity_and_can_coalesce(dataset):
     assert dataset.can_coalesce(dataset.capacity)
-    assert not dataset.can_coalesce(3 * dataset.capacity)
+    assert dataset.can_coalesce(3 * dataset.capacity) == (dataset.block_count == 1)
+
+
+def can_query_all_and_as_table(dataset):
+    counts = dataset.scan_query("counting", lambda site, block: site.database.fetch("SELECT count(*) FROM ", block))
+    assert dataset.can_query_all == (counts == [[(SIZE,)]])
+    table = dataset.as_table()
+    assert table["n"].to_pylist() == NUMBERS if dataset.block_count == 1 else table is None
+
+
+def collect(dataset):
+    def by_key(_, block):
+        return block.sort_by("k").select(["k", "n"]).columns
+
+    _, numbers = dataset.collect("listing", by_key, [VARCHAR])
+    assert numbers.to_pylist() == sorted(NUMBERS, key=lambda n: n % 7)
+
+
+def map_regrouped(dataset):
+    def keys(_, block):
+        return pa.table({"key": pc.bit_wise_and(block["n"], 3)})
+
+    def count(_, block):
+        return block, pc.value_counts(block["key"]).field("counts").to_pylist()
+
+    made, counts = dataset.map_regrouped("regrouping", keys, lambda rows: rows["key"].to_numpy(), 4, count, add)
+    assert (sorted(counts), sum(made.sizes)) == ([22, 22, 23, 23], SIZE)
+
+
+def checkpoint_and_batch_size(dataset):
+    is_in_memory = not dataset.description
+    saved = dataset.checkpoint("saving", lambda _, block: block.append_column("m", block["n"]), replaces=True)
+    assert set(saved.scan("listing", lambda _, block: "m" in block.column_names)) == {not is_in_memory}
+    assert list(chain(*numbers_in(saved))) == NUMBERS
+    assert saved.batch_size(7, saved.capacity / 4, fewest=2) == (7 if is_in_memory else 4)
+
+
+def run_passes(dataset):
+    def count(_, rows):
+        return rows.scan("counting", lambda _, block: len(block))
+
+    assert dataset.run_passes("counting", count) == list(dataset.sizes)
+    assert dataset.run_passes("counting", count, dataset.capacity) == [SIZE]
 
 
 def fold_total_and_fold_query(dataset):
@@ -92,9 +134,9 @@ def cached_and_each(dataset):
 
 
 def coalesce(dataset):
-    assert dataset.coalesce("joining", lambda block: block.select(["n"]), lambda _, table: table.to_pydict()) == {
-        "n": NUMBERS
-    }
+    found = dataset.coalesce("joining", lambda _, table: table.to_pydict(), lambda block: block.select(["n"]))
+    assert found["n"] == NUMBERS
+    assert ("k" in found) == (dataset.block_count == 1)
 
 
 def repartition(dataset):
@@ -126,6 +168,11 @@ CHECKS = [
     columns_sizes_and_block_count,
     description,
     capacity_and_can_coalesce,
+    can_query_all_and_as_table,
+    collect,
+    map_regrouped,
+    checkpoint_and_batch_size,
+    run_passes,
     fold_total_and_fold_query,
     scan_query,
     can_stream_and_stream,

@@ -12,8 +12,11 @@ from functools import partial
 from operator import add
 
 import numpy as np
+import pyarrow as pa
 
-from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
+from mql.binder.workspace import Workspace
+from mql.execution.dataset import Dataset
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset, BlockWork, ReadBaskets
 from mql.kernels.forests import joined
 from mql.kernels.itemsets import apriori, depth_first, matching
 from mql.kernels.itemsets.index import count_nodes, list_index
@@ -63,18 +66,16 @@ class ItemsetSearch:
     size: int
     # How many baskets hold each item.
     counts: Array
-    # If there is only one block, its counts in the form that its index needs, so that they are not taken again.
-    of_only_block: ItemCounts | None = None
+    # A block's own counts, in the form that its index needs.
+    count_items: BlockWork[ItemCounts]
 
     @staticmethod
     def of(job: Job, data: BasketDataset) -> "ItemsetSearch":
-        if data.blocks.block_count == 1:
-            counted = data.item_counts or data.coalesce("counting items", lambda site, block: block.count_items(site))
-            return ItemsetSearch(job, data, counted.basket_count, counted.counts, counted)
-        totals = data.fold(
-            "counting items", lambda site, block: np.append(block.size, block.count_items(site).counts), add
-        )
-        return ItemsetSearch(job, data, int(totals[0]), totals[1:])
+        if known := data.item_counts:
+            return ItemsetSearch(job, data, known.basket_count, known.counts, lambda *_: known)
+        count: BlockWork[ItemCounts] = data.blocks.cached(lambda site, block: block.count_items(site))
+        totals = data.fold("counting items", lambda site, block: np.append(block.size, count(site, block).counts), add)
+        return ItemsetSearch(job, data, int(totals[0]), totals[1:], count)
 
     def mine(self, wanted: WantedItemsets, trace: list[LevelTrace] | None = None) -> ItemsetForest:
         """Required items are not searched for. The baskets without them are dropped, and they form the base."""
@@ -128,24 +129,16 @@ class ItemsetSearch:
         self, ranked: Array, addable: int, wanted: WantedItemsets, conflicts: Links, trace: list[LevelTrace] | None
     ) -> list[Array]:
         """The forest, in pieces, of the itemsets of the first `addable` ranks. Later ranks can only subsume them."""
-        counted = self.of_only_block
-        if trace is not None and counted:  # One index serves all the levels.
-
-            def by_levels(job: Job, block: BasketBlock) -> tuple[Array, list[LevelTrace]]:
-                count, levels = _node_counter(job, block, counted, ranked), list[LevelTrace]()
-                method = apriori.LevelwiseSearch(job, count, apriori.CANDIDATES_AT_ONCE, conflicts, levels)
-                return method.search(counted.counts[ranked], addable, wanted), levels
-
-            nodes, levels = self.data.coalesce("searching itemsets", by_levels)
+        if trace is not None:
+            nodes, levels = self._apriori(ranked, addable, wanted, conflicts)
             trace += levels
             return [nodes]
-        if trace is not None:
-            return [self._apriori(ranked, conflicts, trace).search(self.counts[ranked], addable, wanted)]
-        if self.data.can_coalesce(_BYTES_AN_ENTRY * self.counts[ranked].sum() + _BYTES_A_BASKET * self.size):
+        if self.data.blocks.can_coalesce(_BYTES_AN_ENTRY * self.counts[ranked].sum() + _BYTES_A_BASKET * self.size):
+            count_items = self.count_items
 
             def search(job: Job, block: BasketBlock) -> list[Array]:
-                own = counted or block.count_items(job)
-                return depth_first.search(job, block.baskets, own, ranked, addable, wanted, conflicts)
+                counted = count_items(job, block)
+                return depth_first.search(job, block.baskets, counted, ranked, addable, wanted, conflicts)
 
             return self.data.coalesce("searching itemsets", search, only=ranked)
         return [self._in_two_passes(ranked, addable, wanted, conflicts)]
@@ -176,10 +169,10 @@ class ItemsetSearch:
             nodes = local(addable if is_all else len(ranked), every)
         except LimitError:
             # The local threshold lets too much through. Apriori prunes each level by the true counts.
-            method = self._apriori(ranked, conflicts, [])
+            pairs = None
             with suppress(LimitError):
-                method.only_pairs_in(local(len(ranked), WantedItemsets(wanted.min_count, max_length=2)))
-            return method.search(self.counts[ranked], addable, wanted)
+                pairs = local(len(ranked), WantedItemsets(wanted.min_count, max_length=2))
+            return self._apriori(ranked, addable, wanted, conflicts, pairs)[0]
 
         nodes["count"] = self._count(ranked, nodes)
         nodes = nodes[nodes["count"] >= wanted.min_count]
@@ -193,20 +186,37 @@ class ItemsetSearch:
 
     def _count(self, ranked: Array, nodes: Array) -> Array:
         """One pass: how many baskets hold each node's path, in a forest without its root."""
-        counted = self.of_only_block
+        return _node_counter(self.data.blocks, self.data.read, self.count_items, ranked)(nodes)
 
-        def count(job: Job, block: BasketBlock) -> Array:
-            return _node_counter(job, block, counted or block.count_items(job), ranked)(nodes)
+    def _apriori(
+        self, ranked: Array, addable: int, wanted: WantedItemsets, conflicts: Links, pairs: Array | None = None
+    ) -> tuple[Array, list[LevelTrace]]:
+        """`pairs` is a forest that has every frequent pair, if one is known."""
+        read, count_items, counts = self.data.read, self.count_items, self.counts[ranked]
 
-        return self.data.fold("counting itemsets", count, add)
+        def search(job: Job, blocks: Dataset) -> tuple[Array, list[LevelTrace]]:
+            count, levels = _node_counter(blocks, read, count_items, ranked), list[LevelTrace]()
+            at_once = blocks.batch_size(apriori.CANDIDATES_AT_ONCE, _BYTES_A_JOINED_CANDIDATE, fewest=1000)
+            method = apriori.LevelwiseSearch(job, count, at_once, conflicts, levels)
+            if pairs is not None:
+                method.only_pairs_in(pairs)
+            return method.search(counts, addable, wanted), levels
 
-    def _apriori(self, ranked: Array, conflicts: Links, trace: list[LevelTrace]) -> apriori.LevelwiseSearch:
-        at_once = max(int(self.data.blocks.capacity / _BYTES_A_JOINED_CANDIDATE), 1000)
-        return apriori.LevelwiseSearch(self.job, partial(self._count, ranked), at_once, conflicts, trace)
+        return self.data.blocks.run_passes("searching itemsets", search)
 
 
-def _node_counter(job: Job, block: BasketBlock, counted: ItemCounts, ranked: Array) -> Callable[[Array], Array]:
-    return partial(count_nodes, job, list_index(job, block.baskets, counted, ranked), counted.counts[ranked])
+def _node_counter(
+    blocks: Dataset, read: ReadBaskets, count_items: BlockWork[ItemCounts], ranked: Array
+) -> Callable[[Array], Array]:
+    """Each call is a pass. A block that stays in memory is indexed once for them all."""
+
+    def index(site: Workspace, table: pa.Table) -> Callable[[Array], Array]:
+        job, block = site.job, read(site, table)
+        counted = count_items(job, block)
+        return partial(count_nodes, job, list_index(job, block.baskets, counted, ranked), counted.counts[ranked])
+
+    indexed = blocks.cached(index)
+    return lambda nodes: blocks.total("counting itemsets", lambda site, table: indexed(site, table)(nodes))
 
 
 def _mask(items: Iterable[int], size: int) -> Array:

@@ -36,9 +36,11 @@ class MineClusters:
         self._check_options()
         self._lists_merges = self._method == "HIERARCHICAL" and options["K"] is None
         source = Source.of(command, options, context)
-        if self._method == "HIERARCHICAL" and not source.is_queryable:
+        if self._method == "HIERARCHICAL":
             hint = "use BIRCH or KMEANS, or collect a sample yourself: register(name, frame.limit(5000).toArrow())"
-            raise Error("HIERARCHICAL cannot run on Spark, since it needs all the rows at once", hint)
+            source.placement.require_local(
+                "HIERARCHICAL cannot run on Spark, since it needs all the rows at once", hint
+            )
         look_at = _BIRCH_LOOKS_AT if self._method == "BIRCH" else None
         self._features = Features.choose(source, command.parts("of"), self._suits, look_at)
         self.chart_data: object = None

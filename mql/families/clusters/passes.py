@@ -106,7 +106,7 @@ def run_method(
         f"SELECT {', '.join([inputs, *keys])} FROM ", features.rows(), growth=0 if prefers_stream else _GROWTH
     )
 
-    def in_one_block(site: Workspace, block: Query) -> PartitionResults:
+    def in_one_query(site: Workspace, block: Query) -> PartitionResults:
         partitions, rows = read_by_keys(site.database, keys, ", ".join(names), *in_given_order(keys, block))
         parts, problems = matrices(site.job, partitions, rows, categories)
         del rows
@@ -114,8 +114,8 @@ def run_method(
 
     if prefers_stream and dataset.can_stream:
         results = _over_stream(workspace.job, dataset, categories, method)
-    elif dataset.block_count == 1:  # One query sorts it into partitions, so no pass need list or regroup them.
-        results = dataset.fold_query("clustering", in_one_block, lambda only, _: only)
+    elif dataset.can_query_all:  # It sorts them into partitions, so no pass need list or regroup them.
+        results = dataset.fold_query("clustering", in_one_query, lambda only, _: only)
     else:
         results = _over_blocks(workspace, dataset, categories, method)
     return results._replace(place=dataset.description)
@@ -181,7 +181,7 @@ def _over_blocks(
 
     if small := needs[~is_large].sum():
         if not is_large.any() and points.can_coalesce(small):
-            answers.update(points.coalesce("clustering", lambda block: block, cluster_whole))
+            answers.update(points.coalesce("clustering", cluster_whole))
         else:
             hashed = points.map_blocks("regrouping rows", hash_small, add)[0]
             answers.update(hashed.repartition(math.ceil(small / points.capacity)).total("clustering", cluster_whole))

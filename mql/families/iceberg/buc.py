@@ -33,7 +33,7 @@ class Buc:
         read = grouping.sql(*stages.keys.expressions, *stages.arguments.expressions)
         self._input = plain.rows(joined([read, bound.weight] if bound.weight else [read]))
         self._check_types()
-        if not plain.source.fits(self._input, growth=_GROWTH):
+        if not plain.source.placement.fits(self._input, growth=_GROWTH):
             raise CannotPruneError(_TOO_LARGE)
 
     def explain(self) -> None:

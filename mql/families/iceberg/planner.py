@@ -48,7 +48,7 @@ _MARGIN = 0.25
 
 def choose(plain: PlainSelect, method: str | None) -> Apriori | Buc | TwoPhase:
     """A method that USING names is taken whether it pays or not, but only where it is sound."""
-    if not plain.source.is_queryable:  # Pruning needs counts over all the rows.
+    if not plain.source.placement.can_query_all:  # Pruning needs counts over all the rows.
         return TwoPhase(plain)
     if method == "PLAIN":
         raise CannotPruneError("USING PLAIN asks for none")
@@ -66,9 +66,9 @@ def choose(plain: PlainSelect, method: str | None) -> Apriori | Buc | TwoPhase:
 def without_pruning(plain: PlainSelect, method: str | None, reason: str) -> TwoPhase | Unpruned:
     """Two phases are for rows that do not fit, where DuckDB's own GROUP BY could not spill."""
     with suppress(CannotPruneError):
-        if plain.source.is_queryable and method != "PLAIN" and _may_exhaust_memory(plain):
+        if plain.source.placement.can_query_all and method != "PLAIN" and _may_exhaust_memory(plain):
             two_phase = TwoPhase(plain)
-            if not plain.source.fits(two_phase.rows, growth=two_phase.growth):
+            if not plain.source.placement.fits(two_phase.rows, growth=two_phase.growth):
                 return two_phase
     return Unpruned(plain, reason)
 

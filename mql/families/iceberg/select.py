@@ -95,7 +95,7 @@ class Unpruned:
         self._plain, self._reason = plain, reason
 
     def explain(self) -> None:
-        how = "without pruning" if self._plain.source.is_queryable else "in one executor"
+        how = "without pruning" if self._plain.source.placement.can_query_all else "in one executor"
         self._step = self._plain.context.step(
             "group", f"the plain SELECT, {how}: {self._reason}", method="the plain SELECT"
         )
@@ -106,7 +106,8 @@ class Unpruned:
             "reword that part, or move it to a SELECT around the statement, or into FROM",
         )
         with self._step.timed():
-            rows = self._plain.source.run_at_once(self._plain.query(), self._plain.over_no_rows(), too_large)
+            plain = self._plain
+            rows = plain.source.placement.run_at_once(plain.query(), plain.over_no_rows(), too_large)
         self._step.rows = len(rows)
         return rows
 

@@ -30,7 +30,7 @@ def frequent_sequences(
     allowed = np.ones(len(data.vocabulary), bool)
     allowed[list(excluded)] = False
     search = _Search(limits, replace(wanted, conflicts=data.conflicts), allowed)
-    if data.can_coalesce(_BYTES_AN_ENTRY * data.entries.sum()):
+    if data.blocks.can_coalesce(_BYTES_AN_ENTRY * data.entries.sum()):
         return _rooted(data.coalesce("searching sequences", partial(search.in_block, min_count=wanted.min_count)))
     return _rooted(search.in_two_passes(job, data))
 

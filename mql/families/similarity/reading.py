@@ -43,7 +43,7 @@ class Series(NamedTuple):
 
 
 def read_series(context: Context, select: SeriesSelect, source: Source) -> Series:
-    if source.is_queryable:
+    if source.placement.can_query_all:
         return _series(select.layout, *read_in_order(context, select.layout, select.rows))
     dataset = _grouped(source, select)
     return Series(select.layout, [SeriesPart(dataset)], description=dataset.description)
@@ -119,9 +119,8 @@ def _grouped(source: Source, select: SeriesSelect) -> Dataset:
 
 
 def _series(layout: SeriesLayout, dataset: Dataset, parts: Sequence[SeriesPart]) -> Series:
-    if dataset.block_count > 1:
+    if (block := dataset.as_table()) is None:
         return Series(layout, parts, description=dataset.description)
-    (block,) = dataset.stream()
     return Series(layout, [], layout.arrays(block))
 
 

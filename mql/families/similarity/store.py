@@ -35,9 +35,8 @@ def create_series(command: Command, options: Options, context: Context) -> Actio
     if "from" not in command.clauses:
         raise Error("the statement has no FROM", "name its source, as in FROM Prices or FROM 'prices.csv'")
     select, description, source, _ = series_source(command, options, context)
-    if not source.is_queryable:
-        hint = "search it where it lies, with FIND ... FROM SPARK('...')"
-        raise Error("a stored series is local, and MQL does not collect a Spark table's rows", hint)
+    hint = "search it where it lies, with FIND ... FROM SPARK('...')"
+    source.placement.require_local("a stored series is local, and MQL does not collect a Spark table's rows", hint)
     step = context.step("store", f"the series {name}, from {description}")
 
     def create() -> None:
@@ -75,7 +74,7 @@ def _gathered(context: Context, layout: LongLayout, rows: Query) -> Iterator[str
     dataset, parts = read_in_order(context, layout, rows)
     count = sum(1 if part.is_one_series else part.blocks.block_count for part in parts)
     for table in context.job.through("gathering series", chain.from_iterable(map(whole_series, parts)), count):
-        if dataset.block_count > 1:  # Reading has already shown that a single block fits.
+        if not dataset.can_coalesce(4 * table.nbytes):
             hint = "a stored series must fit in memory, so search its source instead"
             context.job.check_memory(4 * table.nbytes, hint)
         with context.workspace.inner() as workspace:

@@ -7,15 +7,14 @@ once. Both ways choose the same splits.
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from operator import add, or_
+from operator import add
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from mql.binder.workspace import Workspace
-from mql.execution.dataset import Merge, by_place
-from mql.execution.memory import MemoryDataset
+from mql.execution.dataset import MemoryDataset, Merge, by_place
 from mql.families.trees.rows import (
     GROWTH,
     STAGE,
@@ -73,11 +72,12 @@ def grow(job: Job, rows: CodedRows, plan: GrowthPlan) -> Subtree:
 
 def _grow_from(job: Job, rows: CodedRows, plan: GrowthPlan, tree: DecisionTree, roots: OpenNodes) -> dict[int, Subtree]:
     """The subtrees of some of the tree's leaves."""
-    if rows.dataset.block_count == 1:  # Each node's rows are in one block already.
+    weight = GROWTH * row_bytes(plan.bins, rows.layout.numbers)
+    if rows.dataset.can_coalesce(weight * sum(rows.dataset.sizes)):
         top = grow_top_levels(job, rows, plan.bins, plan.rules, tree, roots, plan.small)
-        subtrees = rows.fold(partial(_grow_small_nodes, plan, top), or_)
+        subtrees = rows.coalesce(partial(_grow_small_nodes, plan, top))
     else:
-        capacity = int(rows.dataset.capacity / GROWTH / row_bytes(plan.bins, rows.layout.numbers))
+        capacity = int(rows.dataset.capacity / weight)
         # A node may take twice a block's capacity, as coalesced rows may. Where the target is noise, each split parts
         # only a few rows from the rest, so this saves many passes.
         top = grow_top_levels(job, rows, plan.bins, plan.rules, tree, roots, max(2 * capacity, plan.small))

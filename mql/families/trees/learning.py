@@ -16,7 +16,6 @@ import pyarrow as pa
 from mql.binder.operator import Step
 from mql.errors import Error
 from mql.execution.dataset import Dataset
-from mql.execution.memory import MemoryDataset
 from mql.families.trees.growing import OpenNode, avc_groups, grow
 from mql.families.trees.linear import Slopes
 from mql.families.trees.model import TreePredictor
@@ -74,12 +73,9 @@ class TreeLearner(NamedTuple):
         alphas = ALPHAS * _whole_error(examples, unit) if prunes else np.array([-np.inf])
         plan = GrowthPlan(bins, rules, self.small, job.memory_limit, alphas)
         held_folds = range(1 if len(examples) >= LARGE_TABLE else FOLDS)
-        is_small = dataset.block_count == 1 and dataset.can_coalesce(FOLDS * weight * len(examples))
-        work = partial(_grow_pruned, layout, plan, held_folds, is_small, self.explains)
-        if dataset.block_count == 1:  # All the passes are made where the block lies, so that it is fetched only once.
-            ((grown, root),) = dataset.scan(STAGE, lambda site, block: work(site.job, MemoryDataset(site, [block])))
-        else:
-            grown, root = work(job, dataset)
+        working_bytes = weight * len(examples)
+        work = partial(_grow_pruned, layout, plan, held_folds, working_bytes, self.explains)
+        grown, root = dataset.run_passes(STAGE, work, working_bytes)
         dataset.release()
         steps = []
         if root is not None:
@@ -105,7 +101,13 @@ class TreeLearner(NamedTuple):
 
 
 def _grow_pruned(
-    layout: RowLayout, plan: GrowthPlan, held_folds: range, is_small: bool, explains: bool, job: Job, dataset: Dataset
+    layout: RowLayout,
+    plan: GrowthPlan,
+    held_folds: range,
+    working_bytes: float,
+    explains: bool,
+    job: Job,
+    dataset: Dataset,
 ) -> tuple[Subtree, Array | None]:
     """The tree at the best of the plan's alphas, and if it is to be explained, the AVC group of its root."""
     if plan.is_trial:
@@ -116,8 +118,7 @@ def _grow_pruned(
             return grow(job, CodedRows(dataset, layout._replace(held_fold=fold)), trial).path.held_errors
 
         # A small table gives one tree too little work for all the threads, so its folds are tried side by side.
-        side_by_side = is_small and len(held_folds) > 1
-        losses = np.sum(job.map("pruning", losses_on, held_folds) if side_by_side else [*map(losses_on, held_folds)], 0)
+        losses = np.sum(dataset.each("pruning", losses_on, held_folds, FOLDS * working_bytes), 0)
         # Among alphas that do equally well but for rounding, the highest gives the smallest tree.
         best = np.argmax(losses <= losses.min() * (1 + 1e-9) + losses[0] * 1e-26)
         plan = plan._replace(alphas=plan.alphas[[best]])

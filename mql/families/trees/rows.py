@@ -184,19 +184,21 @@ class CodedRows:
         read = self._read
         return self.dataset.fold(STAGE, lambda site, table: work(read(site, table)), merge)
 
+    def coalesce(self, work: Callable[[RoutedBlock], Summary]) -> Summary:
+        read = self._read
+        return self.dataset.coalesce(STAGE, lambda site, table: work(read(site, table)))
+
     def next_level(self, tree: DecisionTree) -> None:
         """Every few levels the blocks are stored with their places, so that passes need not start from the root."""
         read, self._levels = self._read, self._levels + 1
 
-        def with_places(site: Workspace, table: pa.Table) -> tuple[pa.Table, int]:
+        def with_places(site: Workspace, table: pa.Table) -> pa.Table:
             places = from_numpy(read(site, table).places(tree))
             rest = table.drop_columns(_PLACE) if _PLACE in table.column_names else table
-            return rest.combine_chunks().append_column(_PLACE, places), 0
+            return rest.combine_chunks().append_column(_PLACE, places)
 
-        # A single block is read only once, and so remembers its places.
-        if self.dataset.block_count > 1 and self._levels % LEVELS_BETWEEN_PLACES == 0:
-            remake = self.dataset.map_blocks if self.dataset is self._given else self.dataset.replace_blocks
-            self.dataset = remake(STAGE, with_places, max)[0]
+        if self._levels % LEVELS_BETWEEN_PLACES == 0:
+            self.dataset = self.dataset.checkpoint(STAGE, with_places, replaces=self.dataset is not self._given)
 
     def release(self) -> None:
         """Free the blocks that `next_level` has stored."""

@@ -15,7 +15,7 @@ from mql.data.types import BIGINT, Column
 from mql.execution.dataset import Dataset, Merge, Summary
 from mql.inputs.baskets.hierarchy import Generalisation
 from mql.inputs.baskets.items import ItemVocabulary
-from mql.inputs.partitions import Partitions, chained
+from mql.inputs.partitions import Partitions
 from mql.kernels.itemsets.model import Baskets, ItemCounts
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
@@ -102,7 +102,7 @@ class BasketBlock(NamedTuple):
         return BasketBlock(Baskets.of(starts, items), self.item_count, (), carried, rows)
 
 
-_Read = Callable[[Workspace, pa.Table], BasketBlock]
+ReadBaskets = Callable[[Workspace, pa.Table], BasketBlock]
 BlockWork = Callable[[Job, BasketBlock], Summary]
 
 
@@ -116,6 +116,16 @@ class BasketFilter(NamedTuple):
     def apply(self, block: BasketBlock) -> BasketBlock:
         block = block if self.partition is None else block.of_partition(self.partition)
         return block.having(self.required, self.fewest_entries) if self.required or self.fewest_entries else block
+
+    def narrowed(self, block: BasketBlock, only: Array | None) -> pa.Table:
+        """The chosen baskets with `only` some items, and whatever else `apply` needs to choose them all again."""
+        block = self.apply(block)
+        if only is not None and not self.fewest_entries:
+            starts, items = block.baskets
+            keep = np.isin(items, np.append(only, np.fromiter(self.required, only.dtype)), kind="table")
+            block = BasketBlock(Baskets.of(np.append(0, np.cumsum(keep))[starts], items[keep]), block.item_count)
+        leading = {} if self.partition is None else {PARTITION: from_numpy(np.full(block.size, self.partition))}
+        return block.as_table(**leading)
 
 
 _ALL = BasketFilter()
@@ -139,7 +149,7 @@ class BasketDataset:
     item_counts: ItemCounts | None = None
     chosen: BasketFilter = _ALL
     # How the dataset that this one is a part of reads its blocks, so that a block in memory is decoded once for all.
-    read_whole: _Read | None = None
+    read_whole: ReadBaskets | None = None
 
     @property
     def size(self) -> int:
@@ -156,7 +166,7 @@ class BasketDataset:
                 partitions=Partitions(NO_ROWS, [0, part.stop - part.start]),
                 entries=self.entries[number : number + 1],
                 chosen=BasketFilter(number),
-                read_whole=self._read,
+                read_whole=self.read,
             )
             for number, part in enumerate(self.partitions.slices)
         ]
@@ -168,29 +178,17 @@ class BasketDataset:
         return replace(self, chosen=chosen, item_counts=None)
 
     def fold(self, stage: str, work: BlockWork[Summary], merge: Merge[Summary]) -> Summary:
-        read = self._read
+        read = self.read
         return self.blocks.fold(stage, lambda site, table: work(site.job, read(site, table)), merge)
-
-    def can_coalesce(self, working_bytes: float) -> bool:
-        return self.blocks.block_count == 1 or self.blocks.can_coalesce(working_bytes)
 
     def coalesce(self, stage: str, work: BlockWork[Summary], only: Array | None = None) -> Summary:
         """Work on all the baskets at once. If it needs `only` some items, the rest may be left out to save memory."""
-        if self.blocks.block_count == 1:
-            return self.fold(stage, work, lambda summary, _: summary)
-        chosen, item_count = self.chosen, len(self.vocabulary)
+        read, chosen, item_count = self.read, self.chosen, len(self.vocabulary)
 
         def narrow(table: pa.Table) -> pa.Table:
-            block = chosen.apply(BasketBlock.from_table(table, item_count))
-            if only is None:
-                return block.as_table()
-            starts, items = block.baskets
-            keep = np.isin(items, only, kind="table")
-            return BasketBlock(Baskets.of(np.append(0, np.cumsum(keep))[starts], items[keep]), item_count).as_table()
+            return chosen.narrowed(BasketBlock.from_table(table, item_count), only)
 
-        return self.blocks.coalesce(
-            stage, narrow, lambda site, table: work(site.job, BasketBlock.from_table(table, item_count))
-        )
+        return self.blocks.coalesce(stage, lambda site, table: work(site.job, read(site, table)), narrow)
 
     def listed(
         self, stage: str, work: BlockWork[tuple[Array, Sequence[pa.Array | pa.ChunkedArray]]], columns: Sequence[Column]
@@ -199,34 +197,20 @@ class BasketDataset:
 
         `work` gives the places of some baskets, rising and perhaps repeated, and columns with a row for each place.
         """
-        read, leading = self._read, [PARTITION] if self.partitions.keys.columns else []
+        read, leading = self.read, [PARTITION] if self.partitions.keys.columns else []
 
         def of_block(site: Workspace, table: pa.Table) -> list[pa.Array | pa.ChunkedArray]:
             places, own = work(site.job, block := read(site, table))
             return [*(key.take(from_numpy(places)) for key in (*map(table.column, leading), *block.keys)), *own]
 
-        arrays = list(map(chained, zip(*self.blocks.scan(stage, of_block), strict=True)))
-        if self.blocks.block_count > 1:
-            self.workspace.job.check_memory(2 * sum(array.nbytes for array in arrays), "read fewer rows")
-            arrays = self._sorted(arrays, [*(Column(name, BIGINT) for name in leading), *self.order_by])
+        arrays = self.blocks.collect(stage, of_block, [BIGINT] * len(leading) + [key.type for key in self.order_by])
         if leading:
             arrays[:1] = self.partitions.keys.table.take(arrays[0]).columns
         return Rows.of(columns, arrays)
 
-    def _sorted(self, arrays: list[pa.ChunkedArray], first: Sequence[Column]) -> list[pa.ChunkedArray]:
-        """A stable sort by the first arrays. DuckDB does it, since the keys may have collations."""
-        if not first:
-            return arrays
-        keys = Rows.of(
-            [Column(f"c{at}", kind) for at, kind in enumerate([*(key.type for key in first), BIGINT])],
-            [*arrays[: len(first)], from_numpy(np.arange(len(arrays[0])))],
-        )
-        in_order = f"SELECT c{len(first)} FROM (FROM ({self.workspace.view(keys)}) ORDER BY ALL ASC)"
-        order = self.workspace.database.run(in_order).table.column(0)
-        return [array.take(order) for array in arrays]
-
     @cached_property
-    def _read(self) -> _Read:
+    def read(self) -> ReadBaskets:
+        """From a block to its chosen baskets."""
         chosen, item_count = self.chosen, len(self.vocabulary)
         read_whole = self.read_whole or (lambda _, table: BasketBlock.from_table(table, item_count))
         return self.blocks.cached(lambda site, table: chosen.apply(read_whole(site, table)))

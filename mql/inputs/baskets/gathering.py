@@ -118,7 +118,7 @@ def admit_baskets(count: int) -> None:
         raise Error(f"there are more than {UNBOUNDED:,} baskets", "mine some of them, with WHERE")
 
 
-def gather_one_block(
+def gather_at_once(
     workspace: Workspace,
     rows: Dataset,
     read: Callable[[Workspace, Query], tuple[BasketBlock, Gathered]],

@@ -18,8 +18,8 @@ from mql.inputs.baskets.gathering import (
     Gathered,
     Gathering,
     admit_baskets,
+    gather_at_once,
     gather_blocks,
-    gather_one_block,
 )
 from mql.inputs.baskets.hierarchy import Ancestry, Generalisation, ItemHierarchy
 from mql.inputs.baskets.items import ItemVocabulary, as_items, item_type, note_look_alikes, text_of
@@ -114,11 +114,11 @@ class BasketInput:
             dataset = self._dataset(rows, grouping.keys if grouping else (), as_one_block)
             if dataset.description:
                 self._step.detail += f", {dataset.description}"
-            if dataset.block_count > 1:
-                data = gather_blocks(workspace, dataset, self._gathering(rows, grouping), self._review)
-            else:
+            if dataset.can_query_all:  # Its item codes are final, and no pass need join vocabularies.
                 read = self._read_wide if self.shape == "wide" else self._gathering(rows, grouping).read
-                data = gather_one_block(workspace, dataset, read, self._review, count_items)
+                data = gather_at_once(workspace, dataset, read, self._review, count_items)
+            else:
+                data = gather_blocks(workspace, dataset, self._gathering(rows, grouping), self._review)
         self._step.rows = data.size
         return data
 
@@ -160,9 +160,10 @@ class BasketInput:
         return rows, grouping
 
     def _dataset(self, rows: Query, keys: Sequence[str], as_one_block: bool) -> Dataset:
-        if self.shape == "wide" and not self.source.is_queryable:  # Its items are chosen by looking at whole columns.
+        if self.shape == "wide":  # Its items are chosen by looking at whole columns.
             hint = "add GROUP BY, or name a list with OF, as in OF ['colour=' || colour, 'size=' || size]"
-            raise Error("with no GROUP BY the source would be read as wide, which cannot be done on Spark", hint)
+            message = "with no GROUP BY the source would be read as wide, which cannot be done on Spark"
+            self.source.placement.require_local(message, hint)
         if as_one_block:
             return self.source.local_dataset("FROM ", rows, growth=0)
         growth = _GROWTH[self.shape] * (1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1)

@@ -14,9 +14,10 @@ from mql.data.arrow import whole
 from mql.data.rows import Rows
 from mql.data.types import INTEGER, Column, SqlType
 from mql.errors import Error
+from mql.execution.dataset import chained
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import BasketInput
-from mql.inputs.partitions import chained, with_partition_keys
+from mql.inputs.partitions import with_partition_keys
 from mql.kernels.job import Job, LimitError
 from mql.mining.patterns.constraints import Constraints
 from mql.syntax.tree import Command

@@ -16,8 +16,7 @@ import pyarrow as pa
 
 from mql.binder.workspace import Workspace
 from mql.data.arrow import from_numpy, to_numpy
-from mql.execution.dataset import Dataset, Merge, by_place
-from mql.execution.memory import MemoryDataset
+from mql.execution.dataset import Dataset, MemoryDataset, Merge
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.schema import CLASSES, Codes, Schema
 
@@ -187,32 +186,24 @@ class TrainingSet:
 
     def _with_folds(self, encode: Encode, row_bytes: float, number: int, seed: int) -> tuple[Dataset, Array]:
         """The encoded rows with a column of their folds, and the number of rows in each fold."""
-        decode, size = self._decode, self._size
-
-        def with_column(rows: pa.Table, folds: Array) -> tuple[pa.Table, Array]:
-            return rows.append_column(FOLD, from_numpy(folds)), np.bincount(folds, minlength=number)
-
-        def assign_all(site: Workspace, block: pa.Table) -> tuple[pa.Table, Array]:
-            examples = decode(site, block)
-            keys = partial(examples.fold_keys, seed)
-            own = site.job.run(_ASSIGNING, lambda: Folds.of(number, size, keys).of_rows(examples.hashes(seed)))
-            return with_column(encode(site.job, examples), own)
-
-        if self._dataset.block_count == 1:  # Equal rows are together already.
-            return self._dataset.map_blocks(_ASSIGNING, assign_all, add)
-
         all_keys = partial(self.fold, _ASSIGNING, lambda _, some: some.fold_keys(seed), partial(np.append, axis=1))
-        folds, count = Folds.of(number, size, all_keys), math.ceil(size * row_bytes / self._dataset.capacity)
+        decode, folds = self._decode, Folds.of(number, self._size, all_keys)
+        count = math.ceil(self._size * row_bytes / self._dataset.capacity)
 
-        def deal(site: Workspace, block: pa.Table) -> Iterator[tuple[int, pa.Table]]:
-            hashes = (examples := decode(site, block)).hashes(seed)
-            rows = encode(site.job, examples).append_column(FOLD, from_numpy(hashes))
-            return by_place(rows, folds.homes(hashes, count), count)
+        def with_hashes(site: Workspace, block: pa.Table) -> pa.Table:
+            examples = decode(site, block)
+            hashes = site.job.run(_ASSIGNING, partial(examples.hashes, seed))
+            return encode(site.job, examples).append_column(FOLD, from_numpy(hashes))
 
-        def assign(_: Workspace, block: pa.Table) -> tuple[pa.Table, Array]:
-            return with_column(block.drop_columns(FOLD).combine_chunks(), folds.of_rows(to_numpy(block[FOLD])))
+        def assign(site: Workspace, rows: pa.Table) -> tuple[pa.Table, Array]:
+            own = site.job.run(_ASSIGNING, lambda: folds.of_rows(to_numpy(rows[FOLD])))
+            rows = rows.drop_columns(FOLD).combine_chunks().append_column(FOLD, from_numpy(own))
+            return rows, np.bincount(own, minlength=number)
 
-        return self._dataset.shuffle(_ASSIGNING, deal, count).replace_blocks(_ASSIGNING, assign, add)
+        def homes(rows: pa.Table) -> Array:
+            return folds.homes(to_numpy(rows[FOLD]), count)
+
+        return self._dataset.map_regrouped(_ASSIGNING, with_hashes, homes, count, assign, add)
 
 
 def _united(some: Codes, others: Codes) -> Codes:

@@ -115,8 +115,9 @@ class ExampleInput:
             self._step.detail += f", {dataset.description}"
         rows = LabelledRows.of(self.source, self.name, dataset, attributes)
         inventory = rows.inventory
-        if rows.dataset.block_count == 1:  # It is decoded whole, and may not have been measured before it was read.
-            self.source.context.job.check_memory(inventory.nbytes + 8 * inventory.size * len(attributes), _FEWER_ROWS)
+        # A block is decoded whole, and rows that were expected to fit have not been measured.
+        decoded = inventory.nbytes + 8 * inventory.size * len(attributes)
+        self.source.context.job.check_memory(decoded / rows.dataset.block_count, _FEWER_ROWS)
         if not (inventory.size or self.source.partition.columns):
             raise Error(
                 "there are no rows to learn from", f"check FROM and WHERE, and that {self.name} is not all NULL"

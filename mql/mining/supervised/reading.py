@@ -114,7 +114,7 @@ class LabelledRows(NamedTuple):
     def of(source: Source, target_name: str, dataset: Dataset, attributes: Sequence[Attribute]) -> "LabelledRows":
         """From the dataset of a `labelled_query`. Rows without a target are noted, and belong to no partition."""
         aliases = _key_aliases(source)
-        if dataset.block_count == 1:
+        if dataset.can_query_all:
             read = partial(_read_sorted, aliases, attributes)
             dataset, (inventory, keys) = dataset.replace_by_query(_LISTING, read, lambda only, _: only)
         else:
@@ -132,14 +132,14 @@ class LabelledRows(NamedTuple):
         dataset, inventory, keys = self
         if keys.columns:
             return self._regrouped(job, decoder, task, check) if inventory.size else []
-        if dataset.block_count > 1 and not dataset.can_coalesce(GROWTH * inventory.nbytes):
+        if not dataset.can_coalesce(GROWTH * inventory.nbytes):
             return [task(job, TrainingSet(decoder.schema, dataset, inventory.size, decoder.examples))]
 
         def of_slices(site: Workspace, table: pa.Table) -> list[Outcome]:
             examples = decoder.examples(site, table)
             return [task(site.job, TrainingSet.of(site, examples.take(rows))) for rows in keys.partitions.slices]
 
-        return dataset.coalesce(_LEARNING, with_target, of_slices)
+        return dataset.coalesce(_LEARNING, of_slices, with_target)
 
     def _regrouped(
         self, job: Job, decoder: Decoder, task: PartitionTask[Outcome], check: SizeCheck[Outcome]
@@ -187,7 +187,7 @@ def _key_aliases(source: Source) -> list[str]:
 def _read_sorted(
     keys: Sequence[str], attributes: Sequence[Attribute], site: Workspace, rows: Query
 ) -> tuple[pa.Table, tuple[Inventory, PartitionKeys]]:
-    """The only block, sorted by partition as it is read, which spares the passes that would list and regroup them."""
+    """All the rows, sorted by partition as they are read, which spares the passes that would list and regroup them."""
     partitions, found = read_by_keys(site.database, keys, f"* EXCLUDE ({', '.join(keys)})" if keys else "*", rows)
     targets, known = found.table.column(0), with_target(found.table)
     if targets.null_count:

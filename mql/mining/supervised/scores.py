@@ -21,6 +21,7 @@ from mql.execution.dataset import Dataset, by_place
 from mql.inputs.partitions import rows_by_number
 from mql.kernels.job import Array
 from mql.mining.supervised.charts import Confusion, Estimates
+from mql.mining.supervised.examples import GROWTH
 from mql.mining.supervised.predictor import Answers
 from mql.mining.supervised.reading import LabelledRows, with_target
 from mql.mining.supervised.schema import Schema
@@ -157,9 +158,9 @@ def score_partitions(
     labelled: LabelledRows, class_count: int, judge: Callable[[pa.Table], tuple[Array, Answers]]
 ) -> list[tuple[ScoreSums, RankedPairs | None]]:
     """The sums for each partition. `judge` gives the truth and the predictions for a block."""
-    dataset, _, keys = labelled
-    if dataset.block_count == 1:
-        ((truth, answers),) = dataset.scan("scoring", lambda _, block: judge(block))
+    dataset, inventory, keys = labelled
+    if not keys.columns and dataset.can_coalesce(GROWTH * inventory.nbytes):
+        truth, answers = dataset.coalesce("scoring", lambda _, block: judge(with_target(block)))
         return [(ScoreSums.of(class_count, truth[rows], answers.take(rows)), None) for rows in keys.partitions.slices]
 
     # There may be as many probabilities as rows, so they are kept in blocks too, and ranked in later passes.

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
-from mql.execution.memory import MemoryDataset
+from mql.execution.dataset import MemoryDataset
 from mql.families.trees import growing
 from mql.families.trees import operator as mine
 from mql.families.trees.learning import ValueSummary
