@@ -12,8 +12,7 @@ import pytest
 from mql.binder.workspace import State, Workspace
 from mql.data.query import Query
 from mql.data.types import BIGINT, VARCHAR, Column
-from mql.execution.dataset import Dataset
-from mql.execution.memory import MemoryDataset
+from mql.execution.dataset import Dataset, MemoryDataset
 from mql.execution.placement import dataset_of
 from tests.support.scale import little_capacity
 
