@@ -4,7 +4,13 @@ import platform
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks import timing
+
 SUITES = (
+    "interfaces",
+    "methods",
+    "cliffs",
+    "map",
     "associations",
     "sequences",
     "iceberg",
@@ -24,7 +30,11 @@ SUITES = (
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time MQL beside its peers.")
 parser.add_argument("data", nargs="?", type=Path, help="the folder of public data; without it, data is generated")
 parser.add_argument("--only", action="append", choices=SUITES, help="run this suite alone")
+parser.add_argument(
+    "--match", default="", help="in the first four suites, run only the workloads that this pattern finds"
+)
 arguments = parser.parse_args()
+timing.chosen = arguments.match
 
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 for suite in arguments.only or SUITES:

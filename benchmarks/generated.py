@@ -40,20 +40,20 @@ def walk_table(number, length=64):
     return pa.table({"id": np.arange(number), "points": pa.FixedSizeListArray.from_arrays(walks.ravel(), length)})
 
 
-def _uniform(*seeds):
+def uniform(*seeds):
     return f"(hash(hash({', '.join(seeds)})) % 1000003 / 1000003)"
 
 
 def till_lines_sql(rows):
     """Baskets of ten lines among 10,000 items: runs of three from 5,000 patterns of uneven popularity, and noise."""
-    pattern = f"floor(5000 * {_uniform('i // 10', 'i % 10 // 3')} ** 3)"
-    item = f"if({_uniform('i')} < 0.3, hash(i, 1), hash({pattern}, i % 10 % 3)) % 10000"
+    pattern = f"floor(5000 * {uniform('i // 10', 'i % 10 // 3')} ** 3)"
+    item = f"if({uniform('i')} < 0.3, hash(i, 1), hash({pattern}, i % 10 % 3)) % 10000"
     return f"SELECT i // 10 AS basket, i % 10 // 2 AS step, ({item})::INTEGER AS item FROM range({rows}) r(i)"
 
 
 def labelled_rows_sql(rows):
     """Ten columns around the corners of a cube, and a class that three of them decide but for one row in ten."""
     columns = ", ".join(f"hash(hash(i)) >> {at % 3} & 1 AS c{at}" for at in range(3))
-    values = ", ".join(f"2 * c{at % 3} + {_uniform('i', str(at))} AS x{at}" for at in range(10))
-    label = f"(x0 + x1 > 3 OR x5 < 0.3) != ({_uniform('i', '99')} < 0.1)"
+    values = ", ".join(f"2 * c{at % 3} + {uniform('i', str(at))} AS x{at}" for at in range(10))
+    label = f"(x0 + x1 > 3 OR x5 < 0.3) != ({uniform('i', '99')} < 0.1)"
     return f"SELECT {values}, {label} AS y FROM (SELECT i, {columns} FROM range({rows}) r(i))"

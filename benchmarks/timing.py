@@ -1,8 +1,16 @@
 """Timing, and tables of what was timed."""
 
+import re
 import subprocess
 import sys
 import time
+
+# What --match has asked for.
+chosen = ""
+
+
+def is_chosen(name):
+    return bool(re.search(chosen, name, re.IGNORECASE))
 
 
 def best_of(work, runs=3):

@@ -1,0 +1,84 @@
+"""Ordinary inputs that invite a slow path, each beside an easy twin. A ratio of 0.2 is five times the twin's time."""
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks import generated
+from benchmarks.contests import Contests, agree, arrow_of, store
+
+CONTESTS = Contests()
+run = CONTESTS.run
+TARGET = 0.2
+
+
+@CONTESTS.add("Itemsets of 20,000 partitions of four baskets", "No partitions", TARGET, "ITEMSETS", "")
+@CONTESTS.add("Rules of the same", "No partitions", TARGET, "RULES", "")
+@CONTESTS.add("Sequences of the same", "No partitions", TARGET, "SEQUENCES", "SEQUENCE BY step")
+def partitions(db, _data, noun, more):
+    lines = "SELECT i // 3 AS basket, i % 3 AS step, (hash(i) % 8)::INTEGER AS item FROM range(240000) r(i)"
+    db.execute(f"CREATE TABLE t AS SELECT *, basket // 4 AS shop FROM ({lines})")
+    text = f"MINE {noun} OF item FROM t GROUP BY basket {more}"
+    return arrow_of(db, f"{text} PARTITION BY shop WITH SUPPORT 50%"), arrow_of(db, f"{text} WITH SUPPORT 0.5%")
+
+
+@CONTESTS.add(
+    "Clusters of 2,000 partitions of 50 rows", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t WITH K 3"
+)
+@CONTESTS.add("Trees of the same", "No partitions", TARGET, "MINE TREE PREDICTING y OF x0, x1 FROM t")
+@CONTESTS.add("Outliers of the same", "No partitions", TARGET, "MINE OUTLIERS OF x0, x1 FROM t")
+@CONTESTS.add("Features of the same", "No partitions", TARGET, "MINE FEATURES PREDICTING y OF x0, x1 FROM t")
+def partitioned_rows(db, _data, text):
+    db.execute(
+        f"CREATE TABLE t AS SELECT *, row_number() OVER () % 2000 AS shop FROM ({generated.labelled_rows_sql(100_000)})"
+    )
+    return arrow_of(db, f"{text} PARTITION BY shop"), arrow_of(db, text)
+
+
+@CONTESTS.add("Closed sequences where all groups share 25 steps", "Patterns of up to two elements", TARGET, "CLOSED")
+@CONTESTS.add("Maximal sequences of the same", "Patterns of up to two elements", TARGET, "MAXIMAL")
+def shared_path(db, _data, kind):
+    db.execute("CREATE TABLE t AS SELECT i // 25 AS id, i % 25 AS step, i % 25 AS item FROM range(25000) r(i)")
+    rest = "SEQUENCES FROM t GROUP BY id SEQUENCE BY step WITH SUPPORT 50%"
+    return arrow_of(db, f"MINE {kind} {rest}"), arrow_of(db, f"MINE {rest} HAVING len(sequence) <= 2")
+
+
+@CONTESTS.add("One basket with 100,000 frequent items", "The same items in baskets of ten", TARGET)
+def long_basket(db, _data):
+    db.execute("CREATE TABLE tens AS SELECT i // 10 AS basket, i % 100000 AS item FROM range(200000) r(i)")
+    db.execute("CREATE TABLE one AS SELECT if(basket < 10000, 0, basket) AS basket, item FROM tens")
+    text = "MINE ITEMSETS FROM {} GROUP BY basket WITH SUPPORT COUNT 2 HAVING len(items) <= 2"
+    return agree(arrow_of(db, text.format("one")), arrow_of(db, text.format("tens")))
+
+
+@CONTESTS.add("`FIND SUBSEQUENCES ... HAVING start > n LIMIT 5`", "No `HAVING`", TARGET)
+def later_windows(db, _data):
+    (walk,) = generated.random_walks(1, 2_000_000)
+    db.register("steps", pa.table({"t": np.arange(len(walk)), "value": walk}))
+    db.execute("CREATE SERIES walk FROM steps SEQUENCE BY t")
+    text, query = "FIND SUBSEQUENCES FROM walk NEAR $q USING SCAN LIMIT 5", {"q": walk[1000:1128]}
+    return agree(arrow_of(db, f"{text} HAVING start > 1900000", query), arrow_of(db, text, query))
+
+
+@CONTESTS.add("`DURING` over 40,000 distinct dates", "The same condition in `WHERE`", TARGET)
+def many_dates(db, _data):
+    db.execute(
+        f"CREATE TABLE t AS SELECT *, DATE '1920-01-01' + basket::INTEGER AS date FROM ({generated.till_lines_sql(400_000)})"
+    )
+    db.execute("CREATE CALENDAR weekdays AS isodow(date) < 6")
+    text = "MINE ITEMSETS OF item FROM t GROUP BY basket WITH SUPPORT 0.1%"
+    return agree(arrow_of(db, f"{text} DURING weekdays"), arrow_of(db, f"{text} WHERE isodow(date) < 6"))
+
+
+@CONTESTS.add("`HAVING len(flatten(lhs)) <= 1` on sequential rules", "`len(lhs) <= 1`", TARGET)
+def flattened(db, data):
+    db.execute("LOAD SEQUENCES s FROM $path", {"path": data / "sequences/SIGN.txt"})
+    text = "MINE RULES FROM s GROUP BY id SEQUENCE BY position WITH SUPPORT COUNT 40 HAVING len(rhs) <= 1 AND"
+    return agree(arrow_of(db, f"{text} len(flatten(lhs)) <= 1"), arrow_of(db, f"{text} len(lhs) <= 1"))
+
+
+@CONTESTS.add("Nearest neighbours with a column of 1,000 categories", "A numeric column", TARGET)
+def many_categories(db, _data):
+    rows = db.execute(generated.labelled_rows_sql(20_000)).arrow().select(["x0", "x1", "y"])
+    store(db, "t", rows.append_column("code", pa.array(np.random.default_rng(0).integers(0, 1000, len(rows)))))
+    text = "CREATE OR REPLACE MODEL m AS MINE MODEL PREDICTING y OF x0, x1, {} AS z FROM t USING NEAREST NEIGHBORS; PREDICT FROM t USING m"
+    return agree(arrow_of(db, text.format("'c' || code")), arrow_of(db, text.format("code")))

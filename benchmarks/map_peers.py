@@ -1,0 +1,117 @@
+"""What the map knows of particular statements. One that is named nowhere here runs as its example, beside a floor."""
+
+import re
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import rusket
+import stumpy
+from rusket import _rusket
+from sklearn.cluster import KMeans
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
+
+# On the large tables, the examples of these would find next to nothing, and so try no way out.
+LARGE_STATEMENTS = {
+    "MINE ITEMSETS": "MINE ITEMSETS FROM purchases GROUP BY transid WITH SUPPORT 0.00009",
+    "MINE RULES": "MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 0.00009 CONFIDENCE 0.5",
+    "MINE SEQUENCES": "MINE SEQUENCES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.00009",
+    "MINE RULES SEQUENCE BY": "MINE RULES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.00009 MAXGAP INTERVAL 14 DAY",
+    "MINE RULES PREDICTING": "MINE RULES PREDICTING highrisk FROM insurance WITH SUPPORT 1% CONFIDENCE 80%",
+    "MINE OUTLIERS": "MINE OUTLIERS FROM customers",
+    "PREDICT": "CREATE MODEL risk AS MINE TREE PREDICTING highrisk FROM insurance; PREDICT FROM insurance USING risk",
+    "PLOT": "PLOT GRAPH OF MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 0.001",
+}
+
+
+def _support(text):
+    number, percent = re.search(r"SUPPORT ([\d.]+)(%?)", text).groups()
+    return float(number) / (100 if percent else 1)
+
+
+def _itemsets(setting, text):
+    lines = setting.tables["purchases"].select(["transid", "item"]).to_pandas()
+
+    def mine():
+        matrix = rusket.from_transactions(lines, "transid", "item")
+        found = rusket.fpgrowth(matrix, min_support=_support(text))
+        return rusket.association_rules(found, len(matrix), min_threshold=0.5) if "RULES" in text else found
+
+    return mine
+
+
+def _sequences(setting, text):
+    """It knows no elements of several items, so its work is the lighter."""
+    lines = setting.tables["orders"].to_pandas()
+    starts = np.flatnonzero(np.diff(lines["customer"], prepend=-1, append=-1)).astype(np.uint64)
+    items, count = lines["item"].factorize()[0].astype(np.uint32), 5 if "SUPPORT" in text else 2
+    return lambda: _rusket.prefixspan_mine_py(starts, items, count, None)
+
+
+def _drivers(setting):
+    frame = setting.tables["insurance"].to_pandas()
+    return pd.get_dummies(frame.drop(columns="highrisk")).to_numpy(float), frame["highrisk"].to_numpy()
+
+
+def _tree(setting, _text):
+    x, y = _drivers(setting)
+    return lambda: lightgbm.train({"objective": "binary", "verbose": -1}, lightgbm.Dataset(x, y), 1)
+
+
+def _bayes(setting, _text):
+    x, y = _drivers(setting)
+    return lambda: GaussianNB().fit(x, y)
+
+
+def _predicting(setting, _text):
+    x, y = _drivers(setting)
+    tree = DecisionTreeClassifier(max_depth=6).fit(x, y)
+    return lambda: tree.predict_proba(x)
+
+
+def _folds(setting, _text):
+    frame = setting.tables["customers"].to_pandas()
+    x, y = pd.get_dummies(frame[["age", "region"]]).to_numpy(float), frame["salary"].to_numpy(float)
+    settings = {"objective": "regression", "verbose": -1}
+    return lambda: lightgbm.cv(settings, lightgbm.Dataset(x, y), 1, nfold=5, stratified=False)
+
+
+def _clusters(setting, text):
+    points = setting.tables["customers"].select(["age", "salary"]).to_pandas().to_numpy(float)
+    points = (points - points.mean(axis=0)) / points.std(axis=0)
+    return lambda: KMeans(3, random_state=0).fit(points)
+
+
+def _subsequences(setting, _text):
+    values = setting.tables["visits"]["visitors"].to_numpy().astype(float)
+    return lambda: stumpy.match(np.array([0.0, 0, 1, 0, 0]), values, max_distance=np.inf, max_matches=3)
+
+
+def _select(setting, text):
+    return lambda: setting.plain.sql(text.replace("MINE ICEBERG", "SELECT")).to_arrow_table()
+
+
+def _read_csv(_setting, text):
+    path = re.search(r"FROM '(.*?)'", text)[1]
+    return lambda: pd.read_csv(path, sep=";", skiprows=2, encoding="cp1252")
+
+
+# For a statement's title: the peer's name, and a function of the setting and the statement that gives the peer's job.
+PEERS = {
+    "MINE ITEMSETS": ("rusket", _itemsets),
+    "MINE RULES": ("rusket", _itemsets),
+    "MINE SEQUENCES": ("rusket", _sequences),
+    "MINE RULES SEQUENCE BY": ("rusket's sequences", _sequences),
+    "MINE TREE": ("LightGBM, one tree", _tree),
+    "MINE MODEL": ("scikit-learn", _bayes),
+    "PREDICT": ("scikit-learn", _predicting),
+    "EVALUATE": ("LightGBM, one tree in each fold", _folds),
+    "MINE CLUSTERS": ("scikit-learn", _clusters),
+    "FIND SUBSEQUENCES": ("stumpy", _subsequences),
+    "MINE ICEBERG": ("DuckDB's SELECT", _select),
+    "LOAD TABLE": ("`pandas.read_csv`", _read_csv),
+}
+
+# Why a cell is far behind, by a pattern for its statement, size, labels and interface.
+REASONS = {}

@@ -1,0 +1,160 @@
+"""The methods beyond the headline ones, each from a stored table to Arrow."""
+
+import faiss
+import fastcluster
+import fim
+import lightgbm
+import numpy as np
+import pyarrow as pa
+import stumpy
+from sklearn.cluster import KMeans
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks import generated
+from benchmarks.associations import baskets_of
+from benchmarks.contests import Contests, agree, arrow_of, store
+
+CONTESTS = Contests()
+run = CONTESTS.run
+
+
+@CONTESTS.add("Closed itemsets: connect, count 13,512", "pyfim", 2, "CLOSED", "connect.dat.gz", 13512)
+@CONTESTS.add("Closed itemsets: BMS-WebView-1, count 30", "pyfim", 2, "CLOSED", "BMS-WebView-1.dat", 30)
+@CONTESTS.add("Maximal itemsets: connect, count 13,512", "pyfim", 2, "MAXIMAL", "connect.dat.gz", 13512)
+def condensed(db, data, kind, file, count):
+    db.execute("LOAD BASKETS b FROM $path", {"path": data / "baskets" / file})
+    baskets = baskets_of(db, "b")
+    return agree(
+        arrow_of(db, f"MINE {kind} ITEMSETS FROM b WITH SUPPORT COUNT {count}"),
+        lambda: fim.fpgrowth(baskets, target=kind[0].lower(), supp=-count),
+    )
+
+
+RULES = "MINE RULES OF StockCode FROM till GROUP BY InvoiceNo WITH SUPPORT 0.5% CONFIDENCE 0.5"
+
+
+@CONTESTS.add("`MEASURE` on Online Retail", "The plain rules", 0.6, f"{RULES} MEASURE Quantity * UnitPrice")
+@CONTESTS.add("Suggestions for its baskets", "The plain rules", 0.5, "PREDICT FROM till GROUP BY InvoiceNo USING m")
+def beside_rules(db, data, text):
+    db.execute("LOAD TABLE till FROM $path", {"path": data / "baskets/online_retail.csv.gz"})
+    db.execute(f"CREATE MODEL m AS {RULES}")
+    return arrow_of(db, text), arrow_of(db, RULES)
+
+
+@CONTESTS.add("Closed sequences: BMS2", "The plain sequences", 1, "CLOSED", "BMS2.txt.gz", 39)
+@CONTESTS.add("Maximal sequences: BMS2", "The plain sequences", 1, "MAXIMAL", "BMS2.txt.gz", 39)
+@CONTESTS.add("Closed sequences: SIGN", "The plain sequences", 1, "CLOSED", "SIGN.txt", 73)
+@CONTESTS.add("Maximal sequences: SIGN", "The plain sequences", 1, "MAXIMAL", "SIGN.txt", 73)
+def condensed_sequences(db, data, kind, file, count):
+    db.execute("LOAD SEQUENCES s FROM $path", {"path": data / "sequences" / file})
+    rest = f"SEQUENCES FROM s GROUP BY id SEQUENCE BY position WITH SUPPORT COUNT {count}"
+    return arrow_of(db, f"MINE {kind} {rest}"), arrow_of(db, f"MINE {rest}")
+
+
+def labelled(db, size):
+    db.execute(f"CREATE TABLE t AS {generated.labelled_rows_sql(size)}")
+    return arrays_of(db, "y")
+
+
+def letters(db, data):
+    db.execute("LOAD TABLE t FROM $path WITH HEADER true", {"path": data / "tables/letter.csv"})
+    return arrays_of(db, "Letter")
+
+
+def arrays_of(db, target):
+    frame = db.execute("FROM t").df()
+    return np.ascontiguousarray(frame.drop(columns=target).to_numpy(float)), frame[target].factorize()[0]
+
+
+@CONTESTS.add("Naive Bayes, 1,000,000 rows", "scikit-learn", 1)
+def bayes(db, _data):
+    x, y = labelled(db, 1_000_000)
+    return arrow_of(db, "MINE MODEL PREDICTING y FROM t USING NAIVE BAYES"), lambda: GaussianNB().fit(x, y)
+
+
+@CONTESTS.add("Nearest neighbours: learn and predict letter", "scikit-learn", 1)
+def neighbours(db, data):
+    x, y = letters(db, data)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    text = "CREATE OR REPLACE MODEL m AS MINE MODEL PREDICTING Letter FROM t USING NEAREST NEIGHBORS; PREDICT FROM t USING m"
+    return agree(arrow_of(db, text), lambda: KNeighborsClassifier().fit(x, y).predict_proba(x))
+
+
+@CONTESTS.add("A tree of letter's 26 classes", "scikit-learn", 1)
+def many_classes(db, data):
+    x, y = letters(db, data)
+    return arrow_of(db, "MINE TREE PREDICTING Letter FROM t"), lambda: DecisionTreeClassifier().fit(x, y)
+
+
+@CONTESTS.add("A default, pruned tree on 1,000,000 rows", "LightGBM's 100 trees", 4)
+def pruned_tree(db, _data):
+    x, y = labelled(db, 1_000_000)
+    settings = {"objective": "binary", "verbose": -1}
+    return arrow_of(db, "MINE TREE PREDICTING y FROM t"), lambda: lightgbm.train(settings, lightgbm.Dataset(x, y))
+
+
+@CONTESTS.add("`MINE FEATURES WITH BINS 3`, 1,000,000 rows", "Quantiles and counts in numpy", 2)
+def features(db, _data):
+    x, y = labelled(db, 1_000_000)
+    columns = np.ascontiguousarray(x.T)
+
+    def peer():
+        return [np.bincount(2 * np.searchsorted(np.quantile(one, [1 / 3, 2 / 3]), one) + y) for one in columns]
+
+    return agree(arrow_of(db, "MINE FEATURES PREDICTING y FROM t WITH BINS 3"), peer)
+
+
+@CONTESTS.add("`MINE OUTLIERS`, 1,000,000 rows", "Medians in numpy", 1)
+def outliers(db, _data):
+    columns = np.ascontiguousarray(labelled(db, 1_000_000)[0].T)
+
+    def peer():
+        deviations = np.abs(columns - np.median(columns, axis=1, keepdims=True))
+        return (0.6745 * deviations / np.median(deviations, axis=1, keepdims=True)).max(axis=0)
+
+    return agree(arrow_of(db, "MINE OUTLIERS FROM t"), peer)
+
+
+@CONTESTS.add("k-means on letter, K 26", "scikit-learn", 1)
+def kmeans(db, data):
+    x, _ = letters(db, data)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    return arrow_of(db, "MINE CLUSTERS OF * EXCLUDE (Letter) FROM t WITH K 26"), lambda: KMeans(26, random_state=0).fit(
+        x
+    )
+
+
+@CONTESTS.add("Single linkage, 10,000 rows", "fastcluster", 1, "single")
+@CONTESTS.add("Ward linkage, 10,000 rows", "fastcluster", 1, "ward")
+@CONTESTS.add("Average linkage, 10,000 rows", "fastcluster", 1, "average")
+def linkage(db, _data, method):
+    store(db, "t", table := generated.blobs(10_000, dimensions=4))
+    points = np.column_stack(table.columns)
+    peer = fastcluster.linkage if method == "average" else fastcluster.linkage_vector
+    text = f"MINE CLUSTERS FROM t USING HIERARCHICAL WITH K 10 LINKAGE {method} SCALE NONE"
+    return arrow_of(db, text), lambda: peer(points, method)
+
+
+@CONTESTS.add("A query of 2,048 points in 2,000,000 of noise", "`stumpy.mass`", 20)
+def long_query(db, _data):
+    random = np.random.default_rng(0)
+    noise, query = random.normal(size=2_000_000), random.normal(size=2048)
+    db.register("steps", pa.table({"t": np.arange(len(noise)), "value": noise}))
+    db.execute("CREATE SERIES noise FROM steps SEQUENCE BY t")
+    ours = arrow_of(db, "FIND SUBSEQUENCES FROM noise NEAR $q WITH NORMALIZE LIMIT 5", {"q": query})
+    return agree(ours, lambda: np.argpartition(stumpy.mass(query, noise), 5)[:5])
+
+
+@CONTESTS.add("The 10 nearest of 200,000 embeddings of 128", "faiss, flat", 1)
+def embeddings(db, _data):
+    vectors = np.random.default_rng(0).normal(size=(200_001, 128)).astype(np.float32)
+    query, vectors = vectors[:1], vectors[1:]
+    lists = pa.FixedSizeListArray.from_arrays(vectors.ravel(), 128)
+    db.register("rows", pa.table({"id": np.arange(len(vectors)), "points": lists}))
+    db.execute("CREATE SERIES vectors FROM rows")
+    flat = faiss.IndexFlatL2(128)
+    flat.add(vectors)
+    ours = arrow_of(db, "FIND SEQUENCES FROM vectors NEAR $q LIMIT 10", {"q": query[0]})
+    return agree(ours, lambda: flat.search(query, 10)[1][0])
