@@ -1,12 +1,14 @@
 """What a statement gives back."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from mql.binder.context import Context
 from mql.binder.operator import ChartedRows, Operator, Step, chart_data_of
 from mql.data.rows import Rows
-from mql.errors import Span
+from mql.errors import Error, Span
 from mql.statements import registry
 from mql.statements.sql import chart_data_in, is_status, run_sql
 from mql.syntax.tree import Command, Sql
@@ -100,7 +102,8 @@ class Result:
         return html_table(self.rows, most)
 
     def fetchall(self) -> list[tuple[Any, ...]]:
-        return list(self.rows.tuples())
+        with _collector_paused():
+            return list(self.rows.tuples())
 
     def for_display(self, most: int | None = None) -> Iterator[tuple[Any, ...]]:
         """The first rows, with dates, intervals and the like as the text that SQL has for them."""
@@ -109,8 +112,14 @@ class Result:
     def arrow(self) -> "pyarrow.Table":
         return self.rows.table
 
-    def df(self) -> "pandas.DataFrame":
-        return self.rows.frame()
+    def df(self, lists: type[tuple[Any, ...]] | type[frozenset[Any]] | None = None) -> "pandas.DataFrame":
+        """Lists stay in Arrow's memory, unless `lists` asks for each as a `tuple` or a `frozenset`."""
+        from mql.data.to_pandas import frame_of
+
+        if lists not in (None, tuple, frozenset):
+            raise Error("lists can be tuple, frozenset or None", "call it as df(lists=tuple)")
+        with _collector_paused():
+            return frame_of(self.rows, lists)
 
     def _table(self) -> "ChartTable":
         from mql.charts.table import ChartTable
@@ -133,3 +142,15 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<mql.Result: {len(self):,} rows of {', '.join(self.columns) or 'nothing'}>"
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """New rows form no cycles, and looking for some among them would take longer than making them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -6,7 +6,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# The characters that would drive a terminal, as the inside of a class that both Python and RE2 read.
+CONTROL = "\\x00-\\x1f\\x7f-\\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
+_CONTROL = re.compile(rf"[{CONTROL}\ud800-\udfff]")
 _NEEDS_QUOTES = re.compile(r"""[,\[\]{}]|^[\s'"]|\s$|^$|^NULL$""")
 _MOST_ELEMENTS = 30
 # People do not escape a space or an & in a password, so it runs to the next parameter that PostgreSQL knows.
@@ -158,17 +160,20 @@ def cell_text(value: Any, rounded: bool = False) -> str:
         case list() if rounded and len(value) > _MOST_ELEMENTS:
             return f"{cell_text(value[:_MOST_ELEMENTS], rounded)[:-1]}, ... {len(value):,} in all]"
         case list() | tuple():
-            return "[" + ", ".join(_element(item, rounded) for item in value) + "]"
+            return "[" + ", ".join(element_text(item, rounded) for item in value) + "]"
         case dict():
             return (
                 "{"
-                + ", ".join(f"{_element(key, rounded)}: {_element(item, rounded)}" for key, item in value.items())
+                + ", ".join(
+                    f"{element_text(key, rounded)}: {element_text(item, rounded)}" for key, item in value.items()
+                )
                 + "}"
             )
     return str(value)
 
 
-def _element(value: Any, rounded: bool) -> str:
+def element_text(value: Any, rounded: bool = False) -> str:
+    """A value inside a list or a struct, where text is quoted if it could be misread."""
     if isinstance(value, str) and _NEEDS_QUOTES.search(value):
         return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
     return cell_text(value, rounded)

@@ -1,6 +1,6 @@
 """numpy to Arrow and back, through buffers. pyarrow's own converters import pandas, which is slow to load."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from mql.errors import Error
 
 _Numbers = np.ndarray[Any, Any]
+_FEW = 64
 _MOST_OFFSET = 2**31 - 1
 
 
@@ -36,6 +37,40 @@ def to_numpy(array: pa.Array | pa.ChunkedArray, null: float = 0) -> _Numbers:
         return np.empty(0, dtype)
     values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
     return np.where(to_numpy(array.is_valid()), values, dtype.type(null)) if array.null_count else values
+
+
+def to_python(values: pa.Array | pa.ChunkedArray, container: Callable[[Any], Any] = list) -> list[Any]:
+    """As `to_pylist`, but faster for numbers and lists, and a text that recurs is made only once.
+
+    Each list becomes a `container`.
+    """
+    array = whole(values)
+    kind = array.type
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        elements, ends = (
+            to_python(array.flatten(), container),
+            np.cumsum(to_numpy(pc.list_value_length(array))).tolist(),
+        )
+        return _with_nones(_cut(elements, ends, container), array)
+    if len(array) < _FEW:
+        return list(array.to_pylist())
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        return _with_nones(to_numpy(array).tolist(), array)
+    if pa.types.is_string(kind):
+        places, texts = dictionary_encoded(array)
+        return list(np.array([*texts.to_pylist(), None], object)[places].tolist())
+    return list(array.to_pylist())
+
+
+def _cut(elements: list[Any], ends: list[int], container: Callable[[Any], Any]) -> list[Any]:
+    lists = map(elements.__getitem__, map(slice, [0, *ends], ends))
+    return list(lists if container is list else map(container, lists))
+
+
+def _with_nones(values: list[Any], array: pa.Array) -> list[Any]:
+    for at in np.flatnonzero(to_numpy(array.is_null())).tolist() if array.null_count else ():
+        values[at] = None
+    return values
 
 
 def from_texts(texts: Sequence[str]) -> pa.Array:

@@ -1,24 +1,23 @@
 """A finished table: Arrow data with the SQL types that it stands for, as DuckDB's relations give it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from itertools import chain, compress, count
+from typing import Any, TypeVar
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy
+from mql.data.arrow import from_numpy, to_python
 from mql.data.failures import translated
 from mql.data.query import quoted
 from mql.data.types import Column, SqlType
 
-if TYPE_CHECKING:
-    import pandas
+Outcome = TypeVar("Outcome")
 
-
-_BATCH = 10_000
+_BATCH = 1 << 15
 # Arrow marks a VARIANT on its field, which an array does not carry. Unmarked, DuckDB would read it as a struct.
 _VARIANT = {"ARROW:extension:name": "arrow.parquet.variant", "ARROW:extension:metadata": ""}
 
@@ -54,62 +53,65 @@ class Rows:
         """The data under names that are sure to differ, for `select_list` to read."""
         return self.table.rename_columns([f"c{at}" for at in range(len(self.columns))])
 
-    def select_list(self, for_display: bool = False) -> str:
-        """SQL that gives the columns of `numbered` their names and types again."""
+    def select_list(self, types: Sequence[str] = ()) -> str:
+        """SQL that gives the columns of `numbered` their names and types again, and then casts them to `types`."""
         selected = []
         for at, (name, kind) in enumerate(self.columns):
             value = f"c{at}" if kind.is_native else f"CAST(c{at} AS {kind.sql})"
             value += f" COLLATE {kind.collation}" if kind.collation else ""
-            selected.append(f"{f'CAST({value} AS {kind.for_display})' if for_display else value} AS {quoted(name)}")
+            selected.append(f"{f'CAST({value} AS {types[at]})' if types else value} AS {quoted(name)}")
         return ", ".join(selected)
 
-    def tuples(self, for_display: bool = False) -> Iterator[tuple[Any, ...]]:
-        if all(column.type.is_native for column in self.columns):
-            for batch in self.table.to_batches(_BATCH):
-                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-            return
-        with self._relation(for_display) as relation:
-            yield from relation.iter_rows()
+    def map_columns(self, work: Callable[[pa.ChunkedArray, SqlType], Outcome]) -> list[Outcome]:
+        return [work(values, kind) for (_, kind), values in zip(self.columns, self.table.columns, strict=True)]
 
-    def frame(self) -> "pandas.DataFrame":
-        if not self.columns:
-            return self.table.to_pandas()
-        with self._relation() as relation:
-            wide = [at for at, (_, kind) in enumerate(self.columns) if any(map(_is_wide_whole, kind.leaves))]
-            if not wide:
-                return relation.df()
-            # DuckDB would make doubles of these. Those that are too long for int64 become Python's own numbers.
-            values, objects = [f"#{at + 1}" for at in range(len(self.columns))], {}
-            for at in wide:
-                kind = self.columns[at].type
-                narrow = kind.with_leaves(lambda leaf: "BIGINT" if _is_wide_whole(leaf) else leaf.sql)
-                try:
-                    relation.aggregate(f"count(CAST({values[at]} AS {narrow}))").fetchall()
-                    values[at] = f"CAST({values[at]} AS {narrow})"
-                except duckdb.ConversionException:
-                    whole = kind.with_leaves(lambda leaf: "HUGEINT" if leaf.sql == "DECIMAL(38,0)" else leaf.sql)
-                    objects[at] = [value for (value,) in relation.project(f"CAST({values[at]} AS {whole})").fetchall()]
-                    values[at] = "NULL"
-            names = (quoted(name) for name, _ in self.columns)
-            frame = relation.project(", ".join(map(" AS ".join, zip(values, names, strict=True)))).df()
-            for at, cells in objects.items():
-                frame.isetitem(at, np.fromiter(cells, object, len(cells)))
-            return frame
+    def tuples(self, for_display: bool = False) -> Iterator[tuple[Any, ...]]:
+        return chain.from_iterable(self.batches_of_tuples(for_display))
+
+    def batches_of_tuples(self, for_display: bool = False) -> Iterator[list[tuple[Any, ...]]]:
+        is_foreign = [not kind.is_native for _, kind in self.columns]
+        for start in range(0, len(self), _BATCH):
+            batch = self.slice(start, _BATCH)
+            foreign = batch.select(compress(count(), is_foreign))._python_columns(for_display)
+            columns = [
+                next(foreign) if asks_duckdb else to_python(values)
+                for asks_duckdb, values in zip(is_foreign, batch.table.columns, strict=True)
+            ]
+            yield list(zip(*columns, strict=True))
+
+    def displayable(self) -> "Rows":
+        """With DuckDB's own text for dates, intervals and the like. The columns keep their SQL types."""
+        arrays, foreign = self.table.columns, [at for at, (_, kind) in enumerate(self.columns) if not kind.is_native]
+        if not foreign:
+            return self
+        texts = self.select(foreign).cast([self.columns[at].type.for_display for at in foreign])
+        for at, values in zip(foreign, texts.columns, strict=True):
+            arrays[at] = values
+        return Rows(self.columns, pa.Table.from_arrays(arrays, self.table.column_names))
+
+    def cast(self, types: Sequence[str]) -> pa.Table:
+        with self.relation(types) as relation:
+            return in_transit(relation).to_arrow_table()
 
     @contextmanager
-    def _relation(self, for_display: bool = False) -> Iterator[Any]:
-        # A connection of its own, since a result outlives its database.
-        with translated(), duckdb.connect(config={"enable_external_access": False}) as connection:
+    def relation(self, types: Sequence[str] = ()) -> Iterator[Any]:
+        """The rows in a DuckDB other than their own, since a result outlives its database."""
+        with translated(), _converter().cursor() as connection:
             for field in self.table.schema:
                 if getattr(field.type, "tz", None):
-                    connection.execute("SET TimeZone = $1", [field.type.tz])
-            connection.register("result", self.numbered())
-            yield connection.sql(f"SELECT {self.select_list(for_display)} FROM result")
+                    connection.execute("SET SESSION TimeZone = $1", [field.type.tz])
+            yield connection.from_arrow(self.numbered()).project(self.select_list(types))
+
+    def _python_columns(self, for_display: bool) -> Iterator[Sequence[Any]]:
+        with self.relation([kind.for_display for _, kind in self.columns] if for_display else ()) as relation:
+            rows = relation.fetchall()
+        yield from zip(*rows, strict=True)
 
 
-def _is_wide_whole(kind: SqlType) -> bool:
-    """As sum() gives of BIGINT, and as Parquet holds that."""
-    return kind.id in ("hugeint", "uhugeint", "bignum") or (kind.id == "decimal" and not kind.scale)
+@cache
+def _converter() -> duckdb.DuckDBPyConnection:
+    """One for the process, since opening takes longer than most conversions. It works on its callers' threads."""
+    return duckdb.connect(config={"enable_external_access": False, "threads": 1, "async_threads": 0})
 
 
 NO_ROWS = Rows.of([], [])

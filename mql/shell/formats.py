@@ -1,17 +1,34 @@
 """The ways to write a result. All but a table on a terminal give every row and every digit."""
 
-import csv
-import json
-import math
 import re
-from collections.abc import Callable, Iterable, Iterator
-from decimal import Decimal
-from typing import Any, TextIO
+from collections.abc import Callable, Iterator
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mql.data.files import formulas
+from mql.data.rows import Rows
+from mql.data.texts import (
+    as_one_text,
+    concatenated,
+    each_distinct,
+    heading_of,
+    holds_text,
+    in_batches,
+    json_string,
+    json_texts,
+    plain_texts,
+    printable_texts,
+    replaced,
+)
+from mql.data.types import SqlType
 from mql.result import Result
 from mql.shell.table import write_table
-from mql.wording import cell_text, printable
+
+_MARKUP = re.compile(r"[\\|`*<&~]|\](?=[(\[])|\b_|_\b")
+# The same without looking ahead, which RE2 cannot.
+_MAY_BE_MARKUP = r"[\\|`*<&~]|\][(\[]|\b_|_\b"
 
 
 def write_result(result: Result, out: TextIO, form: str, escape_formulas: bool) -> None:
@@ -22,69 +39,64 @@ def write_result(result: Result, out: TextIO, form: str, escape_formulas: bool) 
 
 
 def _write_csv(result: Result, out: TextIO, escape_formulas: bool = True) -> None:
-    safe: Callable[[str], str] = printable if out.isatty() else str
-    inert: Callable[[str], str] = formulas.escaped if escape_formulas else str
-    spellings = [inert if formulas.is_written_as_text(kind) else str for _, kind in result.rows.columns]
-    writer = csv.writer(_LineFeeds(out))
-    writer.writerow(safe(inert(name)) for name in result.columns)
-    writer.writerows(
-        ["" if value is None else safe(spell(cell_text(value))) for spell, value in zip(spellings, row, strict=True)]
-        for row in result.for_display()
-    )
+    is_terminal = out.isatty()
+    # Alone on its line, an empty field would read as a blank line.
+    needs_quotes = '[,"\r\n]|^$' if len(result.columns) == 1 else '[,"\r\n]'
 
+    def field(values: pa.ChunkedArray, kind: SqlType) -> pa.Array:
+        texts = plain_texts(values, kind, null="")
+        if kind.is_number and len(result.columns) > 1:
+            return texts
+        if escape_formulas and formulas.is_written_as_text(kind):
+            texts = replaced(texts, formulas.OPENING, lambda some: concatenated("'", some))
+        texts = printable_texts(texts) if is_terminal else texts
+        return replaced(texts, needs_quotes, lambda some: concatenated('"', pc.replace_substring(some, '"', '""'), '"'))
 
-class _LineFeeds:
-    """The csv module quotes a carriage return only if its lines end with one, so they are trimmed here."""
+    def lines(rows: Rows) -> str:
+        return as_one_text(concatenated(concatenated(*rows.map_columns(field), separator=","), "\n"))
 
-    def __init__(self, out: TextIO) -> None:
-        self._out = out
-
-    def write(self, line: str) -> int:
-        return self._out.write(line[:-2] + "\n")
+    out.write(lines(heading_of(result.rows)))
+    out.writelines(in_batches(result.rows, lines))
 
 
 def _write_json(result: Result, out: TextIO) -> None:
-    out.write("[")
-    for number, row in enumerate(_objects(result)):
-        out.write(f"{',' if number else ''}\n  {row}")
+    batches = _objects(result, ",\n  ", "")
+    out.write("[" + next(batches, "").removeprefix(","))
+    out.writelines(batches)
     out.write("\n]\n" if len(result) else "]\n")
 
 
 def _write_json_lines(result: Result, out: TextIO) -> None:
-    out.writelines(f"{row}\n" for row in _objects(result))
+    out.writelines(_objects(result, "", "\n"))
 
 
-def _objects(result: Result) -> Iterator[str]:
+def _objects(result: Result, before: str, after: str) -> Iterator[str]:
     names: list[str] = []
     for name in result.columns:
         while name in names:  # A reader would keep only one of two equal keys.
             name += "_1"
         names.append(name)
-    return (_json(dict(zip(names, row, strict=True))) for row in result.for_display())
+    keys = [f"{', ' if at else before + '{'}{json_string(name)}: " for at, name in enumerate(names)]
 
+    def objects(rows: Rows) -> str:
+        members = (part for member in zip(keys, rows.map_columns(json_texts), strict=True) for part in member)
+        return as_one_text(concatenated(*members, "}" + after))
 
-def _json(value: Any) -> str:
-    match value:
-        case float() if not math.isfinite(value):
-            return f'"{json.dumps(value)}"'
-        case Decimal():
-            return str(value)
-        case list() | tuple():
-            return "[" + ", ".join(map(_json, value)) + "]"
-        case dict():
-            return "{" + ", ".join(f"{_json(cell_text(key))}: {_json(item)}" for key, item in value.items()) + "}"
-        case str():
-            return json.dumps(value, ensure_ascii=printable(value) != value)
-    return json.dumps(value)
+    return in_batches(result.rows, objects)
 
 
 def _write_markdown(result: Result, out: TextIO) -> None:
-    def line(texts: Iterable[str]) -> str:
-        escaped = (re.sub(r"[\\|`*<&~]|\](?=[(\[])|\b_|_\b", r"\\\g<0>", printable(text)) for text in texts)
-        return f"| {' | '.join(escaped)} |\n"
+    escaped = each_distinct(lambda text: _MARKUP.sub(r"\\\g<0>", text))
 
-    out.write(line(result.columns) + line(["---"] * len(result.columns)))
-    out.writelines(line(map(cell_text, row)) for row in result.for_display())
+    def cell(values: pa.ChunkedArray, kind: SqlType) -> pa.Array:
+        texts = plain_texts(values, kind)
+        return replaced(printable_texts(texts), _MAY_BE_MARKUP, escaped) if holds_text(kind) else texts
+
+    def lines(rows: Rows) -> str:
+        return as_one_text(concatenated("| ", concatenated(*rows.map_columns(cell), separator=" | "), " |\n"))
+
+    out.write(lines(heading_of(result.rows)) + "| --- " * len(result.columns) + "|\n")
+    out.writelines(in_batches(result.rows, lines))
 
 
 FORMATS: dict[str, Callable[[Result, TextIO], None]] = {

@@ -7,13 +7,27 @@ import math
 import shutil
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, zip_longest
-from numbers import Number
+from itertools import chain, compress, zip_longest
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from mql.data.arrow import from_numpy, to_numpy
+from mql.data.rows import Rows
+from mql.data.texts import (
+    as_one_text,
+    blanks,
+    concatenated,
+    heading_of,
+    holds_text,
+    in_batches,
+    plain_texts,
+    printable_texts,
+    widths_of,
+)
+from mql.data.types import VARCHAR
 from mql.result import Result
 from mql.shell.styles import BOLD, DIM, styled
 from mql.wording import cell_text, counted, listing, printable, shortened, width
@@ -134,7 +148,7 @@ class FittedTable(NamedTuple):
 def write_table(result: Result, out: TextIO) -> None:
     """Every value in full, for a pipe or a file."""
     _write_drawing(result, out, None)
-    out.writelines(line + "\n" for line in _whole(result))
+    out.writelines(_whole(result))
 
 
 def write_for_reading(result: Result, out: TextIO, most_rows: int | None, seconds: float | None) -> None:
@@ -170,24 +184,51 @@ def fitted(columns: Sequence[Shown], footer: str, screen: int, dash: str) -> Fit
     )
 
 
-def aligns_right(value: object) -> bool:
-    return value is None or (isinstance(value, Number) and not isinstance(value, bool))
-
-
 def _whole(result: Result) -> Iterator[str]:
-    names = [printable(name) for name in result.columns]
-    widths, numeric = [width(name) for name in names], [True] * len(names)
-    # Two passes, so that a long result is never held as text.
-    for row in result.for_display():
-        for at, value in enumerate(row):
-            numeric[at] &= aligns_right(value)
-            widths[at] = max(widths[at], *map(width, _lines(cell_text(value))))
+    rows, heading = result.rows, heading_of(result.rows)
+    numeric = [
+        kind.is_number or values.null_count == len(rows)
+        for (_, kind), values in zip(rows.columns, rows.table.columns, strict=True)
+    ]
 
-    yield from _row([[name] for name in names], widths, numeric)
-    yield _GAP.join("-" * space for space in widths)
-    for row in result.for_display():
-        yield from _row([_lines(cell_text(value)) for value in row], widths, numeric)
-    yield f"({counted(len(result), 'row')})"
+    def widest(batch: Rows) -> list[int]:
+        return [widths.max() for _, widths in _line_texts(batch)]
+
+    # Two passes, so that a long result is never held as text.
+    spaces = np.max([list(map(width, result.columns)), *in_batches(rows, widest)], axis=0)
+
+    def lines(batch: Rows) -> str:
+        parts = []
+        for at, (texts, widths) in enumerate(_line_texts(batch, is_heading=batch is heading)):
+            gaps = blanks(spaces[at] - widths)
+            parts += [_GAP if at else "", *((gaps, texts) if numeric[at] else (texts, gaps))]
+        return as_one_text(concatenated(pc.utf8_rtrim_whitespace(concatenated(*parts)), "\n"))
+
+    yield lines(heading) + _GAP.join("-" * space for space in spaces) + "\n"
+    yield from in_batches(rows, lines)
+    yield f"({counted(len(result), 'row')})\n"
+
+
+def _line_texts(batch: Rows, is_heading: bool = False) -> list[tuple[pa.Array, np.ndarray]]:
+    """For each column, a printable text for each line and its width. A row has as many lines as its highest cell."""
+    columns = batch.map_columns(plain_texts)
+    textual = [holds_text(kind) for _, kind in batch.columns]
+    if not is_heading and any("\n" in as_one_text(texts) for texts in compress(columns, textual)):
+        columns = _a_line_each(columns)
+    columns = [printable_texts(texts) if is_text else texts for texts, is_text in zip(columns, textual, strict=True)]
+    return [(texts, widths_of(texts)) for texts in columns]
+
+
+def _a_line_each(columns: Sequence[pa.Array]) -> list[pa.Array]:
+    cells = [pc.split_pattern(texts, "\n") for texts in columns]
+    starts = [to_numpy(lines.offsets) for lines in cells]
+    heights = np.max([np.diff(own) for own in starts], axis=0)
+    row = np.repeat(np.arange(len(heights)), heights)
+    line = np.arange(len(row)) - (np.cumsum(heights) - heights)[row]
+    return [
+        plain_texts(lines.values.take(from_numpy(own[row] + line, own[row] + line < own[row + 1])), VARCHAR, null="")
+        for lines, own in zip(cells, starts, strict=True)
+    ]
 
 
 def _write_drawing(result: Result, out: TextIO, most_lines: int | None) -> None:

@@ -5,6 +5,7 @@ import uuid
 from decimal import Decimal
 from importlib.resources import files
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -247,3 +248,37 @@ def test_the_package_is_typed_and_exports_only_its_public_names():
     assert files("mql").joinpath("py.typed").is_file()
     public = {name for name, value in vars(mql).items() if not name.startswith("_") and not inspect.ismodule(value)}
     assert public == set(mql.__all__)
+
+
+def test_lists_in_a_frame_are_arrows_or_hashable():
+    result = mql.query(
+        "SELECT * FROM (VALUES (['b', 'a'], [[1], [2, 3]], [1::HUGEINT]), (NULL, [], [])) t(items, sequence, sums)"
+    )
+    frame = result.df()
+    assert all(isinstance(kind, pd.ArrowDtype) for kind in frame.dtypes)
+    assert frame.iloc[0].tolist() == [["b", "a"], [[1], [2, 3]], [1]]
+    assert result.df(lists=tuple).to_numpy().tolist() == [[("b", "a"), ((1,), (2, 3)), (1,)], [None, (), ()]]
+    assert result.df(lists=frozenset)["items"][0] == frozenset("ab")
+    with pytest.raises(mql.Error, match="tuple, frozenset or None"):
+        result.df(lists=set)
+    with pytest.raises(mql.Error, match="cannot hold structs"):
+        mql.query("SELECT [{a: 1}]").df(lists=frozenset)
+
+
+def test_frames_and_tuples_are_as_duckdbs_own():
+    """In rows enough for the bulk conversions, with and without NULLs."""
+    kinds = mql.query("FROM test_all_types() LIMIT 0").rows.columns
+    native = [(f'"{name}"', kind) for name, kind in kinds if kind.is_native]
+    for condition in ("true", "bool IS NOT NULL"):
+        rows = f"FROM test_all_types(), range(40) WHERE {condition} ORDER BY range, 1"
+        query = f"SELECT {', '.join(name for name, _ in native)} {rows}"
+        assert repr(mql.query(query).fetchall()) == repr(duckdb.connect().sql(query).fetchall())
+        query = f"SELECT {', '.join(name for name, kind in native if not kind.children)}, 1 AS bool {rows}"
+        pd.testing.assert_frame_equal(mql.query(query).df(), duckdb.connect().sql(query).df())
+
+
+def test_a_frame_can_be_written_to_without_changing_the_result():
+    result = mql.query("SELECT 1 AS a, 2.5::DOUBLE AS b, 'x' AS c")
+    frame = result.df()
+    frame.loc[0] = [7, 7.5, "y"]
+    assert result.fetchall() == [(1, 2.5, "x")]

@@ -1,8 +1,10 @@
 """Run statements and write down what a user would see."""
 
+from numbers import Number
+
 from mql import Error
 from mql.errors import SourceText
-from mql.shell.table import TERMINAL_ROWS, Shown, aligns_right, fitted
+from mql.shell.table import TERMINAL_ROWS, Shown, fitted
 from mql.wording import cell_text, counted
 
 _VARYING_COLUMNS = {"seconds"}
@@ -27,7 +29,7 @@ def _table(result):
     rows, columns = list(result.for_display(TERMINAL_ROWS)), []
     for at, name in enumerate(result.columns):
         values = [row[at] for row in rows]
-        is_number = all(map(aligns_right, values))
+        is_number = all(isinstance(value, Number | None) and not isinstance(value, bool) for value in values)
         columns.append(Shown(name, [cell_text(value, rounded=True) for value in values], is_number))
     part = f"the first {len(rows)} of " * (len(rows) < len(result))
     table = fitted(columns, part + counted(len(result), "row"), 121, "-")

@@ -10,6 +10,7 @@ from mql.data.types import SqlType
 
 # A spreadsheet skips blanks before a formula.
 _FORMULA = r"'*(?:[\t\r]|[ \t\r\n]*[-+=@])"
+OPENING = f"^{_FORMULA}"
 _PLAIN, _ESCAPED = re.compile(_FORMULA), re.compile("'" + _FORMULA)
 
 
@@ -27,7 +28,7 @@ def unescaped(text: str) -> str:
 
 
 def escaped_sql(text: str) -> str:
-    return f"if(regexp_matches({text}, {literal('^' + _PLAIN.pattern)}), chr(39) || {text}, {text})"
+    return f"if(regexp_matches({text}, {literal(OPENING)}), chr(39) || {text}, {text})"
 
 
 def unescaped_sql(text: str) -> str:
