@@ -122,3 +122,8 @@ def _narrowed(offsets: _Numbers) -> _Numbers:
 def too_large() -> Error:
     message = f"a column would hold more than {_MOST_OFFSET:,} items or bytes of text"
     return Error(message, "read fewer rows, or ask for less")
+
+
+def chained(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
+    chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
+    return pa.chunked_array(chunks, parts[0].type)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from mql.binder.workspace import Workspace
-from mql.data.arrow import from_numpy, to_numpy
+from mql.data.arrow import chained, from_numpy, to_numpy
 from mql.data.plans import collated_columns
 from mql.data.query import Query
 from mql.data.rows import Rows
@@ -424,8 +424,3 @@ class MemoryDataset(Dataset):
 
     def _each(self, work: Callable[[Workspace, pa.Table], Summary]) -> Iterator[Summary]:
         return (work(self._workspace, block) for block in self._blocks)
-
-
-def chained(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
-    chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
-    return pa.chunked_array(chunks, parts[0].type)

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from mql.binder.workspace import Workspace
-from mql.data.arrow import from_numpy, to_numpy
+from mql.data.arrow import chained, from_numpy, to_numpy
 from mql.data.database import Database
 from mql.data.query import PRIVATE, Piece, Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.scratch import Scratch
 from mql.data.types import BIGINT, Column
-from mql.execution.dataset import Dataset, chained
+from mql.execution.dataset import Dataset
 from mql.inputs.source import Field, Selection, Source, beside
 from mql.kernels.job import Array
 

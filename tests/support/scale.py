@@ -15,7 +15,7 @@ MASTER = "local-cluster[2,1,1500]"
 
 @contextmanager
 def little_capacity(size):
-    """Dataset of so many bytes of working memory, without the tight memory_limit that DuckDB could not work in."""
+    """Blocks of so many bytes of working memory, without the tight memory_limit that DuckDB could not work in."""
     with mock.patch.object(Job, "capacity", size):
         yield
 

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 
 from mql.binder.options import Amount, Options
 from mql.binder.result_clauses import ResultClauses
-from mql.data.arrow import whole
+from mql.data.arrow import chained, whole
 from mql.data.rows import Rows
 from mql.data.types import INTEGER, Column, SqlType
 from mql.errors import Error
-from mql.execution.dataset import chained
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import BasketInput
 from mql.inputs.partitions import with_partition_keys
