@@ -20,11 +20,14 @@ from mql.kernels.series.model import WindowRuns
 from mql.wording import counted, listing
 
 if TYPE_CHECKING:
+    from mql.kernels.series.quantized import QuantizedSeries
     from mql.kernels.series.rtree_index import Boxes, RTreeIndex
 
 
 # Windows, and any index of them, are kept for so many kinds of query.
 _MOST_VIEWS = 4
+# Fewer values are not worth compiling the kernels again for single precision.
+FEWEST_TO_NARROW = 1 << 20
 
 
 @dataclass
@@ -36,15 +39,18 @@ class WindowSet:
     series_left_out: int
     index: "RTreeIndex | None" = None
     sample: "Boxes | None" = None
-    # The estimated seconds that an index would have saved so far.
+    quantized: "QuantizedSeries | None" = None
+    # The estimated seconds that an index would have saved so far, and the searches since the last estimate.
     missed_saving: float = 0.0
+    unplanned: int = 0
 
 
 @dataclass
 class SeriesArrays:
     """Series end to end, as kernels read them.
 
-    Series s is `values[starts[s]:starts[s + 1]]`, with NaN for a gap, and its keys are row s.
+    Series s is `values[starts[s]:starts[s + 1]]`, with NaN for a gap, and its keys are row s. The values
+    are doubles, or floats if that loses nothing.
     """
 
     keys: Rows
@@ -80,6 +86,8 @@ class ListLayout(NamedTuple):
     """A row has the keys, the points and perhaps the times."""
 
     keys: Sequence[Column]
+    # Whether the arrays will serve many searches.
+    is_kept: bool = False
 
     def firsts(self, table: pa.Table) -> Array:
         return np.arange(len(table))
@@ -87,9 +95,19 @@ class ListLayout(NamedTuple):
     def arrays(self, table: pa.Table, is_piece: bool = False) -> SeriesArrays:
         points, *times = table.columns[len(self.keys) :]
         starts = np.append(0, np.cumsum(to_numpy(pc.list_value_length(points)), dtype=np.int64))
-        values = np.concatenate([np.empty(0), *(to_numpy(chunk.flatten(), np.nan) for chunk in points.chunks)])
-        keys = Rows(self.keys, table.select(range(len(self.keys))))
-        return SeriesArrays(keys, starts, values, pc.list_flatten(times[0]) if times else None)
+        chunks = [to_numpy(chunk.flatten(), np.nan) for chunk in points.chunks]
+        is_narrow = self.is_kept and starts[-1] >= FEWEST_TO_NARROW and all(map(_are_floats, chunks))
+        values = np.concatenate([np.empty(0), *chunks], dtype=np.float32 if is_narrow else np.float64)
+        keys, moments = table.select(range(len(self.keys))), pc.list_flatten(times[0]) if times else None
+        if self.is_kept:  # Arrow would join the chunks each time that a few rows are taken.
+            keys = keys.combine_chunks() if self.keys else keys
+            moments = pa.table([moments], ["t"]).combine_chunks()[0] if times else None
+        return SeriesArrays(Rows(self.keys, keys), starts, values, moments)
+
+
+def _are_floats(values: Array) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(((values.astype(np.float32) == values) | np.isnan(values)).all())
 
 
 class LongLayout(NamedTuple):

@@ -1,6 +1,6 @@
 """Matches as rows: nearest first, with their keys, times and points."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +17,8 @@ from mql.families.similarity.sources import SeriesSelect
 from mql.families.similarity.spec import DISTANCE, POINTS, WINDOW_COLUMNS
 from mql.inputs.source import beside
 from mql.kernels.job import Array, Job
-from mql.kernels.series.model import Matches
+from mql.kernels.series.model import FEWER_MATCHES, Matches
 
-FEWER_MATCHES = "narrow WITHIN, or add a LIMIT"
 _POINTS_PER_CHUNK = 1 << 24
 
 
@@ -39,14 +38,31 @@ class MatchTable:
 
     def rows(self, job: Job, arrays: SeriesArrays, matches: Matches, skipped: int = 0) -> pa.Table:
         """If the arrays hold a piece of a series, `skipped` points came before it."""
-        (positions, distances), series = matches, arrays.series_at(matches.positions)
-        job.check_memory(8 * len(series) * (self.length + 8), FEWER_MATCHES)
-        columns = [*arrays.keys.take(series).table.columns, from_numpy(distances)]
-        if not self.whole:
-            columns.append(from_numpy(positions - arrays.starts[series] + skipped + 1))
-            if arrays.times is not None:
-                columns += [arrays.times.take(from_numpy(positions + at)) for at in (0, self.length - 1)]
-        return Rows.of(self.columns, [*columns, self._points(arrays.values, positions)]).table
+        job.check_memory(8 * len(matches.positions) * (self.length + 8), FEWER_MATCHES)
+        series, every = arrays.series_at(matches.positions), range(len(self.columns))
+        return Rows.of(self.columns, list(self.some_columns(arrays, matches, series, every, skipped))).table
+
+    @property
+    def points_at(self) -> int:
+        return len(self.columns) - 1
+
+    def some_columns(
+        self, arrays: SeriesArrays, matches: Matches, series: Array, places: Iterable[int], skipped: int = 0
+    ) -> Iterator[pa.Array | pa.ChunkedArray]:
+        for at in places:
+            if at < self.key_count:
+                yield arrays.keys.table.column(at).take(from_numpy(series))
+            elif at == self.key_count:
+                yield from_numpy(matches.distances)
+            elif at == self.points_at:
+                yield self._points(arrays.values, matches.positions)
+            elif at == self.key_count + 1:
+                origins = arrays.starts[series]
+                origins -= skipped + 1
+                yield from_numpy(np.subtract(matches.positions, origins, out=origins))
+            elif arrays.times is not None:
+                is_end = at == self.key_count + 3
+                yield arrays.times.take(from_numpy(matches.positions + (self.length - 1 if is_end else 0)))
 
     def distances(self, rows: pa.Table) -> Array:
         return to_numpy(rows.column(self.key_count))
@@ -83,7 +99,7 @@ class MatchTable:
         for start in range(0, len(positions), step):
             windows = np.lib.stride_tricks.sliding_window_view(values, length)[positions[start : start + step]]
             offsets = np.arange(len(windows) + 1, dtype=np.int32) * length
-            chunks.append(pa.ListArray.from_arrays(from_numpy(offsets), from_numpy(windows.ravel())))
+            chunks.append(pa.ListArray.from_arrays(from_numpy(offsets), from_numpy(np.asarray(windows, float).ravel())))
         return pa.chunked_array(chunks, pa.list_(pa.float64()))
 
 

@@ -1,6 +1,7 @@
 """FIND SEQUENCES and FIND [DISTINCT] SUBSEQUENCES."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,13 +13,18 @@ from mql.data.arrow import to_numpy
 from mql.data.rows import Rows
 from mql.errors import Error
 from mql.families.similarity.charts import MatchChartData
+from mql.families.similarity.having import Having
 from mql.families.similarity.matches import MatchTable
 from mql.families.similarity.reading import Series, read_series, stored_series
 from mql.families.similarity.sources import is_numeric_list, series_source
 from mql.kernels.job import Array
 from mql.kernels.series.model import SeriesQuery
-from mql.syntax.tree import Command
+from mql.syntax.tokens import PARAMETER
+from mql.syntax.tree import Command, Sql
 from mql.wording import counted
+
+if TYPE_CHECKING:
+    from mql.families.similarity.search import SearchCounts
 
 _FORMS = "write WITHIN 2.5 for all matches within a distance, or LIMIT 10 for the 10 nearest"
 
@@ -71,26 +77,14 @@ class Find:
         return -(-len(self._points) // 4) if self._distinct else 0
 
     def run(self) -> Rows:
-        from mql.families.similarity.search import Finder
-
         with self._read_step.timed():
             series = self._series()
         if series.description:
             self._read_step.detail += f", {series.description}"
 
-        result_clauses, is_kept = self._result_clauses, bool(series.arrays and self._source.stored)
-        # HAVING may remove some of the nearest, and then more are needed.
-        wanted = asked = max(result_clauses.wanted or 0, 1) if self._nearest_first else 0
-        while True:
-            with_ties = len(result_clauses.order_terms()) > 1
-            finder = Finder(self._query, self._method, is_kept, self._table, self._exclusion, asked, with_ties)
-            with self._search_step.timed():
-                rows, counts = finder.find(self._context.workspace, series)
-            self._search_step.rows = found = len(rows)
-            rows = result_clauses.filter(rows)
-            if not asked or len(rows) >= wanted or found < asked:
-                break
-            asked *= 4
+        with self._search_step.timed():
+            rows, found, counts = self._search(series)
+        self._search_step.rows = found
 
         self._read_step.rows = counts.series
         if counts.left_out:
@@ -101,7 +95,26 @@ class Find:
         checked = f"{counted(counts.candidates, 'candidate')} of {counts.windows:,}"
         self._search_step.method = method
         self._search_step.detail = f"{method}: {checked}, {found:,} {'match' if found == 1 else 'matches'}"
-        return result_clauses.arrange(rows)
+        return self._result_clauses.arrange(rows)
+
+    def _search(self, series: Series) -> tuple[Rows, int, "SearchCounts"]:
+        """The rows that pass HAVING, and the number of matches that it was given."""
+        from mql.families.similarity.search import Finder
+
+        result_clauses, workspace = self._result_clauses, self._context.workspace
+        is_kept, with_ties = bool(series.arrays and self._source.stored), len(result_clauses.order_terms()) > 1
+        # HAVING may remove some of the nearest, and then more are needed.
+        wanted = asked = max(result_clauses.wanted or 0, 1) if self._nearest_first else 0
+        while True:
+            finder = Finder(self._query, self._method, is_kept, self._table, self._exclusion, asked, with_ties)
+            if series.arrays and result_clauses.having:
+                having = Having(self._context, result_clauses.having, self._table)
+                return finder.find_passing(workspace, series.arrays, having)
+            found, counts = finder.find(workspace, series)
+            rows = result_clauses.filter(found)
+            if not asked or len(rows) >= wanted or len(found) < asked:
+                return rows, len(found), counts
+            asked *= 4
 
     def _series(self) -> Series:
         if self._source.stored:
@@ -122,10 +135,19 @@ class Find:
         return "R-tree" if search.prefers_index(nearest) else "scan"
 
 
+def _parameter(written: Sql, context: Context) -> object:
+    """The value of a clause that is just a parameter. DuckDB would be slow to hand it back."""
+    first, *others = written.tokens
+    return context.parameter(first.value, first.span) if first.kind == PARAMETER and not others else None
+
+
 def _query_points(command: Command, context: Context) -> Array:
     written, hint = command.part("near"), "give a list of numbers, as in NEAR [1, 2, 3]"
     if written is None:
         raise Error("the statement has no NEAR", hint)
+    given = _parameter(written, context)
+    if isinstance(given, list) and set(map(type, given)) == {float} and np.isfinite(points := np.array(given)).all():
+        return points
     sql = context.sql(written)
     ((_, kind), *_) = context.database.describe(context.select("SELECT (", sql, ")"))
     if not is_numeric_list(kind):
@@ -149,6 +171,8 @@ def _radius(command: Command, context: Context) -> float:
     written = command.part("within")
     if written is None:
         return math.inf
+    if isinstance(given := _parameter(written, context), float) and given >= 0:
+        return given
     ((radius,),) = context.database.fetch(context.select("SELECT CAST((", context.sql(written), ") AS DOUBLE)"))
     if radius is None and context.dry:
         return 0.0

@@ -13,6 +13,7 @@ from mql.binder.workspace import Workspace
 from mql.data.catalog import StoredObject
 from mql.data.query import Query, quoted
 from mql.data.rows import Rows
+from mql.data.types import Column
 from mql.execution.dataset import Dataset, block_capacity
 from mql.execution.placement import dataset_of_tables
 from mql.families.similarity.layout import ListLayout, LongLayout, SeriesArrays, SeriesLayout, TimeFaults
@@ -40,6 +41,8 @@ class Series(NamedTuple):
     # Rows that fit as one block are turned into arrays only once, and then have no parts.
     arrays: SeriesArrays | None = None
     description: str = ""
+    # Those of its table, if it is stored.
+    columns: Sequence[Column] = ()
 
 
 def read_series(context: Context, select: SeriesSelect, source: Source) -> Series:
@@ -59,10 +62,12 @@ def stored_series(context: Context, stored: StoredObject) -> Series:
             del loaded[gone]
         columns = context.database.describe(f"FROM {stored.table('rows')}")
         layout = ListLayout(columns[: -1 - (columns[-1].name == TIMES)])
-        series = _series(layout, *_in_blocks(context, layout, stored_tables(context, stored)))
+        dataset, parts = _in_blocks(context, layout, stored_tables(context, stored))
+        series = _series(layout._replace(is_kept=dataset.block_count == 1), dataset, parts)._replace(columns=columns)
     if series.arrays:
         loaded[stored.id] = series
-    while sum(kept.arrays.values.nbytes for kept in loaded.values()) > context.job.memory_limit / 2:
+    # A float counts as a double, which leaves room for its quantised copies.
+    while sum(8 * len(kept.arrays.values) for kept in loaded.values()) > context.job.memory_limit / 2:
         del loaded[next(iter(loaded))]
     return series
 

@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
-from functools import partial, reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
 from itertools import accumulate
 from operator import add
 from typing import NamedTuple
@@ -14,20 +14,25 @@ import pyarrow as pa
 from mql.binder.workspace import Workspace
 from mql.data.rows import Rows
 from mql.execution.dataset import Dataset
+from mql.families.similarity.having import Having
 from mql.families.similarity.layout import SeriesArrays, SeriesLayout, WindowSet
-from mql.families.similarity.matches import FEWER_MATCHES, MatchTable
+from mql.families.similarity.matches import MatchTable
 from mql.families.similarity.reading import Series, SeriesPart
 from mql.kernels.job import Array, Job, check_memory
 from mql.kernels.series.distance import prepare_query, with_best_order
-from mql.kernels.series.model import Matches, SeriesQuery, WindowRuns, nearest_of
-from mql.kernels.series.rtree_index import RTreeIndex, bounding_boxes, query_box
-from mql.kernels.series.scan import distinct_matches, scan
+from mql.kernels.series.model import FEWER_MATCHES, Matches, SeriesQuery, WindowRuns, nearest_of
+from mql.kernels.series.quantized import LENGTHS, QuantizedSeries
+from mql.kernels.series.rtree_index import Boxes, RTreeIndex, bounding_boxes, query_box
+from mql.kernels.series.scan import distinct_matches, longest_chain, scan
 
 # Seconds on the machine of docs/performance.md. Only their ratios matter.
 _PER_RUN, _PER_WINDOW, _PER_STEP = 15e-9, 8e-9, 1e-9  # Scanning on one thread; a step compares one point.
-_PER_LOOKUP, _PER_CANDIDATE = 300e-6, 300e-9  # Asking the tree.
-_PER_ENTRY, _PER_POINT = 2e-6, 2e-9  # Building it.
-_SAMPLED_RUNS, _SAMPLED_POINTS = 512, 1 << 14
+_PER_FFT_WINDOW, _PER_CODE = 20e-9, 0.15e-9  # The filters that a scan may use.
+_PER_LOOKUP, _PER_CANDIDATE = 300e-6, 100e-9  # Asking the tree.
+_PER_ENTRY, _PER_POINT = 0.6e-6, 2e-9  # Building it.
+_SAMPLED_RUNS, _SAMPLED_POINTS = 512, 1 << 13
+# Under DISTINCT, so many exclusion zones are searched around the windows that HAVING allows, at first.
+MARGIN_ZONES = 64
 # Whole series lie far apart in memory, so they are compared a cache line at a time.
 _CACHE_LINE = 8
 
@@ -47,58 +52,98 @@ class PlannedSearch:
         firsts = _sample(self.windows.runs, _SAMPLED_POINTS // length + 1).firsts
         self._prepared, self._growth = with_best_order(
             prepare_query(job, query.points, query.band, query.normalize),
-            self._values[firsts[:, None] + np.arange(length)],
+            self._values[firsts[:, None] + np.arange(length)].astype(float, copy=False),
             _CACHE_LINE if query.whole else 1,
         )
         self._radii = {0: query.radius}
         self.candidates = 0
         self.used_index = False
 
-    def matches(self, nearest: int) -> Matches:
-        """All within the radius; or if `nearest` is not 0, so many and their ties."""
-        runs, prepared, radius = self.windows.runs, self._prepared, self._query.radius
-        self.used_index = self.prefers_index(nearest)
+    def matches(self, nearest: int, allowed: Array | None = None) -> Matches:
+        """All within the radius; or if `nearest` is not 0, so many and their ties. Some runs may not be `allowed`."""
+        job, windows, prepared, radius = self._job, self.windows, self._prepared, self._query.radius
+        runs, length = windows.runs, len(prepared.points)
+        self.used_index = self.prefers_index(nearest) if allowed is None else self._method == "INDEX"
+        self.candidates = windows.count
         if self.used_index:
-            index = build_index(self._job, self._values, self.windows, len(prepared.points), prepared.normalize)
-            radius = self._radius_from(index, nearest)
-            runs = runs.take(index.within(query_box(prepared, radius)))
-        self.candidates = int(runs.sizes.sum()) if self.used_index else self.windows.count
-        return scan(self._job, self._values, runs, prepared, radius, nearest)
+            index = build_index(job, self._values, windows, length, prepared.normalize)
+            radius = self._radius_from(index, nearest, allowed)
+            runs = self._among(job.run("comparing", lambda: index.within(self._box, radius)), allowed)
+            self.candidates = int(runs.sizes.sum())
+        elif allowed is not None:
+            runs = runs.take(allowed)
+            self.candidates = int(runs.sizes.sum())
+        elif self._can_quantize:
+            if windows.quantized is None:
+                windows.quantized = QuantizedSeries(job, self._values, runs.firsts, length, prepared.normalize)
+            runs = runs.take(windows.quantized.candidates(job, prepared, radius, nearest))
+        return scan(job, self._values, runs, prepared, radius, nearest)
 
     def prefers_index(self, nearest: int) -> bool:
         """An index that is not yet there is built once going without it has cost as much as building it."""
         if self._method:
             return self._method == "INDEX"
         windows, length, threads = self.windows, len(self._prepared.points), self._job.threads
-        run_count = len(windows.runs.firsts)
         if not self._is_kept or windows.count * (_PER_WINDOW + length * _PER_STEP) / threads < _PER_LOOKUP:
             return False
-
-        sampled = _sample(windows.runs, _SAMPLED_RUNS)
-        if windows.sample is None:
-            windows.sample = bounding_boxes(self._job, self._values, sampled, length, self._prepared.normalize)
         if windows.index:
-            radius = self._radius_from(windows.index, nearest)
-        else:
-            radius = self._farthest_of_nearest(sampled, math.ceil(nearest * len(sampled.firsts) / run_count))
-        steps = windows.count * np.mean(self._growth <= radius * radius) + run_count * self._prepared.normalize
-        scanning = (run_count * _PER_RUN + windows.count * _PER_WINDOW + steps * length * _PER_STEP) / threads
-        share = np.mean(windows.sample.meeting(query_box(self._prepared, radius)))
-        # The candidates are the windows that a scan is slowest to give up on.
-        saving = float(scanning - _PER_LOOKUP - share * (run_count * _PER_CANDIDATE + 2 * scanning))
-        if windows.index is None:
-            windows.missed_saving += max(saving, 0)
-            building = run_count * _PER_ENTRY + windows.count * length * _PER_POINT / threads
-            return saving > 0 and windows.missed_saving > building
-        return saving > 0
+            return self._saving(self._radius_from(windows.index, nearest)) > 0
 
-    def _radius_from(self, index: RTreeIndex, nearest: int) -> float:
+        run_count = len(windows.runs.firsts)
+        building = run_count * _PER_ENTRY + windows.count * length * _PER_POINT / threads
+        # An estimate takes time too, so one stands for all the searches that could not yet have paid for an index.
+        windows.unplanned += 1
+        if windows.missed_saving + windows.unplanned * self._scanning(1.0) <= building:
+            return False
+        sampled = _sample(windows.runs, _SAMPLED_RUNS)
+        saving = self._saving(self._farthest_of_nearest(sampled, math.ceil(nearest * len(sampled.firsts) / run_count)))
+        windows.missed_saving, windows.unplanned = windows.missed_saving + windows.unplanned * max(saving, 0), 0
+        return saving > 0 and windows.missed_saving > building
+
+    @cached_property
+    def _box(self) -> Boxes:
+        return query_box(self._prepared)
+
+    @property
+    def _can_quantize(self) -> bool:
+        """The codes take part of the memory that holding floats has saved."""
+        query, are_floats = self._query, self._values.dtype == np.float32
+        return are_floats and query.whole and not query.band and len(query.points) in LENGTHS and self.windows.count > 0
+
+    def _scanning(self, compared: float) -> float:
+        """The seconds for a scan that compares this share of the points."""
+        count, run_count, length = self.windows.count, len(self.windows.runs.firsts), len(self._query.points)
+        steps = (count * compared + run_count * self._query.normalize) * length
+        seconds = run_count * _PER_RUN + count * _PER_WINDOW + steps * _PER_STEP
+        if self._can_quantize:
+            seconds = count * (_PER_WINDOW + length * _PER_CODE)
+        elif not (self._query.whole or self._query.band):
+            seconds = min(seconds, len(self._values) * _PER_FFT_WINDOW)
+        return seconds / self._job.threads
+
+    def _saving(self, radius: float) -> float:
+        """The seconds that an index would save."""
+        windows, query = self.windows, self._query
+        if windows.sample is None:
+            sampled = _sample(windows.runs, _SAMPLED_RUNS)
+            windows.sample = bounding_boxes(self._job, self._values, sampled, len(query.points), query.normalize)
+        scanning = self._scanning(float(np.mean(self._growth <= radius * radius)))
+        share = windows.sample.share_within(self._box, radius)
+        # The candidates are the windows that a scan is slowest to give up on.
+        return scanning - _PER_LOOKUP - share * (len(windows.runs.firsts) * _PER_CANDIDATE + 2 * scanning)
+
+    def _radius_from(self, index: RTreeIndex, nearest: int, allowed: Array | None = None) -> float:
         """The nearest boxes need not hold the nearest windows, but they bound how far those can be."""
+
+        def guess() -> float:
+            return self._farthest_of_nearest(self._among(index.nearby(self._box, 4 * nearest + 64), allowed), nearest)
+
         if nearest not in self._radii:
-            runs = self.windows.runs
-            guess = index.nearest(query_box(self._prepared, 0), min(4 * nearest + 64, len(runs.firsts) + 1))
-            self._radii[nearest] = self._farthest_of_nearest(runs.take(guess), nearest)
+            self._radii[nearest] = self._job.run("comparing", guess)
         return self._radii[nearest]
+
+    def _among(self, numbers: Array, allowed: Array | None) -> WindowRuns:
+        return self.windows.runs.take(numbers if allowed is None else numbers[allowed[numbers]])
 
     def _farthest_of_nearest(self, runs: WindowRuns, nearest: int) -> float:
         radius = self._query.radius
@@ -153,13 +198,52 @@ class Finder:
         rows, counts = reduce(merged, found)
         return self._first(workspace, rows), counts
 
+    def find_passing(
+        self, workspace: Workspace, arrays: SeriesArrays, having: Having
+    ) -> tuple[Rows, int, SearchCounts]:
+        """The first rows that pass HAVING, and how many matches were tried. Only those that pass become rows."""
+        job, asked, searched, allowed = workspace.job, self.most, -1, None
+        while True:
+            if asked > searched:
+                # Where the nearest do not suffice, it pays to ask which windows could pass at all.
+                if searched > 0 and allowed is None:
+                    runs = arrays.windows(len(self.query.points), self.query.whole, self.query.normalize).runs
+                    allowed = having.allowed_runs(arrays, runs)
+                    asked = asked if allowed.all() else self.most
+                searched = 4 * asked
+                matches, counts = replace(self, most=searched)._thinned(job, arrays, allowed)
+            tried = replace(self, most=asked)._foremost(workspace, arrays, matches)
+            passing = having.passing(arrays, tried, self.most)
+            if not asked or len(passing.positions) >= self.most or len(tried.positions) < asked:
+                rows = self.table.rows(job, arrays, self._foremost(workspace, arrays, passing))
+                return self._first(workspace, rows), len(tried.positions), counts
+            asked *= 4
+
     def _among(self, workspace: Workspace, arrays: SeriesArrays) -> _Found:
-        matches, counts = self._search(workspace.job, arrays)
-        # Spacing the series apart keeps a match from hiding one in the next series.
-        matches = self._distinct(workspace.job, matches, arrays.series_at(matches.positions) * self.exclusion)
-        if self.most and not self.with_ties:
-            matches = self.table.first(workspace, arrays, matches, self.most)
-        return self._first(workspace, self.table.rows(workspace.job, arrays, matches)).table, counts
+        matches, counts = self._thinned(workspace.job, arrays)
+        rows = self.table.rows(workspace.job, arrays, self._foremost(workspace, arrays, matches))
+        return self._first(workspace, rows).table, counts
+
+    def _thinned(self, job: Job, arrays: SeriesArrays, allowed: Array | None = None) -> tuple[Matches, SearchCounts]:
+        """Nearest first. Only the matches in runs that are `allowed` are sure to be right."""
+        runs = arrays.windows(len(self.query.points), self.query.whole, self.query.normalize).runs
+        # A window that is not allowed can still hide one that is, or hide one that would have hidden it.
+        margin = MARGIN_ZONES * self.exclusion
+        while True:
+            searched = runs.near(allowed, margin) if allowed is not None and margin else allowed
+            searched = None if searched is None or searched.all() else searched
+            matches, counts = self._search(job, arrays, searched)
+            # Spacing the series apart keeps a match from hiding one in the next series.
+            spacing = arrays.series_at(matches.positions) * self.exclusion
+            is_partial = searched is not None and margin > 0
+            needed = longest_chain(matches.positions + spacing, self.exclusion) + self.exclusion if is_partial else 0
+            if needed <= margin:
+                return self._distinct(job, matches, spacing), counts
+            margin = 4 * needed
+
+    def _foremost(self, workspace: Workspace, arrays: SeriesArrays, matches: Matches) -> Matches:
+        matches = nearest_of([matches], self.most)
+        return self.table.first(workspace, arrays, matches, self.most) if self.most and not self.with_ties else matches
 
     def _along(self, job: Job, blocks: Dataset, layout: SeriesLayout) -> _Found:
         """Search one series in pieces, which overlap so that each window lies whole in one.
@@ -199,9 +283,9 @@ class Finder:
     def _cut(self, most: int) -> slice:
         return slice(most if most and not self.with_ties else None)
 
-    def _search(self, job: Job, arrays: SeriesArrays) -> tuple[Matches, SearchCounts]:
+    def _search(self, job: Job, arrays: SeriesArrays, allowed: Array | None = None) -> tuple[Matches, SearchCounts]:
         search = PlannedSearch(job, arrays, self.query, self.method, self.is_kept)
-        matches, windows = search.matches(self._nearest), search.windows
+        matches, windows = search.matches(self._nearest, allowed), search.windows
         series = len(arrays.starts) - 1
         return matches, SearchCounts(
             series, windows.series_left_out, windows.count, search.candidates, search.used_index

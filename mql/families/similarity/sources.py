@@ -63,6 +63,9 @@ def series_source(command: Command, options: Options, context: Context) -> Serie
         return SeriesSource(select, f"{table[-1] if table else source.description} ({select.description})", source)
 
     source = Source.of(command, options, context, f"{stored.table('rows')} AS {quoted(alias)}")
+    filtered = bool({"where", "during", "partition_by"} & command.clauses.keys() or options.get("SAMPLE"))
+    if not filtered and (kept := context.workspace.state.loaded.get(stored.id)):
+        source.columns = list(kept.columns)  # It cannot have changed, so DuckDB need not be asked.
     timed = source.columns[-1].name == TIMES
     time = source.columns[-1].type.element if timed else None
     keys = source.columns[: -1 - timed]
@@ -71,7 +74,6 @@ def series_source(command: Command, options: Options, context: Context) -> Serie
     selected = joined([source.partition.sql, rest] if source.partition.columns else [rest])
     keys = with_partition_keys(source, [key for key in keys if quoted(key.name) not in moved])
     select = SeriesSelect(ListLayout(keys), time, "stored", source.select(selected))
-    filtered = bool({"where", "during", "partition_by"} & command.clauses.keys() or options.get("SAMPLE"))
     return SeriesSource(
         select, f"{'part of ' if filtered else ''}the stored series {stored.name}", source, None if filtered else stored
     )

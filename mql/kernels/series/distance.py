@@ -11,7 +11,7 @@ import numpy as np
 
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.rounding import differ_by_rounding
+from mql.kernels.rounding import DOUBLE_ROUNDING, FLOAT_ROUNDING, FLOAT_STEP, differ_by_rounding
 from mql.kernels.series.model import PreparedQuery
 
 _differ_by_rounding = inline(differ_by_rounding)
@@ -21,10 +21,11 @@ def prepare_query(job: Job, values: Array, band: int, normalize: bool) -> Prepar
     points = np.array(values, np.float64)
     if normalize:
         job.run("normalising", lambda: _normalize_query(points))
+    order = np.arange(len(points), dtype=np.uint64)
+    if not band:
+        return PreparedQuery(points, points, points, order, band, normalize)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(points, band, "edge"), 2 * band + 1)
-    return PreparedQuery(
-        points, windows.min(axis=1), windows.max(axis=1), np.arange(len(points), dtype=np.uint64), band, normalize
-    )
+    return PreparedQuery(points, windows.min(axis=1), windows.max(axis=1), order, band, normalize)
 
 
 def with_best_order(query: PreparedQuery, windows: Array, neighbours: int) -> tuple[PreparedQuery, Array]:
@@ -35,7 +36,8 @@ def with_best_order(query: PreparedQuery, windows: Array, neighbours: int) -> tu
     with np.errstate(all="ignore"):
         if query.normalize:
             windows = (windows - windows.mean(axis=1, keepdims=True)) / windows.std(axis=1, keepdims=True)
-        squares = np.nan_to_num((windows - windows.clip(query.lower, query.upper)) ** 2, posinf=0)
+        squares = (windows - (windows.clip(query.lower, query.upper) if query.band else query.points)) ** 2
+        squares[~np.isfinite(squares)] = 0
         groups = np.arange(len(query.points)) // neighbours
         order = np.argsort(-np.bincount(groups, squares.sum(axis=0))[groups], kind="stable")
         return query._replace(order=order.astype(np.uint64)), squares[:, order].cumsum(axis=1)
@@ -66,6 +68,12 @@ def z_normalize(window: Array) -> None:
     deviation = math.sqrt(squares / len(window))
     for at in range(len(window)):
         window[at] /= deviation
+
+
+@inline
+def flat_spread(level: float, length: int) -> float:
+    """A window at this level may be flat but for rounding, unless its squared deviations add up to more than this."""
+    return length * max(DOUBLE_ROUNDING * level, min(FLOAT_ROUNDING * level, FLOAT_STEP)) ** 2
 
 
 @helper

@@ -7,6 +7,14 @@ import numpy as np
 
 from mql.kernels.job import Array
 
+# Margins for rounding and for underflow, so that no shortcut can lose a match that lies exactly at the radius.
+SLACK, TINY = 1 + 1e-9, 1e-280
+FEWER_MATCHES = "add or narrow WITHIN, or add or lower LIMIT"
+
+
+def longest_run(length: int) -> int:
+    return max(16, length // 4)
+
 
 class WindowRuns(NamedTuple):
     """Runs of neighbouring windows: run t has `sizes[t]` windows, the first of which starts at `firsts[t]`."""
@@ -19,7 +27,7 @@ class WindowRuns(NamedTuple):
         """The windows of a length in the series that begin at `starts`; if `whole`, only those that fill one."""
         windows = np.diff(starts) - length + 1
         windows = np.where(windows == 1, 1, 0) if whole else np.maximum(windows, 0)
-        longest = max(16, length // 4)
+        longest = longest_run(length)
         runs = -(-windows // longest)
         series = np.repeat(np.arange(len(runs)), runs)
         skipped = (np.arange(len(series)) - (np.cumsum(runs) - runs)[series]) * longest
@@ -27,6 +35,12 @@ class WindowRuns(NamedTuple):
 
     def take(self, chosen: Array | slice) -> "WindowRuns":
         return WindowRuns(self.firsts[chosen], self.sizes[chosen])
+
+    def near(self, chosen: Array, reach: int) -> Array:
+        """True for each run that has a window within `reach` of one of the chosen runs."""
+        ends = self.firsts + self.sizes
+        following = np.searchsorted(ends[chosen], self.firsts - reach)
+        return np.append(self.firsts[chosen], np.inf)[following] <= ends + reach
 
 
 class SeriesQuery(NamedTuple):

@@ -1,11 +1,15 @@
 """An R-tree index over a few coefficients of each window (Faloutsos, Ranganathan and Manolopoulos, 1994).
 
-The coefficients are the first of the discrete cosine transform. That is orthonormal, so none of them differs between
-two windows by more than their distance, and every match lies in the box of side twice the radius around the query.
-Neighbouring windows have much the same coefficients, so one bounding box holds a whole run of them.
+The coefficients are the first of the discrete cosine transform. That is orthonormal, so two windows are at least as
+far apart as their coefficients are. Neighbouring windows have much the same coefficients, so one bounding box holds a
+whole run of them.
+
+The tree never changes, so it is packed into arrays by Sort-Tile-Recursive (Leutenegger, Lopez and Edgington, 1997),
+with all its leaves under the root. A search prunes by MINDIST (Roussopoulos, Kelley and Vincent, 1995).
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +17,11 @@ import numpy as np
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.series.distance import load_window
-from mql.kernels.series.model import PreparedQuery, WindowRuns
+from mql.kernels.series.model import SLACK, TINY, PreparedQuery, WindowRuns
 
 DIMENSIONS = 6
-# The tree multiplies side lengths, and a NaN would crash it.
+LEAF_SIZE = 64
+# Boxes end here, so that their distances are finite.
 _FARTHEST = 1e40
 
 
@@ -24,8 +29,18 @@ class Boxes(NamedTuple):
     lows: Array
     highs: Array
 
-    def meeting(self, other: "Boxes") -> Array:
-        return np.logical_and.reduce((self.lows <= other.highs) & (self.highs >= other.lows), axis=1)
+    def take(self, chosen: Array | slice) -> "Boxes":
+        return Boxes(self.lows[chosen], self.highs[chosen])
+
+    def squared_distances(self, box: "Boxes", groups: Array, group_size: int) -> Array:
+        """MINDIST to one box, for some groups of neighbouring boxes. It is NaN beyond the last box."""
+        distances = np.empty(len(groups) * group_size)
+        _mindist(self, groups, group_size, box, distances)
+        return distances
+
+    def share_within(self, box: "Boxes", radius: float) -> float:
+        gaps = np.maximum(self.lows - box.highs, box.lows - self.highs).clip(0)
+        return float(np.mean((gaps * gaps).sum(axis=1) <= radius * radius))
 
 
 def bounding_boxes(job: Job, values: Array, runs: WindowRuns, length: int, normalize: bool) -> Boxes:
@@ -35,51 +50,95 @@ def bounding_boxes(job: Job, values: Array, runs: WindowRuns, length: int, norma
 
     def bound(part: tuple[int, int]) -> None:
         own = slice(*part)
-        _bound_runs(
-            values,
-            runs.take(own),
-            basis,
-            normalize,
-            np.empty(length),
-            Boxes(boxes.lows[own], boxes.highs[own]),
-            job.cancelled,
-        )
+        _bound_runs(values, runs.take(own), basis, normalize, np.empty(length), boxes.take(own), job.cancelled)
 
     job.map("indexing", bound, job.ranges(len(runs.firsts), 256, per_thread=8))
     return boxes
 
 
-def query_box(query: PreparedQuery, radius: float) -> Boxes:
+def query_box(query: PreparedQuery) -> Boxes:
     """With warping, a match is within the radius of the envelope, so the box holds all that the envelope does."""
     basis = _basis(len(query.points), query.normalize)
     with np.errstate(over="ignore", invalid="ignore"):
         ends = np.stack([basis * query.lower[:, None], basis * query.upper[:, None]])
-        reach = radius * (1 + 1e-9) + np.abs(ends).sum(axis=(0, 1)) * (len(basis) + 8) * 1e-15
+        reach = np.abs(ends).sum(axis=(0, 1)) * (len(basis) + 8) * 1e-15
         lows, highs = ends.min(axis=0).sum(axis=0) - reach, ends.max(axis=0).sum(axis=0) + reach
-    return Boxes(
-        *(
-            np.nan_to_num(side, nan=sign * _FARTHEST).clip(-_FARTHEST, _FARTHEST)[None]
-            for side, sign in ((lows, -1), (highs, 1))
-        )
-    )
+    is_known = np.isfinite(lows) & np.isfinite(highs)
+    sides = np.where(is_known, lows, -_FARTHEST), np.where(is_known, highs, _FARTHEST)
+    return Boxes(*(side.clip(-_FARTHEST, _FARTHEST)[None] for side in sides))
 
 
 class RTreeIndex:
+    """It gives the numbers of runs, in order."""
+
     def __init__(self, job: Job, boxes: Boxes) -> None:
-        from rtree import index
+        self._runs = job.run("indexing", lambda: _tiled(boxes, job.cancelled))
+        self._entries, firsts = boxes.take(self._runs), np.arange(0, len(self._runs), LEAF_SIZE)
+        lows, highs = self._entries
+        self._leaves = Boxes(np.minimum.reduceat(lows, firsts), np.maximum.reduceat(highs, firsts))
 
-        filled = np.flatnonzero(boxes.lows[:, 0] <= boxes.highs[:, 0])
-        properties = index.Property(dimension=DIMENSIONS, leaf_capacity=64, index_capacity=64, fill_factor=0.99)
-        entries = [(filled, boxes.lows[filled], boxes.highs[filled])] if len(filled) else []
-        self._tree = job.run("indexing", lambda: index.Index(*entries, properties=properties))
+    def within(self, box: Boxes, radius: float) -> Array:
+        bound = radius * radius * SLACK + TINY
+        leaves = np.flatnonzero(self._to_leaves(box) <= bound)
+        return self._runs_at(leaves, np.flatnonzero(self._entries.squared_distances(box, leaves, LEAF_SIZE) <= bound))
 
-    def within(self, box: Boxes) -> Array:
-        return np.sort(self._tree.intersection_v(*box)[0])
+    def nearby(self, box: Boxes, number: int) -> Array:
+        """The nearest runs of the nearest leaves."""
+        leaves = _least(self._to_leaves(box), 32 + 4 * number // LEAF_SIZE)
+        return self._runs_at(leaves, _least(self._entries.squared_distances(box, leaves, LEAF_SIZE), number))
 
-    def nearest(self, box: Boxes, number: int) -> Array:
-        return np.sort(self._tree.nearest_v(*box, num_results=number, strict=True)[0])
+    def _to_leaves(self, box: Boxes) -> Array:
+        return self._leaves.squared_distances(box, np.zeros(1, np.int64), len(self._leaves.lows))
+
+    def _runs_at(self, leaves: Array, places: Array) -> Array:
+        return np.sort(self._runs[leaves[places // LEAF_SIZE] * LEAF_SIZE + places % LEAF_SIZE])
 
 
+def _least(distances: Array, number: int) -> Array:
+    places = np.argpartition(distances, number)[:number] if number < len(distances) else np.arange(len(distances))
+    return places[~np.isnan(distances[places])]
+
+
+def _tiled(boxes: Boxes, cancelled: Array) -> Array:
+    """The boxes that are not empty, in the order of the leaves. A wider dimension is cut into more slices."""
+    order = np.flatnonzero(boxes.lows[:, 0] <= boxes.highs[:, 0])
+    if len(order) <= LEAF_SIZE:
+        return order
+    sample = boxes.take(order[:: len(order) // 4096 + 1])
+    low, high = np.quantile(sample.lows + sample.highs, [0.1, 0.9], axis=0)
+    slices, tile = np.ones(DIMENSIONS, np.int64), LEAF_SIZE
+    while tile < len(order):
+        slices[np.argmax((high - low) / slices)] *= 2
+        tile *= 2
+    for dimension in np.flatnonzero(slices > 1):
+        if not cancelled[0]:
+            centres = boxes.lows[order, dimension] + boxes.highs[order, dimension]
+            # The padding stays at the end of the last tile.
+            tiles = np.append(centres, np.full(-len(order) % tile, np.inf)).reshape(-1, tile)
+            order = order[(tiles.argsort() + np.arange(0, tiles.size, tile)[:, None]).ravel()[: len(order)]]
+            tile //= int(slices[dimension])
+    return order
+
+
+@kernel
+def _mindist(boxes: Boxes, groups: Array, group_size: int, box: Boxes, distances: Array) -> None:
+    for group in range(len(groups)):
+        first, own = groups[group] * group_size, distances[group * group_size :]
+        lows, highs = boxes.lows[first : first + group_size], boxes.highs[first : first + group_size]
+        for at in range(len(lows)):
+            total = 0.0
+            for dimension in range(DIMENSIONS):
+                above, below = (
+                    lows[at, dimension] - box.highs[0, dimension],
+                    box.lows[0, dimension] - highs[at, dimension],
+                )
+                total += max(above, below, 0.0) ** 2
+            own[at] = total
+        for at in range(len(lows), group_size):
+            own[at] = math.nan
+
+
+@lru_cache(1)
 def _basis(length: int, normalize: bool) -> Array:
     """One column for each coefficient. A normalised window's mean is 0, so that one is skipped."""
     waves = np.arange(DIMENSIONS) + normalize
