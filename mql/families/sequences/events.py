@@ -21,7 +21,7 @@ from mql.inputs.baskets.input import BasketInput, Carried
 from mql.inputs.baskets.items import ItemVocabulary
 from mql.inputs.source import Source
 from mql.kernels.job import Array, Job
-from mql.kernels.sequences.model import GapLimit, GapLimits, StepLists, Timelines
+from mql.kernels.sequences.model import GapLimit, GapLimits, NestedLists, StepLists, Timelines
 from mql.syntax.tree import Command
 
 if TYPE_CHECKING:
@@ -119,23 +119,16 @@ def _zone_database() -> Database:
 
 
 def index_events(job: Job, data: BasketBlock, limits: GapLimits, keep: Array) -> tuple[Timelines, "Roots"]:
-    from mql.kernels.sequences.timelines import find_roots, make_timelines
+    from mql.kernels.sequences.timelines import make_timelines
 
     assert data.carried is not None
-    timelines = make_timelines(job, data.baskets, data.carried, limits, keep)
-    return timelines, find_roots(job, timelines, len(keep))
+    return make_timelines(job, data.baskets, data.carried, limits, keep)
 
 
-def as_lists(patterns: StepLists, vocabulary: ItemVocabulary) -> pa.Array:
-    """Lists of lists of labels."""
-    opens = patterns.steps & 1
-    elements = list_array(np.append(np.flatnonzero(opens), len(opens)), vocabulary.labels[patterns.steps >> 1])
-    return list_array(np.append(0, np.cumsum(opens))[patterns.starts], elements)
+def as_lists(patterns: NestedLists) -> pa.Array:
+    return list_array(patterns.starts, list_array(patterns.element_starts, patterns.items))
 
 
 def as_steps(sequences: pa.Array, vocabulary: ItemVocabulary) -> StepLists:
-    elements = vocabulary.itemsets(sequences.flatten())
-    steps = 2 * elements.items.astype(np.int64)
-    steps[elements.starts[:-1]] += 1
     offsets = to_numpy(sequences.offsets)
-    return StepLists(elements.starts[offsets - offsets[0]], steps)
+    return NestedLists(offsets - offsets[0], *vocabulary.itemsets(sequences.flatten())).as_steps()

@@ -17,9 +17,9 @@ from mql.data.types import Column, SqlType
 from mql.families.sequences.events import as_lists, as_steps, index_events, read_events
 from mql.families.sequences.spec import SEQUENCE_COLUMNS
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
-from mql.kernels.itemsets.model import UNBOUNDED, Baskets
-from mql.kernels.job import Array, Job
-from mql.kernels.sequences.model import StepLists, WantedSequences
+from mql.kernels.itemsets.model import Baskets, Kind
+from mql.kernels.job import Array, Job, LimitError
+from mql.kernels.sequences.model import NestedLists, StepLists, WantedSequences
 from mql.mining.patterns.measures import rule_measures, shares, strongest_first
 from mql.mining.patterns.miner import PatternArrays, PatternMiner, orders_by_count
 from mql.mining.patterns.spec import RULE_COLUMNS
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from mql.kernels.sequences.forest import SequenceForest
 
 _LENGTH, _ITEMS = "len(sequence)", "flatten(sequence)"
-_LHS_LENGTH = "len(lhs)"
+_LHS_LENGTH, _LHS_ITEMS = "len(lhs)", "len(flatten(lhs))"
 # The best of long sequences can take longer to find than the statement took.
 _LONGEST_TO_SUGGEST = 3
 
@@ -65,7 +65,7 @@ class SequenceMiner(PatternMiner):
         """The first nodes that `choose` picks, for a choice that needs all patterns down to their count."""
         asked = top
         while True:
-            counts = np.sort(self.grow(replace(wanted, top=asked)).counts[1:])
+            counts = np.sort(self.grow(replace(wanted, top=asked, kind=Kind.ALL)).counts[1:])
             least = int(counts[-asked]) if len(counts) >= asked else wanted.min_count
             forest = self.grow(replace(wanted, min_count=least))
             chosen = by_count(forest, choose(forest))
@@ -83,7 +83,7 @@ class SequenceMiner(PatternMiner):
         best = by_count(forest, np.flatnonzero(forest.elements == elements))[:1]
         if not len(best):
             return f"no group has a sequence of {elements} elements within the limits"
-        steps = forest.spell(best).steps
+        steps = forest.steps(best).steps
         shown = " ".join(
             self.data.vocabulary.show(element >> 1) for element in np.split(steps, np.flatnonzero(steps & 1)[1:])
         )
@@ -93,7 +93,7 @@ class SequenceMiner(PatternMiner):
 
 
 def by_count(forest: "SequenceForest", nodes: Array) -> Array:
-    return np.sort(-forest.counts[nodes] << 32 | nodes) & 0xFFFFFFFF
+    return np.sort(-forest.counts[nodes].astype(np.int64) << 32 | nodes) & 0xFFFFFFFF
 
 
 class MineSequences(SequenceMiner):
@@ -132,18 +132,22 @@ class MineSequences(SequenceMiner):
         if self.kind == "frequent":
             length, items, data = self.constraints.sides[_LENGTH], self.constraints.sides[_ITEMS], self.data
             # Groups that are too short or lack an item count only for patterns that HAVING drops.
-            data = data.having(items.required(data.vocabulary), length.min_length)
-            wanted = WantedSequences(min_count, length.min_length, min(length.max_length, UNBOUNDED), top)
+            data = data.having(items.required(data.vocabulary), max(length.min_length, items.min_length))
+            wanted = WantedSequences(
+                min_count,
+                length.min_length,
+                length.max_length,
+                top,
+                min_items=items.min_length,
+                max_items=items.max_length,
+            )
             forest = self.grow(wanted, data, items.excluded(data.vocabulary))
-            chosen = by_count(forest, np.flatnonzero(forest.elements >= length.min_length))[: top or None]
-        elif top:
-            forest, chosen = self.first_by_count(WantedSequences(min_count), top, self._unsubsumed)
+            chosen = by_count(forest, forest.meeting(wanted))[: top or None]
         else:
-            forest = self.grow(WantedSequences(min_count))
-            chosen = by_count(forest, self._unsubsumed(forest))
+            forest, chosen = self._closed_or_maximal(top, min_count)
         self.context.job.check_memory(24 * forest.lengths[chosen].sum())
-        counts = forest.counts[chosen]
-        return [as_lists(forest.spell(chosen), self.data.vocabulary), from_numpy(counts), shares(counts, self.total)]
+        lists, counts = forest.spell(chosen, self.data.vocabulary.labels), forest.counts[chosen].astype(np.int64)
+        return [as_lists(lists), from_numpy(counts), shares(counts, self.total)]
 
     def recount(self, patterns: PatternArrays) -> PatternArrays:
         (counts,) = self.counts(as_steps(patterns[0], self.data.vocabulary))
@@ -154,9 +158,25 @@ class MineSequences(SequenceMiner):
         shortest = self.constraints.sides[_LENGTH].min_length if self.kind == "frequent" else 1
         return self.best_sequence(min(shortest, _LONGEST_TO_SUGGEST), min_count)
 
-    def _unsubsumed(self, forest: "SequenceForest") -> Array:
-        subsumed = forest.subsumed(self.context.job, self.kind == "closed", self.limits.keep_subpatterns_frequent)
-        return np.flatnonzero(~subsumed)[1:]
+    def _closed_or_maximal(self, top: int, min_count: int) -> tuple["SequenceForest", Array]:
+        from mql.families.sequences.search import can_search_directly
+
+        wanted = WantedSequences(min_count, kind=Kind[self.kind.upper()])
+        is_direct = can_search_directly(self.data, self.limits)
+        try:
+            if top and not is_direct:
+                return self.first_by_count(wanted, top, lambda forest: forest.meeting(wanted))
+            forest = self.grow(replace(wanted, top=top))
+        except LimitError as error:
+            # The usual hint is about HAVING, which these searches do not obey.
+            ways = "a lower LIMIT" if top else "a higher SUPPORT"
+            if not top and self.kind == "closed":
+                ways += ", or in place of SUPPORT the top k by LIMIT"
+            why = "in shards" if self.limits.allow_greedy_matching else "under these limits on gaps"
+            cause = "" if is_direct else f"{why}, {self.kind} sequences are picked from all the frequent ones; "
+            error.hint = f"{cause}ask for less: {ways}; or {error.hint.rpartition('or ')[2]}"
+            raise
+        return forest, by_count(forest, forest.meeting(wanted))[: top or None]
 
 
 class FindSequenceBaskets(FindSupporters):
@@ -181,7 +201,7 @@ class FindSequenceBaskets(FindSupporters):
 class MineSequenceRules(SequenceMiner):
     noun = "rules"
     pattern_columns = 2
-    sides = (_LHS_LENGTH, "rhs")
+    sides = (_LHS_LENGTH, _LHS_ITEMS, "rhs")
 
     _best_confidence = 0.0
 
@@ -198,25 +218,23 @@ class MineSequenceRules(SequenceMiner):
         return ""
 
     def search(self, top: int, min_count: int) -> PatternArrays:
-        wanted = WantedSequences(
-            min_count, max_elements=min(self.constraints.sides[_LHS_LENGTH].max_length + 1, UNBOUNDED)
-        )
+        elements, before_last, last = (self.constraints.sides[name].max_length for name in self.sides)
+        wanted = WantedSequences(min_count, max_elements=elements + 1, max_before=before_last, max_last=last)
         if top:
             forest, chosen = self.first_by_count(wanted, top, self._qualifying)
         else:
             chosen = self._qualifying(forest := self.grow(wanted))
-        before, alone = forest.halves()
+        before, alone = forest.halves
         if not top:
-            chosen = chosen[strongest_first(forest.counts[chosen], forest.counts[before[chosen]])]
+            chosen = chosen[strongest_first(forest.counts[chosen].astype(np.int64), forest.counts[before[chosen]])]
         self.context.job.check_memory(24 * forest.lengths[chosen].sum())
-        lhs, rhs = (as_lists(forest.spell(nodes[chosen]), self.data.vocabulary) for nodes in (before, alone))
+        lhs, rhs = (as_lists(forest.spell(nodes[chosen], self.data.vocabulary.labels)) for nodes in (before, alone))
         counts = forest.counts[chosen], forest.counts[before[chosen]], forest.counts[alone[chosen]]
         return [lhs, rhs.flatten(), *rule_measures(self.context.job, *counts, self.total)]
 
     def recount(self, patterns: PatternArrays) -> PatternArrays:
         lhs, element = as_steps(patterns[0], self.data.vocabulary), self.data.vocabulary.itemsets(patterns[1])
-        rhs = StepLists(element.starts, 2 * element.items.astype(np.int64))
-        rhs.steps[rhs.starts[:-1]] += 1
+        rhs = NestedLists(np.arange(element.size + 1), *element).as_steps()
         starts, steps = Baskets.of(*lhs).joined(Baskets.of(*rhs))
         counts, lhs_counts, rhs_counts = self.counts(StepLists(starts.copy(), steps.astype(np.int64)), lhs, rhs)
         order = strongest_first(counts, np.maximum(lhs_counts, 1))
@@ -229,10 +247,10 @@ class MineSequenceRules(SequenceMiner):
         return self.best_sequence(2, min_count)
 
     def _qualifying(self, forest: "SequenceForest") -> Array:
-        (before, alone), counts, least = forest.halves(), forest.counts, self.constraints.least
-        nodes = np.flatnonzero(
-            (forest.elements > self.constraints.sides[_LHS_LENGTH].min_length) & self._suits_rhs(forest)[alone]
-        )
+        (before, alone), counts, least = forest.halves, forest.counts.astype(np.int64), self.constraints.least
+        elements, items = (self.constraints.sides[name].min_length for name in (_LHS_LENGTH, _LHS_ITEMS))
+        is_long = (forest.elements > elements) & (forest.lengths[before] >= items)
+        nodes = np.flatnonzero(is_long & self._suits_rhs(forest)[alone])
         confidences = counts[nodes] / counts[before[nodes]]
         lifts = counts[nodes] * self.total / (counts[before[nodes]] * counts[alone[nodes]])
         self._best_confidence = confidences.max(initial=0)
@@ -244,7 +262,7 @@ class MineSequenceRules(SequenceMiner):
         nodes = np.flatnonzero(
             (forest.elements == 1) & (forest.lengths >= side.min_length) & (forest.lengths <= side.max_length)
         )
-        starts, steps = forest.spell(nodes)
+        starts, steps = forest.steps(nodes)
         elements, suits = Baskets.of(starts, steps >> 1), np.zeros(len(forest.counts), bool)
         suits[nodes] = elements.holding(side.required(vocabulary))
         for item in side.excluded(vocabulary):

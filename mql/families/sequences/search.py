@@ -2,6 +2,9 @@
 
 Groups that fit in one place are searched there by PrefixSpan. Otherwise this is the Partition algorithm: each block is
 searched by itself, and a second pass counts all that they found.
+
+Closed and maximal patterns are picked from the frequent ones while that is the cheaper way, and where BIDE's checks do
+not apply. If the frequent ones prove redundant or too many, the search starts again with those checks.
 """
 
 from dataclasses import dataclass, replace
@@ -12,13 +15,13 @@ import numpy as np
 
 from mql.families.sequences.events import index_events
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
-from mql.kernels.forests import joined, merged
-from mql.kernels.itemsets.model import NODE, UNBOUNDED
+from mql.kernels.forests import merged
+from mql.kernels.itemsets.model import NODE, UNBOUNDED, Kind
 from mql.kernels.job import Array, Job, LimitError
 from mql.kernels.sequences.forest import SequenceForest
-from mql.kernels.sequences.model import GapLimits, StepLists, WantedSequences
+from mql.kernels.sequences.model import GapLimits, StepLists, Timelines, WantedSequences
 from mql.kernels.sequences.prefixspan import CandidateTrie, grow
-from mql.kernels.sequences.timelines import count_patterns
+from mql.kernels.sequences.timelines import Roots, count_patterns
 from mql.mining.patterns.partition_algorithm import count_of_last, local_patterns
 
 _BYTES_AN_ENTRY = 120
@@ -27,12 +30,24 @@ _BYTES_AN_ENTRY = 120
 def frequent_sequences(
     job: Job, data: BasketDataset, limits: GapLimits, wanted: WantedSequences, excluded: frozenset[int]
 ) -> SequenceForest:
+    """Closed or maximal ones with `top` need `can_search_directly`."""
     allowed = np.ones(len(data.vocabulary), bool)
     allowed[list(excluded)] = False
     search = _Search(limits, replace(wanted, conflicts=data.conflicts), allowed)
-    if data.blocks.can_coalesce(_BYTES_AN_ENTRY * data.entries.sum()):
-        return _rooted(data.coalesce("searching sequences", partial(search.in_block, min_count=wanted.min_count)))
-    return _rooted(search.in_two_passes(job, data))
+    if _fits(data):
+        nodes = data.coalesce("searching sequences", partial(search.in_block, min_count=wanted.min_count))
+    else:
+        nodes = search.picked(job, search.of_all_kinds.in_two_passes(job, data))
+    return SequenceForest(job, nodes)
+
+
+def can_search_directly(data: BasketDataset, limits: GapLimits) -> bool:
+    """Whether closed and maximal patterns can be found without all the frequent ones."""
+    return limits.allow_greedy_matching and _fits(data)
+
+
+def _fits(data: BasketDataset) -> bool:
+    return data.blocks.can_coalesce(_BYTES_AN_ENTRY * data.entries.sum())
 
 
 def count_sequences(data: BasketDataset, limits: GapLimits, *patterns: StepLists) -> list[Array]:
@@ -54,22 +69,45 @@ class _Search:
     # True for each item that a pattern may hold.
     allowed: Array
 
+    @property
+    def of_all_kinds(self) -> "_Search":
+        return replace(self, wanted=replace(self.wanted, kind=Kind.ALL))
+
+    def picked(self, job: Job, frequent: Array) -> Array:
+        """The forest of all frequent patterns, with a count of 0 for those that are not of the wanted kind."""
+        if self.wanted.kind != Kind.ALL:
+            forest, is_closed = SequenceForest(job, frequent), self.wanted.kind == Kind.CLOSED
+            frequent["count"] *= ~forest.subsumed(is_closed, self.limits.keep_subpatterns_frequent)[1:]
+        return frequent
+
     def in_block(self, job: Job, data: BasketBlock, min_count: int, candidates: CandidateTrie | None = None) -> Array:
         wanted, counts = self.wanted, _item_counts(job, data) * self.allowed
         # A top-k search that starts low wanders among rare patterns, so it is tried from high thresholds down.
         least = max(int(counts.max(initial=0)) // 2 if wanted.top else 0, min_count)
         while True:
             events = index_events(job, data, self.limits, counts >= least)
-            nodes = grow(job, *events, replace(wanted, min_count=least), candidates)
-            if least == min_count or np.count_nonzero(_rooted(nodes).elements >= wanted.min_elements) >= wanted.top:
+            nodes = replace(self, wanted=replace(wanted, min_count=least))._grow(job, *events, candidates)
+            if least == min_count or len(SequenceForest(job, nodes).meeting(wanted)) >= wanted.top:
                 return nodes
             least = max(least // 2, min_count)
+
+    def _grow(self, job: Job, timelines: Timelines, roots: Roots, candidates: CandidateTrie | None) -> Array:
+        if self.wanted.kind != Kind.ALL and not self.wanted.top:
+            has_checks = self.limits.allow_greedy_matching
+            try:
+                return self.picked(
+                    job, grow(job, timelines, roots, self.of_all_kinds.wanted, unless_redundant=has_checks)
+                )
+            except LimitError:
+                if not has_checks:
+                    raise
+        return grow(job, timelines, roots, self.wanted, candidates)
 
     def in_two_passes(self, job: Job, data: BasketDataset) -> Array:
         wanted, min_count = self.wanted, self.wanted.min_count
         if wanted.top:
-            best = _rooted(local_patterns(job, data, min_count, self.in_block))
-            eligible = best.spell(np.flatnonzero(best.elements >= wanted.min_elements))
+            best = SequenceForest(job, local_patterns(job, data, min_count, self.in_block))
+            eligible = best.steps(best.meeting(wanted))
             min_count = count_of_last(count_sequences(data, self.limits, eligible)[0], wanted.top, min_count)
         is_frequent = data.fold("counting items", _item_counts, add) >= min_count
         search = _Search(self.limits, replace(wanted, min_count=min_count, top=0), self.allowed & is_frequent)
@@ -87,7 +125,9 @@ class _Search:
             def lengthen(
                 site: Job, block: BasketBlock, least: int, known: Array = known, length: int = length
             ) -> Array:
-                return self.in_block(site, block, least, CandidateTrie(_rooted(known).trie, length, length + 1))
+                return self.in_block(
+                    site, block, least, CandidateTrie(SequenceForest(site, known).trie, length, length + 1)
+                )
 
             longer = local_patterns(job, data, self.wanted.min_count, lengthen)
             known, length = self._frequent_among(job, data, merged(known, longer)), length + 1
@@ -95,7 +135,7 @@ class _Search:
 
     def _frequent_among(self, job: Job, data: BasketDataset, candidates: Array) -> Array:
         def count(site: Job, block: BasketBlock) -> Array:
-            trie = CandidateTrie(_rooted(candidates).trie, UNBOUNDED, UNBOUNDED)
+            trie = CandidateTrie(SequenceForest(site, candidates).trie, UNBOUNDED, UNBOUNDED)
             return self.in_block(site.bounded(len(candidates)), block, 1, trie)
 
         nodes = data.fold("counting sequences", count, merged)
@@ -106,7 +146,3 @@ class _Search:
 
 def _item_counts(job: Job, data: BasketBlock) -> Array:
     return data.count_items(job).counts
-
-
-def _rooted(nodes: Array) -> SequenceForest:
-    return SequenceForest(joined([np.zeros(1, NODE), nodes]))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.itemsets.model import UNBOUNDED
+from mql.kernels.itemsets.model import UNBOUNDED, Kind
 from mql.kernels.job import Array
 from mql.kernels.links import Links
 
@@ -28,8 +28,13 @@ class Timelines(NamedTuple):
     items: Array
     element_of: Array
     elements: Array
+    # Each group's first place, and the most items that a group has.
+    starts: Array
+    longest: int
     # Whether a pattern's earliest occurrence in a group can do all that the later ones can.
     earliest_suffices: bool
+    # If so, twice each item, plus 1 where its group has it for the last time. Counting those counts the groups.
+    marked: Array
     # Empty, unless some element reaches less far than an earlier one: a month after noon on 30 January is later than a
     # month after the next morning. Then these are the true elements, and the ranges of `elements` are widened to rise.
     uneven: Array
@@ -56,6 +61,11 @@ class GapLimits:
         """
         return self.max_gap is None and self.max_step is None and not callable(self.max_span)
 
+    @property
+    def allow_greedy_matching(self) -> bool:
+        """Whether matching an element earlier never leaves less room for the next."""
+        return self == GapLimits(self.min_gap) and not callable(self.min_gap)
+
 
 @dataclass(frozen=True)
 class WantedSequences:
@@ -65,6 +75,12 @@ class WantedSequences:
     min_elements: int = 1
     max_elements: int = UNBOUNDED
     top: int = 0
+    kind: Kind = Kind.ALL
+    min_items: int = 1
+    max_items: int = UNBOUNDED
+    # For rules: the most items before the last element, and in it.
+    max_before: int = UNBOUNDED
+    max_last: int = UNBOUNDED
     conflicts: Links | None = field(default=None, compare=False)
 
 
@@ -73,3 +89,16 @@ class StepLists(NamedTuple):
 
     starts: Array
     steps: Array
+
+
+class NestedLists(NamedTuple):
+    """Pattern p has the elements from `starts[p]`, and element e the items from `element_starts[e]`."""
+
+    starts: Array
+    element_starts: Array
+    items: Array
+
+    def as_steps(self) -> StepLists:
+        steps = 2 * self.items.astype(np.int64)
+        steps[self.element_starts[:-1]] += 1
+        return StepLists(self.element_starts[self.starts], steps)

@@ -16,7 +16,7 @@ from mql.kernels.intrinsics import prefetch
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.sequences.model import ELEMENT, OCCURRENCE, GapLimit, GapLimits, StepLists, Timelines
+from mql.kernels.sequences.model import ELEMENT, OCCURRENCE, GapLimits, StepLists, Timelines
 
 
 class _Order(NamedTuple):
@@ -24,56 +24,97 @@ class _Order(NamedTuple):
     times: Array
 
 
-def make_timelines(job: Job, groups: Baskets, times: Array, limits: GapLimits, keep: Array) -> Timelines:
+class Roots(NamedTuple):
+    """Item i is in `counts[i]` groups, at `occurrences[starts[i]:starts[i + 1]]`."""
+
+    counts: Array
+    starts: Array
+    occurrences: Array
+
+
+_ITEM_TOTALS = np.dtype([(name, np.uint32) for name in ("places", "groups", "next_group")])
+
+
+def make_timelines(job: Job, groups: Baskets, times: Array, limits: GapLimits, keep: Array) -> tuple[Timelines, Roots]:
     """`keep` is True for the items to search. An element counts as a step even if none of its items is kept."""
-    order = _Order(groups.items.copy(), times.copy())
-    job.map("ordering events", lambda part: _sort_groups(groups.starts, *part, order), job.ranges(groups.size, 256))
-    items, times, owners = order.items, order.times, groups.owners()
-    if (items < 0).any():
-        items, times, owners = (array[order.items >= 0] for array in (items, times, owners))
-    opens = np.ones(len(items), bool)
-    opens[1:] = (times[1:] != times[:-1]) | (owners[1:] != owners[:-1])
-    kept = keep[items]
-    kept[1:] &= opens[1:] | (items[1:] != items[:-1])
-    openers = np.flatnonzero(opens)
+    order = _Order(np.empty(len(times), np.int32), np.empty(len(times), times.dtype))
 
-    # Counted in elements at first, and then in the items that are kept.
-    group = owners[openers]
-    group_end = np.cumsum(np.bincount(group))[group]
-    own = np.arange(len(openers))
+    def sort(part: tuple[int, int]) -> None:
+        entries = slice(groups.starts[part[0]], groups.starts[part[1]])
+        order.items[entries], order.times[entries] = groups.items[entries], times[entries]
+        _sort_groups(groups.starts, *part, order)
 
-    def first_beyond(limit: GapLimit | None, inclusive: bool, otherwise: Array) -> Array:
-        if limit is None:
-            return otherwise
-        found, starts = np.empty(len(own), np.int64), times[openers]
+    def index() -> tuple[Timelines, Roots]:
+        # The kernel writes the items and the elements' times over the sorted rows, behind where it reads.
+        items, totals = order.items.view(np.uint32), np.zeros(len(keep), _ITEM_TOTALS)
+        element_of, elements = np.empty(len(items), np.uint32), np.empty(len(items), ELEMENT)
+        starts = np.zeros(groups.size + 1, np.uint32)
+        size, longest, widest = _lay_out(groups.starts, order, keep, element_of, elements, starts, totals)
+        elements, is_plain = elements[:size], limits == GapLimits()
+        uneven = elements[:0] if is_plain else _apply_limits(elements, order.times[:size], limits)
+        places, earliest_suffices = slice(starts[-1]), is_plain and widest <= 1
+        marked = np.empty(places.stop if earliest_suffices else 0, np.uint32)
+        timelines = Timelines(
+            items[places], element_of[places], elements, starts, longest, earliest_suffices, marked, uneven
+        )
+        ends = np.zeros(len(keep) + 1, np.int64)
+        np.cumsum(totals["groups" if earliest_suffices else "places"], dtype=np.int64, out=ends[1:])
+        roots = Roots(totals["groups"].astype(np.int64), ends, np.empty(ends[-1], OCCURRENCE))
+        _list_roots(timelines, roots, ends[1:].copy())
+        return timelines, roots
 
-        def search() -> None:
-            sizes = limit(starts) if callable(limit) else np.full(1, limit, times.dtype)
-            _first_beyond(starts, group_end, sizes, inclusive, found)
+    job.map("ordering events", sort, job.ranges(groups.size, 256))
+    return job.run("indexing events", index)
 
-        job.run("ordering events", search)
-        return found
 
-    last = first_beyond(limits.max_gap, True, group_end)
-    reaches = {
-        "end": own + 1,
-        "first": first_beyond(limits.min_gap, False, own + 1),
-        "last": last if limits.max_step is None else np.minimum(last, own + 1 + limits.max_step),
-        "horizon": first_beyond(limits.max_span, True, group_end),
-    }
-    places = np.append(0, np.cumsum(kept, dtype=np.uint32))[np.append(openers, len(items))].astype(np.uint32)
-    elements = np.empty(len(own), ELEMENT)
-    elements["group"] = group
-    for name, reach in reaches.items():
-        elements[name] = places[reach]
-    uneven = elements[:0]
-    if any((reach[1:] < reach[:-1]).any() for reach in reaches.values()):
-        uneven = elements.copy()
-        elements["first"] = np.minimum.accumulate(elements["first"][::-1])[::-1]
-        elements["last"] = np.maximum.accumulate(elements["last"])
-    earliest_suffices = bool(limits == GapLimits() and np.diff(places).max(initial=0) <= 1)
-    element_of = (np.cumsum(opens, dtype=np.uint32) - np.uint32(1))[kept]
-    return Timelines(items[kept].astype(np.uint32), element_of, elements, earliest_suffices, uneven)
+def _apply_limits(elements: Array, times: Array, limits: GapLimits) -> Array:
+    """Narrow the ranges of the elements, and give `Timelines.uneven`."""
+    group_end = np.cumsum(np.bincount(elements["group"]))[elements["group"]]
+    places = np.append(np.uint32(0), elements["end"])
+    for name, limit in (("first", limits.min_gap), ("last", limits.max_gap), ("horizon", limits.max_span)):
+        if limit is not None:
+            found = np.empty(len(elements), np.int64)
+            sizes = limit(times) if callable(limit) else np.full(1, limit, times.dtype)
+            _first_beyond(times, group_end, sizes, name != "first", found)
+            elements[name] = places[found]
+    if limits.max_step is not None:
+        reach = np.minimum(np.arange(1, len(places)) + min(limits.max_step, len(places)), group_end)
+        elements["last"] = np.minimum(elements["last"], places[reach])
+    if not any((elements[name][1:] < elements[name][:-1]).any() for name in ("first", "last", "horizon")):
+        return elements[:0]
+    uneven = elements.copy()
+    elements["first"] = np.minimum.accumulate(elements["first"][::-1])[::-1]
+    elements["last"] = np.maximum.accumulate(elements["last"])
+    return uneven
+
+
+@kernel
+def _lay_out(
+    rows: Array, order: _Order, keep: Array, element_of: Array, elements: Array, starts: Array, totals: Array
+) -> tuple[int, int, int]:
+    """Timelines without limits. Gives the number of elements, and the most items in a group and in an element."""
+    place = size = longest = widest = 0
+    for group in range(len(rows) - 1):
+        first, previous, width = size, -1, 0
+        for row in range(rows[group], rows[group + 1]):
+            item, time = order.items[row], order.times[row]
+            if item < 0:
+                continue
+            if size == first or time != order.times[size - 1]:
+                order.times[size] = time
+                size, previous, width = size + 1, -1, 0
+            if keep[item] and item != previous:
+                order.items[place], element_of[place], total = item, size - 1, totals[item]
+                total.places += 1
+                total.groups += total.next_group <= group
+                total.next_group = group + 1
+                place, previous, width, widest = place + 1, item, width + 1, max(widest, width + 1)
+            elements[size - 1].end = place
+        for number in range(first, size):
+            element = elements[number]
+            element.first, element.last, element.horizon, element.group = element.end, place, place, group
+        starts[group + 1], longest = place, max(longest, place - starts[group])
+    return size, longest, widest
 
 
 @kernel
@@ -115,14 +156,6 @@ def _is_beyond(gap: float, limit: float, inclusive: bool) -> bool:
     return gap > limit or (gap == limit and not inclusive)
 
 
-class Roots(NamedTuple):
-    """Item i is in `counts[i]` groups, at `occurrences[starts[i]:starts[i + 1]]`."""
-
-    counts: Array
-    starts: Array
-    occurrences: Array
-
-
 @inline
 def onward(timelines: Timelines, occurrences: Array, number: int, farthest: Any) -> Any:
     """The end of the places whose nearest earlier occurrence is this one. `farthest` is the best horizon so far."""
@@ -156,19 +189,6 @@ def _best_horizon(timelines: Timelines, occurrences: Array, number: int, farthes
     return best
 
 
-def find_roots(job: Job, timelines: Timelines, item_count: int) -> Roots:
-    sizes = np.bincount(timelines.items, minlength=item_count)
-    starts, occurrences = np.append(0, np.cumsum(sizes)), np.empty(len(timelines.items), OCCURRENCE)
-    roots, ends = Roots(np.zeros(item_count, np.int64), starts, occurrences), starts[:-1].copy()
-    job.run("indexing events", lambda: _list_roots(timelines, roots, ends, np.full(item_count, -1)))
-    if not timelines.earliest_suffices:
-        return roots
-    used = np.arange(len(occurrences)) < np.repeat(ends, sizes)
-    return Roots(
-        roots.counts, np.append(0, np.cumsum(roots.counts)), occurrences.view(np.uint64)[used].view(OCCURRENCE)
-    )
-
-
 def count_patterns(job: Job, timelines: Timelines, roots: Roots, patterns: StepLists) -> Array:
     counts = np.zeros(len(patterns.starts) - 1, np.int64)
 
@@ -194,16 +214,16 @@ def _buffers(roots: Roots) -> Array:
 
 
 @kernel
-def _list_roots(timelines: Timelines, roots: Roots, cursors: Array, last_group: Array) -> None:
-    for at in range(len(timelines.items)):
-        item, element = timelines.items[at], timelines.elements[timelines.element_of[at]]
-        is_first = last_group[item] != element.group
-        last_group[item] = element.group
-        roots.counts[item] += is_first
-        if is_first or not timelines.earliest_suffices:
-            occurrence = roots.occurrences[cursors[item]]
-            occurrence.at, occurrence.horizon = at, element.horizon
-            cursors[item] += 1
+def _list_roots(timelines: Timelines, roots: Roots, cursors: Array) -> None:
+    """Goes backwards, so that where the earliest occurrence suffices, it is written over the later ones."""
+    for at in range(len(timelines.items) - 1, -1, -1):
+        item, horizon = timelines.items[at], timelines.elements[timelines.element_of[at]].horizon
+        cursor, is_new = cursors[item], True
+        if timelines.earliest_suffices:
+            is_new = cursor == roots.starts[item + 1] or roots.occurrences[cursor].horizon != horizon
+            timelines.marked[at] = 2 * item + is_new
+        cursor = cursors[item] = cursor - is_new
+        roots.occurrences[cursor].at, roots.occurrences[cursor].horizon = at, horizon
 
 
 @kernel

@@ -31,7 +31,7 @@ class Constant(NamedTuple):
 
 @dataclass
 class ListConstraint:
-    """What is known of one list column. One named `len(x)` has only lengths, and `flatten(x)` only members."""
+    """What is known of one list column. One named `len(x)` has only lengths, and `flatten(x)` is of x's items."""
 
     min_length: int = 1
     max_length: int = UNBOUNDED
@@ -86,9 +86,8 @@ class Constraints:
 
     def _push(self, term: Expression) -> None:
         if arguments := (term.negated or term).arguments_of(*_CONTAINS):
-            nested = arguments[0].arguments_of("flatten")
-            column = f"flatten({nested[0].column})" if nested else arguments[0].column
-            outcomes = [self._push_membership(column, arguments[-1], negated=term.negated is not None)]
+            negated = term.negated is not None
+            outcomes = [self._push_membership(_list_name(arguments[0]), arguments[-1], negated)]
         else:
             outcomes = [self._push_comparison(*comparison) for comparison in term.comparisons()]
         self.pushed += filter(None, outcomes)
@@ -117,7 +116,7 @@ class Constraints:
             _bound_length(self.sides[subject.column], "=", len(constant.items[0][0]))
             return f"{subject.column} = {constant.text}"
 
-        measured = [argument.column for argument in subject.arguments_of(*_LENGTH)]
+        measured = [_list_name(argument) for argument in subject.arguments_of(*_LENGTH)]
         side = self.sides.get(measured[0], self.sides.get(f"len({measured[0]})")) if len(measured) == 1 else None
         if side and (value := self._number(other)) is not None:
             _bound_length(side, operator, value)
@@ -157,6 +156,11 @@ class Constraints:
             f"SELECT list_count(items) = len(items) AND {unchanged}, items::VARCHAR", both
         )
         return Constant(database.run(f"SELECT {select_items('items', kind)}", both).table, text) if exact else None
+
+
+def _list_name(expression: Expression) -> str:
+    nested = expression.arguments_of("flatten")
+    return f"flatten({nested[0].column})" if nested else expression.column
 
 
 def _bound_length(side: ListConstraint, operator: str, value: float) -> None:

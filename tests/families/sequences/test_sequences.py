@@ -28,6 +28,9 @@ terms = st.lists(
             "len(sequence) >= 2",
             "len(sequence) <= 2",
             "len(sequence) = 3",
+            "len(flatten(sequence)) <= 2",
+            "len(flatten(sequence)) > 2",
+            "len(flatten(sequence)) = 1",
             "'a' IN flatten(sequence)",
             "'z' IN flatten(sequence)",
             "'b' NOT IN flatten(sequence)",
@@ -112,9 +115,17 @@ def test_rules_equal_the_twin(db, groups, limits, count, confidence):
 @given(
     groups,
     limits,
-    st.sampled_from(
-        ["len(lhs) = 1", "len(lhs) > 1", "rhs = ['a']", "'a' NOT IN rhs", "len(rhs) = 2", "lift > 1", "lhs = [['a']]"]
-    ),
+    st.lists(
+        st.sampled_from(
+            [
+                *("len(lhs) = 1", "len(lhs) > 1", "lhs = [['a']]", "'a' IN flatten(lhs)", "lift > 1"),
+                *("len(flatten(lhs)) <= 1", "len(flatten(lhs)) = 2", "len(flatten(lhs)) > 2"),
+                *("rhs = ['a']", "'a' NOT IN rhs", "len(rhs) = 2", "len(rhs) <= 1"),
+            ]
+        ),
+        min_size=1,
+        max_size=2,
+    ).map(" AND ".join),
     st.integers(1, 6),
 )
 def test_pushed_rule_terms_and_top_k_equal_a_filter(db, groups, limits, having, k):
