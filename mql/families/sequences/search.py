@@ -20,7 +20,7 @@ from mql.kernels.itemsets.model import NODE, UNBOUNDED, Kind
 from mql.kernels.job import Array, Job, LimitError
 from mql.kernels.sequences.forest import SequenceForest
 from mql.kernels.sequences.model import GapLimits, StepLists, Timelines, WantedSequences
-from mql.kernels.sequences.prefixspan import CandidateTrie, grow
+from mql.kernels.sequences.prefixspan import CandidateTrie, Grown, grow
 from mql.kernels.sequences.timelines import Roots, count_patterns
 from mql.mining.patterns.partition_algorithm import count_of_last, local_patterns
 
@@ -86,18 +86,20 @@ class _Search:
         least = max(int(counts.max(initial=0)) // 2 if wanted.top else 0, min_count)
         while True:
             events = index_events(job, data, self.limits, counts >= least)
-            nodes = replace(self, wanted=replace(wanted, min_count=least))._grow(job, *events, candidates)
+            nodes, missed = replace(self, wanted=replace(wanted, min_count=least))._grow(job, *events, candidates)
             if least == min_count or len(SequenceForest(job, nodes).meeting(wanted)) >= wanted.top:
                 return nodes
-            least = max(least // 2, min_count)
+            missed = max(missed, int(counts[counts < least].max(initial=0)))
+            if missed < min_count:
+                return nodes
+            least = max(min(least // 2, missed), min_count)
 
-    def _grow(self, job: Job, timelines: Timelines, roots: Roots, candidates: CandidateTrie | None) -> Array:
+    def _grow(self, job: Job, timelines: Timelines, roots: Roots, candidates: CandidateTrie | None) -> Grown:
         if self.wanted.kind != Kind.ALL and not self.wanted.top:
             has_checks = self.limits.allow_greedy_matching
             try:
-                return self.picked(
-                    job, grow(job, timelines, roots, self.of_all_kinds.wanted, unless_redundant=has_checks)
-                )
+                nodes, missed = grow(job, timelines, roots, self.of_all_kinds.wanted, unless_redundant=has_checks)
+                return Grown(self.picked(job, nodes), missed)
             except LimitError:
                 if not has_checks:
                     raise

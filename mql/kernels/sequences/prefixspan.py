@@ -79,7 +79,7 @@ def extend(timelines: Timelines, occurrences: Array, stack: SequenceStack, goal:
     rests, read = timelines.marked if is_root or goal.kind else stack.copies, 0
     if timelines.earliest_suffices:
         touched, read = _count_in_rests(
-            rests, occurrences[: len(occurrences) * may_follow], goal.min_count, counters, stack.touched
+            rests, occurrences[: len(occurrences) * may_follow], goal, counters, stack.touched
         )
     else:
         touched = _count_steps(timelines, occurrences, may_follow, may_widen, counters, stack.touched)
@@ -100,6 +100,7 @@ def extend(timelines: Timelines, occurrences: Array, stack: SequenceStack, goal:
         counter = counters[step]
         stack.touched[frequent] = step
         is_frequent = counter.count >= goal.min_count
+        goal.missed = max(goal.missed, counter.count * (not is_frequent))
         frequent, kept = frequent + is_frequent, kept + counter.size * is_frequent
         counter.group, counter.count, counter.size = NO_GROUP, counter.count * is_frequent, counter.size * is_frequent
     shell_sort(stack.touched[:frequent])
@@ -157,9 +158,7 @@ def _count_steps(
 
 
 @inline
-def _count_in_rests(
-    rests: Array, occurrences: Array, min_count: int, counters: Array, touched: Array
-) -> tuple[int, int]:
+def _count_in_rests(rests: Array, occurrences: Array, goal: Any, counters: Array, touched: Array) -> tuple[int, int]:
     """Gives the number of frequent steps, which come first in `touched`, and of items read.
 
     A marked item is the step that follows with it, and the counter before that step's takes its other occurrences.
@@ -174,12 +173,15 @@ def _count_in_rests(
             seen = counters[item].size
             counters[item].size, touched[size] = seen + 1, item
             size = np.uint32(size + (item & (seen == 0)))
+    min_count, missed = goal.min_count, goal.missed
     for step in touched[:size]:
         counter, repeats = counters[step], counters[np.uint32(step - 1)]
         is_frequent = counter.size >= min_count
+        missed = max(missed, counter.size * (not is_frequent))
         counter.count, counter.size = counter.size * is_frequent, (counter.size + repeats.size) * is_frequent
         repeats.size, touched[frequent] = 0, step
         frequent += is_frequent
+    goal.missed = missed
     return frequent, read  # type: ignore[return-value]
 
 
@@ -258,7 +260,15 @@ _WANTED = (
     "top",
     "kind",
 )
-_GOAL = np.dtype([(name, np.int64) for name in (*_WANTED, "budget", "credit", "penalty", "size", "kept", "above")])
+_PROGRESS = ("size", "kept", "above", "missed")
+_GOAL = np.dtype([(name, np.int64) for name in (*_WANTED, "budget", "credit", "penalty", *_PROGRESS)])
+
+
+class Grown(NamedTuple):
+    # The forest of the wanted patterns, without its root.
+    nodes: Array
+    # The highest count among the longer patterns that were too rare.
+    missed: int
 
 
 def grow(
@@ -268,8 +278,8 @@ def grow(
     wanted: WantedSequences,
     allowed: CandidateTrie | None = None,
     unless_redundant: bool = False,
-) -> Array:
-    """The forest of the wanted patterns, without its root. Closed and maximal ones need `allow_greedy_matching`."""
+) -> Grown:
+    """Closed and maximal patterns need `allow_greedy_matching`."""
     allowed = allowed or CandidateTrie(Trie.empty(), 0, UNBOUNDED)
     frequent, step_count = np.flatnonzero(roots.counts >= wanted.min_count), 2 * len(roots.counts)
     conflicts, is_checked = wanted.conflicts or Links.none(len(roots.counts)), wanted.kind != Kind.ALL
@@ -286,13 +296,13 @@ def grow(
         checks = np.zeros(step_count * is_checked, INSERTION), np.empty(len(timelines.starts) * is_checked, LATE_MATCH)
         return stack, Prefix(levels, roots.occurrences, stack.occurrences, conflicts, *checks, np.zeros(1, np.int64))
 
-    def explore(part: tuple[int, int]) -> Array:
+    def explore(part: tuple[int, int]) -> Grown:
         if not hasattr(workers, "buffers"):
             workers.buffers = [np.empty(INITIAL_CAPACITY, dtype) for dtype in (CANDIDATE, OCCURRENCE, NODE, np.uint32)]
             workers.stack = new_stack(workers.buffers)
         budget, credit = job.max_patterns - sum(found), max(sum(credits), 0)
         while True:
-            goal, items = np.array([(*terms, budget, credit, penalty, 0, 0, 0)], _GOAL), frequent[part[0] : part[1]]
+            goal, items = np.array([(*terms, budget, credit, penalty, 0, 0, 0, 0)], _GOAL), frequent[part[0] : part[1]]
             stack, prefix = workers.stack
             status = _search(
                 timelines, roots, items[:0] if is_over.is_set() else items, stack, prefix, goal, job.cancelled
@@ -308,14 +318,14 @@ def grow(
         found.append(int(goal["kept"][0]))
         credits.append(int(goal["credit"][0]) - credit)
         job.check_patterns(sum(found), "sequences")
-        nodes: Array = stack.nodes[: goal["size"][0]]
-        return nodes.view(np.int32).copy().view(NODE)
+        return Grown(stack.nodes[: goal["size"][0]].view(np.int32).copy().view(NODE), int(goal["missed"][0]))
 
     parts = [(0, len(frequent))] if wanted.top else job.ranges(len(frequent), 1, per_thread=32)
     try:
-        return joined(job.map("searching sequences", explore, parts))
+        pieces = job.map("searching sequences", explore, parts)
     finally:
         is_over.set()  # After an error in one thread, the others would go on with the remaining parts.
+    return Grown(joined([piece.nodes for piece in pieces]), max(piece.missed for piece in pieces))
 
 
 @kernel
