@@ -14,22 +14,12 @@ RANGE_LABEL = re.compile(r"\[([^,]+), ([^,]+)([)\]])")
 
 
 def equal_frequency(counts: Array, bins: int) -> list[int]:
-    """The first value of each range, as a place in `counts`, which has the rows of each distinct value in order.
+    """The first value of each range, as a place in `counts`, which has the rows of each distinct value in order."""
+    from mql.kernels.levels import keep_range_starts
 
-    A value with a range's share of the rows gets a range of its own. The stretches between such values share the
-    ranges that are left by their size, and each gets at least one.
-    """
-    heavy = np.flatnonzero(counts * bins >= counts.sum()).tolist()
-    light_rows, light_bins = int(counts.sum() - counts[heavy].sum()), bins - len(heavy)
-    starts = set(heavy)
-    for start, end in zip([0, *(at + 1 for at in heavy)], [*heavy, len(counts)], strict=True):
-        if start < end:
-            through = np.cumsum(counts[start:end])
-            parts = max(1, round(light_bins * int(through[-1]) / light_rows))
-            starts.update(
-                (start + np.searchsorted(through, np.arange(parts) * through[-1] // parts, side="right")).tolist()
-            )
-    return sorted(starts)
+    places = counts.astype(np.int64)
+    starts: list[int] = places[: keep_range_starts(places, bins)].tolist()
+    return starts
 
 
 def range_labels(starts: Sequence[int], size: int, text: Callable[[int], str]) -> list[str]:

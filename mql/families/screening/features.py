@@ -1,7 +1,6 @@
 """MINE FEATURES: the mutual information between each column and the one to predict."""
 
 import numpy as np
-import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Options
@@ -9,8 +8,8 @@ from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.families.screening.spec import FEATURE_COLUMNS
-from mql.inputs.binning import MOST_UNBINNED, equal_frequency
-from mql.inputs.partitions import with_partition_keys
+from mql.inputs.binning import MOST_UNBINNED
+from mql.inputs.partitions import Partitions, with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.job import Array
 from mql.mining.supervised.examples import Examples
@@ -30,36 +29,33 @@ class MineFeatures:
     def run(self) -> Rows:
         partitions, examples = self._input.read()
         with self._step.timed():
-            found = self._context.job.each("scoring", lambda part: self._rank(examples.take(part)), partitions.slices)
-            rows = partitions.gather(self._input.source, self.columns, found)
+            rows = self._ranked(partitions, examples) if len(examples) else self._context.database.no_rows(self.columns)
         self._step.rows = len(rows)
         return self._result_clauses.apply(rows)
 
-    def _rank(self, examples: Examples) -> list[pa.Array]:
-        attributes = examples.schema.attributes
-        targets = _levels(examples.targets, self._bins if self._input.is_regression else None)
+    def _ranked(self, partitions: Partitions, examples: Examples) -> Rows:
+        scores = self._scores(examples, np.array(partitions.bounds))
+        order = np.argsort(-scores, axis=1, kind="stable")
+        names = from_texts([one.name for one in examples.schema.attributes]).take(from_numpy(order.ravel()))
+        keys = partitions.lead([scores.shape[1]] * len(scores))
+        return Rows.of(self.columns, [*keys, names, from_numpy(np.take_along_axis(scores, order, 1).ravel())])
 
-        def score(at: int) -> float:
-            levels = _levels(examples.values[at], None if attributes[at].is_category else self._bins)
-            return _mutual_information(levels, targets)
+    def _scores(self, examples: Examples, bounds: Array) -> Array:
+        """A row for each partition, and a column for each attribute."""
+        from mql.kernels.levels import Groups, Levels
 
-        scores = np.array(self._context.job.map("scoring", score, range(len(attributes))))
-        order = np.argsort(-scores, kind="stable")
-        return [from_texts([attributes[at].name for at in order]), from_numpy(scores[order])]
+        job, attributes, targets = self._context.job, examples.schema.attributes, examples.targets
+        if self._input.is_regression:
+            targets = job.run("scoring", lambda: Levels(bounds).of(examples.targets, self._bins, MOST_UNBINNED))
+        groups = job.run("scoring", lambda: Groups.of(targets, bounds))
 
+        def score_some(span: tuple[int, int]) -> list[Array]:
+            levels = Levels(bounds)
 
-def _levels(values: Array, bins: int | None) -> Array:
-    """Each value's range from 1, or without `bins` its rank. Missing values are level 0."""
-    known = ~np.isnan(values)
-    starts, counts = np.unique(values[known], return_counts=True)
-    if bins and len(starts) > MOST_UNBINNED:
-        starts = starts[equal_frequency(counts, bins)]
-    return np.where(known, np.searchsorted(starts, values, side="right"), 0)
+            def score(at: int) -> Array:
+                most_unbinned = len(examples) if attributes[at].is_category else MOST_UNBINNED
+                return groups.mutual_information(levels.of(examples.values[at], self._bins, most_unbinned))
 
+            return job.map("scoring", score, range(*span))
 
-def _mutual_information(first: Array, second: Array) -> float:
-    width, total = int(second.max()) + 1, len(first)
-    pairs, together = np.unique(first * width + second, return_counts=True)
-    apart = np.bincount(first)[pairs // width] * np.bincount(second)[pairs % width]
-    # Sorted, so that columns which differ only in the names of their values tie exactly.
-    return max(0.0, float(np.sort(together * np.log2(together * total / apart)).sum()) / total)
+        return np.vstack(job.map("scoring", score_some, job.ranges(len(attributes), 1))).T

@@ -1,6 +1,9 @@
 """MINE OUTLIERS, by the modified z-score of Iglewicz and Hoaglin (How to Detect and Handle Outliers, 1993)."""
 
+import threading
+
 import numpy as np
+import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Options
@@ -13,12 +16,8 @@ from mql.inputs.features import Features
 from mql.inputs.partitions import Partitions, in_source_order, pass_on, read_partitioned
 from mql.inputs.source import Source
 from mql.kernels.job import Array
-from mql.kernels.rounding import snapped
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
-
-# These bring the median and the mean distance to the scale of a normal distribution's deviation.
-_PER_MEDIAN_DISTANCE, _PER_MEAN_DISTANCE = 0.6745, 1.2533
 
 
 class MineOutliers:
@@ -41,7 +40,7 @@ class MineOutliers:
             partitions, found = self._read()
             self._context.job.check_memory(2 * found.table.nbytes, "score fewer rows or columns")
             kept, numbers = found.table.columns[: len(self._kept)], found.table.columns[len(self._kept) :]
-            scores = self._score([to_numpy(column, np.nan) for column in numbers], partitions.slices)
+            scores = self._score(numbers, np.array(partitions.bounds))
             keys = partitions.lead(np.diff(partitions.bounds).tolist()) if len(found) else []
             own = [defined(scores), from_numpy(scores > self._threshold)]
         self._step.rows = len(found)
@@ -54,37 +53,21 @@ class MineOutliers:
         rows, order = in_source_order(self._source, self._features.rows(source=self._everything))
         return read_partitioned(self._source, ", ".join(selected), rows, order)
 
-    def _score(self, columns: list[Array], parts: list[slice]) -> Array:
-        job, scores = self._context.job, np.full(len(columns[0]), np.nan)
-        unused = []
-        for field, values in zip(self._features.fields, columns, strict=True):
-            own = job.map("scoring", _modified_z_scores, [values[part] for part in parts])
-            if all(np.isnan(part).all() for part in own):
-                unused.append(field.name)
-            else:
-                np.fmax(scores, np.concatenate(own), out=scores)
+    def _score(self, columns: list[pa.ChunkedArray], bounds: Array) -> Array:
+        from mql.kernels.outliers import modified_z_scores
+
+        job, scores, lock = self._context.job, np.full(len(columns[0]), np.nan), threading.Lock()
+
+        def is_scored(column: pa.ChunkedArray) -> bool:
+            if (own := modified_z_scores(job, to_numpy(column, np.nan), bounds)) is not None:
+                with lock:
+                    np.fmax(scores, own, out=scores)
+            return own is not None
+
+        scored = zip(self._features.fields, job.map("scoring", is_scored, columns), strict=True)
+        unused = [field.name for field, is_used in scored if not is_used]
         if unused and len(scores):
             self._context.note(f"not scored, for having at most two values: {listing(unused)}")
         if unscored := int(np.isnan(scores).sum()):
             self._context.note(f"the score is NULL in {counted(unscored, 'row')} with no value to score")
         return scores
-
-
-def _modified_z_scores(values: Array) -> Array:
-    """NaN for a missing value, and for all if there are at most two. An infinity scores infinity and moves no other."""
-    if len(finite := values[np.isfinite(values)]):  # Or rounding errors in the usual value would set the scale.
-        values = snapped(values, np.partition(finite, len(finite) // 2)[len(finite) // 2])
-    known = values[~np.isnan(values)]
-    if not len(known) or not np.any((known > known.min()) & (known < known.max())):
-        return np.full(len(values), np.nan)
-    finite = known[np.isfinite(known)]
-    if np.abs(finite).max() > 2.0**960:  # Sums would overflow, and a power of two changes no ratio.
-        values, finite = values / 2.0**64, finite / 2.0**64
-    median = np.median(finite)
-    distances, spread = np.abs(values - median), np.abs(finite - median)
-    with np.errstate(over="ignore"):
-        if typical := np.median(spread):
-            return _PER_MEDIAN_DISTANCE * distances / typical
-        # Sorted, so that the sum does not depend on the order of rows.
-        mean = np.sort(spread).mean()
-        return distances / (_PER_MEAN_DISTANCE * mean) if mean else distances

@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mql.inputs.binning import equal_frequency
+from mql.kernels import levels, segments
 from tests.families.screening import twin
 
 numbers = st.sampled_from([None, math.nan, math.inf, -math.inf, -0.0, 0.0, 0.0, 0.0, 1.0, 2.5, -7.0, 1e9])
@@ -43,6 +46,36 @@ def test_features_bin_numbers_as_wide_baskets_do(db, rows, bins):
 
     ((_, score),) = db.execute(f"MINE FEATURES PREDICTING VALUE y OF x FROM t WITH BINS {bins}").fetchall()
     assert score == pytest.approx(twin.mutual_information(*map(ranges, "xy", zip(*rows, strict=True))))
+
+
+@given(st.lists(st.sampled_from([1, 1, 1, 2, 3, 20]), min_size=1, max_size=30), st.integers(2, 40))
+def test_ranges_of_equal_frequency_match_the_twin(counts, bins):
+    assert equal_frequency(np.array(counts), bins) == twin.range_starts(counts, bins)
+
+
+@given(
+    seed=st.integers(0, 999),
+    bins=st.sampled_from([2, 3, 25]),
+    few=st.sampled_from([0, 99]),
+    long=st.sampled_from([1, 999]),
+)
+@settings(max_examples=20)
+def test_partitions_of_many_sizes_match_the_twins(db, monkeypatch, seed, bins, few, long):
+    monkeypatch.setattr(levels, "FEW_LEVELS", few)
+    monkeypatch.setattr(levels, "ROWS_FOR_SELECTION", long)
+    monkeypatch.setattr(segments, "LONG_SEGMENT", long)
+    random = np.random.default_rng(seed)
+    keys, y = np.repeat(np.arange(7), [1, 5, 5, 24, 24, 24, 121]), random.integers(0, 30, 204)
+    a, b = np.where(y % 9, y + random.normal(size=204).round(), np.nan), random.normal(size=204) * (y < 9)
+    db.register("t", pa.table({"k": keys, "a": a, "b": b, "y": y}))
+    features = db.execute(f"MINE FEATURES PREDICTING VALUE y OF a, b FROM t PARTITION BY k WITH BINS {bins}").fetchall()
+    outliers = db.execute("MINE OUTLIERS OF a, b FROM t PARTITION BY k").fetchall()
+    for key in range(7):
+        own = [column[keys == key].tolist() for column in (a, b, y)]
+        *cut, target = (twin.levels(column, bins) for column in own)
+        expected = {name: twin.mutual_information(column, target) for name, column in zip("ab", cut, strict=True)}
+        assert {name: score for k, name, score in features if k == key} == pytest.approx(expected)
+        assert [row[4] for row in outliers if row[0] == key] == pytest.approx(twin.outlier_scores(own[:2]))
 
 
 @given(rows=st.lists(st.tuples(texts, numbers, numbers), max_size=30))

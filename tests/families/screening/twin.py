@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections import Counter
+from itertools import groupby
 
 
 def is_known(value):
@@ -15,6 +16,24 @@ def mutual_information(first, second):
 
     first, second = ([value if is_known(value) else None for value in column] for column in (first, second))
     return entropy(first) + entropy(second) - entropy(list(zip(first, second, strict=True)))
+
+
+def range_starts(counts, bins):
+    """A value with a range's share of the rows is a range, and the stretches between those share the others."""
+    is_heavy = [count * bins >= sum(counts) for count in counts]
+    light_rows = sum(count for count, heavy in zip(counts, is_heavy, strict=True) if not heavy)
+    starts = set()
+    for heavy, places in groupby(range(len(counts)), is_heavy.__getitem__):
+        rows = [at for at in places for _ in range(counts[at])]
+        parts = len(rows) if heavy else max(1, round((bins - sum(is_heavy)) * len(rows) / light_rows))
+        starts |= {rows[part * len(rows) // parts] for part in range(parts)}
+    return sorted(starts)
+
+
+def levels(column, bins):
+    distinct, counts = zip(*sorted(Counter(filter(is_known, column)).items()) or [(0, 1)], strict=True)
+    edges = [distinct[at] for at in range_starts(counts, bins)] if len(distinct) > 10 else distinct
+    return [sum(edge <= value for edge in edges) if is_known(value) else None for value in column]
 
 
 def outlier_scores(columns):
