@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from sklearn.naive_bayes import CategoricalNB
 
 from mql.binder.spec import typed
 from mql.data.arrow import defined, from_numpy, from_texts
@@ -14,10 +13,9 @@ from mql.data.types import Column
 from mql.errors import Error
 from mql.families.classifiers.inputs import as_matrix, as_rows, centre_and_spread, standardised
 from mql.families.classifiers.spec import BAYES_COLUMNS
-from mql.inputs.partitions import rows_by_number
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
-from mql.mining.supervised.examples import Examples
+from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.miner import PredictionMiner
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Attribute, Schema
@@ -73,18 +71,19 @@ class MineNaiveBayes(PredictionMiner[NaiveBayes]):
         return ["naive Bayes"]
 
     def learn(self, examples: Examples) -> NaiveBayes:
-        def fit(at: int) -> Array:
-            attribute, known = examples.schema.attributes[at], np.flatnonzero(np.isfinite(examples.values[at]))
-            known = known[np.argsort(examples.values[at, known])]  # So that sums do not depend on the rows' order.
-            values, targets, classes = examples.values[at, known], examples.targets[known], examples.schema.class_count
-            if attribute.categories is None:
-                return _gaussians(values, targets, classes)
-            return _likelihoods(values, targets, classes, len(attribute.categories))
+        schema, targets = examples.schema, examples.targets
+        sizes = np.bincount(targets, minlength=schema.class_count)
+        by_class, ends = np.argsort(targets.astype(np.uint16), kind="stable"), np.cumsum(sizes)[:-1]
 
-        priors = np.bincount(examples.targets, minlength=examples.schema.class_count) / len(examples)
-        return NaiveBayes(
-            examples.schema, np.vstack([priors, *self.context.job.map("fitting", fit, range(len(examples.values)))])
-        )
+        def fit(at: int) -> Array:
+            values, categories = examples.values[at], schema.attributes[at].categories
+            if categories is None:
+                # Adding 0 makes -0 into 0, or the order of rows would pick which is shown.
+                return _gaussians(values, np.split(values.take(by_class), ends)) + 0.0
+            return _likelihoods(values, targets, schema.class_count, len(categories))
+
+        fitted = self.context.job.map("fitting", fit, range(len(examples.values)))
+        return NaiveBayes(schema, np.vstack([sizes / len(examples), *fitted]))
 
     def findings(self, learnt: NaiveBayes, examples: Examples) -> list[pa.Array]:
         nothing = np.full(examples.schema.class_count, np.nan)
@@ -114,20 +113,39 @@ class MineNaiveBayes(PredictionMiner[NaiveBayes]):
         ]
 
 
-def _gaussians(values: Array, targets: Array, class_count: int) -> Array:
-    """From sorted values. A class that never has one gets the spread of all."""
-    mean, deviation = centre_and_spread(values)
-    fitted = np.repeat([[mean], [deviation]], class_count, axis=1)
-    if len(values) and not differ_by_rounding(values[0], values[-1]):
-        for label, rows in rows_by_number(targets):
-            centre, spread = centre_and_spread(own := values[rows])
-            fitted[:, label] = centre, _LEAST_SPREAD * deviation if differ_by_rounding(own[0], own[-1]) else spread
+def _gaussians(values: Array, classes: list[Array]) -> Array:
+    """`classes` has a copy of each one's values, to work in. A class that never has one gets the spread of all."""
+    for own in classes:
+        own.sort()  # So that sums do not depend on the rows' order.
+    classes = [own[np.searchsorted(own, -np.inf, "right") : np.searchsorted(own, np.inf)] for own in classes]
+    fitted, known = np.empty((2, len(classes))), np.flatnonzero([len(own) for own in classes])
+    lows, highs = (np.array([classes[label][end] for label in known]) for end in (0, -1))
+    if not len(known) or differ_by_rounding(lows.min(), highs.max()):
+        fitted.T[:] = centre_and_spread(values)
+        return fitted
+    is_constant = differ_by_rounding(lows, highs)
+    if len(known) < len(classes) or is_constant.any():
+        fitted.T[:] = _, deviation = centre_and_spread(values)
+        fitted[0, known], fitted[1, known] = lows, _LEAST_SPREAD * deviation
+    for label in known[~is_constant]:
+        fitted[:, label] = _mean_and_deviation(classes[label])
     return fitted
+
+
+def _mean_and_deviation(values: Array) -> tuple[float, float]:
+    """Of sorted values, at any magnitude. It overwrites them, which spares the copies that `std` would make."""
+    unit = unit_of(values[[0, -1]])
+    values /= unit
+    mean = values.mean()
+    values -= mean
+    values *= values
+    return mean * unit, np.sqrt(values.mean()) * unit
 
 
 def _likelihoods(values: Array, targets: Array, class_count: int, category_count: int) -> Array:
-    fitted = np.full((category_count, class_count), 1 / max(category_count, 1))
-    if len(values):
-        model = CategoricalNB(min_categories=category_count).fit(values[:, None], targets)
-        fitted[:, model.classes_] = np.exp(model.feature_log_prob_[0]).T
-    return fitted
+    known = np.isfinite(values)
+    cells = targets[known] * np.int64(category_count) + values[known].astype(np.int64)
+    counts = np.bincount(cells, minlength=class_count * category_count).reshape(class_count, category_count)
+    fitted, sizes = np.full(counts.shape, 1 / max(category_count, 1)), counts.sum(axis=1)
+    fitted[sizes > 0] = np.exp(np.log(counts[sizes > 0] + 1.0) - np.log(sizes[sizes > 0, None] + float(category_count)))
+    return fitted.T
