@@ -1,5 +1,7 @@
 """MINE CLUSTERS."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -19,7 +21,7 @@ from mql.families.clusters.spec import CLUSTER_COLUMNS, MERGE_COLUMNS
 from mql.inputs.features import Features
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source, beside
-from mql.kernels.job import Job
+from mql.kernels.job import Array, Job
 from mql.mining.models import Fitted
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
@@ -109,8 +111,11 @@ class MineClusters:
         context, source = self._context, self._features.source
         with self._step.timed():
             found = self._find()
-            results = list(map(_merges if self._lists_merges else _summary, found.each))
-            rows = found.partitions.gather(source, self.columns, results)
+            if found.each:
+                sizes, arrays = (_merges if self._lists_merges else _summaries)(found.each)
+                rows = Rows.of(self.columns, [*found.partitions.lead(sizes), *arrays])
+            else:
+                rows = context.database.no_rows(self.columns)
         self._step.rows = len(rows)
         if found.place:
             self._reading.detail += f", {found.place}"
@@ -140,7 +145,7 @@ class MineClusters:
 
         # These load numba, which EXPLAIN does not need.
         from mql.families.clusters.birch import by_birch
-        from mql.families.clusters.kmeans import by_kmeans
+        from mql.families.clusters.kmeans import by_kmeans, kmeans_together
 
         standardises, width = options["SCALE"] == "STANDARD", len(features.fields)
         settings = ClusterSettings(
@@ -152,16 +157,29 @@ class MineClusters:
             clusters = (yield from by(settings, job, size, can_stream)).ranked()
             return clusters.summary_only() if is_partitioned else clusters
 
-        return run_method(features, [None] * width, method, prefers_stream=self._method == "BIRCH")
+        if self._method == "BIRCH":
+            return run_method(features, [None] * width, method, prefers_stream=True)
+        together = kmeans_together(settings, settings.k) if is_partitioned and settings.k else None
+        return run_method(features, [None] * width, method, together=together)
 
 
-def _summary(clusters: Clusters) -> list[pa.Array]:
-    summary = np.arange(1, len(clusters.counts) + 1), clusters.counts.astype(np.int64), clusters.radii
-    return [*map(from_numpy, summary), *in_original_terms(clusters.centres, clusters.space.categories)]
+def _summaries(each: Sequence[Clusters]) -> tuple[list[int], list[pa.Array]]:
+    """The number of rows for each partition, and the columns of them all."""
+    sizes = [len(clusters.counts) for clusters in each]
+    counts, radii, centres = map(
+        np.concatenate, zip(*((one.counts, one.radii, one.centres) for one in each), strict=True)
+    )
+    figures = map(from_numpy, (_numbered(sizes), counts.astype(np.int64), radii))
+    return sizes, [*figures, *in_original_terms(centres, each[0].space.categories)]
 
 
-def _merges(merged: Agglomeration) -> list[pa.Array]:
-    if (merges := merged.merges) is None:
-        return [from_numpy(np.empty(0, np.float64 if kind == DOUBLE else np.int64)) for _, kind in MERGE_COLUMNS]
-    steps = np.arange(1, len(merges.counts) + 1)
-    return list(map(from_numpy, (steps, merges.firsts + 1, merges.seconds + 1, merges.distances, merges.counts)))
+def _merges(each: Sequence[Agglomeration]) -> tuple[list[int], list[pa.Array]]:
+    sizes = [len(one.merges.counts) if one.merges else 0 for one in each]
+    none = [np.empty(0, np.float64 if kind == DOUBLE else np.int64) for _, kind in MERGE_COLUMNS[1:]]
+    firsts, seconds, distances, counts = map(np.concatenate, zip(*(one.merges or none for one in each), strict=True))
+    return sizes, list(map(from_numpy, (_numbered(sizes), firsts + 1, seconds + 1, distances, counts)))
+
+
+def _numbered(sizes: list[int]) -> Array:
+    """From 1 in each partition."""
+    return np.arange(1, sum(sizes) + 1) - np.repeat(np.cumsum(sizes) - sizes, sizes)

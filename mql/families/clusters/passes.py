@@ -8,8 +8,9 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from itertools import chain, pairwise
 from operator import add
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +34,8 @@ Answer = TypeVar("Answer")
 
 ROWS_PER_TASK = 1 << 15
 ROWS_PER_BATCH = 1 << 15
+# Small partitions are clustered together, about so many rows in each task.
+ROWS_TOGETHER = 1 << 13
 # The working memory for a byte of points.
 _GROWTH = 4
 # Large partitions share their passes, as many as fit if the method of each holds so many bytes meanwhile.
@@ -69,6 +72,14 @@ Passes = Generator[Pass, Any, Answer]
 Method = Callable[[Job, int, bool], Passes[Answer]]
 
 
+class Together(NamedTuple, Generic[Answer]):
+    """A way to a method's answers for many partitions at once, if each has from one to `most_rows` rows."""
+
+    most_rows: int
+    # From a job, the partitions' rows end to end, and their bounds.
+    work: Callable[[Job, Array, Array], list[Answer]]
+
+
 def sorted_rows() -> Passes[Array]:
     """For a partition that is no larger than a sample. Sorted rows give one result whatever order they came in."""
     from mql.kernels.clusters.sampling import in_value_order
@@ -92,7 +103,11 @@ class PartitionResults(NamedTuple):
 
 
 def run_method(
-    features: Features, categories: Sequence[pa.Array | None], method: Method[Any], prefers_stream: bool = False
+    features: Features,
+    categories: Sequence[pa.Array | None],
+    method: Method[Any],
+    prefers_stream: bool = False,
+    together: Together[Any] | None = None,
 ) -> PartitionResults:
     """Run a method over each partition. It may travel to an executor, and so may what it gives.
 
@@ -110,14 +125,14 @@ def run_method(
         partitions, rows = read_by_keys(site.database, keys, ", ".join(names), *in_given_order(keys, block))
         parts, problems = matrices(site.job, partitions, rows, categories)
         del rows
-        return PartitionResults(partitions, _each_whole(site.job, method, parts), problems)
+        return PartitionResults(partitions, _each_whole(site.job, method, together, parts), problems)
 
     if prefers_stream and dataset.can_stream:
         results = _over_stream(workspace.job, dataset, categories, method)
     elif dataset.can_query_all:  # It sorts them into partitions, so no pass need list or regroup them.
         results = dataset.fold_query("clustering", in_one_query, lambda only, _: only)
     else:
-        results = _over_blocks(workspace, dataset, categories, method)
+        results = _over_blocks(workspace, dataset, categories, method, together)
     return results._replace(place=dataset.description)
 
 
@@ -128,16 +143,33 @@ def matrices(
     job.check_memory(3 * rows.table.nbytes, "cluster fewer rows, or use BIRCH")
     raw, complete = job.run("reading points", lambda: raw_points(rows.table.columns, categories))
     ends = np.append(0, np.cumsum(complete))[partitions.bounds]
-    return np.split(raw, ends[1:-1])[: len(ends) - 1], InputProblems.of(rows.table.columns, categories, len(raw))
+    return [raw[start:stop] for start, stop in pairwise(ends.tolist())], InputProblems.of(
+        rows.table.columns, categories, len(raw)
+    )
 
 
-def _each_whole(job: Job, method: Method[Answer], partitions: Sequence[Array]) -> list[Answer]:
+def _each_whole(
+    job: Job, method: Method[Answer], together: Together[Answer] | None, partitions: Sequence[Array]
+) -> list[Answer]:
     """For partitions that are each held whole."""
 
     def run(raw: Array) -> Answer:
         return _run_in_turn(job, method(job, len(raw), True), [Block(raw)].__iter__)
 
-    return job.each("clustering", run, partitions)
+    if not together:
+        return job.each("clustering", run, partitions)
+
+    def run_together(numbers: Array) -> list[Answer]:
+        raw = np.concatenate([partitions[number] for number in numbers.tolist()])
+        return together.work(job, raw, np.append(0, np.cumsum(sizes[numbers])))
+
+    sizes = np.array([len(raw) for raw in partitions], np.int64)
+    is_small = (sizes > 0) & (sizes <= together.most_rows)
+    small, others = np.flatnonzero(is_small), np.flatnonzero(~is_small).tolist()
+    tasks = np.split(small, np.flatnonzero(np.diff(np.cumsum(sizes[small]) // ROWS_TOGETHER, prepend=-1)))[1:]
+    answers = dict(zip(small.tolist(), chain.from_iterable(job.map("clustering", run_together, tasks)), strict=True))
+    answers.update(zip(others, job.each("clustering", run, [partitions[number] for number in others]), strict=True))
+    return [answers[number] for number in range(len(partitions))]
 
 
 def _over_stream(
@@ -160,7 +192,11 @@ def _over_stream(
 
 
 def _over_blocks(
-    workspace: Workspace, dataset: Dataset, categories: Sequence[pa.Array | None], method: Method[Any]
+    workspace: Workspace,
+    dataset: Dataset,
+    categories: Sequence[pa.Array | None],
+    method: Method[Any],
+    together: Together[Any] | None,
 ) -> PartitionResults:
     """A partition that fits is gathered and clustered whole. The larger ones share passes over all the blocks."""
     job, width = workspace.job, len(categories)
@@ -169,11 +205,11 @@ def _over_blocks(
     needs = _GROWTH * 8.0 * (width + 1) * sizes
     is_large = needs > (2 * points.capacity if len(sizes) == 1 else points.capacity / 2)
     empty = np.flatnonzero(sizes == 0).tolist()
-    answers = dict(zip(empty, _each_whole(job, method, [np.empty((0, width))] * len(empty)), strict=True))
+    answers = dict(zip(empty, _each_whole(job, method, None, [np.empty((0, width))] * len(empty)), strict=True))
 
     def cluster_whole(site: Workspace, block: pa.Table) -> list[tuple[int, Any]]:
         parts = dict(_parts(block.sort_by("partition")))
-        return list(zip(parts, _each_whole(site.job, method, list(parts.values())), strict=True))
+        return list(zip(parts, _each_whole(site.job, method, together, list(parts.values())), strict=True))
 
     def hash_small(_: Workspace, block: pa.Table) -> tuple[pa.Table, int]:
         own = block.filter(from_numpy(~is_large[to_numpy(block["partition"])]))

@@ -13,7 +13,8 @@ from mql.errors import Error
 from mql.inputs.source import Field
 from mql.kernels.clusters.model import Measure, Metric
 from mql.kernels.job import Array
-from mql.kernels.rounding import differ_by_rounding, snapped
+from mql.kernels.rounding import differ_by_rounding
+from mql.kernels.segments import by_length
 from mql.wording import counted, listing
 
 # Beyond this, squared distances would overflow.
@@ -40,15 +41,21 @@ class Space:
         return (self.without_rounding(raw) - self.origins) / self.units
 
     def without_rounding(self, raw: Array) -> Array:
-        """With one value in each constant column. The same array if no column is."""
-        constant = np.flatnonzero((self.units == 1) & (self.origins != 0))
-        raw = raw.copy() if len(constant) else raw
-        for at in constant:
-            raw[:, at] = snapped(raw[:, at], self.origins[at])
-        return raw
+        return without_rounding(raw, self.origins, self.units)
 
     def unscaled(self, points: Array) -> Array:
         return points * self.units + self.origins
+
+
+def without_rounding(raw: Array, origins: Array, units: Array) -> Array:
+    """With one value in each constant column. The same array if no column is. Each row may have its own scales."""
+    is_constant = (units == 1) & (origins != 0)
+    columns = np.flatnonzero(np.atleast_2d(is_constant).any(axis=0))
+    raw = raw.copy() if len(columns) else raw
+    for at in columns:
+        values, constant = raw[:, at], origins[..., at]
+        np.copyto(values, constant, where=is_constant[..., at] & differ_by_rounding(values, constant))
+    return raw
 
 
 def as_input(fields: Sequence[Field], is_category: Sequence[bool], is_named: bool = False) -> str:
@@ -103,10 +110,23 @@ def space_of(raw: Array, categories: Sequence[pa.Array | None], metric: Metric, 
     origins, units = np.zeros(raw.shape[1]), np.ones(raw.shape[1])
     # Dividing by the range is part of Gower's distance, so SCALE cannot turn it off.
     if len(raw) and (standardises or metric == Metric.GOWER):
-        offsets = raw - raw[0]
-        spreads = np.ptp(raw, axis=0) if metric == Metric.GOWER else offsets.std(axis=0)
-        origins, units = scales_of(raw[0] + offsets.mean(axis=0), spreads, raw.min(axis=0), raw.max(axis=0))
+        origins, units = _scales(raw, by_range=metric == Metric.GOWER)
     return Space(metric, categories, np.where(is_category, 0, origins), np.where(is_category, 1, units))
+
+
+def scales_of_each(raw: Array, bounds: Array, standardises: bool) -> tuple[Array, Array]:
+    """The origins and units of `space_of`, in a row for each partition."""
+    origins, units = np.zeros((len(bounds) - 1, raw.shape[1])), np.ones((len(bounds) - 1, raw.shape[1]))
+    for length, parts in by_length(np.diff(bounds)) if standardises else ():
+        origins[parts], units[parts] = _scales(raw[bounds[parts, None] + np.arange(length)], by_range=False)
+    return origins, units
+
+
+def _scales(raw: Array, by_range: bool) -> tuple[Array, Array]:
+    """Of a matrix of rows, or of each in a stack of them."""
+    offsets, lows, highs = raw - raw[..., :1, :], raw.min(axis=-2), raw.max(axis=-2)
+    spreads = highs - lows if by_range else offsets.std(axis=-2)
+    return scales_of(raw[..., 0, :] + offsets.mean(axis=-2), spreads, lows, highs)
 
 
 def scales_of(means: Array, spreads: Array, lows: Array, highs: Array) -> tuple[Array, Array]:

@@ -1,8 +1,9 @@
 """BIRCH's CF tree (Zhang, Ramakrishnan and Livny, 1996), with centred moments as in BETULA (Lang and Schubert, 2020).
 
 An entry of the tree is a clustering feature (CF), held as a row: a count, a scatter (the sum of squared distances from
-the centre), and then the centre. The entries of the leaves are what MQL calls summaries. Node n owns the entries from
-n * (BRANCHING + 1) on. The extra one holds the entry that overflows a node, until the node is split.
+the centre), and then the centre. The entries of the leaves are what MQL calls summaries. Only their scatters are kept
+up, since the others only guide the way down. Node n owns the entries from n * (BRANCHING + 1) on. The extra one holds
+the entry that overflows a node, until the node is split.
 """
 
 import math
@@ -107,9 +108,13 @@ def _insert_all(tree: CfNodes, entries: Array, cancelled: Array) -> int:
         if not absorbed and state.summaries == state.most:
             state.refused = radius
             return number
-        for level in range(depth - (not absorbed)):
-            _merge(tree.entries[tree.path[level]], new)
-        if not absorbed:
+        for level in range(depth - 1):
+            _move_centre(tree.entries[tree.path[level]], new)
+        if absorbed:
+            leaf = tree.entries[tree.path[depth - 1]]
+            leaf[SCATTER] = _merged_scatter(leaf, new)
+            _move_centre(leaf, new)
+        else:
             _add_summary(tree, state, new, depth - 1)
     return len(entries)
 
@@ -171,11 +176,19 @@ def _least_merged_radii(tree: CfNodes, leaves: Array, radii: Array) -> None:
 
 @inline
 def _closest(entries: Array, first: int, size: int, new: Array) -> int:
-    best, least = first, math.inf
-    for entry in range(first, first + size):
-        square = _squared_gap(entries[entry], new)
-        best = entry if square < least else best
-        least = min(least, square)
+    """Four entries at a time, whose sums do not wait for each other. The last stands in for any beyond it."""
+    best, least, last = first, math.inf, first + size - 1
+    for entry in range(first, first + size, 4):
+        one, two = entries[np.uint64(entry)], entries[np.uint64(min(entry + 1, last))]
+        three, four = entries[np.uint64(min(entry + 2, last))], entries[np.uint64(min(entry + 3, last))]
+        a = b = c = d = 0.0
+        for at in range(CENTRE, len(new)):
+            a, b = a + (one[at] - new[at]) ** 2, b + (two[at] - new[at]) ** 2
+            c, d = c + (three[at] - new[at]) ** 2, d + (four[at] - new[at]) ** 2
+        left, right = min(a, b), min(c, d)
+        nearest = entry + (2 + (d < c) if right < left else 0 + (b < a))
+        best = nearest if min(left, right) < least else best
+        least = min(least, left, right)
     return best
 
 
@@ -199,8 +212,7 @@ def _merged_radius(one: Array, other: Array) -> float:
 
 
 @inline
-def _merge(into: Array, other: Array) -> None:
-    into[SCATTER] = _merged_scatter(into, other)
+def _move_centre(into: Array, other: Array) -> None:
     into[COUNT] += other[COUNT]
     share = other[COUNT] / into[COUNT]
     for at in range(CENTRE, len(into)):
@@ -225,7 +237,7 @@ def _summarise_node(tree: CfNodes, entry: int, node: int) -> None:
     first = node * tree.slots
     _put(tree, entry, tree.entries[first], node)
     for other in range(first + 1, first + tree.sizes[node]):
-        _merge(tree.entries[entry], tree.entries[other])
+        _move_centre(tree.entries[entry], tree.entries[other])
 
 
 class ColumnMoments:

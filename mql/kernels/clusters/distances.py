@@ -6,10 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from mql.kernels.clusters.model import Measure, Metric
-from mql.kernels.jit import inline, kernel
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 
 CELLS_AT_ONCE = 1 << 17
+# So many distances stay in the nearest cache while each dimension is added to them.
+TILE = 512
+# For `measure_tile`, the metric of the squared Euclidean distance.
+SQUARED = -1
 
 _EUCLIDEAN, _COSINE, _GOWER = int(Metric.EUCLIDEAN), int(Metric.COSINE), int(Metric.GOWER)
 
@@ -18,12 +22,12 @@ def each_block(
     job: Job, stage: str, points: Array, others: Array, measure: Measure, use: Callable[[slice, Array], object]
 ) -> None:
     """Call `use(rows, distances)` for blocks of the points, with a column of distances for each of the others."""
-    points, columns = _prepared(points, measure), np.ascontiguousarray(_prepared(others, measure).T)
+    points, columns = prepared(points, measure), np.ascontiguousarray(prepared(others, measure).T)
     height = max(1, CELLS_AT_ONCE // max(len(others), 1))
 
     def work(start: int) -> None:
         block = points[start : start + height]
-        distances = np.zeros((len(block), len(others)))
+        distances = np.empty((len(block), len(others)))
         _measure(block, columns, measure, distances)
         use(slice(start, start + len(block)), distances)
 
@@ -41,7 +45,7 @@ def nearest(job: Job, points: Array, others: Array, measure: Measure) -> Array:
 
 def paired(points: Array, others: Array, measure: Measure) -> Array:
     """The distance from each point to the other in the same row."""
-    gaps = np.abs(_prepared(points, measure) - _prepared(others, measure))
+    gaps = np.abs(prepared(points, measure) - prepared(others, measure))
     if measure.metric == Metric.MANHATTAN:
         return gaps.sum(axis=1)
     if measure.metric == Metric.GOWER:
@@ -70,7 +74,7 @@ def silhouette(job: Job, points: Array, labels: Array, measure: Measure) -> floa
     return float(scores.mean())
 
 
-def _prepared(points: Array, measure: Measure) -> Array:
+def prepared(points: Array, measure: Measure) -> Array:
     """Cosine distance is half the squared distance of unit vectors. The origin gets a direction of its own."""
     if measure.metric != Metric.COSINE:
         return np.require(points, np.float64, ["C", "W"])
@@ -83,22 +87,30 @@ def _prepared(points: Array, measure: Measure) -> Array:
 @kernel
 def _measure(points: Array, columns: Array, measure: Measure, distances: Array) -> None:
     for point in range(len(points)):
-        row = distances[point]
-        for dimension in range(len(columns)):
-            is_category = measure.metric == _GOWER and measure.is_category[dimension]
-            _add(points[point, dimension], columns[dimension], measure.metric, is_category, row)
-        if measure.metric == _EUCLIDEAN:
-            for at in range(len(row)):
-                row[at] = math.sqrt(row[at])
-        elif measure.metric in (_COSINE, _GOWER):
-            divisor = 2 if measure.metric == _COSINE else len(columns)
-            for at in range(len(row)):
-                row[at] /= divisor
+        for start in range(0, columns.shape[1], TILE):
+            measure_tile(points[point], columns, start, measure, distances[point, start : start + TILE])
+
+
+@helper
+def measure_tile(point: Array, columns: Array, start: int, measure: Measure, row: Array) -> None:
+    """Fill the row with the distances from a prepared point to those in the columns from `start` on."""
+    for at in range(len(row)):
+        row[at] = 0.0
+    for dimension in range(len(columns)):
+        is_category = measure.metric == _GOWER and measure.is_category[dimension]
+        _add(point[dimension], columns[dimension, start:], measure.metric, is_category, row)
+    if measure.metric == _EUCLIDEAN:
+        for at in range(len(row)):
+            row[at] = math.sqrt(row[at])
+    elif measure.metric in (_COSINE, _GOWER):
+        divisor = 2 if measure.metric == _COSINE else len(columns)
+        for at in range(len(row)):
+            row[at] /= divisor
 
 
 @inline
 def _add(value: float, others: Array, metric: int, is_category: bool, row: Array) -> None:
-    if metric in (_EUCLIDEAN, _COSINE):
+    if metric in (_EUCLIDEAN, _COSINE, SQUARED):
         for at in range(len(row)):
             row[at] += (value - others[at]) ** 2
     else:

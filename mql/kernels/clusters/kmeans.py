@@ -1,44 +1,36 @@
 """k-means: seeded by k-means++, refined by Lloyd's algorithm, and taken out of local optima by breathing.
 
-k-means++ is from Arthur and Vassilvitskii (2007). Lloyd's algorithm (1982) uses Hamerly's bounds (2010) to skip the
-points that cannot have changed their centre. Breathing k-means (Fritzke, 2020) adds centres where the error is largest
-and then takes as many of the least useful away, for as long as that helps. Among many points, it searches a weighted
-sample, and only the last run of Lloyd's algorithm sees them all.
+k-means++ is from Arthur and Vassilvitskii (2007). Breathing k-means (Fritzke, 2020) adds centres where the error is
+largest and then takes as many of the least useful away, for as long as that helps. Among many points, it searches a
+weighted sample, and only the last run of Lloyd's algorithm sees them all.
 """
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mql.kernels.clusters.distances import silhouette
+from mql.kernels.clusters.lloyd import State, WeightedPoints, lloyd, pairwise_sum, refine
 from mql.kernels.clusters.model import Measure
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 
-# Sums are formed block by block, so they round the same way on any number of threads.
-POINTS_PER_BLOCK = 1 << 14
-# If this is off, every point is compared with every centre in every round.
-USE_BOUNDS = True
-
-_MOST_ROUNDS = 200
+Outcome = TypeVar("Outcome")
 
 SAMPLE_SIZE, SAMPLE_PER_CENTRE = 16_000, 150
 # The most centres that one step of breathing adds and removes.
 DEEPEST_BREATH = 5
+# Random numbers are drawn ahead for so many steps of breathing, and one more for each centre.
+BREATHS_AHEAD = 16
 
 # Tolerances for Lloyd's algorithm: during the search, and at its end.
 _ROUGH, _FINE = 1e-4, 1e-8
 # Small inputs cost little, and their optima differ by single points, which fresh starts find best.
 _RESTART_BUDGET, _MOST_STARTS = 100_000, 8
-
-Random = np.random.Generator
-
-
-class WeightedPoints(NamedTuple):
-    coordinates: Array
-    weights: Array
+# A new centre lies within this share of the points' mean distance from the one that it helps.
+_NUDGE = 0.01
 
 
 class Solution(NamedTuple):
@@ -53,54 +45,71 @@ class Solution(NamedTuple):
         return float(self.errors.sum())
 
 
-@dataclass
-class Bounds:
-    """Hamerly's bounds: what is known of some points from the last round."""
+class _Draws(NamedTuple):
+    """Random numbers from 0 to 1, drawn ahead. If they run out they are used again, and the outcome is void."""
 
-    labels: Array
-    runner_up: Array  # For each point, a lower bound on its distance from every other centre.
-    centres: Array | None = None
+    values: Array
+    used: Array
 
     @staticmethod
-    def of(size: int) -> "Bounds":
-        return Bounds(np.zeros(size, np.int32), np.zeros(size))
-
-    def move_to(self, centres: Array) -> float:
-        """How far any centre has moved at most."""
-        before, self.centres = self.centres, centres
-        if before is None or not USE_BOUNDS:
-            return math.inf
-        return math.sqrt(((centres - before) ** 2).sum(axis=1).max()) * (1 + 1e-9)
+    def of(values: Array) -> "_Draws":
+        return _Draws(values, np.zeros(1, np.int64))
 
 
-class _Round(NamedTuple):
-    centres: Array
-    columns: Array  # The centres transposed.
-    clear: Array  # Within this distance of a centre, no other is as near.
-    furthest_move: float
-    labels: Array
-    runner_up: Array
-    squares: Array  # For each point, its squared distance from its centre.
+class _Search(NamedTuple):
+    seeds: Array  # For each start, its centres,
+    sizes: Array  # and how many they are.
+    best: Array
+    usefulness: Array
+    is_kept: Array
+    gaps: Array
+    deepest: int
+
+    @staticmethod
+    def of(starts: int, dimensions: int, k: int) -> "_Search":
+        seeds = np.empty((starts, k, dimensions)), np.zeros(starts, np.int64), np.empty((k, dimensions))
+        grown = k + DEEPEST_BREATH
+        return _Search(*seeds, np.empty(grown), np.empty(grown, bool), np.empty(dimensions), DEEPEST_BREATH)
+
+
+def most_unsampled(k: int) -> int:
+    return max(SAMPLE_SIZE, SAMPLE_PER_CENTRE * k)
 
 
 def kmeans(job: Job, coordinates: Array, k: int, seed: int, weights: Array | None = None) -> Solution:
     """There are fewer than k centres if there are fewer distinct points. Each centre has at least one point."""
-    weights = np.ones(len(coordinates)) if weights is None else weights
-    points, random = (
-        WeightedPoints(np.require(coordinates, np.float64, ["C", "W"]), weights),
-        np.random.default_rng(seed),
+    points, random = WeightedPoints.of(coordinates, weights), np.random.default_rng(seed)
+    size, dimensions = coordinates.shape
+    starts, most = int(_starts(size, k)), min(k, size)
+    state = State.of(size, dimensions, most + DEEPEST_BREATH)
+
+    def search() -> int:
+        centres, squares = seeds_for(job, points, most, seed)
+        random.random(len(centres))  # Those that the seeds took.
+        sample, work = _sample(points, squares, most_unsampled(k), random), _Search.of(starts, dimensions, most)
+        work.seeds[0, : len(centres)], work.sizes[0] = centres, len(centres)
+        ahead = _draws_ahead(starts, dimensions, most)
+        return _with_draws(random, ahead, lambda draws: _search(sample, state, work, starts, draws, job.cancelled))
+
+    refine(job, points, state, count := job.run("k-means", search), _FINE)
+    used = np.flatnonzero(sizes := np.bincount(state.labels, minlength=count))
+    return Solution(state.centres[used], (np.cumsum(sizes > 0) - 1)[state.labels], state.errors[used])
+
+
+def kmeans_of_each(job: Job, coordinates: Array, bounds: Array, k: int, seed: int) -> Array:
+    """The labels of `kmeans` in each partition, though a number may be unused. None is empty or needs a sample."""
+    points, sizes, dimensions = WeightedPoints.of(coordinates), np.diff(bounds), coordinates.shape[1]
+    size, labels = int(sizes.max()), np.empty(len(coordinates), np.int32)
+    starts, k = _starts(sizes, k), min(k, size)
+    state, work = State.of(size, dimensions, k + DEEPEST_BREATH), _Search.of(int(starts.max()), dimensions, k)
+
+    def label(draws: _Draws) -> None:
+        _label_each(points, bounds, starts, state, work, draws, labels, job.cancelled)
+
+    job.run(
+        "k-means", lambda: _with_draws(np.random.default_rng(seed), _draws_ahead(len(work.seeds), dimensions, k), label)
     )
-    centres, squares = _seed(job, points, k, random)
-    sample = _sample(points, squares, max(SAMPLE_SIZE, SAMPLE_PER_CENTRE * k), random)
-
-    def search() -> Solution:
-        starts = min(_MOST_STARTS, _RESTART_BUDGET // (len(weights) * k))
-        seeds = [centres, *(_seed(job, sample, k, random)[0] for _ in range(starts - 1))]
-        return min((_breathe(job, sample, start, random) for start in seeds), key=lambda found: found.error)
-
-    centres, labels, errors = _lloyd(job, points, job.run("k-means", search).centres, _FINE)
-    used = np.bincount(labels, minlength=len(centres)) > 0
-    return Solution(centres[used], (np.cumsum(used) - 1)[labels], errors[used])
+    return labels
 
 
 def choose_k(job: Job, coordinates: Array, choices: range, seed: int) -> tuple[int, float | None]:
@@ -115,33 +124,32 @@ def choose_k(job: Job, coordinates: Array, choices: range, seed: int) -> tuple[i
     return choices[best], scores[best]
 
 
-def seeds_for(job: Job, coordinates: Array, weights: Array, k: int, seed: int) -> tuple[Array, Array]:
-    return _seed(job, WeightedPoints(coordinates, weights), k, np.random.default_rng(seed))
+def seeds_for(job: Job, points: WeightedPoints, k: int, seed: int) -> tuple[Array, Array]:
+    """Also returns each point's squared distance from the seeds."""
+    size, dimensions = points.coordinates.shape
+    seeds, squares = np.empty((min(k, size), dimensions)), np.empty(size)
+    draws = _Draws.of(np.random.default_rng(seed).random(len(seeds)))
+    return seeds[: job.run("k-means", lambda: _seed(points, seeds, squares, draws, job.cancelled))], squares
 
 
-def _seed(job: Job, points: WeightedPoints, k: int, random: Random) -> tuple[Array, Array]:
-    """k-means++ (Arthur and Vassilvitskii, 2007). Also returns each point's squared distance from the seeds."""
-    squares, chances = np.full(len(points.weights), np.inf), np.cumsum(points.weights)
-    chosen: list[int] = []
-    while len(chosen) < k and chances[-1] > 0:
-        chosen.append(int(np.searchsorted(chances, (1 - random.random()) * chances[-1])))
-        job.run("k-means", lambda: _approach(points, chosen[-1], squares, chances))
-    return points.coordinates[chosen], squares
+def _starts(sizes: Array | int, k: int) -> Array:
+    return np.asarray(np.clip(_RESTART_BUDGET // k // sizes, 1, _MOST_STARTS))
 
 
-@kernel
-def _approach(points: WeightedPoints, chosen: int, squares: Array, chances: Array) -> None:
-    total = 0.0
-    for at in range(len(squares)):
-        square = 0.0
-        for dimension in range(points.coordinates.shape[1]):
-            square += (points.coordinates[at, dimension] - points.coordinates[chosen, dimension]) ** 2
-        squares[at] = min(squares[at], square)
-        total += squares[at] * points.weights[at]
-        chances[at] = total
+def _draws_ahead(starts: int, dimensions: int, k: int) -> int:
+    return starts * (k + DEEPEST_BREATH * dimensions * max(BREATHS_AHEAD + k, 0))
 
 
-def _sample(points: WeightedPoints, squares: Array, size: int, random: Random) -> WeightedPoints:
+def _with_draws(random: np.random.Generator, ahead: int, work: Callable[[_Draws], Outcome]) -> Outcome:
+    draws = _Draws.of(random.random(ahead))
+    while True:
+        outcome = work(draws)
+        if draws.used[0] <= len(draws.values):
+            return outcome
+        draws = _Draws.of(np.append(draws.values, random.random(4 * draws.used[0])))
+
+
+def _sample(points: WeightedPoints, squares: Array, size: int, random: np.random.Generator) -> WeightedPoints:
     """Half the chance goes by distance from the seeds, so that small, remote clusters are not missed."""
     if len(squares) <= size:
         return points
@@ -154,119 +162,131 @@ def _sample(points: WeightedPoints, squares: Array, size: int, random: Random) -
     return WeightedPoints(points.coordinates[chosen], points.weights[chosen] * times / chances[chosen])
 
 
-def _breathe(job: Job, points: WeightedPoints, centres: Array, random: Random) -> Solution:
-    best = current = _lloyd(job, points, centres, _ROUGH)
-    breath = min(DEEPEST_BREATH, len(centres)) if len(centres) > 1 else 0
-    while breath and best.error > 0:
-        worst = np.argsort(-current.errors, kind="stable")[:breath]
-        nudges = random.uniform(-0.01, 0.01, (breath, centres.shape[1])) * np.sqrt(current.error / points.weights.sum())
-        grown = _lloyd(job, points, np.vstack([current.centres, current.centres[worst] + nudges]), 10 * _ROUGH)
-        current = _lloyd(job, points, _without_least_useful(job, points, grown.centres, breath), _ROUGH)
-        if current.error >= best.error * (1 - _ROUGH):
-            breath -= 1
-        best = min(best, current, key=lambda found: found.error)
-    return best
-
-
-def _without_least_useful(job: Job, points: WeightedPoints, centres: Array, number: int) -> Array:
-    labels, first, second = _two_nearest(job, points, centres)
-    usefulness = np.bincount(labels, (second - first) * points.weights, len(centres))
-    keep = np.ones(len(centres), bool)
-    for _ in range(number):
-        dropped = int(np.flatnonzero(keep)[usefulness[keep].argmin()])
-        keep[dropped] = False
-        # Two close centres each look useless beside the other, so the nearest of a dropped one stays.
-        usefulness[np.where(keep, ((centres - centres[dropped]) ** 2).sum(axis=1), np.inf).argmin()] = np.inf
-    return centres[keep]
-
-
-def _lloyd(job: Job, points: WeightedPoints, centres: Array, tolerance: float) -> Solution:
-    """Iterate until no point moves, or a round gains less than `tolerance` of the error."""
-    bounds, squares, error = Bounds.of(len(points.weights)), np.empty(len(points.weights)), math.inf
-    for rounds_left in range(_MOST_ROUNDS, -1, -1):
-        totals, moved = _assign(job, points, centres, bounds, squares)
-        shifts, weights, errors = totals[:, :-2], totals[:, -2:-1], totals[:, -1]
-        settled = error < math.inf and (not moved or error - errors.sum() <= tolerance * error)
-        if settled or not rounds_left:
-            break
-        centres, error = centres + shifts / np.where(weights > 0, weights, 1), errors.sum()
-    return Solution(centres, bounds.labels, errors)
-
-
-def nearest_centres(job: Job, coordinates: Array, centres: Array, bounds: Bounds | None = None) -> tuple[Array, Array]:
-    """Each point's nearest centre, and its squared distance from that one."""
-    bounds, squares = bounds or Bounds.of(len(coordinates)), np.empty(len(coordinates))
-    _assign(job, WeightedPoints(coordinates, np.ones(len(coordinates))), centres, bounds, squares)
-    return bounds.labels, squares
-
-
-def _two_nearest(job: Job, points: WeightedPoints, centres: Array) -> tuple[Array, Array, Array]:
-    """Each point's nearest centre, and its squared distances from that one and from the next."""
-    bounds = Bounds.of(len(points.weights))
-    return *nearest_centres(job, points.coordinates, centres, bounds), bounds.runner_up**2
-
-
-def _assign(job: Job, points: WeightedPoints, centres: Array, bounds: Bounds, squares: Array) -> tuple[Array, int]:
-    """Label the points. Returns for each centre the sum of its points' offsets, their weight and their error."""
-    columns, furthest_move, labels = np.ascontiguousarray(centres.T), bounds.move_to(centres), bounds.labels
-    state = _Round(centres, columns, np.zeros(len(centres)), furthest_move, labels, bounds.runner_up, squares)
-
-    def assign(start: int) -> tuple[Array, int]:
-        totals = np.zeros((len(centres), centres.shape[1] + 2))
-        stop = min(start + POINTS_PER_BLOCK, len(labels))
-        return totals, _assign_block(points, start, stop, state, np.empty(len(centres)), totals, job.cancelled)
-
-    if furthest_move < math.inf:
-        job.run("k-means", lambda: _find_clearances(state, np.empty(len(centres))))
-    totals, moved = zip(*job.map("k-means", assign, range(0, len(labels), POINTS_PER_BLOCK)), strict=True)
-    return np.sum(totals, axis=0), sum(moved)
+@kernel
+def _label_each(
+    points: WeightedPoints,
+    bounds: Array,
+    starts: Array,
+    state: State,
+    work: _Search,
+    draws: _Draws,
+    labels: Array,
+    cancelled: Array,
+) -> None:
+    for part in range(len(starts)):
+        first, stop = bounds[part], bounds[part + 1]
+        own, draws.used[0] = WeightedPoints(points.coordinates[first:stop], points.weights[first:stop]), 0
+        work.sizes[0] = _seed(own, work.seeds[0], state.squares, draws, cancelled)
+        lloyd(own, state, _search(own, state, work, starts[part], draws, cancelled), _FINE, cancelled)
+        if cancelled[0] or draws.used[0] > len(draws.values):
+            return
+        for at in range(stop - first):
+            labels[first + at] = state.labels[at]
 
 
 @kernel
-def _find_clearances(state: _Round, squares: Array) -> None:
-    for centre in range(len(squares)):
-        state.clear[centre] = math.sqrt(_two_least(state.centres[centre], state.columns, squares)[1]) / 2
+def _seed(points: WeightedPoints, seeds: Array, squares: Array, draws: _Draws, cancelled: Array) -> int:
+    """k-means++: a point's chance is its weight times its squared distance from the seeds so far. Returns how many."""
+    size, dimensions = points.coordinates.shape
+    total = 0.0
+    for at in range(size):
+        squares[at] = 1.0
+        total += points.weights[at]
+    for count in range(len(seeds)):
+        if total <= 0 or cancelled[0]:
+            return count
+        goal, chosen, through = (1 - _draw(draws)) * total, 0, squares[0] * points.weights[0]
+        while through < goal and chosen < size - 1:
+            chosen += 1
+            through += squares[chosen] * points.weights[chosen]
+        _copy(points.coordinates[chosen], seeds[count])
+        total = 0.0
+        for at in range(size):
+            square = 0.0
+            for dimension in range(dimensions):
+                square += (points.coordinates[at, dimension] - seeds[count, dimension]) ** 2
+            squares[at] = min(squares[at], square) if count else square
+            total += squares[at] * points.weights[at]
+    return len(seeds)
 
 
 @kernel
-def _assign_block(
-    points: WeightedPoints, start: int, stop: int, state: _Round, squares: Array, totals: Array, cancelled: Array
-) -> int:
-    moved, dimensions = 0, points.coordinates.shape[1]
-    for at in range(start, stop):
-        point, label, square = points.coordinates[at], state.labels[at] + 0, 0.0
-        for dimension in range(dimensions):
-            square += (point[dimension] - state.centres[label, dimension]) ** 2
-        bound = max(state.runner_up[at] - state.furthest_move, 0.0)
-        if square * (1 + 1e-9) >= max(bound, state.clear[label]) ** 2:
-            if cancelled[0]:
+def _search(points: WeightedPoints, state: State, work: _Search, starts: int, draws: _Draws, cancelled: Array) -> int:
+    """Breathe from each start, of which the first is given. Leaves the best centres, and returns how many."""
+    for start in range(1, starts):
+        work.sizes[start] = _seed(points, work.seeds[start], state.squares, draws, cancelled)
+    weight, least, count = pairwise_sum(points.weights), math.inf, work.sizes[0]
+    for start in range(starts):
+        k, best = work.sizes[start], math.inf
+        for centre in range(k):
+            _copy(work.seeds[start, centre], state.centres[centre])
+        breath = min(work.deepest, k) if k > 1 else 0
+        while not cancelled[0]:
+            error = lloyd(points, state, k, _ROUGH, cancelled)
+            if error < least:
+                least, count = error, k
+                for centre in range(k):
+                    _copy(state.centres[centre], work.best[centre])
+            breath -= error >= best * (1 - _ROUGH)
+            best = min(best, error)
+            if breath <= 0 or best <= 0:
                 break
-            label, second = _two_least(point, state.columns, squares)
-            square, bound = squares[label], math.sqrt(second)
-            moved += label != state.labels[at]
-            state.labels[at] = label
-        state.runner_up[at], state.squares[at] = bound, square
-        weight = points.weights[at]
-        for dimension in range(dimensions):
-            totals[label, dimension] += (point[dimension] - state.centres[label, dimension]) * weight
-        totals[label, dimensions] += weight
-        totals[label, dimensions + 1] += square * weight
-    return moved
+            _add_centres(state, k, breath, math.sqrt(error / weight), draws)
+            lloyd(points, state, k + breath, 10 * _ROUGH, cancelled)
+            lloyd(points, state, k + breath, math.inf, cancelled)
+            _drop_centres(points, state, work, k + breath, breath)
+    for centre in range(count):
+        _copy(work.best[centre], state.centres[centre])
+    return int(count)
 
 
 @inline
-def _two_least(point: Array, columns: Array, squares: Array) -> tuple[int, float]:
-    """Fill in the squared distances to the centres. Returns the place of the least, and the second least."""
-    for centre in range(len(squares)):
-        squares[centre] = 0.0
-    for dimension in range(len(columns)):
-        value, column = point[dimension], columns[dimension]
-        for centre in range(len(squares)):
-            squares[centre] += (value - column[centre]) ** 2
-    best, least, second = 0, math.inf, math.inf
-    for centre in range(len(squares)):
-        square = squares[centre]
-        second = min(second, max(least, square))
-        best = centre if square < least else best
-        least = min(least, square)
-    return best, second
+def _add_centres(state: State, k: int, number: int, distance: float, draws: _Draws) -> None:
+    """One beside each of the centres with the largest errors."""
+    for new in range(k, k + number):
+        worst = 0
+        for centre in range(k):
+            worst = centre if state.errors[centre] > state.errors[worst] else worst
+        state.errors[worst] = -1.0
+        for dimension in range(state.centres.shape[1]):
+            nudge = (2 * _NUDGE * _draw(draws) - _NUDGE) * distance
+            state.centres[new, dimension] = state.centres[worst, dimension] + nudge
+
+
+@inline
+def _drop_centres(points: WeightedPoints, state: State, work: _Search, k: int, number: int) -> None:
+    """Those without which the error would grow least."""
+    for centre in range(k):
+        work.usefulness[centre], work.is_kept[centre] = 0.0, True
+    for at in range(len(points.weights)):
+        work.usefulness[state.labels[at]] += (state.runner_up[at] ** 2 - state.squares[at]) * points.weights[at]
+    for _ in range(number):
+        dropped, nearest, least = -1, 0, math.inf
+        for centre in range(k):
+            if work.is_kept[centre] and (dropped < 0 or work.usefulness[centre] < work.usefulness[dropped]):
+                dropped = centre
+        work.is_kept[dropped] = False
+        for centre in range(k):
+            for dimension in range(len(work.gaps)):
+                work.gaps[dimension] = (state.centres[centre, dimension] - state.centres[dropped, dimension]) ** 2
+            square = pairwise_sum(work.gaps)
+            if work.is_kept[centre] and square < least:
+                nearest, least = centre, square
+        # Two close centres each look useless beside the other, so the nearest of a dropped one stays.
+        work.usefulness[nearest] = math.inf
+    count = 0
+    for centre in range(k):
+        _copy(state.centres[centre], state.centres[count])
+        count += work.is_kept[centre]
+
+
+@inline
+def _draw(draws: _Draws) -> float:
+    draws.used[0] += 1
+    return draws.values[(draws.used[0] - 1) % len(draws.values)]
+
+
+@inline
+def _copy(source: Array, target: Array) -> None:
+    for at in range(len(source)):
+        target[at] = source[at]

@@ -1,16 +1,30 @@
-"""Agglomerative clustering by the nearest-neighbour chain algorithm (Murtagh, 1983)."""
+"""Agglomerative clustering by the nearest-neighbour chain algorithm (Murtagh, 1983).
+
+Ward's method measures from the clusters' centres. The others keep a row of distances only for each cluster of several
+points, and for the end of the chain; a single point's row is measured when it is needed. So every search for a
+nearest neighbour reads memory in order.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.clusters.distances import each_block
+from mql.kernels.clusters.distances import SQUARED, TILE, measure_tile, prepared
 from mql.kernels.clusters.model import Linkage, Measure
-from mql.kernels.jit import inline, kernel
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 
-_WARD, _SINGLE, _COMPLETE = int(Linkage.WARD), int(Linkage.SINGLE), int(Linkage.COMPLETE)
+_WARD, _SINGLE, _AVERAGE = int(Linkage.WARD), int(Linkage.SINGLE), int(Linkage.AVERAGE)
+
+# So many single points at the end of the chain keep their rows. It must be at least 2.
+LINKS_WITH_ROWS = 8
+# The gaps that merges leave are closed when they are one in so many places.
+PLACES_PER_GAP = 8
+
+_NONE = -1
+# As the bits of a double, these are above every distance.
+_CHAINED, _GONE = 2**63 - 2, 2**63 - 1
 
 
 class Merges(NamedTuple):
@@ -33,38 +47,46 @@ class Merges(NamedTuple):
 
 
 class _Clusters(NamedTuple):
-    """A cluster lives in the slot of one of its points. Ward's method needs centres; the others, all distances."""
+    """Each has a place in these arrays, in the order of the clusters' first points, which settles ties."""
 
     linkage: int
+    measure: Measure
+    firsts: Array
     sizes: Array
-    centres: Array
-    matrix: Array  # The lower triangle, row by row.
-    alive: Array
-    chained: Array
+    heights: Array
+    marks: Array  # 0, or why the cluster cannot be the next in the chain.
+    columns: Array  # The coordinates of each cluster's first point, or for Ward's method of its centre.
+    row_of: Array
+    # The rows of distances, and each one's cluster. Ward's method has one row, which it fills for each search.
+    rows: Array
+    owners: Array
+    point: Array
 
 
 def merge_all(job: Job, points: Array, linkage: Linkage, measure: Measure) -> Merges:
-    size = len(points)
-    cells = 0 if linkage == Linkage.WARD else size * (size - 1) // 2
-    job.check_memory(8 * cells, "cluster fewer rows, or use LINKAGE WARD")
-    matrix = np.empty(cells)
-
-    def keep(rows: slice, distances: Array) -> None:
-        for row, values in enumerate(distances, rows.start):
-            matrix[row * (row - 1) // 2 :][:row] = values[:row]
-
-    if cells:
-        each_block(job, "measuring distances", points, points, measure, keep)
+    size, columns, is_ward = len(points), prepared(points, measure).T.copy(), linkage == Linkage.WARD
+    # At worst, the points all form pairs first. Only the rows that are used take up memory.
+    job.check_memory(0 if is_ward else 4 * size * (size - 1), "cluster fewer rows, or use LINKAGE WARD")
+    rows = np.empty((1 if is_ward else size // 2 + LINKS_WITH_ROWS, size))
     clusters = _Clusters(
         int(linkage),
-        np.ones(size),
-        np.array(points, np.float64, order="C"),
-        matrix,
-        np.arange(size),
-        np.zeros(size, bool),
+        measure._replace(metric=SQUARED) if is_ward else measure,
+        firsts=np.arange(size),
+        sizes=np.ones(size),
+        heights=np.zeros(size),
+        marks=np.zeros(size, np.int64),
+        columns=columns,
+        row_of=np.full(size, _NONE),
+        rows=rows,
+        owners=np.full(len(rows), _NONE),
+        point=np.empty(len(columns)),
     )
     found = Merges(*(np.empty(size - 1, dtype) for dtype in (np.int64, np.int64, np.float64, np.int64)))
-    job.run("merging", lambda: _follow_chains(clusters, np.empty(size, np.int64), np.zeros(size), found, job.cancelled))
+    chain, places = np.empty((2, size), np.int64)
+    tuning = LINKS_WITH_ROWS, PLACES_PER_GAP
+    job.run(
+        "merging", lambda: _follow_chains(clusters, rows.view(np.int64), chain, places, tuning, found, job.cancelled)
+    )
     order = np.argsort(found.distances, kind="stable")
     merges = Merges(*(array[order] for array in found))
     job.run("merging", lambda: _number_clusters(merges, np.arange(size)))
@@ -72,73 +94,154 @@ def merge_all(job: Job, points: Array, linkage: Linkage, measure: Measure) -> Me
 
 
 @kernel
-def _follow_chains(clusters: _Clusters, chain: Array, heights: Array, merges: Merges, cancelled: Array) -> None:
+def _follow_chains(
+    clusters: _Clusters,
+    bits: Array,
+    chain: Array,
+    places: Array,
+    tuning: tuple[int, int],
+    merges: Merges,
+    cancelled: Array,
+) -> None:
     """Go from each cluster to its nearest until two are each other's, merge those, and go on from the one before."""
-    links = 0
+    links_with_rows, places_per_gap = tuning
+    # The places and the rows in use lie below these two. For a plain 0, numba would compile the helpers twice.
+    width, height, links = len(chain), int(np.int64(0)), 0
     for step in range(len(merges.distances)):
-        alive = clusters.alive[: len(chain) - step]
         if links == 0:
-            chain[0], links = alive[0], 1
+            chain[0], links = 0, 1
         while True:
             if cancelled[0]:
                 return
+            tip, before = chain[links - 1], chain[max(links - 2, 0)]
+            clusters.marks[tip] = _CHAINED
+            if links > links_with_rows and clusters.sizes[chain[links - 1 - links_with_rows]] == 1:
+                _release(clusters, chain[links - 1 - links_with_rows])
+            height = _measure_from(clusters, tip, width, height)
+            row = max(clusters.row_of[tip], 0)
+            nearest, least = _first_least(bits[row, :width], clusters.marks)
             # On a tie the cluster before wins, or the chain could go round for ever.
-            tip, nearest = chain[links - 1], chain[links - 2] if links > 1 else -1
-            least = _gap(clusters, tip, nearest) if links > 1 else math.inf
-            clusters.chained[tip] = True
-            for other in alive:
-                gap = math.inf if clusters.chained[other] else _gap(clusters, tip, other)
-                if gap < least:
-                    nearest, least = other, gap
-            if links > 1 and nearest == chain[links - 2]:
+            if links > 1 and bits[row, before] <= least:
                 break
             chain[links] = nearest
             links += 1
         links -= 2
-        clusters.chained[tip] = clusters.chained[nearest] = False
-        kept, gone = min(tip, nearest), max(tip, nearest)
+        kept, gone, gap = min(tip, before), max(tip, before), clusters.rows[row, before]
+        if clusters.linkage == _WARD:
+            gap = math.sqrt(gap)
+        else:
+            height = _measure_from(clusters, before, width, height)
         # Rounding must not put a merge below those that it builds on.
-        heights[kept] = max(math.sqrt(least) if clusters.linkage == _WARD else least, heights[kept], heights[gone])
-        _join(clusters, alive, kept, gone)
-        merges.firsts[step], merges.seconds[step] = kept, gone
-        merges.distances[step], merges.counts[step] = heights[kept], clusters.sizes[kept]
+        clusters.heights[kept] = max(gap, clusters.heights[kept], clusters.heights[gone])
+        _join(clusters, kept, gone, width, height)
+        merges.firsts[step], merges.seconds[step] = clusters.firsts[kept], clusters.firsts[gone]
+        merges.distances[step], merges.counts[step] = clusters.heights[kept], clusters.sizes[kept]
+        left = len(chain) - step - 1
+        if (width - left) * places_per_gap >= width:
+            _close_gaps(clusters, chain[:links], places, width, height)
+            width = left
 
 
-@inline
-def _cell(one: int, other: int) -> int:
-    return max(one, other) * (max(one, other) - 1) // 2 + min(one, other)
-
-
-@inline
-def _gap(clusters: _Clusters, one: int, other: int) -> float:
+@helper
+def _measure_from(clusters: _Clusters, own: int, width: int, height: int) -> int:
+    """See that the cluster has its row of distances. Returns the new bound on the rows in use."""
+    if clusters.row_of[own] != _NONE:
+        return height
+    free = 0
     if clusters.linkage != _WARD:
-        return clusters.matrix[_cell(one, other)]
-    square = 0.0
-    for at in range(clusters.centres.shape[1]):
-        square += (clusters.centres[one, at] - clusters.centres[other, at]) ** 2
-    return 2 * square * (clusters.sizes[one] * clusters.sizes[other]) / (clusters.sizes[one] + clusters.sizes[other])
+        while clusters.owners[free] != _NONE:
+            free += 1
+    for dimension in range(len(clusters.point)):
+        clusters.point[dimension] = clusters.columns[dimension, own]
+    size, row = clusters.sizes[own], clusters.rows[free, :width]
+    for start in range(0, width, TILE):
+        tile, sizes = row[start : start + TILE], clusters.sizes[start:]
+        measure_tile(clusters.point, clusters.columns, start, clusters.measure, tile)
+        for at in range(len(tile) if clusters.linkage == _WARD else 0):
+            tile[at] = 2 * tile[at] * (size * sizes[at]) / (size + sizes[at])
+    if clusters.linkage == _WARD:
+        return height
+    for other in range(height):
+        if clusters.owners[other] != _NONE:
+            row[clusters.owners[other]] = clusters.rows[other, own]
+    clusters.row_of[own], clusters.owners[free] = free, own
+    return max(height, free + 1)
 
 
 @inline
-def _join(clusters: _Clusters, alive: Array, kept: int, gone: int) -> None:
+def _release(clusters: _Clusters, own: int) -> None:
+    if clusters.row_of[own] != _NONE:
+        clusters.owners[clusters.row_of[own]] = _NONE
+        clusters.row_of[own] = _NONE
+
+
+@inline
+def _first_least(bits: Array, marks: Array) -> tuple[int, int]:
+    """Distances are in the order of their bits, and the least of whole numbers is a loop that can be vectorised."""
+    place, least = 0, _GONE
+    for start in range(0, len(bits), TILE):
+        tile, own, lowest = bits[start : start + TILE], marks[start:], _GONE
+        for at in range(len(tile)):
+            lowest = min(lowest, max(tile[at], own[at]))
+        if lowest < least:
+            place, least = start, lowest
+    while max(bits[place], marks[place]) != least:
+        place += 1
+    return place, least
+
+
+@inline
+def _join(clusters: _Clusters, kept: int, gone: int, width: int, height: int) -> None:
+    """By the formulas of Lance and Williams (1967), or for Ward's method by moving the centre."""
     share = clusters.sizes[gone] / (clusters.sizes[kept] + clusters.sizes[gone])
     clusters.sizes[kept] += clusters.sizes[gone]
-    for at in range(clusters.centres.shape[1]):
-        clusters.centres[kept, at] += (clusters.centres[gone, at] - clusters.centres[kept, at]) * share
-    for at in range(len(alive) - 1):
-        other = alive[at] = alive[at + (alive[at] >= gone)]
-        if clusters.linkage != _WARD and other != kept:
-            own, joining = clusters.matrix[_cell(kept, other)], clusters.matrix[_cell(gone, other)]
-            if clusters.linkage == _SINGLE:
-                own = min(own, joining)
-            else:
-                own = max(own, joining) if clusters.linkage == _COMPLETE else own + (joining - own) * share
-            clusters.matrix[_cell(kept, other)] = own
+    clusters.marks[kept], clusters.marks[gone] = 0, _GONE
+    if clusters.linkage == _WARD:
+        for dimension in range(len(clusters.columns)):
+            column = clusters.columns[dimension]
+            column[kept] += (column[gone] - column[kept]) * share
+        return
+    own, joining, linkage = clusters.rows[clusters.row_of[kept]], clusters.rows[clusters.row_of[gone]], clusters.linkage
+    for at in range(width):
+        one, other = own[at], joining[at]
+        extreme = min(one, other) if linkage == _SINGLE else max(one, other)
+        own[at] = one + (other - one) * share if linkage == _AVERAGE else extreme
+    _release(clusters, gone)
+    for row in range(height):
+        if clusters.owners[row] != _NONE:
+            clusters.rows[row, kept] = own[clusters.owners[row]]
+
+
+@inline
+def _close_gaps(clusters: _Clusters, chain: Array, places: Array, width: int, height: int) -> None:
+    count = 0
+    for old in range(width):
+        places[old] = count
+        count += clusters.marks[old] != _GONE
+    for link in range(len(chain)):
+        chain[link] = places[chain[link]]
+    for row in range(height):
+        if clusters.owners[row] != _NONE:
+            clusters.owners[row] = places[clusters.owners[row]]
+            _move(clusters.rows[row, :width], places)
+    for dimension in range(len(clusters.columns)):
+        _move(clusters.columns[dimension, :width], places)
+    for numbers in (clusters.sizes, clusters.heights):
+        _move(numbers[:width], places)
+    for whole in (clusters.firsts, clusters.row_of, clusters.marks):
+        _move(whole[:width], places)
+
+
+@inline
+def _move(values: Array, places: Array) -> None:
+    """A gap has the place of the next cluster, which then overwrites it."""
+    for old in range(len(values)):
+        values[np.uint64(places[old])] = values[old]
 
 
 @kernel
 def _number_clusters(merges: Merges, numbers: Array) -> None:
-    """Replace slots by the numbers of the clusters that are in them at each step."""
+    """Replace first points by the numbers of their clusters at each step."""
     for step in range(len(merges.firsts)):
         kept, gone = merges.firsts[step], merges.seconds[step]
         merges.firsts[step], merges.seconds[step] = min(numbers[kept], numbers[gone]), max(numbers[kept], numbers[gone])

@@ -77,10 +77,37 @@ class PrioritySample(NamedTuple):
 
 def in_value_order(points: Array) -> Array:
     order = np.argsort(points[:, 0])
-    same = np.diff(points[order, 0]) == 0
-    tied = np.flatnonzero(np.append(same, False)[: len(order)] | np.append(False, same)[: len(order)])
-    order[tied] = order[tied][np.lexsort(points[order[tied]].T[::-1])]
+    return sorted_within(points, order, np.flatnonzero(np.diff(points[order, 0], prepend=np.nan, append=np.nan)))
+
+
+def sorted_within(points: Array, order: Array, bounds: Array) -> Array:
+    """The order, with each stretch between two bounds sorted by its points' values. Equal points keep their order."""
+    _merge_sort(np.require(points, np.float64, ["C", "W"]), order, bounds, np.empty_like(order))
     return order
+
+
+@kernel
+def _merge_sort(points: Array, order: Array, bounds: Array, spare: Array) -> None:
+    for part in range(len(bounds) - 1):
+        stop, width = bounds[part + 1], 1
+        while width < stop - bounds[part]:
+            for middle in range(bounds[part] + width, stop, 2 * width):
+                for at in range(width):
+                    spare[at] = order[middle - width + at]
+                left, right, end = 0, middle, min(middle + width, stop)
+                while left < width:
+                    is_right = right < end and _is_before(points[order[right]], points[spare[left]])
+                    order[right - width + left] = order[right] if is_right else spare[left]
+                    left, right = left + (not is_right), right + is_right
+            width *= 2
+
+
+@inline
+def _is_before(one: Array, other: Array) -> bool:
+    for at in range(len(one)):
+        if one[at] != other[at]:
+            return bool(one[at] < other[at])
+    return False
 
 
 def _priorities(hashes: Array, importances: Array) -> Array:

@@ -5,13 +5,16 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
 import mql
+from mql.families.clusters import kmeans as kmeans_passes
 from mql.families.clusters import passes
-from mql.kernels.clusters import birch, distances, kmeans
+from mql.kernels.clusters import birch, distances, kmeans, lloyd, sampling
+from mql.kernels.clusters import linkage as chains
+from mql.kernels.job import Job
 from tests.families.clusters import twin
 
 grid_points = st.tuples(st.integers(-4, 4), st.integers(-4, 4))
@@ -76,14 +79,72 @@ def test_sampling_keeps_a_tiny_remote_cluster(db):
 @given(seed=st.integers(0, 9))
 def test_threads_bounds_and_row_order_change_nothing(db, monkeypatch, clauses, seed):
     points = np.round(blobs(seed, 150, spread=0.4)[0], 1).tolist()
-    monkeypatch.setattr(kmeans, "POINTS_PER_BLOCK", 32)
+    monkeypatch.setattr(lloyd, "POINTS_PER_BLOCK", 32)
     monkeypatch.setattr(distances, "CELLS_AT_ONCE", 1000)
     outcomes = []
     for threads, bounds, rows in ((2, True, points), (1, False, points[::-1])):
         db.execute(f"SET threads = {threads}")
-        monkeypatch.setattr(kmeans, "USE_BOUNDS", bounds)
+        monkeypatch.setattr(lloyd, "USE_BOUNDS", bounds)
+        monkeypatch.setattr(kmeans, "BREATHS_AHEAD", 16 if bounds else -99)
         outcomes.append(mine(db, rows, clauses))
     assert outcomes[0] == outcomes[1]
+
+
+@given(seeds, st.integers(1, 11), st.integers(1, 20))
+def test_each_point_gets_the_first_of_its_nearest_centres(seed, dimensions, k):
+    random, job = np.random.default_rng(seed), Job(1, 0, math.inf)
+    points, centres = (random.integers(-2, 3, (size, dimensions)) / 1 for size in (30, k))
+    squares, bounds = ((points[:, None] - centres) ** 2).sum(axis=2), lloyd.Bounds.of(len(points))
+    labels, least = lloyd.nearest_centres(job, points, centres, bounds)
+    job.close()
+    assert labels.tolist() == squares.argmin(axis=1).tolist()
+    assert least.tolist() == squares.min(axis=1).tolist()
+    assert bounds.runner_up.tolist() == [math.sqrt(sorted([*row, math.inf])[1]) for row in squares]
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 2)] * 3), max_size=40))
+def test_points_are_sorted_by_their_values(rows):
+    points = np.array(rows, float).reshape(-1, 3)
+    assert list(map(tuple, points[sampling.in_value_order(points)])) == sorted(rows)
+
+
+@given(seeds, st.integers(1, 5), st.sampled_from(["x", "x, y, z"]), st.sampled_from(["STANDARD", "NONE"]))
+@settings(max_examples=20)
+def test_small_partitions_together_get_the_clusters_of_each_alone(db, monkeypatch, seed, k, of, scale):
+    monkeypatch.setattr(passes, "ROWS_TOGETHER", 40)
+    monkeypatch.setattr(kmeans, "BREATHS_AHEAD", -99 if seed % 2 else 16)
+    random = np.random.default_rng(seed)
+    keys, x, y = random.geometric(0.3, 90), random.normal(size=90).round(1), random.integers(0, 3, 90)
+    z = np.where(keys % 2, random.choice([0.3, 0.1 + 0.2], 90), random.random(90))
+    db.register("t", pa.table({"p": keys, "x": np.where(keys == 3, np.nan, x), "y": y, "z": z}))
+    statement = f"MINE CLUSTERS OF {of} FROM t PARTITION BY p WITH K {k} SCALE {scale} SEED {seed}"
+    together = db.execute(statement).fetchall()
+    with monkeypatch.context() as patch:
+        patch.setattr(kmeans_passes, "kmeans_together", lambda *_: None)
+        assert db.execute(statement).fetchall() == together
+
+
+@pytest.mark.parametrize("name", ["SINGLE", "COMPLETE", "AVERAGE"])
+@given(
+    points=st.lists(grid_points, min_size=2, max_size=40),
+    links=st.sampled_from([2, 99]),
+    gaps=st.sampled_from([0, 8, 99]),
+)
+@settings(max_examples=25)
+def test_ties_fall_as_they_do_with_all_the_distances(db, monkeypatch, name, points, links, gaps):
+    monkeypatch.setattr(chains, "LINKS_WITH_ROWS", links)
+    monkeypatch.setattr(chains, "PLACES_PER_GAP", gaps)
+    found = mine(db, points, f"USING HIERARCHICAL WITH LINKAGE {name} DISTANCE MANHATTAN SCALE NONE")
+    assert found == twin.chain_merges(sorted(points), name)
+
+
+@pytest.mark.parametrize("name", ["SINGLE", "AVERAGE"])
+@pytest.mark.parametrize("is_paired", [False, True])
+def test_the_longest_chain_and_the_most_pairs_have_rows_enough(db, name, is_paired):
+    line = [-((120 - at) ** 2) for at in range(120)]
+    points = sorted((x, y) for x in line[: 60 if is_paired else 120] for y in range(1 + is_paired))
+    found = mine(db, points, f"USING HIERARCHICAL WITH LINKAGE {name} DISTANCE MANHATTAN SCALE NONE")
+    assert found == twin.chain_merges(points, name)
 
 
 def test_k_is_chosen_by_silhouette(db):

@@ -11,7 +11,7 @@ import mql
 from mql.execution.dataset import Dataset
 from mql.families.clusters import kmeans as kmeans_passes
 from mql.families.clusters import passes
-from mql.kernels.clusters import kmeans
+from mql.kernels.clusters import lloyd
 from mql.kernels.clusters.sampling import PrioritySample, hashes_of
 from mql.kernels.sums import Sums
 from tests.families.clusters import twin
@@ -68,7 +68,7 @@ def test_shards_give_the_rows_and_notes_of_memory(points, clauses):
 
 def test_a_sample_hangs_on_no_order_thread_or_bound(points, monkeypatch):
     expected = outcome(points, "MINE CLUSTERS OF x, y FROM t WITH K 9")
-    monkeypatch.setattr(kmeans, "USE_BOUNDS", False)
+    monkeypatch.setattr(lloyd, "USE_BOUNDS", False)
     monkeypatch.setattr(passes, "ROWS_PER_TASK", 999)
     assert outcome(points, "SET threads = 1; MINE CLUSTERS OF x, y FROM (FROM t ORDER BY y) WITH K 9") == expected
 

@@ -41,6 +41,35 @@ def least_linkage_distance(clusters, linkage, distance):
     return min(linkage_distance(one, other, linkage, distance) for one, other in combinations(clusters, 2))
 
 
+def chain_merges(points, linkage):
+    """The nearest-neighbour chain over all Manhattan distances, where the link before wins a tie, and then the first."""
+    gaps = {(one, other): manhattan(points[one], points[other]) for one, other in product(range(len(points)), repeat=2)}
+    sizes, heights, chain, merges = dict.fromkeys(range(len(points)), 1), [0] * len(points), [], []
+    while len(sizes) > 1:
+        chain = chain or [0]
+        tip, others = chain[-1], [*chain[-2:-1], *(other for other in sizes if other not in chain)]
+        chain.append(min(others, key=lambda other: gaps[tip, other]))
+        if chain[-3:-2] == chain[-1:]:
+            (kept, gone), chain = sorted(chain[-2:]), chain[:-3]
+            heights[kept] = max(gaps[kept, gone], heights[kept], heights[gone])
+            share = sizes[gone] / (sizes[kept] + sizes[gone])
+            sizes[kept] += sizes.pop(gone)
+            for other in sizes:
+                own, joining = gaps[kept, other], gaps[gone, other]
+                ways = {
+                    "SINGLE": min(own, joining),
+                    "COMPLETE": max(own, joining),
+                    "AVERAGE": own + (joining - own) * share,
+                }
+                gaps[kept, other] = gaps[other, kept] = ways[linkage]
+            merges.append((heights[kept], sizes[kept], kept, gone))
+    numbers, rows = list(range(1, len(points) + 1)), []
+    for step, (height, count, kept, gone) in enumerate(sorted(merges, key=lambda merge: merge[0]), 1):
+        rows.append((step, *sorted([numbers[kept], numbers[gone]]), height, count))
+        numbers[kept] = len(points) + step
+    return rows
+
+
 def least_error(points, k):
     """The best of all the ways to put the points in k clusters."""
     return min(
