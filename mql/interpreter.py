@@ -1,12 +1,13 @@
 """Parse, bind, run. The interpreter owns all state."""
 
+import atexit
 import decimal
 import os
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -25,7 +26,7 @@ from mql.data.rows import NO_ROWS
 from mql.errors import Error, SourceText, Span, located
 from mql.result import Result
 from mql.statements import registry
-from mql.statements.sql import may_begin_transaction, runs_in_steps
+from mql.statements.sql import may_begin_transaction, only_reads, runs_in_steps
 from mql.syntax.parser import parse
 from mql.syntax.tree import Command, Statement
 
@@ -75,6 +76,7 @@ class Interpreter:
         self._lock = threading.RLock()
         self._workspace: Workspace | None = None
         self._last_begin: Span | None = None
+        self._has_only_read = True
         self._cancelling = threading.Lock()  # So that a late cancel cannot reach the next statement.
 
     def execute(self, text: str, parameters: Parameters | None = None) -> Result:
@@ -207,11 +209,31 @@ class Interpreter:
         with self._turn(), decimal.localcontext(_DECIMALS):
             try:
                 with located(statement.span), self._failures_as_errors():
-                    return self._run_whole(statement, parameters, notes)
+                    return self._run_recalling(statement, parameters, notes)
             except Error as error:
                 error.notes = notes
                 error.hide_passwords(statement.span.text)
                 raise
+
+    def _run_recalling(self, statement: Statement, parameters: Parameters, notes: list[str]) -> Result:
+        """A query may use what earlier ones found out about the catalog. Any other statement ends that."""
+        database, first_notes = self._database, list(notes)
+        if not only_reads(statement):
+            self._has_only_read = False
+            with database.memo.during_change():
+                try:
+                    return self._run_whole(statement, parameters, notes)
+                finally:
+                    database.doubt_frames(statement.span.text)
+        if not database.in_transaction():
+            try:
+                with database.memo.during_query():
+                    return self._run_whole(statement, parameters, notes)
+            except Error:
+                if not database.memo.may_have_misled or database.stop.is_requested:
+                    raise
+                notes[:] = first_notes
+        return self._run_whole(statement, parameters, notes)
 
     def _run_whole(self, statement: Statement, parameters: Parameters, notes: list[str]) -> Result:
         """A statement that takes several queries gets a transaction, in which all see one state of the database."""
@@ -223,7 +245,7 @@ class Interpreter:
             return self._evaluate(statement, parameters, notes)
         if not runs_in_steps(statement) or database.in_transaction():
             return self._evaluate(statement, parameters, notes)
-        with suppress(CatalogRaceError), database.atomically():
+        with suppress(CatalogRaceError), database.atomically(only_reads(statement)):
             return self._evaluate(statement, parameters, notes)
         # Two connections stored their first objects at once. Only a new transaction can see the other's catalog.
         notes.clear()
@@ -272,10 +294,41 @@ def connect(path: PathLike | None = None, *, read_only: bool = False, sandbox: b
 
 def query(text: str, parameters: Parameters | None = None, /, **frames: object) -> Result:
     """Run statements over the frames, each named by its keyword, in a database that lasts for this call."""
-    with connect() as interpreter:
+    with _empty_database() as interpreter:
         for name, frame in frames.items():
             interpreter.register(name, frame)
         return interpreter.execute(text, parameters)
+
+
+# Opening a DuckDB takes longer than a small statement does, so `query` keeps one that it has left empty.
+_spare: list[Interpreter] = []
+
+
+@contextmanager
+def _empty_database() -> Iterator[Interpreter]:
+    try:
+        interpreter = _spare.pop()
+    except IndexError:
+        interpreter = connect()
+        interpreter._database.renew()  # The first connection lasts as long as the database does.
+    with ExitStack() as unless_kept:
+        unless_kept.enter_context(interpreter)
+        yield interpreter
+        if interpreter._has_only_read and not _spare:
+            interpreter._database.renew()
+            _spare.append(interpreter)
+            unless_kept.pop_all()
+
+
+@atexit.register
+def _close_spare() -> None:
+    with suppress(IndexError):
+        while True:
+            _spare.pop().close()
+
+
+if hasattr(os, "register_at_fork"):  # A child would have the database without its threads.
+    os.register_at_fork(before=_close_spare)
 
 
 def read_script(path: PathLike) -> SourceText:

@@ -6,6 +6,7 @@ A spec names its operator and its models by their import paths, so that help nee
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -88,7 +89,7 @@ class StatementSpec:
     def title(self) -> str:
         return f"{self.opening} {self.decided_by.upper().replace('_', ' ')}".strip()
 
-    @property
+    @cached_property
     def clauses(self) -> list[Slot]:
         parts = (re.findall(r"(\[?)([A-Z ]+) (.*?)\]?$", line)[0] for line in self.syntax[1:])
         return [Slot(words, takes, not bracket) for bracket, words, takes in parts]

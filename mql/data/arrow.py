@@ -75,10 +75,20 @@ def _with_nones(values: list[Any], array: pa.Array) -> list[Any]:
 
 def from_texts(texts: Sequence[str]) -> pa.Array:
     encoded = [text.encode() for text in texts]
-    offsets = _narrowed(np.cumsum([0, *map(len, encoded)]))
-    return pa.Array.from_buffers(
-        pa.string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return texts_from_buffers(np.cumsum([0, *map(len, encoded)]), b"".join(encoded))
+
+
+def text_buffers(texts: pa.Array) -> tuple[_Numbers, _Numbers]:
+    """Text i is `characters[offsets[i]:offsets[i + 1]]`."""
+    _, offsets, characters = texts.buffers()
+    return np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset), np.frombuffer(
+        characters or b"", np.uint8
     )
+
+
+def texts_from_buffers(offsets: _Numbers, characters: _Numbers | bytes) -> pa.Array:
+    buffers = [None, pa.py_buffer(_narrowed(offsets)), pa.py_buffer(characters)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
 def list_array(offsets: _Numbers, values: _Numbers | pa.Array) -> pa.Array:

@@ -52,11 +52,11 @@ class Catalog:
 
     def check_format(self) -> bool:
         """Whether the database has a catalog. One of a later format is refused."""
-        if not self._database.fetch(
+        if not self._database.recall(
             f"FROM duckdb_tables() WHERE {_HERE} AND schema_name = '{SCHEMA}' AND table_name = 'format'"
         ):
             return False
-        ((version,),) = self._database.fetch(f"SELECT max(version) FROM {SCHEMA}.format")
+        ((version,),) = self._database.recall(f"SELECT max(version) FROM {SCHEMA}.format")
         if version != FORMAT_VERSION:
             raise Error(
                 f"the database is from a newer version of MQL: it has format {version}, not {FORMAT_VERSION}",
@@ -67,7 +67,7 @@ class Catalog:
     def all(self, kind: str | None = None) -> list[StoredObject]:
         if not self.check_format():
             return []
-        rows = self._database.fetch(
+        rows = self._database.recall(
             f"SELECT view_name, id, kind, method, statement FROM {_VIEWED} "
             "WHERE schema_name = current_schema() ORDER BY view_name ASC"
         )
@@ -89,7 +89,9 @@ class Catalog:
             "SELECT table_name FROM duckdb_tables() WHERE temporary "
             "UNION ALL SELECT view_name FROM duckdb_views() WHERE temporary AND NOT internal"
         )
-        return any(name.lower() == stored.name.lower() for (name,) in self._database.fetch(temporary))
+        # Registering a frame is no statement, so what was recalled may not have it.
+        ask = self._database.fetch if stored.name.lower() in self._database.frames else self._database.recall
+        return any(name.lower() == stored.name.lower() for (name,) in ask(temporary))
 
     def check_name(self, name: str, kind: str, replace: bool) -> None:
         """Only an object of the same kind may be replaced."""

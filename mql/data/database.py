@@ -14,8 +14,9 @@ import duckdb
 import pyarrow as pa
 
 from mql.data.failures import ON_SPARK, translated
-from mql.data.frames import readable
-from mql.data.opening import open_connection
+from mql.data.frames import Frame, readable
+from mql.data.memo import Memo
+from mql.data.opening import open_connection, start_session
 from mql.data.query import PRIVATE, Piece, Query, literal, quoted
 from mql.data.rows import Rows, columns_of, in_transit, rows_of
 from mql.data.spark.tables import SparkTable, is_spark_frame, require_spark
@@ -34,18 +35,32 @@ class Database:
         self._caller = ThreadPoolExecutor(1, thread_name_prefix="mql-sql")
         self._closed = self._in_own_transaction = self._may_be_in_transaction = False
         self.spark_tables = SparkTables(self)
-        # For each registered frame, by its name in lower case, the columns that were its index.
-        self.index_columns: dict[str, tuple[str, ...]] = {}
+        # Whether the statement's own transaction is to begin with its first query, as it may never make one.
+        self._begins_when_needed = False
+        # What the user has registered, by its name in lower case.
+        self.frames: dict[str, Frame] = {}
+        self.memo = Memo()
         self.stop = Stop()
         self._connection, self._remove_spills = open_connection(path, read_only, sandbox)
+        self._first_connection = self._connection
         self.path = path and path.resolve()
 
     def close(self) -> None:
         self._closed = True
         self._caller.shutdown()
         with translated():
-            self._connection.close()
+            self._first_connection.close()  # That closes those that were made from it.
         self._remove_spills()
+
+    def renew(self) -> None:
+        """Go on in a new connection to the same database, which has none of this one's frames, seeds or temporaries."""
+        with translated():
+            if self._connection is not self._first_connection:
+                self._connection.close()
+            self._connection = self._first_connection.cursor()
+            start_session(self._connection)
+        self.frames.clear()
+        self.spark_tables = SparkTables(self)
 
     def run(self, *pieces: Piece) -> Rows:
         """Run one statement to its end."""
@@ -55,6 +70,10 @@ class Database:
     def fetch(self, *pieces: Piece) -> list[tuple[Any, ...]]:
         query = Query(*pieces)
         return self._wait(query, lambda: self._connection.execute(query.text, query.parameters).fetchall())
+
+    def recall(self, sql: str) -> list[tuple[Any, ...]]:
+        """As `fetch`, for a question about the catalog, a stored object or the settings."""
+        return self.memo.recall(sql, lambda: self.fetch(sql))
 
     def stream(self, *pieces: Piece, rows: int) -> Generator[pa.RecordBatch, None, None]:
         """A query's rows in batches. Nothing else can run until the iterator is used up or closed."""
@@ -103,14 +122,19 @@ class Database:
 
     def register(self, name: str, data: object) -> None:
         self.spark_tables.remove(name)
-        self.index_columns.pop(name.lower(), None)
+        self.frames.pop(name.lower(), None)
         if is_spark_frame(data):
             self.spark_tables.add(name, data)
             return
-        frame, index_columns = readable(data)
-        self._wait(None, lambda: self._connection.register(name, frame))
-        if index_columns:
-            self.index_columns[name.lower()] = index_columns
+        frame = readable(data)
+        self._wait(None, lambda: self._connection.register(name, frame.data))
+        if not name.startswith(PRIVATE):
+            self.frames[name.lower()] = frame._replace(may_be_replaced=self.in_transaction())
+
+    def doubt_frames(self, statement: str) -> None:
+        """After a statement that may have put something else under the name of a frame."""
+        for name in (name for name in self.frames if name.replace('"', '""') in statement.lower().replace("''", "'")):
+            self.frames[name] = self.frames[name]._replace(may_be_replaced=True)
 
     def unregister(self, name: str) -> None:
         with suppress(duckdb.Error):  # As in `tidy`.
@@ -141,7 +165,7 @@ class Database:
 
     def limits(self) -> tuple[int, float]:
         """The settings `threads` and `memory_limit`, the second in bytes."""
-        ((threads, memory),) = self.fetch("SELECT current_setting('threads'), current_setting('memory_limit')")
+        ((threads, memory),) = self.recall("SELECT current_setting('threads'), current_setting('memory_limit')")
         size = re.fullmatch(r"([\d.]+) (\w+)", memory)
         return threads, float(size[1]) * 1024 ** _UNITS[size[2]] if size and size[2] in _UNITS else float("inf")
 
@@ -184,27 +208,34 @@ class Database:
         self._may_be_in_transaction = True
 
     @contextmanager
-    def atomically(self) -> Iterator[None]:
+    def atomically(self, only_reads: bool = False) -> Iterator[None]:
         """Make several queries read one state, and their writes one: in the open transaction, or else in a new one."""
         if self.in_transaction():
             yield
             return
         self._check_ready()
-        # These two are not waited for on another thread, so that no request to stop can hide whether they happened.
         try:
-            with translated():
-                self._connection.execute("BEGIN")
-            self._in_own_transaction = True
+            self._in_own_transaction = self._begins_when_needed = True
+            if not only_reads:
+                self._begin_if_due()
             yield
             self._check_ready()
-            with translated():
-                # COMMIT alone would roll an aborted transaction back, and report success.
-                self._connection.execute("SELECT 1; COMMIT")
+            if not self._begins_when_needed:
+                with translated():
+                    # COMMIT alone would roll an aborted transaction back, and report success.
+                    self._connection.execute("SELECT 1; COMMIT")
         except BaseException:
             self.tidy("ROLLBACK")
             raise
         finally:
-            self._in_own_transaction = False
+            self._in_own_transaction = self._begins_when_needed = False
+
+    def _begin_if_due(self) -> None:
+        """Neither this nor COMMIT is waited for on another thread, so no request to stop can hide that it happened."""
+        if self._begins_when_needed:
+            self._begins_when_needed = False
+            with translated():
+                self._connection.execute("BEGIN")
 
     def _check_ready(self) -> None:
         if self._closed:
@@ -214,6 +245,7 @@ class Database:
     def _wait(self, query: Query | None, call: Callable[[], Outcome], cursor: Any = None) -> Outcome:
         """Make the call on another thread, since DuckDB does not always notice Ctrl-C by itself."""
         self._check_ready()
+        self._begin_if_due()
         future, interrupt = self._caller.submit(call), (cursor or self._connection).interrupt
         try:
             self.stop.interrupt_query = interrupt

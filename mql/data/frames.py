@@ -20,19 +20,25 @@ _PLAIN_TYPES = {
 _COLLECTIONS = {set, frozenset, np.ndarray}
 
 
-class Readable(NamedTuple):
+class Frame(NamedTuple):
     data: Any
     # The leading columns that were a frame's index.
     index_columns: tuple[str, ...] = ()
+    # Whether its name may since have come to mean something else in SQL.
+    may_be_replaced: bool = False
 
 
-def readable(data: Any) -> Readable:
+def is_pandas(data: object) -> bool:
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+
+
+def readable(data: Any) -> Frame:
     """The data itself, or a shallow copy with its awkward columns converted."""
     if isinstance(data, np.ndarray) and data.ndim == 2:  # DuckDB would take each row for a column.
-        return Readable(np.ascontiguousarray(data.T))
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(data, pandas.DataFrame):
-        return Readable(data)
+        return Frame(np.ascontiguousarray(data.T))
+    if not is_pandas(data):
+        return Frame(data)
+    pandas = sys.modules["pandas"]
     frame, index = data.reset_index(drop=True), _named_levels(data)
     for at, (name, values) in enumerate(index.items()):
         frame.insert(at, name, values)
@@ -47,7 +53,7 @@ def readable(data: Any) -> Readable:
             frame.isetitem(at, frame.iloc[:, at].cat.rename_categories(str))
         elif kind == np.dtype(object):
             frame.isetitem(at, _typed(frame.iloc[:, at], pandas))
-    return Readable(_with_arrow_lists(frame, pandas), tuple(index))
+    return Frame(_with_arrow_lists(frame, pandas), tuple(index))
 
 
 def _named_levels(frame: Any) -> dict[str, Any]:

@@ -41,10 +41,7 @@ def open_connection(
     config = _CONFIG | (_SANDBOX if sandbox else {})
     with translated():
         connection = duckdb.connect(path or ":memory:", read_only=read_only, config=config)
-        connection.execute("SET errors_as_json = true")
-        # DuckDB measures progress only for its own bar, which it refuses in Jupyter without ipywidgets.
-        with suppress(duckdb.InvalidInputException):
-            connection.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
+        start_session(connection)
         if sandbox:
             _lock(connection, writes_file=path is not None and not read_only)
         elif path is None:
@@ -53,6 +50,14 @@ def open_connection(
             connection.execute(f"SET temp_directory = {literal(folder)}")
             return connection, weakref.finalize(connection, shutil.rmtree, folder, ignore_errors=True)
     return connection, lambda: None
+
+
+def start_session(connection: duckdb.DuckDBPyConnection) -> None:
+    """The settings that each connection has to itself."""
+    connection.execute("SET errors_as_json = true")
+    # DuckDB measures progress only for its own bar, which it refuses in Jupyter without ipywidgets.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
 
 
 def _lock(connection: duckdb.DuckDBPyConnection, writes_file: bool) -> None:

@@ -56,7 +56,7 @@ SESSION = "session"
 
 
 def current_settings(database: Database) -> dict[str, str]:
-    (values,) = database.fetch(f"SELECT {', '.join(f'current_setting({name!r})::VARCHAR' for name in DEFAULTS)}")
+    (values,) = database.recall(f"SELECT {', '.join(f'current_setting({name!r})::VARCHAR' for name in DEFAULTS)}")
     # Until it is first set, the order is spelt out.
     return {name: "ASC" if value == "ASCENDING" else value for name, value in zip(DEFAULTS, values, strict=True)}
 
@@ -104,9 +104,9 @@ class Pinning:
     def of(stored: StoredObject, database: Database) -> "Pinning":
         """An object from a release that kept no settings follows the connection's."""
         is_kept = f"database_name = current_database() AND table_name = {literal(f'{stored.id}_{SESSION}')}"
-        if not database.fetch(f"FROM duckdb_tables() WHERE {is_kept}"):
+        if not database.recall(f"FROM duckdb_tables() WHERE {is_kept}"):
             return Pinning(database, {}, {})
-        return Pinning(database, dict(database.fetch(f"FROM {stored.table(SESSION)}")), current_settings(database))
+        return Pinning(database, dict(database.recall(f"FROM {stored.table(SESSION)}")), current_settings(database))
 
     def cast(self, value: str, kind: SqlType, wanted: str) -> str:
         """SQL for a value whose cast to the wanted type is then what it was."""

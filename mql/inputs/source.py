@@ -1,14 +1,19 @@
 """The rows that a mining statement reads, by FROM, WHERE, DURING and SAMPLE, and the expressions over them."""
 
+from base64 import b64encode
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Amount, Options
 from mql.binder.workspace import Workspace
+from mql.data.arrow import to_numpy
+from mql.data.frames import is_pandas
 from mql.data.pinning import Pinning
 from mql.data.plans import collated_columns, is_random, operators
 from mql.data.query import PRIVATE, Piece, Query, joined, quoted
@@ -17,6 +22,7 @@ from mql.data.types import Column, SqlType
 from mql.errors import Error, located
 from mql.execution.dataset import Dataset
 from mql.execution.placement import Placement, beyond_memory, dataset_of
+from mql.kernels.job import Array
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Clause, Command, Sql
@@ -45,6 +51,7 @@ class Selection(NamedTuple):
 
 
 NOTHING = Selection(Query(), [])
+_MOST_COLUMNS_LISTED = 20
 
 
 class Source:
@@ -59,6 +66,8 @@ class Source:
         self.passed_over: set[str] = set()
         # When a stored model reads the rows: how its expressions are held to the settings that it was made under.
         self.pinning = Pinning(context.database, {}, {})
+        # The pandas frame that FROM names, if that is all that it says.
+        self._frame: Any = None
         self._table, self._conditions, self._ending = table, list[Query](), Query()
 
     @staticmethod
@@ -75,8 +84,10 @@ class Source:
         rows = context.sql(table) if table and not instead else Query(instead or "")
         source = Source(context, rows, " ".join(" ".join(written).split()))
 
-        if table and not instead and context.database.index_columns:
+        if table and not instead and any(frame.index_columns for frame in context.database.frames.values()):
             source.index_names = _index_names(_tables_behind(table_names(table), context), context)
+        if table and not instead and len(table.tokens) == 1 and table.tokens[0].kind in (WORD, QUOTED):
+            source._frame = _pandas_frame(table.tokens[0].value.lower(), context)
         if condition := command.part("where"):
             source._conditions.append(context.sql(condition))
         if "during" in command.clauses:
@@ -133,11 +144,22 @@ class Source:
         if excess := beyond_memory(self.context.workspace, Query(*query), growth=1):
             self.context.job.check_memory(excess[1], hint)
 
-    def select_fields(self, **selections: Selection) -> Query:
-        """A subquery whose columns bear the aliases of each selection's `fields(prefix)`."""
-        chosen = [selection.sql for selection in selections.values() if selection.columns]
+    def select_fields(self, unnamed: Selection = NOTHING, **selections: Selection) -> Query:
+        """A subquery whose columns bear the aliases of each selection's `fields(prefix)`. `unnamed` comes last."""
+        chosen = [selection.sql for selection in (*selections.values(), unnamed) if selection.columns]
         aliases = [field.alias for prefix, selection in selections.items() for field in selection.fields(prefix)]
-        return Query("(", self.select(joined(chosen)), f") AS {PRIVATE}rows({', '.join(aliases)})")
+        names = f"({', '.join(aliases)})" if aliases else ""
+        return Query("(", self.select(joined(chosen)), f") AS {PRIVATE}rows{names}")
+
+    def frame_of(self, selection: Selection) -> Any:
+        """The selection as a pandas frame, if it is some columns of all the rows of a registered one; or None."""
+        is_plain = not selection.explicit and (selection.sql.text == "*" or not selection.parts)
+        if self._frame is None or self._conditions or self._ending.pieces or not is_plain:
+            return None
+        if len(selection.columns) == len(self.columns):
+            return self._frame
+        places = {column.name: at for at, column in enumerate(self.columns)}
+        return self._frame.iloc[:, [places[column.name] for column in selection.columns]]
 
     def stored_selection(self, select_list: str) -> Selection:
         """A stored model's expressions over these rows."""
@@ -172,10 +194,18 @@ class Source:
         """Some of the source's own columns, chosen for the user."""
         if list(columns) == self.columns:
             return Selection(Query("*"), columns, explicit=False)
-        names = [column.name.lower() for column in self.columns]
+        times = Counter(column.name.lower() for column in self.columns)
         for column in columns:
-            if names.count(column.name.lower()) > 1:
+            if times[column.name.lower()] > 1:
                 raise Error(f"the source has two columns named {column.name}", f"say which, as in OF t.{column.name}")
+        chosen = {column.name for column in columns}
+        others = [quoted(column.name) for column in self.columns if column.name not in chosen]
+        if (
+            len(columns) > _MOST_COLUMNS_LISTED + len(others)
+            and max(times.values()) == 1
+            and list(columns) == [one for one in self.columns if one.name in chosen]
+        ):
+            return Selection(Query(f"* EXCLUDE ({', '.join(others)})"), columns, explicit=False)
         return Selection(joined(quoted(column.name) for column in columns), columns, explicit=False)
 
     def group_keys(self, command: Command, clause: str = "group_by") -> Selection:
@@ -216,6 +246,13 @@ class Source:
             self.context.note(f"left out as the frame's index: {names}")
 
 
+def _pandas_frame(name: str, context: Context) -> Any:
+    frame = context.database.frames.get(name)
+    if not frame or frame.may_be_replaced or any(definition.cte.name == name for definition in context.scope):
+        return None
+    return frame.data if is_pandas(frame.data) else None
+
+
 def _tables_behind(names: set[str], context: Context) -> set[str]:
     """With the tables that a CTE reads in the place of its name."""
     for definition in reversed(context.scope):
@@ -226,7 +263,8 @@ def _tables_behind(names: set[str], context: Context) -> set[str]:
 
 def _index_names(tables: set[str], context: Context) -> set[str]:
     """The names of the tables' index columns, but for those that another of them has as an ordinary column."""
-    indexes = {table: set(map(str.lower, context.database.index_columns.get(table, ()))) for table in tables}
+    frames = context.database.frames
+    indexes = {table: set(map(str.lower, frames[table].index_columns if table in frames else ())) for table in tables}
     names = set[str]().union(*indexes.values())
     for table, own in indexes.items():
         if names - own and context.database.has_table(table):
@@ -300,6 +338,8 @@ def highest_draw(source: Source, keys: Sequence[Sql], drawn: Query, amount: Amou
 
 # What a calendar's condition sees.
 DATE_COLUMN = [Column("date", SqlType("date", "DATE"))]
+# Beyond so many dates, DuckDB parses a bitmap of the days faster than a list, unless the dates lie very far apart.
+_MOST_DATES_LISTED, _DAYS_FOR_A_LISTED_DATE = 20, 2000
 
 
 def in_calendar(source: Source, clause: Clause) -> Query:
@@ -314,19 +354,30 @@ def in_calendar(source: Source, clause: Clause) -> Query:
         raise Error(f"DURING needs a date, and this is {'text' if kind.is_text else kind.sql}", hint, on[0].span)
 
     day = Query("CAST((", moment, ") AS DATE)")
-    ((condition,),) = context.database.fetch(f"SELECT condition FROM {stored.table('rows')}")
+    ((condition,),) = context.database.recall(f"SELECT condition FROM {stored.table('rows')}")
     with located(name.span):
         condition = Pinning.of(stored, context.database).pinned(condition, DATE_COLUMN)
     if source.placement.can_query_all and is_random(operators(context.database, source.select(day))):
         return Query(f"(SELECT ({condition}) FROM (VALUES (", day, f")) AS {PRIVATE}calendar(date))")
-    chosen = []
-    if not context.dry:
-        days = _distinct_days(source, day)
-        with located(name.span):
-            chosen = context.database.fetch("SELECT date::VARCHAR FROM (", days, f") WHERE ({condition})")
-    # Constants, unlike a subquery, keep the rows in their order.
-    listed = ", ".join(f"DATE '{date}'" for (date,) in chosen if date)
-    return Query(day, f" IN ({listed})") if listed else Query("false")
+    if context.dry:
+        return Query("false")
+    days = _distinct_days(source, day)
+    with located(name.span):
+        chosen = context.database.run("SELECT date FROM (", days, f") WHERE date IS NOT NULL AND ({condition})")
+    return _among_days(day, to_numpy(chosen.table.column(0).cast(pa.int32())).astype(np.int64), chosen)
+
+
+def _among_days(day: Query, numbers: Array, dates: Rows) -> Query:
+    """By constants, which keep the rows in their order, as a subquery does not. `numbers` count the days from 1970."""
+    if not len(numbers):
+        return Query("false")
+    first, last = numbers.min(), numbers.max()
+    if len(numbers) <= _MOST_DATES_LISTED or last - first > _DAYS_FOR_A_LISTED_DATE * len(numbers):
+        return Query(day, " IN (", ", ".join(f"DATE '{date}'" for (date,) in dates.tuples(for_display=True)), ")")
+    bitmap = np.packbits(np.bincount(numbers - first).astype(bool)).tobytes()
+    start, end = (f"(DATE '1970-01-01' + {number})" for number in (first, last))
+    bit = Query(f"get_bit(from_base64('{b64encode(bitmap).decode()}')::BIT, (", day, f" - {start})::INTEGER)")
+    return Query("CASE WHEN ", day, f" BETWEEN {start} AND {end} THEN ", bit, " = 1 ELSE false END")
 
 
 def _distinct_days(source: Source, day: Query) -> Query:

@@ -32,6 +32,25 @@ def _prefetch(_: Any, array: Any, at: Any) -> Any:
     return numba.void(array, at), generate
 
 
+def _word_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _INT64.as_pointer())
+
+
+def _load_word(_: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_word_at(context, builder, signature, arguments), align=1)
+
+    return numba.uint64(array, numba.int64), generate
+
+
+def _store_word(_: Any, array: Any, at: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _word_at(context, builder, signature, arguments), align=1)
+
+    return numba.void(array, numba.int64, numba.uint64), generate
+
+
 def _intersect(_: Any, source: Any, left: Any, right: Any, target: Any, at: Any, width: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(_INT64, LANES)
@@ -62,3 +81,7 @@ prefetch: Callable[[Array, Any], None] = intrinsic(_prefetch)
 # intersect(source, left, right, target, at, width) writes the AND of the bitsets at source[left] and
 # source[right] to target[at], and returns its number of ones.
 intersect: Callable[[Array, int, int, Array, int, int], int] = intrinsic(_intersect)
+
+# load_word(bytes, at) and store_word(bytes, at, word) move the eight bytes from `at` on, which must all be there.
+load_word: Callable[[Array, int], Any] = intrinsic(_load_word)
+store_word: Callable[[Array, int, Any], None] = intrinsic(_store_word)

@@ -26,10 +26,7 @@ class Links(NamedTuple):
     def follow(self, sources: Array) -> tuple[Array, Array]:
         """Every target of each source in turn, and the place in `sources` that it came from."""
         sizes = self.starts[sources + 1] - self.starts[sources]
-        origins = np.repeat(np.arange(len(sources)), sizes)
-        return self.targets[
-            np.arange(len(origins)) + (self.starts[sources] - np.cumsum(sizes) + sizes)[origins]
-        ], origins
+        return self.targets[ranges(self.starts[sources], sizes)], np.repeat(np.arange(len(sources)), sizes)
 
     def among(self, kept: Array) -> "Links":
         """The links between the kept numbers, each renamed to its place in `kept`."""
@@ -39,3 +36,8 @@ class Links(NamedTuple):
         places[kept] = np.arange(len(kept))
         targets, sources = self.follow(kept)
         return Links.of(sources, places[targets], len(kept))
+
+
+def ranges(starts: Array, sizes: Array) -> Array:
+    """So many numbers from each start on, end to end."""
+    return np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)

@@ -8,6 +8,7 @@ from mql.data.failures import SqlSyntaxError, sandbox_refusal
 from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.errors import Error
+from mql.statements import registry
 from mql.statements.copy import find_export
 from mql.syntax import grammar
 from mql.syntax.tokens import GROUP, Token, key_at
@@ -27,6 +28,13 @@ def runs_in_steps(statement: Statement) -> bool:
     if isinstance(statement := _explained(statement), Command):
         return True
     return statement.tokens[0].key == "COPY" or any(isinstance(hole, Command) for hole in statement.walk())
+
+
+def only_reads(statement: Statement) -> bool:
+    """Whether it is sure to leave the catalog and the settings as they are."""
+    if isinstance(statement := _explained(statement), Command):
+        return registry.spec_of(statement.name, statement.clauses).is_query
+    return _verb(statement.tokens).key in ("SELECT", "FROM", "VALUES", "WITH", "DESCRIBE", "SUMMARIZE")
 
 
 def may_begin_transaction(statement: Statement) -> bool:

@@ -54,7 +54,8 @@ def mining_verbs() -> frozenset[str]:
     return frozenset(verb for verb in verbs if expected("query", (verb,)) <= spellings().keys())
 
 
-def parse(start: str, terminals: Sequence[str]) -> lark.Tree[lark.Token]:
+@lru_cache(maxsize=256)
+def parse(start: str, terminals: tuple[str, ...]) -> lark.Tree[lark.Token]:
     """The tree of a valid statement. Each leaf's value is its place among the terminals."""
     return _fed(start, terminals).feed_eof()
 

@@ -61,7 +61,7 @@ def _command(start: str, tokens: Sequence[Token], depth: int) -> Command:
     if tokens[0].key in grammar.expected("query", ()):
         _refuse_what_follows(tokens)
     tagged = list(tagging.tag(start, tokens))
-    terminals = [item.terminal for item in tagged]
+    terminals = tuple(item.terminal for item in tagged)
     tree = grammar.parse(start, terminals)
     clauses: dict[str, Clause] = {}
     for child in tree.children:
@@ -70,7 +70,7 @@ def _command(start: str, tokens: Sequence[Token], depth: int) -> Command:
         name, items = str(child.data), [tagged[int(str(leaf))] for leaf in child.children]
         parts = [_part(item, depth + 1) for item in items if item.terminal not in grammar.spellings()]
         clauses[name] = Clause(span_of([items[0].tokens[0], items[-1].tokens[-1]]), parts)
-    following = grammar.expected(start, tuple(terminals))
+    following = grammar.expected(start, terminals)
     keywords = frozenset(grammar.spellings()[terminal] for terminal in following if terminal in grammar.spellings())
     return Command(span_of(tokens), str(tree.data), clauses, keywords)
 

@@ -108,3 +108,13 @@ def test_a_source_that_changes_from_reading_to_reading(db, choice):
     with pytest.raises(mql.Error, match="the same rows each time"):
         db.execute(f"{statement} WITH SAMPLE COUNT 100")
     assert len(db.execute(f"WITH once AS (FROM t {choice}) MINE OUTLIERS OF x FROM once WITH SAMPLE COUNT 100")) == 100
+
+
+@pytest.mark.parametrize("condition", ["isodow(date) < 6", "day(date) = 1", "year(date) = 1900", "date > '2020-02-03'"])
+@pytest.mark.parametrize("more", ["", "NULL, DATE '1969-12-31'", "DATE 'infinity'", "DATE '0001-01-01 (BC)'"])
+def test_during_keeps_what_where_does_for_few_dates_and_many(db, condition, more):
+    dates = f"[DATE '2020-01-01' + day::INTEGER FOR day IN range(100)] || [{more}]"
+    db.execute(f"CREATE OR REPLACE TABLE days AS SELECT unnest({dates}) AS date, [1] AS items")
+    db.execute(f"CREATE OR REPLACE CALENDAR chosen AS {condition}")
+    statement = "FIND BASKETS MATCHING [1] FROM days"
+    assert db.execute(f"{statement} DURING chosen").arrow() == db.execute(f"{statement} WHERE {condition}").arrow()

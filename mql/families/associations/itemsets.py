@@ -66,6 +66,9 @@ class AssociationMiner(PatternMiner):
 
         return ItemsetSearch.of(self.context.job, self.data)
 
+    def can_join_partitions(self) -> bool:
+        return not self.apriori  # It would pair the items of all partitions.
+
     def new_trace(self) -> list[LevelTrace] | None:
         self.levels = [] if self.apriori else None
         return self.levels

@@ -122,7 +122,7 @@ class RuleModel:
         sides = Rows.of([rules.columns[0]], [pa.concat_arrays([whole(column) for column in rules.table.columns[:2]])])
         view = self._context.workspace.view(sides)
         lists = self._context.database.run(f"SELECT {select_items('lhs', self._item_type)} FROM ({view})").table
-        starts, codes, vocabulary = encode(lists, self._item_type)
+        starts, codes, vocabulary = encode(self._context.job, lists, self._item_type)
         middle = starts[len(rules)]
         lhs, rhs = (
             Baskets.of(starts[: len(rules) + 1], codes[:middle]),

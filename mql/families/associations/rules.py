@@ -54,6 +54,10 @@ class MineRules(AssociationMiner):
     def needs_support(self) -> str:
         return "SIGNIFICANCE" if self.options["SIGNIFICANCE"] else ""
 
+    def can_join_partitions(self) -> bool:
+        is_tested = self.options["SIGNIFICANCE"] or "nonredundant" in self.command.clauses
+        return super().can_join_partitions() and not is_tested
+
     def fit(self) -> Fitted:
         return fitted_rules(self.run(), self.command, self.input)
 

@@ -13,7 +13,7 @@ from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.errors import Error, located
-from mql.families.networks.model import METHOD, NetworkModel, StoredNetwork, labels
+from mql.families.networks.model import METHOD, StoredNetwork, labels
 from mql.families.networks.spec import BELIEF_COLUMNS, INFER_EXAMPLE
 from mql.families.networks.variables import place_of
 from mql.kernels.job import Array
@@ -101,6 +101,8 @@ class Infer:
 
     def _value(self, written: Sql) -> str | None:
         context = self._context
+        if len(written.tokens) == 1 and written.span.text.startswith("'"):
+            return written.tokens[0].value
         ((value,),) = context.database.fetch(context.select("SELECT CAST((", context.sql(written), ") AS VARCHAR)"))
         return value
 
@@ -115,7 +117,8 @@ def _open_network(command: Command, context: Context) -> tuple[StoredNetwork, st
         hint = "make one with CREATE MODEL ... AS MINE NETWORK, or LOAD NETWORK"
         raise Error(f"INFER needs a network, not {description}", hint, name.span)
     with located(name.span):
-        return NetworkModel(METHOD, partial(read_part, found, context), context).stored, description
+        read = partial(StoredNetwork.read, partial(read_part, found, context))
+        return context.database.memo.recall(found, read), description
 
 
 def _terms(part: Sql) -> Iterator[Sql]:

@@ -1,6 +1,6 @@
 """Baskets once they are read: a `Dataset` whose blocks have a row for each basket, and share one vocabulary."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from mql.inputs.baskets.items import ItemVocabulary
 from mql.inputs.partitions import Partitions
 from mql.kernels.itemsets.model import Baskets, ItemCounts
 from mql.kernels.job import Array, Job
-from mql.kernels.links import Links
+from mql.kernels.links import Links, ranges
 
 # Under PARTITION BY, a block has this column with the number of each basket's partition, and is sorted by it.
 PARTITION = "partition"
@@ -53,6 +53,12 @@ class BasketBlock(NamedTuple):
         starts = self.baskets.starts[first : last + 1]
         entries = slice(starts[0], starts[-1])
         return self._with_entries(starts - starts[0], self.baskets.items[entries], entries)
+
+    def of_baskets(self, places: Array) -> "BasketBlock":
+        starts = self.baskets.starts
+        lengths = starts[places + 1] - starts[places]
+        entries = ranges(starts[places], lengths)
+        return self._with_entries(np.append(0, np.cumsum(lengths)), self.baskets.items[entries], entries)
 
     def where(self, keep: Array) -> "BasketBlock":
         kept = self._with_entries(*self.baskets.where(keep), np.repeat(keep, np.diff(self.baskets.starts)))
@@ -156,19 +162,20 @@ class BasketDataset:
         """The number of baskets, which `having` does not change."""
         return self.partitions.bounds[-1]
 
-    def split(self) -> list["BasketDataset"]:
-        """Each partition by itself."""
+    def split(self, numbers: Iterable[int] | None = None) -> list["BasketDataset"]:
+        """Each partition by itself, or some of them."""
         if not self.partitions.keys.columns:
             return [self]
+        bounds = self.partitions.bounds
         return [
             replace(
                 self,
-                partitions=Partitions(NO_ROWS, [0, part.stop - part.start]),
+                partitions=Partitions(NO_ROWS, [0, bounds[number + 1] - bounds[number]]),
                 entries=self.entries[number : number + 1],
                 chosen=BasketFilter(number),
                 read_whole=self.read,
             )
-            for number, part in enumerate(self.partitions.slices)
+            for number in (range(len(bounds) - 1) if numbers is None else numbers)
         ]
 
     def having(self, items: Collection[int], entries: int = 0) -> "BasketDataset":

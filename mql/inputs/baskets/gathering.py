@@ -93,7 +93,9 @@ class Gathering:
         select_list, first = ", ".join([*self.kept, *extras, self.items]), len(self.kept) + len(extras)
         partitions, found = read_by_keys(workspace.database, self.partition, select_list, rows, order)
         workspace.job.check_memory(found.table.nbytes, "mine fewer rows")
-        starts, codes, vocabulary = encode(found.select(range(first, len(found.columns))).table, self.item_type)
+        starts, codes, vocabulary = encode(
+            workspace.job, found.select(range(first, len(found.columns))).table, self.item_type
+        )
         block = BasketBlock(Baskets.of(starts, codes), len(vocabulary), found.table.columns[: len(self.kept)])
         if not grouping:
             return block, Gathered(vocabulary, partitions)

@@ -1,17 +1,19 @@
 """Baskets as a statement's input, from a long, a list or a wide source."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from mql.binder.options import Options
 from mql.binder.workspace import Workspace
 from mql.data.arrow import from_texts
 from mql.data.pinning import SettingError
+from mql.data.plans import collated_columns
 from mql.data.query import Query, literal
-from mql.data.rows import Rows
+from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import VARCHAR, Column
 from mql.errors import Error
-from mql.execution.dataset import Dataset
+from mql.execution.dataset import Dataset, most_at_once
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.gathering import (
     BasketGrouping,
@@ -23,15 +25,18 @@ from mql.inputs.baskets.gathering import (
 )
 from mql.inputs.baskets.hierarchy import Ancestry, Generalisation, ItemHierarchy
 from mql.inputs.baskets.items import ItemVocabulary, as_items, item_type, note_look_alikes, text_of
-from mql.inputs.baskets.wide import read_wide, wide_items
+from mql.inputs.baskets.one_hot import is_plain
+from mql.inputs.baskets.wide import choose_items, read_one_hot_frame, read_wide
 from mql.inputs.features import kept_select_list
-from mql.inputs.partitions import in_source_order, read_partitioned
+from mql.inputs.partitions import Partitions, in_source_order, read_partitioned
+from mql.inputs.profiles import profile
 from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists, named_beside_stars
 from mql.syntax.tree import Command, Sql
 from mql.wording import counted, listing
 
-# The working memory for a byte of the rows. A wide source's values become text.
-_GROWTH = {"long": 5.0, "list": 5.0, "wide": 10.0}
+# The working memory for a byte of the rows. In shards a wide source's values become text. In one block they stay
+# columns, and a truth value, which is weighed as 8 bytes, takes a bit.
+_GROWTH = {"long": 5.0, "list": 5.0, "wide": 10.0, "columns": 4.0, "truth": 1.0}
 
 
 class Carried(NamedTuple):
@@ -56,7 +61,7 @@ class BasketInput:
     ) -> None:
         """`with_keys` asks for each basket's keys, or its whole row. `items` stands in for a missing OF."""
         context = source.context
-        self.source, self._context, self._carried, self._bins = source, context, carried, options.get("BINS")
+        self.source, self._context, self._carried, self._bins = source, context, carried, options.get("BINS") or 3
         self._groups = source.group_keys(command)
         self._written = command.parts("of")
         self._items = source.selection(self._written) if self._written else items
@@ -98,7 +103,7 @@ class BasketInput:
         names = listing(field.name for field in self._fields)
         self._step = context.step("baskets", f"{names} from {source.description} ({description})", unit="basket")
 
-    @property
+    @cached_property
     def _key_fields(self) -> list[Field]:
         return [field for field in self._keys.fields("key") if field.name.lower() not in self.source.partition_names]
 
@@ -164,6 +169,8 @@ class BasketInput:
             hint = "add GROUP BY, or name a list with OF, as in OF ['colour=' || colour, 'size=' || size]"
             message = "with no GROUP BY the source would be read as wide, which cannot be done on Spark"
             self.source.placement.require_local(message, hint)
+            if self._fits_as_columns():
+                return self.source.local_dataset("FROM ", self._unnamed_rows(), growth=0)
         if as_one_block:
             return self.source.local_dataset("FROM ", rows, growth=0)
         growth = _GROWTH[self.shape] * (1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1)
@@ -172,29 +179,58 @@ class BasketInput:
         admit = None if keys else admit_baskets  # Groups are counted only once they are gathered.
         return self.source.dataset("FROM ", rows, growth=growth, together=together, admit=admit)
 
+    def _unnamed_rows(self) -> Query:
+        """The rows of a wide source without an alias for each item, since that is most of what DuckDB would parse."""
+        return self.source.select_fields(self._items, part=self.source.partition, key=self._keys)
+
+    def _fits_as_columns(self) -> bool:
+        """They take less memory than a list of texts for each row, and truth values much less."""
+        growths = [_GROWTH["truth" if field.type.id == "boolean" else "columns"] for field in self._fields]
+        growth = sum(growths) / len(growths)
+        if self._frame is not None:
+            return 8 * growth * self._frame.size <= most_at_once(self._context.job.capacity)
+        return self.source.placement.fits(Query("FROM ", self._unnamed_rows()), growth)
+
+    @cached_property
+    def _places(self) -> list[int]:
+        """Of the item fields, among the columns that OF selects."""
+        wanted = {field.alias for field in self._fields}
+        return [at for at, field in enumerate(self._items.fields("item")) if field.alias in wanted]
+
+    @cached_property
+    def _frame(self) -> Any:
+        """The item fields as a pandas frame, if the statement needs only those, and all are numbers or truth values."""
+        if self._partition or self._keys.columns or not all(map(is_plain, self._fields)):
+            return None
+        frame = self.source.frame_of(self._items)
+        return frame if frame is None or len(self._places) == frame.shape[1] else frame.iloc[:, self._places]
+
     def _gathering(self, rows: Query, grouping: BasketGrouping | None) -> Gathering:
         lists = "items" if grouping else self._fields[0].alias
         if self.shape == "wide":
-            lists = f"[{', '.join(self._wide_items(rows))}]"
+            chosen = choose_items(self.source, profile(self._context.database, rows, self._fields), self._written)
+            lists = f"[{', '.join(chosen.sql(self._context, rows, one, self._bins) for one in chosen.profiles)}]"
         if (item := self.source.pinning.cast("item", self._given_type, self.item_type.sql)) != "item":
             lists = f"[{item} FOR item IN {lists}]"
         items = as_items(lists, self._given_type, self.item_type)
         return Gathering(self._partition, [field.alias for field in self._key_fields], items, self.item_type, grouping)
 
-    def _wide_items(self, rows: Query | str) -> list[str]:
-        return wide_items(self.source, rows, self._fields, self._written, self._bins or 3)
-
     def _read_wide(self, workspace: Workspace, rows: Query) -> tuple[BasketBlock, Gathered]:
-        """All rows of a wide source, a column at a time, which is faster than making a list of each row."""
-        rows, order = in_source_order(self.source, rows)
-        if order:
-            keys = "".join(f"{alias} ASC NULLS LAST, " for alias in self._partition)
-            rows = Query("(FROM ", rows, f" ORDER BY {keys}{order})")
-        table = workspace.table("FROM ", rows)
-        select_list = ", ".join(["true", *(field.alias for field in self._key_fields)])
-        partitions, found = read_partitioned(self.source, select_list, table, order)
-        baskets, vocabulary = read_wide(self._context, table, self._wide_items(table), len(found))
-        return BasketBlock(baskets, len(vocabulary), found.table.columns[1:]), Gathered(vocabulary, partitions)
+        """All rows of a wide source, as columns, which is faster than making a list of each row."""
+        source, frame = self.source, self._frame
+        if frame is not None and (read := read_one_hot_frame(source, frame, self._fields, self._written)):
+            return BasketBlock(read[0], len(read[1])), Gathered(read[1], Partitions(NO_ROWS, [0, len(frame)]))
+
+        has_text = any(field.type.is_text for field in self._fields)
+        collated = collated_columns(workspace, "FROM ", rows) if has_text else None
+        rows, order = in_source_order(source, rows)
+        partitions, found = read_partitioned(source, "*", rows, order)
+        workspace.job.check_memory(found.table.nbytes, "mine fewer rows or columns")
+        first_key, first_item = len(self._partition), len(self._partition) + len(self._keys.columns)
+        keys = [first_key + at for at, field in enumerate(self._keys.fields("key")) if field in self._key_fields]
+        items = Rows(collated or found.columns, found.table).select(first_item + at for at in self._places)
+        baskets, vocabulary = read_wide(source, items, self._fields, self._written, self._bins)
+        return BasketBlock(baskets, len(vocabulary), found.select(keys).table.columns), Gathered(vocabulary, partitions)
 
     def _review(self, vocabulary: ItemVocabulary, left_out: int) -> Generalisation | None:
         if left_out:

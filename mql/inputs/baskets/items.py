@@ -1,17 +1,18 @@
 """Items as small whole numbers that sort as the items do, and back."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.binder.context import Context
-from mql.data.arrow import dictionary_encoded, from_numpy, list_array, to_numpy, whole
+from mql.data.arrow import dictionary_encoded, from_numpy, list_array, text_buffers, texts_from_buffers, to_numpy, whole
 from mql.data.types import VARCHAR, SqlType
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
@@ -19,6 +20,10 @@ from mql.wording import counted, did_you_mean
 
 # Arrow's text columns hold under 2 GiB each, so results are decoded in parts.
 _BYTES_AT_ONCE = 1 << 22
+# Fewer items are not worth threads and kernels.
+FEW_ITEMS = 1 << 15
+
+Outcome = TypeVar("Outcome")
 
 
 def item_type(source_type: SqlType) -> SqlType:
@@ -92,8 +97,13 @@ class ItemVocabulary:
 
     @cached_property
     def labels(self) -> Array:
-        """What kernels should write for each item. An INTEGER is written as itself, and needs no decoding."""
-        return to_numpy(self.values) if self.values.type == pa.int32() else np.arange(len(self), dtype=np.int32)
+        """What kernels should write for each item. A whole number that fits is written as itself."""
+        return to_numpy(self.values).astype(np.int32) if self._are_own_labels else np.arange(len(self), dtype=np.int32)
+
+    @cached_property
+    def _are_own_labels(self) -> bool:
+        ends = to_numpy(self.values)[[0, -1]].tolist() if self.type.is_small_integer and len(self) else [math.inf]
+        return self.values.type == pa.int32() or all(abs(end) < 2**31 for end in ends)
 
     def itemsets(self, *sides: pa.Array) -> Baskets:
         """Lists of labels as sets of codes, with each row's sides joined."""
@@ -116,31 +126,57 @@ class ItemVocabulary:
         marks = np.arange(0, offsets[-1], max(1, int(_BYTES_AT_ONCE / (item_size + 1))), dtype=offsets.dtype)
         cuts = sorted({0, *np.searchsorted(offsets, marks).tolist()})
         parts = [lists[start:end] for start, end in pairwise([*cuts, len(lists)])]
-        return pa.chunked_array(job.map("naming items", self._named, parts))
+        return pa.chunked_array(_on_threads_if_many(job, "naming items", self._named, parts, offsets[-1]))
 
     def _named(self, labels: pa.Array) -> pa.Array:
-        if not pa.types.is_list(labels.type):
-            return pc.take(self.values, labels, boundscheck=False)
-        offsets = to_numpy(labels.offsets)
-        return list_array(offsets - offsets[0], self._named(labels.flatten()))
+        if pa.types.is_list(labels.type):
+            offsets = to_numpy(labels.offsets)
+            return list_array(offsets - offsets[0], self._named(labels.flatten()))
+        if self._are_own_labels:
+            return labels.cast(self.values.type, safe=False)
+        if pa.types.is_string(self.values.type) and len(labels) > FEW_ITEMS:
+            from mql.kernels.texts import take_texts
+
+            return texts_from_buffers(*take_texts(*self._padded_texts, to_numpy(labels)))
+        return pc.take(self.values, labels, boundscheck=False)
+
+    @cached_property
+    def _padded_texts(self) -> tuple[Array, Array]:
+        offsets, characters = text_buffers(self.values)
+        return offsets, np.append(characters[: offsets[-1]], np.zeros(8, np.uint8))
 
 
-def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, ItemVocabulary]:
+def encode(job: Job, lists: pa.Table, kind: SqlType) -> tuple[Array, Array, ItemVocabulary]:
     """Lists from `select_items` as their starts, their items' codes (-1 for NULL), and the vocabulary."""
     starts = np.zeros(lists.num_rows + 1, np.int64)
     np.cumsum(to_numpy(pc.list_value_length(lists.columns[0])), out=starts[1:])
     keys = pc.list_flatten(lists.columns[-1])
-    if kind.is_small_integer:
-        least, most = pc.min_max(keys).as_py().values()
-        if least is not None and least >= 0 and most < 1024 + len(keys) // 8:  # They can be their own codes.
-            values = from_numpy(np.arange(most + 1)).cast(keys.type)
-            return starts, to_numpy(keys.cast(pa.int32()), -1), ItemVocabulary(kind, values, values)
+    step = max(FEW_ITEMS, -(-len(keys) // job.threads))
+    pieces = [chunk[start : start + step] for chunk in keys.chunks for start in range(0, len(chunk), step)]
 
-    seen, distinct = dictionary_encoded(keys)
+    def each(work: Callable[..., Outcome], *arguments: Sequence[Any]) -> list[Outcome]:
+        tasks = list(zip(*arguments, strict=True))
+        return _on_threads_if_many(job, "coding items", lambda task: work(*task), tasks, len(keys))
+
+    codes = np.empty(len(keys), np.int32)
+    outs = np.split(codes, np.cumsum([len(piece) for piece in pieces], dtype=np.int64))[:-1]
+    if kind.is_small_integer and keys.null_count < len(keys):
+        ends = [end for pair in each(pc.min_max, pieces) for end in pair.as_py().values() if end is not None]
+        if min(ends) >= 0 and max(ends) < 1024 + len(keys) // 8:  # They can be their own codes.
+            if keys.type == pa.int32() and keys.num_chunks == 1:
+                codes = to_numpy(keys, -1)
+            else:
+                each(_copy_numbers, pieces, outs)
+            values = from_numpy(np.arange(max(ends) + 1)).cast(keys.type)
+            return starts, codes, ItemVocabulary(kind, values, values)
+
+    seen = each(_dictionary_encoded, pieces)
+    places, distinct = dictionary_encoded(pa.chunked_array([own for _, own in seen], keys.type))
     order = to_numpy(pc.sort_indices(distinct))
-    places = np.full(len(order) + 1, -1, np.int32)
-    places[order] = np.arange(len(order))
-    codes = places[seen]
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    recodings = np.split(ranks[places], np.cumsum([len(own) for _, own in seen], dtype=np.int64))[:-1]
+    each(_recode, recodings, [own for own, _ in seen], outs)
     sorted_keys = values = distinct.take(from_numpy(order))
     if lists.num_columns > 1:
         seen_at = np.zeros(len(order) + 1, np.int64)
@@ -149,14 +185,42 @@ def encode(lists: pa.Table, kind: SqlType) -> tuple[Array, Array, ItemVocabulary
     return starts, codes, ItemVocabulary(kind, values, sorted_keys)
 
 
+def _on_threads_if_many(
+    job: Job, stage: str, work: Callable[[Any], Outcome], tasks: Sequence[Any], items: int
+) -> list[Outcome]:
+    return job.map(stage, work, tasks) if items >= FEW_ITEMS else list(map(work, tasks))
+
+
+def _copy_numbers(numbers: pa.Array, out: Array) -> None:
+    np.copyto(out, to_numpy(numbers.cast(pa.int32()), -1) if numbers.null_count else to_numpy(numbers), "unsafe")
+
+
+def _recode(recoding: Array, codes: Array, out: Array) -> None:
+    np.take(np.append(recoding, np.int32(-1)), codes, out=out, mode="wrap")
+
+
+def _dictionary_encoded(keys: pa.Array) -> tuple[Array, pa.Array]:
+    if pa.types.is_string(keys.type) and len(keys) >= FEW_ITEMS and not keys.null_count:
+        from mql.kernels.texts import encode_texts
+
+        if coded := encode_texts(*text_buffers(keys)):
+            return coded[0], keys.take(from_numpy(coded[1]))
+    return dictionary_encoded(keys)
+
+
 def note_look_alikes(context: Context, vocabulary: ItemVocabulary) -> None:
     texts = vocabulary.values.cast(pa.large_string())  # Arrow reserves half as much again for a change of case.
     job, step = context.job, max(1, _BYTES_AT_ONCE * len(texts) // max(texts.nbytes, 1))
     parts = [texts[start : start + step] for start in range(0, len(texts), step)]
 
-    def note(fold: Callable[[pa.Array], pa.Array], how: str, remedy: str = "") -> None:
+    def groups_by(fold: Callable[[pa.Array], pa.Array]) -> Array:
+        if len(parts) == 1:
+            return dictionary_encoded(fold(texts))[0]
         folded = pa.chunked_array(job.map("comparing items", fold, parts), pa.large_string())
-        groups = job.run("comparing items", lambda: dictionary_encoded(folded)[0])
+        return job.run("comparing items", lambda: dictionary_encoded(folded)[0])
+
+    def note(fold: Callable[[pa.Array], pa.Array], how: str, remedy: str = "") -> None:
+        groups = groups_by(fold)
         if len(clashing := np.flatnonzero(np.bincount(groups) > 1)):
             example = " and ".join(repr(texts[int(at)].as_py()) for at in np.flatnonzero(groups == clashing[0])[:2])
             more = f" (and {counted(len(clashing) - 1, 'more such set')})" if len(clashing) > 1 else ""

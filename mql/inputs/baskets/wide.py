@@ -1,19 +1,24 @@
 """A wide source: each row is a basket, with an item for each column. New rows can be given the items of a model."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.binder.context import Context
-from mql.data.arrow import dictionary_encoded, to_numpy
+from mql.data.arrow import dictionary_encoded, from_texts, to_numpy
 from mql.data.pinning import Pinning
 from mql.data.query import Piece, literal, quoted
+from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
 from mql.inputs.baskets.items import ItemVocabulary, text_of
+from mql.inputs.baskets.one_hot import ArrowMatrices, FrameMatrices, Matrices, nonzeros, sparse_profiles
 from mql.inputs.binning import MOST_UNBINNED, RANGE_LABEL, equal_frequency, range_labels
 from mql.inputs.profiles import Profile, is_identifier, is_mark, profile, row_numbers
 from mql.inputs.source import Field, Source, is_star, named_beside_stars
@@ -21,27 +26,50 @@ from mql.kernels.itemsets.model import Baskets
 from mql.syntax.tree import Sql
 from mql.wording import listing
 
-_CELLS_AT_ONCE = 1 << 18
+# A query costs as much as its table is wide, so it is given so many columns at most, and only so many cells as text.
+_COLUMNS_AT_ONCE, _CELLS_AT_ONCE = 32, 1 << 18
 
 
-def wide_items(source: Source, rows: Piece, fields: Sequence[Field], written: Sequence[Sql], bins: int) -> list[str]:
-    """For each column that counts, SQL for a row's item. `written` is what OF says."""
+class WideItems(NamedTuple):
+    """Which columns of a wide source give items, and of what kind."""
+
+    profiles: Sequence[Profile]
+    identifiers: Collection[str]  # By their aliases.
+    # Whether a row's items are the names of its true columns, and not pairs of column and value.
+    is_one_hot: bool
+
+    def is_presence(self, one: Profile) -> bool:
+        return self.is_one_hot and one.field.alias not in self.identifiers
+
+    def sql(self, context: Context, rows: Piece, one: Profile, bins: int) -> str:
+        """A row's item in one column."""
+        name, kind, alias = one.field
+        if not one.counts.filled:
+            return "NULL::VARCHAR"
+        if self.is_presence(one):
+            return f"if({is_present(alias, kind)}, {literal(name)}, NULL)"
+        if kind.is_number and one.counts.distinct > MOST_UNBINNED:
+            return _range(context, rows, one, bins)
+        return f"{literal(name + '=')} || {text_of(alias, kind.is_float)}"
+
+
+def choose_items(source: Source, profiles: Sequence[Profile], written: Sequence[Sql]) -> WideItems:
+    """`written` is what OF says."""
     context, numbering = source.context, row_numbers(source)
-    profiles = profile(context.database, rows, fields)
     identifiers = {
-        one.field
+        one.field.alias: one.field.name
         for one in profiles
         if is_identifier(Column(one.field.name, one.field.type), one.counts, one.field.name == numbering)
     }
     if not written or any(map(is_star, written)):
         named = named_beside_stars(written)
-        if left_out := [field for field in fields if field in identifiers and field.name.lower() not in named]:
-            profiles = [one for one in profiles if one.field not in left_out]
-            context.note(f"left out as identifiers: {listing(field.name for field in left_out)}")
+        if left_out := {alias: name for alias, name in identifiers.items() if name.lower() not in named}:
+            profiles = [one for one in profiles if one.field.alias not in left_out]
+            context.note(f"left out as identifiers: {listing(left_out.values())}")
         if not profiles:
             raise Error("every column looks like an identifier", "name the columns to mine with OF, or add GROUP BY")
 
-    judged = [one for one in profiles if one.counts.filled and one.field not in identifiers]
+    judged = [one for one in profiles if one.counts.filled and one.field.alias not in identifiers]
     presences = _presences(judged, may_be_quantities=not written)
     items = f"the names of its {presences}" if presences else "its column=value pairs"
     context.note(f"with no GROUP BY, the source is read as wide: each row is a basket of {items}")
@@ -50,18 +78,7 @@ def wide_items(source: Source, rows: Piece, fields: Sequence[Field], written: Se
     all_text = all(one.field.type.is_text for one in profiles)
     if not presences and len(profiles) > 2 and all_text and 2 * last.filled < last.rows:
         context.note("if each line of a file is a list of items, read it with LOAD BASKETS")
-
-    def item(one: Profile) -> str:
-        name, kind, alias = one.field
-        if not one.counts.filled:
-            return "NULL::VARCHAR"
-        if presences and one.field not in identifiers:
-            return f"if({is_present(alias, kind)}, {literal(name)}, NULL)"
-        if kind.is_number and one.counts.distinct > MOST_UNBINNED:
-            return _range(context, rows, one, bins)
-        return f"{literal(name + '=')} || {text_of(alias, kind.is_float)}"
-
-    return list(map(item, profiles))
+    return WideItems(profiles, identifiers, bool(presences))
 
 
 def is_present(value: str, kind: SqlType) -> str:
@@ -83,29 +100,91 @@ def _presences(profiles: Sequence[Profile], may_be_quantities: bool) -> str | No
     return None
 
 
-def read_wide(context: Context, table: str, items: Sequence[str], size: int) -> tuple[Baskets, ItemVocabulary]:
-    labels: list[pa.Array] = []
-    context.job.check_memory(8 * size * len(items), "mine fewer rows or columns")
-    codes, offset = np.empty((size, len(items)), np.int32), 0
-    for at, column in enumerate(_columns(context, table, items, size)):
+def read_wide(
+    source: Source, rows: Rows, fields: Sequence[Field], written: Sequence[Sql], bins: int
+) -> tuple[Baskets, ItemVocabulary]:
+    """`rows` has the fields' columns. Those of a one-hot source are read as matrices, and others through SQL."""
+    context, matrices = source.context, ArrowMatrices(rows)
+    places, sparse = {field.alias: at for at, field in enumerate(fields)}, sparse_profiles(matrices, fields)
+
+    def in_groups(chosen: Sequence[Field]) -> Iterator[tuple[Sequence[Field], str]]:
+        for start in range(0, len(chosen), _COLUMNS_AT_ONCE):
+            some = chosen[start : start + _COLUMNS_AT_ONCE]
+            columns = [Column(alias, rows.columns[places[alias]].type) for _, _, alias in some]
+            with context.workspace.inner() as scratch:
+                yield some, f"({scratch.view(Rows(columns, rows.table.select([places[one.alias] for one in some])))})"
+
+    def profiled(chosen: Sequence[Field]) -> dict[int, Profile]:
+        groups = (profile(context.database, view, some) for some, view in in_groups(chosen))
+        return {places[one.field.alias]: one for group in groups for one in group}
+
+    profiles = sparse | profiled([field for at, field in enumerate(fields) if at not in sparse])
+    items = choose_items(source, [profiles[at] for at in range(len(fields))], written)
+    if items.is_one_hot:
+        entries = [_presences_in(matrices, fields, list(sparse))]
+        others = [one.field for one in items.profiles if places[one.field.alias] not in sparse]
+    else:
+        profiles |= profiled([one.field for one in sparse.values() if one.field.type.is_number])
+        entries, others = [], [one.field for one in items.profiles]
+
+    def texts() -> Iterator[pa.ChunkedArray]:
+        at_once = max(1, _CELLS_AT_ONCE // max(len(rows), 1))
+        for some, view in in_groups(others):
+            spelt = [items.sql(context, view, profiles[places[field.alias]], bins) for field in some]
+            for start in range(0, len(spelt), at_once):
+                chosen = ", ".join(f"{item} AS item{at}" for at, item in enumerate(spelt[start : start + at_once]))
+                yield from context.database.run(f"SELECT {chosen} FROM {view}").table.columns
+
+    context.job.check_memory(8 * len(rows) * len(others), "mine fewer rows or columns")
+    return _joined([*entries, _values_in(texts(), len(rows), len(others))])
+
+
+def read_one_hot_frame(
+    source: Source, frame: Any, fields: Sequence[Field], written: Sequence[Sql]
+) -> tuple[Baskets, ItemVocabulary] | None:
+    """Straight from a pandas frame of the fields' columns, if all of them are plainly one-hot."""
+    if not all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(frame.dtypes)):
+        return None
+    profiles = sparse_profiles(matrices := FrameMatrices(frame), fields)
+    judged = [one for one in profiles.values() if one.counts.filled]
+    if len(profiles) < len(fields) or not _presences(judged, may_be_quantities=not written):
+        return None
+    choose_items(source, [profiles[at] for at in range(len(fields))], written)
+    return _joined([_presences_in(matrices, fields, range(len(fields)))])
+
+
+class _Entries(NamedTuple):
+    """Baskets whose items are places among some labels, which may repeat."""
+
+    baskets: Baskets
+    labels: pa.Array
+
+
+def _presences_in(matrices: Matrices, fields: Sequence[Field], chosen: Sequence[int]) -> _Entries:
+    cells = np.concatenate([np.empty(0, np.int64), *(row << 32 | at for row, at in nonzeros(matrices, fields, chosen))])
+    cells.sort()
+    starts, places = np.searchsorted(cells, np.arange(len(matrices) + 1) << 32), cells.astype(np.int32)
+    is_held = np.bincount(places, minlength=len(fields)) > 0
+    labels = from_texts([field.name for field in compress(fields, is_held.tolist())])
+    return _Entries(Baskets.of(starts, (np.cumsum(is_held, dtype=np.int32) - 1)[places]), labels)
+
+
+def _values_in(columns: Iterable[pa.ChunkedArray], size: int, width: int) -> _Entries:
+    codes, labels, offset = np.empty((size, width), np.int32), [from_texts([])], 0
+    for at, column in enumerate(columns):
         own, texts = dictionary_encoded(column)
         codes[:, at] = np.where(own < 0, -1, own + offset)
         labels.append(texts)
         offset += len(texts)
+    return _Entries(Baskets.of(np.arange(size + 1) * width, codes.ravel()), pa.concat_arrays(labels))
 
-    every = pa.concat_arrays(labels)
-    values = pc.unique(every)
+
+def _joined(parts: Sequence[_Entries]) -> tuple[Baskets, ItemVocabulary]:
+    values = pc.unique(pa.concat_arrays([labels for _, labels in parts]))
     values = values.take(pc.sort_indices(values))
     vocabulary = ItemVocabulary(VARCHAR, values, values)
-    return Baskets.of(np.arange(size + 1) * len(items), vocabulary.recoding(every)[codes.ravel()]), vocabulary
-
-
-def _columns(context: Context, table: str, items: Sequence[str], size: int) -> Iterator[pa.ChunkedArray]:
-    """A few at a time: only those are held as text, and each query costs as much as the table is wide."""
-    at_once = max(1, _CELLS_AT_ONCE // max(size, 1))
-    for start in range(0, len(items), at_once):
-        chosen = ", ".join(f"{item} AS item{at}" for at, item in enumerate(items[start : start + at_once]))
-        yield from context.database.run(f"SELECT {chosen} FROM {table}").table.columns
+    recoded = [Baskets.of(starts, vocabulary.recoding(labels)[items]) for (starts, items), labels in parts]
+    return reduce(Baskets.joined, [some for some in recoded if len(some.items)] or recoded), vocabulary
 
 
 def _range(context: Context, rows: Piece, one: Profile, bins: int) -> str:

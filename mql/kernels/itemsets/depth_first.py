@@ -55,6 +55,10 @@ DONE, CANDIDATES_FULL, LISTS_FULL, BITS_FULL, NODES_FULL, TOO_MANY = range(6)
 # and starting an intersection as long as this many.
 WORDS_PER_ITEM, _WORDS_PER_START = 16, 8
 _LOOK_AHEAD = 12
+# Looking an item up in a long row takes about as long as reading so many.
+READS_PER_LOOK_UP, _MOST_SKIPPED = 4, 1024
+# With bitsets of so many words, a witness is only tested, and not intersected.
+LEAST_LAZY_WIDTH = 16
 
 
 class ItemsetStack(NamedTuple):
@@ -71,6 +75,9 @@ class ItemsetStack(NamedTuple):
     words_per_item: int
     conflicts: Links
     marks: Array
+    skipped: Array
+    reads_per_basket: int
+    least_lazy_width: int
 
 
 @inline
@@ -96,10 +103,45 @@ def extend_by_bits(
     return DONE
 
 
+@inline
+def is_witnessed(stack: ItemsetStack, level: Any, chosen: int, child: Any) -> bool:
+    """Whether a sibling after the chosen one is in all its baskets. If not, they are passed on as they are.
+
+    The test ends at the first basket that a witness lacks. That word is kept as its negative count, since no smaller
+    cover can differ from it earlier.
+    """
+    bits, cover = stack.bits, stack.candidates[chosen].at
+    for sibling in range(chosen + 1, level.end):
+        witness = stack.candidates[sibling]
+        word = max(-witness.count, 0)
+        while word < level.width and not bits[np.uint64(cover + word)] & ~bits[np.uint64(witness.at + word)]:
+            word += 1
+        if word == level.width:
+            return True
+        passed = stack.candidates[child.end + sibling - level.first]
+        passed.item, passed.count, passed.at = witness.item, -word, witness.at
+    return False
+
+
+@inline
+def take_witnesses(stack: ItemsetStack, level: Any, chosen: int, child: Any) -> None:
+    """Those that `is_witnessed` left beyond the room for the child's own candidates."""
+    for sibling in range(chosen + 1, level.end):
+        stack.candidates[child.end] = stack.candidates[child.first + sibling - level.first]
+        child.end += 1
+
+
 @helper
 def extend_by_lists(index: Index, stack: ItemsetStack, cover: Array, below: int, min_count: int, child: Any) -> int:
     """Give `child` the ranks under `below` that are frequent in the covered baskets and not on the path."""
-    touched, read = _count_ranks(index.rows, cover, below, stack.counts, stack.touched)
+    skipped = _find_long_rows(index, stack, cover, min_count - 1)
+    touched = read = start = 0
+    for stop in stack.skipped[: skipped + 1]:
+        touched, more = _count_ranks(index.rows, cover[start:stop], below, stack.counts, stack.touched, touched)
+        read, start = read + more, stop + 1
+    for number in stack.skipped[:skipped]:
+        for item in stack.touched[:touched]:
+            stack.counts[item] += _holds(index, cover[number], item)
     for item in stack.path[: child.length]:
         stack.counts[item] = 0
     frequent = total = 0
@@ -136,8 +178,13 @@ def extend_by_lists(index: Index, stack: ItemsetStack, cover: Array, below: int,
         child.bits_end = free
     else:
         child.lists_end = free
-    if frequent:
-        _deliver(index.rows, cover, min(stack.touched[frequent - 1] + 1, END), stack, child.width)
+    start = 0
+    for stop in stack.skipped[: skipped + 1 if frequent else 0]:
+        _deliver(index.rows, cover[:stop], start, min(stack.touched[frequent - 1] + 1, END), stack, child.width)
+        for item in stack.touched[: frequent if stop < len(cover) else 0]:
+            if _holds(index, cover[stop], item):
+                _add_to_cover(stack, item, cover, stop, child.width)
+        start = stop + 1
     for item in stack.touched[:frequent]:
         stack.counts[item] = 0
         stack.cursors[item] = 0
@@ -145,9 +192,35 @@ def extend_by_lists(index: Index, stack: ItemsetStack, cover: Array, below: int,
 
 
 @inline
-def _count_ranks(rows: Array, cover: Array, below: int, counts: Array, touched: Array) -> tuple[int, int]:
-    """Count the ranks in the covered baskets. Returns how many differ, and how many were read."""
-    distinct, read = np.uint32(0), 0
+def _find_long_rows(index: Index, stack: ItemsetStack, cover: Array, most: int) -> int:
+    """The places in the cover of some rows so long that they are better left unread, and then the cover's length.
+
+    As they are fewer than the threshold, each frequent item is also in another row, and can be looked up in these.
+    """
+    places, found, least = stack.skipped, 0, stack.reads_per_basket * len(cover)
+    for number in range(len(cover) if len(index.long_rows) else 0):
+        start, end = index.long_rows[cover[number] >> index.long_shift]
+        if start == cover[number] and end - start > least and found < min(most, len(places) - 1):
+            places[found] = number
+            found += 1
+    places[found] = len(cover)
+    return found
+
+
+@helper
+def _holds(index: Index, row: int, item: int) -> bool:
+    """A binary search of a long row."""
+    low, high = index.long_rows[row >> index.long_shift]
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if index.rows[middle] < item else (low, middle)
+    return bool(index.rows[low] == item)
+
+
+@inline
+def _count_ranks(rows: Array, cover: Array, below: int, counts: Array, touched: Array, known: int) -> tuple[int, int]:
+    """Count the ranks in the covered baskets. Returns how many differ, with the `known`, and how many were read."""
+    distinct, read = np.uint32(known), 0
     for number in range(len(cover)):
         prefetch(rows, cover[min(number + _LOOK_AHEAD, len(cover) - 1)])
         at = row = cover[number]
@@ -162,20 +235,23 @@ def _count_ranks(rows: Array, cover: Array, below: int, counts: Array, touched: 
 
 
 @inline
-def _deliver(rows: Array, cover: Array, below: int, stack: ItemsetStack, width: int) -> None:
+def _deliver(rows: Array, cover: Array, start: int, below: int, stack: ItemsetStack, width: int) -> None:
     """Write the covers at their cursors. Other items' cursors are 0, a spare stretch, which saves a branch."""
-    for number in range(len(cover)):
-        prefetch(rows, cover[min(number + _LOOK_AHEAD, len(cover) - 1)])
-        at = cover[number]
-        word, bit = np.uint64(number >> 6), np.uint64(1) << np.uint64(number & 63)
+    for number in range(start, len(cover)):
+        prefetch(rows, cover[min(np.uint64(number + _LOOK_AHEAD), np.uint64(len(cover) - 1))])
+        at = cover[np.uint64(number)]
         while rows[at] < below:
-            item = rows[at]
-            if width:
-                stack.bits[stack.cursors[item] + word] |= bit
-            else:
-                stack.lists[stack.cursors[item]] = cover[number]
-                stack.cursors[item] += stack.cursors[item] != 0
+            _add_to_cover(stack, rows[at], cover, number, width)
             at = np.uint32(at + 1)
+
+
+@inline
+def _add_to_cover(stack: ItemsetStack, item: int, cover: Array, number: int, width: int) -> None:
+    if width:
+        stack.bits[stack.cursors[item] + np.uint64(number >> 6)] |= np.uint64(1) << np.uint64(number & 63)
+    else:
+        stack.lists[stack.cursors[item]] = cover[np.uint64(number)]
+        stack.cursors[item] += stack.cursors[item] != 0
 
 
 @inline
@@ -381,6 +457,9 @@ class _Worker:
             words_per_item=WORDS_PER_ITEM,
             conflicts=self.conflicts,
             marks=np.zeros(ranks + 1, np.int64),
+            skipped=np.empty(_MOST_SKIPPED + 1, np.int64),
+            reads_per_basket=READS_PER_LOOK_UP * len(self.index.rows) // max(self.basket_count, 1),
+            least_lazy_width=UNBOUNDED if len(self.conflicts.targets) else LEAST_LAZY_WIDTH,
         )
 
 
@@ -425,8 +504,17 @@ def _search(index: Index, stack: ItemsetStack, goals: Array, output: _Output, ca
         if goal.kind != _ALL or (chosen > level.first and child.length < goal.max_length):
             if level.width:
                 bits = stack.bits if depth else index.bits
-                end = chosen if goal.kind == _ALL else level.end
+                is_tested = goal.kind != _ALL and depth > 0 and level.width >= stack.least_lazy_width
+                if is_tested and child.end + level.end - level.first > len(stack.candidates):
+                    return CANDIDATES_FULL
+                if is_tested and is_witnessed(stack, level, chosen, child):
+                    continue
+                # Maximal itemsets also need to know which witnesses are still frequent.
+                is_lazy = is_tested and goal.kind != _MAXIMAL
+                end = chosen if goal.kind == _ALL or is_lazy else level.end
                 status = extend_by_bits(bits, stack, level, chosen, end, goal.min_count, child)
+                if is_lazy and status == DONE:
+                    take_witnesses(stack, level, chosen, child)
             else:
                 lists = stack.lists if depth else index.lists
                 cover = lists[candidate.at : candidate.at + candidate.count]

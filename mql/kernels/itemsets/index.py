@@ -13,6 +13,8 @@ from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 
 END = 2**32 - 1
+# A row of at least 2 ** LONG_SHIFT ranks may be quicker to search than to read.
+LONG_SHIFT = 10
 BASKETS_PER_TASK = 1024  # A multiple of 64, so that no two threads write to one word of a bitset.
 
 
@@ -28,6 +30,9 @@ class Index(NamedTuple):
     lists: Array
     bits: Array
     width: int
+    # Where each long row starts and ends in `rows`, by its start >> `long_shift`. Empty if none is long.
+    long_rows: Array = np.empty((0, 2), np.int64)
+    long_shift: int = 0
 
 
 def words_for(baskets: int) -> int:
@@ -73,7 +78,14 @@ def list_index(job: Job, baskets: Baskets, counted: ItemCounts, ranked: Array) -
         _fill_rows(lists, cursors[number], ends, rows)
 
     job.map("indexing baskets", fill, range(len(counted.ranges)))
-    return Index(at, rows, lists, np.empty(0, np.uint64), 0)
+    index = Index(at, rows, lists, np.empty(0, np.uint64), 0)
+    if len(ranked) < 2**LONG_SHIFT or np.diff(baskets.starts).max(initial=0) < 2**LONG_SHIFT:
+        return index
+    ends = np.flatnonzero(rows == END)
+    spans = np.column_stack([np.append(0, ends[:-1] + 1), ends])
+    spans, long_rows = spans[ends - spans[:, 0] >= 2**LONG_SHIFT], np.full(((len(rows) >> LONG_SHIFT) + 1, 2), -1)
+    long_rows[spans[:, 0] >> LONG_SHIFT] = spans
+    return index._replace(long_rows=long_rows, long_shift=LONG_SHIFT)
 
 
 def _ranks(counted: ItemCounts, ranked: Array, unranked: int) -> Array:

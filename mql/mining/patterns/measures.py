@@ -10,13 +10,15 @@ from mql.mining.patterns.spec import RULE_MEASURES
 _ROWS_AT_ONCE = 1 << 15
 
 
-def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array, total: int) -> list[pa.Array]:
+def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array, totals: int | Array) -> list[pa.Array]:
+    """`totals` is the number of baskets, for all the rules or for each."""
     job.check_memory(8 * len(RULE_MEASURES) * len(counts))
     wholes, ratios = np.empty((3, len(counts)), np.int64), np.empty((5, len(counts)))
 
     def measure(start: int) -> None:
         rows = slice(start, start + _ROWS_AT_ONCE)
         count, lhs, rhs = wholes[:, rows] = np.array([counts[rows], lhs_counts[rows], rhs_counts[rows]], np.int64)
+        total = totals[rows] if isinstance(totals, np.ndarray) else totals
         support, confidence, lift, leverage, conviction = ratios[:, rows]
         with np.errstate(divide="ignore", invalid="ignore"):
             np.divide(count, total, out=support)
@@ -29,7 +31,7 @@ def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array,
     return [from_numpy(wholes[0]), *map(defined, ratios), *map(from_numpy, wholes[1:])]
 
 
-def shares(counts: Array, total: int) -> pa.Array:
+def shares(counts: Array, total: int | Array) -> pa.Array:
     return from_numpy(counts / total)
 
 

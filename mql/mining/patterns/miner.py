@@ -1,33 +1,47 @@
 """What the miners of itemsets, sequences and rules have in common: thresholds, top-k, partitions and notes."""
 
 import copy
+import threading
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Self
+from dataclasses import replace
+from typing import ClassVar, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.binder.options import Amount, Options
 from mql.binder.result_clauses import ResultClauses
-from mql.data.arrow import chained, whole
+from mql.data.arrow import chained, from_numpy, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import INTEGER, Column, SqlType
 from mql.errors import Error
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import BasketInput
 from mql.inputs.partitions import with_partition_keys
-from mql.kernels.job import Job, LimitError
+from mql.kernels.job import Array, Job, LimitError
 from mql.mining.patterns.constraints import Constraints
+from mql.mining.patterns.measures import rule_measures, shares
+from mql.mining.patterns.small_partitions import JoinedPartitions, items_of
 from mql.syntax.tree import Command
 from mql.wording import counted
 
 # At a lower count, one long basket can make a partition's search explode.
 _FEW = 5
+# A search of its own costs a partition about as much as this many entries of baskets do.
+_MOST_ENTRIES_JOINED, _FEWEST_JOINED = 10_000, 4
 _FORMS = "write WITH SUPPORT 1% for all patterns above a threshold, or LIMIT 20 for the 20 of highest count"
 
 # A result's own columns. Those that hold patterns come first, with the vocabulary's labels for items.
 PatternArrays = list[pa.Array]
+
+
+class _Owned(NamedTuple):
+    arrays: PatternArrays
+    # The partition of each row.
+    owners: Array
 
 
 class PatternMiner(ABC):
@@ -62,7 +76,7 @@ class PatternMiner(ABC):
         self.constraints = Constraints(
             context, self.result_clauses.having, baskets.item_type, self.pushable_sides(), measures
         )
-        if self.constraints.complete and self.obeys_all_pushed():
+        if self.constraints.complete and self.obeys_all_pushed() and not (self._is_partitioned and self._loosened()):
             self.result_clauses.having = None
         self.top_k = self.support is None or (not self._is_partitioned and self.limit_can_be_pushed())
         top = [f"the top {self.result_clauses.wanted} by count"] if self.top_k else []
@@ -94,6 +108,10 @@ class PatternMiner(ABC):
 
     def obeys_all_pushed(self) -> bool:
         """False if the search uses some pushed terms only to look at less, so that they must still filter."""
+        return True
+
+    def can_join_partitions(self) -> bool:
+        """False if which patterns qualify depends on a partition's size otherwise than through SUPPORT and HAVING."""
         return True
 
     def limit_can_be_pushed(self) -> bool:
@@ -132,7 +150,7 @@ class PatternMiner(ABC):
         data = self.input.read(count_items=self.counts_items_first)
         obstacles = (side.obstacle(data.vocabulary) for side in self.constraints.sides.values())
         if why_empty := next(filter(None, obstacles), "") if data.size else f"there are no {self.group_noun}s":
-            rows = self.context.database.no_rows(self.columns)
+            rows = self._no_rows()
         elif self._is_partitioned:
             rows, why_empty = self.result_clauses.filter(self._mine_partitions(data)), "no partition has any"
         else:
@@ -146,7 +164,7 @@ class PatternMiner(ABC):
 
         def search(top: int, at_least: int) -> Rows:
             with self.step.timed():
-                found = self._decoded(self.data, [self.search(top, max(min_count, at_least))])
+                found = self._decoded(self.data, self.search(top, max(min_count, at_least)))
             self.step.rows = len(found)
             best[0] = pc.max(found.table["count"]).as_py() if self.result_clauses.having else None
             return found
@@ -169,47 +187,131 @@ class PatternMiner(ABC):
             return rows, f"none is in {self.reach(min_count)}"
 
     def _mine_partitions(self, data: BasketDataset) -> Rows:
-        job, parts, sizes = self.context.job, data.split(), [0]
-
-        def search(part: BasketDataset) -> PatternArrays:
-            min_count = self.constraints.min_count(self.support, part.size)
-            try:
-                found = self.on(part).search(0, min_count)
-            except LimitError as error:
-                if min_count < _FEW:
-                    where = (
-                        f"in a partition of {counted(part.size, self.group_noun)}, SUPPORT is a count of {min_count}"
-                    )
-                    error.hint = f"{where}: add HAVING count >= {_FEW}, or leave small partitions out with WHERE"
-                raise
-            sizes.append(len(found[0]))
-            job.check_patterns(sum(sizes), self.noun)
-            return found
-
         with self.step.timed():
-            results = data.blocks.each("mining partitions", search, parts)
-            if self.options["COMPARE"]:
-                patterns = self._union(results)
-                job.check_patterns(len(patterns[0]) * len(parts), self.noun)
-                results = data.blocks.each("comparing partitions", lambda part: self.on(part).recount(patterns), parts)
-            rows = self._decoded(data, results)
-        self.step.rows, self.step.detail = len(rows), f"{self.step.detail}, in {counted(len(parts), 'partition')}"
+            found = self._search_partitions(data)
+            if self.options["COMPARE"] and len(found.owners):
+                found = self._recount_partitions(data, self._union(found.arrays))
+            keys = data.partitions.keys.table.take(from_numpy(found.owners)).columns
+            rows = self._decoded(data, [*keys, *found.arrays]) if len(found.owners) else self._no_rows()
+        count = len(data.partitions.bounds) - 1
+        self.step.rows, self.step.detail = len(rows), f"{self.step.detail}, in {counted(count, 'partition')}"
         return rows
 
-    def _union(self, results: Sequence[PatternArrays]) -> PatternArrays:
+    def _search_partitions(self, data: BasketDataset) -> _Owned:
+        job, sizes = self.context.job, np.diff(data.partitions.bounds)
+        distinct, places = np.unique(sizes, return_inverse=True)
+        min_counts = np.array([self.constraints.min_count(self.support, size) for size in distinct.tolist()])[places]
+        small, block = _small_partitions(data) if self.can_join_partitions() else (sizes[:0], None)
+        pieces, alone = list[_Owned](), np.setdiff1d(np.arange(len(sizes)), small, assume_unique=True).tolist()
+        total, lock = 0, threading.Lock()
+
+        def add(piece: _Owned) -> None:
+            nonlocal total
+            with lock:
+                pieces.append(piece)
+                total += len(piece.owners)
+            job.check_patterns(total, self.noun)
+
+        try:
+            for min_count in np.unique(min_counts[small]).tolist():
+                assert block is not None
+                numbers = small[min_counts[small] == min_count]
+                joined = JoinedPartitions(data, block, numbers)
+                miner = self.on(joined.data)
+                miner.constraints = self._loosened() or self.constraints
+                add(self._apart(joined, miner._search_partition(min_count, int(sizes[numbers].max())), sizes))
+        except LimitError:
+            if not self._loosened():
+                raise
+            pieces, total, alone = [], 0, list(range(len(sizes)))  # Alone, each obeys all of HAVING.
+
+        def search(number: int) -> None:
+            arrays = self.on(*data.split([number]))._search_partition(int(min_counts[number]), int(sizes[number]))
+            add(_Owned(arrays, np.full(len(arrays[0]), number)))
+
+        data.blocks.each("mining partitions", search, alone)
+        return _in_order(sorted(pieces, key=lambda piece: piece.owners[:1].tolist()))
+
+    def _search_partition(self, min_count: int, size: int) -> PatternArrays:
+        try:
+            return self.search(0, min_count)
+        except LimitError as error:
+            if min_count < _FEW:
+                where = f"in a partition of {counted(size, self.group_noun)}, SUPPORT is a count of {min_count}"
+                error.hint = f"{where}: add HAVING count >= {_FEW}, or leave small partitions out with WHERE"
+            raise
+
+    def _loosened(self) -> Constraints | None:
+        """The constraints without those on items and on lift, which joined partitions cannot obey; if there are any."""
+        pushed = self.constraints
+        if not (pushed.least["lift"] or any(side.holds or side.lacks for side in pushed.sides.values())):
+            return None
+        loosened = copy.copy(pushed)
+        loosened.sides = {name: replace(side, holds=[], lacks=[]) for name, side in pushed.sides.items()}
+        loosened.least = defaultdict(float, pushed.least, lift=0.0)
+        return loosened
+
+    def _recount_partitions(self, data: BasketDataset, patterns: PatternArrays) -> _Owned:
+        sizes, (small, block) = np.diff(data.partitions.bounds), _small_partitions(data)
+        self.context.job.check_patterns(len(patterns[0]) * len(sizes), self.noun)
+
+        def recount(number: int) -> _Owned:
+            return _Owned(self.on(*data.split([number])).recount(patterns), np.full(len(patterns[0]), number))
+
+        if block is None or not self.can_join_partitions():
+            return _in_order(data.blocks.each("comparing partitions", recount, range(len(sizes))))
+        items = np.unique(np.searchsorted(data.vocabulary.labels, np.concatenate(list(map(items_of, patterns)))))
+        joined = JoinedPartitions(data, block, small, also=items.tolist())
+        together = self.on(joined.data).recount([joined.in_each(side, small) for side in patterns])
+        alone = data.blocks.each("comparing partitions", recount, np.setdiff1d(np.arange(len(sizes)), small).tolist())
+        return _in_order([self._apart(joined, together, sizes), *alone])
+
+    def _apart(self, joined: JoinedPartitions, arrays: PatternArrays, sizes: Array) -> _Owned:
+        """What was found in joined partitions, with each pattern's measures taken within its own."""
+        owners, first = joined.owners(arrays[0]), self.pattern_columns
+        counts = {
+            name: to_numpy(own) for (name, _), own in zip(self.own_columns, arrays, strict=True) if "count" in name
+        }
+        if "lhs_count" in counts:
+            measures = rule_measures(
+                self.context.job, counts["count"], counts["lhs_count"], counts["rhs_count"], sizes[owners]
+            )
+        else:
+            measures = [arrays[first], shares(counts["count"], sizes[owners])]
+        return _Owned([*map(joined.labelled, arrays[:first]), *measures, *arrays[first + len(measures) :]], owners)
+
+    def _union(self, found: PatternArrays) -> PatternArrays:
         columns = [Column(name, kind) for name, kind in self.result_columns(INTEGER.list_of())[: self.pattern_columns]]
-        rows = Rows.of(columns, [chained([found[at] for found in results]) for at in range(len(columns))])
-        distinct = self.context.database.run(
-            f"SELECT DISTINCT * FROM ({self.context.workspace.view(rows)}) ORDER BY ALL ASC"
-        )
+        view = self.context.workspace.view(Rows.of(columns, found[: len(columns)]))
+        distinct = self.context.database.run(f"SELECT DISTINCT * FROM ({view}) ORDER BY ALL ASC")
         return list(map(whole, distinct.table.columns))
 
-    def _decoded(self, data: BasketDataset, results: Sequence[PatternArrays]) -> Rows:
-        table = data.partitions.gather(self.input.source, self.columns, results).table
-        first, arrays = len(self.columns) - len(self.own_columns), table.columns
+    def _decoded(self, data: BasketDataset, arrays: PatternArrays) -> Rows:
+        first = len(self.columns) - len(self.own_columns)
         for at in range(first, first + self.pattern_columns):
             arrays[at] = data.vocabulary.decode(self.context.job, whole(arrays[at]))
         return Rows.of(self.columns, arrays)
+
+    def _no_rows(self) -> Rows:
+        return self.context.database.no_rows(self.columns)
+
+
+def _small_partitions(data: BasketDataset) -> tuple[Array, BasketBlock | None]:
+    """The numbers of those that are worth joining, and the block that holds them."""
+    small, table = np.flatnonzero(data.entries <= _MOST_ENTRIES_JOINED), data.blocks.as_table()
+    if table is None or len(small) < _FEWEST_JOINED:
+        return small[:0], None
+    return small, data.read(data.workspace, table)
+
+
+def _in_order(pieces: Sequence[_Owned]) -> _Owned:
+    """By partition. The order within each stays."""
+    owners = np.concatenate([piece.owners for piece in pieces])
+    arrays = [chained(parts) for parts in zip(*(piece.arrays for piece in pieces), strict=True)]
+    if (np.diff(owners) >= 0).all():
+        return _Owned(arrays, owners)
+    order = np.argsort(owners.astype(np.min_scalar_type(owners.max())), kind="stable")
+    return _Owned([array.take(from_numpy(order)) for array in arrays], owners[order])
 
 
 def _has_items(_: Job, data: BasketBlock) -> bool:

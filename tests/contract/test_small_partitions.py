@@ -1,0 +1,53 @@
+"""Small partitions are searched for patterns together. The result must be what searching each alone gives."""
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mql
+from mql.mining.patterns import miner
+
+LINES = st.lists(
+    st.tuples(st.integers(0, 4), st.integers(0, 4), st.integers(0, 2), st.sampled_from([*"abcde", None])),
+    min_size=10,
+    max_size=70,
+)
+PATTERNS = {
+    "ITEMSETS": ["len(items) > 1", "'a' IN items", "'b' NOT IN items", "support > 0.6"],
+    "CLOSED ITEMSETS": ["len(items) < 3", "'a' IN items", "'b' NOT IN items"],
+    "MAXIMAL ITEMSETS": ["count > 1", "'a' IN items"],
+    "RULES": ["lift > 1", "rhs = ['a']", "confidence > 0.5 AND len(lhs) = 1"],
+    "RULES MEASURE step": [],
+    "SEQUENCES SEQUENCE BY step": ["'a' IN flatten(sequence)", "len(sequence) > 1"],
+    "CLOSED SEQUENCES SEQUENCE BY step": [],
+    "RULES SEQUENCE BY step": ["lift > 1", "'a' NOT IN rhs"],
+}
+HIERARCHY = "USING HIERARCHY (VALUES ('a', 'x'), ('b', 'x'), ('c', 'y')) h(item, category)"
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+@given(LINES, st.data(), st.sampled_from(["", "COMPARE"]), st.sampled_from(["", "", HIERARCHY]))
+def test_together_or_alone(db, pattern, lines, data, compare, hierarchy):
+    db.register("t", pa.table(list(zip(*lines, strict=True)), ["shop", "basket", "step", "item"]))
+    having = data.draw(st.sampled_from(["true", *PATTERNS[pattern]]))
+    statement = (
+        f"MINE {pattern} OF item::VARCHAR FROM t GROUP BY basket PARTITION BY shop {hierarchy} "
+        f"WITH SUPPORT 50% {compare} HAVING {having}"
+    )
+    results = []
+    for most in (data.draw(st.sampled_from([8, 1000])), -1):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(miner, "_FEWEST_JOINED", 1)
+            patch.setattr(miner, "_MOST_ENTRIES_JOINED", most)
+            results.append(db.execute(statement))
+    assert repr(results[0].fetchall()) == repr(results[1].fetchall())
+    assert results[0].notes == results[1].notes
+
+
+def test_having_still_keeps_a_search_within_max_patterns():
+    lines = "SELECT i // 10 AS shop, 1 AS basket, i % 10 AS item FROM range(50) r(i)"
+    statement = f"SET max_patterns = 100; MINE ITEMSETS FROM ({lines}) GROUP BY basket PARTITION BY shop WITH SUPPORT 1"
+    assert len(mql.query(f"{statement} HAVING {' AND '.join(f'{item} NOT IN items' for item in range(7))}")) == 5 * 7
+    with pytest.raises(mql.Error, match="in a partition of 1 basket, SUPPORT is a count of 1"):
+        mql.query(statement)
