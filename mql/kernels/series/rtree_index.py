@@ -4,8 +4,9 @@ The coefficients are the first of the discrete cosine transform. That is orthono
 far apart as their coefficients are. Neighbouring windows have much the same coefficients, so one bounding box holds a
 whole run of them.
 
-The tree never changes, so it is packed into arrays by Sort-Tile-Recursive (Leutenegger, Lopez and Edgington, 1997),
-with all its leaves under the root. A search prunes by MINDIST (Roussopoulos, Kelley and Vincent, 1995).
+rtree bulk-loads the tree by Sort-Tile-Recursive (Leutenegger, Lopez and Edgington, 1997). Its own queries take a box,
+which holds many times the entries that the ball does. So its leaves are copied to arrays, and searched there by MINDIST
+(Roussopoulos, Kelley and Vincent, 1995).
 """
 
 import math
@@ -21,7 +22,7 @@ from mql.kernels.series.model import SLACK, TINY, PreparedQuery, WindowRuns
 
 DIMENSIONS = 6
 LEAF_SIZE = 64
-# Boxes end here, so that their distances are finite.
+# Boxes end here, so that their distances and volumes are finite.
 _FARTHEST = 1e40
 
 
@@ -72,7 +73,7 @@ class RTreeIndex:
     """It gives the numbers of runs, in order."""
 
     def __init__(self, job: Job, boxes: Boxes) -> None:
-        self._runs = job.run("indexing", lambda: _tiled(boxes, job.cancelled))
+        self._runs = job.run("indexing", lambda: _in_leaf_order(boxes))
         self._entries, firsts = boxes.take(self._runs), np.arange(0, len(self._runs), LEAF_SIZE)
         lows, highs = self._entries
         self._leaves = Boxes(np.minimum.reduceat(lows, firsts), np.maximum.reduceat(highs, firsts))
@@ -99,25 +100,17 @@ def _least(distances: Array, number: int) -> Array:
     return places[~np.isnan(distances[places])]
 
 
-def _tiled(boxes: Boxes, cancelled: Array) -> Array:
-    """The boxes that are not empty, in the order of the leaves. A wider dimension is cut into more slices."""
-    order = np.flatnonzero(boxes.lows[:, 0] <= boxes.highs[:, 0])
-    if len(order) <= LEAF_SIZE:
-        return order
-    sample = boxes.take(order[:: len(order) // 4096 + 1])
-    low, high = np.quantile(sample.lows + sample.highs, [0.1, 0.9], axis=0)
-    slices, tile = np.ones(DIMENSIONS, np.int64), LEAF_SIZE
-    while tile < len(order):
-        slices[np.argmax((high - low) / slices)] *= 2
-        tile *= 2
-    for dimension in np.flatnonzero(slices > 1):
-        if not cancelled[0]:
-            centres = boxes.lows[order, dimension] + boxes.highs[order, dimension]
-            # The padding stays at the end of the last tile.
-            tiles = np.append(centres, np.full(-len(order) % tile, np.inf)).reshape(-1, tile)
-            order = order[(tiles.argsort() + np.arange(0, tiles.size, tile)[:, None]).ravel()[: len(order)]]
-            tile //= int(slices[dimension])
-    return order
+def _in_leaf_order(boxes: Boxes) -> Array:
+    """The boxes that are not empty, as the leaves of the bulk-loaded tree hold them."""
+    from rtree import index
+
+    filled = np.flatnonzero(boxes.lows[:, 0] <= boxes.highs[:, 0])
+    if len(filled) <= LEAF_SIZE:
+        return filled
+    # A leaf is filled to a share of its capacity, which must be below 1.
+    properties = index.Property(dimension=DIMENSIONS, leaf_capacity=LEAF_SIZE + 1, fill_factor=0.999)
+    tree = index.Index((filled, *boxes.take(filled)), properties=properties)
+    return np.concatenate([entries for _, entries, _ in tree.leaves()])
 
 
 @kernel
