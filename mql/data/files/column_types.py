@@ -5,10 +5,11 @@ others only if that fails, so a clean file takes one pass.
 """
 
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import islice
+from functools import cached_property
+from itertools import filterfalse, islice
 from typing import Any
 
 from mql.data.files.fields import PADDING, Fields
@@ -19,12 +20,18 @@ from mql.data.files.spellings import (
     Spelling,
     all_spellings,
     is_missing,
-    looks_like_value,
+    match_missing,
+    match_value_or_missing,
     one_way_pattern,
+    shapes_of,
 )
 from mql.data.names import named_like_code
 from mql.data.query import literal, matches
 from mql.wording import listing, shortened
+
+
+_MAY_BE_TYPED = re.compile(r'(?i)[0-9]|^="|^(true|false|[-+]?inf(inity)?)$')
+_LONGEST_TYPED = 99
 
 
 @dataclass(eq=False)
@@ -39,6 +46,26 @@ class TextColumn:
     is_spelt_one_way: bool = False
     fits: list[Spelling] = field(default_factory=list)
     spelling: Spelling | None = None
+
+    @cached_property
+    def _all_shapes(self) -> list[str]:
+        return shapes_of(self.sample)
+
+    @cached_property
+    def shapes(self) -> list[str]:
+        """Of the sample's values that are not missing."""
+        return list(filterfalse(match_missing, self._all_shapes))
+
+    @cached_property
+    def marks(self) -> list[str]:
+        """The sample's marks for a missing value."""
+        if len(self.shapes) == len(self._all_shapes):
+            return []
+        return list(filter(match_missing, filter(None, self._all_shapes)))
+
+    def allows(self, spelling: Spelling) -> bool:
+        values = self.shapes if spelling.is_number else filterfalse(match_missing, self.sample)
+        return all(map(spelling.fullmatch, values))
 
     def typed_sql(self, nulls: Sequence[str]) -> str:
         """A number among the `nulls` means NULL however it is written, so -200 also stands for -200.0."""
@@ -55,9 +82,14 @@ class TextColumn:
 
 
 def plausible(column: TextColumn, spellings: Sequence[Spelling]) -> Iterator[Spelling]:
-    values = [value for value in dict.fromkeys(column.sample) if not is_missing(value)]
-    if all(len(value) < 100 and re.search(r'(?i)[0-9]|^="|^(true|false|[-+]?inf(inity)?)$', value) for value in values):
-        yield from (one for one in spellings if all(map(re.compile(one.pattern).fullmatch, values)))
+    return filter(column.allows, _candidates(column, spellings))
+
+
+def _candidates(column: TextColumn, spellings: Sequence[Spelling]) -> Sequence[Spelling]:
+    """No spelling is tried on what is plainly text."""
+    shapes = column.shapes
+    is_text = not all(map(_MAY_BE_TYPED.search, shapes)) or max(map(len, shapes), default=0) > _LONGEST_TYPED
+    return () if is_text else spellings
 
 
 def sql_names(pairs: Sequence[tuple[TextColumn, object]]) -> list[str]:
@@ -87,7 +119,10 @@ def choose_types(
         spellings = [one for one in spellings if one.description != "day-first dates"]
 
     first_tries = [
-        (column, [] if options.keeps_as_text(column.name) else _with_rivals(plausible(column, spellings)))
+        (
+            column,
+            [] if options.keeps_as_text(column.name) else _with_rivals(_candidates(column, spellings), column.allows),
+        )
         for column in columns
     ]
     if unproven := _after_shortcut(first_tries, fields):
@@ -105,7 +140,7 @@ def choose_types(
     if second_tries := [(column, tries) for column, tries in second_tries if tries]:
         _keep_fitting(second_tries, iter(fields.scan(list(_tests(second_tries)), sql_names(second_tries))))
     for column in columns:
-        column.fits = _with_rivals(iter(sorted(column.fits, key=spellings.index)))
+        column.fits = _with_rivals(sorted(column.fits, key=spellings.index)) if len(column.fits) > 1 else column.fits
 
     sure = {column: column.fits[0] for column in columns if len(column.fits) == 1 and not column.fits[0].only_with}
     report.evidence |= {
@@ -135,24 +170,23 @@ def choose_types(
 
 def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
     """Settle the columns that the sample leaves in no doubt, if all rows bear it out. Returns the others."""
-    given, spans_lines = tries, any("\n" in value for column, _ in tries for value in column.sample)
+    given, spans_lines = tries, any("\n" in "".join(column.shapes) for column, _ in tries)
     if not spans_lines:
         tries = [(column, _without_refuted(column, spellings)) for column, spellings in tries]
     patterns: list[str | None] = []
     for column, spellings in tries:
-        has_values = not all(map(is_missing, column.sample))
-        sure = spellings[0].sure if has_values and len(spellings) == 1 else None
+        sure = spellings[0].sure if column.shapes and len(spellings) == 1 else None
         patterns.append(sure if any(column.sample) else "")
     sure_spellings = [
         spellings[0] if pattern else None for (_, spellings), pattern in zip(tries, patterns, strict=True)
     ]
-    pads_wholes = any(value.endswith((".0", ",0")) for column, _ in tries for value in column.sample[:20])
+    pads_wholes = any(shape.endswith((".0", ",0")) for column, _ in tries for shape in column.shapes[:20])
     narrow = [_one_way(column, one, pads_wholes) for (column, _), one in zip(tries, sure_spellings, strict=True)]
     narrowest = [own or pattern for own, pattern in zip(narrow, patterns, strict=True)]
     if not fields.all_match(patterns, narrowest, sure_spellings, spans_lines):
         return given
     for (column, _), own in zip(tries, narrow, strict=True):
-        column.is_spelt_one_way = bool(own) and fields.matched_narrowest
+        column.is_spelt_one_way = bool(own) and column.sql in fields.matched_narrowest
     for (column, spellings), pattern in zip(tries, patterns, strict=True):
         column.is_filled = pattern != ""
         column.fits = spellings if pattern else []
@@ -166,10 +200,7 @@ def _after_shortcut(tries: Sequence[Tries], fields: Fields) -> Sequence[Tries]:
 def _one_way(column: TextColumn, spelling: Spelling | None, pads_wholes: bool) -> str | None:
     if not spelling or spelling.type != "DOUBLE":
         return None
-    # Whole numbers and final zeros tell the ways apart, and may be rare.
-    telling = (value for value in column.sample if value.endswith("0") or (value and spelling.choice not in value))
-    values = [value for value in dict.fromkeys([*column.sample[:20], *islice(telling, 80)]) if not is_missing(value)]
-    return one_way_pattern(values, spelling.choice, pads_wholes)
+    return one_way_pattern(column.shapes, spelling.choice, pads_wholes)
 
 
 def _keep_codes(columns: Sequence[TextColumn], fields: Fields, report: Report) -> None:
@@ -212,15 +243,16 @@ def _without_refuted(column: TextColumn, rivals: list[Spelling]) -> list[Spellin
     return [one for one in rivals if all(re.fullmatch(one.sure or "", value) for value in values)] or rivals
 
 
-def _with_rivals(spellings: Iterator[Spelling]) -> list[Spelling]:
-    """The first spelling, and the first for each other value of its option."""
-    first = next(spellings, None)
+def _with_rivals(spellings: Sequence[Spelling], allows: Callable[[Spelling], bool] = bool) -> list[Spelling]:
+    """The first spelling that is allowed, and the first for each other value of its option."""
+    rest = iter(spellings)
+    first = next(filter(allows, rest), None)
     if first is None:
         return []
     by_choice = {first.choice: first}
-    for other in spellings if first.option else ():
-        if other.option == first.option:
-            by_choice.setdefault(other.choice, other)
+    for other in rest if first.option else ():
+        if other.option == first.option and other.choice not in by_choice and allows(other):
+            by_choice[other.choice] = other
     return list(by_choice.values())
 
 
@@ -291,7 +323,7 @@ def describe(columns: Sequence[TextColumn], report: Report) -> None:
     by_description: dict[str, list[str]] = {}
     for column in columns:
         if column.spelling:
-            marks = [value for value in dict.fromkeys(column.sample) if value and is_missing(value)]
+            marks = column.marks
             for description in (column.spelling.description, f"{listing(marks)} as NULL" if marks else ""):
                 by_description.setdefault(description, []).append(column.name)
     report.choices += [
@@ -315,9 +347,9 @@ def explain_years(columns: Sequence[TextColumn], fields: Fields, first_year: int
 
 def explain_marks(columns: Sequence[TextColumn], report: Report) -> None:
     """A mark that means NULL among a file's numbers most likely does so in its text too."""
-    marks = {value for column in columns if column.spelling for value in column.sample if value and is_missing(value)}
+    marks = {mark for column in columns if column.spelling for mark in column.marks}
     for mark in sorted(marks):
-        if names := [column.name for column in columns if not column.spelling and mark in column.sample]:
+        if names := [column.name for column in columns if not column.spelling and mark in column.marks]:
             report.cautions.append(f"kept {mark} as text in {listing(names)} (NULLS '{mark}' makes it NULL)")
 
 
@@ -325,9 +357,11 @@ def explain_text(columns: Sequence[TextColumn], fields: Fields, report: Report) 
     """Name the stray value that keeps a column of numbers or dates as text."""
     suspects = []
     for column in columns:
-        values = [value for value in column.sample if not is_missing(value)]
-        strays = {value for value in values if not looks_like_value(value)}
-        if len(values) > 2 * sum(value in strays for value in values) and len(strays) <= 2:
+        strays = list(islice(filterfalse(match_value_or_missing, dict.fromkeys(column.sample)), 3))
+        if len(strays) > 2:
+            continue
+        values = list(filterfalse({"", *column.marks}.__contains__, column.sample))
+        if len(values) > 2 * sum(map(values.count, strays)):
             common = [value for value in dict.fromkeys(values) if value not in strays]
             if spelling := next(plausible(TextColumn("", "", common), all_spellings()), None):
                 fit = f"{matches(column.sql, spelling.pattern)} AND {spelling.convert(column.sql)} IS NOT NULL"

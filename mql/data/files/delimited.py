@@ -4,17 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
+import pyarrow.compute as pc
+
 from mql.data.files import formulas
+from mql.data.files.blocks import lend
 from mql.data.files.clean_copy import SAMPLE_LINES, after_lines, write_copy
 from mql.data.files.column_types import PointDefault, TextColumn, choose_types
 from mql.data.files.fields import Fields, UnevenError
 from mql.data.files.footers import doubtful_footers, find_footers, last_rows
 from mql.data.files.layout import TableLayout, delimiter_name, find_layout
 from mql.data.files.reading import ReadOptions, Report, unique_names
-from mql.data.files.records import SPACES, Record, fields_at
+from mql.data.files.records import SPACES, Record, columns_of, fields_at
 from mql.data.files.text import MAX_LINE, TextFile
 from mql.data.query import quoted
 from mql.data.scratch import Scratch
@@ -38,10 +41,10 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
     if not text.is_sheet:
         report.choices.insert(0, f"separated by {delimiter_name(layout.delimiter)}")
     copy, sample, last = _copy_data(scratch, text, layout, head, options, report)
-    fields = Fields(scratch.database, text, layout, copy, options)
-    columns, names = [], list(map(formulas.unescaped, layout.names)) if options.escape_formulas else layout.names
-    for at, name in enumerate(unique_names(names, report)):
-        columns.append(TextColumn(name, f"c{at}", _values(sample, at, options), _values(last, at, options)))
+    fields = Fields(scratch, text, layout, copy, options)
+    names = list(map(formulas.unescaped, layout.names)) if options.escape_formulas else layout.names
+    firsts, lasts = _values(sample, len(names), options), _values(last, len(names), options)
+    columns = [TextColumn(name, f"c{at}", firsts[at], lasts[at]) for at, name in enumerate(unique_names(names, report))]
     choose_types(columns, fields, options, _point_default(text, layout), report)
 
     while len(columns) > 1 and not columns[-1].is_filled and not layout.names[len(columns) - 1]:
@@ -54,20 +57,33 @@ def _read(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report
         report.cautions.append(
             f"left out {counted(blanks, 'blank row')}, perhaps missing values (SKIP {layout.first_line} keeps them)"
         )
+    return _select(scratch, columns, fields, options, options.escape_formulas and text.has_apostrophes)
+
+
+def _select(
+    scratch: Scratch, columns: Sequence[TextColumn], fields: Fields, options: ReadOptions, may_be_escaped: bool
+) -> str:
+    rows = fields.rows
 
     def value(column: TextColumn) -> str:
-        if column.sql in fields.parsed:
+        if column.sql in (fields.parsed if rows is None else fields.converted):
             return column.sql
-        if not column.spelling and options.escape_formulas and text.has_apostrophes:
-            return formulas.unescaped_sql(column.sql)
-        return column.typed_sql(options.nulls)
+        if column.spelling or not may_be_escaped:
+            return column.typed_sql(options.nulls)
+        if rows is not None and not pc.any(pc.starts_with(rows[column.sql], "'")).as_py():
+            return column.sql
+        return formulas.unescaped_sql(column.sql)
 
-    selected = ", ".join(f"{value(column)} AS {quoted(column.name)}" for column in columns)
-    return f"SELECT {selected} FROM ({fields.sql})"
+    values = list(map(value, columns))
+    if rows is not None and values == rows.column_names:
+        return f"FROM {lend(scratch, rows.rename_columns([column.name for column in columns]))}"
+    selected = ", ".join(f"{sql} AS {quoted(column.name)}" for sql, column in zip(values, columns, strict=True))
+    return f"SELECT {selected} FROM {f'({fields.sql})' if rows is None else lend(scratch, rows)}"
 
 
-def _values(rows: Sequence[Record], at: int, options: ReadOptions) -> list[str]:
-    return [row.fields[at] for row in rows if at < len(row.fields) and row.fields[at] not in options.nulls]
+def _values(rows: Sequence[Record], width: int, options: ReadOptions) -> Sequence[Sequence[str]]:
+    columns = columns_of(rows, width)
+    return [list(filterfalse(options.nulls.__contains__, one)) for one in columns] if options.nulls else columns
 
 
 def _point_default(text: TextFile, layout: TableLayout) -> PointDefault:
@@ -92,7 +108,8 @@ def _copy_data(
 ) -> tuple[Path, list[Record], list[Record]]:
     """The copy, the sample and the last rows, all without the footers."""
     chunks, delimiter = after_lines(text, layout.skipped_lines), re.escape(layout.delimiter)
-    if layout.delimiter not in (SPACES, " ") and any(re.search(f'(^|{delimiter} ) +"', line) for line in head):
+    padded = (line for line in head if ' "' in line)
+    if layout.delimiter not in (SPACES, " ") and any(re.search(f'(^|{delimiter} ) +"', line) for line in padded):
         # DuckDB allows one space before a quote, and would keep the quotes after more.
         padding = re.compile(f'(^|{delimiter}) *("(?:[^"]|"")*")'.encode(), re.M)
         chunks = (padding.sub(rb"\1\2", chunk) for chunk in chunks)

@@ -6,14 +6,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mql.data.database import Database
+import pyarrow as pa
+
+from mql.data.files.blocks import NotPlainError, fits_in_memory, map_blocks
 from mql.data.files.clean_copy import read_csv, read_lines, trimmed
+from mql.data.files.columnar import BlockReader, Fit, Form, field_pattern
 from mql.data.files.layout import TableLayout, delimiter_name
 from mql.data.files.reading import ReadOptions
 from mql.data.files.records import BLANKS, SPACES, WORD, records
 from mql.data.files.spellings import MISSING, Spelling
 from mql.data.files.text import MAX_LINE, TextFile
 from mql.data.query import literal, matches
+from mql.data.scratch import Scratch
 from mql.errors import Error
 from mql.wording import counted, shortened
 
@@ -23,11 +27,14 @@ TRY_SHORTCUT = True
 # DuckDB's planning grows with the square of the expressions, so many columns get the shortest.
 _MANY_COLUMNS = 100
 _MOST_COLUMNS_TO_GROUP = 12
+# SQL has a cost for each column, which only many rows repay. A file with less text than both of these is parsed once,
+# by Arrow, and its rows are kept.
+MOST_BYTES_TO_KEEP, MOST_BYTES_A_COLUMN = 1 << 25, 1 << 17
+BLOCK_BYTES = 1 << 21
 
 # When it pads short rows, DuckDB silently drops all that follows an unclosed quote. So the copy is given a
 # last row that has this in one column more than the data, and a scan that misses the mark is known to be short.
 _END_MARK = "mql-end-of-data"
-_NARROWEST, _TIDY, _PADDED, _IRREGULAR = range(4)
 _QUOTED_WORDS = (
     f"""[nullif(if(word LIKE '"%"', replace(word[2:-2], '""', '"'), word), '') """
     f"FOR word IN regexp_extract_all(line, {literal(WORD.pattern)})]"
@@ -44,10 +51,10 @@ class UnevenError(Exception):
 
 
 class Fields:
-    def __init__(
-        self, database: Database, text: TextFile, layout: TableLayout, copy: Path, options: ReadOptions
-    ) -> None:
-        self._database, self._text, self._layout, self._copy = database, text, layout, copy
+    def __init__(self, scratch: Scratch, text: TextFile, layout: TableLayout, copy: Path, options: ReadOptions) -> None:
+        self._scratch, self._database = scratch, scratch.database
+        self._text, self._layout, self._copy = text, layout, copy
+        self._may_keep_rows = not (options.lasting or options.is_one_of_many)
         self._nulls, self._may_repeat = options.nulls, bool(layout.header) and options.columns is None
         self._delimiter_is_given = options.delimiter is not None
         self._names = [f"c{at}" for at in range(len(layout.names))]
@@ -58,7 +65,10 @@ class Fields:
         self._decimal = "."
         self._pads, self._parallel = False, True
         self.repeated_headers = 0
-        self.matched_narrowest = False
+        self.matched_narrowest: set[str] = set()
+        # What `sql` would give, if it is in memory already; and which of those columns are converted.
+        self.rows: pa.Table | None = None
+        self.converted: set[str] = set()
 
     @property
     def sql(self) -> str:
@@ -72,6 +82,7 @@ class Fields:
     def keep_as_text(self, name: str) -> None:
         self.parsed.pop(name, None)
         self._untrimmed.discard(name)
+        self.rows = None
 
     def twins(self, names: Sequence[str]) -> list[Sequence[str]]:
         """For each column's SQL, two of its values that differ only in the zeros at their end, or nothing."""
@@ -98,23 +109,15 @@ class Fields:
         """
         if self._layout.delimiter not in ",;\t|" or not TRY_SHORTCUT or self._nulls:
             return False
-        # A repeated header must be among the rows that do not match.
-        if self._may_repeat and all(
-            not pattern or re.fullmatch(f"{pattern}|{MISSING}|", name)
-            for pattern, name in zip(patterns, self._layout.header, strict=True)
-        ):
-            return False
         try:
-            ((worst,),) = self._database.probe(
-                (self._by_fields if spans_lines else self._by_lines)(patterns, narrowest)
-            )
-        except Error:
+            worst = self._fit_by_arrow(list(map(Form, patterns, narrowest, spellings)))
+        except NotPlainError:
+            worst = self._fit_by_sql(patterns, narrowest, spans_lines)
+        if worst == Fit.IRREGULAR:
             return False
-        if worst == _IRREGULAR:
-            return False
-        self._may_repeat, self.matched_narrowest = False, worst == _NARROWEST
+        self._may_repeat = False
         sure = {name: one for name, one in zip(self._names, spellings, strict=True) if one}
-        if worst == _PADDED:
+        if worst == Fit.PADDED:
             # A cast to a number skips spaces by itself. One to a timestamp fails on those after a date.
             self._untrimmed = {name for name, one in sure.items() if one.type in ("BIGINT", "DOUBLE")}
         else:
@@ -131,6 +134,47 @@ class Fields:
             }
         return True
 
+    def _may_match_header(self, patterns: Patterns) -> bool:
+        """If not, a repeated header is among the rows that do not match."""
+        return self._may_repeat and all(
+            not pattern or re.fullmatch(f"{pattern}|{MISSING}|", name)
+            for pattern, name in zip(patterns, self._layout.header, strict=True)
+        )
+
+    def _fit_by_arrow(self, forms: Sequence[Form]) -> Fit:
+        size, width = self._copy.stat().st_size, len(forms)
+        is_small = size <= min(MOST_BYTES_TO_KEEP, MOST_BYTES_A_COLUMN * width)
+        # One pattern for a line of many columns is too large for DuckDB to match quickly.
+        if not size or width == 1 or not (is_small or width > _MANY_COLUMNS):
+            raise NotPlainError
+        keeps_rows = is_small and self._may_keep_rows and fits_in_memory(self._scratch, self._copy)
+        first_name = self._layout.header[0] if self._may_match_header([form.pattern for form in forms]) else None
+        reader = BlockReader(self._layout.delimiter, forms, first_name, keeps_rows)
+        worst, wider, tables = Fit.NARROWEST, set(), []
+        for block in map_blocks(self._scratch, self._copy, BLOCK_BYTES, reader.read):
+            if (worst := max(worst, block.fit)) == Fit.IRREGULAR:
+                return worst
+            wider |= block.wider
+            tables.append(block.rows)
+        self.matched_narrowest = {name for at, name in enumerate(self._names) if at not in wider}
+        if keeps_rows:
+            self.rows = pa.concat_tables(tables)
+            self.converted = {name for name, form in zip(self._names, forms, strict=True) if form.arrow_type}
+        return worst
+
+    def _fit_by_sql(self, patterns: Patterns, narrowest: Patterns, spans_lines: bool) -> Fit:
+        if self._may_match_header(patterns):
+            return Fit.IRREGULAR
+        try:
+            ((worst,),) = self._database.probe(
+                (self._by_fields if spans_lines else self._by_lines)(patterns, narrowest)
+            )
+        except Error:
+            return Fit.IRREGULAR
+        if worst == Fit.NARROWEST:
+            self.matched_narrowest = set(self._names)
+        return Fit.TIDY if worst is None else Fit(worst)
+
     def _by_lines(self, patterns: Patterns, narrowest: Patterns) -> str:
         """One pattern over the line is several times as fast as one for each field."""
 
@@ -144,8 +188,7 @@ class Fields:
 
         def test(patterns: Patterns, padded: bool) -> str:
             typed = {name: pattern for name, pattern in zip(self._names, patterns, strict=True) if pattern is not None}
-            form = "(?: *(?:{}|{}) *)?" if padded else "(?:{})?"
-            joined = r"\n".join(form.format(pattern, MISSING) if pattern else "" for pattern in typed.values())
+            joined = r"\n".join(field_pattern(pattern, padded) for pattern in typed.values())
             return matches(f"concat({', chr(10), '.join(typed) or 'NULL'})", joined)
 
         return _worst(test, patterns, narrowest, self._read(dict.fromkeys(self._names, "VARCHAR")))
@@ -230,11 +273,11 @@ class Fields:
 
 
 def _worst(test: Callable[[Patterns, bool], str], patterns: Patterns, narrowest: Patterns, rows: str) -> str:
-    tests = {_NARROWEST: test(narrowest, False), _TIDY: test(patterns, False), _PADDED: test(patterns, True)}
+    tests = {Fit.NARROWEST: test(narrowest, False), Fit.TIDY: test(patterns, False), Fit.PADDED: test(patterns, True)}
     if narrowest == patterns:
-        del tests[_TIDY]
+        del tests[Fit.TIDY]
     cases = " ".join(f"WHEN {sql} THEN {level}" for level, sql in tests.items())
-    return f"SELECT max(CASE {cases} ELSE {_IRREGULAR} END) FROM {rows}"
+    return f"SELECT max(CASE {cases} ELSE {Fit.IRREGULAR} END) FROM {rows}"
 
 
 def _line_pattern(patterns: Patterns, mark: str, padded: bool) -> str:

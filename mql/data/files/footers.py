@@ -18,6 +18,10 @@ TOTAL = r"(?i)(grand |sub-?|overall )?(total[se]?|totaal|sum|summe|suma|gesamt(s
 _BARE_TOTAL = re.compile(TOTAL + r" ?:?")
 _NAMED_TOTAL = re.compile(TOTAL + r".{1,30}")
 _SUMMARY = re.compile(r"(?i)(all|overall|average|avg|mean|median|count|min(imum)?|max(imum)?|vat|tax) ?:?")
+_LABEL = re.compile(
+    "(?i)" + "|".join(one.pattern.removeprefix("(?i)") for one in (_BARE_TOTAL, _NAMED_TOTAL, _SUMMARY))
+)
+_MAY_BE_LETTER = re.compile("[A-\U0010ffff]")
 _FOOTNOTE_MARK = re.compile(r"(\d\d?\)|\(\d\d?\)|\[\d\d?\]|\([Cc]\)) |.*:$")
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 
@@ -76,8 +80,11 @@ def find_footers(
 
 def doubtful_footers(last: Sequence[Record], sample: Sequence[Record]) -> list[Record]:
     """Of the last rows that are kept, those that read like a total or a remark."""
-    labels = Counter(field for row in sample[:_ENOUGH_TO_JUDGE] for field in row.filled)
-    doubtful = [row for row in last if _has_summary_label(row) and labels[_words(row)[0][1]] < 2]
+
+    def is_rare(label: str) -> bool:
+        return sum(row.fields.count(label) for row in sample[:_ENOUGH_TO_JUDGE]) < 2
+
+    doubtful = [row for row in last if _has_summary_label(row) and is_rare(_words(row)[0][1])]
     if last and last[-1] not in doubtful and len(last[-1].filled) == 1 and " " in last[-1].fields[0]:
         fuller = sum(len(row.filled) > 1 for row in sample)
         if fuller >= max(len(sample) - 1, 1) and not looks_like_value(last[-1].fields[0]):
@@ -114,14 +121,19 @@ def _words(row: Record) -> list[tuple[int, str]]:
     ]
 
 
+def _has_label(row: Record) -> bool:
+    return bool(_MAY_BE_LETTER.search("".join(row.fields))) and any(map(_LABEL.fullmatch, row.fields))
+
+
 def _has_summary_label(row: Record) -> bool:
-    words = _words(row)
-    labels = (_BARE_TOTAL, _NAMED_TOTAL, _SUMMARY)
-    return len(words) == 1 < len(row.fields) and any(label.fullmatch(words[0][1]) for label in labels)
+    words = _words(row) if _has_label(row) else []
+    return len(words) == 1 < len(row.fields) and bool(_LABEL.fullmatch(words[0][1]))
 
 
 def _is_total(row: Record, body: _Body) -> bool:
     """A total adds up, or its label stands in a column of numbers or dates."""
+    if row.fields[0] and not _has_label(row):
+        return False
     words, rows = _words(row), body.rows
     if len(words) > 1 or (not words and row.fields[0]):
         return False
@@ -143,7 +155,7 @@ def _is_footnote(row: Record, body: Sequence[Record], set_apart: bool) -> bool:
     # Prose may hold delimiters, but it leaves no field out.
     if row.fields[:filled] != row.filled or looks_like_value(first):
         return False
-    is_short = filled < min(len(other.filled) for other in body)
+    is_short = all(filled < len(other.filled) for other in body)
     set_apart = set_apart and body[-1].end - body[0].start < 1.5 * len(body)
     if REMARK.match(first):
         return set_apart or is_short or holds_values(body, 0)

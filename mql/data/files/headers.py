@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, count, pairwise
+from operator import eq
 
-from mql.data.files.records import Record, column_of, commonest, holds_values, is_rule
-from mql.data.files.spellings import is_missing, is_named_month, looks_like_value
+from mql.data.files.records import Record, column_of, columns_of, commonest, holds_values, is_rule
+from mql.data.files.spellings import is_missing, is_named_month, looks_like_value, match_value, match_value_or_missing
 from mql.errors import Error
 
 _MEASURE = (
@@ -20,7 +21,7 @@ _YEAR = re.compile("(?:19|20)[0-9]{2}")
 
 def is_header(row: Record, below: Sequence[Record]) -> bool:
     if not any(_is_value(field, column_of(below[:5], at)) for at, field in enumerate(row.fields)):
-        return not _recurs(row, below) or heads_values(row, below)
+        return heads_values(row, below) or not _recurs(row, below)
     # Names may be years or other running numbers, where a name stands beside them.
     numbers = [int(field) for field in row.filled if re.fullmatch("[0-9]{1,4}", field)]
     running = len(numbers) >= (2 if numbers and 1800 < numbers[0] < 2200 else 5) and all(
@@ -47,12 +48,13 @@ def _recurs(row: Record, below: Sequence[Record]) -> bool:
     if len(row.fields) == 1:
         others = [value for value in column_of(below, 0) if value != row.fields[0]]
         return column_of(below, 0).count(row.fields[0]) > 1 and not any(map(looks_like_value, others))
+    names, filled = [name or None for name in row.fields], row.filled
     shared = [
-        {at for at, (name, field) in enumerate(zip(row.fields, other.fields, strict=False)) if name and name == field}
+        places
         for other in below
-        if other.filled != row.filled
+        if (places := set(compress(count(), map(eq, names, other.fields)))) and other.filled != filled
     ]
-    return sum(map(bool, shared)) > 1 and 2 * len(set().union(*shared)) > len(row.filled)
+    return len(shared) > 1 and 2 * len(set().union(*shared)) > len(filled)
 
 
 def _names_periods(row: Record, below: Sequence[Record]) -> bool:
@@ -93,11 +95,12 @@ def is_units(row: Record, below: Sequence[Record]) -> bool:
     """A rule, or words over columns of numbers and nothing over the others, at least half of them known as units."""
     if is_rule(row):
         return True
-    below = [other for other in below if len(other.fields) >= len(row.fields)]  # Not the footnotes.
     words = {at: field for at, field in enumerate(row.fields) if not is_missing(field)}
-    over_numbers = (not looks_like_value(word) and holds_values(below, at, fewest=2) for at, word in words.items())
+    if len(row.fields) < 2 or not words or any(map(match_value, words.values())):
+        return False
+    below = [other for other in below if len(other.fields) >= len(row.fields)]  # Not the footnotes.
     known = sum(bool(_UNIT.fullmatch(word)) for word in words.values())
-    return len(row.fields) > 1 and 2 * known >= len(words) > 0 and all(over_numbers)
+    return 2 * known >= len(words) and all(holds_values(below, at, fewest=2) for at in words)
 
 
 def heads_values(row: Record, below: Sequence[Record]) -> bool:
@@ -196,10 +199,10 @@ class _Table:
     """What the rows of data show: which columns hold numbers, and which are the stub that names the rows."""
 
     def __init__(self, rows: Sequence[Record]) -> None:
-        full = [row for row in rows if len(row.filled) > 1 and any(map(looks_like_value, row.fields[1:]))]
+        full = [row for row in rows if any(map(match_value, row.fields[1:])) and (row.fields[0] or len(row.filled) > 1)]
         data = full[len(full) // 2 :][:_ROWS_TO_JUDGE]
         self.width = commonest(len(row.fields) for row in data) if data else 0
-        self.numbers = [at for at in range(self.width) if _holds_numbers(data, at)]
+        self.numbers = [at for at, fields in enumerate(columns_of(data, self.width)) if _holds_numbers(fields)]
         self.is_stub_filled = 2 * sum(bool(row.fields[0]) for row in data) > len(data)
         self._has_years = 2 * sum(all(map(is_period, self.over_numbers(row))) for row in data) > len(data)
 
@@ -239,9 +242,9 @@ class _Table:
         return [at for at in range(width) if not at or at not in self.numbers]
 
 
-def _holds_numbers(rows: Sequence[Record], at: int) -> bool:
+def _holds_numbers(fields: Sequence[str]) -> bool:
     """Or only the marks for missing ones."""
-    return holds_values(rows, at, fewest=0) and any(at < len(row.fields) and row.fields[at] for row in rows)
+    return any(fields) and all(map(match_value_or_missing, fields))
 
 
 def find_stacked_header(rows: Sequence[Record]) -> range:

@@ -38,7 +38,7 @@ def find_layout(head: Sequence[str], options: ReadOptions, report: Report, space
         delimiter = likeliest_delimiter(head[skip:], spaces_may_delimit)
     elif delimiter == " " and not any('"' in line for line in head[skip:]):
         delimiter = SPACES
-    rows = [record for record in records(head[skip:], delimiter, skip) if record.filled]
+    rows = [record for record in records(head[skip:], delimiter, skip) if any(record.fields)]
     if not rows:
         raise Error(
             "the file is empty" if not options.skip else "nothing is left after SKIP", "check the file and its path"
@@ -48,17 +48,12 @@ def find_layout(head: Sequence[str], options: ReadOptions, report: Report, space
             f"the file has more than {MAX_COLUMNS:,} columns",
             "check its line ends, or read it with LOAD BASKETS, LOAD SERIES or read_csv",
         )
+    table = above_footnotes(rows)
     is_headless = options.header is False or (options.header is None and options.columns is not None)
-    stacked = range(0) if is_headless or options.columns is not None else find_stacked_header(above_footnotes(rows))
+    stacked = range(0) if is_headless or options.columns is not None else find_stacked_header(table)
     if options.skip is not None and stacked.start:
         stacked = range(0)
-    titles = (
-        0
-        if options.skip is not None
-        else stacked.start
-        if stacked
-        else count_titles(above_footnotes(rows), is_headless)
-    )
+    titles = 0 if options.skip is not None else stacked.start if stacked else count_titles(table, is_headless)
     is_guessed = declared_delimiter(head, options)[0] is None
     if is_guessed and not titles and not is_headless and delimiter in ";|" and is_one_column(rows):
         report.cautions.append(
@@ -129,9 +124,12 @@ def delimiter_name(delimiter: str) -> str:
 
 def likeliest_delimiter(lines: Sequence[str], spaces_may_delimit: bool) -> str:
     lines = lines[:200]
+    text = "".join(lines)
 
     def score(delimiter: str) -> tuple[float, bool]:
-        rows = above_footnotes([record for record in records(lines, delimiter) if record.filled])
+        if delimiter not in text:
+            return 0, False
+        rows = above_footnotes([record for record in records(lines, delimiter) if any(record.fields)])
         widths = [len(row.fields) for row in rows]
         split = [width for width in widths if width > 1]
         # Titles and footnotes aside, a delimiter splits most rows, or at least the first.
@@ -139,17 +137,17 @@ def likeliest_delimiter(lines: Sequence[str], spaces_may_delimit: bool) -> str:
             return 0, False
         if widths[0] == 1 and 2 * len(split) < len(widths[widths.index(split[0]) :]):
             return 0, False
-        stray_quotes = any('"' in field for row in rows for field in row.fields)
+        stray_quotes = any('"' in "".join(row.fields) for row in rows)
         return (len(split) + split.count(commonest(split))) / len(rows), not stray_quotes
 
-    if spaces_may_delimit and _is_aligned(lines):
+    if spaces_may_delimit and '"' in text and _is_aligned(lines):
         return SPACES
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=lambda delimiter: scores[delimiter])
     if scores[best][0]:
         return best
     widths = [len(record.filled) for record in records(lines, " ") if record.filled]
-    has_quotes = any('"' in line for line in lines)
+    has_quotes = '"' in text
     # R's write.table quotes the header, and gives the row names none.
     has_row_names = len(widths) > 1 and lines[0].startswith('"') and set(widths[1:]) == {widths[0] + 1}
     if spaces_may_delimit and (has_row_names or (len(set(widths)) == 1 and widths[0] > 1)):
@@ -159,6 +157,8 @@ def likeliest_delimiter(lines: Sequence[str], spaces_may_delimit: bool) -> str:
 
 def _is_aligned(lines: Sequence[str]) -> bool:
     """Columns set out with spaces, and last a name in quotes, before which there may be a tab."""
+    if len(set(map(len, map(WORD.findall, lines[:5]))) - {0}) > 1:
+        return False
     rows = [words for line in lines if (words := WORD.findall(line))]
     body = rows[1:] or rows
     return (

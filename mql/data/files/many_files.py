@@ -22,6 +22,7 @@ def read_many(read: FileReader, scratch: Scratch, files: Sequence[str], options:
         own = Report()
         return read(scratch, file, options, own), own
 
+    options = replace(options, is_one_of_many=True)
     database, readings = scratch.database, [read_one(file, options) for file in files]
     options = replace(options, evidence=frozenset(piece for _, own in readings for piece in own.evidence))
     for at, (_, own) in enumerate(readings):

@@ -42,10 +42,11 @@ class ReadOptions:
     lasting: bool = False
     # From the other files of a pattern.
     evidence: frozenset[Evidence] = frozenset()
+    is_one_of_many: bool = False
 
     def allow(self, what: str, *names: str) -> None:
         """Refuse the options that would have no effect on this kind of source."""
-        allowed = (*names, "member", "escape_formulas", "lasting", "evidence")
+        allowed = (*names, "member", "escape_formulas", "lasting", "evidence", "is_one_of_many")
         for option in fields(self):
             if option.name not in allowed and getattr(self, option.name) != option.default:
                 hint = f"its options are {', '.join(names).upper()}" if names else "leave out WITH"

@@ -5,9 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import filterfalse, repeat
 from typing import Any, NamedTuple
 
-from mql.data.files.spellings import is_missing, looks_like_value
+from mql.data.files.spellings import match_missing, match_value
 from mql.data.files.text import MAX_LINE
 from mql.wording import shortened
 
@@ -25,22 +26,24 @@ class Record(NamedTuple):
 
     @property
     def filled(self) -> list[str]:
-        return [field for field in self.fields if field]
+        return list(filter(None, self.fields))
 
     def quote(self) -> str:
         return '"' + shortened(" ".join(", ".join(self.filled).split())) + '"'
 
 
 def records(lines: Iterable[str], delimiter: str, first_line: int = 0) -> Iterator[Record]:
-    lines = (line.removeprefix("\ufeff") for line in lines)  # Each of several joined files may begin with one.
+    lines = map(str.removeprefix, lines, repeat("\ufeff"))  # Each of several joined files may begin with one.
     if delimiter == SPACES:
         yield from (Record(_words(line), at, at + 1) for at, line in enumerate(lines, first_line))
         return
     reader, start = _reader(lines, delimiter), first_line
     with suppress(csv.Error):  # An endless quoted field. The full scan reports it.
         for fields in reader:
-            yield Record([field.strip(BLANKS) for field in fields], start, first_line + reader.line_num)
-            start = first_line + reader.line_num
+            text, end = "".join(fields), first_line + reader.line_num
+            has_blanks = " " in text or "\t" in text or "\u00a0" in text
+            yield Record(list(map(str.strip, fields, repeat(BLANKS))) if has_blanks else fields, start, end)
+            start = end
 
 
 def _words(line: str) -> list[str]:
@@ -67,12 +70,19 @@ def commonest(numbers: Iterable[int]) -> int:
 
 
 def column_of(rows: Sequence[Record], at: int) -> list[str]:
-    return [row.fields[at] for row in rows if at < len(row.fields) and not is_missing(row.fields[at])]
+    return list(filterfalse(match_missing, [row.fields[at] for row in rows if at < len(row.fields)]))
+
+
+def columns_of(rows: Sequence[Record], width: int) -> Sequence[Sequence[str]]:
+    """The first columns, each without the rows that are too short for it."""
+    fields = [row.fields for row in rows]
+    whole = list(zip(*fields, strict=False))[:width]
+    return [*whole, *([row[at] for row in fields if at < len(row)] for at in range(len(whole), width))]
 
 
 def holds_values(rows: Sequence[Record], at: int, fewest: int = 1) -> bool:
     values = column_of(rows, at)
-    return len(values) >= fewest and all(map(looks_like_value, values))
+    return len(values) >= fewest and all(map(match_value, values))
 
 
 def is_rule(row: Record) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from mql.data.query import literal
 
@@ -31,7 +31,15 @@ class Spelling:
     # Whether its years have two digits, or may have.
     short_years: bool = False
 
+    @cached_property
+    def fullmatch(self) -> Callable[[str], object]:
+        return re.compile(self.pattern).fullmatch
+
     @property
+    def is_number(self) -> bool:
+        return self.type in ("BIGINT", "HUGEINT", "DOUBLE")
+
+    @cached_property
     def is_cast(self) -> bool:
         return self.convert("text") == f"TRY_CAST(text AS {self.type})"
 
@@ -271,22 +279,37 @@ def times() -> Iterator[Spelling]:
 MISSING = r"(?i:na|n/a|n\.a\.|#n/a|null|nan|none)|#(?:DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)|\\N|[-?:–—…]|\.{1,3}|\*{2,}"
 
 
-_MISSING = re.compile(MISSING)
-_ROUGH_VALUE = re.compile(
+_ROUGH_VALUE = (
     rf"[-+−(]?{CURRENCY}? ?-?\.?\d[\d\s.,'/:+-]*(?:[eE][-+]?\d+|T[\d:.+-]+Z?|[AaPp][Mm])? ?(?:{CURRENCY}|%)?\)?"
 )
-_NAMED_DATE, _NAMED_MONTH = re.compile(named_dates()), re.compile(named_months())
+# The first branch only spares plain numbers the others.
+_VALUE = rf"-?[0-9][0-9.]*\Z|(?=\D{{0,11}}\d)(?:{_ROUGH_VALUE}\Z|{named_dates()}|{named_months()}\Z)"
+_NAMED_MONTH = re.compile(named_months())
+
+# These three can be mapped over many texts without a call of a Python function for each.
+match_missing = re.compile(f"{MISSING}|").fullmatch
+match_value = re.compile(_VALUE).match
+match_value_or_missing = re.compile(rf"{_VALUE}|(?:{MISSING}|)\Z").match
+
+_ONES = bytes.maketrans(b"23456789", b"11111111")
+
+
+def shapes_of(texts: Sequence[str]) -> list[str]:
+    """The distinct texts once each digit but 0 is a 1. Many numbers have few shapes, and a shape is spelt as they are.
+
+    The marks for a missing value are their own shapes.
+    """
+    joined = "\0".join(texts).encode().translate(_ONES).decode()  # A file's NULs were dropped as it was decoded.
+    return list(dict.fromkeys(joined.split("\0"))) if texts else []
 
 
 def is_missing(text: str) -> bool:
-    return not text or bool(_MISSING.fullmatch(text))
+    return bool(match_missing(text))
 
 
 def looks_like_value(text: str) -> bool:
     """A quick look, for telling names from data: is this a number, a date or a time?"""
-    return any(map(str.isdigit, text[:12])) and bool(
-        _ROUGH_VALUE.fullmatch(text) or _NAMED_DATE.match(text) or _NAMED_MONTH.fullmatch(text)
-    )
+    return bool(match_value(text))
 
 
 def is_named_month(text: str) -> bool:

@@ -1,0 +1,77 @@
+"""A file's copy in blocks of whole lines, for Arrow's kernels to work through on several threads."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+
+from mql.data.files.text import MAX_LINE
+from mql.data.scratch import Scratch
+
+Outcome = TypeVar("Outcome")
+
+# Rows are held outside DuckDB only if their text takes at most this share of `memory_limit`.
+_SHARE_OF_MEMORY = 1 / 32
+# Below this, asking for the limit would cost more than it could save.
+_ALWAYS_FITS = 1 << 17
+
+
+class NotPlainError(Exception):
+    """The file has something that only the general way of reading it, in SQL, can judge."""
+
+
+def fits_in_memory(scratch: Scratch, copy: Path) -> bool:
+    size = copy.stat().st_size
+    return size <= _ALWAYS_FITS or size <= scratch.database.limits()[1] * _SHARE_OF_MEMORY
+
+
+def map_blocks(scratch: Scratch, copy: Path, size: int, work: Callable[[bytes], Outcome]) -> Iterator[Outcome]:
+    """In the order of the file. No block ends between a pair of quotes."""
+    blocks = _blocks(copy, size)
+    if copy.stat().st_size <= size:
+        yield from map(work, blocks)
+        return
+    threads, memory_limit = scratch.database.limits()
+    threads = int(max(1, min(threads, memory_limit * _SHARE_OF_MEMORY / size)))
+    with ThreadPoolExecutor(threads, thread_name_prefix="mql-read") as pool:
+        running = [pool.submit(work, block) for block in islice(blocks, threads)]
+        while running:
+            scratch.database.stop.check_cancelled()
+            running += [pool.submit(work, block) for block in islice(blocks, 1)]
+            yield running.pop(0).result()
+
+
+def _blocks(copy: Path, size: int) -> Iterator[bytes]:
+    with copy.open("rb") as file:
+        while block := file.read(size) + file.readline():
+            rest, is_open = bytearray(), b'"' in block and block.count(b'"') % 2 == 1
+            while is_open:
+                if not (line := file.readline()) or len(rest) > MAX_LINE:
+                    raise NotPlainError
+                rest += line
+                is_open ^= line.count(b'"') % 2 == 1
+            yield block + rest if rest else block
+
+
+class _Stream:
+    """Given a table itself, DuckDB would leave filters to Arrow, whose rules differ, and which imports pandas."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+
+    def __arrow_c_schema__(self) -> object:
+        return self.table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+
+def lend(scratch: Scratch, table: pa.Table) -> str:
+    """A name under which SQL reads the rows where they lie."""
+    name = scratch.file().name
+    scratch.callback(scratch.database.unregister, name)
+    scratch.database.register(name, _Stream(table))
+    return name
