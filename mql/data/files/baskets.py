@@ -1,15 +1,23 @@
 """Files with one basket a line, which may begin with its key, and have a header and remarks around them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.data.arrow import from_numpy, list_array, to_numpy, whole
 from mql.data.files import formulas
 from mql.data.files.basket_lists import baskets_from_lists, is_list, item_type, parse_lists
-from mql.data.files.clean_copy import SAMPLE_LINES, copy_lines, trimmed
+from mql.data.files.blocks import NotPlainError, lend
+from mql.data.files.clean_copy import SAMPLE_LINES, after_lines, read_lines, trimmed, write_copy
 from mql.data.files.declared import is_arff
 from mql.data.files.delimited import read_delimited
 from mql.data.files.fields import unclosed_quote
@@ -18,8 +26,9 @@ from mql.data.files.headers import REMARK, numbers_columns
 from mql.data.files.layout import declared_delimiter, delimiter_name
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.records import BLANKS, Record, column_of, records
-from mql.data.files.spmf import is_spmf, read_spmf_baskets
+from mql.data.files.spmf import NAMING, is_spmf, read_spmf_baskets
 from mql.data.files.text import TextFile
+from mql.data.files.words import Words
 from mql.data.names import named_like_basket_key
 from mql.data.query import literal
 from mql.data.scratch import Scratch
@@ -57,36 +66,45 @@ def _key_and_items(mark: str) -> re.Pattern[str]:
 
 def find_keys(head: Sequence[str], delimiter: str | None, options: ReadOptions) -> Keys | None:
     """From the first lines that are not blank."""
+    text = "".join(head)
     for mark in "" if options.key is False else delimiter or _MARKS:
+        if mark != " " and mark not in text:
+            continue
         keys = Keys(mark, False, None)
         (name, names), *rows = map(keys.split, head)
         if not any(items for _, items in rows or [(name, names)]) or re.search("[\t;,|]", name):
             continue
-        words = {word for _, items in rows for word in _WORDS.findall(items)}
-        is_named = named_like_basket_key(name) and name not in words and all(key != name for key, _ in rows)
+        words = cache(partial(_words_of, rows))
+        is_named = named_like_basket_key(name) and name not in words() and all(key != name for key, _ in rows)
         if options.key or (is_named and options.header is not False):
             if not options.key and mark in "\t;,|":
                 _check_header(name, names.split(mark))
             return Keys(mark, is_named if options.header is None else options.header, None)
         has_header = not _COUNTER.fullmatch(name) if options.header is None else options.header
-        if has_header and (not name or name in words or not set(_WORDS.findall(names)).isdisjoint(words)):
+        if has_header and (not name or name in words() or not set(_WORDS.findall(names)).isdisjoint(words())):
             continue
         if (prefix := _counting([key for key, _ in ([] if has_header else [(name, "")]) + rows], words)) is not None:
             return Keys(mark, has_header, prefix)
     return None
 
 
-def _counting(keys: Sequence[str], items: set[str]) -> str | None:
+def _words_of(rows: Sequence[Sequence[str]]) -> set[str]:
+    return set(_WORDS.findall(" ".join(items for _, items in rows)))
+
+
+def _counting(keys: Sequence[str], words: Callable[[], set[str]]) -> str | None:
     """What the keys begin with, if they count up, and no item is like them."""
     parts = [part for key in keys if (part := _COUNTER.fullmatch(key))]
     if len(parts) < max(len(keys), 2) or len({part[1] for part in parts}) > 1:
         return None
     prefix = parts[0][1]
-    counts_up = all(int(a[2]) < int(b[2]) for a, b in pairwise(parts))
+    if not all(int(a[2]) < int(b[2]) for a, b in pairwise(parts)):
+        return None
+    items = words()
     # A number may be part of an item's name, as in `7 up`.
     alike = sum(bool((part := _COUNTER.fullmatch(item)) and part[1] == prefix) for item in items)
     is_apart = alike == 0 if prefix else 2 * alike < len(items)
-    return prefix if counts_up and is_apart and (len(keys) > 2 or prefix.upper().startswith("T")) else None
+    return prefix if is_apart and (len(keys) > 2 or prefix.upper().startswith("T")) else None
 
 
 def _check_header(key: str, others: Sequence[str]) -> None:
@@ -164,13 +182,13 @@ class _Lines:
         key, line = keys.sql("line") if keys else ("NULL", "line")
         if keys and keys.has_header:
             self._pass_header(next(row for row in records(self.head[self.skip :], keys.mark, self.skip) if row.filled))
-        data = [keys.split(whole)[1] + "\n" if keys else whole for whole in self.head[self.skip :]]
+        data = [keys.split(one)[1] + "\n" if keys else one for one in self.head[self.skip :]]
         texts = [text.strip(_BLANK) for text in data]
         filled = [text for text in texts[: len(texts) - count_remarks_below(texts)] if text]
         if filled and all(map(is_list, filled[1:] or filled)):
             if not is_list(filled[0]):
                 self._pass_header(next(row for row in records(data, "\t", self.skip) if row.filled))
-            rows = self._copy(key, f"nullif(trim({line}, {literal(_BLANK)}), '')")
+            rows = _rows(self._copy(), key, f"nullif(trim({line}, {literal(_BLANK)}), '')")
             lines = f"SELECT key AS basket, line AS items FROM {rows} WHERE line NOTNULL OR key NOTNULL"
             numbered = lines if keys else f"SELECT row_number() OVER () AS basket, items FROM ({lines})"
             baskets = parse_lists(self.scratch, numbered, self.options)
@@ -191,7 +209,7 @@ class _Lines:
             delimiter = keys.mark
         if not self.text.is_sheet:
             report.choices.append(f"separated by {delimiter_name(delimiter)}")
-        rows = [row for row in records(data, delimiter, self.skip) if row.filled]
+        rows = [row for row in records(data, delimiter, self.skip) if any(row.fields)]
         if not keys and rows and (options.header or (options.header is None and _is_header(rows[0], rows[1:]))):
             first, *rows = rows
             self._pass_header(first)
@@ -204,20 +222,48 @@ class _Lines:
         for mark in [mark for mark in _PADDING_MARKS if mark in last_items][:1]:
             report.cautions.append(f"read {mark} as an item (if it pads the baskets, NULLS '{mark}' drops it)")
 
-        split = f"(SELECT key, line, {_fields(delimiter)} AS fields FROM {self._copy(key, line)})"
-        absent = ", ".join(map(literal, options.nulls))
-        items = f"list_filter(fields, lambda item: item NOT IN ({absent}))" if absent else "fields"
-        if options.escape_formulas and self.text.has_apostrophes:
-            items = f"[{formulas.unescaped_sql('item')} FOR item IN {items}]"
-        lines = self.scratch.table(
-            f"SELECT key, line, coalesce({items}, []) AS items, len(fields) > 0 OR key NOTNULL AS filled FROM {split}"
-        )
+        copy = self._copy()
+        if not keys and line == "line":
+            with suppress(NotPlainError):
+                return self._from_words(Words(self.scratch, copy, delimiter), delimiter)
+        lines = self._items(_rows(copy, key, line), delimiter)
         kind = item_type(self.scratch, lines)
-        if kind == "VARCHAR" and self.scratch.database.fetch(f"FROM {lines} WHERE prefix(line, '@ITEM=') LIMIT 1"):
+        if kind == "VARCHAR" and self.scratch.database.fetch(f"FROM {lines} WHERE prefix(line, '{NAMING}') LIMIT 1"):
             return read_spmf_baskets(self.scratch, self.text, options, report)  # Its names stand after the baskets.
         _check_quotes(self.scratch, self.text, lines, delimiter, self.skip)
         basket = "key" if keys else "row_number() OVER ()"
         return f"SELECT {basket} AS basket, items::{kind}[] AS items FROM {lines} WHERE filled"
+
+    def _items(self, rows: str, delimiter: str) -> str:
+        """A table of each `key` and `line`, with its `items` as text, and whether it is `filled`."""
+        split = f"(SELECT key, line, {_fields(delimiter)} AS fields FROM {rows})"
+        absent = ", ".join(map(literal, self.options.nulls))
+        items = f"list_filter(fields, lambda item: item NOT IN ({absent}))" if absent else "fields"
+        if self.options.escape_formulas and self.text.has_apostrophes:
+            items = f"[{formulas.unescaped_sql('item')} FOR item IN {items}]"
+        return self.scratch.table(
+            f"SELECT key, line, coalesce({items}, []) AS items, len(fields) > 0 OR key NOTNULL AS filled FROM {split}"
+        )
+
+    def _from_words(self, words: Words, delimiter: str) -> str:
+        """Each distinct word is read as if it were a line, which gives one item or none."""
+        scratch = self.scratch
+        if pc.any(pc.starts_with(words.distinct, NAMING)).as_py():
+            raise NotPlainError
+        distinct = lend(scratch, pa.Table.from_arrays([words.distinct], ["line"]))
+        table = self._items(f"(SELECT NULL AS key, line FROM {distinct})", delimiter)
+        typed = f"SELECT items[1]::{item_type(scratch, table)}, filled FROM {table} ORDER BY rowid ASC"
+        items, filled = map(whole, scratch.database.run(typed).table.columns)
+        is_filled, is_item = to_numpy(filled), to_numpy(items.is_valid())
+        has_marks, lists = not np.array_equal(is_filled, is_item), []
+        for block in words.blocks():
+            fields = block.only(is_filled)
+            codes, offsets = fields.only(is_item) if has_marks else fields
+            offsets = np.append(0, offsets[1:][np.diff(fields.offsets) > 0])
+            lists.append(list_array(offsets, items.take(from_numpy(codes))))
+        baskets = pa.chunked_array(lists)
+        numbers = from_numpy(np.arange(1, len(baskets) + 1, dtype=np.int64))
+        return f"FROM {lend(scratch, pa.Table.from_arrays([numbers, baskets], ['basket', 'items']))}"
 
     def _keyed(self, baskets: str, keys: Keys) -> str | None:
         database, table = self.scratch.database, self.scratch.table(baskets)
@@ -248,14 +294,17 @@ class _Lines:
         self.report.cautions.append(f"set aside the header {header.quote()} (HEADER false keeps it)")
         self.skip = header.end
 
-    def _copy(self, key: str, line: str) -> str:
+    def _copy(self) -> Path:
         def without_remarks(tail: Sequence[str]) -> int:
             kept = len(tail) - (count_remarks_below(tail) if self.options.skip is None else 0)
             _tell(self.report, "below", tail[kept:])
             return kept
 
-        copy = copy_lines(self.scratch, self.text, self.skip, without_remarks)
-        return f"(SELECT {key}::VARCHAR AS key, {line} AS line FROM {copy})"
+        return write_copy(self.scratch, after_lines(self.text, self.skip), without_remarks)
+
+
+def _rows(copy: Path, key: str, line: str) -> str:
+    return f"(SELECT {key}::VARCHAR AS key, {line} AS line FROM {read_lines(copy)})"
 
 
 def _has_index(head: Sequence[str], delimiter: str | None) -> bool:
@@ -270,43 +319,47 @@ def _tell(report: Report, where: str, remarks: Sequence[str]) -> None:
 
 def _inside_quotes(lines: Sequence[str], delimiter: str | None) -> list[str] | None:
     """A column of baskets that was saved as CSV has each in quotes, but for those of one item."""
+    if '"' not in "".join(lines):
+        return None
     marks = delimiter or _DELIMITERS
     inner, splits = [], False
     for line in lines:
-        whole = re.fullmatch(_QUOTED_LINE, line.strip())
+        quoted = re.fullmatch(_QUOTED_LINE, line.strip())
         has_mark = any(mark in line for mark in marks)
-        if not whole and (has_mark or line.startswith('"')):
+        if not quoted and (has_mark or line.startswith('"')):
             return None
         splits |= has_mark
-        inner.append(whole[1].replace('""', '"') + "\n" if whole else line)
+        inner.append(quoted[1].replace('""', '"') + "\n" if quoted else line)
     return inner if splits else None
 
 
 def _likeliest_delimiter(text: TextFile, head: Sequence[str]) -> str:
     head = head[: len(head) - count_remarks_below(head)]
-    bare = [re.sub('"[^"]*"', "", line).strip(BLANKS + "\n") for line in head]
-    if any(mark in line for line in bare for mark in "\t;|"):
+    bare = [(re.sub('"[^"]*"', "", line) if '"' in line else line).strip(BLANKS + "\n") for line in head]
+    if any(map("".join(bare).__contains__, "\t;|")):
         # Beside another delimiter, the comma of `Milch 1,5%` is a decimal mark.
         bare = [re.sub(r"(?<=\d),(?=\d)", "", line) if any(map(str.isalpha, line)) else line for line in bare]
     best = max(_DELIMITERS, key=lambda delimiter: sum(delimiter in line for line in bare))
     if any(best in line for line in bare):
         return best
     # The first lines may all be baskets of one item, whose name has a space in it.
-    if len(head) < SAMPLE_LINES or not any(map(str.isalpha, "".join(head))):
+    if len(head) < SAMPLE_LINES or not any(map(str.isalpha, set("".join(head)))):
         return " "
     return next((delimiter for chunk in text.chunks() for delimiter in ";," if delimiter in chunk), " ")
 
 
 def _is_header(row: Record, below: Sequence[Record]) -> bool:
-    names, items = row.filled, [item for other in below for item in other.filled]
-    if numbers_columns(row, below) and any(map(str.isalpha, "".join(items))):
+    if numbers_columns(row, below) and any(any(map(str.isalpha, "".join(other.fields))) for other in below):
         return True
-    if not set(names).isdisjoint(items) or not (_PLURAL_NAME.fullmatch(names[0]) or len(names) > 1):
+    names = row.filled
+    is_plural = bool(names and _PLURAL_NAME.fullmatch(names[0]))
+    numbered = names[1:] if is_plural else names
+    if not (is_plural or len(names) > 1) or not all(map(_NUMBERED_NAME.fullmatch, numbered)):
         return False
-    numbered = names[1:] if _PLURAL_NAME.fullmatch(names[0]) else names
+    items = [item for other in below for item in other.filled]
     # Where the items are codes such as X7, so is the first row.
     codes = sum(bool(_NUMBERED_NAME.fullmatch(item) or re.fullmatch(r"[A-Za-z]\d+", item)) for item in items)
-    return all(map(_NUMBERED_NAME.fullmatch, numbered)) and (not numbered or 2 * codes < len(items))
+    return set(names).isdisjoint(items) and (not numbered or 2 * codes < len(items))
 
 
 def _first_column_is_no_item(header: Record, below: Sequence[Record]) -> bool:

@@ -56,22 +56,9 @@ def _blocks(copy: Path, size: int) -> Iterator[bytes]:
             yield block + rest if rest else block
 
 
-class _Stream:
-    """Given a table itself, DuckDB would leave filters to Arrow, whose rules differ, and which imports pandas."""
-
-    def __init__(self, table: pa.Table) -> None:
-        self.table = table
-
-    def __arrow_c_schema__(self) -> object:
-        return self.table.schema.__arrow_c_schema__()
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.table.__arrow_c_stream__(requested_schema)
-
-
 def lend(scratch: Scratch, table: pa.Table) -> str:
-    """A name under which SQL reads the rows where they lie."""
+    """A name under which SQL reads the rows. Unlike `Scratch.view`, it takes no SQL for each column."""
     name = scratch.file().name
     scratch.callback(scratch.database.unregister, name)
-    scratch.database.register(name, _Stream(table))
+    scratch.database.register(name, table)
     return name

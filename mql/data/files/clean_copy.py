@@ -21,9 +21,9 @@ _BLANK_ROWS = b"\n \t,;|"
 Trim = Callable[[Sequence[str]], int]
 
 
-def copy_lines(scratch: Scratch, text: TextFile, skip: int, trim: Trim = len) -> str:
+def copy_lines(scratch: Scratch, text: TextFile, skip: int) -> str:
     """SQL for a table of the file's lines after the first few, in column `line`."""
-    return read_lines(write_copy(scratch, after_lines(text, skip), trim))
+    return read_lines(write_copy(scratch, after_lines(text, skip), len))
 
 
 def after_lines(text: TextFile, skip: int) -> Iterator[bytes]:

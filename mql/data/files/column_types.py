@@ -21,14 +21,13 @@ from mql.data.files.spellings import (
     all_spellings,
     is_missing,
     match_missing,
-    match_value_or_missing,
+    match_value,
     one_way_pattern,
     shapes_of,
 )
 from mql.data.names import named_like_code
 from mql.data.query import literal, matches
 from mql.wording import listing, shortened
-
 
 _MAY_BE_TYPED = re.compile(r'(?i)[0-9]|^="|^(true|false|[-+]?inf(inity)?)$')
 _LONGEST_TYPED = 99
@@ -63,9 +62,13 @@ class TextColumn:
             return []
         return list(filter(match_missing, filter(None, self._all_shapes)))
 
+    @cached_property
+    def values(self) -> list[str]:
+        """The sample's distinct values that are not missing."""
+        return list(filterfalse({"", *self.marks}.__contains__, dict.fromkeys(self.sample)))
+
     def allows(self, spelling: Spelling) -> bool:
-        values = self.shapes if spelling.is_number else filterfalse(match_missing, self.sample)
-        return all(map(spelling.fullmatch, values))
+        return all(map(spelling.fullmatch, self.shapes if spelling.is_number else self.values))
 
     def typed_sql(self, nulls: Sequence[str]) -> str:
         """A number among the `nulls` means NULL however it is written, so -200 also stands for -200.0."""
@@ -229,7 +232,7 @@ def _keep_codes(columns: Sequence[TextColumn], fields: Fields, report: Report) -
 
 def _twins_in_sample(column: TextColumn, separator: str) -> Sequence[str]:
     seen: dict[str, str] = {}
-    for value in dict.fromkeys(value.replace(separator, "") for value in column.sample if not is_missing(value)):
+    for value in dict.fromkeys(value.replace(separator, "") for value in column.values):
         if (first := seen.setdefault(re.sub(PADDING, r"\1", value), value)) != value:
             return first, value
     return ()
@@ -357,12 +360,12 @@ def explain_text(columns: Sequence[TextColumn], fields: Fields, report: Report) 
     """Name the stray value that keeps a column of numbers or dates as text."""
     suspects = []
     for column in columns:
-        strays = list(islice(filterfalse(match_value_or_missing, dict.fromkeys(column.sample)), 3))
+        strays = list(islice(filterfalse(match_value, column.values), 3))
         if len(strays) > 2:
             continue
-        values = list(filterfalse({"", *column.marks}.__contains__, column.sample))
-        if len(values) > 2 * sum(map(values.count, strays)):
-            common = [value for value in dict.fromkeys(values) if value not in strays]
+        filled = len(column.sample) - sum(map(column.sample.count, ("", *column.marks)))
+        if filled > 2 * sum(map(column.sample.count, strays)):
+            common = [value for value in column.values if value not in strays]
             if spelling := next(plausible(TextColumn("", "", common), all_spellings()), None):
                 fit = f"{matches(column.sql, spelling.pattern)} AND {spelling.convert(column.sql)} IS NOT NULL"
                 misfit = f"NOT ({fit}) AND NOT {matches(column.sql, MISSING)}"

@@ -75,7 +75,8 @@ class BlockReader:
         columns, length = table.columns, len(table)
         if self._first_name is not None and _holds(whole(columns[0]), self._first_name):
             raise NotPlainError
-        worst, wider, is_filled = Fit.NARROWEST, set(), np.zeros(length, bool)
+        wider: set[int] = set()
+        worst, is_filled = Fit.NARROWEST, np.zeros(length, bool)
         for form, places in self._alike.items():
             cells = pa.concat_arrays([chunk for at in places for chunk in columns[at].chunks])
             if form.pattern is None:

@@ -54,7 +54,7 @@ class Fields:
     def __init__(self, scratch: Scratch, text: TextFile, layout: TableLayout, copy: Path, options: ReadOptions) -> None:
         self._scratch, self._database = scratch, scratch.database
         self._text, self._layout, self._copy = text, layout, copy
-        self._may_keep_rows = not (options.lasting or options.is_one_of_many)
+        self._may_keep_rows = not options.is_one_of_many
         self._nulls, self._may_repeat = options.nulls, bool(layout.header) and options.columns is None
         self._delimiter_is_given = options.delimiter is not None
         self._names = [f"c{at}" for at in range(len(layout.names))]

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress, count
 
 from mql.data.files.headers import REMARK
 from mql.data.files.layout import TableLayout
@@ -23,6 +24,7 @@ _LABEL = re.compile(
 )
 _MAY_BE_LETTER = re.compile("[A-\U0010ffff]")
 _FOOTNOTE_MARK = re.compile(r"(\d\d?\)|\(\d\d?\)|\[\d\d?\]|\([Cc]\)) |.*:$")
+_RULE = re.compile(r'"?_{5,}"?\W*')
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 
 
@@ -52,7 +54,7 @@ class _Body:
 
 def last_rows(tail: Sequence[str], delimiter: str) -> list[Record]:
     # Statistical offices draw a rule above their footnotes, which may have line breaks.
-    rule = next((at for at in reversed(range(len(tail))) if re.fullmatch(r'"?_{5,}"?\W*', tail[at])), len(tail))
+    rule = max(compress(count(), map(_RULE.fullmatch, tail)), default=len(tail))
     rows = [row for row in records(tail[rule:], delimiter, rule) if row.filled][::-1]
     for at in reversed(range(rule)):
         if tail[at].count('"') % 2 or len(rows) >= _MOST_FOOTERS:  # Part of a quoted value, perhaps.

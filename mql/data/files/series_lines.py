@@ -8,26 +8,33 @@ from mql.data.files.clean_copy import copy_lines
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.spellings import MISSING, is_missing, looks_like_value
 from mql.data.files.text import TextFile
-from mql.data.query import literal
+from mql.data.query import literal, matches
 from mql.data.scratch import Scratch
 from mql.errors import Error
 from mql.wording import counted, shortened
 
+# Off, every value is tidied and tested by itself.
+TRY_SHORTCUT = True
+
+_PLAIN_NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
 _QUOTED = '"(?:[^"]|"")*"'
 
 
 class _Format(NamedTuple):
-    """Where the data begins, SQL for the label and the values of a `line`, and a pattern for padding."""
+    """Where the data begins, SQL for the label of a `line` and for the rest, and how that is cut into values."""
 
     skip: int
     label: str
+    rest: str
+    delimiter: str
+    # SQL for the list of the texts in `rest`.
     values: str
     padding: str = ""
 
 
 def read_series(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report) -> str:
     """A query with columns `id`, `label` and `points`."""
-    skip, label, values, padding = _format(text, options.skip or 0, report)
+    skip, label, rest, delimiter, values, padding = _format(text, options.skip or 0, report)
     marks = ", ".join(map(literal, ("", *options.nulls)))
     numbers = ", ".join(f"TRY_CAST({literal(mark)} AS DOUBLE)" for mark in options.nulls)
     missing = f"value IN ({marks}) OR regexp_full_match(value, {literal(MISSING)})"
@@ -35,13 +42,24 @@ def read_series(scratch: Scratch, text: TextFile, options: ReadOptions, report: 
     lines = f"SELECT row_number() OVER () + {skip} AS number, line FROM {copy_lines(scratch, text, skip)}"
     last = f"[i FOR i IN range(1, len(texts) + 1) IF NOT regexp_full_match(texts[i], '{padding}')][-1]"
     length = f"if(regexp_full_match(texts[-1], '{padding}'), coalesce({last}, 0), len(texts))"
+    # A line of plain numbers is tested by one pattern, and cast as one list.
+    gap = " +" if delimiter == " " else f" *{delimiter} *"
+    is_plain = (
+        matches("rest", f" *{_PLAIN_NUMBER}(?:{gap}{_PLAIN_NUMBER})*") if TRY_SHORTCUT and not numbers else "false"
+    )
+    plain = f"string_split(rest, '{delimiter}')"
+    plain = f"list_filter({plain}, lambda field: field != '')" if delimiter == " " else plain
+    parts = (
+        f"SELECT number, nullif({label}, '') AS label, {rest} AS rest FROM ({lines}) "
+        "WHERE NOT regexp_full_match(line, '[,; \t]*')"
+    )
+    texts = f"SELECT *, if(is_plain, {plain}, {values}) AS texts FROM (SELECT *, {is_plain} AS is_plain FROM ({parts}))"
+    points = f"[if({missing}, NULL, TRY_CAST(value AS DOUBLE)) FOR value IN texts[:{length}]]"
+    strays = f"[value FOR value IN texts IF TRY_CAST(value AS DOUBLE) IS NULL AND NOT ({missing})]"
     parsed = scratch.table(
-        "SELECT number, label, "
-        f"[if({missing}, NULL, TRY_CAST(value AS DOUBLE)) FOR value IN texts[:{length}]] AS points, "
-        f"[value FOR value IN texts IF TRY_CAST(value AS DOUBLE) IS NULL AND NOT ({missing})][1] AS stray, "
-        "len(texts) AS fields, coalesce(list_max(texts), '') = '' AS bare "
-        f"FROM (SELECT number, nullif({label}, '') AS label, {values} AS texts FROM ({lines}) "
-        "WHERE NOT regexp_full_match(line, '[,; \t]*'))"
+        f"SELECT number, label, if(is_plain, TRY_CAST(texts AS DOUBLE[]), {points}) AS points, "
+        f"if(is_plain, NULL, {strays}[1]) AS stray, len(texts) AS fields, "
+        f"if(is_plain, false, coalesce(list_max(texts), '') = '') AS bare FROM ({texts})"
     )
     faulty = f"SELECT number, stray FROM {parsed} WHERE stray IS NOT NULL OR bare ORDER BY 1 ASC LIMIT 1"
     for number, stray in scratch.database.fetch(faulty):
@@ -109,15 +127,15 @@ def _label_first(skip: int, delimiter: str | None) -> _Format:
     head = literal(f"^({_QUOTED} *|[^{mark}]*)(?:{mark}|$)")
     written = f"trim(regexp_extract({line}, {head}, 1))"
     label = f"""if({written} LIKE '"%"', replace({written}[2:-2], '""', '"'), {written})"""
-    fields = f"string_split(regexp_replace({line}, {head}, ''), '{mark}')"
+    fields = f"string_split(rest, '{mark}')"
     values = f"""[trim(field, ' "') FOR field IN {fields}{"" if delimiter else " IF field != ''"}]"""
-    return _Format(skip, label, values, padding="(?i:nan)?")
+    return _Format(skip, label, f"regexp_replace({line}, {head}, '')", mark, values, padding="(?i:nan)?")
 
 
 def _ts_format(tags: dict[str, str], skip: int) -> _Format:
     if tags.get("@timestamps") == "true" or tags.get("@univariate") == "false":
         raise Error("the file has time stamps or several dimensions", "LOAD SERIES reads one plain dimension")
     labelled = "true" in (tags.get("@classlabel"), tags.get("@targetlabel"))
-    values = "regexp_replace(line, ':[^:]*$', '')" if labelled else "line"
+    rest = "regexp_replace(line, ':[^:]*$', '')" if labelled else "line"
     label = "trim(regexp_extract(line, ':([^:]*)$', 1), ' \t')" if labelled else "NULL::VARCHAR"
-    return _Format(skip, label, f"[trim(field, ' \t') FOR field IN string_split({values}, ',')]")
+    return _Format(skip, label, rest, ",", "[trim(field, ' \t') FOR field IN string_split(rest, ',')]")

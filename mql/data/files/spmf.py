@@ -5,24 +5,38 @@ Lines that begin with `#`, `%` or `@` are no data. Among them, `@ITEM=1=tea` giv
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from mql.data.files.clean_copy import copy_lines
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.data.arrow import from_numpy, from_texts, to_numpy
+from mql.data.files.blocks import NotPlainError, lend
+from mql.data.files.clean_copy import after_lines, read_lines, write_copy
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.text import TextFile
+from mql.data.files.words import Numbers, Words
+from mql.data.query import matches
 from mql.data.scratch import Scratch
 from mql.errors import Error
 from mql.wording import shortened
 
+NAMING = "@ITEM="
 _NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+_SMALL, _LARGE = "0|[1-9][0-9]{0,8}", "0|[1-9][0-9]{0,17}"
 _ITEMS = r"[0-9]+(?: +[0-9]+)*"
 _WITH_UTILITIES = rf"{_ITEMS} *: *{_NUMBER} *: *{_NUMBER}(?: +{_NUMBER})*"
 
 
 def is_spmf(head: Sequence[str]) -> bool:
     """Whether these first lines of baskets have more in them than a plain file's."""
+    if not any(map("".join(head).__contains__, ":%@")):
+        return False
     lines = [" ".join(line.split()) for line in head if line.strip()]
     data = [line for line in lines if line[0] not in "#%@"]
-    if any(line.startswith(("@ITEM=", "@CONVERTED_FROM")) for line in lines):
+    if any(line.startswith((NAMING, "@CONVERTED_FROM")) for line in lines):
         return True
     if data and all(re.fullmatch(_WITH_UTILITIES, line) for line in data[:5]):
         return not all(re.fullmatch(r"\d\d?:\d\d:\d\d", line) for line in data)  # Times of day.
@@ -33,9 +47,9 @@ def is_spmf(head: Sequence[str]) -> bool:
 class _Lines:
     """The data lines in a table of `number` and `line`, in which each word has a space of its own on both sides."""
 
-    def __init__(self, scratch: Scratch, text: TextFile, skip: int, report: Report) -> None:
+    def __init__(self, scratch: Scratch, text: TextFile, path: Path, skip: int, report: Report) -> None:
         self._scratch, self._text = scratch, text
-        copy = copy_lines(scratch, text, skip)
+        copy = read_lines(path)
         spaced = r"regexp_replace(' ' || line || ' ', '\s+', '  ', 'g')[2:-2]"
         numbered = f"SELECT row_number() OVER () + {skip} AS number, line FROM {copy}"
         self.table = scratch.table(
@@ -44,7 +58,8 @@ class _Lines:
         parts = "regexp_extract(line, '^@ITEM=([^=]+)=(.*)', ['item', 'name'])"
         self.names = scratch.table(
             f"SELECT trim(parts.item) AS item, min(trim(parts.name)) AS name "
-            f"FROM (SELECT {parts} AS parts FROM {copy} WHERE prefix(line, '@ITEM=')) WHERE parts.name != '' GROUP BY 1"
+            f"FROM (SELECT {parts} AS parts FROM {copy} WHERE prefix(line, '{NAMING}')) "
+            "WHERE parts.name != '' GROUP BY 1"
         )
         self.has_names = bool(scratch.database.fetch(f"SELECT 1 FROM {self.names} LIMIT 1"))
         if self.has_names:
@@ -60,9 +75,9 @@ class _Lines:
 
     def item_type(self, items: str) -> str:
         """`items` is a query with a column `item`."""
-        fits = "bool_and(regexp_full_match(item, '0|[1-9][0-9]{{0,{}}}'))"
+        fits = ", ".join(f"bool_and({matches('item', pattern)})" for pattern in (_SMALL, _LARGE))
         ((rows, small, large),) = self._scratch.database.fetch(
-            f"SELECT count(*), {fits.format(8)}, {fits.format(17)} FROM (SELECT DISTINCT item FROM ({items}))"
+            f"SELECT count(*), {fits} FROM (SELECT DISTINCT item FROM ({items}))"
         )
         if not rows:
             raise Error("the file holds no data", "check the file and its path")
@@ -71,7 +86,8 @@ class _Lines:
 
 def read_spmf_baskets(scratch: Scratch, text: TextFile, options: ReadOptions, report: Report) -> str:
     """A query with columns `basket` and `items`, and `utilities` if the file has them."""
-    lines = _Lines(scratch, text, options.skip or 0, report)
+    skip = options.skip or 0
+    lines = _Lines(scratch, text, write_copy(scratch, after_lines(text, skip), len), skip, report)
     lines.refuse("suffix(line, ' -2 ')", "a basket", "read a file of sequences with LOAD SEQUENCES")
     items, amounts = (_words(f"split_part(line, ':', {part})") for part in (1, 3))
     utilities = ""
@@ -104,7 +120,11 @@ def read_sequences(scratch: Scratch, text: TextFile, options: ReadOptions, repor
 
     Items stand between spaces, with -1 after each element and -2 after each sequence. `<3>` is an element's time.
     """
-    lines = _Lines(scratch, text, options.skip or 0, report)
+    skip = options.skip or 0
+    copy = write_copy(scratch, after_lines(text, skip), len)
+    with suppress(NotPlainError):
+        return _plain_sequences(scratch, Words(scratch, copy, " "))
+    lines = _Lines(scratch, text, copy, skip, report)
     hint = "write each as in 1 2 -1 3 -1 -2; LOAD TABLE reads a row for each event"
     lines.refuse("NOT suffix(line, ' -2 ')", "an SPMF sequence", hint)
     position, element = "place", "element"
@@ -136,6 +156,34 @@ def read_sequences(scratch: Scratch, text: TextFile, options: ReadOptions, repor
         f"SELECT id, position, coalesce(name, item) AS item FROM {events} LEFT JOIN {lines.names} USING (item) "
         f"ORDER BY {events}.rowid ASC"
     )
+
+
+def _plain_sequences(scratch: Scratch, words: Words) -> str:
+    """Where there is nothing but whole numbers, and no sequence is empty."""
+
+    def are(pattern: str) -> Numbers:
+        return to_numpy(pc.match_substring_regex(words.distinct, f"^(?:{pattern})$"))
+
+    is_word, is_item, is_end = ~are(""), are(_LARGE), are("-2")
+    if not is_item.any() or not are(f"{_LARGE}|-[12]|").all():
+        raise NotPlainError
+    kind = pa.int32() if np.array_equal(is_item, are(_SMALL)) else pa.int64()
+    items = pc.if_else(from_numpy(is_item), words.distinct, from_texts(["0"])[0]).cast(kind)
+    batches, sequences = [], 0
+    for block in words.blocks():
+        codes, offsets = block.only(is_word)
+        at, ends = np.flatnonzero(is_item.take(codes)), np.flatnonzero(is_end.take(codes))
+        bounds = np.append(0, np.searchsorted(at, ends))
+        sizes = np.diff(bounds)
+        if not sizes.all() or not is_end[codes[offsets[1:][np.diff(offsets) > 0] - 1]].all():
+            raise NotPlainError
+        elements = np.cumsum(np.diff(at, prepend=-2) > 1, dtype=np.int64)
+        ids = np.repeat(np.arange(1, len(ends) + 1, dtype=np.int64) + sequences, sizes)
+        positions = elements - np.repeat(elements[bounds[:-1]] - 1, sizes)
+        columns = [from_numpy(ids), from_numpy(positions), items.take(from_numpy(codes[at]))]
+        batches.append(pa.RecordBatch.from_arrays(columns, ["id", "position", "item"]))
+        sequences += len(ends)
+    return f"FROM {lend(scratch, pa.Table.from_batches(batches))}"
 
 
 def _words(text: str) -> str:

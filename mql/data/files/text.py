@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -54,7 +55,7 @@ class TextFile:
         return map(str.encode, self.chunks())
 
     def lines(self) -> Iterator[str]:
-        return (line for chunk in self.chunks() for line in io.StringIO(chunk, newline="\n"))
+        return chain.from_iterable(io.StringIO(chunk, newline="\n") for chunk in self.chunks())
 
     def guess(self) -> str | None:
         """No guess is right on every short file, so the user gets to see what any but UTF-8 makes of a few words."""

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from mql.data.database import Database
 from mql.data.files.gate import without_pattern
+from mql.data.files.json_lines import uniform_columns
 from mql.data.files.many_files import aligned, tell_mixed, united
 from mql.data.files.reading import MAX_COLUMNS, ReadOptions, Report
 from mql.data.files.spellings import iso_dates, ordered_dates
@@ -97,7 +98,8 @@ def read_json(scratch: Scratch, path: str, options: ReadOptions, report: Report)
         listed = ", ".join(f"{literal(name)}: {literal(kind)}" for (name, _), kind in zip(columns, types, strict=True))
         return f"{folders.pattern}, columns = {{{listed}}}"
 
-    columns = sniffed(arguments := f"{folders.pattern}, {_ALL_VALUES}")
+    arguments = f"{folders.pattern}, {_ALL_VALUES}"
+    columns = uniform_columns(database, path) or sniffed(arguments)
     if [(name, kind.id) for name, kind in columns] == [("json", "map")]:  # Rows with many names, or few in common.
         keys = (
             f"SELECT DISTINCT unnest(json_keys(json)) FROM read_json_objects({folders.pattern}) LIMIT {MAX_COLUMNS + 1}"
