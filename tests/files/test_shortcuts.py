@@ -41,7 +41,7 @@ def test_a_shape_is_spelt_as_its_number_is(text):
     (shape,) = shapes_of([text])
     assert is_missing(shape) == is_missing(text)
     for one in all_spellings():
-        assert not one.is_number or bool(one.fullmatch(shape)) == bool(one.fullmatch(text))
+        assert not one.goes_by_shape or bool(one.fullmatch(shape)) == bool(one.fullmatch(text))
 
 
 CELLS = [

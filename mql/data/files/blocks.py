@@ -30,12 +30,11 @@ def fits_in_memory(scratch: Scratch, copy: Path) -> bool:
 
 def map_blocks(scratch: Scratch, copy: Path, size: int, work: Callable[[bytes], Outcome]) -> Iterator[Outcome]:
     """In the order of the file. No block ends between a pair of quotes."""
-    blocks = _blocks(copy, size)
-    if copy.stat().st_size <= size:
-        yield from map(work, blocks)
-        return
-    threads, memory_limit = scratch.database.limits()
-    threads = int(max(1, min(threads, memory_limit * _SHARE_OF_MEMORY / size)))
+    blocks, threads = _blocks(copy, size), 1
+    if copy.stat().st_size > size:
+        most, memory_limit = scratch.database.limits()
+        threads = int(max(1, min(most, memory_limit * _SHARE_OF_MEMORY / size)))
+    # Even one block goes to another thread, since on the main one Arrow's reader would take Ctrl-C for itself.
     with ThreadPoolExecutor(threads, thread_name_prefix="mql-read") as pool:
         running = [pool.submit(work, block) for block in islice(blocks, threads)]
         while running:

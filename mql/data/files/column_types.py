@@ -68,7 +68,7 @@ class TextColumn:
         return list(filterfalse({"", *self.marks}.__contains__, dict.fromkeys(self.sample)))
 
     def allows(self, spelling: Spelling) -> bool:
-        return all(map(spelling.fullmatch, self.shapes if spelling.is_number else self.values))
+        return all(map(spelling.fullmatch, self.shapes if spelling.goes_by_shape else self.values))
 
     def typed_sql(self, nulls: Sequence[str]) -> str:
         """A number among the `nulls` means NULL however it is written, so -200 also stands for -200.0."""

@@ -30,7 +30,7 @@ _MOST_COLUMNS_TO_GROUP = 12
 # SQL has a cost for each column, which only many rows repay. A file with less text than both of these is parsed once,
 # by Arrow, and its rows are kept.
 MOST_BYTES_TO_KEEP, MOST_BYTES_A_COLUMN = 1 << 25, 1 << 17
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 22
 
 # When it pads short rows, DuckDB silently drops all that follows an unclosed quote. So the copy is given a
 # last row that has this in one column more than the data, and a scan that misses the mark is known to be short.

@@ -36,8 +36,9 @@ class Spelling:
         return re.compile(self.pattern).fullmatch
 
     @property
-    def is_number(self) -> bool:
-        return self.type in ("BIGINT", "HUGEINT", "DOUBLE")
+    def goes_by_shape(self) -> bool:
+        """Whether its pattern matches a text just if it matches the text's shape."""
+        return self.type in ("BOOLEAN", "BIGINT", "HUGEINT", "DOUBLE")
 
     @cached_property
     def is_cast(self) -> bool:
