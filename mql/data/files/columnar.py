@@ -44,7 +44,7 @@ class Form(NamedTuple):
         return _TYPES[one.type] if one and (one.is_cast or one.type == "DOUBLE") else None
 
 
-class Block(NamedTuple):
+class ParsedBlock(NamedTuple):
     fit: Fit
     # The places of the columns that do not match their narrowest patterns.
     wider: set[int]
@@ -70,7 +70,7 @@ class BlockReader:
         for at, form in enumerate(forms):
             self._alike.setdefault(form, []).append(at)
 
-    def read(self, block: bytes) -> Block:
+    def read(self, block: bytes) -> ParsedBlock:
         table = self._parse(block)
         columns, length = table.columns, len(table)
         if self._first_name is not None and _holds(whole(columns[0]), self._first_name):
@@ -85,16 +85,16 @@ class BlockReader:
                 fit, is_narrowest = _fit(cells, form.pattern, form.narrowest or form.pattern)
                 wider.update(() if is_narrowest else places)
             if (worst := max(worst, fit)) == Fit.IRREGULAR:
-                return Block(worst, wider, None)
+                return ParsedBlock(worst, wider, None)
             if self._keeps_rows:
                 is_filled |= to_numpy(cells.is_valid()).reshape(-1, length).any(0) if cells.null_count else True
                 cells = _converted(cells, form, fit) if form.pattern else cells
                 for number, at in enumerate(places):
                     columns[at] = cells.slice(number * length, length)
         if not self._keeps_rows:
-            return Block(worst, wider, None)
+            return ParsedBlock(worst, wider, None)
         rows = pa.Table.from_arrays(columns, self._names)
-        return Block(worst, wider, rows if is_filled.all() else rows.filter(from_numpy(is_filled)))
+        return ParsedBlock(worst, wider, rows if is_filled.all() else rows.filter(from_numpy(is_filled)))
 
     def _parse(self, block: bytes) -> pa.Table:
         """Parsers agree only on quotes that are as RFC 4180 has them."""
