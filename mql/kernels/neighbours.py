@@ -1,20 +1,25 @@
 """The vote of the k nearest neighbours, in which points that tie with the k-th share the remaining places.
 
-Narrow points are searched in a k-d tree (Bentley, 1975). For wide ones, a product of matrices estimates all the
-distances, and only the points that may be near are measured. Both ways keep every point within the tolerance of the
+Narrow points are searched in a k-d tree (Bentley, 1975). Points that are wide only for a few attributes of many
+categories have a further tree for each of those. For other wide ones, a product of matrices estimates all the
+distances, and only the points that may be near are measured. All ways keep every point within the tolerance of the
 k-th distance, so they cannot disagree.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
+from mql.kernels.sorting import shell_sort
 
 _CELLS_AT_ONCE, _FEWEST_AT_ONCE = 1 << 22, 16
 _FLOAT_ROUNDING = 2.0**-23
+# In a tree, categories lie so far apart that it splits by them first, and no distance in the other inputs compares.
+_CATEGORY_STEP = 1e9
 
 
 class QueryPoints(NamedTuple):
@@ -80,6 +85,40 @@ def vote_by_tree(voters: Voters, tree: KdTree, queries: Array, slacks: Array) ->
     return votes
 
 
+class CategoryTrees:
+    """For points that would be narrow but for some *keys*: attributes of many categories.
+
+    Each key has a tree, in which only the query's own category is searched, and that of missing values. The last tree
+    finds the voters that differ in every key, which are seldom near enough to count.
+    """
+
+    def __init__(
+        self, voters: Voters, codes: Array, others: Sequence[int], build: Callable[[Array], tuple[Array, KdTree]]
+    ) -> None:
+        """The keys come first among the `codes`. `others` are the other attributes' numbers of categories."""
+        self._voters, self._others, self._codes = voters, others, np.ascontiguousarray(codes.T)
+        points, built = self._points(voters.numbers, codes), []
+        for key in [*codes[: len(codes) - len(others)], 0]:
+            points[:, -1] = key * _CATEGORY_STEP
+            built.append(build(points))
+        orders, trees = zip(*built, strict=True)
+        # The trees have one shape, since they hold as many points.
+        self._orders, self._trees = np.array(orders), KdTree(*map(np.array, zip(*trees, strict=True)))
+
+    def vote(self, queries: QueryPoints, slacks: Array) -> Votes:
+        voters, depth = self._voters, self._trees.starts.shape[1].bit_length() + 1
+        votes, stack = Votes.empty(len(slacks), voters), (np.empty(depth, np.int64), np.empty(depth))
+        asked = queries.numbers, np.ascontiguousarray(queries.codes.T), self._points(*queries), slacks
+        _search_keys(voters, self._codes, self._trees, self._orders, *asked, _Work.of(voters), *stack, votes)
+        return votes
+
+    def _points(self, numbers: Array, codes: Array) -> Array:
+        """As the trees see them: the numbers, an input for each category but the keys', and a place for one key."""
+        pairs = zip(codes[len(codes) - len(self._others) :], self._others, strict=True)
+        one_hot = [own[:, None] == np.arange(count) for own, count in pairs]
+        return np.ascontiguousarray(np.hstack([numbers, *one_hot, np.zeros((len(numbers), 1))]))
+
+
 class Scan:
     """For points too wide for a tree. Single precision is enough to tell which may be near."""
 
@@ -136,13 +175,89 @@ def _search_tree(
                     if square <= bound:
                         bound, size = _keep(voters, voter, square, slacks[query], work, size), size + 1
                 continue
-            near, far = 2 * node + 1, 2 * node + 2
-            to_near, to_far = _to_box(point, tree, near), _to_box(point, tree, far)
-            if to_far < to_near:
-                near, far, to_near, to_far = far, near, to_far, to_near
-            depth += 2
-            nodes[depth - 1], gaps[depth - 1], nodes[depth], gaps[depth] = far, to_far, near, to_near
+            depth = _push_children(point, tree, node, nodes, gaps, depth)
         votes.winners[query] = _vote(voters, slacks[query], work, size, votes.shares[query])
+
+
+@kernel
+def _search_keys(
+    voters: Voters,
+    codes: Array,
+    trees: KdTree,
+    orders: Array,
+    numbers: Array,
+    query_codes: Array,
+    points: Array,
+    slacks: Array,
+    work: _Work,
+    nodes: Array,
+    gaps: Array,
+    votes: Votes,
+) -> None:
+    keys = len(orders) - 1
+    for query in range(len(points)):
+        point, own, size, bound, passed = points[query], query_codes[query], 0, math.inf, 0
+        _clear(work.heap, math.inf)
+        # Two searches for each key, of the query's category and of the missing one; and then one for the rest.
+        for search in range(2 * keys + 1):
+            key, is_for_missing = search // 2, search % 2
+            code = 0 if key == keys else -1 if is_for_missing else own[key]
+            # What the keys add at least, for a voter that no earlier search has met.
+            floor, depth = passed + is_for_missing, 0
+            if is_for_missing:
+                passed += 1 + (own[key] >= 0)
+                if own[key] < 0:
+                    continue
+            tree = KdTree(trees.starts[key], trees.ends[key], trees.lows[key], trees.highs[key])
+            point[-1] = code * _CATEGORY_STEP
+            nodes[0], gaps[0] = 0, _to_box(point, tree, depth)
+            while depth >= 0:
+                node, gap = nodes[depth], gaps[depth]
+                depth -= 1
+                if gap + floor > bound or gap >= _CATEGORY_STEP**2:
+                    continue
+                if 2 * node + 1 < len(tree.starts):
+                    depth = _push_children(point, tree, node, nodes, gaps, depth)
+                    continue
+                for voter in orders[key][tree.starts[node] : tree.ends[node]]:
+                    is_new = key == keys or codes[voter, key] == code
+                    for earlier in range(key):
+                        is_new &= codes[voter, earlier] >= 0 and codes[voter, earlier] != own[earlier]
+                    if is_new:
+                        square = _square(numbers[query], voters.numbers[voter]) + _apart(own, codes[voter])
+                        if square <= bound:
+                            bound, size = _keep(voters, voter, square, slacks[query], work, size), size + 1
+
+        # Sums of doubles depend on their order, so the voters that still count are put in that of a scan.
+        kept, farthest = 0, math.sqrt(bound)
+        for at in range(size):
+            work.found[kept] = work.found[at]
+            kept += work.distances[at] <= farthest
+        shell_sort(work.found[:kept])
+        for at in range(kept):
+            voter = work.found[at]
+            work.distances[at] = math.sqrt(_square(numbers[query], voters.numbers[voter]) + _apart(own, codes[voter]))
+        votes.winners[query] = _vote(voters, slacks[query], work, kept, votes.shares[query])
+
+
+@inline
+def _apart(codes: Array, others: Array) -> int:
+    """The squared distance in the categories."""
+    total = 0
+    for at in range(len(codes)):
+        total += (codes[at] != others[at]) * (int(codes[at] >= 0) + int(others[at] >= 0))
+    return total
+
+
+@inline
+def _push_children(point: Array, tree: KdTree, node: int, nodes: Array, gaps: Array, depth: int) -> int:
+    """The nearer goes on top of the stack, whose new depth is returned."""
+    near, far = 2 * node + 1, 2 * node + 2
+    to_near, to_far = _to_box(point, tree, near), _to_box(point, tree, far)
+    if to_far < to_near:
+        near, far, to_near, to_far = far, near, to_far, to_near
+    nodes[depth + 1], gaps[depth + 1], nodes[depth + 2], gaps[depth + 2] = far, to_far, near, to_near
+    return depth + 2
 
 
 @kernel

@@ -1,6 +1,8 @@
 """k-nearest neighbours (Cover and Hart, 1967): the vote, or the mean, of the K nearest rows that the model has kept."""
 
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,11 +23,13 @@ from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
 
 if TYPE_CHECKING:
-    from mql.kernels.neighbours import Votes
+    from mql.kernels.neighbours import KdTree, Votes
 
 # A task's work, in rows asked about times numbers kept. It bounds the wait for Ctrl-C.
 _WORK_PER_TASK = 1 << 28
 _MOST_INPUTS_FOR_A_TREE = 15
+# So many attributes of many categories may have a tree each, if the others give at most so many inputs.
+_MOST_KEYS, _MOST_INPUTS_BESIDE_KEYS = 3, 8
 # Distances that differ by less than this share are equal but for the rounding of their sums.
 _TOLERANCE = 1e-12
 
@@ -35,12 +39,13 @@ class _Index:
 
     def __init__(self, job: Job, inputs: Inputs, k: int, values: Array, targets: Array) -> None:
         from mql.kernels.clusters.sampling import in_value_order
-        from mql.kernels.neighbours import KdTree, Scan, Voters
+        from mql.kernels.neighbours import CategoryTrees, Scan, Voters
 
         attributes, class_count = inputs.schema.attributes, inputs.schema.class_count
         is_wide = len(inputs.names()) > _MOST_INPUTS_FOR_A_TREE
         by_name = sorted(range(len(attributes)), key=lambda at: attributes[at].name)
-        self._coded = [at for at in by_name if is_wide and attributes[at].is_category]
+        counts = {at: len(attributes[at].categories or ()) for at in by_name if is_wide and attributes[at].is_category}
+        self._coded = list(counts)
         self._measured = [at for at in by_name if not (is_wide and attributes[at].is_category)]
         self._inputs = Inputs(Schema([attributes[at] for at in self._measured], None), inputs.scales[self._measured])
         numbers, codes = self._inputs.points(job, values[self._measured]), self._codes(values)
@@ -67,11 +72,17 @@ class _Index:
 
         own: Array | slice = slice(None)
         if not is_wide:
-            _, own, nodes, boxes = KDTree(numbers[firsts], leaf_size=16).get_arrays()
-            self._tree = KdTree(nodes["idx_start"].copy(), nodes["idx_end"].copy(), *np.array(boxes))
+            own, self._tree = _kd_tree(numbers[firsts])
         tolerance = max(_TOLERANCE, self._precisions.max())
         self._voters = Voters(numbers[firsts[own]], weights[own], classes[own], totals[own], ranks, k, tolerance)
-        self._scan = Scan(self._voters, np.ascontiguousarray(codes[:, firsts])) if is_wide else None
+        self._wide: CategoryTrees | Scan | None = None
+        if is_wide:
+            self._coded.sort(key=lambda at: -counts[at])
+            codes = np.ascontiguousarray(self._codes(values)[:, firsts])
+            others = _beside_keys([counts[at] for at in self._coded], numbers.shape[1] if self._measured else 0)
+            self._wide = (
+                Scan(self._voters, codes) if others is None else CategoryTrees(self._voters, codes, others, _kd_tree)
+            )
         self.work_per_row = len(starts) * max(numbers.shape[1] + len(codes), k)
 
     def vote(self, job: Job, values: Array) -> "Votes":
@@ -79,8 +90,8 @@ class _Index:
 
         numbers = self._inputs.points(job, values[self._measured]) * self._varies
         slacks = np.linalg.norm(np.abs(numbers) * self._precisions + self._offsets, axis=1)
-        if self._scan:
-            return self._scan.vote(QueryPoints(numbers, self._codes(values)), slacks)
+        if self._wide:
+            return self._wide.vote(QueryPoints(numbers, self._codes(values)), slacks)
         return vote_by_tree(self._voters, self._tree, numbers, slacks)
 
     def _codes(self, values: Array) -> Array:
@@ -103,6 +114,27 @@ class _Index:
         return precisions, offsets
 
 
+def _kd_tree(points: Array) -> tuple[Array, "KdTree"]:
+    """The points' order in the tree, and the tree."""
+    from mql.kernels.neighbours import KdTree
+
+    _, order, nodes, boxes = KDTree(points, leaf_size=16).get_arrays()
+    return order, KdTree(nodes["idx_start"].copy(), nodes["idx_end"].copy(), *np.array(boxes))
+
+
+def _beside_keys(counts: Sequence[int], numbers: int) -> Sequence[int] | None:
+    """Of the attributes' numbers of categories, highest first, those that are not keys. None if trees would not pay."""
+    for keys in range(1, min(_MOST_KEYS, len(counts)) + 1):
+        # Without numbers, most voters tie, and a scan is the quickest way through them all.
+        if numbers and numbers + sum(counts[keys:]) <= _MOST_INPUTS_BESIDE_KEYS:
+            return counts[keys:]
+    return None
+
+
+# Finding the libraries takes longer than a small batch does.
+_thread_pools = cache(ThreadpoolController)
+
+
 def _ranks(points: Array, targets: Array, class_count: int) -> Array:
     """The commoner class comes first, and then that whose rows sort first. Only classes of equal rows go by name."""
     sizes = np.bincount(targets.astype(np.int64), minlength=class_count)
@@ -114,6 +146,8 @@ class Neighbours:
     def __init__(self, inputs: Inputs, k: int, values: Array, targets: Array) -> None:
         self.inputs, self.k, self._values, self._targets = inputs, k, values, targets
         self._index: _Index | None = None
+        # One batch keeps all the threads busy, and the limit on those of BLAS is the whole process's.
+        self._turn = threading.Lock()
 
     @staticmethod
     def restore(schema: Schema, part: Callable[[str], Rows]) -> "Neighbours":
@@ -130,13 +164,17 @@ class Neighbours:
         }
 
     def predict(self, job: Job, values: Array) -> Predictions:
+        with self._turn:
+            return self._predict(job, values)
+
+    def _predict(self, job: Job, values: Array) -> Predictions:
         if self._index is None:
             self._index = job.run(
                 "indexing rows", lambda: _Index(job, self.inputs, self.k, self._values, self._targets)
             )
         index = self._index
         step = int(np.clip(_WORK_PER_TASK // index.work_per_row, 1, 1024))
-        with ThreadpoolController().limit(limits=1, user_api="blas"):
+        with _thread_pools().limit(limits=1, user_api="blas"):
             votes = job.map(
                 "finding neighbours",
                 lambda start: index.vote(job, values[:, start : start + step]),
