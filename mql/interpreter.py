@@ -188,6 +188,7 @@ class Interpreter:
     def close(self) -> None:
         with self._turn():
             self._state.loaded.clear()
+            self._state.models.clear()
             self._database.close()
 
     def __enter__(self) -> Self:

@@ -20,6 +20,8 @@ class State:
     escape_formulas: bool = True
     # Stored objects in the form that kernels read, by id. An object never changes, so an entry is never stale.
     loaded: dict[str, Any] = field(default_factory=dict)
+    # The same for models, which have a bound of their own.
+    models: dict[str, Any] = field(default_factory=dict)
 
 
 class Workspace(Scratch):

@@ -5,7 +5,7 @@ import threading
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -141,10 +141,12 @@ class Database:
             self._connection.unregister(name)
 
     @contextmanager
-    def function(self, work: Callable[..., pa.Array], parameters: Sequence[str], result: str) -> Iterator[str]:
+    def function(
+        self, work: Callable[..., pa.Array], parameters: Sequence[str], result: str, is_thread_safe: bool = False
+    ) -> Iterator[str]:
         """Name a SQL function of one `row(...)`, which gives `work` its fields as Arrow columns, a batch at a time."""
-        name, turn = f"{PRIVATE}{uuid.uuid4().hex}", threading.Lock()  # Connections to one file share their functions.
-
+        name = f"{PRIVATE}{uuid.uuid4().hex}"  # Connections to one file share their functions.
+        turn = nullcontext() if is_thread_safe else threading.Lock()
         held = [work]  # After an aborted transaction, DuckDB cannot remove the function, and would keep its model.
 
         def call(rows: pa.ChunkedArray) -> pa.Array:

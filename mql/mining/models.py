@@ -1,19 +1,36 @@
 """The model protocol: a statement fits a model, the catalog keeps its parts, and the model predicts and evaluates."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from collections import deque
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+
+import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.data.catalog import StoredObject
+from mql.data.pinning import Pinning, current_settings
 from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
+from mql.data.stop import awaited
 from mql.data.types import Column
 from mql.errors import Error, located
 from mql.inputs.features import Features
 from mql.inputs.partitions import pass_on
 from mql.inputs.source import Source
 from mql.syntax.tree import Command, Sql
+
+Outcome = TypeVar("Outcome")
+
+BATCH_ROWS = 1 << 15
+# A batch of fewer rows is not worth a thread.
+_FEW_ROWS = 256
+# Bounds on the models that are kept between statements: their number, and the bytes of their tables. Their decoded
+# forms take a few times as much.
+_MOST_KEPT, _MOST_KEPT_BYTES, _KEPT_SHARE_OF_MEMORY = 16, 1 << 24, 1 / 64
 
 
 class Fitted(NamedTuple):
@@ -40,6 +57,8 @@ class BoundModel(NamedTuple):
     query: Callable[[], Query] | None = None
     # To be asked after `run`.
     chart_data: Callable[[], object] = lambda: None
+    # The rows of `query` by a faster way, for when no SQL is to follow.
+    batches: Callable[[], Generator[pa.RecordBatch, None, None]] | None = None
 
 
 @runtime_checkable
@@ -50,7 +69,7 @@ class CrossValidated(Protocol):
 
 
 class Model(Protocol):
-    def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None: ...
+    def __init__(self, method: str, part: "StoredParts", context: Context) -> None: ...
 
     def predict(self, source: Source, command: Command, options: Options) -> BoundModel: ...
 
@@ -75,6 +94,35 @@ def streamed(
     return BoundModel(columns, query=query)
 
 
+def read_and_map(
+    context: Context, query: Query, work: Callable[[pa.RecordBatch], Outcome]
+) -> Generator[Outcome, None, None]:
+    """The work on each batch of a query's rows, in order. It is done on other threads while later ones are read."""
+    database, threads = context.database, context.job.threads
+    # Not the job's own workers, so that the work may still share itself out among those.
+    pool, pending = ThreadPoolExecutor(threads, thread_name_prefix="mql-batch"), deque[Future[Outcome]]()
+
+    def oldest() -> Outcome:
+        awaited(pending[0], database.stop.check_cancelled)
+        return pending.popleft().result()
+
+    try:
+        with closing(database.stream(query, rows=BATCH_ROWS)) as batches:
+            for batch in batches:
+                if len(batch) < _FEW_ROWS and not pending:
+                    yield work(batch)
+                    continue
+                pending.append(pool.submit(work, batch))
+                if len(pending) > threads:
+                    yield oldest()
+        while pending:
+            yield oldest()
+    finally:
+        if pending:  # The statement has failed.
+            context.job.cancelled[0] = 1
+        pool.shutdown(cancel_futures=True)
+
+
 def refuse_regrouping(command: Command, model: str) -> None:
     """For a model that finds its own columns in new rows, so that OF and GROUP BY would mean nothing."""
     for clause in sorted(command.clauses.keys() & {"of", "group_by"}):
@@ -88,5 +136,62 @@ def find_model(name: Sql, context: Context) -> StoredObject:
         return context.workspace.catalog.get(name.name(), "model")
 
 
+@dataclass
+class _Kept:
+    """What has been read of a model, and made from that."""
+
+    parts: dict[str, Rows] = field(default_factory=dict)
+    nbytes: int = 0
+    decoded: dict[str, Any] = field(default_factory=dict)
+    # With the connection's settings that it is for.
+    pinning: tuple[dict[str, str], Pinning] | None = None
+
+
+class StoredParts:
+    """Reads a model's tables by name. A model never changes, so those of the latest few are kept between statements."""
+
+    def __init__(self, stored: StoredObject, context: Context) -> None:
+        self._stored, self._context, self._models = stored, context, context.workspace.state.models
+        self._kept: _Kept = self._models.pop(stored.id, None) or _Kept()
+        self._models[stored.id] = self._kept
+        self._trim()
+
+    def __call__(self, part: str) -> Rows:
+        if (rows := self._kept.parts.get(part)) is None:
+            rows = self._context.database.run(f"FROM {self._stored.table(part)}")
+            self._kept.nbytes += rows.table.nbytes
+            # Moments are read in the connection's time zone, which may change.
+            is_zoned = any(leaf.id == "timestamp with time zone" for _, kind in rows.columns for leaf in kind.leaves)
+            if is_zoned or self._kept.nbytes > self._capacity:
+                self._models.pop(self._stored.id, None)
+            else:
+                self._kept.parts[part] = rows
+                self._trim()
+        return rows
+
+    def decoded(self, name: str, decode: Callable[[], Outcome]) -> Outcome:
+        """Made once from the parts alone. It must hold on to nothing of the statement's."""
+        if name not in self._kept.decoded:
+            self._kept.decoded[name] = decode()
+        outcome: Outcome = self._kept.decoded[name]
+        return outcome
+
+    def pinning(self) -> Pinning:
+        settings = current_settings(self._context.database)
+        if not (self._kept.pinning and self._kept.pinning[0] == settings):
+            self._kept.pinning = settings, Pinning.of(self._stored, self._context.database)
+        return self._kept.pinning[1]
+
+    @property
+    def _capacity(self) -> float:
+        return min(_MOST_KEPT_BYTES, _KEPT_SHARE_OF_MEMORY * self._context.job.memory_limit)
+
+    def _trim(self) -> None:
+        """The least recently used go first."""
+        models = self._models
+        while len(models) > _MOST_KEPT or sum(kept.nbytes for kept in models.values()) > self._capacity:
+            del models[next(iter(models))]
+
+
 def read_part(stored: StoredObject, context: Context, part: str) -> Rows:
-    return context.database.run(f"FROM {stored.table(part)}")
+    return StoredParts(stored, context)(part)

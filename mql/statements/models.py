@@ -12,19 +12,19 @@ from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_texts
 from mql.data.catalog import StoredObject
-from mql.data.pinning import SESSION, Pinning, session_part
+from mql.data.pinning import SESSION, session_part
 from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.errors import Error, located
 from mql.inputs.source import Source
-from mql.mining.models import BoundModel, CrossValidated, Learner, Model, find_model, read_part
+from mql.mining.models import BATCH_ROWS, BoundModel, CrossValidated, Learner, Model, StoredParts, find_model
 from mql.mining.supervised.model import PredictiveModel
 from mql.statements import registry
 from mql.statements.spec import SQL_COLUMNS
 from mql.syntax.tree import Command, Sql
 
 _AFTER_A_LEARNER = ("learner", "with", "having", "order_by", "limit", "offset")
-_BATCH_ROWS = 1 << 15
+_RESULT_CLAUSES = {"having", "order_by", "limit", "offset"}
 
 
 def create_model(command: Command, _: Options, context: Context) -> Action:
@@ -47,6 +47,8 @@ def create_model(command: Command, _: Options, context: Context) -> Action:
             fitted = learner.fit()
         parts = {part: context.workspace.view(rows) for part, rows in {"rows": fitted.result, **fitted.parts}.items()}
         parts[SESSION] = session_part(context.database)
+        if context.workspace.state.models and (replaced := catalog.find(name, "model")):
+            context.workspace.state.models.pop(replaced.id, None)
         catalog.create(name, "model", fitted.method, subject.span.text, parts)
 
     return Action(create)
@@ -73,12 +75,14 @@ class ApplyModel:
         context: Context,
     ) -> None:
         try:
-            (self.columns, self._run, self._query, self._chart_data), description = bind(command, options, context)
+            bound, description = bind(command, options, context)
         except Error as error:
             where, at = command.part("where"), error.span
             if where and at and where.span.start <= at.start < where.span.end and "not found in FROM" in error.message:
                 error.hint = f"WHERE sees only the source, and HAVING what the model adds; {error.hint}"
             raise
+        self.columns, self._run, self._query, self._chart_data, batches = bound
+        self._batches = None if _RESULT_CLAUSES & command.clauses.keys() else batches
         self._context, self._job = context, context.job
         self._step = context.step(command.name.replace("_", " "), description)
         self._result_clauses = ResultClauses(command, context, self.columns)
@@ -99,10 +103,14 @@ class ApplyModel:
 
     def _streamed(self) -> Rows:
         """Only the finished rows are ever held."""
-        query, database = self.as_query(), self._context.database
-        assert query
-        batches, size = [], 0
-        with closing(database.stream(query, rows=_BATCH_ROWS)) as stream:
+        database, batches, size = self._context.database, [], 0
+        if self._batches:
+            stream = self._batches()
+        else:
+            query = self.as_query()
+            assert query
+            stream = database.stream(query, rows=BATCH_ROWS)
+        with closing(stream):
             for batch in stream:
                 batches.append(batch)
                 size += batch.nbytes
@@ -156,9 +164,10 @@ def _model_and_source(command: Command, options: Options, context: Context) -> t
     if len(command.parts("using")) != 1:
         raise Error("the statement needs one model", f"write {command.name.upper()} FROM source USING model")
     (name,) = command.parts("using")
-    model, description = load_model(stored := find_model(name, context), name, context)
+    parts = StoredParts(stored := find_model(name, context), context)
+    model, description = _load_model(stored, parts, name, context)
     source = Source.of(command, options, context)
-    source.pinning = Pinning.of(stored, context.database)
+    source.pinning = parts.pinning()
     return model, source, f"{source.description} by {description}"
 
 
@@ -169,11 +178,12 @@ show_sql = partial(ApplyModel, _show_sql)
 
 def open_model(name: Sql, context: Context) -> tuple[Model, str]:
     """The stored model, and words for it."""
-    return load_model(find_model(name, context), name, context)
+    stored = find_model(name, context)
+    return _load_model(stored, StoredParts(stored, context), name, context)
 
 
-def load_model(stored: StoredObject, name: Sql, context: Context) -> tuple[Model, str]:
+def _load_model(stored: StoredObject, parts: StoredParts, name: Sql, context: Context) -> tuple[Model, str]:
     with located(name.span):
         model_class = registry.model_class(stored.method)
-        model = model_class(stored.method, partial(read_part, stored, context), context)
+        model = model_class(stored.method, parts, context)
     return model, f"the {stored.method} model {stored.name}"

@@ -42,6 +42,7 @@ def drop(command: Command, _: Options, context: Context) -> Action:
         if stored:
             catalog.drop(stored)
             context.workspace.state.loaded.pop(stored.id, None)
+            context.workspace.state.models.pop(stored.id, None)
 
     return Action(drop)
 

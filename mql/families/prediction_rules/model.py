@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -77,11 +78,13 @@ class RuleList:
         self.rules = rules
 
     def predict(self, job: Job, values: Array) -> Predictions:
-        first, said = self._first_matches(values), np.array([rule.prediction for rule in self.rules])
-        if not self.rules[-1].shares.size:
-            return Predictions(said[first])
+        first, (said, shares) = self._first_matches(values), self._outputs
         # A rule for a rare class predicts it even where another class is likelier.
-        return Predictions(np.array([rule.shares for rule in self.rules])[first], said.astype(np.int32)[first])
+        return Predictions(shares, said.astype(np.int32), first) if shares.size else Predictions(said[first])
+
+    @cached_property
+    def _outputs(self) -> tuple[Array, Array]:
+        return np.array([rule.prediction for rule in self.rules]), np.array([rule.shares for rule in self.rules])
 
     def sql(self, schema: Schema) -> str:
         classes = class_literals(schema) if schema.class_count else []

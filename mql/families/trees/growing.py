@@ -35,6 +35,8 @@ _MOST_BYTES_A_PASS = 1 << 27
 # Targets are summed in steps that follow from their bounds. If those prove so many times too wide, the steps were too
 # coarse, and the node's AVC group is counted again.
 _LOOSEST = 16
+# The AVC groups of a level that may be kept for the next.
+_MOST_BYTES_KEPT = 1 << 22
 
 
 class OpenNode(NamedTuple):
@@ -99,37 +101,57 @@ def grow_top_levels(
         lefts = split_root(group, bins, rules, SplitBuffers.of(bins, rules), stump)
         return stump.trimmed(3 if stump.nodes["left"][0] else 1), lefts
 
+    # Counts of classes subtract exactly. So the larger of two children gets its parent's group less its sibling's.
+    heirs: dict[int, tuple[Array, int]] = {}
     while level:
         large, following = list[int](), dict[int, OpenNode]()
         splits: dict[int, tuple[DecisionTree, int, OpenNode]] = {}
+        kept: dict[int, Array] = {}
         for node, known in level.items():
             if known.size <= few:
                 top.small[node] = known
             else:
                 (large if known.depth < rules.depth else top.leaves).append(node)
         for nodes in _passes(job, large, np.full(len(large), group_bytes * (job.threads + 1))):
-            groups, extents = avc_groups(rows, tree, {node: level[node] for node in nodes.tolist()}, rules)
-            for node, (stump, lefts) in zip(nodes.tolist(), job.map(STAGE, stump_of, list(groups)), strict=True):
-                known, exact = level[node], OpenNode(level[node].depth, *extents[node].item())
+            asked = nodes.tolist()
+            counted = {heirs[node][1] if node in heirs else node for node in asked}
+            found, extents = avc_groups(rows, tree, {node: level[node] for node in counted}, rules)
+            by_node = dict(zip(counted, found, strict=True))
+            groups = [heirs[node][0] - by_node[heirs[node][1]] if node in heirs else by_node[node] for node in asked]
+            for node, group, (stump, lefts) in zip(asked, groups, job.map(STAGE, stump_of, groups), strict=True):
+                known = exact = level[node]
+                if extents is None:
+                    is_mixed = int(np.count_nonzero(group[: bins.starts[1], 1:].sum(axis=0))) > 1
+                else:
+                    exact = OpenNode(known.depth, *extents[node].item())
+                    is_mixed = exact.low < exact.high
                 if not rules.class_count and 0 < (exact.high - exact.low) * _LOOSEST < known.high - known.low:
                     following[node] = exact
-                elif exact.low < exact.high and stump.nodes["left"][0]:
+                elif is_mixed and stump.nodes["left"][0]:
                     splits[node] = stump, lefts, exact
+                    if rules.class_count and (len(kept) + 1) * group_bytes <= min(_MOST_BYTES_KEPT, job.capacity / 8):
+                        kept[node] = group.copy()
                 else:
                     top.leaves.append(node)
         tree, level = tree.grafted({node: stump for node, (stump, *_) in splits.items()}), following
+        heirs = {}
         for node, (_, lefts, (depth, size, *bounds)) in splits.items():
             left = int(tree.nodes["left"][node])
             following[left] = OpenNode(depth + 1, lefts, *bounds)
             following[left + 1] = OpenNode(depth + 1, size - lefts, *bounds)
+            if node in kept:
+                smaller, larger = (left, left + 1) if 2 * lefts <= size else (left + 1, left)
+                heirs[larger] = kept[node], smaller
         top.inner.extend(splits)
         rows.next_level(tree)
     return top._replace(tree=tree)
 
 
-def avc_groups(rows: CodedRows, tree: DecisionTree, nodes: OpenNodes, rules: SplitRules) -> tuple[Array, Array]:
-    """One pass: the AVC group of each of the nodes, and the extent of each of the tree's leaves."""
+def avc_groups(rows: CodedRows, tree: DecisionTree, nodes: OpenNodes, rules: SplitRules) -> tuple[Array, Array | None]:
+    """One pass: the AVC group of each of the nodes, and for a regression the extent of each of the tree's leaves."""
     leaves, bounds = np.array(list(nodes)), np.array([node[1:] for node in nodes.values()], EXTENT)
+    if rules.class_count:
+        return rows.fold(lambda block: block.groups(tree, leaves, bounds, rules.cell_width), add), None
     return rows.fold(
         lambda block: (block.groups(tree, leaves, bounds, rules.cell_width), block.extents(tree)),
         lambda one, other: (one[0] + other[0], merged_extents(one[1], other[1])),

@@ -20,7 +20,7 @@ from mql.families.trees.growing import OpenNode, avc_groups, grow
 from mql.families.trees.linear import Slopes
 from mql.families.trees.model import TreePredictor
 from mql.families.trees.rows import GROWTH, STAGE, CodedRows, RowLayout, as_table, row_bytes
-from mql.families.trees.subtrees import GrowthPlan, Subtree, assembled
+from mql.families.trees.subtrees import GrowthPlan, Subtree, assembled, check_size, size_of
 from mql.kernels.job import Array, Job
 from mql.kernels.sketches import DistinctSketch, RowSample
 from mql.kernels.trees.avc import STEPS
@@ -72,9 +72,8 @@ class TreeLearner(NamedTuple):
         dataset = examples.encoded(encode, weight, (FOLDS, self.seed) if prunes else None)
         alphas = ALPHAS * _whole_error(examples, unit) if prunes else np.array([-np.inf])
         plan = GrowthPlan(bins, rules, self.small, job.memory_limit, alphas)
-        held_folds = range(1 if len(examples) >= LARGE_TABLE else FOLDS)
         working_bytes = weight * len(examples)
-        work = partial(_grow_pruned, layout, plan, held_folds, working_bytes, self.explains)
+        work = partial(_grow_pruned, layout, plan, len(examples), working_bytes, self.explains)
         grown, root = dataset.run_passes(STAGE, work, working_bytes)
         dataset.release()
         steps = []
@@ -103,26 +102,42 @@ class TreeLearner(NamedTuple):
 def _grow_pruned(
     layout: RowLayout,
     plan: GrowthPlan,
-    held_folds: range,
+    size: int,
     working_bytes: float,
     explains: bool,
     job: Job,
     dataset: Dataset,
 ) -> tuple[Subtree, Array | None]:
     """The tree at the best of the plan's alphas, and if it is to be explained, the AVC group of its root."""
+    is_large, whole, folds = size >= LARGE_TABLE, None, np.empty(0)
+    if size <= plan.small and dataset.block_count == 1:  # The root is a small node, so one reading serves all trees.
+        whole, folds = dataset.coalesce(STAGE, layout.read_whole)
+
+    def grow_without(fold: int | None, plan: GrowthPlan) -> Subtree:
+        if whole is None:
+            return grow(job, CodedRows(dataset, layout._replace(held_fold=fold)), plan)
+        batch = whole if fold is None else whole._replace(held=folds == fold)
+        subtree = job.run(STAGE, partial(plan.subtree, job, batch, 0))
+        check_size(size_of(subtree), plan.memory_limit)
+        return subtree
+
     if plan.is_trial:
         # Errors grow with the rows, of which a trial has fewer.
         trial = plan._replace(alphas=plan.alphas * (1 - 1 / FOLDS))
 
         def losses_on(fold: int) -> Array:
-            return grow(job, CodedRows(dataset, layout._replace(held_fold=fold)), trial).path.held_errors
+            return grow_without(fold, trial).path.held_errors
 
         # A small table gives one tree too little work for all the threads, so its folds are tried side by side.
-        losses = np.sum(dataset.each("pruning", losses_on, held_folds, FOLDS * working_bytes), 0)
+        losses = np.sum(dataset.each("pruning", losses_on, range(1 if is_large else FOLDS), FOLDS * working_bytes), 0)
         # Among alphas that do equally well but for rounding, the highest gives the smallest tree.
         best = np.argmax(losses <= losses.min() * (1 + 1e-9) + losses[0] * 1e-26)
         plan = plan._replace(alphas=plan.alphas[[best]])
-    grown = grow(job, CodedRows(dataset, layout), plan)
+        # A split is kept only if it and those below it remove more than alpha. Stopping short changes how errors are
+        # rounded, which in a small table could decide an exact tie with alpha.
+        if is_large and not explains:
+            plan = plan._replace(least_error=float(plan.alphas[0]) * (1 - 1e-9))
+    grown = grow_without(None, plan)
     if not explains:
         return grown, None
     rows = CodedRows(dataset, layout)
@@ -144,18 +159,18 @@ def _encoded(bins: Bins, unit: float, numeric: list[int], job: Job, examples: Ex
 class ValueSummary(NamedTuple):
     """What the first pass learns of the values, from which the thresholds are chosen."""
 
-    # A column of categories is given as their number.
-    columns: list[DistinctSketch | int]
+    # As `choose_bins` takes them. A table too short to have many values needs no sketches.
+    columns: list[DistinctSketch | Array | int]
     has_missing: Array
     # The least and the greatest target.
     ends: Array
 
     @staticmethod
     def of(examples: TrainingSet) -> "ValueSummary":
-        return examples.fold(_CHOOSING, _summarise, _merged)
+        return examples.fold(_CHOOSING, partial(_summarise, len(examples) <= EXACT_VALUES), _merged)
 
     def bins(self, examples: TrainingSet) -> Bins:
-        if all(isinstance(column, int) or column.is_whole for column in self.columns):
+        if all(column.is_whole for column in self.columns if isinstance(column, DistinctSketch)):
             return choose_bins(self.columns, *np.empty((2, len(self.columns), 0)))
         sample, common = examples.fold(_CHOOSING, _sample, lambda *both: tuple(map(RowSample.merged, *both)))
         if len(common.hashes):  # A row that is common in the table is common in some part of it, but not the reverse.
@@ -164,9 +179,13 @@ class ValueSummary(NamedTuple):
         return choose_bins(self.columns, sample.values, common.values)
 
 
-def _summarise(job: Job, examples: Examples) -> ValueSummary:
-    def column(at: int) -> tuple[DistinctSketch | int, bool]:
+def _summarise(is_short: bool, job: Job, examples: Examples) -> ValueSummary:
+    def column(at: int) -> tuple[DistinctSketch | Array | int, bool]:
         values, known = examples.values[at], examples.schema.attributes[at].categories
+        if known is None and is_short:
+            ordered = np.sort(values + 0.0)  # NaN goes last, and fails both tests.
+            is_new = np.concatenate([ordered[:1] == ordered[:1], ordered[1:] > ordered[:-1]])
+            return ordered[is_new], bool(len(ordered)) and math.isnan(ordered[-1])
         return DistinctSketch.of(values, EXACT_VALUES) if known is None else len(known), np.isnan(values.min(initial=0))
 
     columns, has_missing = zip(*job.map(_CHOOSING, column, range(len(examples.values))), strict=True)
@@ -174,11 +193,12 @@ def _summarise(job: Job, examples: Examples) -> ValueSummary:
 
 
 def _merged(one: ValueSummary, other: ValueSummary) -> ValueSummary:
-    pairs = zip(one.columns, other.columns, strict=True)
-    columns = [
-        own.merged(more) if isinstance(own, DistinctSketch) and isinstance(more, DistinctSketch) else own
-        for own, more in pairs
-    ]
+    columns = list(one.columns)
+    for at, (own, more) in enumerate(zip(one.columns, other.columns, strict=True)):
+        if isinstance(own, DistinctSketch) and isinstance(more, DistinctSketch):
+            columns[at] = own.merged(more)
+        elif isinstance(own, np.ndarray) and isinstance(more, np.ndarray):
+            columns[at] = np.union1d(own, more)
     return ValueSummary(columns, one.has_missing | other.has_missing, _ends(np.append(one.ends, other.ends)))
 
 

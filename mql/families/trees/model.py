@@ -1,6 +1,6 @@
 """A learnt tree: what it predicts, its leaves as conditions, and its stored form."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -31,6 +31,7 @@ from mql.wording import cell_text
 # SQL engines bound how deep an expression may nest, so below this depth the leaves are listed side by side.
 _NESTED_CASES = 10
 _LONG_LIST = 12
+_MOST_KNOWN_SPLITS = 4096
 _NODES = [
     Column("node", BIGINT),
     Column("left_child", BIGINT),
@@ -55,14 +56,17 @@ class TreePredictor:
     slopes: Slopes | None
 
     def predict(self, job: Job, values: Array) -> Predictions:
-        from mql.kernels.trees.routing import descend
+        from mql.kernels.trees.routing import leaves_of
 
-        leaves = np.zeros(values.shape[1], np.int32)
-        job.run("predicting", lambda: descend(self.tree, values, leaves))
+        leaves = leaves_of(job, self.tree, values)
         if self.schema.class_count:
-            return Predictions(self.means[leaves])
+            return Predictions(self.means, self._winners, leaves)
         means = self.means[leaves, 0]
         return Predictions(self.slopes.added_to(means, leaves, values) if self.slopes else means)
+
+    @cached_property
+    def _winners(self) -> Array:
+        return self.means.argmax(axis=1).astype(np.int32)
 
     def branches(self, node: int) -> list[tuple[int, Term]]:
         """The node's children, each with the condition that leads to it."""
@@ -85,6 +89,30 @@ class TreePredictor:
                 waiting += [(child, merged([*terms, term])) for child, term in reversed(branches)]
             else:
                 yield node, terms
+
+    def conditions(self, has_missing: Array) -> dict[int, str]:
+        """Each leaf's condition as SQL, from left to right. A split changes only one attribute's test."""
+        nodes, found = self.tree.nodes.tolist(), {}
+        # For the term so far and a threshold on its attribute, which recur: each child's term, and its SQL.
+        known: dict[object, list[tuple[Term, str]]] = {}
+        waiting: list[tuple[int, dict[int, Term], dict[int, str]]] = [(0, {}, {})]
+        while waiting:
+            node, terms, texts = waiting.pop()
+            threshold, left, attribute, first, last, missing_left = nodes[node]
+            if not left:
+                found[node] = " AND ".join(filter("true".__ne__, texts.values())) or "true"
+                continue
+            earlier = terms.get(attribute)
+            key = earlier, attribute, threshold, missing_left
+            if not (sides := known.get(key)):
+                both = [merged([earlier, term])[0] if earlier else term for _, term in self.branches(node)]
+                sides = [(term, term_sql(self.schema, _plain(self.schema, term, has_missing))) for term in both]
+                if first == last and len(known) < _MOST_KNOWN_SPLITS:
+                    known[key] = sides
+            waiting.append((left + 1, {**terms, attribute: sides[1][0]}, {**texts, attribute: sides[1][1]}))
+            terms[attribute], texts[attribute] = sides[0]
+            waiting.append((left, terms, texts))
+        return found
 
     def formula(self, schema: Schema, node: int, may_be_missing: Array) -> str:
         terms = self.slopes.terms_sql(schema, node, may_be_missing) if self.slopes else []
@@ -138,15 +166,13 @@ class TreePredictor:
         return TreePredictor(schema, tree, to_numpy(table["count"]), means, to_numpy(table["rmse"]), linear)
 
 
-def condition(schema: Schema, terms: Iterable[Term], has_missing: Array) -> str:
-    """As SQL. NULL is not mentioned for a column that has none, unless a short NOT IN would become a long IN."""
-
-    def plain(term: Term) -> Term:
-        known = len(schema.attributes[term.attribute].categories or ())
-        is_long = isinstance(term, Among) and len(term.categories) > max(_LONG_LIST, known / 2)
-        return term if has_missing[term.attribute] or is_long else term._replace(with_missing=False)
-
-    return conjunction_sql(schema, map(plain, terms))
+def _plain(schema: Schema, term: Term, has_missing: Array) -> Term:
+    """NULL is not mentioned for a column that has none, unless a short NOT IN would become a long IN."""
+    if has_missing[term.attribute] or not term.with_missing:
+        return term
+    known = len(schema.attributes[term.attribute].categories or ())
+    is_long = isinstance(term, Among) and len(term.categories) > max(_LONG_LIST, known / 2)
+    return term if is_long else term._replace(with_missing=False)
 
 
 def tree_chart_data(learnt: TreePredictor, target: str, has_missing: Array) -> TreeChartData:
@@ -154,7 +180,7 @@ def tree_chart_data(learnt: TreePredictor, target: str, has_missing: Array) -> T
     classes = cache(partial(class_literals, schema))
 
     def test(term: Term) -> str:
-        text = condition(schema, [term], has_missing)
+        text = term_sql(schema, _plain(schema, term, has_missing))
         return conjunction_sql(schema, [term]) if text in ("true", "false") else text
 
     def node(number: int) -> TreeNode:
@@ -169,8 +195,7 @@ def tree_chart_data(learnt: TreePredictor, target: str, has_missing: Array) -> T
 
 class TreeModel(PredictiveModel):
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> TreePredictor:
-        self._tree = TreePredictor.restore(schema, part)
-        return self._tree
+        return TreePredictor.restore(schema, part)
 
     @cached_property
     def chart_data(self) -> TreeChartData:
@@ -178,4 +203,5 @@ class TreeModel(PredictiveModel):
         conditions = self._part("rows").table["condition"]
         tests = (f"{attribute.sql} IS NULL" for attribute in self._schema.attributes)
         has_missing = np.array([bool(pc.any(pc.match_substring(conditions, test)).as_py()) for test in tests])
-        return tree_chart_data(self._tree, self.target_name, has_missing)
+        assert isinstance(self._predictor, TreePredictor)
+        return tree_chart_data(self._predictor, self.target_name, has_missing)

@@ -13,7 +13,7 @@ from mql.data.types import Column
 from mql.errors import Error
 from mql.families.trees.charts import TreeChartData
 from mql.families.trees.learning import SMALL_NODE, LearntTree, TreeLearner
-from mql.families.trees.model import condition, tree_chart_data
+from mql.families.trees.model import tree_chart_data
 from mql.families.trees.spec import FORMULA
 from mql.families.trees.subtrees import BYTES_A_NODE, check_size
 from mql.inputs.partitions import Partitions
@@ -79,7 +79,7 @@ class MineTree(Predicting):
         learnt, has_missing, schema = tree.predictor, tree.has_missing, tree.predictor.schema
         if not _NOT_DRAWN & self.command.clauses.keys():
             self.chart_data = tree_chart_data(learnt, self.input.name, has_missing)
-        conditions = {leaf: condition(schema, terms, has_missing) for leaf, terms in learnt.leaves()}
+        conditions = learnt.conditions(has_missing)
         leaves = list(conditions)
         sizes, means = learnt.sizes[leaves], learnt.means[leaves]
         if schema.class_count:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -37,11 +38,14 @@ class RoutedBlock:
     def __init__(self, job: Job, bins: Bins, batches: Sequence[Batch], places: Array | None = None) -> None:
         """`places` are the nodes that the rows have reached already."""
         self.job, self._bins, self._batches = job, bins, batches
-        ends = np.cumsum([len(batch.targets) for batch in batches])
-        self.reached = np.zeros(ends[-1], np.int32) if places is None else places.copy()
-        self._places = np.split(self.reached, ends[:-1])
+        bounds = [0, *accumulate(len(batch.targets) for batch in batches)]
+        self.reached = np.zeros(bounds[-1], np.int32) if places is None else places.copy()
+        self._places = [self.reached[start:stop] for start, stop in pairwise(bounds)]
         self._nodes_seen = 1
-        self.row_bytes = sum(array.nbytes for array in batches[0].part(0, 1))
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(array.nbytes for array in self._batches[0].part(0, 1))
 
     def extents(self, tree: DecisionTree) -> Array:
         """Of each leaf's rows, without those held out."""
@@ -160,17 +164,21 @@ class RowLayout(NamedTuple):
     held_fold: int | None = None
 
     def read(self, site: Workspace, table: pa.Table) -> RoutedBlock:
-        job, count = site.job, len(self.bins.is_category)
-
-        def batch_from(start: int) -> Batch:
-            rows = table.slice(start, BATCH_ROWS)
-            columns = [to_numpy(column) for column in rows.columns[: count + 1 + self.numbers]]
-            held = np.zeros(len(rows), bool) if self.held_fold is None else to_numpy(rows[FOLD]) == self.held_fold
-            values = np.array(columns[count + 1 :]).reshape(self.numbers, len(rows))
-            return Batch(np.array(columns[:count]), columns[count].copy(), values, held)
-
+        starts = range(0, max(len(table), 1), BATCH_ROWS)
+        batches = site.job.map(STAGE, lambda start: self._batch(table.slice(start, BATCH_ROWS)), starts)
         places = to_numpy(table[_PLACE]) if _PLACE in table.column_names else None
-        return RoutedBlock(job, self.bins, job.map(STAGE, batch_from, range(0, max(len(table), 1), BATCH_ROWS)), places)
+        return RoutedBlock(site.job, self.bins, batches, places)
+
+    def read_whole(self, _: Workspace, table: pa.Table) -> tuple[Batch, Array]:
+        """A few rows as one batch, and their folds if they have any."""
+        return self._batch(table), to_numpy(table[FOLD]) if FOLD in table.column_names else np.empty(0)
+
+    def _batch(self, rows: pa.Table) -> Batch:
+        count = len(self.bins.is_category)
+        columns = [to_numpy(column) for column in rows.columns[: count + 1 + self.numbers]]
+        held = np.zeros(len(rows), bool) if self.held_fold is None else to_numpy(rows[FOLD]) == self.held_fold
+        values = np.array(columns[count + 1 :]).reshape(self.numbers, len(rows))
+        return Batch(np.array(columns[:count]), columns[count].copy(), values, held)
 
 
 class CodedRows:

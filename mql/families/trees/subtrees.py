@@ -13,7 +13,7 @@ from mql.errors import Error
 from mql.families.trees.linear import fewest_rows, fit_slopes, formula_errors
 from mql.kernels.job import Array, Job
 from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
-from mql.kernels.trees.pruning import NodeMoments, PruningPath, critical_alphas, node_moments, pruned, pruning_path
+from mql.kernels.trees.pruning import PruningPath, critical_alphas, node_moments, pruned, pruning_path
 from mql.kernels.trees.routing import descend_coded
 from mql.kernels.trees.scatter import ScatterMatrix, ValueRanges
 from mql.kernels.trees.subtrees import grow_subtree
@@ -55,6 +55,8 @@ class GrowthPlan(NamedTuple):
     memory_limit: float
     # Those to try on the rows held out, or the one to prune at. Minus infinity removes nothing.
     alphas: Array
+    # A node of classes with less squared error than this is not split, since pruning would undo that.
+    least_error: float = 0.0
 
     @property
     def is_trial(self) -> bool:
@@ -66,19 +68,21 @@ class GrowthPlan(NamedTuple):
             batch = batch.take(
                 np.lexsort([*batch.values, batch.targets]) if len(batch.values) else batch.targets.argsort()
             )
-        held = batch.take(np.flatnonzero(batch.held))
-        own = batch.take(np.flatnonzero(~batch.held)) if len(held.targets) else batch
-        tree = grow_subtree(job, own, self.bins, self.rules, depth)
+        held = batch.take(batch.held.nonzero()[0])
+        own = batch.take((~batch.held).nonzero()[0]) if len(held.targets) else batch
+        tree, leaves = grow_subtree(job, own, self.bins, self.rules, depth, self.least_error)
         job.check_memory(24 * len(tree.nodes) * self.rules.cell_width, "bound the tree with DEPTH or MINLEAF")
-        figures, held_errors = self._fit(job, tree, own, held)
+        figures, held_errors = self._fit(job, tree, own, leaves, held)
         errors, grown_leaves = figures[:, 1].copy(), (len(tree.nodes) + 1) // 2
         if self.alphas[0] == -np.inf:
             found, parts = PruningPath(np.zeros(1), np.zeros(1)), [TreePart(tree, figures)]
         else:
             critical = critical_alphas(tree, errors)
             found = pruning_path(tree, errors, held_errors, critical, self.alphas)
-            tree, kept = pruned(tree, critical > self.alphas[0])
-            parts = [] if self.is_trial else [TreePart(tree, figures[kept])]
+            parts = []
+            if not self.is_trial:
+                tree, kept = pruned(tree, critical > self.alphas[0])
+                parts = [TreePart(tree, figures[kept])]
         if self.rules.class_count:
             return Subtree(self.counts(batch), errors[0], found, parts, grown_leaves)
         ranges = ValueRanges.of(batch)
@@ -114,21 +118,17 @@ class GrowthPlan(NamedTuple):
             parts = [TreePart(_stump(tree, node), parts[0].figures), *left.parts, *right.parts]
         return Subtree(whole.sums, whole.error, found, parts, left.grown_leaves + right.grown_leaves)
 
-    def _fit(self, job: Job, tree: DecisionTree, own: Batch, held: Batch) -> tuple[Array, Array]:
+    def _fit(self, job: Job, tree: DecisionTree, own: Batch, leaves: Array, held: Batch) -> tuple[Array, Array]:
         """Each node's figures, and its squared error on the rows held out."""
-
-        def moments_of(batch: Batch) -> tuple[Array, NodeMoments]:
-            leaves = np.zeros(len(batch.targets), np.int32)
-            descend_coded(tree, self.bins, batch.codes, leaves)
-            return leaves, node_moments(tree, leaves, batch.targets, self.rules.class_count)
-
-        leaves, (sizes, means, errors) = moments_of(own)
+        sizes, means, errors = node_moments(tree, leaves, own.targets, self.rules.class_count)
         slopes = fit_slopes(job, tree, own, leaves, sizes) if len(own.values) else None
         held_errors = np.zeros(len(sizes))
         if slopes:
             formula_errors(job, tree, own, leaves, sizes, means, slopes, errors)
         if len(held.targets):
-            leaves, moments = moments_of(held)
+            leaves = np.zeros(len(held.targets), np.int32)
+            descend_coded(tree, self.bins, held.codes, leaves)
+            moments = node_moments(tree, leaves, held.targets, self.rules.class_count)
             held_errors = moments.errors_about(means)
             if slopes:
                 formula_errors(job, tree, held, leaves, moments.sizes, means, slopes, held_errors)
@@ -148,6 +148,8 @@ def size_of(subtree: Subtree) -> int:
 
 def assembled(parts: Sequence[TreePart]) -> TreePart:
     """A subtree's parts as one tree."""
+    if len(parts) == 1:
+        return parts[0]
     roots, waiting, count = [], [0], 1
     for part in parts:
         roots.append(waiting.pop())

@@ -26,6 +26,9 @@ NO_GAIN = -1.0
 # Gains that differ only by rounding are a tie, which goes to the split that was tried first.
 _CLEARLY = 1 + 1e-10
 _CODE_BITS = 32
+# Where a node has two classes, a cell is *packed* in one word: its rows in the low bits, then their slots' sum.
+PACKED_BITS = 32
+_PACKED_ROWS = (1 << PACKED_BITS) - 1
 
 
 class Entries(NamedTuple):
@@ -64,9 +67,20 @@ def count_nodes(
     """Add the rows, which are grouped by node, to their nodes' AVC groups."""
     for at in range(len(groups)):
         extent, own = extents[at], rows[starts[at] : starts[at + 1]]
-        enter(batch.targets, own, extent.count, extent.low, extent.high, groups.shape[2] == 2, entries)
+        is_sum = groups.shape[2] == 2
+        enter(batch.targets, own, extent.count, extent.low, extent.high, is_sum, entries)
         for attribute in range(len(batch.codes)):
-            count_rows(batch.codes[attribute], own, entries, groups[at][bins.starts[attribute] :])
+            codes, cells = batch.codes[attribute], groups[at][bins.starts[attribute] : bins.starts[attribute + 1]]
+            if is_sum or len(own) < cells.size:
+                count_rows(codes, own, entries, cells)
+                continue
+            # With many rows for each cell, it is quicker to add up a cell's classes afterwards.
+            for place in range(len(own)):
+                cells[codes[own[place]], entries.slots[place]] += 1
+            for code in range(len(cells)):
+                cells[code, 0] = 0
+                for slot in range(1, cells.shape[1]):
+                    cells[code, 0] += cells[code, slot]
 
 
 @helper
@@ -91,7 +105,7 @@ class SplitBuffers(NamedTuple):
 
     # The codes that the node's rows have, but for the missing one.
     present: Array
-    # The sums of the cells on the left, and of all.
+    # The sums of the cells on the left, and of all. The second is the same for every attribute.
     left: Array
     total: Array
 
@@ -104,6 +118,8 @@ class SplitBuffers(NamedTuple):
 def split_root(group: Array, bins: Bins, rules: SplitRules, sides: SplitBuffers, tree: DecisionTree) -> int:
     """Give a blank tree's root the group's best split, if it has one, and count the rows that go left."""
     best = NO_GAIN
+    for code in range(bins.starts[1]):
+        _add(sides.total, group, code, 1)
     for attribute in range(len(bins.is_category)):
         cells = group[bins.starts[attribute] : bins.starts[attribute + 1]]
         present = sides.present[: list_present(cells, sides.present)]
@@ -119,8 +135,8 @@ def split_root(group: Array, bins: Bins, rules: SplitRules, sides: SplitBuffers,
 def list_present(cells: Array, present: Array) -> int:
     count = 0
     for code in range(1, len(cells)):
-        present[count] = code
-        count += cells[code, 0] > 0
+        present[np.uint64(count)] = code
+        count += cells[np.uint64(code), 0] > 0
     return count
 
 
@@ -137,11 +153,6 @@ def improve(
     sides: SplitBuffers,
 ) -> float:
     """Give the node this attribute's best split if that gains more than `best`, and return the greater gain."""
-    for slot in range(len(sides.total)):
-        sides.total[slot] = cells[0, slot]
-    for code in present:
-        _add(sides.total, cells, code, 1)
-
     is_category = bins.is_category[attribute]
     if is_category and len(present) <= FEW_CATEGORIES:
         _lead_with_best_subset(cells, present, rules, sides)
@@ -151,8 +162,7 @@ def improve(
     if not cut:
         return best
 
-    node.attribute, node.last, node.missing_left = attribute, node.first, missing_left and not is_category
-    node.threshold = bins.tops[bins.starts[attribute] + present[cut - 1]] if cut < len(present) else np.inf
+    _cut_at(node, attribute, present, cut, missing_left and not is_category, bins)
     if is_category:
         # The side without the missing values is listed, so categories that the node has not met go with those.
         chosen = present[cut:] if missing_left else present[:cut]
@@ -161,6 +171,36 @@ def improve(
             listed[node.last] = code - 1
             node.last += 1
     return gain
+
+
+@inline
+def improve_packed(
+    node: Any, best: float, attribute: int, cells: Array, present: Array, total: int, bins: Bins, min_leaf: int
+) -> float:
+    """As `improve`, for the commonest case: a numeric attribute, Gini's index, and two classes in packed cells.
+
+    One class is in excess on the left by just what the other lacks, so the gains are the same to the last bit.
+    """
+    size, missing, cut, missing_left = total & _PACKED_ROWS, cells[0, 0], 0, False
+    for with_missing in range(1 + (missing > 0)):
+        left = missing * with_missing
+        for at in range(len(present)):
+            left += cells[np.uint64(present[at]), 0]
+            lefts = left & _PACKED_ROWS
+            excess = float((left >> PACKED_BITS) * size - (total >> PACKED_BITS) * lefts)
+            squares, pairs = 2 * excess * excess, float(lefts * (size - lefts))
+            # The first test spares most cuts the division.
+            if squares >= best * pairs and min(lefts, size - lefts) >= min_leaf and squares / pairs > best * _CLEARLY:
+                best, cut, missing_left = squares / pairs, at + 1, with_missing > 0 if missing else 2 * lefts > size
+    if cut:
+        _cut_at(node, attribute, present, cut, missing_left, bins)
+    return best
+
+
+@inline
+def _cut_at(node: Any, attribute: int, present: Array, cut: int, missing_left: bool, bins: Bins) -> None:
+    node.attribute, node.last, node.missing_left = attribute, node.first, missing_left
+    node.threshold = bins.tops[bins.starts[attribute] + present[cut - 1]] if cut < len(present) else np.inf
 
 
 @inline
@@ -246,7 +286,7 @@ def _gain(left: Array, total: Array, rules: SplitRules) -> float:
 @inline
 def _add(sums: Array, cells: Array, code: int, sign: int) -> None:
     for slot in range(len(sums)):
-        sums[slot] += sign * cells[code, slot]
+        sums[slot] += sign * cells[np.uint64(code), slot]
 
 
 @helper

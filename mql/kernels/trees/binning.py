@@ -15,12 +15,17 @@ SAMPLE_ROWS = 16 * QUANTILES
 _BLOCK = 256
 
 
-def choose_bins(columns: Sequence[DistinctSketch | int], sample: Array, common: Array) -> Bins:
-    """A column of categories is given as their number. Random rows and common ones serve columns of many values."""
+def choose_bins(columns: Sequence[DistinctSketch | Array | int], sample: Array, common: Array) -> Bins:
+    """A column is given as its number of categories, its sorted values, or a sketch of them.
+
+    Random rows and common ones serve columns of many values.
+    """
     tops = []
     for at, column in enumerate(columns):
         if isinstance(column, int):
             thresholds = np.arange(column)
+        elif isinstance(column, np.ndarray):
+            thresholds = column
         elif column.is_whole:
             thresholds = column.ordered()
         else:
@@ -29,7 +34,7 @@ def choose_bins(columns: Sequence[DistinctSketch | int], sample: Array, common: 
             # Quantiles of the rows alone would leave few thresholds where one value fills most of the rows.
             others = _quantiles(column.ordered(), QUANTILES - len(thresholds))
             thresholds = np.unique(np.concatenate([thresholds, others, repeated, [column.greatest]]))
-        tops.append(np.append(np.nan, thresholds))
+        tops.append(np.concatenate([[np.nan], thresholds]))
     is_category = np.array([isinstance(column, int) for column in columns])
     return Bins(np.cumsum([0, *map(len, tops)]), np.concatenate(tops), is_category)
 

@@ -65,7 +65,7 @@ class Bins(NamedTuple):
 
     @property
     def widest(self) -> int:
-        return int(np.diff(self.starts).max())
+        return int((self.starts[1:] - self.starts[:-1]).max())
 
     @property
     def code_type(self) -> type:
@@ -85,7 +85,7 @@ class Batch(NamedTuple):
     held: Array
 
     def take(self, rows: Array) -> "Batch":
-        return Batch(*(array.take(rows, axis=-1) for array in self))
+        return Batch(self.codes.take(rows, 1), self.targets.take(rows), self.values.take(rows, 1), self.held.take(rows))
 
     def part(self, start: int, stop: int) -> "Batch":
         return Batch(*(array[..., start:stop] for array in self))

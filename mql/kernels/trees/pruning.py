@@ -67,16 +67,9 @@ def critical_alphas(tree: DecisionTree, errors: Array) -> Array:
 
 
 def pruning_path(tree: DecisionTree, errors: Array, held_errors: Array, critical: Array, alphas: Array) -> PruningPath:
-    count, lefts = len(alphas), tree.nodes["left"]
-    # A node is split from this alpha on, and a leaf from where its parent is split until then.
-    split_from, inner = np.searchsorted(-alphas, -critical, side="right"), np.flatnonzero(lefts)
-    leaf_from = np.zeros_like(split_from)
-    leaf_from[lefts[inner]] = leaf_from[lefts[inner] + 1] = split_from[inner]
-    gains = errors[inner] - errors[lefts[inner]] - errors[lefts[inner] + 1]
-    gained, splits = (np.bincount(split_from[inner], each, count + 1).cumsum()[:count] for each in (gains, None))
-    # Errors are only ever added, since a difference would lose the small ones beside the large.
-    spans = np.bincount(leaf_from * (count + 1) + split_from, held_errors, (count + 1) ** 2).reshape(count + 1, -1)
-    return PruningPath(np.maximum(gained - alphas * splits, 0), np.triu(spans.cumsum(axis=0), 1).sum(axis=1)[:count])
+    path, gained = PruningPath(np.empty(len(alphas)), np.zeros(len(alphas))), np.zeros((len(alphas) + 1, 2))
+    _trace_path(tree.nodes, errors, held_errors, critical, alphas, np.zeros(len(errors), np.int64), gained, path)
+    return path
 
 
 def pruned(tree: DecisionTree, splits: Array) -> tuple[DecisionTree, Array]:
@@ -91,6 +84,39 @@ def pruned(tree: DecisionTree, splits: Array) -> tuple[DecisionTree, Array]:
     listed = tree.listed[np.repeat(nodes["last"] - ends, lengths) + np.arange(ends[-1])]
     nodes["first"], nodes["last"] = ends - lengths, ends
     return DecisionTree(nodes, listed), kept
+
+
+@kernel
+def _trace_path(
+    nodes: Array,
+    errors: Array,
+    held_errors: Array,
+    critical: Array,
+    alphas: Array,
+    leaf_from: Array,
+    gained: Array,
+    path: PruningPath,
+) -> None:
+    """A node is a leaf from the alpha at which its parent is split until it is split itself.
+
+    `gained` gets the gain and the number of the splits that each alpha adds.
+    """
+    for at in range(len(nodes)):
+        left, split_from = nodes[at].left, leaf_from[at]
+        while split_from < len(alphas) and not (left and critical[at] > alphas[split_from]):
+            split_from = split_from + 1 if left else len(alphas)
+        # Errors are only ever added, since a difference would lose the small ones beside the large.
+        as_leaf, error = path.held_errors[leaf_from[at] : split_from], held_errors[at]
+        for place in range(len(as_leaf) if error else 0):
+            as_leaf[place] += error
+        if left:
+            leaf_from[left] = leaf_from[left + 1] = split_from
+            gained[split_from, 0] += errors[at] - errors[left] - errors[left + 1]
+            gained[split_from, 1] += 1
+    gain = splits = 0.0
+    for place in range(len(alphas)):
+        gain, splits = gain + gained[place, 0], splits + gained[place, 1]
+        path.savings[place] = max(gain - alphas[place] * splits, 0.0)
 
 
 @kernel

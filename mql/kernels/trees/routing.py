@@ -1,15 +1,18 @@
 """Sending rows down a tree."""
 
+import threading
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mql.kernels.jit import inline, kernel
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 from mql.kernels.trees.model import Bins, DecisionTree
 
 _BLOCK = 512
 _NONE = np.uint64(0)
+_is_compiled = threading.Event()
 
 
 @inline
@@ -25,25 +28,29 @@ def goes_left(node: Any, listed: Array, value: float) -> bool:
     return listed[low] == value
 
 
-@kernel
-def descend(tree: DecisionTree, values: Array, places: Array) -> None:
-    """Move each row from its place to its leaf."""
-    for row in range(len(places)):
-        node = tree.nodes[places[row]]
-        while node.left:
-            places[row] = node.left + 1 - goes_left(node, tree.listed, values[node.attribute, row])
-            node = tree.nodes[places[row]]
+def leaves_of(job: Job, tree: DecisionTree, values: Array) -> Array:
+    """For a few thousand rows, which are too little work to hand to a worker unless the kernel must be compiled."""
+    leaves = np.zeros(values.shape[1], np.int32)
+    descend = partial(_descend_in_step, tree, None, values, leaves, np.empty(_BLOCK, np.uint32))
+    if _is_compiled.is_set():
+        descend()
+    else:
+        job.run("predicting", descend)
+        _is_compiled.set()
+    return leaves
 
 
 def descend_coded(tree: DecisionTree, bins: Bins, codes: Array, places: Array) -> None:
+    """Move each row from its place to its leaf."""
     _descend_in_step(tree, bins, codes, places, np.empty(_BLOCK, np.uint32))
 
 
 @kernel
-def _descend_in_step(tree: DecisionTree, bins: Bins, codes: Array, places: Array, moving: Array) -> None:
+def _descend_in_step(tree: DecisionTree, bins: Bins | None, cells: Array, places: Array, moving: Array) -> None:
     """A block of rows goes down a level at a time, so that none waits for its own last read.
 
-    Unsigned places spare numba's tests for negative ones, which would take as long as the rest.
+    cells[attribute, row] are codes among the bins, or without bins the values themselves. Unsigned places spare numba's
+    tests for negative ones, which would take as long as the rest.
     """
     for start in range(0, len(places), len(moving)):
         count = _NONE
@@ -55,7 +62,8 @@ def _descend_in_step(tree: DecisionTree, bins: Bins, codes: Array, places: Array
             for row in rows:
                 node = tree.nodes[np.uint32(places[row])]
                 attribute = np.uint32(node.attribute)
-                value = bins.tops[np.uint64(bins.starts[attribute] + codes[attribute, row])]
+                cell = cells[attribute, row]
+                value = cell if bins is None else bins.tops[np.uint64(bins.starts[attribute] + cell)]
                 places[row] = child = np.uint32(node.left + 1 - goes_left(node, tree.listed, value))
                 moving[count] = row
                 count += np.uint64(tree.nodes[child].left > 0)

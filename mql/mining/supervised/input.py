@@ -13,12 +13,13 @@ from mql.inputs.features import Features, kept_select_list
 from mql.inputs.partitions import Partitions
 from mql.inputs.profiles import MOST_WHOLE_CLASSES, ColumnStatistics, are_classes, has_fraction
 from mql.inputs.source import Source
-from mql.mining.supervised.examples import GROWTH, Examples, TrainingSet
+from mql.mining.supervised.examples import GROWTH, Examples
 from mql.mining.supervised.reading import (
     Decoder,
     LabelledRows,
     PartitionTask,
     SizeCheck,
+    each_part,
     labelled_query,
     target_input,
 )
@@ -89,7 +90,7 @@ class ExampleInput:
         """As `each`, for a task that needs its rows as one block, and cannot travel to another machine."""
         (partitions, examples), site, task = self.read(), self.source.context.workspace, self._isolated(task)
         with step.timed():
-            outcomes = [task(site.job, TrainingSet.of(site, examples.take(rows))) for rows in partitions.slices]
+            outcomes = each_part(site, task, examples, partitions.slices)
         return partitions, examples.schema, outcomes
 
     def _isolated(self, task: PartitionTask[Outcome]) -> PartitionTask[Outcome]:

@@ -1,9 +1,12 @@
 """A stored model that predicts a column: PREDICT, EVALUATE and SHOW SQL for every family of them."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,15 +15,15 @@ from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.pinning import SettingError
-from mql.data.query import Query, literal
+from mql.data.query import Query, literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
 from mql.errors import Error
 from mql.inputs.features import Features
-from mql.inputs.partitions import Partitions, with_partition_keys
-from mql.inputs.source import Source
+from mql.inputs.partitions import Partitions, pass_on, with_partition_keys
+from mql.inputs.source import Selection, Source
 from mql.kernels.job import Array
-from mql.mining.models import BoundModel, refuse_regrouping, streamed
+from mql.mining.models import BoundModel, StoredParts, read_and_map, refuse_regrouping, streamed
 from mql.mining.supervised.conditions import for_any_rows
 from mql.mining.supervised.examples import GROWTH
 from mql.mining.supervised.predictor import Answers, HasSql, Predictor, answer
@@ -42,15 +45,21 @@ _SUITS = {
     "time": ("time", "text"),
 }
 _UNSEEN_TO_NAME = 5
+# The types that numpy makes doubles of just as SQL does.
+_PLAIN_NUMBERS = {"double", "float", "tinyint", "smallint", "integer", "bigint"}
+
+# For some attributes, by name, the first few categories that the model has not seen.
+Unseen = dict[str, list[str]]
 
 
 class PredictiveModel(ABC):
-    def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
-        self._context, self._job, self._schema = context, context.job, Schema.restore(part)
-        ((self._select_list, self._target),) = part("settings").tuples()
-        self._part = part
-        self._predictor = self.restore(method, self._schema, part)
-        self._unseen: dict[str, list[str]] = {}
+    def __init__(self, method: str, part: StoredParts, context: Context) -> None:
+        self._context, self._job, self._part = context, context.job, part
+        self._schema = part.decoded("schema", partial(Schema.restore, part))
+        ((self._select_list, self._target),) = part.decoded("settings", lambda: list(part("settings").tuples()))
+        self._predictor = part.decoded("predictor", partial(self.restore, method, self._schema, part))
+        self._unseen: Unseen = {}
+        self._noting = threading.Lock()
 
     @abstractmethod
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> Predictor: ...
@@ -82,7 +91,48 @@ class PredictiveModel(ABC):
             listed = f"[{', '.join(map(literal, self._class_texts().to_pylist()))}]::{own[0].type.list_of().sql}"
             return [f"({listed})[{answer}.predicted::INTEGER + 1]", f"{answer}.probability"]
 
-        return streamed(features, own, lambda: f"{self._function(of_class)}(row({', '.join(inputs)}))", values)
+        bound = streamed(features, own, lambda: f"{self._function(of_class)}(row({', '.join(inputs)}))", values)
+        if not own[0].type.is_native:
+            return bound
+        return bound._replace(batches=partial(self._batches, features, inputs, own, of_class))
+
+    def _batches(
+        self, features: Features, inputs: Sequence[str], own: Sequence[Column], of_class: int | None
+    ) -> Generator[pa.RecordBatch, None, None]:
+        """DuckDB only reads the rows. An input that is one of the source's columns is not read twice."""
+        source = features.source
+        everything, kept, columns = pass_on(source, own)
+        selected = [field.alias for field in (*source.partition.fields("part"), *kept)]
+        shown, bare = len(selected), self._bare_names()
+        numbers_and_texts = {
+            (name, kind.id == "varchar"): at
+            for at, (name, kind, _) in enumerate(kept, shown - len(kept))
+            if name in bare and (kind.id in _PLAIN_NUMBERS or kind.id == "varchar")
+        }
+        places = []
+        for attribute, sql in zip(self._schema.attributes, inputs, strict=True):
+            key = attribute.name, attribute.kind == "text"
+            if attribute.kind in ("number", "float", "text") and key in numbers_and_texts:
+                places.append(numbers_and_texts[key])
+            else:
+                places.append(len(selected))
+                selected.append(sql)
+        query = source.select("*")
+        if len(selected) > shown or source.partition.columns:
+            query = Query(f"SELECT {', '.join(selected)} FROM ", features.rows(source=everything))
+
+        def predicted(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Unseen]:
+            arrays = batch.columns
+            answers, unseen = self._answer([arrays[at] for at in places], of_class)
+            added = [whole(self._schema.predictions(answers.predicted)), from_numpy(answers.probabilities)]
+            return pa.RecordBatch.from_arrays(
+                [*arrays[:shown], *added[: len(own)]], [name for name, _ in columns]
+            ), unseen
+
+        with closing(read_and_map(self._context, query, predicted)) as batches:
+            for batch, unseen in batches:
+                self._note_unseen(unseen)
+                yield batch
 
     def evaluate(self, source: Source, command: Command) -> BoundModel:
         features, inputs = self._inputs(source, command)
@@ -125,7 +175,7 @@ class PredictiveModel(ABC):
 
         def judge(labels: pa.Array | None, table: pa.Table) -> tuple[Array, Answers]:
             truth = table.column(0) if labels is None else pc.index_in(table.column(0), value_set=labels)
-            return to_numpy(truth), self._answer(table.columns[1 : 1 + width], classes - 1)
+            return to_numpy(truth), self._noted_answer(table.columns[1 : 1 + width], classes - 1)
 
         dataset = source.local_dataset(labelled_query(source, select_list, rows), growth=GROWTH)
         labelled = LabelledRows.of(source, name, dataset, [])
@@ -135,7 +185,7 @@ class PredictiveModel(ABC):
     def _inputs(self, source: Source, command: Command) -> tuple[Features, list[str]]:
         refuse_regrouping(command, "this model")
         attributes = self._schema.attributes
-        features = Features.recall(source, self._select_list, [attribute.name for attribute in attributes])
+        features = self._features(source)
         pairs = list(zip(attributes, features.fields, strict=True))
         for attribute, (name, kind, _) in pairs:
             if attribute.kind in _SUITS and kind.id != "null" and kind_of(kind) not in _SUITS[attribute.kind]:
@@ -144,24 +194,54 @@ class PredictiveModel(ABC):
         values = (source.pinning.cast(field.alias, field.type, attribute.sql_type) for attribute, field in pairs)
         return features, [attribute.as_input(value) for attribute, value in zip(attributes, values, strict=True)]
 
+    def _features(self, source: Source) -> Features:
+        names = [attribute.name for attribute in self._schema.attributes]
+        if self._select_list == ", ".join(map(quoted, names)) and not source.pinning.is_needed:
+            with suppress(Error):  # `recall` words it.
+                types = dict(source.columns)
+                if types.keys() >= set(names) and len(set(map(str.lower, types))) == len(source.columns):
+                    # They are the source's own columns, so DuckDB need not be asked for their types.
+                    selection = Selection(Query(self._select_list), [Column(name, types[name]) for name in names])
+                    return Features(source, selection, selection.fields("feature"))
+        return Features.recall(source, self._select_list, names)
+
+    def _bare_names(self) -> set[str]:
+        """Of the attributes that are columns of the source as they stand, not expressions."""
+
+        def find() -> set[str]:
+            texts = [token.span.text for token in next(split_statements(errors.SourceText(self._select_list)))]
+            trios = zip([",", *texts], texts, [*texts[1:], ","], strict=False)
+            alone = {text for before, text, after in trios if before == after == ","}
+            return {attribute.name for attribute in self._schema.attributes if quoted(attribute.name) in alone}
+
+        return self._part.decoded("bare names", find)
+
     def _function(self, of_class: int | None) -> str:
         """The name of a SQL function from the inputs to the answers."""
 
         def work(*columns: pa.ChunkedArray) -> pa.Array:
-            arrays = [from_numpy(array.astype(float)) for array in self._answer(columns, of_class)]
+            arrays = [from_numpy(array.astype(float, copy=False)) for array in self._noted_answer(columns, of_class)]
             return pa.StructArray.from_arrays(arrays, ["predicted", "probability"])
 
         kinds = ["VARCHAR" if attribute.is_category else "DOUBLE" for attribute in self._schema.attributes]
         result = "STRUCT(predicted DOUBLE, probability DOUBLE)"
-        return self._context.workspace.enter_context(self._context.database.function(work, kinds, result))
+        function = self._context.database.function(work, kinds, result, is_thread_safe=True)
+        return self._context.workspace.enter_context(function)
 
-    def _answer(self, columns: Sequence[pa.Array | pa.ChunkedArray], of_class: int | None) -> Answers:
+    def _answer(self, columns: Sequence[pa.Array | pa.ChunkedArray], of_class: int | None) -> tuple[Answers, Unseen]:
+        values, unseen = [], {}
         for attribute, column in zip(self._schema.attributes, columns, strict=True):
-            if attribute.categories is not None and (unseen := _unseen(column, attribute.categories)):
-                self._note_unseen(attribute.name, unseen)
-        return answer(self._job, self._predictor, self._schema.class_count, self._schema.encode(columns), of_class)
+            values.append(attribute.encode(column))
+            if attribute.categories is not None and np.count_nonzero(np.isnan(values[-1])) > column.null_count:
+                unseen[attribute.name] = _unseen(column, attribute.categories)
+        return answer(self._job, self._predictor, self._schema.class_count, values, of_class), unseen
 
-    def _note_unseen(self, name: str, values: list[str]) -> None:
+    def _noted_answer(self, columns: Sequence[pa.Array | pa.ChunkedArray], of_class: int | None) -> Answers:
+        answers, unseen = self._answer(columns, of_class)
+        self._note_unseen(unseen)
+        return answers
+
+    def _note_unseen(self, unseen: Unseen) -> None:
         """One note for each attribute, in their order, which later batches add to."""
 
         def notes() -> list[str]:
@@ -170,14 +250,20 @@ class PredictiveModel(ABC):
                 f"the model has not seen {_some(self._unseen[at])} in {at}, and treats such as missing" for at in met
             ]
 
-        earlier = notes()
-        self._unseen[name] = sorted({*self._unseen.get(name, []), *values})[: _UNSEEN_TO_NAME + 1]
-        self._context.revise_notes(earlier, notes())
+        if unseen:
+            with self._noting:
+                earlier = notes()
+                for name, values in unseen.items():
+                    self._unseen[name] = sorted({*self._unseen.get(name, []), *values})[: _UNSEEN_TO_NAME + 1]
+                self._context.revise_notes(earlier, notes())
 
     def _class_texts(self) -> pa.Array:
-        assert self._schema.classes is not None
-        view = self._context.workspace.view(self._schema.classes)
-        return whole(self._context.database.run(f"SELECT class::VARCHAR FROM ({view})").table.column(0))
+        def spell() -> pa.Array:
+            assert self._schema.classes is not None
+            view = self._context.workspace.view(self._schema.classes)
+            return whole(self._context.database.run(f"SELECT class::VARCHAR FROM ({view})").table.column(0))
+
+        return self._part.decoded("class texts", spell)
 
     def _labels(self, name: str, met: pa.Array | pa.ChunkedArray) -> pa.Array:
         """The model's classes as text, and then the others that were met."""

@@ -1,6 +1,7 @@
 """What a predictor says of each row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import CancelledError
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -9,7 +10,8 @@ from mql.data.rows import Rows
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.schema import Schema
 
-_CELLS_AT_ONCE = 1 << 19
+# So many values stay in a core's cache while they are predicted from.
+_CELLS_AT_ONCE, _FEWEST_AT_ONCE = 1 << 17, 1024
 
 
 class Predictions(NamedTuple):
@@ -17,11 +19,13 @@ class Predictions(NamedTuple):
     outputs: Array
     # Each row's class, from a predictor that may name another than the first of the likeliest.
     winners: Array | None = None
+    # From a predictor of classes whose rows share a few answers, as leaves: each row's place in the two arrays above.
+    places: Array | None = None
 
 
 class Predictor(Protocol):
     def predict(self, job: Job, values: Array) -> Predictions:
-        """For values[attribute, row]."""
+        """For values[attribute, row]. Several threads may call this at once."""
 
     def parts(self) -> Mapping[str, Rows]:
         """The tables from which its family restores it."""
@@ -42,17 +46,24 @@ class Answers(NamedTuple):
         return Answers(self.predicted[rows], self.probabilities[rows])
 
 
-def answer(job: Job, predictor: Predictor, class_count: int, values: Array, of_class: int | None = None) -> Answers:
+def answer(
+    job: Job, predictor: Predictor, class_count: int, columns: Sequence[Array] | Array, of_class: int | None = None
+) -> Answers:
     """The probability is that of the predicted class, unless another is named. Ties go to the earlier class."""
-    size, step = values.shape[1], max(1, _CELLS_AT_ONCE // max(class_count, len(values)))
+    size = len(columns[0])
+    step = max(_CELLS_AT_ONCE // max(class_count, len(columns)) // _FEWEST_AT_ONCE, 1) * _FEWEST_AT_ONCE
     answers = Answers(np.empty(size, np.int32 if class_count else np.float64), np.zeros(size))
     for start in range(0, size, step):
+        if job.cancelled[0]:
+            raise CancelledError
         rows = slice(start, start + step)
-        outputs, winners = predictor.predict(job, np.ascontiguousarray(values[:, rows]))
-        if class_count:
-            answers.predicted[rows] = outputs.argmax(axis=1) if winners is None else winners
-            wanted = answers.predicted[rows] if of_class is None else of_class
-            answers.probabilities[rows] = outputs[np.arange(len(outputs)), wanted]
-        else:
+        values = np.array([column[rows] for column in columns], np.float64)
+        outputs, winners, places = predictor.predict(job, values)
+        if not class_count:
             answers.predicted[rows] = outputs
+            continue
+        winners = outputs.argmax(axis=1) if winners is None else winners
+        places = np.arange(len(outputs)) if places is None else places.astype(np.intp)
+        answers.predicted[rows] = predicted = winners.take(places)
+        answers.probabilities[rows] = outputs.take(places * class_count + (predicted if of_class is None else of_class))
     return answers

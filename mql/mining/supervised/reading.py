@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,9 +17,9 @@ from mql.data.types import VARCHAR, Column, SqlType
 from mql.execution.dataset import Dataset, by_place
 from mql.inputs.partitions import PartitionKeys, read_by_keys, rows_by_number
 from mql.inputs.source import Source
-from mql.kernels.job import Job
+from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import GROWTH, Examples, TrainingSet
-from mql.mining.supervised.schema import Attribute, Schema
+from mql.mining.supervised.schema import Attribute, Schema, each_column
 from mql.wording import counted
 
 Outcome = TypeVar("Outcome")
@@ -27,6 +28,8 @@ PartitionTask = Callable[[Job, TrainingSet], Outcome]
 SizeCheck = Callable[[Iterable[Outcome]], None]
 
 _LISTING, _LEARNING = "listing classes", "learning"
+# A partition of fewer rows is too little work to share among threads.
+_FEW_ROWS = 1000
 
 
 class Inventory(NamedTuple):
@@ -40,15 +43,16 @@ class Inventory(NamedTuple):
     columns: list[pa.Array | bool]
 
     @staticmethod
-    def of(table: pa.Table, attributes: Sequence[Attribute]) -> "Inventory":
+    def of(job: Job, table: pa.Table, attributes: Sequence[Attribute]) -> "Inventory":
         known = with_target(table)
         kinds = ["number" if pa.types.is_floating(table.column(0).type) else "text", *(one.kind for one in attributes)]
-        columns = [
-            pc.unique(column)
-            if kind in ("text", "boolean")
-            else kind == "float" and bool(pc.any(pc.is_nan(column)).as_py())
-            for kind, column in zip(kinds, known.columns, strict=False)
-        ]
+
+        def survey(at: int) -> pa.Array | bool:
+            if kinds[at] in ("text", "boolean"):
+                return pc.unique(known.column(at))
+            return kinds[at] == "float" and bool(pc.any(pc.is_nan(known.column(at))).as_py())
+
+        columns = each_column(job, len(known), survey, range(len(kinds)))
         return Inventory(len(known), known.nbytes, len(table) - len(known), columns)
 
     def merged(self, other: "Inventory") -> "Inventory":
@@ -81,10 +85,10 @@ class Decoder(NamedTuple):
         classes = workspace.database.run(f"SELECT text::{kind.sql} AS class, text FROM ({texts}) ORDER BY 1 ASC")
         return Decoder(Schema(completed, classes.select([0])), whole(classes.table["text"]))
 
-    def examples(self, _: Workspace, table: pa.Table) -> Examples:
+    def examples(self, site: Workspace, table: pa.Table) -> Examples:
         labels, *columns = with_target(table).columns[: 1 + len(self.schema.attributes)]
         targets = labels if self.labels is None else pc.index_in(labels, value_set=self.labels)
-        return Examples(self.schema, self.schema.encode(columns), to_numpy(targets))
+        return Examples(self.schema, self.schema.encode(site.job, columns), to_numpy(targets))
 
 
 def with_target(table: pa.Table) -> pa.Table:
@@ -118,7 +122,9 @@ class LabelledRows(NamedTuple):
             read = partial(_read_sorted, aliases, attributes)
             dataset, (inventory, keys) = dataset.replace_by_query(_LISTING, read, lambda only, _: only)
         else:
-            inventory = dataset.fold(_LISTING, lambda _, block: Inventory.of(block, attributes), Inventory.merged)
+            inventory = dataset.fold(
+                _LISTING, lambda site, block: Inventory.of(site.job, block, attributes), Inventory.merged
+            )
             keys = PartitionKeys.of(source.context.workspace, dataset, len(aliases), with_target, inventory.size)
         if inventory.unknown:
             rows = counted(inventory.unknown, "row")
@@ -136,8 +142,7 @@ class LabelledRows(NamedTuple):
             return [task(job, TrainingSet(decoder.schema, dataset, inventory.size, decoder.examples))]
 
         def of_slices(site: Workspace, table: pa.Table) -> list[Outcome]:
-            examples = decoder.examples(site, table)
-            return [task(site.job, TrainingSet.of(site, examples.take(rows))) for rows in keys.partitions.slices]
+            return each_part(site, task, decoder.examples(site, table), keys.partitions.slices)
 
         return dataset.coalesce(_LEARNING, of_slices, with_target)
 
@@ -162,8 +167,8 @@ class LabelledRows(NamedTuple):
             return by_place(rows.append_column("partition", from_numpy(numbers)), places, count)
 
         def of_small(site: Workspace, table: pa.Table) -> dict[int, Outcome]:
-            examples, parts = decoder.examples(site, table), rows_by_number(to_numpy(table.columns[-1]))
-            return {number: task(site.job, TrainingSet.of(site, examples.take(rows))) for number, rows in parts}
+            parts = dict(rows_by_number(to_numpy(table.columns[-1])))
+            return dict(zip(parts, each_part(site, task, decoder.examples(site, table), parts.values()), strict=True))
 
         def merge(some: dict[int, Outcome], others: dict[int, Outcome]) -> dict[int, Outcome]:
             some |= others
@@ -180,6 +185,24 @@ class LabelledRows(NamedTuple):
         return [found[at] for at in range(len(sizes))]
 
 
+def each_part(
+    site: Workspace, task: PartitionTask[Outcome], examples: Examples, parts: Iterable[Array | slice]
+) -> list[Outcome]:
+    """The task for each of some parts of the examples. Small ones stay on one worker, and so never wait for another."""
+    job, outcomes = site.job, list[Outcome]()
+
+    def learn(rows: Array | slice) -> Outcome:
+        return task(job, TrainingSet.of(site, examples.take(rows)))
+
+    for is_small, group in groupby(parts, lambda rows: len(examples.targets[rows]) < _FEW_ROWS):
+        run = list(group)
+        if is_small and len(run) > 1:
+            outcomes += job.run(_LEARNING, partial(job.map, _LEARNING, learn, run))
+        else:
+            outcomes += map(learn, run)
+    return outcomes
+
+
 def _key_aliases(source: Source) -> list[str]:
     return [field.alias for field in source.partition.fields("part")]
 
@@ -192,5 +215,5 @@ def _read_sorted(
     targets, known = found.table.column(0), with_target(found.table)
     if targets.null_count:
         partitions = partitions.where(to_numpy(targets.is_valid()))
-    inventory = Inventory.of(known, attributes)._replace(unknown=targets.null_count)
+    inventory = Inventory.of(site.job, known, attributes)._replace(unknown=targets.null_count)
     return known, (inventory, PartitionKeys([], partitions))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from mql.data.arrow import from_numpy, from_texts, lists_of, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 
 _KINDS = {
     "boolean": "boolean",
@@ -32,6 +32,14 @@ PORTABLE = "portable_sql"
 # Some of a schema's categories, sorted, by their attribute's place; and some of its classes, under CLASSES.
 Codes = dict[int, Array]
 CLASSES = -1
+# From so many rows, each column is work enough for a thread.
+_MANY_ROWS = 1 << 15
+
+Outcome = TypeVar("Outcome")
+
+
+def each_column(job: Job, rows: int, work: Callable[[int], Outcome], places: range) -> list[Outcome]:
+    return job.map("reading rows", work, places) if rows >= _MANY_ROWS else list(map(work, places))
 
 
 def kind_of(kind: SqlType) -> str | None:
@@ -83,6 +91,8 @@ class Attribute(NamedTuple):
     def encode(self, column: pa.Array | pa.ChunkedArray) -> Array:
         if self.categories is not None:
             column = pc.index_in(column, value_set=self.categories.cast(column.type)).cast(pa.float64())
+        elif not pa.types.is_floating(column.type):
+            column = column.cast(pa.float64(), safe=False)
         return to_numpy(column, np.nan)
 
 
@@ -103,11 +113,18 @@ class Schema:
             return from_numpy(predicted.astype(np.float64))
         return self.classes.take(predicted.astype(np.int64)).table.column(0)
 
-    def encode(self, columns: Sequence[pa.Array | pa.ChunkedArray]) -> Array:
+    def encode(self, job: Job, columns: Sequence[pa.ChunkedArray]) -> Array:
         """A row for each attribute, and a column for each of the source's rows."""
         values = np.empty((len(columns), len(columns[0])))
-        for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
-            values[at] = attribute.encode(column)
+
+        def encode(at: int) -> None:
+            attribute, column = self.attributes[at], columns[at]
+            if attribute.is_category or not len(column):
+                values[at] = attribute.encode(column)
+            else:  # Joining the chunks first would copy them twice.
+                np.concatenate(list(map(attribute.encode, column.chunks)), out=values[at])
+
+        each_column(job, len(columns[0]), encode, range(len(columns)))
         return values
 
     def within(self, codes: Codes) -> "Schema":

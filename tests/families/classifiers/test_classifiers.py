@@ -11,6 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 
 import mql
+from mql.families.classifiers import neighbours
+from mql.mining import models
 
 METHODS = ["NAIVE BAYES", "NEAREST NEIGHBORS", "NEURAL NETWORK"]
 LEARNERS = [f"MINE MODEL USING {method}" for method in METHODS]
@@ -163,6 +165,61 @@ def test_a_nested_predict_streams_the_same_rows(db):
     db.execute("COMMIT")
     assert kept.notes == ["the model has not seen 'a', 'b' in y, and treats such as missing"]
     assert db.execute("SELECT count(prediction) FROM kept").fetchall() == [(250_000,)]
+
+
+@given(st.integers(0, 999), st.sampled_from(["y", "v", "CLASS day"]), st.sampled_from(["", "PARTITION BY y"]))
+@settings(max_examples=8)
+def test_batches_predict_as_the_sql_function_does(db, seed, target, partition):
+    db.execute(MIXED.replace("CREATE", "CREATE OR REPLACE"))
+    of = f'OF id, x, flag, "a ""b", x * {seed % 3} AS twice FROM t WHERE "a ""b" IS DISTINCT FROM \'a\''
+    db.execute(f"CREATE OR REPLACE MODEL m AS MINE TREE PREDICTING {target} {of} WITH PRUNE NONE")
+    kind = ["DOUBLE", "FLOAT", "INTEGER", "DECIMAL(9, 1)"][seed % 4]
+    text = f"PREDICT FROM (SELECT t.* REPLACE (x::{kind} AS x) FROM t, range(5) ORDER BY ALL) {partition} USING m"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(models, "BATCH_ROWS", 100 + seed)
+        whole, nested = db.execute(text), db.execute(f"FROM ({text})")
+    assert (whole.arrow(), whole.notes) == (nested.arrow(), nested.notes)
+
+
+def test_a_kept_model_is_not_read_again_and_follows_its_name(db, monkeypatch):
+    create, text = "CREATE OR REPLACE MODEL {} AS MINE TREE PREDICTING {} OF x FROM t", "PREDICT FROM t USING m"
+    db.execute(f"{MIXED}; {create.format('m', 'y')}")
+    first, run, queries = db.execute(text).arrow(), db._database.run, []
+    monkeypatch.setattr(db._database, "run", lambda *pieces: queries.append(pieces) or run(*pieces))
+    assert db.execute(text).arrow() == first
+    assert not queries
+    assert db.execute(f"BEGIN; {create.format('m', 'flag')}; {text}").arrow() != first
+    assert db.execute(f"ROLLBACK; {text}").arrow() == first
+    db.execute("DROP MODEL m")
+    monkeypatch.setattr(models, "_MOST_KEPT_BYTES", 100)
+    assert db.execute(f"{create.format('m', 'y')}; {text}").arrow() == first
+    assert not db._state.models
+
+
+def test_kept_classes_follow_the_time_zone(db):
+    db.execute("CREATE TABLE t AS SELECT range / 1 AS x, to_timestamp(range // 20) AS y FROM range(40)")
+    db.execute(
+        "SET TimeZone = 'UTC'; CREATE MODEL m AS MINE TREE PREDICTING CLASS y OF x FROM t; PREDICT FROM t USING m"
+    )
+    assert db.execute("SET TimeZone = 'Asia/Tokyo'; SELECT accuracy FROM (EVALUATE FROM t USING m)").fetchall() == [
+        (1,)
+    ]
+
+
+@given(st.integers(0, 999), st.sampled_from(["CLASS y", "v"]), st.integers(1, 3), st.integers(1, 30))
+@settings(max_examples=12)
+def test_trees_of_categories_find_the_neighbours_that_a_scan_does(db, seed, target, keys, k):
+    random, size = np.random.default_rng(seed), 400
+    columns = {"x": random.normal(size=size).round(seed % 3), "y": random.integers(3, size=size)}
+    for at, count in enumerate([*[16 + seed % 40] * keys, 2]):
+        columns[f"c{at}"] = pa.array(random.integers(count, size=size).astype(str), mask=random.random(size) < 0.1)
+    db.register("rows", pa.table({**columns, "v": random.normal(size=size)}))
+    learner = f"MINE MODEL PREDICTING {target} OF x, COLUMNS('^c') FROM (FROM rows LIMIT 300) USING NEAREST NEIGHBORS"
+    text = f"CREATE OR REPLACE MODEL m AS {learner} WITH K {k}; PREDICT FROM rows USING m"
+    by_trees = db.execute(text).arrow()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(neighbours, "_MOST_KEYS", 0)
+        assert db.execute(text).arrow() == by_trees
 
 
 @pytest.mark.parametrize("learner", ["TREE", "RULES"])

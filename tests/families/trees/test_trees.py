@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mql
 from mql.execution.dataset import MemoryDataset
-from mql.families.trees import growing
+from mql.families.trees import growing, learning
 from mql.families.trees import operator as mine
 from mql.families.trees.learning import ValueSummary
 from mql.families.trees.rows import CodedRows, RowLayout, as_table
@@ -178,6 +178,29 @@ def test_pruning_keeps_the_signal_and_drops_the_noise(db):
     assert len(db.execute("MINE TREE OF a, b PREDICTING 2 * a + 1 FROM t WITH LEAVES LINEAR")) == 1
 
 
+@given(st.integers(0, 1000), st.integers(2, 4), st.integers(1, 5))
+@settings(max_examples=15)
+def test_the_shortcuts_for_classes_change_no_tree(db, seed, classes, min_leaf):
+    random = np.random.default_rng(seed)
+    values = random.normal(size=(3, 1500)).round(1)
+    labels = np.where(random.random(1500) < 0.2, random.integers(classes, size=1500), values[0] > values[1])
+    columns = {f"x{at}": pa.array(own, mask=random.random(1500) < at / 10) for at, own in enumerate(values)}
+    db.register("noisy", pa.table({**columns, "y": labels}))
+    text = f"MINE TREE PREDICTING CLASS y FROM noisy WITH MINLEAF {min_leaf}"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(learning, "LARGE_TABLE", 1000)
+        patch.setattr(mine, "SMALL_NODE", 400)
+        quick = db.execute(text).fetchall()
+        # No stopping at alpha, no subtracting, sketches for the values, and few nodes packed.
+        patch.setattr(
+            "mql.families.trees.subtrees.grow_subtree", lambda *arguments: subtrees.grow_subtree(*arguments[:-1])
+        )
+        patch.setattr(growing, "_MOST_BYTES_KEPT", 0)
+        patch.setattr(learning, "EXACT_VALUES", 500)
+        patch.setattr(mine, "SMALL_NODE", 40)
+        assert db.execute(text).fetchall() == quick
+
+
 def coded_rows(job, values, targets):
     examples = Examples(Schema([Attribute("x", "float", "x")] * len(values), None), values, targets)
     training = TrainingSet.of(SimpleNamespace(job=job), examples)
@@ -191,7 +214,7 @@ def test_pruning_finds_the_cheapest_subtree_at_every_alpha(seed):
     values, targets = random.normal(size=(2, 40)), random.integers(3, size=40)
     bins, batch = coded_rows(job, values, targets)
     tree, alphas = (
-        subtrees.grow_subtree(job, batch, bins, SplitRules(3, False, 4, 1), 0),
+        subtrees.grow_subtree(job, batch, bins, SplitRules(3, False, 4, 1), 0)[0],
         np.sort(random.random(6) * 3)[::-1],
     )
     job.close()
