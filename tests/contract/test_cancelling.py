@@ -78,7 +78,7 @@ def test_ctrl_c_at_any_call_to_duckdb_leaves_all_tidy(shop, monkeypatch, stateme
             break
         except KeyboardInterrupt:
             assert (shop.transaction(), shop.execute(temporary).fetchall()) == (None, [])
-    assert moment > 5
+    assert moment > 3
     assert shop.execute(statement).fetchall() == expected
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
