@@ -13,6 +13,7 @@ import mql
 from benchmarks import generated
 from benchmarks.timing import race, race_header, statement
 
+ITEM_TYPES = ("INTEGER", "BIGINT", "VARCHAR")
 PUBLIC = {
     "chess.dat": 1598,
     "mushroom.dat": 407,
@@ -40,30 +41,35 @@ def run(data):
             db.execute("CREATE TABLE till AS SELECT basket, 'item ' || item AS item FROM lines WHERE basket < 25000")
 
         race_header()
-        ratios = [itemsets(db, table, count) for table, count in counts.items()]
+        ratios = {kind: [itemsets(db, table, count, kind) for table, count in counts.items()] for kind in ITEM_TYPES}
         closed_itemsets(db, dense, counts[dense])
         rules(db, sparse, counts[sparse])
         till_to_rules(db)
-        print(f"\nItemsets: geometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
+        print()
+        for kind, own in ratios.items():
+            print(f"Itemsets of {kind}: geometric mean {statistics.geometric_mean(own):.2f}, lowest {min(own):.2f}")
 
 
 def baskets_of(db, table):
     return [sorted(set(items)) for (items,) in db.execute(f'SELECT items FROM "{table}"').fetchall()]
 
 
-def itemsets(db, table, count):
+def itemsets(db, table, count, kind):
+    """The peers work on codes, and give codes, whatever the type of the items."""
+    db.execute(f'CREATE OR REPLACE TABLE typed AS SELECT items::{kind}[] AS items FROM "{table}"')
     baskets = baskets_of(db, table)
     starts = np.cumsum([0, *map(len, baskets)], dtype=np.int32)
     names, codes = np.unique(np.concatenate(baskets), return_inverse=True)
     codes = codes.astype(np.int32)
     # pyfim leaves out the itemsets that are in every basket.
     omitted = 2 ** int((np.bincount(codes) == len(baskets)).sum()) - 1
-    seconds, found = statement(db, f'MINE ITEMSETS FROM "{table}" WITH SUPPORT COUNT {count}')
+    seconds, found = statement(db, f"MINE ITEMSETS FROM typed WITH SUPPORT COUNT {count}")
     peers = {
         "rusket": lambda: len(_rusket.fpgrowth_from_csr(starts, codes, len(names), count, None)[0]),
         "pyfim": lambda: len(fim.fpgrowth(baskets, supp=-count)) + omitted,
     }
-    return race(f"Itemsets: {table}, count {count}", seconds, len(found), peers)
+    peers = peers if kind == ITEM_TYPES[0] else {"rusket": peers["rusket"]}
+    return race(f"Itemsets of {kind}: {table}, count {count}", seconds, len(found), peers)
 
 
 def closed_itemsets(db, table, count):

@@ -1,5 +1,6 @@
 """HAVING, ORDER BY, LIMIT and OFFSET: SQL over a mining statement's result."""
 
+import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
@@ -111,6 +112,8 @@ class ResultClauses:
         part = self._command.part(clause)
         if part is None or [token.key for token in part.tokens] == ["ALL"]:
             return None
+        if re.fullmatch("[0-9]{1,18}", part.span.text):
+            return int(part.span.text)
         hint = f"write {clause.upper()} and a whole number, as in {clause.upper()} 10"
         if part.tokens[-1].key in ("%", "PERCENT"):
             raise Error(f"{clause.upper()} takes a number of rows here", hint, part.span)

@@ -8,12 +8,13 @@ from itertools import chain, compress, count
 from typing import Any, TypeVar
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy, to_python
+from mql.data.arrow import from_numpy, to_numpy, to_python
 from mql.data.failures import translated
 from mql.data.query import quoted
-from mql.data.types import Column, SqlType
+from mql.data.types import BIGINT, Column, SqlType
 
 Outcome = TypeVar("Outcome")
 
@@ -78,6 +79,13 @@ class Rows:
                 for asks_duckdb, values in zip(is_foreign, batch.table.columns, strict=True)
             ]
             yield list(zip(*columns, strict=True))
+
+    def places_in_order(self, descending: bool, offset: int, limit: int) -> Any:
+        """Of some rows, when the only column is sorted with NULLs last and ties as they stand."""
+        columns = [Column("key", self.columns[0].type), Column("place", BIGINT)]
+        with Rows.of(columns, [self.table[0], from_numpy(np.arange(len(self)))]).relation() as rows:
+            first = rows.order(f"key {'DESC' if descending else 'ASC'} NULLS LAST, place").limit(limit, offset)
+            return to_numpy(first.to_arrow_table()["place"])
 
     def displayable(self) -> "Rows":
         """With DuckDB's own text for dates, intervals and the like. The columns keep their SQL types."""

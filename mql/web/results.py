@@ -1,6 +1,6 @@
 """The latest results, kept so that they can be paged, drawn and downloaded.
 
-A page or a file is made in a database of its own, so neither waits for a run.
+A page or a file is made outside the workbench's database, so neither waits for a run.
 """
 
 import math
@@ -10,9 +10,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mql.data.query import PRIVATE
+import numpy as np
+
 from mql.errors import Error
 from mql.interpreter import Interpreter
+from mql.kernels.job import Array
 from mql.result import Result
 from mql.web.requests import Json, RequestError, ServerLimits, megabytes
 from mql.wording import cell_text
@@ -49,7 +51,6 @@ def _size(result: Result) -> int:
     return result.arrow().get_total_buffer_size()
 
 
-_PLACE = f"{PRIVATE}place"
 _EXACT_IN_A_DOUBLE = 2**53
 
 
@@ -61,23 +62,23 @@ class Order(NamedTuple):
 
 def page(result: Result, order: Order, offset: int, limit: int) -> Json:
     """`places` tells where each row stands in the unsorted result."""
-    if order.column is None:
-        rows = list(result.rows.slice(offset, limit).tuples(for_display=True))
-        places = list(range(offset, offset + len(rows)))
-    else:
-        with Interpreter(sandbox=True) as helper:
-            helper.last = result
-            found = list(helper.execute(f"{_sorted(order)} LIMIT {limit} OFFSET {offset}").for_display())
-        rows, places = [row[:-1] for row in found], [row[-1] for row in found]
-    return {"rows": plain(rows), "places": places}
+    places = _places(result, order, offset, limit)
+    return {"rows": plain(list(result.rows.take(places).tuples(for_display=True))), "places": places.tolist()}
 
 
 def write(result: Result, order: Order, path: Path) -> None:
     """As CSV or as a workbook, by the path's ending."""
+    rows = result.rows if order.column is None else result.rows.take(_places(result, order, 0, len(result)))
     with Interpreter() as trusted:
-        trusted.last = result
-        query = "FROM _" if order.column is None else f"SELECT * EXCLUDE ({_PLACE}) FROM ({_sorted(order)})"
-        trusted.execute(f"COPY ({query}) TO $path", {"path": path})
+        trusted.last = Result(rows)
+        trusted.execute("COPY (FROM _) TO $path", {"path": path})
+
+
+def _places(result: Result, order: Order, offset: int, limit: int) -> Array:
+    """Ties keep their order, so that no row is on two pages."""
+    if order.column is None:
+        return np.arange(min(offset, len(result)), min(offset + limit, len(result)))
+    return result.rows.select([order.column]).places_in_order(order.descending, offset, limit)
 
 
 def plain(value: Any) -> Any:
@@ -94,10 +95,3 @@ def plain(value: Any) -> Any:
         case int() if abs(value) >= _EXACT_IN_A_DOUBLE:
             return str(value)
     return value if isinstance(value, int | float | None) else str(value)
-
-
-def _sorted(order: Order) -> str:
-    """Ties keep their order, so that no row is on two pages."""
-    assert order.column is not None
-    key = f"{order.column + 1} {'DESC' if order.descending else 'ASC'} NULLS LAST"
-    return f"SELECT *, row_number() OVER () - 1 AS {_PLACE} FROM _ ORDER BY {key}, {_PLACE}"

@@ -58,17 +58,14 @@ class RuleModel:
             lhs, rhs, vocabulary = self._encoded(rules)
             recoded = vocabulary.recoding(data.vocabulary.keys)
 
-            def in_order(found: Array) -> tuple[Array, list[pa.Array]]:
-                confidences = to_numpy(rules.table["confidence"])[found[:, 2]]
-                order = np.lexsort((found[:, 1], -confidences, found[:, 0]))
-                basket, item, rule = found[order].T
-                items, sides = vocabulary.values.take(from_numpy(item)), rules.table["lhs"].take(from_numpy(rule))
-                return basket, [items, from_numpy(confidences[order]), sides]
+            confidences = to_numpy(rules.table["confidence"])
+            levels = np.cumsum(np.diff(confidences, prepend=confidences[:1]) != 0)
 
             def suggestions(job: Job, some: BasketBlock) -> tuple[Array, list[pa.Array]]:
                 held = Baskets.of(some.baskets.starts, recoded[some.baskets.items])
-                found = suggest(job, held, lhs, rhs, len(vocabulary))
-                return job.run("applying rules", lambda: in_order(found))
+                basket, item, rule = suggest(job, held, lhs, rhs, levels, len(vocabulary)).T
+                columns = [(vocabulary.values, item), (rules.table["confidence"], rule), (rules.table["lhs"], rule)]
+                return basket, job.map("applying rules", lambda own: own[0].take(from_numpy(own[1])), columns)
 
             return data.listed("applying rules", suggestions, columns)
 

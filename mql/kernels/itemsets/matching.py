@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mql.kernels.itemsets.model import Baskets
+from mql.kernels.itemsets.model import UNBOUNDED, Baskets
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
+from mql.kernels.sorting import shell_sort
 from mql.kernels.sums import CELL, Sums, add_cell, add_number
 
 # The nodes from `node` to `last` are yet to be looked for, among the entries from `at` on.
@@ -87,11 +88,14 @@ def _match(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amoun
     def lay_out() -> tuple[_Trie, Array, _Entries]:
         is_wanted, ranks = np.zeros(item_count + 1, bool), np.empty(item_count + 1, np.int64)
         is_wanted[itemsets.items] = True
-        chosen = np.flatnonzero(is_wanted[baskets.items] & (baskets.items >= 0))
-        ranks[np.argsort(np.bincount(baskets.items[chosen], minlength=len(ranks)), kind="stable")] = np.arange(
-            len(ranks)
-        )
-        return *_trie_of(job, itemsets, ranks), _entries_of(baskets, chosen, ranks, amounts)
+        is_wanted[-1] = False
+        sizes = np.zeros(item_count + 1, np.int64)
+        _count_entries(baskets.items, sizes)
+        sizes *= is_wanted
+        by_rank = np.argsort(sizes, kind="stable")
+        ranks[by_rank] = np.arange(len(ranks))
+        entries = _entries_of(baskets, np.where(is_wanted, ranks, -1), sizes[by_rank], amounts)
+        return *_trie_of(job, itemsets, ranks), entries
 
     trie, nodes, entries = job.run("counting patterns", lay_out)
     size, depth = len(trie.ranks), np.diff(itemsets.starts).max(initial=0) + 1
@@ -122,18 +126,52 @@ def _trie_of(job: Job, itemsets: Baskets, ranks: Array) -> tuple[_Trie, Array]:
     return _Trie(steps & _LOW, np.searchsorted(steps, np.arange(size + 1) << 32)), nodes
 
 
-def _entries_of(baskets: Baskets, chosen: Array, ranks: Array, amounts: Amounts) -> _Entries:
-    keys = baskets.owners()[chosen] << 32 | ranks[baskets.items[chosen]]
-    if len(amounts.rows):
-        order = np.argsort(keys)
-        keys, amounts = keys[order], Amounts(*(array[chosen[order]] for array in amounts))
-    else:
-        keys.sort()
-    sizes = np.bincount(keys >> 32)
-    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    leads = np.sort(keys[firsts] << 32 | firsts)
-    starts = np.searchsorted(leads, np.arange(len(ranks) + 1) << 32)
-    return _Entries(keys & _LOW, np.repeat(np.cumsum(sizes), sizes), starts, leads & _LOW, amounts)
+def _entries_of(baskets: Baskets, ranks: Array, sizes: Array, amounts: Amounts) -> _Entries:
+    """`sizes` has the number of entries of each rank. An item of rank -1 is left out."""
+    total, cursors = sizes.sum(), np.cumsum(sizes) - sizes
+    own = Amounts(*(np.empty(total if len(array) else 0, array.dtype) for array in amounts))
+    own_ranks, ends, leads = np.empty((3, total), np.int64)
+    entries = _Entries(own_ranks, ends, np.empty(len(sizes) + 1, np.int64), leads, own)
+    given = Amounts(*(np.require(array, requirements=["C", "W"]) for array in amounts))
+    by_rank, spans = np.empty((total, 2), np.int64), np.empty((baskets.size, 2), np.int64)
+    _sort_entries(baskets, ranks, given, cursors, by_rank, spans, entries)
+    return entries
+
+
+@kernel
+def _count_entries(items: Array, sizes: Array) -> None:
+    for item in items:
+        sizes[item] += 1
+
+
+@kernel
+def _sort_entries(
+    baskets: Baskets, ranks: Array, amounts: Amounts, cursors: Array, by_rank: Array, spans: Array, out: _Entries
+) -> None:
+    """Two counting sorts: by rank, and then by basket."""
+    size = 0
+    for basket in range(len(spans)):
+        spans[basket, 0] = size
+        for entry in range(baskets.starts[basket], baskets.starts[basket + 1]):
+            rank = ranks[baskets.items[entry]]
+            if rank >= 0:
+                by_rank[cursors[rank], 0], by_rank[cursors[rank], 1] = basket, entry
+                cursors[rank] += 1
+                size += 1
+        spans[basket, 1] = size
+    start = leads = 0
+    for rank in range(len(cursors)):
+        out.starts[rank], previous = leads, -1
+        for at in range(start, cursors[rank]):
+            basket, entry = by_rank[at]
+            place = out.leads[leads] = spans[basket, 0]
+            spans[basket, 0] += 1
+            out.ranks[place], out.ends[place] = rank, spans[basket, 1]
+            if len(amounts.rows):
+                out.amounts.rows[place], out.amounts.values[place] = amounts.rows[entry], amounts.values[entry]
+            leads, previous = leads + (basket != previous), basket
+        start = cursors[rank]
+    out.starts[len(cursors)] = leads
 
 
 @kernel
@@ -195,18 +233,35 @@ def _gallop(values: Array, at: int, end: int, wanted: int) -> int:
     return at
 
 
-def suggest(job: Job, baskets: Baskets, lhs: Baskets, rhs: Baskets, item_count: int) -> Array:
-    """Rows of (basket, item, rule): each item that a basket lacks, with the first rule that leads it there."""
-    counts = np.bincount(baskets.items[baskets.items >= 0], minlength=item_count)
-    rules_by_item = Links.of(_rarest_items(lhs, counts), np.arange(lhs.size), item_count)
-    kept = [0]
+class _Rules(NamedTuple):
+    lhs: Baskets
+    rhs: Baskets
+    # Rules of one level tie, and a lower level is better.
+    levels: Array
+    # Each rule is listed under the rarest item of its left side, and `checks` has the next rarest beside it.
+    by_item: Links
+    checks: Array
+
+
+def suggest(job: Job, baskets: Baskets, lhs: Baskets, rhs: Baskets, levels: Array, item_count: int) -> Array:
+    """Rows of (basket, item, rule): each item that a basket lacks, with the first rule that leads it there.
+
+    `levels` rise along the rules. A basket's rows come by their rules' levels, and then by item.
+    """
+    counts = np.zeros(item_count + 1, np.int64)
+    _count_entries(baskets.items, counts)
+    counts[-1] = -1  # So a rule with an unknown item is listed nowhere.
+    rarest_first = lhs.items[np.lexsort((counts[lhs.items], lhs.owners()))]
+    by_item = Links.of(rarest_first[lhs.starts[:-1]], np.arange(lhs.size), item_count)
+    checks = rarest_first[np.minimum(lhs.starts[:-1] + 1, lhs.starts[1:] - 1)][by_item.targets]
+    rules, kept = _Rules(lhs, rhs, levels.astype(np.int64), by_item, checks), [0]
 
     def work(part: tuple[int, int]) -> Array:
         start, stop = part
-        found, held, best = [np.empty((0, 3), np.int64)], np.full(item_count + 1, -1), np.full(item_count, -1)
+        found, held, best = [np.empty((0, 3), np.int32)], np.full(item_count + 1, -1), np.full(item_count, UNBOUNDED)
         while start < stop and not job.cancelled[0]:
-            out = np.empty((item_count + (1 << 16), 3), np.int64)
-            start, size = _suggest(baskets, start, stop, lhs, rhs, rules_by_item, held, best, out, job.cancelled)
+            out, keys = np.empty((item_count + (1 << 16), 3), np.int32), np.empty(item_count, np.int64)
+            start, size = _suggest(baskets, start, stop, rules, held, best, keys, out, job.cancelled)
             found.append(out[:size].copy())
             kept.append(size)
             job.check_memory(64 * sum(kept), "predict for fewer baskets, or keep fewer rules")
@@ -215,47 +270,44 @@ def suggest(job: Job, baskets: Baskets, lhs: Baskets, rhs: Baskets, item_count: 
     return np.concatenate(job.map("applying rules", work, job.ranges(baskets.size, 256, per_thread=8)))
 
 
-def _rarest_items(itemsets: Baskets, counts: Array) -> Array:
-    """-1 for an itemset with an unknown item."""
-    if not itemsets.size:
-        return np.empty(0, np.int64)
-    keys = np.append(counts, 0)[itemsets.items].astype(np.int64) << 32 | (itemsets.items + 1)
-    return (np.minimum.reduceat(keys, itemsets.starts[:-1]) & 0xFFFFFFFF) - 1
-
-
 @kernel
 def _suggest(
     baskets: Baskets,
     start: int,
     stop: int,
-    lhs: Baskets,
-    rhs: Baskets,
-    rules_by_item: Links,
+    rules: _Rules,
     held: Array,
     best: Array,
+    keys: Array,
     out: Array,
     cancelled: Array,
 ) -> tuple[int, int]:
     """Returns the basket at which `out` was full, and the rows written."""
-    size = 0
+    size, (lhs, rhs, levels, by_item, checks) = 0, rules
     for basket in range(start, stop):
         if size + len(best) > len(out) or cancelled[0]:
             return basket, size
-        first = size
-        for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
+        items, found = baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]], 0
+        for item in items:
             held[item] = basket
-        for item in baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]]:
-            for rule in rules_by_item.targets[rules_by_item.starts[item] : rules_by_item.starts[item + 1]]:
-                matches = item >= 0
+        for item in items:
+            for at in range(by_item.starts[item], by_item.starts[item + 1] if item >= 0 else 0):
+                if held[np.uint32(checks[np.uint64(at)])] != basket:
+                    continue
+                rule, matches = by_item.targets[at], True
                 for needed in lhs.items[lhs.starts[rule] : lhs.starts[rule + 1]]:
                     matches &= held[needed] == basket
-                for offered in rhs.items[rhs.starts[rule] : rhs.starts[rule + 1]][: len(best) * matches]:
+                for offered in rhs.items[rhs.starts[rule] : rhs.starts[rule + 1] if matches else 0]:
                     if held[offered] != basket:
-                        if best[offered] < 0:
-                            best[offered] = size
-                            out[size, 0], out[size, 1], out[size, 2] = basket, offered, rule
-                            size += 1
-                        out[best[offered], 2] = min(out[best[offered], 2], rule)
-        for row in range(first, size):
-            best[out[row, 1]] = -1
+                        if best[offered] == UNBOUNDED:
+                            keys[found] = offered
+                            found += 1
+                        best[offered] = min(best[offered], rule)
+        for at in range(found):
+            keys[at] |= levels[best[keys[at]]] << 32
+        shell_sort(keys[:found])
+        for key in keys[:found]:
+            out[size, 0], out[size, 1], out[size, 2] = basket, key & _LOW, best[key & _LOW]
+            best[key & _LOW] = UNBOUNDED
+            size += 1
     return stop, size
