@@ -146,7 +146,7 @@ def _count_edges_reached(values: Array, edges: Array, few: int, levels: Array) -
         size -= half
 
 
-class Groups(NamedTuple):
+class RowGroups(NamedTuple):
     """The rows by partition, and within each by the level of one column."""
 
     bounds: Array
@@ -154,13 +154,13 @@ class Groups(NamedTuple):
     ends: Array  # Of each group, among those rows.
 
     @staticmethod
-    def of(levels: Array, bounds: Array) -> "Groups":
+    def of(levels: Array, bounds: Array) -> "RowGroups":
         width = int(levels.max()) + 1
         kind = np.min_scalar_type(width * len(bounds))  # numpy sorts narrow keys by counting.
         keys = np.repeat((width * np.arange(len(bounds) - 1)).astype(kind), np.diff(bounds)) + levels.astype(kind)
         rows = np.argsort(keys, kind="stable")
         keys = keys[rows]
-        return Groups(bounds, rows, np.append(np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys)))
+        return RowGroups(bounds, rows, np.append(np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys)))
 
     def mutual_information(self, levels: Array) -> Array:
         """Of that column and another, in bits, for each partition."""
@@ -191,7 +191,7 @@ class _Cells(NamedTuple):
 
 
 @kernel
-def _cross_tabulate(groups: Groups, levels: Array, counts: Array, cells: _Cells) -> None:
+def _cross_tabulate(groups: RowGroups, levels: Array, counts: Array, cells: _Cells) -> None:
     group = start = found = 0
     for part in range(len(groups.bounds) - 1):
         while start < groups.bounds[part + 1]:

@@ -42,12 +42,12 @@ class MineFeatures:
 
     def _scores(self, examples: Examples, bounds: Array) -> Array:
         """A row for each partition, and a column for each attribute."""
-        from mql.kernels.levels import Groups, Levels
+        from mql.kernels.levels import Levels, RowGroups
 
         job, attributes, targets = self._context.job, examples.schema.attributes, examples.targets
         if self._input.is_regression:
             targets = job.run("scoring", lambda: Levels(bounds).of(examples.targets, self._bins, MOST_UNBINNED))
-        groups = job.run("scoring", lambda: Groups.of(targets, bounds))
+        groups = job.run("scoring", lambda: RowGroups.of(targets, bounds))
 
         def score_some(span: tuple[int, int]) -> list[Array]:
             levels = Levels(bounds)

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mql.kernels.clusters.distances import silhouette
-from mql.kernels.clusters.lloyd import State, WeightedPoints, lloyd, pairwise_sum, refine
+from mql.kernels.clusters.lloyd import LloydState, WeightedPoints, lloyd, pairwise_sum, refine
 from mql.kernels.clusters.model import Measure
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
@@ -81,7 +81,7 @@ def kmeans(job: Job, coordinates: Array, k: int, seed: int, weights: Array | Non
     points, random = WeightedPoints.of(coordinates, weights), np.random.default_rng(seed)
     size, dimensions = coordinates.shape
     starts, most = int(_starts(size, k)), min(k, size)
-    state = State.of(size, dimensions, most + DEEPEST_BREATH)
+    state = LloydState.of(size, dimensions, most + DEEPEST_BREATH)
 
     def search() -> int:
         centres, squares = seeds_for(job, points, most, seed)
@@ -101,7 +101,7 @@ def kmeans_of_each(job: Job, coordinates: Array, bounds: Array, k: int, seed: in
     points, sizes, dimensions = WeightedPoints.of(coordinates), np.diff(bounds), coordinates.shape[1]
     size, labels = int(sizes.max()), np.empty(len(coordinates), np.int32)
     starts, k = _starts(sizes, k), min(k, size)
-    state, work = State.of(size, dimensions, k + DEEPEST_BREATH), _Search.of(int(starts.max()), dimensions, k)
+    state, work = LloydState.of(size, dimensions, k + DEEPEST_BREATH), _Search.of(int(starts.max()), dimensions, k)
 
     def label(draws: _Draws) -> None:
         _label_each(points, bounds, starts, state, work, draws, labels, job.cancelled)
@@ -167,7 +167,7 @@ def _label_each(
     points: WeightedPoints,
     bounds: Array,
     starts: Array,
-    state: State,
+    state: LloydState,
     work: _Search,
     draws: _Draws,
     labels: Array,
@@ -211,7 +211,9 @@ def _seed(points: WeightedPoints, seeds: Array, squares: Array, draws: _Draws, c
 
 
 @kernel
-def _search(points: WeightedPoints, state: State, work: _Search, starts: int, draws: _Draws, cancelled: Array) -> int:
+def _search(
+    points: WeightedPoints, state: LloydState, work: _Search, starts: int, draws: _Draws, cancelled: Array
+) -> int:
     """Breathe from each start, of which the first is given. Leaves the best centres, and returns how many."""
     for start in range(1, starts):
         work.sizes[start] = _seed(points, work.seeds[start], state.squares, draws, cancelled)
@@ -241,7 +243,7 @@ def _search(points: WeightedPoints, state: State, work: _Search, starts: int, dr
 
 
 @inline
-def _add_centres(state: State, k: int, number: int, distance: float, draws: _Draws) -> None:
+def _add_centres(state: LloydState, k: int, number: int, distance: float, draws: _Draws) -> None:
     """One beside each of the centres with the largest errors."""
     for new in range(k, k + number):
         worst = 0
@@ -254,7 +256,7 @@ def _add_centres(state: State, k: int, number: int, distance: float, draws: _Dra
 
 
 @inline
-def _drop_centres(points: WeightedPoints, state: State, work: _Search, k: int, number: int) -> None:
+def _drop_centres(points: WeightedPoints, state: LloydState, work: _Search, k: int, number: int) -> None:
     """Those without which the error would grow least."""
     for centre in range(k):
         work.usefulness[centre], work.is_kept[centre] = 0.0, True

@@ -53,7 +53,7 @@ class Bounds:
         return math.sqrt(((centres - before) ** 2).sum(axis=1).max()) * _MARGIN
 
 
-class State(NamedTuple):
+class LloydState(NamedTuple):
     """With room for some number of points and of centres, of which a run may use fewer."""
 
     centres: Array
@@ -68,23 +68,23 @@ class State(NamedTuple):
     uses_bounds: bool
 
     @staticmethod
-    def of(size: int, dimensions: int, k: int, bounds: Bounds | None = None) -> "State":
+    def of(size: int, dimensions: int, k: int, bounds: Bounds | None = None) -> "LloydState":
         bounds, columns = bounds or Bounds.of(size), np.empty((dimensions, k + -k % CENTRE_LANES))
         totals = np.empty((-(-size // POINTS_PER_BLOCK), k, dimensions + 2))
         of_centres = np.zeros((k, dimensions)), columns, np.zeros(k), np.zeros(k), totals
-        return State(*of_centres, bounds.labels, bounds.runner_up, np.empty(size), POINTS_PER_BLOCK, USE_BOUNDS)
+        return LloydState(*of_centres, bounds.labels, bounds.runner_up, np.empty(size), POINTS_PER_BLOCK, USE_BOUNDS)
 
 
 def nearest_centres(job: Job, coordinates: Array, centres: Array, bounds: Bounds | None = None) -> tuple[Array, Array]:
     """Each point's nearest centre, and its squared distance from that one."""
-    state = State.of(len(coordinates), centres.shape[1], len(centres), bounds)
+    state = LloydState.of(len(coordinates), centres.shape[1], len(centres), bounds)
     state.centres[:] = centres
     move = bounds.move_to(centres) if bounds else math.inf
     _assign_on_threads(job, WeightedPoints.of(coordinates), state, len(centres), move)
     return state.labels, state.squares
 
 
-def refine(job: Job, points: WeightedPoints, state: State, k: int, tolerance: float) -> None:
+def refine(job: Job, points: WeightedPoints, state: LloydState, k: int, tolerance: float) -> None:
     """As `lloyd`, but on all threads if the points are many."""
     if len(points.weights) <= (BLOCKS_FOR_THREADS - 1) * state.block_size or job.threads == 1:
         job.run("k-means", lambda: lloyd(points, state, k, tolerance, job.cancelled))
@@ -96,14 +96,14 @@ def refine(job: Job, points: WeightedPoints, state: State, k: int, tolerance: fl
         rounds += 1
 
 
-def _assign_on_threads(job: Job, points: WeightedPoints, state: State, k: int, move: float) -> int:
+def _assign_on_threads(job: Job, points: WeightedPoints, state: LloydState, k: int, move: float) -> int:
     job.run("k-means", lambda: _lay_out(state, k, move))
     blocks = range(len(state.totals))
     return sum(job.map("k-means", lambda block: _assign_block(points, block, state, k, move, job.cancelled), blocks))
 
 
 @kernel
-def lloyd(points: WeightedPoints, state: State, k: int, tolerance: float, cancelled: Array) -> float:
+def lloyd(points: WeightedPoints, state: LloydState, k: int, tolerance: float, cancelled: Array) -> float:
     """Iterate until no point moves, or a round gains less than `tolerance` of the error. Returns the error.
 
     An infinite tolerance leaves the centres as they are, and gives each point the true distance of its runner-up.
@@ -123,7 +123,7 @@ def lloyd(points: WeightedPoints, state: State, k: int, tolerance: float, cancel
 
 
 @kernel
-def _lay_out(state: State, k: int, move: float) -> None:
+def _lay_out(state: LloydState, k: int, move: float) -> None:
     for dimension in range(len(state.columns)):
         for centre in range(state.columns.shape[1]):
             state.columns[dimension, centre] = state.centres[centre, dimension] if centre < k else math.inf
@@ -132,7 +132,7 @@ def _lay_out(state: State, k: int, move: float) -> None:
 
 
 @kernel
-def _assign_block(points: WeightedPoints, block: int, state: State, k: int, move: float, cancelled: Array) -> int:
+def _assign_block(points: WeightedPoints, block: int, state: LloydState, k: int, move: float, cancelled: Array) -> int:
     """Label and total the points, when no centre has moved further than `move`. Returns how many changed centre."""
     dimensions, totals, moved = points.coordinates.shape[1], state.totals[block], 0
     in_lanes, start = dimensions - dimensions % OFFSET_LANES, block * state.block_size
@@ -165,7 +165,7 @@ def _assign_block(points: WeightedPoints, block: int, state: State, k: int, move
 
 @kernel
 def _move_centres(
-    state: State, k: int, blocks: int, moved: int, before: float, tolerance: float, rounds: int
+    state: LloydState, k: int, blocks: int, moved: int, before: float, tolerance: float, rounds: int
 ) -> tuple[float, float]:
     """End a round. Returns its error, and how far any centre has moved at most, or `_SETTLED`."""
     totals, dimensions = state.totals[0], state.centres.shape[1]
