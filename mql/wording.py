@@ -133,9 +133,9 @@ def shortened(text: str, most: int = 80) -> str:
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
-    shown = [shortened(str(name)) for name in names]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + more
+    every = list(names)
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(shortened(str(name)) for name in every[:most]) + more
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,13 +1,15 @@
 """pandas frames and numpy arrays in the forms that DuckDB reads whole and right."""
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+
+from mql.data.types import VARCHAR, Column, SqlType
 
 # DuckDB looks at every cell of an object column each time that it binds a query, so common ones are typed here, once.
 _PLAIN_TYPES = {
@@ -20,29 +22,71 @@ _PLAIN_TYPES = {
 _COLLECTIONS = {set, frozenset, np.ndarray}
 
 
+# DuckDB binds Arrow's columns several times as fast as pandas', which counts for a frame that is small or wide.
+_FEW_CELLS, _MANY_COLUMNS = 100_000, 250
+_CELLS_AT_ONCE = 1 << 24
+_NUMBERS = {
+    "bool": "BOOLEAN",
+    "float32": "FLOAT",
+    "float64": "DOUBLE",
+    **{
+        f"{sign}int{bits}": f"{sign.upper()}{name}"
+        for sign in ("", "u")
+        for bits, name in ((8, "TINYINT"), (16, "SMALLINT"), (32, "INTEGER"), (64, "BIGINT"))
+    },
+}
+# For each pandas type that Arrow holds as DuckDB would, both of theirs.
+_SIMPLE_TYPES = {
+    name: (pa.from_numpy_dtype(np.dtype(name)), SqlType(sql.lower(), sql)) for name, sql in _NUMBERS.items()
+}
+_SIMPLE_TYPES["str"] = pa.large_string(), VARCHAR
+_OBJECTS_IN_ARROW = {pa.date32(), *(pa.list_(kind) for kind in (pa.string(), pa.int64(), pa.float64()))}
+
+
 class Frame(NamedTuple):
+    # What DuckDB is to read.
     data: Any
+    # The same as a pandas frame, if it was one.
+    pandas: Any = None
     # The leading columns that were a frame's index.
     index_columns: tuple[str, ...] = ()
+    # Its columns, if they are known without asking DuckDB.
+    columns: Sequence[Column] = ()
     # Whether its name may since have come to mean something else in SQL.
     may_be_replaced: bool = False
 
 
-def is_pandas(data: object) -> bool:
-    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+class _ArrowStream:
+    """A frame that is converted only while it is read, some rows at a time."""
+
+    def __init__(self, frame: Any, schema: pa.Schema) -> None:
+        self._frame, self._schema = frame, schema
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        frame, step = self._frame, _CELLS_AT_ONCE // len(self._schema) + 1
+        parts = (_as_arrow(frame.iloc[start : start + step], self._schema) for start in range(0, len(frame), step))
+        batches = (batch for part in parts for batch in part.to_batches())
+        return pa.RecordBatchReader.from_batches(self._schema, batches).__arrow_c_stream__(requested_schema)
 
 
 def readable(data: Any) -> Frame:
     """The data itself, or a shallow copy with its awkward columns converted."""
     if isinstance(data, np.ndarray) and data.ndim == 2:  # DuckDB would take each row for a column.
         return Frame(np.ascontiguousarray(data.T))
-    if not is_pandas(data):
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(data, pandas.DataFrame):
         return Frame(data)
-    pandas = sys.modules["pandas"]
     frame, index = data.reset_index(drop=True), _named_levels(data)
     for at, (name, values) in enumerate(index.items()):
         frame.insert(at, name, values)
-    for at, kind in enumerate(frame.dtypes):
+    kinds = frame.dtypes.tolist()
+    names = {kind: str(kind) for kind in set(kinds)}
+    if all(name in _SIMPLE_TYPES for name in names.values()):
+        return _simple(frame, [names[kind] for kind in kinds], tuple(index))
+    for at, kind in enumerate(kinds):
         if isinstance(kind, pandas.SparseDtype):
             frame.isetitem(at, frame.iloc[:, at].sparse.to_dense())
         elif isinstance(kind, pandas.PeriodDtype):
@@ -53,11 +97,29 @@ def readable(data: Any) -> Frame:
             frame.isetitem(at, frame.iloc[:, at].cat.rename_categories(str))
         elif kind == np.dtype(object):
             frame.isetitem(at, _typed(frame.iloc[:, at], pandas))
-    return Frame(_with_arrow_lists(frame, pandas), tuple(index))
+    return Frame(_with_arrow_objects(frame, pandas), frame, tuple(index))
+
+
+def _simple(frame: Any, kinds: Sequence[str], index_columns: tuple[str, ...]) -> Frame:
+    """For a frame of numbers, truth values and text."""
+    names = list(map(str, frame.columns.tolist()))
+    are_kept = len({name.lower() for name in names} - {""}) == len(names) > 0  # DuckDB renames any others.
+    if not are_kept or (frame.size > _FEW_CELLS and len(names) < _MANY_COLUMNS):
+        return Frame(frame, frame, index_columns)
+    schema = pa.schema([(name, _SIMPLE_TYPES[kind][0]) for name, kind in zip(names, kinds, strict=True)])
+    columns = [Column(name, _SIMPLE_TYPES[kind][1]) for name, kind in zip(names, kinds, strict=True)]
+    data = _ArrowStream(frame, schema) if len(names) >= _MANY_COLUMNS else _as_arrow(frame, schema)
+    return Frame(data, frame, index_columns, columns)
+
+
+def _as_arrow(frame: Any, schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_arrays([pa.array(column, from_pandas=True) for _, column in frame.items()], schema=schema)
 
 
 def _named_levels(frame: Any) -> dict[str, Any]:
     """The levels of the index that have names, but for those that a column repeats."""
+    if all(label is None for label in frame.index.names):
+        return {}
     columns: dict[str, Hashable] = {str(label).lower(): label for label in frame.columns}
     levels = {}
     for at, label in enumerate(frame.index.names):
@@ -98,7 +160,7 @@ def _as_list(cell: Any) -> Any:
     return cell.tolist() if isinstance(cell, np.ndarray) else cell
 
 
-def _with_arrow_lists(frame: Any, pandas: Any) -> Any:
+def _with_arrow_objects(frame: Any, pandas: Any) -> Any:
     """One Arrow column makes DuckDB read the whole frame through Arrow, which has no ENUM and no mixed cells."""
     if any(isinstance(kind, pandas.CategoricalDtype) for kind in frame.dtypes) or not frame.columns.is_unique:
         return frame
@@ -107,11 +169,10 @@ def _with_arrow_lists(frame: Any, pandas: Any) -> Any:
         if kind != np.dtype(object):
             continue
         try:
-            lists = pa.array(frame.iloc[:, at], from_pandas=True)
+            values = pa.array(frame.iloc[:, at], from_pandas=True)
         except (pa.ArrowException, OverflowError):
             return frame
-        element = lists.type.value_type if pa.types.is_list(lists.type) else None
-        if element not in (pa.string(), pa.int64(), pa.float64()):
+        if values.type not in _OBJECTS_IN_ARROW:
             return frame
-        converted.isetitem(at, pandas.arrays.ArrowExtensionArray(lists))
+        converted.isetitem(at, pandas.arrays.ArrowExtensionArray(values))
     return converted

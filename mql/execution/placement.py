@@ -27,10 +27,11 @@ def beyond_memory(workspace: Workspace, rows: Query, growth: float) -> tuple[int
     database, most = workspace.database, most_at_once(workspace.job.capacity)
     if database.sandbox:
         return None
-    expected, described = most_rows(database, rows), database.describe(rows)
+    if (expected := most_rows(database, rows)) <= 1:  # As of a stream, which can be read only once.
+        return None
+    described = database.describe(rows)
     at_most = (expected + _SPARE_ROWS) * (8 * len(described) + _SPARE_BYTES) * growth
-    # A stream that can be read only once is expected to have one row.
-    if expected <= 1 or at_most <= most:
+    if at_most <= most:
         return None
     ((size, total),) = database.fetch(f"SELECT count(*), coalesce(sum({weight_of(described)}), 0) FROM (", rows, ")")
     return (size, growth * total) if growth * total > most else None

@@ -13,7 +13,7 @@ from mql.binder.context import Context
 from mql.binder.options import Amount, Options
 from mql.binder.workspace import Workspace
 from mql.data.arrow import to_numpy
-from mql.data.frames import is_pandas
+from mql.data.frames import Frame
 from mql.data.pinning import Pinning
 from mql.data.plans import collated_columns, is_random, operators
 from mql.data.query import PRIVATE, Piece, Query, joined, quoted
@@ -66,8 +66,8 @@ class Source:
         self.passed_over: set[str] = set()
         # When a stored model reads the rows: how its expressions are held to the settings that it was made under.
         self.pinning = Pinning(context.database, {}, {})
-        # The pandas frame that FROM names, if that is all that it says.
-        self._frame: Any = None
+        # The registered frame that FROM names, if that is all that it says.
+        self._frame: Frame | None = None
         self._table, self._conditions, self._ending = table, list[Query](), Query()
 
     @staticmethod
@@ -87,7 +87,7 @@ class Source:
         if table and not instead and any(frame.index_columns for frame in context.database.frames.values()):
             source.index_names = _index_names(_tables_behind(table_names(table), context), context)
         if table and not instead and len(table.tokens) == 1 and table.tokens[0].kind in (WORD, QUOTED):
-            source._frame = _pandas_frame(table.tokens[0].value.lower(), context)
+            source._frame = _frame_named(table.tokens[0].value.lower(), context)
         if condition := command.part("where"):
             source._conditions.append(context.sql(condition))
         if "during" in command.clauses:
@@ -110,6 +110,8 @@ class Source:
 
     @cached_property
     def columns(self) -> list[Column]:
+        if self._frame and self._frame.columns and not (self._conditions or self._ending.pieces):
+            return list(self._frame.columns)
         return self.context.database.describe(self.select("*"))
 
     @cached_property
@@ -154,12 +156,13 @@ class Source:
     def frame_of(self, selection: Selection) -> Any:
         """The selection as a pandas frame, if it is some columns of all the rows of a registered one; or None."""
         is_plain = not selection.explicit and (selection.sql.text == "*" or not selection.parts)
-        if self._frame is None or self._conditions or self._ending.pieces or not is_plain:
+        frame = self._frame.pandas if self._frame else None
+        if frame is None or self._conditions or self._ending.pieces or not is_plain:
             return None
         if len(selection.columns) == len(self.columns):
-            return self._frame
+            return frame
         places = {column.name: at for at, column in enumerate(self.columns)}
-        return self._frame.iloc[:, [places[column.name] for column in selection.columns]]
+        return frame.iloc[:, [places[column.name] for column in selection.columns]]
 
     def stored_selection(self, select_list: str) -> Selection:
         """A stored model's expressions over these rows."""
@@ -246,11 +249,10 @@ class Source:
             self.context.note(f"left out as the frame's index: {names}")
 
 
-def _pandas_frame(name: str, context: Context) -> Any:
+def _frame_named(name: str, context: Context) -> Frame | None:
     frame = context.database.frames.get(name)
-    if not frame or frame.may_be_replaced or any(definition.cte.name == name for definition in context.scope):
-        return None
-    return frame.data if is_pandas(frame.data) else None
+    is_hidden = any(definition.cte.name == name for definition in context.scope)
+    return None if not frame or frame.may_be_replaced or is_hidden else frame
 
 
 def _tables_behind(names: set[str], context: Context) -> set[str]:

@@ -174,7 +174,7 @@ class MineRules(AssociationMiner):
         total = self.total
         # Bonferroni's correction counts every rule that meets SUPPORT, whatever HAVING has cut from the search.
         everything = WantedItemsets(self.support.at_least(total), conflicts=self.data.conflicts)
-        nodes = table.nodes if wanted == everything else self.itemset_search.mine(everything).nodes
+        nodes = table.nodes if wanted == everything else np.concatenate(self.itemset_search.mine(everything).pieces)
         tested = sum(
             number * (2**length - 2) for length, number in enumerate(np.bincount(nodes["length"]).tolist()) if length
         )

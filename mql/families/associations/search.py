@@ -92,7 +92,7 @@ class ItemsetSearch:
         base = np.flatnonzero(in_base).astype(np.int32)
         root = np.zeros(1, NODE)
         if size < wanted.min_count or len(base) > wanted.max_length or (in_base & (excluded | barred)).any():
-            return ItemsetForest(base, base[:0], root)
+            return ItemsetForest(base, base[:0], [root])
 
         frequent = by_rank[(counts[by_rank] >= wanted.min_count) & ~(in_base | barred)[by_rank]]
         is_subsumed = len(frequent) if wanted.kind == Kind.MAXIMAL else everywhere[frequent].any()
@@ -109,11 +109,13 @@ class ItemsetSearch:
             trace.append(LevelTrace(1, int(np.count_nonzero(counts[~in_base])), 0, len(ranked)))
         if addable and rest.max_length > 0:
             pieces = baskets._search(ranked, addable, rest, conflicts.among(ranked), trace)
-        return ItemsetForest(base, ranked.astype(np.int32), joined([root, *pieces]))
+        return ItemsetForest(base, ranked.astype(np.int32), [root, *pieces])
 
     def mine_with_subsets(self, wanted: WantedItemsets, trace: list[LevelTrace] | None) -> ItemsetTable:
         """The wanted itemsets, of any length up to the bound, and all their subsets."""
-        base, ranked, nodes = self.mine(replace(wanted, min_length=0), trace)
+        base, ranked, pieces = self.mine(replace(wanted, min_length=0), trace)
+        nodes = joined(pieces)
+        del pieces
         if nodes[0]["count"] == 0:
             base = base[:0]
         first_wanted = len(nodes) * (2 ** len(base) - 1)

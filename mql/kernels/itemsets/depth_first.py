@@ -131,7 +131,7 @@ def take_witnesses(stack: ItemsetStack, level: Any, chosen: int, child: Any) -> 
         child.end += 1
 
 
-@helper
+@inline
 def extend_by_lists(index: Index, stack: ItemsetStack, cover: Array, below: int, min_count: int, child: Any) -> int:
     """Give `child` the ranks under `below` that are frequent in the covered baskets and not on the path."""
     skipped = _find_long_rows(index, stack, cover, min_count - 1)
@@ -298,7 +298,7 @@ def is_entangled(stack: ItemsetStack, item: int) -> bool:
 _MAXIMAL = int(Kind.MAXIMAL)
 
 
-@helper
+@inline
 def close(stack: ItemsetStack, goal: Any, item: int, level: Any) -> int:
     """Move onto the path the candidates that all the level's baskets hold.
 

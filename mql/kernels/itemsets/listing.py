@@ -17,6 +17,8 @@ from mql.kernels.sorting import shell_sort
 NODES_PER_TASK = 4096
 MOST_RUNS = 1 << 20
 
+_Stretch = tuple[Array, int, int]
+
 
 class ItemLists(NamedTuple):
     """List i is `values[offsets[i]:offsets[i + 1]]`, as in Arrow."""
@@ -45,21 +47,22 @@ def list_itemsets(
 ) -> Itemsets:
     """Items are written as their codes, or as `labels` that sort the same way."""
     labels = np.arange(len(item_counts), dtype=np.int32) if labels is None else labels
-    nodes, base = forest.nodes, labels[forest.base]
-    pieces = job.ranges(len(nodes), NODES_PER_TASK)
-    highest = int(max(nodes[0]["count"], item_counts[forest.ranked].max(initial=0)))
+    pieces, base = forest.pieces, labels[forest.base]
+    highest = int(max(pieces[0][0]["count"], item_counts[forest.ranked].max(initial=0)))
     distinct = None
     if highest > MOST_RUNS:  # Few of so many counts occur, so their places among those stand in for them.
-        distinct, nodes = np.union1d(nodes["count"], [0]), nodes.copy()
+        pieces = [nodes := np.concatenate(pieces)]
+        distinct = np.union1d(nodes["count"], [0])
         nodes["count"], highest = np.searchsorted(distinct, nodes["count"]), len(distinct) - 1
+    tasks = [_stretches(pieces, *part) for part in job.ranges(sum(map(len, pieces)), NODES_PER_TASK)]
 
-    def measure(piece: tuple[int, int]) -> Array:
+    def measure(task: list[_Stretch]) -> Array:
         sizes = np.zeros((highest + 1, 2), np.int64)
-        return sizes[: _measure(nodes[piece[0] : piece[1]], len(base), highest, sizes)]
+        return sizes[: max(_measure(nodes[start:stop], len(base), highest, sizes) for nodes, start, stop in task)]
 
-    # By falling count, then by piece: how many itemsets and items there are, and so where each run starts.
-    measured = job.map("ordering itemsets", measure, pieces)
-    runs = np.zeros((max(map(len, measured)), len(pieces), 2), np.int64)
+    # By falling count, then by task: how many itemsets and items there are, and so where each run starts.
+    measured = job.map("ordering itemsets", measure, tasks)
+    runs = np.zeros((max(map(len, measured)), len(tasks), 2), np.int64)
     for number, sizes in enumerate(measured):
         runs[: len(sizes), number] = sizes
     rows, values = _accumulate(runs)
@@ -70,14 +73,25 @@ def list_itemsets(
         path = np.append(base, np.empty(len(by_rank), np.int32))
         written = np.full(len(path) + 1, -1, np.int64)
         cursors = runs[:, number].copy()
-        _write(nodes, *pieces[number], by_rank, len(base), path, written, highest, cursors, result.items)
+        for nodes, start, stop in tasks[number]:
+            _write(nodes, start, stop, by_rank, len(base), path, written, highest, cursors, result.items)
         _fill_counts(runs[:, number].copy(), cursors, highest, basket_count, result)
 
-    job.map("ordering itemsets", write, range(len(pieces)))
+    job.map("ordering itemsets", write, range(len(tasks)))
     if distinct is not None:
         result.counts[:] = distinct[result.counts]
         result.supports[:] = result.counts / basket_count
     return result
+
+
+def _stretches(pieces: list[Array], start: int, stop: int) -> list[_Stretch]:
+    """Where the nodes from `start` to `stop` lie."""
+    found = []
+    for nodes in pieces:
+        if max(start, 0) < min(stop, len(nodes)):
+            found.append((nodes, max(start, 0), min(stop, len(nodes))))
+        start, stop = start - len(nodes), stop - len(nodes)
+    return found
 
 
 def _accumulate(runs: Array) -> tuple[int, int]:

@@ -116,7 +116,8 @@ class ItemsetForest(NamedTuple):
 
     base: Array
     ranked: Array
-    nodes: Array
+    # The nodes, in pieces that each begin a tree.
+    pieces: list[Array]
 
 
 class LevelTrace(NamedTuple):

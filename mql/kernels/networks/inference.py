@@ -34,7 +34,8 @@ class Elimination:
 
     def distribution(self) -> Array | None:
         """None if the evidence is impossible."""
-        factors = [self._factor(scope) for scope in self._scopes]
+        with np.errstate(divide="ignore"):
+            factors = [self._factor(scope) for scope in self._scopes]
         for variable in self._order:
             product = self._product([factor for factor in factors if variable in factor.variables], variable)
             factors = [factor for factor in factors if variable not in factor.variables]
@@ -56,25 +57,29 @@ class Elimination:
                 near.setdefault(variable, set()).update(free)
 
         def cost(variable: int) -> tuple[int, int, int]:
-            return sum(len(near[variable] - near[v]) for v in near[variable]), self._cells(near[variable]), variable
+            own = near[variable]
+            return sum([len(own - near[other]) for other in own]), self._cells(own), variable
 
         order, largest = [], self._sizes[self._target]
-        while left := near.keys() - {self._target}:
-            _, cells, variable = min(map(cost, left))
+        costs = {variable: cost(variable) for variable in near.keys() - {self._target}}
+        while costs:
+            _, cells, variable = min(costs.values())
+            del costs[variable]
             others = near.pop(variable) - {variable}
             for other in others:
                 near[other] = (near[other] | others) - {variable}
+            # Only a variable beside one of these can have gained a link among its neighbours.
+            costs |= {changed: cost(changed) for changed in costs.keys() & set().union(*map(near.__getitem__, others))}
             order.append(variable)
             largest = max(largest, cells)
         return order, largest
 
     def _cells(self, variables: Collection[int]) -> int:
-        return math.prod(self._sizes[variable] for variable in variables)
+        return math.prod(map(self._sizes.__getitem__, variables))
 
     def _factor(self, scope: Sequence[int]) -> _Factor:
         table = self._tables[scope[-1]][tuple(self._known.get(variable, slice(None)) for variable in scope)]
-        with np.errstate(divide="ignore"):
-            return _Factor([variable for variable in scope if variable not in self._known], np.log(table))
+        return _Factor([variable for variable in scope if variable not in self._known], np.log(table))
 
     def _product(self, factors: Sequence[_Factor], first: int) -> _Factor:
         variables = [first, *sorted({variable for factor in factors for variable in factor.variables} - {first})]
