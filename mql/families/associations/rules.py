@@ -13,7 +13,7 @@ from mql.data.types import DOUBLE, Column, SqlType
 from mql.families.associations.itemsets import AssociationMiner
 from mql.families.associations.model import fitted_rules
 from mql.kernels.itemsets.model import UNBOUNDED, Splits, WantedItemsets
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 from mql.mining.models import Fitted
 from mql.mining.patterns.measures import rule_measures, strongest_first
 from mql.mining.patterns.miner import PatternArrays
@@ -131,7 +131,7 @@ class MineRules(AssociationMiner):
     def _all_rules(self, wanted: WantedItemsets, splits: Splits) -> tuple["ItemsetTable", Array]:
         table = self.itemset_search.mine_with_subsets(wanted, self.new_trace())
         rules = self._split(table, np.arange(table.first_wanted, len(table.nodes)), splits, 0, wanted)
-        return table, np.take(rules, strongest_first(rules["count"], rules["lhs_count"]))
+        return table, _taken(self.context.job, rules, strongest_first(rules["count"], rules["lhs_count"]))
 
     def _first_rules(self, wanted: WantedItemsets, splits: Splits, top: int) -> tuple["ItemsetTable", Array]:
         """Split the itemsets of highest count, taking more of them until they give enough rules."""
@@ -187,3 +187,10 @@ class MineRules(AssociationMiner):
             return found <= threshold * _ROUNDING
 
         return rule_filter
+
+
+def _taken(job: Job, rules: Array, order: Array) -> Array:
+    taken = np.empty_like(rules)
+    parts = [slice(*part) for part in job.ranges(len(order), 1 << 16)]
+    job.map("ordering rules", lambda part: np.take(rules, order[part], out=taken[part], mode="clip"), parts)
+    return taken

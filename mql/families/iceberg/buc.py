@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mql.data.arrow import dictionary_encoded, from_numpy, to_numpy, whole
 from mql.data.query import PRIVATE, Query, joined, literal
@@ -135,7 +136,11 @@ def _is_comparable(kind: SqlType) -> bool:
 
 def _numbered(column: pa.ChunkedArray) -> Array:
     """A small number for each row, the same where SQL puts the values in one group."""
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_signed_integer(column.type) and not column.null_count:
+        least, most = pc.min_max(column).as_py().values()
+        if most - least < len(column) // 8:
+            return np.subtract(to_numpy(column), least, dtype=np.int64)
+    elif pa.types.is_dictionary(column.type):
         column = whole(column).indices
     elif pa.types.is_floating(column.type):  # Zero and NaN have several forms.
         numbers = to_numpy(column)

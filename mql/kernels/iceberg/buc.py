@@ -96,9 +96,9 @@ def _tasks(tree: GroupingTree, codes: Array) -> list[_Task]:
 
 
 def _buffers(rows: Array, values: Array, depth: int) -> _Buffers:
-    by_depth = np.empty((depth + 1, len(rows)), np.int32)
-    by_depth[0] = rows
-    most = values.max()
+    by_depth = np.empty((depth + 1, len(rows) + 1), np.int32)  # The rows of no part go to the last place.
+    by_depth[0, :-1] = rows
+    most = values.max() + 1  # The last place is for the rows that have no code, which saves a branch.
     return _Buffers(
         rows=by_depth,
         stack=np.empty((values.sum() + depth + 1, 3), np.int64),
@@ -124,7 +124,7 @@ def _search(
 ) -> tuple[int, int]:
     """The numbers of cells and members. Those that do not fit are only counted."""
     size = members = 0
-    height = _push(buffers.stack, 0, top, 0, buffers.rows.shape[1])
+    height = _push(buffers.stack, 0, top, 0, buffers.rows.shape[1] - 1)
     while height and size <= allowed and not cancelled[0]:
         height -= 1
         node, start, end = buffers.stack[height, 0], buffers.stack[height, 1], buffers.stack[height, 2]
@@ -136,8 +136,8 @@ def _search(
         kept = 0
         for code in buffers.seen[: _count_codes(codes[tree.keys[node]], rows, threshold.weights, buffers)]:
             count, is_light = buffers.counts[code], buffers.weights[code] < threshold.weight
-            buffers.counts[code], buffers.weights[code], buffers.places[code] = 0, 0.0, NONE
-            if count < threshold.rows or is_light:
+            buffers.counts[code], buffers.weights[code], buffers.places[code] = 0, 0.0, len(parts) - 1
+            if code == len(buffers.counts) - 1 or count < threshold.rows or is_light:
                 continue
             buffers.places[code] = kept
             if child != NONE:
@@ -149,7 +149,7 @@ def _search(
             size += is_set
         lists_members = is_set and len(cells.members) > 0
         if kept and (child != NONE or lists_members):
-            _distribute(rows, buffers, parts)
+            _distribute(rows, buffers.codes, buffers.places, parts)
         if lists_members:
             if members + kept <= len(cells.members):
                 for at in range(kept):
@@ -170,10 +170,8 @@ def _count_codes(codes: Array, rows: Array, weights: Array, buffers: _Buffers) -
     distinct = 0
     # A loop of its own lets the processor wait for many scattered reads at once.
     for at in range(len(rows)):
-        buffers.codes[at] = codes[np.uint32(rows[at])]
+        buffers.codes[at] = min(np.uint32(codes[np.uint32(rows[at])]), np.uint32(len(buffers.counts) - 1))
     for at in range(len(rows)):
-        if buffers.codes[at] == NONE:
-            continue
         code = np.uint32(buffers.codes[at])
         if buffers.counts[code] == 0:
             buffers.seen[distinct], buffers.first_rows[code] = code, rows[at]
@@ -185,9 +183,8 @@ def _count_codes(codes: Array, rows: Array, weights: Array, buffers: _Buffers) -
 
 
 @helper
-def _distribute(rows: Array, buffers: _Buffers, parts: Array) -> None:
+def _distribute(rows: Array, codes: Array, places: Array, parts: Array) -> None:
     for at in range(len(rows)):
-        code = buffers.codes[at]
-        if code != NONE and buffers.places[code] != NONE:
-            parts[buffers.places[code]] = rows[at]
-            buffers.places[code] += 1
+        code = np.uint32(codes[at])
+        place = np.uint32(places[code])
+        parts[place], places[code] = rows[at], place + (place != len(parts) - 1)

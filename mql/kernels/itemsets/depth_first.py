@@ -1,15 +1,6 @@
 """Frequent, closed and maximal itemsets by one depth-first search. The items' subtrees are independent tasks.
 
-An itemset's *cover* is the set of baskets that hold it. While covers are sparse they are lists, and extensions are
-found by reading the covered baskets: the occurrence deliver of LCM (Uno, Kiyomi and Arimura, 2004). Once it is cheaper
-they become bitsets over just those baskets, and extensions are found by intersecting siblings, as in Eclat (Zaki,
-2000). No FP-tree is built.
-
-Closed and maximal itemsets need no store of earlier results. Each level keeps the frequent items that it may no longer
-add, as *witnesses*: one that is in all of an itemset's baskets shows that nothing below is closed. This is LCM's
-prefix-preserving closure test.
-
-Two items *conflict* if no itemset may hold both, as an item and its ancestor in a hierarchy.
+`covers.py` finds each itemset's extensions, and `closure.py` judges them.
 """
 
 import threading
@@ -17,347 +8,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mql.kernels.intrinsics import LANES, intersect, prefetch
+from mql.kernels.itemsets.closure import close, conflicts_with_lower, drop_conflicting, is_witnessed, take_witnesses
+from mql.kernels.itemsets.covers import (
+    BITS_FULL,
+    CANDIDATE,
+    CANDIDATES_FULL,
+    DONE,
+    LEVEL,
+    LISTS_FULL,
+    NODES_FULL,
+    TOO_MANY,
+    ItemsetStack,
+    compact,
+    extend_by_bits,
+    extend_by_lists,
+)
 from mql.kernels.itemsets.index import END, Index, bitset_index, list_index, words_for
 from mql.kernels.itemsets.model import NODE, UNBOUNDED, Baskets, ItemCounts, Kind, WantedItemsets
-from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
-from mql.kernels.sorting import shell_sort
-
-# A frequent extension of an itemset, with its cover at `at` in the lists or the bitsets.
-CANDIDATE = np.dtype([("item", np.int32), ("count", np.int32), ("at", np.int64)])
-
-# An itemset on the search path. Its candidates are first..end, in rising rank: those before `stop` are yet to
-# be tried, from `next` on, and the rest are witnesses.
-LEVEL = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            "first",
-            "next",
-            "stop",
-            "end",
-            "length",
-            "count",
-            "width",
-            "lists_end",
-            "bits_end",
-            "node",
-            "found",
-        )
-    ]
-)
-
-DONE, CANDIDATES_FULL, LISTS_FULL, BITS_FULL, NODES_FULL, TOO_MANY = range(6)
-
-# Reading one item of a basket takes about as long as intersecting this many words,
-# and starting an intersection as long as this many.
-WORDS_PER_ITEM, _WORDS_PER_START = 16, 8
-_LOOK_AHEAD = 12
-# Looking an item up in a long row takes about as long as reading so many.
-READS_PER_LOOK_UP, _MOST_SKIPPED = 4, 1024
-# With bitsets of so many words, a witness is only tested, and not intersected.
-LEAST_LAZY_WIDTH = 16
-
-
-class ItemsetStack(NamedTuple):
-    """One thread's working memory."""
-
-    levels: Array
-    path: Array
-    candidates: Array
-    lists: Array
-    bits: Array
-    counts: Array
-    touched: Array
-    cursors: Array
-    words_per_item: int
-    conflicts: Links
-    marks: Array
-    skipped: Array
-    reads_per_basket: int
-    least_lazy_width: int
-
-
-@inline
-def extend_by_bits(
-    bits: Array, stack: ItemsetStack, level: Any, chosen: int, end: int, min_count: int, child: Any
-) -> int:
-    """Give `child` the siblings before `end` that are frequent together with the chosen one."""
-    width, candidates = level.width, stack.candidates
-    if child.end + end - level.first > len(candidates):
-        return CANDIDATES_FULL
-    cover = candidates[chosen].at
-    added, free = child.end, child.bits_end
-    for sibling in range(level.first, end):
-        if free + width > len(stack.bits):
-            return BITS_FULL
-        count = intersect(bits, cover, candidates[sibling].at, stack.bits, free, width)
-        candidate = candidates[added]
-        candidate.item, candidate.count, candidate.at = candidates[sibling].item, count, free
-        keep = (count >= min_count) & (sibling != chosen)
-        added += keep
-        free += keep * width
-    child.width, child.end, child.bits_end = width, added, free
-    return DONE
-
-
-@inline
-def is_witnessed(stack: ItemsetStack, level: Any, chosen: int, child: Any) -> bool:
-    """Whether a sibling after the chosen one is in all its baskets. If not, they are passed on as they are.
-
-    The test ends at the first basket that a witness lacks. That word is kept as its negative count, since no smaller
-    cover can differ from it earlier.
-    """
-    bits, cover = stack.bits, stack.candidates[chosen].at
-    for sibling in range(chosen + 1, level.end):
-        witness = stack.candidates[sibling]
-        word = max(-witness.count, 0)
-        while word < level.width and not bits[np.uint64(cover + word)] & ~bits[np.uint64(witness.at + word)]:
-            word += 1
-        if word == level.width:
-            return True
-        passed = stack.candidates[child.end + sibling - level.first]
-        passed.item, passed.count, passed.at = witness.item, -word, witness.at
-    return False
-
-
-@inline
-def take_witnesses(stack: ItemsetStack, level: Any, chosen: int, child: Any) -> None:
-    """Those that `is_witnessed` left beyond the room for the child's own candidates."""
-    for sibling in range(chosen + 1, level.end):
-        stack.candidates[child.end] = stack.candidates[child.first + sibling - level.first]
-        child.end += 1
-
-
-@inline
-def extend_by_lists(index: Index, stack: ItemsetStack, cover: Array, below: int, min_count: int, child: Any) -> int:
-    """Give `child` the ranks under `below` that are frequent in the covered baskets and not on the path."""
-    skipped = _find_long_rows(index, stack, cover, min_count - 1)
-    touched = read = start = 0
-    for stop in stack.skipped[: skipped + 1]:
-        touched, more = _count_ranks(index.rows, cover[start:stop], below, stack.counts, stack.touched, touched)
-        read, start = read + more, stop + 1
-    for number in stack.skipped[:skipped]:
-        for item in stack.touched[:touched]:
-            stack.counts[item] += _holds(index, cover[number], item)
-    for item in stack.path[: child.length]:
-        stack.counts[item] = 0
-    frequent = total = 0
-    for item in stack.touched[:touched]:
-        if stack.counts[item] >= min_count:
-            stack.touched[frequent] = item
-            frequent += 1
-            total += stack.counts[item]
-        else:
-            stack.counts[item] = 0
-    shell_sort(stack.touched[:frequent])
-
-    width = (len(cover) + 64 * LANES - 1) // (64 * LANES) * LANES
-    cost_by_bits = float(frequent) * frequent * (width + _WORDS_PER_START) / 2
-    cost_by_lists = float(total) * (read / len(cover) + 8) * stack.words_per_item
-    child.width = width if cost_by_bits <= cost_by_lists else 0
-    if child.end + frequent > len(stack.candidates):
-        return CANDIDATES_FULL
-    if child.bits_end + frequent * child.width > len(stack.bits):
-        return BITS_FULL
-    if child.width == 0 and child.lists_end + total > len(stack.lists):
-        return LISTS_FULL
-
-    free = child.bits_end if child.width else child.lists_end
-    for item in stack.touched[:frequent]:
-        candidate = stack.candidates[child.end]
-        candidate.item, candidate.count, candidate.at = item, stack.counts[item], free
-        stack.cursors[item] = free
-        free += child.width if child.width else candidate.count
-        child.end += 1
-    if child.width:
-        for at in range(child.bits_end, free):
-            stack.bits[at] = 0
-        child.bits_end = free
-    else:
-        child.lists_end = free
-    start = 0
-    for stop in stack.skipped[: skipped + 1 if frequent else 0]:
-        _deliver(index.rows, cover[:stop], start, min(stack.touched[frequent - 1] + 1, END), stack, child.width)
-        for item in stack.touched[: frequent if stop < len(cover) else 0]:
-            if _holds(index, cover[stop], item):
-                _add_to_cover(stack, item, cover, stop, child.width)
-        start = stop + 1
-    for item in stack.touched[:frequent]:
-        stack.counts[item] = 0
-        stack.cursors[item] = 0
-    return DONE
-
-
-@inline
-def _find_long_rows(index: Index, stack: ItemsetStack, cover: Array, most: int) -> int:
-    """The places in the cover of some rows so long that they are better left unread, and then the cover's length.
-
-    As they are fewer than the threshold, each frequent item is also in another row, and can be looked up in these.
-    """
-    places, found, least = stack.skipped, 0, stack.reads_per_basket * len(cover)
-    for number in range(len(cover) if len(index.long_rows) else 0):
-        start, end = index.long_rows[cover[number] >> index.long_shift]
-        if start == cover[number] and end - start > least and found < min(most, len(places) - 1):
-            places[found] = number
-            found += 1
-    places[found] = len(cover)
-    return found
-
-
-@helper
-def _holds(index: Index, row: int, item: int) -> bool:
-    """A binary search of a long row."""
-    low, high = index.long_rows[row >> index.long_shift]
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if index.rows[middle] < item else (low, middle)
-    return bool(index.rows[low] == item)
-
-
-@inline
-def _count_ranks(rows: Array, cover: Array, below: int, counts: Array, touched: Array, known: int) -> tuple[int, int]:
-    """Count the ranks in the covered baskets. Returns how many differ, with the `known`, and how many were read."""
-    distinct, read = np.uint32(known), 0
-    for number in range(len(cover)):
-        prefetch(rows, cover[min(number + _LOOK_AHEAD, len(cover) - 1)])
-        at = row = cover[number]
-        while rows[at] < below:
-            item = rows[at]
-            touched[distinct] = item
-            distinct = np.uint32(distinct + (counts[item] == 0))
-            counts[item] += 1
-            at = np.uint32(at + 1)
-        read += int(at - row)
-    return int(distinct), read
-
-
-@inline
-def _deliver(rows: Array, cover: Array, start: int, below: int, stack: ItemsetStack, width: int) -> None:
-    """Write the covers at their cursors. Other items' cursors are 0, a spare stretch, which saves a branch."""
-    for number in range(start, len(cover)):
-        prefetch(rows, cover[min(np.uint64(number + _LOOK_AHEAD), np.uint64(len(cover) - 1))])
-        at = cover[np.uint64(number)]
-        while rows[at] < below:
-            _add_to_cover(stack, rows[at], cover, number, width)
-            at = np.uint32(at + 1)
-
-
-@inline
-def _add_to_cover(stack: ItemsetStack, item: int, cover: Array, number: int, width: int) -> None:
-    if width:
-        stack.bits[stack.cursors[item] + np.uint64(number >> 6)] |= np.uint64(1) << np.uint64(number & 63)
-    else:
-        stack.lists[stack.cursors[item]] = cover[np.uint64(number)]
-        stack.cursors[item] += stack.cursors[item] != 0
-
-
-@inline
-def conflicts_with_lower(stack: ItemsetStack, item: int) -> bool:
-    starts = stack.conflicts.starts
-    return starts[item] < starts[item + 1] and stack.conflicts.targets[starts[item]] < item
-
-
-@helper
-def drop_conflicting(stack: ItemsetStack, level: Any, unchecked: int) -> None:
-    """Remove the candidates that conflict with the path's items from `unchecked` on."""
-    if level.end == level.first:
-        return
-    stack.marks[-1] += 1  # The last mark is the one in use, so none need ever be cleared.
-    highest = stack.candidates[level.end - 1].item
-    for item in stack.path[unchecked : level.length]:
-        for other in stack.conflicts.targets[stack.conflicts.starts[item] : stack.conflicts.starts[item + 1]]:
-            if other > highest:
-                break
-            stack.marks[other] = stack.marks[-1]
-    kept = level.first
-    for at in range(level.first, level.end):
-        stack.candidates[kept] = stack.candidates[at]
-        kept += stack.marks[stack.candidates[at].item] != stack.marks[-1]
-    level.end = kept
-
-
-@inline
-def mark_candidates(stack: ItemsetStack, level: Any) -> None:
-    stack.marks[-1] += 1
-    for at in range(level.first, level.end):
-        stack.marks[stack.candidates[at].item] = stack.marks[-1]
-
-
-@inline
-def is_entangled(stack: ItemsetStack, item: int) -> bool:
-    """Whether the item conflicts with a marked candidate."""
-    found = False
-    for other in stack.conflicts.targets[stack.conflicts.starts[item] : stack.conflicts.starts[item + 1]]:
-        found |= stack.marks[other] == stack.marks[-1]
-    return found
-
-
-_MAXIMAL = int(Kind.MAXIMAL)
-
-
-@inline
-def close(stack: ItemsetStack, goal: Any, item: int, level: Any) -> int:
-    """Move onto the path the candidates that all the level's baskets hold.
-
-    Returns the count to record for the path: 0 if it is only a step, and -1 if nothing in its branch can qualify.
-    """
-    candidates = stack.candidates
-    kept = level.stop = level.first
-    count, any_entangled = level.count, False
-    if len(stack.conflicts.targets):
-        mark_candidates(stack, level)
-    for at in range(level.first, level.end):
-        candidate = candidates[at]
-        # Adding an item that conflicts with another candidate is a choice, even if it costs no basket.
-        entangled = (candidate.count == level.count or goal.kind == _MAXIMAL) and is_entangled(stack, candidate.item)
-        any_entangled |= entangled
-        if candidate.count < level.count or entangled:
-            count *= candidate.count < level.count
-            candidates[kept] = candidate
-            kept += 1
-            level.stop += candidate.item < item
-        elif candidate.item < item:
-            stack.path[level.length] = candidate.item
-            level.length += 1
-        else:
-            return -1
-    level.end = kept
-    if level.length + level.stop - level.first < goal.min_length:
-        return -1
-    if goal.kind != _MAXIMAL or level.end == level.first:
-        return count
-    if level.stop == level.first:
-        return -1
-    return _look_ahead(stack, goal, level) if level.width and not any_entangled else 0
-
-
-@inline
-def _look_ahead(stack: ItemsetStack, goal: Any, level: Any) -> int:
-    """If the path with all that may still be added is frequent, nothing else below can be maximal."""
-    candidates, bits, width = stack.candidates, stack.bits, level.width
-    if level.bits_end + 2 * width > len(bits):
-        return 0
-    everything, scratch = level.bits_end, level.bits_end + width
-    cover, count = candidates[level.first].at, 0
-    for at in range(level.first, level.stop):
-        count = intersect(bits, cover, candidates[at].at, bits, everything, width)
-        cover = everything
-        if count < goal.min_count:
-            return 0
-    for at in range(level.stop, level.end):
-        if intersect(bits, everything, candidates[at].at, bits, scratch, width) >= goal.min_count:
-            return -1
-    for at in range(level.first, level.stop):
-        stack.path[level.length] = candidates[at].item
-        level.length += 1
-    level.next = level.stop
-    return count
-
 
 INITIAL_CAPACITY = 1 << 18
+# Reading one item of a basket takes about as long as intersecting this many words.
+WORDS_PER_ITEM = 4
+# Looking an item up in a long row takes about as long as reading so many.
+READS_PER_LOOK_UP, MOST_SKIPPED = 4, 1024
+# Noting which ranks were read costs as much, for each, as looking through the counts of so many.
+RANKS_PER_READ = 4
+# A cover is dense with so many ones in each word, and in so many words. Its witnesses are then only tested, and not
+# intersected. Below any other cover, the bitsets are compacted.
+ONES_A_WORD, LEAST_LAZY_WIDTH = 6, 16
 # When every frequent item is in this share of the baskets, projecting on it would hardly shrink the bitsets.
 DENSE_SHARE = 0.25
 
@@ -441,7 +122,7 @@ class _Worker:
             self.stack = self._new_stack()
 
     def _new_stack(self) -> ItemsetStack:
-        ranks = len(self.counts)
+        ranks, mean_length = len(self.counts), len(self.index.rows) // max(self.basket_count, 1)
         candidates = self.buffers[CANDIDATES_FULL]
         roots: Array = candidates[:ranks]
         roots["item"], roots["count"], roots["at"] = np.arange(ranks), self.counts, self.index.at
@@ -457,8 +138,10 @@ class _Worker:
             words_per_item=WORDS_PER_ITEM,
             conflicts=self.conflicts,
             marks=np.zeros(ranks + 1, np.int64),
-            skipped=np.empty(_MOST_SKIPPED + 1, np.int64),
-            reads_per_basket=READS_PER_LOOK_UP * len(self.index.rows) // max(self.basket_count, 1),
+            skipped=np.empty(MOST_SKIPPED + 1, np.int64),
+            reads_per_basket=READS_PER_LOOK_UP * mean_length,
+            ranks_per_basket=RANKS_PER_READ * mean_length,
+            ones_a_word=ONES_A_WORD,
             least_lazy_width=UNBOUNDED if len(self.conflicts.targets) else LEAST_LAZY_WIDTH,
         )
 
@@ -504,17 +187,18 @@ def _search(index: Index, stack: ItemsetStack, goals: Array, output: _Output, ca
         if goal.kind != _ALL or (chosen > level.first and child.length < goal.max_length):
             if level.width:
                 bits = stack.bits if depth else index.bits
-                is_tested = goal.kind != _ALL and depth > 0 and level.width >= stack.least_lazy_width
-                if is_tested and child.end + level.end - level.first > len(stack.candidates):
+                is_dense = candidate.count >= stack.ones_a_word * max(level.width, stack.least_lazy_width)
+                is_lazy = goal.kind != _ALL and depth > 0 and is_dense and level.width >= stack.least_lazy_width
+                if is_lazy and child.end + level.end - level.first > len(stack.candidates):
                     return CANDIDATES_FULL
-                if is_tested and is_witnessed(stack, level, chosen, child):
+                if is_lazy and is_witnessed(stack, level, chosen, child):
                     continue
-                # Maximal itemsets also need to know which witnesses are still frequent.
-                is_lazy = is_tested and goal.kind != _MAXIMAL
                 end = chosen if goal.kind == _ALL or is_lazy else level.end
                 status = extend_by_bits(bits, stack, level, chosen, end, goal.min_count, child)
-                if is_lazy and status == DONE:
-                    take_witnesses(stack, level, chosen, child)
+                if is_lazy and status == DONE and not take_witnesses(stack, goal, level, chosen, child):
+                    continue
+                if not is_dense and status == DONE:
+                    compact(bits[candidate.at :], stack.bits, stack.candidates[child.first : child.end], child)
             else:
                 lists = stack.lists if depth else index.lists
                 cover = lists[candidate.at : candidate.at + candidate.count]

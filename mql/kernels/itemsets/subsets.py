@@ -35,7 +35,7 @@ def index_itemsets(job: Job, nodes: Array, ranked: Array, basket_count: int, fir
     for seed in count():
         slots = np.zeros(len(nodes) * 3 // 2 + 1, _SLOT)
         table = ItemsetTable(nodes, ranked, parents, _random_words(len(ranked), seed), slots, first_wanted)
-        if job.run("indexing itemsets", lambda table=table: _fill(table, path)):  # type: ignore[misc]
+        if job.run("indexing itemsets", lambda table=table: _fill(table, path, np.empty(len(nodes), np.uint64))):  # type: ignore[misc]
             break
     return table
 
@@ -60,10 +60,15 @@ def spell(job: Job, table: ItemsetTable, chosen: Array, labels: Array) -> ItemLi
 @inline
 def look_up(slots: Array, key: Any) -> Any:
     """The slot with this key, or else the free one where it belongs."""
-    at = (key >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32)
+    at = _home(slots, key)
     while slots[at].key != key and slots[at].count != 0:
         at = at + np.uint64(1) if at + 1 < len(slots) else np.uint64(0)
     return slots[at]
+
+
+@inline
+def _home(slots: Array, key: Any) -> Any:
+    return (key >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32)
 
 
 def with_subsets_of(ranks: Array, nodes: Array) -> Array:
@@ -91,18 +96,20 @@ def _path_keys(nodes: Array, item_keys: Array, path: Array, keys: Array) -> None
 
 
 @kernel
-def _fill(table: ItemsetTable, path: Array) -> bool:
+def _fill(table: ItemsetTable, path: Array, keys: Array) -> bool:
     """Link each node to its parent and enter it in the table. False if two keys clash."""
     for at in range(len(table.nodes)):
         node, key = table.nodes[at], np.uint64(0)
         if node.length > 0:
             table.parents[at] = path[node.length - 1].node
             key = path[node.length - 1].key ^ table.item_keys[node.item]
-        path[node.length].key, path[node.length].node = key, at
-        slot = look_up(table.slots, key)
+        path[node.length].key, path[node.length].node, keys[at] = key, at, key
+    for at in range(len(keys)):
+        prefetch(table.slots, _home(table.slots, keys[min(at + 16, len(keys) - 1)]))
+        slot = look_up(table.slots, keys[at])
         if slot.count != 0:
             return False
-        slot.key, slot.node, slot.count = key, at, node.count
+        slot.key, slot.node, slot.count = keys[at], at, table.nodes[at].count
     return True
 
 

@@ -41,6 +41,12 @@ def strongest_first(count: Array, lhs_count: Array) -> Array:
     if 3 * count_bits + place_bits > 62:
         return np.lexsort((-count, -(count / lhs_count)))
     # Ten times as fast, when all the keys fit in one word. Unequal confidences differ within 2 * count_bits bits.
-    confidence = (count.astype(np.int64) << 2 * count_bits) // lhs_count
-    keys = -(confidence << count_bits | count) << place_bits | np.arange(len(count))
-    return np.sort(keys) & ((1 << place_bits) - 1)
+    keys = np.left_shift(count, 2 * count_bits, dtype=np.int64)
+    keys //= lhs_count
+    keys <<= count_bits
+    keys |= count
+    keys *= -1 << place_bits
+    keys |= np.arange(len(count), dtype=np.uint32)
+    keys.sort()
+    keys &= (1 << place_bits) - 1
+    return keys
