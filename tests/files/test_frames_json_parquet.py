@@ -1,9 +1,11 @@
 """Frames, JSON and Parquet are typed from all their values and all their files."""
 
+import datetime
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -11,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import mql
+from mql.data import frames
 
 
 def column(db, source):
@@ -161,3 +164,27 @@ def test_a_parameter_may_list_files_or_name_a_table(db, folder):
     db.execute("COPY (SELECT 1 AS x) TO 'a.parquet'; COPY (SELECT 2 AS x) TO 'b.parquet'; CREATE TABLE t AS SELECT 3")
     assert db.execute("FROM read_parquet($files)", {"files": ["a.parquet", "b.parquet"]}).fetchall() == [(1,), (2,)]
     assert db.execute("FROM $name", {"name": "t"}).fetchall() == [(3,)]
+
+
+@pytest.mark.parametrize("copies", [1, 30], ids=["small", "wide"])
+def test_a_frame_that_is_read_through_arrow_gives_what_duckdb_makes_of_it(copies, monkeypatch):
+    monkeypatch.setattr(frames, "_CELLS_AT_ONCE", 400)
+    numbers = {kind: np.array([0, 1, 1], kind) for kind in frames._NUMBERS}
+    columns = numbers | {"gaps": [np.nan, np.inf, -0.0], "text": ["é", None, ""], 7: [1, 2, 3]}
+    frame = pd.concat([pd.DataFrame(columns).add_suffix("_" * copy) for copy in range(copies)], axis=1)
+    assert frames.readable(frame).data is not frames.readable(frame).pandas
+    for rows in (frame, frame[:0]):
+        theirs = duckdb.connect().from_df(rows)
+        for condition in ("true", "gaps > 0", "gaps IS NULL", "text < 'z'"):
+            ours = mql.query(f"FROM t WHERE {condition}", t=rows)
+            assert repr(ours.fetchall()) == repr(theirs.filter(condition).fetchall())
+        assert frames.readable(rows).columns == ours.rows.columns
+    assert [kind.sql for _, kind in ours.rows.columns[:14]] == list(
+        map(str, duckdb.connect().from_df(frame).types[:14])
+    )
+
+
+def test_a_column_of_date_objects_is_converted_once():
+    frame = pd.DataFrame({"day": [datetime.date(2020, 1, 2), None], "x": [1.5, np.nan]})
+    assert isinstance(frames.readable(frame).data.dtypes["day"], pd.ArrowDtype)
+    assert mql.query("FROM t", t=frame).fetchall() == [(datetime.date(2020, 1, 2), 1.5), (None, None)]

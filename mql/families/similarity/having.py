@@ -44,8 +44,20 @@ class Having:
 
     def allowed_runs(self, arrays: SeriesArrays, runs: WindowRuns) -> Array:
         """False for each run in which no window can pass, whatever its distance and points."""
-        if (condition := self._early_terms(arrays)) is None:
-            return np.ones(len(runs.firsts), bool)
+        bounds, others = self._early_terms(arrays)
+        allowed = np.ones(len(runs.firsts), bool)
+        for bound in bounds:  # Starts and times rise along a run, so if any window meets a bound, one at an end does.
+            ends = np.column_stack([runs.firsts, runs.firsts + runs.sizes - 1]).ravel()
+            read = self._read_by(bound)
+            columns = self._table.some_columns(arrays, Matches(ends, np.empty(0)), arrays.series_at(ends), read)
+            passing = self._places(bound, read, columns, np.arange(len(ends)) // 2)
+            allowed &= np.bincount(passing, minlength=len(allowed)) > 0
+        if others:
+            left = np.flatnonzero(allowed)
+            allowed[left] = self._with_a_passing_window(joined(others, " AND "), arrays, runs.take(left))
+        return allowed
+
+    def _with_a_passing_window(self, condition: Query, arrays: SeriesArrays, runs: WindowRuns) -> Array:
         read, allowed = self._read_by(condition), np.zeros(len(runs.firsts), bool)
         # The windows of a run share their keys.
         by_window = any(at > self._table.key_count for at in read)
@@ -61,12 +73,18 @@ class Having:
             allowed[own] = np.searchsorted(passing, firsts) < np.searchsorted(passing, firsts + sizes)
         return allowed
 
-    def _early_terms(self, arrays: SeriesArrays) -> Query | None:
-        """The terms that read neither distance nor points. A window on which one fails is left for HAVING to meet."""
-        database, table, terms = self._context.database, self._table, []
+    def _early_terms(self, arrays: SeriesArrays) -> tuple[list[Query], list[Query]]:
+        """The terms that read neither distance nor points: the bounds on a start or a time, and the others.
+
+        A window on which one fails with an error is left for HAVING to meet.
+        """
+        database, table, bounds, others = self._context.database, self._table, list[Query](), list[Query]()
+        rising = {name.lower() for name, _ in table.columns[table.key_count + 1 : table.points_at]}
         parsed = Expression.parse(database, self._condition)
         nothing = Matches(np.empty(0, np.int64), np.empty(0))
-        for term in (conjunct.sql(database) for conjunct in (parsed.conjuncts() if parsed else [])):
+        for conjunct in parsed.conjuncts() if parsed else []:
+            term, comparisons = conjunct.sql(database), conjunct.comparisons()
+            is_bound = len(comparisons) == 1 and comparisons[0][0].column in rising and comparisons[0][1] != "="
             if {table.key_count, table.points_at}.isdisjoint(read := self._read_by(term)):
                 tried = Query("coalesce(TRY((", term, ") IS TRUE), true)")
                 columns = table.some_columns(arrays, nothing, nothing.positions, read)
@@ -75,8 +93,8 @@ class Having:
                     database.describe(self._context.select(f"FROM ({view}) WHERE ", tried))
                 except Error:  # TRY refuses subqueries and volatile functions, which might answer differently later.
                     continue
-                terms.append(tried)
-        return joined(terms, " AND ") if terms else None
+                (bounds if is_bound else others).append(tried)
+        return bounds, others
 
     def _read_by(self, condition: Query) -> list[int]:
         """The columns that it may read."""
