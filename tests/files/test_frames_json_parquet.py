@@ -1,6 +1,5 @@
 """Frames, JSON and Parquet are typed from all their values and all their files."""
 
-import datetime
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -185,6 +184,6 @@ def test_a_frame_that_is_read_through_arrow_gives_what_duckdb_makes_of_it(copies
 
 
 def test_a_column_of_date_objects_is_converted_once():
-    frame = pd.DataFrame({"day": [datetime.date(2020, 1, 2), None], "x": [1.5, np.nan]})
+    frame = pd.DataFrame({"day": [date(2020, 1, 2), None], "x": [1.5, np.nan]})
     assert isinstance(frames.readable(frame).data.dtypes["day"], pd.ArrowDtype)
-    assert mql.query("FROM t", t=frame).fetchall() == [(datetime.date(2020, 1, 2), 1.5), (None, None)]
+    assert mql.query("FROM t", t=frame).fetchall() == [(date(2020, 1, 2), 1.5), (None, None)]
