@@ -174,7 +174,9 @@ def _grow_small_nodes(plan: GrowthPlan, top: TopLevels, block: RoutedBlock) -> d
         check_size(sum(sizes), plan.memory_limit)
         return subtree
 
-    for nodes in _passes(job, list(top.small), np.array([node.size for node in top.small.values()]) * block.row_bytes):
+    # The largest first, so that no thread is left with a long task at the end.
+    small = sorted(top.small, key=lambda node: -top.small[node].size)
+    for nodes in _passes(job, small, np.array([top.small[node].size for node in small]) * block.row_bytes):
         subtrees |= zip(nodes.tolist(), block.collected(top.tree, nodes, grow_one), strict=True)
     return subtrees
 

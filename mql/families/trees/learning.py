@@ -20,13 +20,13 @@ from mql.families.trees.growing import OpenNode, avc_groups, grow
 from mql.families.trees.linear import Slopes
 from mql.families.trees.model import TreePredictor
 from mql.families.trees.rows import GROWTH, STAGE, CodedRows, RowLayout, as_table, row_bytes
-from mql.families.trees.subtrees import GrowthPlan, Subtree, assembled, check_size, size_of
+from mql.families.trees.subtrees import GrowthPlan, Subtree, UnprunedTree, assembled, check_size, size_of
 from mql.kernels.job import Array, Job
 from mql.kernels.sketches import DistinctSketch, RowSample
 from mql.kernels.trees.avc import STEPS
 from mql.kernels.trees.binning import EXACT_VALUES, QUANTILES, SAMPLE_ROWS, choose_bins, coded
 from mql.kernels.trees.model import Bins, DecisionTree, SplitRules
-from mql.kernels.trees.pruning import ALPHAS
+from mql.kernels.trees.pruning import ALPHAS, best_alpha
 from mql.mining.supervised.conditions import class_literals, value_literal
 from mql.mining.supervised.examples import LARGE_TABLE, Examples, TrainingSet, unit_of
 from mql.mining.supervised.schema import Attribute, Schema
@@ -82,21 +82,41 @@ class TreeLearner(NamedTuple):
             steps.append(Step("grow", "leaves before pruning", grown.grown_leaves))
 
         tree, figures = assembled(grown.parts)
-        sizes, errors, slopes = figures[:, 0].astype(np.int64), figures[:, 1], None
-        with np.errstate(over="ignore"):
-            means, rmse = figures[:, 2 : 1 + rules.cell_width] * unit, np.sqrt(np.maximum(errors, 0) / sizes) * unit
-            if self.is_linear:
-                slopes = Slopes(*np.zeros((2, len(sizes), len(schema.attributes))))
+        (sizes, means, rmse), slopes = node_statistics(figures, rules, unit), None
+        if self.is_linear:
+            slopes = Slopes(*np.zeros((2, len(sizes), len(schema.attributes))))
+            with np.errstate(over="ignore"):
                 slopes.slopes[:, numeric] = figures[:, 3 : 3 + len(numeric)] * unit
-                slopes.centres[:, numeric] = figures[:, 3 + len(numeric) :]
-        if rules.class_count:  # Shares that were merged from those of children have been rounded more than once.
-            means = np.rint(means * sizes[:, None]) / sizes[:, None]
+            slopes.centres[:, numeric] = figures[:, 3 + len(numeric) :]
         if slopes and np.isinf(slopes.slopes).any():
             raise Error("a slope is too steep for a double", "scale the target down, or leave out LEAVES LINEAR")
         return LearntTree(TreePredictor(schema, tree, sizes, means, rmse, slopes), summary.has_missing, steps)
 
     def predictor(self, job: Job, examples: TrainingSet) -> TreePredictor:
         return self.learn(job, examples).predictor
+
+
+def node_statistics(figures: Array, rules: SplitRules, units: Array | float) -> tuple[Array, Array, Array]:
+    """The sizes, means and errors that a `TreePredictor` has. The targets were divided by the nodes' `units`."""
+    sizes = figures[:, 0].astype(np.int64)
+    with np.errstate(over="ignore"):
+        means = figures[:, 2 : 1 + rules.cell_width] * np.reshape(units, (-1, 1))
+        rmse = np.sqrt(np.maximum(figures[:, 1], 0) / sizes) * units
+    if rules.class_count:  # Shares that were merged from those of children have been rounded more than once.
+        means = np.rint(means * sizes[:, None]) / sizes[:, None]
+    return sizes, means, rmse
+
+
+def trial_alphas(alphas: Array) -> Array:
+    """Errors grow with the rows, of which a trial has fewer."""
+    return alphas * (1 - 1 / FOLDS)
+
+
+def class_errors(counts: Array) -> list[float]:
+    """The squared error of a single leaf, for each row of counts of classes."""
+    sizes = counts.sum(axis=1)
+    squares = counts * (counts / sizes[:, None])
+    return [size - math.fsum(own) for size, own in zip(sizes.tolist(), squares.tolist(), strict=True)]
 
 
 def _grow_pruned(
@@ -113,26 +133,31 @@ def _grow_pruned(
     if size <= plan.small and dataset.block_count == 1:  # The root is a small node, so one reading serves all trees.
         whole, folds = dataset.coalesce(STAGE, layout.read_whole)
 
+    # Only the pruning of the tree of all the rows waits for alpha, so it may grow beside the trials.
+    early: list[UnprunedTree] = []
+
     def grow_without(fold: int | None, plan: GrowthPlan) -> Subtree:
         if whole is None:
             return grow(job, CodedRows(dataset, layout._replace(held_fold=fold)), plan)
         batch = whole if fold is None else whole._replace(held=folds == fold)
-        subtree = job.run(STAGE, partial(plan.subtree, job, batch, 0))
+        is_grown = fold is None and early
+        subtree = job.run(STAGE, lambda: plan.prune(early.pop()) if is_grown else plan.subtree(job, batch, 0))
         check_size(size_of(subtree), plan.memory_limit)
         return subtree
 
     if plan.is_trial:
-        # Errors grow with the rows, of which a trial has fewer.
-        trial = plan._replace(alphas=plan.alphas * (1 - 1 / FOLDS))
+        trial = plan._replace(alphas=trial_alphas(plan.alphas))
 
         def losses_on(fold: int) -> Array:
+            if whole is not None and fold == FOLDS:
+                early.append(job.run(STAGE, partial(plan.unpruned, job, whole, 0)))
+                return np.zeros(len(plan.alphas))
             return grow_without(fold, trial).path.held_errors
 
-        # A small table gives one tree too little work for all the threads, so its folds are tried side by side.
-        losses = np.sum(dataset.each("pruning", losses_on, range(1 if is_large else FOLDS), FOLDS * working_bytes), 0)
-        # Among alphas that do equally well but for rounding, the highest gives the smallest tree.
-        best = np.argmax(losses <= losses.min() * (1 + 1e-9) + losses[0] * 1e-26)
-        plan = plan._replace(alphas=plan.alphas[[best]])
+        # A small table gives one tree too little work for all the threads, so its trees grow side by side.
+        trees = 1 if is_large else FOLDS + (whole is not None)
+        losses = np.sum(dataset.each("pruning", losses_on, range(trees), max(trees, FOLDS) * working_bytes), 0)
+        plan = plan._replace(alphas=plan.alphas[[best_alpha(losses)]])
         # A split is kept only if it and those below it remove more than alpha. Stopping short changes how errors are
         # rounded, which in a small table could decide an exact tie with alpha.
         if is_large and not explains:
@@ -148,7 +173,7 @@ def _whole_error(examples: TrainingSet, unit: float) -> float:
     """The squared error of a tree that is a single leaf."""
     if classes := examples.schema.class_count:
         counts = examples.fold("pruning", lambda _, some: np.bincount(some.targets, minlength=classes), add)
-        return len(examples) - math.fsum(counts * (counts / len(examples)))
+        return class_errors(counts[None])[0]
     return float(examples.fold("pruning", lambda _, some: ExactSums.of(some.targets / unit), ExactSums.merged).error)
 
 
@@ -204,9 +229,10 @@ def _merged(one: ValueSummary, other: ValueSummary) -> ValueSummary:
 
 def _sample(job: Job, examples: Examples) -> tuple[RowSample, ...]:
     """Distinct rows at random, and those that are repeated so often that they deserve a quantile."""
+    hashes = examples.hashes_on_threads(job, _CHOOSING, 0)
 
     def draw() -> tuple[RowSample, ...]:
-        ordered, run = np.sort(hashes := examples.hashes(0)), max(-(-len(examples) // QUANTILES) - 1, 0)
+        ordered, run = np.sort(hashes), max(-(-len(examples) // QUANTILES) - 1, 0)
         repeated = ordered[run:][ordered[run:] == ordered[: len(ordered) - run]]
         rows = np.flatnonzero(np.isin(hashes, np.unique(repeated)))
         common = RowSample.of(hashes[rows], examples.values[:, rows], 2**62)

@@ -1,7 +1,8 @@
 """MINE TREE."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +10,17 @@ import pyarrow as pa
 from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.data.arrow import from_numpy, from_texts
+from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error
 from mql.families.trees.charts import TreeChartData
+from mql.families.trees.forest import learn_together
 from mql.families.trees.learning import SMALL_NODE, LearntTree, TreeLearner
 from mql.families.trees.model import tree_chart_data
 from mql.families.trees.spec import FORMULA
 from mql.families.trees.subtrees import BYTES_A_NODE, check_size
 from mql.inputs.partitions import Partitions
+from mql.kernels.job import Array
 from mql.kernels.trees.model import SplitRules
 from mql.mining.supervised.miner import Findings, Predicting, cross_validated
 from mql.mining.supervised.schema import Schema
@@ -57,13 +61,15 @@ class MineTree(Predicting):
 
     def found(self) -> Findings:
         check = partial(_check_trees, self.context.job.memory_limit)
-        partitions, schema, trees = self.input.each(self._learner(self.context.analysed).learn, self.step, check)
+        learner = self._learner(self.context.analysed)
+        partitions, schema, trees = self.input.each(learner.learn, self.step, check, partial(learn_together, learner))
         if trees:
             at = next(at for at, step in enumerate(self.context.steps) if step is self.step)
             self.context.steps[at:at] = trees[0].steps
         with self.step.timed():
-            findings = list(map(self._findings, trees))
-        return Findings(partitions, findings, lambda: schema.parts() | trees[0].predictor.parts())
+            findings = [self._findings(trees)] if trees else []
+        leaves = [(len(tree.predictor.sizes) + 1) // 2 for tree in trees]
+        return Findings(partitions, findings, lambda: schema.parts() | trees[0].predictor.parts(), leaves)
 
     def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[ScoreSums]]:
         score = partial(cross_validated, self._learner(False).predictor, folds, seed)
@@ -75,23 +81,46 @@ class MineTree(Predicting):
         rules = SplitRules(0, options["CRITERION"] == "ENTROPY", depth, options["MINLEAF"])
         return TreeLearner(rules, self._is_linear, options["PRUNE"] == "AUTO", options["SEED"], explains, SMALL_NODE)
 
-    def _findings(self, tree: LearntTree) -> list[pa.Array]:
-        learnt, has_missing, schema = tree.predictor, tree.has_missing, tree.predictor.schema
+    def _findings(self, trees: Sequence[LearntTree]) -> list[pa.Array]:
+        """The leaves of all the trees."""
         if not _NOT_DRAWN & self.command.clauses.keys():
-            self.chart_data = tree_chart_data(learnt, self.input.name, has_missing)
-        conditions = learnt.conditions(has_missing)
-        leaves = list(conditions)
-        sizes, means = learnt.sizes[leaves], learnt.means[leaves]
-        if schema.class_count:
-            predicted, quality = means.argmax(axis=1), means.max(axis=1)
-            counts = np.rint(quality * sizes).astype(np.int64)
+            self.chart_data = tree_chart_data(trees[0].predictor, self.input.name, trees[0].has_missing)
+        conditions, formulas, places, start = list[str](), list[str](), list[int](), 0
+        learnt = [tree.predictor for tree in trees]
+        for one, has_missing, _ in trees:
+            own = one.conditions(has_missing)
+            conditions += own.values()
+            places += [start + leaf for leaf in own]
+            start += len(one.sizes)
+            if self._is_linear:
+                formulas += [one.formula(one.schema, leaf, has_missing) for leaf in own]
+        leaves, nodes = np.array(places), [len(one.sizes) for one in learnt]
+
+        def of_leaves(of_nodes: list[Array]) -> Array:
+            return np.concatenate(of_nodes)[leaves]
+
+        sizes = of_leaves([one.sizes for one in learnt])
+        totals = np.repeat([one.sizes[0] for one in learnt], nodes)[leaves]
+        if self.input.is_regression:
+            predictions = learnt[0].schema.predictions(of_leaves([one.means[:, 0] for one in learnt]))
+            quality, counts = of_leaves([one.rmse for one in learnt]), sizes
         else:
-            predicted, quality, counts = means[:, 0], learnt.rmse[leaves], sizes
-        columns = [from_texts(list(conditions.values())), schema.predictions(predicted)]
-        columns += map(from_numpy, (counts, counts / learnt.sizes[0], quality, sizes))
-        if self._is_linear:
-            columns.append(from_texts([learnt.formula(schema, leaf, has_missing) for leaf in leaves]))
-        return columns
+            schema, firsts = _all_classes([one.schema for one in learnt])
+            winners = of_leaves([one.means.argmax(axis=1) for one in learnt])
+            predictions = schema.predictions(winners + np.repeat(firsts, nodes)[leaves])
+            quality = of_leaves([one.means.max(axis=1) for one in learnt])
+            counts = np.rint(quality * sizes).astype(np.int64)
+        columns = [from_texts(conditions), predictions, *map(from_numpy, (counts, counts / totals, quality, sizes))]
+        return [*columns, from_texts(formulas)] if self._is_linear else columns
+
+
+def _all_classes(schemas: Sequence[Schema]) -> tuple[Schema, list[int]]:
+    """A schema with the classes of all of these end to end, and where those of each begin."""
+    distinct = {id(schema): schema.classes for schema in schemas if schema.classes is not None}
+    classes = list(distinct.values())
+    firsts = dict(zip(distinct, accumulate(map(len, classes), initial=0), strict=False))
+    joined = Rows(classes[0].columns, pa.concat_tables(own.table for own in classes))
+    return Schema([], joined), [firsts[id(schema)] for schema in schemas]
 
 
 def _check_trees(memory_limit: float, trees: Iterable[LearntTree]) -> None:

@@ -45,6 +45,15 @@ class Subtree(NamedTuple):
     grown_leaves: int
 
 
+class UnprunedTree(NamedTuple):
+    """A small node's subtree as it was grown."""
+
+    tree: DecisionTree
+    figures: Array
+    held_errors: Array
+    sums: Array | ScatterMatrix
+
+
 class GrowthPlan(NamedTuple):
     """How one tree is grown and pruned."""
 
@@ -64,6 +73,9 @@ class GrowthPlan(NamedTuple):
 
     def subtree(self, job: Job, batch: Batch, depth: int) -> Subtree:
         """From all of a small node's rows."""
+        return self.prune(self.unpruned(job, batch, depth))
+
+    def unpruned(self, job: Job, batch: Batch, depth: int) -> UnprunedTree:
         if not self.rules.class_count:  # Sums of doubles depend on their order, so the rows get one of their own.
             batch = batch.take(
                 np.lexsort([*batch.values, batch.targets]) if len(batch.values) else batch.targets.argsort()
@@ -72,7 +84,14 @@ class GrowthPlan(NamedTuple):
         own = batch.take((~batch.held).nonzero()[0]) if len(held.targets) else batch
         tree, leaves = grow_subtree(job, own, self.bins, self.rules, depth, self.least_error)
         job.check_memory(24 * len(tree.nodes) * self.rules.cell_width, "bound the tree with DEPTH or MINLEAF")
-        figures, held_errors = self._fit(job, tree, own, leaves, held)
+        figures, held_errors = fit_nodes(job, tree, self.bins, self.rules.class_count, own, leaves, held)
+        if self.rules.class_count:
+            return UnprunedTree(tree, figures, held_errors, self.counts(batch))
+        ranges = ValueRanges.of(batch)
+        return UnprunedTree(tree, figures, held_errors, ScatterMatrix.of(ranges, ranges.words(batch)))
+
+    def prune(self, grown: UnprunedTree) -> Subtree:
+        tree, figures, held_errors, sums = grown
         errors, grown_leaves = figures[:, 1].copy(), (len(tree.nodes) + 1) // 2
         if self.alphas[0] == -np.inf:
             found, parts = PruningPath(np.zeros(1), np.zeros(1)), [TreePart(tree, figures)]
@@ -83,10 +102,7 @@ class GrowthPlan(NamedTuple):
             if not self.is_trial:
                 tree, kept = pruned(tree, critical > self.alphas[0])
                 parts = [TreePart(tree, figures[kept])]
-        if self.rules.class_count:
-            return Subtree(self.counts(batch), errors[0], found, parts, grown_leaves)
-        ranges = ValueRanges.of(batch)
-        return Subtree(ScatterMatrix.of(ranges, ranges.words(batch)), errors[0], found, parts, grown_leaves)
+        return Subtree(sums, errors[0], found, parts, grown_leaves)
 
     def counts(self, batch: Batch) -> Array:
         classes = self.rules.class_count
@@ -118,21 +134,31 @@ class GrowthPlan(NamedTuple):
             parts = [TreePart(_stump(tree, node), parts[0].figures), *left.parts, *right.parts]
         return Subtree(whole.sums, whole.error, found, parts, left.grown_leaves + right.grown_leaves)
 
-    def _fit(self, job: Job, tree: DecisionTree, own: Batch, leaves: Array, held: Batch) -> tuple[Array, Array]:
-        """Each node's figures, and its squared error on the rows held out."""
-        sizes, means, errors = node_moments(tree, leaves, own.targets, self.rules.class_count)
-        slopes = fit_slopes(job, tree, own, leaves, sizes) if len(own.values) else None
-        held_errors = np.zeros(len(sizes))
+
+def fit_nodes(
+    job: Job,
+    tree: DecisionTree,
+    bins: Bins,
+    classes: int,
+    own: Batch,
+    leaves: Array,
+    held: Batch,
+    roots: Array | int = 0,
+) -> tuple[Array, Array]:
+    """Each node's figures, and its squared error on the rows held out, which in a forest start from their `roots`."""
+    sizes, means, errors = node_moments(tree, leaves, own.targets, classes)
+    slopes = fit_slopes(job, tree, own, leaves, sizes) if len(own.values) else None
+    held_errors = np.zeros(len(sizes))
+    if slopes:
+        formula_errors(job, tree, own, leaves, sizes, means, slopes, errors)
+    if len(held.targets):
+        leaves = np.full(len(held.targets), roots, np.int32)
+        descend_coded(tree, bins, held.codes, leaves)
+        moments = node_moments(tree, leaves, held.targets, classes)
+        held_errors = moments.errors_about(means)
         if slopes:
-            formula_errors(job, tree, own, leaves, sizes, means, slopes, errors)
-        if len(held.targets):
-            leaves = np.zeros(len(held.targets), np.int32)
-            descend_coded(tree, self.bins, held.codes, leaves)
-            moments = node_moments(tree, leaves, held.targets, self.rules.class_count)
-            held_errors = moments.errors_about(means)
-            if slopes:
-                formula_errors(job, tree, held, leaves, moments.sizes, means, slopes, held_errors)
-        return np.column_stack([sizes, errors, means, *(slopes or [])]), held_errors
+            formula_errors(job, tree, held, leaves, moments.sizes, means, slopes, held_errors)
+    return np.column_stack([sizes, errors, means, *(slopes or [])]), held_errors
 
 
 def check_size(size: int, memory_limit: float) -> None:

@@ -36,6 +36,12 @@ class DecisionTree(NamedTuple):
         """The first nodes, without the spare capacity of the arrays."""
         return DecisionTree(self.nodes[:nodes].copy(), self.listed[: self.nodes["last"][:nodes].max()].copy())
 
+    def owners(self, roots: int) -> Array:
+        """Each node's tree, in a forest that has its roots first and then the other nodes tree by tree."""
+        lefts = self.nodes["left"][:roots]
+        split = lefts.nonzero()[0]
+        return np.append(np.arange(roots), split.repeat(np.diff(lefts[split], append=len(self.nodes))))
+
     def grafted(self, subtrees: Mapping[int, "DecisionTree"]) -> "DecisionTree":
         """With these subtrees in the places of those leaves, which may be leaves of earlier ones."""
         nodes, listed, roots = [self.nodes], [self.listed], []

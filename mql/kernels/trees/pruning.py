@@ -67,15 +67,23 @@ def critical_alphas(tree: DecisionTree, errors: Array) -> Array:
 
 
 def pruning_path(tree: DecisionTree, errors: Array, held_errors: Array, critical: Array, alphas: Array) -> PruningPath:
-    path, gained = PruningPath(np.empty(len(alphas)), np.zeros(len(alphas))), np.zeros((len(alphas) + 1, 2))
-    _trace_path(tree.nodes, errors, held_errors, critical, alphas, np.zeros(len(errors), np.int64), gained, path)
-    return path
+    """For a forest, the alphas and the path have a row for each tree."""
+    rows = alphas.reshape(-1, alphas.shape[-1])
+    path, gained = PruningPath(np.empty(rows.shape), np.zeros(rows.shape)), np.zeros((len(rows), rows.shape[1] + 1, 2))
+    leaf_from = np.zeros(len(errors), np.int64)
+    _trace_path(tree.nodes, tree.owners(len(rows)), errors, held_errors, critical, rows, leaf_from, gained, path)
+    return PruningPath(*(array.reshape(alphas.shape) for array in path))
 
 
-def pruned(tree: DecisionTree, splits: Array) -> tuple[DecisionTree, Array]:
-    """The tree with only these splits, and which of its nodes are left."""
+def best_alpha(losses: Array) -> Array:
+    """Its place in each row. Of alphas that do equally well but for rounding, the highest gives the smallest tree."""
+    return np.argmax(losses <= losses.min(-1, keepdims=True) * (1 + 1e-9) + losses[..., :1] * 1e-26, -1)
+
+
+def pruned(tree: DecisionTree, splits: Array, roots: int = 1) -> tuple[DecisionTree, Array]:
+    """The tree or forest with only these splits, and which of its nodes are left."""
     kept, lefts = np.zeros(len(splits), bool), tree.nodes["left"][splits]
-    kept[0] = kept[lefts] = kept[lefts + 1] = True
+    kept[:roots] = kept[lefts] = kept[lefts + 1] = True
     nodes = tree.nodes[kept]
     nodes["left"] = (np.cumsum(kept) - 1)[nodes["left"]]
     nodes[~splits[kept]] = 0
@@ -89,6 +97,7 @@ def pruned(tree: DecisionTree, splits: Array) -> tuple[DecisionTree, Array]:
 @kernel
 def _trace_path(
     nodes: Array,
+    owners: Array,
     errors: Array,
     held_errors: Array,
     critical: Array,
@@ -101,22 +110,24 @@ def _trace_path(
 
     `gained` gets the gain and the number of the splits that each alpha adds.
     """
+    count = alphas.shape[1]
     for at in range(len(nodes)):
-        left, split_from = nodes[at].left, leaf_from[at]
-        while split_from < len(alphas) and not (left and critical[at] > alphas[split_from]):
-            split_from = split_from + 1 if left else len(alphas)
+        left, split_from, tree = nodes[at].left, leaf_from[at], owners[at]
+        while split_from < count and not (left and critical[at] > alphas[tree, split_from]):
+            split_from = split_from + 1 if left else count
         # Errors are only ever added, since a difference would lose the small ones beside the large.
-        as_leaf, error = path.held_errors[leaf_from[at] : split_from], held_errors[at]
+        as_leaf, error = path.held_errors[tree, leaf_from[at] : split_from], held_errors[at]
         for place in range(len(as_leaf) if error else 0):
             as_leaf[place] += error
         if left:
             leaf_from[left] = leaf_from[left + 1] = split_from
-            gained[split_from, 0] += errors[at] - errors[left] - errors[left + 1]
-            gained[split_from, 1] += 1
-    gain = splits = 0.0
-    for place in range(len(alphas)):
-        gain, splits = gain + gained[place, 0], splits + gained[place, 1]
-        path.savings[place] = max(gain - alphas[place] * splits, 0.0)
+            gained[tree, split_from, 0] += errors[at] - errors[left] - errors[left + 1]
+            gained[tree, split_from, 1] += 1
+    for tree in range(len(alphas)):
+        gain = splits = 0.0
+        for place in range(count):
+            gain, splits = gain + gained[tree, place, 0], splits + gained[tree, place, 1]
+            path.savings[tree, place] = max(gain - alphas[tree, place] * splits, 0.0)
 
 
 @kernel

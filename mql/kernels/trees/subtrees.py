@@ -37,6 +37,9 @@ class _Buffers(NamedTuple):
     cells: Array
     packed: Array
     seen: Array
+    # The packed cells as a flat array, and what each of a node's rows adds to one.
+    words: Array
+    addends: Array
     # For each class: its rows in a node, and then its slot there.
     slots: Array
     leaves: Array
@@ -49,22 +52,36 @@ def grow_subtree(
 
     A node of classes is not split if its squared error is below `least_error`.
     """
-    size, widest = len(batch.targets), bins.widest
+    return grow_forest(job, batch, np.array([0, len(batch.targets)]), bins, rules, depth, least_error)
+
+
+def grow_forest(
+    job: Job, batch: Batch, bounds: Array, bins: Bins, rules: SplitRules, depth: int = 0, least_error: float = 0.0
+) -> tuple[DecisionTree, Array]:
+    """As `grow_subtree`, for many. Tree t has the rows from bounds[t] to bounds[t + 1], and its root is node t.
+
+    The other nodes follow the roots, tree by tree.
+    """
+    size, widest, roots = len(batch.targets), bins.widest, len(bounds) - 1
     listed = size + widest
     while True:
+        words = np.zeros(widest, np.int64)
         buffers = _Buffers(
             np.arange(size, dtype=np.uint32),
             np.empty(size, np.uint32),
             np.empty(size + 1, _WAITING),
             np.zeros((widest, rules.cell_width), np.int64),
-            np.zeros((widest, 1), np.int64),
+            words.reshape(widest, 1),
             np.zeros(widest // 64 + 1, np.int64),
+            words,
+            np.empty(size, np.int64),
             np.empty(rules.class_count, np.int64),
             np.empty(size, np.int32),
         )
-        buffers.waiting[0] = (0, 0, size, depth)
+        first = buffers.waiting[:roots][::-1]
+        first["node"], first["start"], first["stop"], first["depth"] = np.arange(roots), bounds[:-1], bounds[1:], depth
         tree, sides = DecisionTree.blank(2 * size, listed), SplitBuffers.of(bins, rules)
-        nodes = _grow(batch, bins, rules, least_error, buffers, Entries.of(size), sides, tree, job.cancelled)
+        nodes = _grow(batch, roots, bins, rules, least_error, buffers, Entries.of(size), sides, tree, job.cancelled)
         if job.cancelled[0]:
             raise CancelledError
         if nodes != _LIST_IS_FULL:
@@ -75,6 +92,7 @@ def grow_subtree(
 @kernel
 def _grow(
     batch: Batch,
+    roots: int,
     bins: Bins,
     rules: SplitRules,
     least_error: float,
@@ -84,7 +102,7 @@ def _grow(
     tree: DecisionTree,
     cancelled: Array,
 ) -> int:
-    waiting, nodes, listed = 1, 1, 0
+    waiting, nodes, listed = roots, roots, 0
     while waiting and not cancelled[0]:
         waiting -= 1
         turn = buffers.waiting[waiting]
@@ -100,15 +118,16 @@ def _grow(
                 return _LIST_IS_FULL
             node.first = node.last = listed
             own = SplitBuffers(sides.present, sides.left[:width], sides.total[:width])
+            for at in range(len(rows) if width == 3 else 0):
+                buffers.addends[at] = np.int64(entries.slots[at]) << PACKED_BITS | 1
             # Not a helper of its own, since each level of helpers compiles `improve` once more.
             for attribute in range(len(batch.codes)):
                 codes, size = batch.codes[attribute], bins.starts[attribute + 1] - bins.starts[attribute]
                 packs = width == 3 and not (rules.by_entropy or bins.is_category[attribute])
                 cells = buffers.packed[:size] if packs else buffers.cells[:size]
                 if packs:
-                    words = buffers.packed[:, 0]
                     for at in range(len(rows)):
-                        words[codes[rows[at]]] += np.int64(entries.slots[at]) << PACKED_BITS | 1
+                        buffers.words[codes[rows[at]]] += buffers.addends[at]
                 else:
                     count_rows(codes, rows, entries, cells)
                 if _SPARSE * len(rows) < size:

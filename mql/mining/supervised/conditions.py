@@ -104,7 +104,7 @@ def class_literals(schema: Schema) -> list[str]:
 def number_literal(number: float) -> str:
     number = max(-sys.float_info.max, min(float(number), sys.float_info.max))
     text = repr(number).removesuffix(".0")
-    is_safe = "e" in text or sum(map(str.isdigit, text)) <= _SAFE_DIGITS
+    is_safe = "e" in text or len(text) - ("." in text) - ("-" in text) <= _SAFE_DIGITS
     return text if is_safe else f"{text}e0"
 
 

@@ -31,6 +31,7 @@ FOLD = "fold"
 # From so many rows, chance spreads the classes evenly enough, and one fold is enough to prune by.
 LARGE_TABLE = 100_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_HASHED_AT_ONCE = 1 << 16
 _ASSIGNING = "assigning rows to folds"
 
 
@@ -72,6 +73,17 @@ class Examples:
         from mql.kernels.sketches import row_hashes
 
         return row_hashes(self.values, self.targets, seed)
+
+    def hashes_on_threads(self, job: Job, stage: str, seed: int) -> Array:
+        """The same, a run of rows at a time, which stays in the cache from one column to the next."""
+        hashes = np.empty(len(self), np.uint64)
+
+        def hash_run(start: int) -> None:
+            rows = slice(start, start + _HASHED_AT_ONCE)
+            hashes[rows] = Examples(self.schema, self.values[:, rows], self.targets[rows]).hashes(seed)
+
+        job.map(stage, hash_run, range(0, len(self), _HASHED_AT_ONCE))
+        return hashes
 
     def shuffled(self, job: Job, seed: int) -> "Examples":
         """In an order that is as good as random, but depends only on the rows' values. Equal rows are neighbours."""
@@ -192,7 +204,7 @@ class TrainingSet:
 
         def with_hashes(site: Workspace, block: pa.Table) -> pa.Table:
             examples = decode(site, block)
-            hashes = site.job.run(_ASSIGNING, partial(examples.hashes, seed))
+            hashes = examples.hashes_on_threads(site.job, _ASSIGNING, seed)
             return encode(site.job, examples).append_column(FOLD, from_numpy(hashes))
 
         def assign(site: Workspace, rows: pa.Table) -> tuple[pa.Table, Array]:

@@ -15,7 +15,9 @@ from mql.inputs.profiles import MOST_WHOLE_CLASSES, ColumnStatistics, are_classe
 from mql.inputs.source import Source
 from mql.mining.supervised.examples import GROWTH, Examples
 from mql.mining.supervised.reading import (
+    BulkTask,
     Decoder,
+    IsolatedTask,
     LabelledRows,
     PartitionTask,
     SizeCheck,
@@ -75,14 +77,18 @@ class ExampleInput:
         return rows.keys.partitions, examples
 
     def each(
-        self, task: PartitionTask[Outcome], step: Step, check: SizeCheck[Outcome] = lambda _: None
+        self,
+        task: PartitionTask[Outcome],
+        step: Step,
+        check: SizeCheck[Outcome] = lambda _: None,
+        in_bulk: BulkTask[Outcome] | None = None,
     ) -> tuple[Partitions, Schema, list[Outcome]]:
         """The task's outcome for each partition, however many its rows are and wherever they lie."""
         attributes, query = self._selected()
         with self._step.timed():
             rows, decoder = self._labelled(self.source.dataset(query, growth=GROWTH), attributes)
         with step.timed():
-            outcomes = rows.each_partition(self.source.context.job, decoder, self._isolated(task), check)
+            outcomes = rows.each_partition(self.source.context.job, decoder, self._isolated(task, in_bulk), check)
         rows.dataset.release()
         return rows.keys.partitions, decoder.schema, outcomes
 
@@ -93,11 +99,10 @@ class ExampleInput:
             outcomes = each_part(site, task, examples, partitions.slices)
         return partitions, examples.schema, outcomes
 
-    def _isolated(self, task: PartitionTask[Outcome]) -> PartitionTask[Outcome]:
-        """What another partition holds must not change a model, as one more category would change its smoothing."""
-        if not self.source.partition.columns:
-            return task
-        return lambda job, examples: task(job, examples.narrowed())
+    def _isolated(
+        self, task: PartitionTask[Outcome], in_bulk: BulkTask[Outcome] | None = None
+    ) -> PartitionTask[Outcome]:
+        return IsolatedTask(task, in_bulk) if self.source.partition.columns else task
 
     def _selected(self) -> tuple[list[Attribute], Query]:
         """The attributes, and the query for the rows."""

@@ -1,7 +1,7 @@
 """A statement with PREDICTING: it gives its findings, or a model, or its score on rows held out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
@@ -38,6 +38,8 @@ class Findings(NamedTuple):
     findings: list[list[pa.Array]]
     # The model of the only partition, as the tables to store.
     parts: Callable[[], Mapping[str, Rows]]
+    # If the findings are those of all the partitions together: how many rows each has.
+    sizes: Sequence[int] = ()
 
 
 class Predicting(ABC):
@@ -104,7 +106,10 @@ class Predicting(ABC):
         return BoundModel(columns, run, chart_data=lambda: chart_data)
 
     def _result(self, found: Findings) -> Rows:
-        rows = found.partitions.gather(self.input.source, self.columns, found.findings)
+        if found.sizes:
+            rows = Rows.of(self.columns, [*found.partitions.lead(found.sizes), *found.findings[0]])
+        else:
+            rows = found.partitions.gather(self.input.source, self.columns, found.findings)
         self.step.rows = len(rows)
         return self.result_clauses.apply(rows)
 

@@ -1,9 +1,10 @@
 """Rows whose first column is the target: their schema, their partitions, and the learning of a model for each."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -26,10 +27,23 @@ Outcome = TypeVar("Outcome")
 # Both run where the rows lie. The second may refuse the outcomes so far, for their size.
 PartitionTask = Callable[[Job, TrainingSet], Outcome]
 SizeCheck = Callable[[Iterable[Outcome]], None]
+# What a task would give for each of many small partitions, or None for one that is better left to the task.
+BulkTask = Callable[[Job, Examples, Sequence[Array | slice]], Sequence[Outcome | None]]
 
 _LISTING, _LEARNING = "listing classes", "learning"
 # A partition of fewer rows is too little work to share among threads.
 _FEW_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class IsolatedTask(Generic[Outcome]):
+    """What another partition holds must not change a model, as one more category would change its smoothing."""
+
+    task: PartitionTask[Outcome]
+    in_bulk: BulkTask[Outcome] | None
+
+    def __call__(self, job: Job, examples: TrainingSet) -> Outcome:
+        return self.task(job, examples.narrowed())
 
 
 class Inventory(NamedTuple):
@@ -197,7 +211,11 @@ def each_part(
     for is_small, group in groupby(parts, lambda rows: len(examples.targets[rows]) < _FEW_ROWS):
         run = list(group)
         if is_small and len(run) > 1:
-            outcomes += job.run(_LEARNING, partial(job.map, _LEARNING, learn, run))
+            in_bulk = task.in_bulk if isinstance(task, IsolatedTask) else None
+            found = in_bulk(job, examples, run) if in_bulk else [None] * len(run)
+            left = [rows for rows, outcome in zip(run, found, strict=True) if outcome is None]
+            others = iter(job.run(_LEARNING, partial(job.map, _LEARNING, learn, left)))
+            outcomes += [next(others) if outcome is None else outcome for outcome in found]
         else:
             outcomes += map(learn, run)
     return outcomes
