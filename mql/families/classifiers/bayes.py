@@ -1,27 +1,31 @@
 """Naive Bayes: Gaussian for numbers, and with Laplace smoothing for categories. A missing value is passed over."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.stride_tricks import sliding_window_view
 
 from mql.binder.spec import typed
-from mql.data.arrow import defined, from_numpy, from_texts
+from mql.data.arrow import chained, defined, from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error
-from mql.families.classifiers.inputs import as_matrix, as_rows, centre_and_spread, standardised
+from mql.families.classifiers.inputs import as_matrix, as_rows, standardised
 from mql.families.classifiers.spec import BAYES_COLUMNS
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
-from mql.mining.supervised.examples import Examples, unit_of
-from mql.mining.supervised.miner import PredictionMiner
+from mql.mining.supervised.examples import Examples
+from mql.mining.supervised.miner import Findings, PredictionMiner
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Attribute, Schema
 
 # A class with one value gets this share of the attribute's deviation, so that it does not rule out all others.
 _LEAST_SPREAD = 1e-9**0.5
+# Small partitions are fitted together, about so many rows at a time.
+ROWS_AT_ONCE = 1 << 16
 
 
 class NaiveBayes(NamedTuple):
@@ -71,81 +75,174 @@ class MineNaiveBayes(PredictionMiner[NaiveBayes]):
         return ["naive Bayes"]
 
     def learn(self, examples: Examples) -> NaiveBayes:
-        schema, targets = examples.schema, examples.targets
-        sizes = np.bincount(targets, minlength=schema.class_count)
-        by_class, ends = np.argsort(targets.astype(np.uint16), kind="stable"), np.cumsum(sizes)[:-1]
+        schema = examples.schema
+        groups = _Groups.of(examples.targets, np.array([schema.class_count]))
 
         def fit(at: int) -> Array:
             values, categories = examples.values[at], schema.attributes[at].categories
             if categories is None:
-                # Adding 0 makes -0 into 0, or the order of rows would pick which is shown.
-                return _gaussians(values, np.split(values.take(by_class), ends)) + 0.0
-            return _likelihoods(values, targets, schema.class_count, len(categories))
+                return _gaussians(values, groups)
+            widths = np.full(schema.class_count, len(categories))
+            return _likelihoods(values, groups, widths).reshape(schema.class_count, len(categories)).T
 
         fitted = self.context.job.map("fitting", fit, range(len(examples.values)))
-        return NaiveBayes(schema, np.vstack([sizes / len(examples), *fitted]))
+        return NaiveBayes(schema, np.vstack([groups.sizes / len(examples), *fitted]))
 
     def findings(self, learnt: NaiveBayes, examples: Examples) -> list[pa.Array]:
-        nothing = np.full(examples.schema.class_count, np.nan)
-        lines: list[tuple[str | None, str | None, Array, Array, Array]] = [
-            (None, None, learnt.parameters[0], nothing, nothing)
-        ]
+        classes, lines = np.arange(learnt.schema.class_count), []
         for attribute, own in learnt.by_attribute():
-            if attribute.categories is None:
-                lines.append((attribute.name, None, nothing, own[0], own[1]))
+            if attribute.is_category:
+                lines.append(
+                    _Lines(classes.repeat(len(own)), np.tile(np.arange(len(own)), len(classes)), own.T.ravel())
+                )
             else:
-                lines += [
-                    (attribute.name, value, row, nothing, nothing)
-                    for value, row in zip(attribute.categories.to_pylist(), own, strict=True)
-                ]
-        features, values, *figures = zip(*lines, strict=True)
-        classes, line = np.divmod(np.arange(len(nothing) * len(lines)), len(lines))
+                lines.append(_Lines(classes, None, own))
+        return _columns(learnt.schema, classes, learnt.parameters[0], lines)[0]
 
-        def texts(own: tuple[str | None, ...]) -> pa.Array:
-            given = np.array([text is not None for text in own])
-            return from_texts([text or "" for text in own]).take(from_numpy(line, given[line]))
+    def found(self) -> Findings:
+        if not self.input.source.partition.columns:
+            return super().found()
+        partitions, examples = self.input.read()
+        bounds, findings, sizes = np.array(partitions.bounds), [], []
+        firsts = np.flatnonzero(np.diff((bounds[1:] - 1) // ROWS_AT_ONCE, prepend=-1)).tolist()
+        with self.step.timed():
+            for first, last in pairwise([*firsts, len(bounds) - 1]):
+                own = examples.take(slice(bounds[first], bounds[last]))
+                columns, lines = _of_partitions(self.context.job, own, np.diff(bounds[first : last + 1]))
+                findings.append(columns)
+                sizes += lines.tolist()
+        return Findings(partitions, [list(map(chained, zip(*findings, strict=True)))] if sizes else [], dict, sizes)
 
-        return [
-            examples.schema.predictions(classes),
-            texts(features),
-            texts(values),
-            *(defined(np.array(rows).T.ravel()) for rows in figures),
-        ]
+
+class _Groups(NamedTuple):
+    """A group is the rows of one class in one partition. They are numbered by partition and then by class."""
+
+    of_rows: Array
+    sizes: Array
+    # The rows in the order of their groups.
+    order: Array
+    # Each group's partition, and each partition's first group.
+    owners: Array
+    firsts: Array
+
+    @staticmethod
+    def of(of_rows: Array, class_counts: Array) -> "_Groups":
+        owners = np.arange(len(class_counts)).repeat(class_counts)
+        order = np.argsort(of_rows.astype(np.min_scalar_type(len(owners))), kind="stable")
+        sizes = np.bincount(of_rows, minlength=len(owners))
+        return _Groups(of_rows, sizes, order, owners, class_counts.cumsum() - class_counts)
 
 
-def _gaussians(values: Array, classes: list[Array]) -> Array:
-    """`classes` has a copy of each one's values, to work in. A class that never has one gets the spread of all."""
-    for own in classes:
+class _Lines(NamedTuple):
+    """An attribute's rows of the result."""
+
+    groups: Array
+    categories: Array | None
+    # The probability of each category; or else a row of means and a row of deviations.
+    figures: Array
+
+
+def _of_partitions(job: Job, examples: Examples, sizes: Array) -> tuple[list[pa.Array], Array]:
+    """The findings of partitions that lie end to end, and how many each has. Each knows only its own categories."""
+    schema, owners = examples.schema, np.arange(len(sizes)).repeat(sizes)
+
+    def in_use(codes: Array, rows: Array | slice, count: int) -> tuple[Array, Array, Array]:
+        """Each partition's distinct codes in turn, how many it has, and each row's place among them all."""
+        pairs = owners[rows] * count + codes[rows].astype(np.int64)
+        distinct = np.unique(pairs)
+        return distinct % count, np.bincount(distinct // count, minlength=len(sizes)), distinct.searchsorted(pairs)
+
+    classes, class_counts, of_rows = job.run("fitting", lambda: in_use(examples.targets, np.s_[:], schema.class_count))
+    groups, numbers = _Groups.of(of_rows, class_counts), np.arange(len(classes))
+
+    def fit(at: int) -> _Lines:
+        values, categories = examples.values[at], schema.attributes[at].categories
+        if categories is None:
+            return _Lines(numbers, None, _gaussians(values, groups))
+        known, own = ~np.isnan(values), values.copy()
+        codes, counts, places = in_use(values, known, max(len(categories), 1))
+        starts, widths = counts.cumsum() - counts, counts[groups.owners]
+        own[known] = places - starts[owners[known]]
+        listed = np.arange(widths.sum()) + (starts[groups.owners] - widths.cumsum() + widths).repeat(widths)
+        return _Lines(numbers.repeat(widths), codes[listed], _likelihoods(own, groups, widths))
+
+    lines = job.map("fitting", fit, range(len(examples.values)))
+    columns, counts = _columns(schema, classes, groups.sizes / sizes[groups.owners], lines)
+    return columns, np.add.reduceat(counts, groups.firsts)
+
+
+def _columns(schema: Schema, classes: Array, priors: Array, lines: Sequence[_Lines]) -> tuple[list[pa.Array], Array]:
+    """For each group, its prior and then its lines of each attribute; and how many rows that makes."""
+    groups = np.concatenate([np.arange(len(classes)), *(own.groups for own in lines)])
+    figures, texts = np.full((3, len(groups)), np.nan), [from_texts([one.name for one in schema.attributes])]
+    features, values = np.full((2, len(groups)), -1)
+    figures[0, : len(classes)], start, text_count = priors, len(classes), len(lines)
+    for at, (attribute, own) in enumerate(zip(schema.attributes, lines, strict=True)):
+        rows = slice(start, start := start + len(own.groups))
+        features[rows] = at
+        if attribute.categories is None or own.categories is None:
+            figures[1:, rows] = own.figures
+        else:
+            figures[0, rows], values[rows] = own.figures, text_count + own.categories
+            texts.append(attribute.categories.cast(pa.string()))
+            text_count += len(attribute.categories)
+    order, known = groups.argsort(kind="stable"), pa.concat_arrays(texts)
+    named = (known.take(from_numpy(places[order], places[order] >= 0)) for places in (features, values))
+    columns = [schema.predictions(classes[groups[order]]), *named, *(defined(row[order]) for row in figures)]
+    return columns, np.bincount(groups)
+
+
+def _gaussians(values: Array, groups: _Groups) -> Array:
+    """Each group's mean and deviation. One that never has a value gets those of its whole partition."""
+    counts, lows, highs, fitted = _moments(values.take(groups.order), groups.sizes)
+    is_known, is_constant = counts > 0, differ_by_rounding(lows, highs)
+    if is_constant.any() or differ_by_rounding(*_ends(lows, highs, groups.firsts)).any():
+        _, low, high, whole = _moments(values.copy(), np.add.reduceat(groups.sizes, groups.firsts))
+        is_flat = differ_by_rounding(low, high)
+        whole[0, is_flat], whole[1, is_flat] = low[is_flat], 1
+        whole = whole[:, groups.owners]
+        fitted = np.where(is_constant, [lows, _LEAST_SPREAD * whole[1]], fitted)
+        fitted = np.where(is_known & ~is_flat[groups.owners], fitted, whole)
+    # Adding 0 makes -0 into 0, or the order of rows would pick which is shown.
+    return fitted + 0.0
+
+
+def _ends(lows: Array, highs: Array, firsts: Array) -> tuple[Array, Array]:
+    return np.minimum.reduceat(lows, firsts), np.maximum.reduceat(highs, firsts)
+
+
+def _moments(values: Array, sizes: Array) -> tuple[Array, Array, Array, Array]:
+    """Of the finite values in each run: their number, the least, the greatest, and their mean and deviation.
+
+    They are right at any magnitude, and 0 if there are none. The values are overwritten, which spares copies.
+    """
+    if not (is_finite := np.isfinite(values)).all():
+        sizes = sizes - np.bincount(sizes.cumsum().searchsorted(np.flatnonzero(~is_finite), "right"), None, len(sizes))
+        values = values[is_finite]
+    starts, (lows, highs), fitted = sizes.cumsum() - sizes, np.zeros((2, len(sizes))), np.zeros((2, len(sizes)))
+    # Runs of one length make a matrix, whose rows are summed just as each would be alone.
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        runs = np.flatnonzero(sizes == size)
+        own = (
+            sliding_window_view(values, size)[starts[runs]]
+            if len(runs) > 1
+            else values[None, starts[runs[0]] :][:, :size]
+        )
         own.sort()  # So that sums do not depend on the rows' order.
-    classes = [own[np.searchsorted(own, -np.inf, "right") : np.searchsorted(own, np.inf)] for own in classes]
-    fitted, known = np.empty((2, len(classes))), np.flatnonzero([len(own) for own in classes])
-    lows, highs = (np.array([classes[label][end] for label in known]) for end in (0, -1))
-    if not len(known) or differ_by_rounding(lows.min(), highs.max()):
-        fitted.T[:] = centre_and_spread(values)
-        return fitted
-    is_constant = differ_by_rounding(lows, highs)
-    if len(known) < len(classes) or is_constant.any():
-        fitted.T[:] = _, deviation = centre_and_spread(values)
-        fitted[0, known], fitted[1, known] = lows, _LEAST_SPREAD * deviation
-    for label in known[~is_constant]:
-        fitted[:, label] = _mean_and_deviation(classes[label])
-    return fitted
+        lows[runs], highs[runs] = own[:, 0], own[:, -1]
+        units = np.ldexp(0.5, np.frexp(np.maximum(-own[:, 0], own[:, -1]))[1])
+        own /= units[:, None]
+        means = own.sum(axis=1) / size
+        own -= means[:, None]
+        own *= own
+        fitted[:, runs] = means * units, np.sqrt(own.sum(axis=1) / size) * units
+    return sizes, lows, highs, fitted
 
 
-def _mean_and_deviation(values: Array) -> tuple[float, float]:
-    """Of sorted values, at any magnitude. It overwrites them, which spares the copies that `std` would make."""
-    unit = unit_of(values[[0, -1]])
-    values /= unit
-    mean = values.mean()
-    values -= mean
-    values *= values
-    return mean * unit, np.sqrt(values.mean()) * unit
-
-
-def _likelihoods(values: Array, targets: Array, class_count: int, category_count: int) -> Array:
+def _likelihoods(values: Array, groups: _Groups, widths: Array) -> Array:
+    """For each group in turn, the probability of each of its categories. It has `widths` of them."""
     known = np.isfinite(values)
-    cells = targets[known] * np.int64(category_count) + values[known].astype(np.int64)
-    counts = np.bincount(cells, minlength=class_count * category_count).reshape(class_count, category_count)
-    fitted, sizes = np.full(counts.shape, 1 / max(category_count, 1)), counts.sum(axis=1)
-    fitted[sizes > 0] = np.exp(np.log(counts[sizes > 0] + 1.0) - np.log(sizes[sizes > 0, None] + float(category_count)))
-    return fitted.T
+    own = groups.of_rows[known]
+    counts = np.bincount((widths.cumsum() - widths)[own] + values[known].astype(np.int64), minlength=widths.sum())
+    sizes, widths = np.bincount(own, minlength=len(widths)).repeat(widths), widths.repeat(widths).astype(float)
+    return np.where(sizes > 0, np.exp(np.log(counts + 1.0) - np.log(sizes + widths)), 1 / widths)

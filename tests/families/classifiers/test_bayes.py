@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mql.families.classifiers import bayes
+
 numbers = st.sampled_from([None, math.nan, math.inf, -math.inf, -0.0, 0.0, 1.0, 2.5, -7.0])
 
 
@@ -29,3 +31,16 @@ def test_parameters_pass_over_missing_values(db, rows):
             assert probability == pytest.approx((seen.count(value) + 1) / (len(seen) + len(categories)))
         else:
             assert probability == pytest.approx(fmean(y == label for *_, y in rows))
+
+
+@pytest.mark.parametrize("rows_at_once", [1, 100, bayes.ROWS_AT_ONCE])
+def test_partitions_fitted_together_are_as_each_alone(db, monkeypatch, rows_at_once):
+    monkeypatch.setattr(bayes, "ROWS_AT_ONCE", rows_at_once)
+    db.execute(
+        """CREATE TABLE shops AS SELECT floor(ln(i))::INT AS shop, hash(i) % (2 + shop) AS y,
+        if(hash(i, 1) % 3 > 0, sin(i), NULL) AS a, shop // 2 + (y > 2)::INT AS b,
+        if(shop <> 2, 'c' || nullif(hash(i, 2) % (3 + shop), 1), NULL) AS c FROM range(1, 900) r(i)"""
+    )
+    mine = "MINE MODEL PREDICTING CLASS y OF a, b, c FROM shops {} USING NAIVE BAYES".format
+    alone = [(shop, *row) for shop in range(7) for row in db.execute(mine(f"WHERE shop = {shop}")).fetchall()]
+    assert db.execute(mine("PARTITION BY shop")).fetchall() == alone
