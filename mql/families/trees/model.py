@@ -74,8 +74,7 @@ class TreePredictor:
         if not left:
             return []
         if (categories := self.schema.attributes[attribute].categories) is None:
-            lower = Range(attribute, None, threshold, missing_left)
-            return [(left, lower), (left + 1, Range(attribute, threshold, np.inf, not missing_left))]
+            return list(enumerate(Range(attribute, None, np.inf, True).split(threshold, missing_left), left))
         listed = frozenset(self.tree.listed[first:last].tolist())
         others = frozenset(range(len(categories))) - listed
         return [(left, Among(attribute, listed, False)), (left + 1, Among(attribute, others, True))]
@@ -98,16 +97,20 @@ class TreePredictor:
         waiting: list[tuple[int, dict[int, Term], dict[int, str]]] = [(0, {}, {})]
         while waiting:
             node, terms, texts = waiting.pop()
-            threshold, left, attribute, first, last, missing_left = nodes[node]
+            threshold, left, attribute, _, _, missing_left = nodes[node]
             if not left:
                 found[node] = " AND ".join(filter("true".__ne__, texts.values())) or "true"
                 continue
             earlier = terms.get(attribute)
             key = earlier, attribute, threshold, missing_left
-            if not (sides := known.get(key)):
+            if self.schema.attributes[attribute].categories is not None:
                 both = [merged([earlier, term])[0] if earlier else term for _, term in self.branches(node)]
                 sides = [(term, term_sql(self.schema, _plain(self.schema, term, has_missing))) for term in both]
-                if first == last and len(known) < _MOST_KNOWN_SPLITS:
+            elif not (sides := known.get(key, [])):
+                if not isinstance(earlier, Range):
+                    earlier = Range(attribute, None, np.inf, bool(has_missing[attribute]))
+                sides = [(term, term_sql(self.schema, term)) for term in earlier.split(threshold, missing_left)]
+                if len(known) < _MOST_KNOWN_SPLITS:
                     known[key] = sides
             waiting.append((left + 1, {**terms, attribute: sides[1][0]}, {**texts, attribute: sides[1][1]}))
             terms[attribute], texts[attribute] = sides[0]

@@ -32,6 +32,13 @@ class Range(NamedTuple):
         inside = (values <= self.high) & (True if self.low is None else values > self.low)
         return inside | np.isnan(values) if self.with_missing else inside
 
+    def split(self, threshold: float, missing_left: bool) -> tuple["Range", "Range"]:
+        """Its parts up to the threshold and above it."""
+        attribute, low, high, with_missing = self
+        lower = Range(attribute, low, min(threshold, high), with_missing and missing_left)
+        above = threshold if low is None else max(threshold, low)
+        return lower, Range(attribute, above, high, with_missing and not missing_left)
+
 
 class Among(NamedTuple):
     """A category that the model has not seen is missing."""
