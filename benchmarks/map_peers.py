@@ -94,7 +94,13 @@ def _select(setting, text):
 
 def _read_csv(_setting, text):
     path = re.search(r"FROM '(.*?)'", text)[1]
-    return lambda: pd.read_csv(path, sep=";", skiprows=2, encoding="cp1252")
+
+    def read():
+        frame = pd.read_csv(path, sep=";", skiprows=2, encoding="cp1252")
+        prices = frame["Preis"].str.replace(r"[^\d,]", "", regex=True).str.replace(",", ".").astype(float)
+        return frame.assign(Datum=pd.to_datetime(frame["Datum"], format="%d.%m.%Y"), Preis=prices)
+
+    return read
 
 
 # For a statement's title: the peer's name, and a function of the setting and the statement that gives the peer's job.
@@ -110,8 +116,11 @@ PEERS = {
     "MINE CLUSTERS": ("scikit-learn", _clusters),
     "FIND SUBSEQUENCES": ("stumpy", _subsequences),
     "MINE ICEBERG": ("DuckDB's SELECT", _select),
-    "LOAD TABLE": ("`pandas.read_csv`", _read_csv),
+    "LOAD TABLE": ("pandas, told the format", _read_csv),
 }
 
 # Why a cell is far behind, by a pattern for its statement, size, labels and interface.
-REASONS = {}
+REASONS = {
+    "CREATE MODEL, .*, table to Arrow": "Its example chooses K, by a clustering for each K up to 20.",
+    "MINE RULES PREDICTING, large, .*, table to Arrow": "A beam search reads the rows again for each term of each rule.",
+}

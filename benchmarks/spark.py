@@ -1,5 +1,6 @@
 """Itemsets and sequences beside Spark MLlib, on one cluster of two executors and from the same Parquet files."""
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -32,29 +33,47 @@ def run(data):
         for measure, rows in () if data else ((itemsets, 1_000_000), (sequences, 300_000)):
             db.execute(f"CREATE OR REPLACE TABLE lines AS {generated.till_lines_sql(rows)}")
             measure(db, Path(folder), f"{rows:,} generated rows", 10)
+        in_many_shards(db, Path(folder))
         db.execute("RESET spark")
 
 
-def itemsets(db, folder, name, count):
+def in_many_shards(db, folder):
+    """A low memory_limit makes the shards small."""
+    for measure, rows, count in ((itemsets, 10_000_000, 500), (sequences, 4_000_000, 400)):
+        db.execute(f"CREATE OR REPLACE TABLE lines AS {generated.till_lines_sql(rows)}")
+        measure(db, folder, f"{rows:,} generated rows", count, limit="100MB")
+
+
+def mined(db, text, limit):
+    """The best time, the result, and words for the shards."""
+    db.execute(f"SET memory_limit = '{limit}'" if limit else "RESET memory_limit")
+    seconds, found = statement(db, text)
+    shards = re.search(r"[\d,]+ shards?", db.execute(text).steps[0].detail)[0]
+    db.execute("RESET memory_limit")
+    return seconds, found, shards
+
+
+def itemsets(db, folder, name, count, limit=None):
     path, support = written(db, folder, AS_LISTS), share(db, count)
-    seconds, found = statement(db, f"MINE ITEMSETS FROM SPARK('{path}') WITH SUPPORT COUNT {count}")
+    seconds, found, shards = mined(db, f"MINE ITEMSETS FROM SPARK('{path}') WITH SUPPORT COUNT {count}", limit)
 
     def peer():
         return len(FPGrowth(minSupport=support).fit(SparkSession.active().read.parquet(path)).freqItemsets.toArrow())
 
-    race(f"Itemsets: {name}, count {count}", seconds, len(found), {"FPGrowth": peer}, runs=2)
+    race(f"Itemsets: {name}, count {count}, {shards}", seconds, len(found), {"FPGrowth": peer}, runs=2)
 
 
-def sequences(db, folder, name, count):
+def sequences(db, folder, name, count, limit=None):
     """MLlib gets its sequences ready made, and MQL a row for each item."""
     clauses = f"GROUP BY basket SEQUENCE BY step WITH SUPPORT COUNT {count}"
-    seconds, found = statement(db, f"MINE SEQUENCES FROM SPARK('{written(db, folder, 'FROM lines')}') {clauses}")
+    text = f"MINE SEQUENCES FROM SPARK('{written(db, folder, 'FROM lines')}') {clauses}"
+    seconds, found, shards = mined(db, text, limit)
     path, miner = written(db, folder, AS_SEQUENCES), PrefixSpan(minSupport=share(db, count), maxPatternLength=1000)
 
     def peer():
         return len(miner.findFrequentSequentialPatterns(SparkSession.active().read.parquet(path)).toArrow())
 
-    race(f"Sequences: {name}, count {count}", seconds, len(found), {"PrefixSpan": peer}, runs=2)
+    race(f"Sequences: {name}, count {count}, {shards}", seconds, len(found), {"PrefixSpan": peer}, runs=2)
 
 
 def written(db, folder, query):

@@ -30,6 +30,8 @@ def set_escape_formulas(command: Command, _: Options, context: Context) -> Actio
 
 
 def set_spark(command: Command, _: Options, context: Context) -> Action:
+    if context.database.sandbox:
+        raise sandbox_refusal("Spark")
     hint = "give the address of a Spark master: 'spark://host:7077', 'local[2]', 'yarn' or 'k8s://...'"
     master = _value(command, context, "VARCHAR", None, _MASTER.fullmatch, hint)
 
@@ -59,5 +61,5 @@ def _value(
         ((value,),) = context.database.fetch("SELECT TRY_CAST((", context.sql(written), f") AS {kind})")
         if value is None or not is_valid(value):
             raise Error(f"{name} cannot take this value", hint, written.span)
-    context.step("set", f"{name} = {constant(value)}")
+    context.step("set", f"{name} = {constant(value) if isinstance(value, bool) else value}")
     return value
