@@ -129,7 +129,7 @@ class Database:
         frame = readable(data)
         self._wait(None, lambda: self._connection.register(name, frame.data))
         if not name.startswith(PRIVATE):
-            self.frames[name.lower()] = frame._replace(may_be_replaced=self.in_transaction())
+            self.frames[name.lower()] = frame._replace(name=name, may_be_replaced=self.in_transaction())
 
     def doubt_frames(self, statement: str) -> None:
         """After a statement that may have put something else under the name of a frame."""

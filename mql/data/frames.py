@@ -52,6 +52,8 @@ class Frame(NamedTuple):
     index_columns: tuple[str, ...] = ()
     # Its columns, if they are known without asking DuckDB.
     columns: Sequence[Column] = ()
+    # As it was registered. DuckDB ignores the case of ASCII letters only.
+    name: str = ""
     # Whether its name may since have come to mean something else in SQL.
     may_be_replaced: bool = False
 
@@ -104,12 +106,12 @@ def _simple(frame: Any, kinds: Sequence[str], index_columns: tuple[str, ...]) ->
     """For a frame of numbers, truth values and text."""
     names = list(map(str, frame.columns.tolist()))
     are_kept = len({name.lower() for name in names} - {""}) == len(names) > 0  # DuckDB renames any others.
+    are_kept &= "\0" not in "".join(names)
     if not are_kept or (frame.size > _FEW_CELLS and len(names) < _MANY_COLUMNS):
         return Frame(frame, frame, index_columns)
     schema = pa.schema([(name, _SIMPLE_TYPES[kind][0]) for name, kind in zip(names, kinds, strict=True)])
     columns = [Column(name, _SIMPLE_TYPES[kind][1]) for name, kind in zip(names, kinds, strict=True)]
-    data = _ArrowStream(frame, schema) if len(names) >= _MANY_COLUMNS else _as_arrow(frame, schema)
-    return Frame(data, frame, index_columns, columns)
+    return Frame(_ArrowStream(frame, schema), frame, index_columns, columns)
 
 
 def _as_arrow(frame: Any, schema: pa.Schema) -> pa.Table:
@@ -162,7 +164,9 @@ def _as_list(cell: Any) -> Any:
 
 def _with_arrow_objects(frame: Any, pandas: Any) -> Any:
     """One Arrow column makes DuckDB read the whole frame through Arrow, which has no ENUM and no mixed cells."""
-    if any(isinstance(kind, pandas.CategoricalDtype) for kind in frame.dtypes) or not frame.columns.is_unique:
+    has_arrow = any(isinstance(kind, pandas.ArrowDtype) for kind in frame.dtypes)
+    has_enums = any(isinstance(kind, pandas.CategoricalDtype) for kind in frame.dtypes)
+    if (has_enums and not has_arrow) or not frame.columns.is_unique:
         return frame
     converted = frame.copy(deep=False)
     for at, kind in enumerate(frame.dtypes):
@@ -171,8 +175,10 @@ def _with_arrow_objects(frame: Any, pandas: Any) -> Any:
         try:
             values = pa.array(frame.iloc[:, at], from_pandas=True)
         except (pa.ArrowException, OverflowError):
-            return frame
-        if values.type not in _OBJECTS_IN_ARROW:
+            if not has_arrow:
+                return frame
+            values = pa.array(frame.iloc[:, at].astype("str"))  # As DuckDB would read mixed cells.
+        if not has_arrow and values.type not in _OBJECTS_IN_ARROW:
             return frame
         converted.isetitem(at, pandas.arrays.ArrowExtensionArray(values))
     return converted

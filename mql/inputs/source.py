@@ -87,7 +87,7 @@ class Source:
         if table and not instead and any(frame.index_columns for frame in context.database.frames.values()):
             source.index_names = _index_names(_tables_behind(table_names(table), context), context)
         if table and not instead and len(table.tokens) == 1 and table.tokens[0].kind in (WORD, QUOTED):
-            source._frame = _frame_named(table.tokens[0].value.lower(), context)
+            source._frame = _frame_named(table.tokens[0].value, context)
         if condition := command.part("where"):
             source._conditions.append(context.sql(condition))
         if "during" in command.clauses:
@@ -250,9 +250,10 @@ class Source:
 
 
 def _frame_named(name: str, context: Context) -> Frame | None:
-    frame = context.database.frames.get(name)
-    is_hidden = any(definition.cte.name == name for definition in context.scope)
-    return None if not frame or frame.may_be_replaced or is_hidden else frame
+    frame = context.database.frames.get(name.lower())
+    if not frame or frame.may_be_replaced or frame.name.encode().lower() != name.encode().lower():
+        return None
+    return None if any(definition.cte.name == name.lower() for definition in context.scope) else frame
 
 
 def _tables_behind(names: set[str], context: Context) -> set[str]:

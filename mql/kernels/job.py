@@ -15,8 +15,8 @@ Array = np.ndarray[Any, Any]
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
-_WAYS_OUT = "ask for less: a higher SUPPORT, a bound on the length in HAVING, or in place of SUPPORT the top k by LIMIT"
-_MORE_WAYS = {"itemsets": "; MINE CLOSED or MAXIMAL ITEMSETS", "rules": "; a higher CONFIDENCE, or NONREDUNDANT rules"}
+# For when the rules are too many, and the patterns that they come from are not.
+_FEWER_RULES = "; a higher CONFIDENCE"
 
 
 class LimitError(Error):
@@ -45,6 +45,8 @@ class Job:
         # A pass over shards, which tells the user more than the stages within one shard do.
         self._pass: tuple[str, float] | None = None
         self.compiling = False
+        # The hint for a limit that is passed, unless the check has one of its own.
+        self.ways_out = "ask for less: a higher SUPPORT, or a bound on the length in HAVING"
         self._check_cancelled = check_cancelled
         self._thread = threading.local()
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="mql")
@@ -132,15 +134,15 @@ class Job:
         step = max(1, -(-size // (self.threads * per_thread * smallest))) * smallest
         return [(start, min(start + step, size)) for start in range(0, max(size, 1), step)]
 
-    def check_patterns(self, number: int, noun: str, hint: str = _WAYS_OUT) -> None:
+    def check_patterns(self, number: int, noun: str, hint: str = "") -> None:
         if number > self.max_patterns:
             raise LimitError(
                 f"the search finds more than {self.max_patterns:,} {noun}, the bound set by max_patterns",
-                f"{hint}{_MORE_WAYS.get(noun, '')}; or SET max_patterns higher",
+                f"{hint or self.ways_out}{_FEWER_RULES if noun == 'rules' else ''}; or SET max_patterns higher",
             )
 
-    def check_memory(self, size: float, hint: str = _WAYS_OUT) -> None:
-        check_memory(size, self.memory_limit, hint)
+    def check_memory(self, size: float, hint: str = "") -> None:
+        check_memory(size, self.memory_limit, hint or self.ways_out)
 
     def _unless_cancelled(self, outcome: Outcome) -> Outcome:
         if self.cancelled[0]:

@@ -62,17 +62,19 @@ def test_a_model_replaced_just_after_it_was_looked_up_is_looked_up_again(folder,
         "SET threads = 77",
         "SET VARIABLE v = 1",
         "BEGIN",
+        "FROM enable_logging()",
+        "MINE ITEMSETS OF [1] FROM enable_logging() LIMIT 1",
         "CREATE MACRO m() AS 1; SELECT 1",
     ],
 )
 def test_each_call_of_query_starts_with_an_empty_database(first):
     state = """SELECT (SELECT count(*) FROM duckdb_tables()), (SELECT count(*) FROM duckdb_views() WHERE NOT internal),
         (SELECT count(*) FROM duckdb_types() WHERE NOT internal), (SELECT count(*) FROM duckdb_variables()),
-        current_setting('threads') = 77, random()"""
-    found = []
+        current_setting('threads') = 77 OR current_setting('enable_logging') != $usual, random()"""
+    found, ((usual,),) = [], mql.connect().execute("SELECT current_setting('enable_logging')").fetchall()
     for _ in range(2):
         mql.query(first, frame=pd.DataFrame({"a": ["x"]}))
-        found += mql.query(state).fetchall()
+        found += mql.query(state, {"usual": usual}).fetchall()
     assert [row[:-1] for row in found] == [(0, 0, 0, 0, False)] * 2
     assert found[0][-1] != found[1][-1]
     with pytest.raises(mql.Error, match="m does not exist"):

@@ -51,3 +51,14 @@ def test_having_still_keeps_a_search_within_max_patterns():
     assert len(mql.query(f"{statement} HAVING {' AND '.join(f'{item} NOT IN items' for item in range(7))}")) == 5 * 7
     with pytest.raises(mql.Error, match="in a partition of 1 basket, SUPPORT is a count of 1"):
         mql.query(statement)
+
+
+def test_max_patterns_bounds_the_itemsets_behind_rules_for_each_partition_alone():
+    lines = "FROM range(100) a(shop), range(60) b(basket), range(3) c(item) WHERE basket % 3 = item OR basket < 15"
+    rest = f"OF item FROM ({lines}) GROUP BY basket PARTITION BY shop WITH SUPPORT 20%"
+    assert len(mql.query(f"SET max_patterns = 500; MINE RULES {rest} CONFIDENCE 0.9")) == 300
+    with pytest.raises(mql.Error) as refusal:
+        mql.query(f"SET max_patterns = 500; MINE ITEMSETS {rest}")
+    assert "MAXIMAL" in refusal.value.hint
+    assert "LIMIT" not in refusal.value.hint
+    assert len(mql.query(f"SET max_patterns = 500; MINE MAXIMAL ITEMSETS {rest}")) == 100

@@ -114,3 +114,13 @@ def test_a_one_hot_frame_gives_the_same_in_shards(db):
 )
 def test_a_frame_is_not_read_once_its_name_means_something_else(statement):
     assert mql.query(statement, f=pd.DataFrame({"a": [True, False]})).fetchall() == [(["other"], 3, 1.0)]
+
+
+def test_frames_whose_names_differ_in_case_beyond_ascii_are_two():
+    frames = {"É": pd.DataFrame({"upper": [True]}), "é": pd.DataFrame({"lower": [True]})}
+    assert mql.query("MINE ITEMSETS FROM É LIMIT 1", **frames).fetchall() == [(["upper"], 1, 1.0)]
+
+
+def test_a_results_frame_can_be_given_back_with_mixed_cells():
+    frame = mql.query("SELECT unnest([['a'], ['b']]) AS items").df().assign(note=[1, "x"])
+    assert mql.query("FROM f", f=frame).fetchall() == [(["a"], "1"), (["b"], "x")]

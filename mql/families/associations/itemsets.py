@@ -137,6 +137,9 @@ class MineItemsets(AssociationMiner):
     def needs_support(self) -> str:
         return "MAXIMAL" if self.kind == Kind.MAXIMAL else ""
 
+    def other_ways_out(self) -> str:
+        return {Kind.ALL: "MINE CLOSED or MAXIMAL ITEMSETS", Kind.CLOSED: "MINE MAXIMAL ITEMSETS"}.get(self.kind, "")
+
     def limit_can_be_pushed(self) -> bool:
         limited = self.result_clauses.limit is not None and orders_by_count(self.result_clauses)
         return limited and self.result_clauses.having is None and self.kind != Kind.MAXIMAL and not self.apriori

@@ -32,6 +32,7 @@ from mql.wording import counted
 _FEW = 5
 # A search of its own costs a partition about as much as this many entries of baskets do.
 _MOST_ENTRIES_JOINED, _FEWEST_JOINED = 10_000, 4
+_PARTS_AFTER_A_LIMIT = 16
 _FORMS = "write WITH SUPPORT 1% for all patterns above a threshold, or LIMIT 20 for the 20 of highest count"
 
 # A result's own columns. Those that hold patterns come first, with the vocabulary's labels for items.
@@ -146,7 +147,23 @@ class PatternMiner(ABC):
     def reach(self, count: int) -> str:
         return f"{count:,} of {counted(self.total, self.group_noun)} (support {count / self.total:.3g})"
 
+    def other_ways_out(self) -> str:
+        """What else would make the result smaller, if anything."""
+        return ""
+
     def run(self) -> Rows:
+        job, ways = self.context.job, "a higher SUPPORT, or a bound on the length in HAVING"
+        if self.top_k:
+            ways = "a lower LIMIT, a higher SUPPORT, or a bound on the length in HAVING"
+        elif not (self._is_partitioned or self.needs_support()):
+            ways = "a higher SUPPORT, a bound on the length in HAVING, or in place of SUPPORT the top k by LIMIT"
+        usual, job.ways_out = job.ways_out, "; ".join(filter(None, [f"ask for less: {ways}", self.other_ways_out()]))
+        try:
+            return self._run()
+        finally:
+            job.ways_out = usual
+
+    def _run(self) -> Rows:
         data = self.input.read(count_items=self.counts_items_first)
         obstacles = (side.obstacle(data.vocabulary) for side in self.constraints.sides.values())
         if why_empty := next(filter(None, obstacles), "") if data.size else f"there are no {self.group_noun}s":
@@ -212,32 +229,42 @@ class PatternMiner(ABC):
                 total += len(piece.owners)
             job.check_patterns(total, self.noun)
 
+        def search(number: int) -> None:
+            arrays = self.on(*data.split([number]))._search_partition(int(min_counts[number]))
+            add(_Owned(arrays, np.full(len(arrays[0]), number)))
+
+        def search_together(numbers: Array) -> None:
+            if block is None or len(numbers) == 1:
+                return search(int(numbers[0]))
+            joined = JoinedPartitions(data, block, numbers)
+            miner = self.on(joined.data)
+            miner.constraints = self._loosened() or self.constraints
+            try:
+                found = miner.search(0, int(min_counts[numbers[0]]))
+            except LimitError:  # What a search needs on the way is bounded for each partition, not for their sum.
+                found = []
+            if found:
+                return add(self._apart(joined, found, sizes))
+            for some in np.array_split(numbers, min(len(numbers), _PARTS_AFTER_A_LIMIT)):
+                search_together(some)
+            return None
+
         try:
-            for min_count in np.unique(min_counts[small]).tolist():
-                assert block is not None
-                numbers = small[min_counts[small] == min_count]
-                joined = JoinedPartitions(data, block, numbers)
-                miner = self.on(joined.data)
-                miner.constraints = self._loosened() or self.constraints
-                add(self._apart(joined, miner._search_partition(min_count, int(sizes[numbers].max())), sizes))
+            for min_count in np.unique(min_counts[small]):
+                search_together(small[min_counts[small] == min_count])
         except LimitError:
             if not self._loosened():
                 raise
             pieces, total, alone = [], 0, list(range(len(sizes)))  # Alone, each obeys all of HAVING.
-
-        def search(number: int) -> None:
-            arrays = self.on(*data.split([number]))._search_partition(int(min_counts[number]), int(sizes[number]))
-            add(_Owned(arrays, np.full(len(arrays[0]), number)))
-
         data.blocks.each("mining partitions", search, alone)
         return _in_order(sorted(pieces, key=lambda piece: piece.owners[:1].tolist()))
 
-    def _search_partition(self, min_count: int, size: int) -> PatternArrays:
+    def _search_partition(self, min_count: int) -> PatternArrays:
         try:
             return self.search(0, min_count)
         except LimitError as error:
             if min_count < _FEW:
-                where = f"in a partition of {counted(size, self.group_noun)}, SUPPORT is a count of {min_count}"
+                where = f"in a partition of {counted(self.total, self.group_noun)}, SUPPORT is a count of {min_count}"
                 error.hint = f"{where}: add HAVING count >= {_FEW}, or leave small partitions out with WHERE"
             raise
 
