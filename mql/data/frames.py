@@ -57,6 +57,11 @@ class Frame(NamedTuple):
     # Whether its name may since have come to mean something else in SQL.
     may_be_replaced: bool = False
 
+    @property
+    def unseen_cells(self) -> int:
+        """Its size, if DuckDB takes it for a stream, and so expects one row."""
+        return int(self.pandas.size) if isinstance(self.data, _ArrowStream) else 0
+
 
 class _ArrowStream:
     """A frame that is converted only while it is read, some rows at a time."""

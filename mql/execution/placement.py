@@ -27,7 +27,10 @@ def beyond_memory(workspace: Workspace, rows: Query, growth: float) -> tuple[int
     database, most = workspace.database, most_at_once(workspace.job.capacity)
     if database.sandbox:
         return None
-    if (expected := most_rows(database, rows)) <= 1:  # As of a stream, which can be read only once.
+    # A frame counts if it might fill the memory, even with long texts.
+    large = (frame for frame in database.frames.values() if frame.unseen_cells * _SPARE_BYTES * growth > most)
+    sizes = [len(frame.pandas) for frame in large if frame.name.lower() in rows.text.lower()]
+    if (expected := max([most_rows(database, rows), *sizes])) <= 1:  # As of a stream, which can be read only once.
         return None
     described = database.describe(rows)
     at_most = (expected + _SPARE_ROWS) * (8 * len(described) + _SPARE_BYTES) * growth

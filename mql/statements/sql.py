@@ -1,7 +1,7 @@
 """A statement that is not MQL's own goes to DuckDB."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mql.binder.context import Context, render_statement
@@ -13,7 +13,7 @@ from mql.statements import registry
 from mql.statements.copy import find_export
 from mql.syntax import grammar
 from mql.syntax.tokens import GROUP, Token, key_at
-from mql.syntax.tree import Command, Sql, Statement, TableCall, With
+from mql.syntax.tree import Command, Sql, Statement, With
 from mql.wording import did_you_mean
 
 _BEYOND_THE_SANDBOX = {
@@ -21,8 +21,8 @@ _BEYOND_THE_SANDBOX = {
     *("ATTACH", "DETACH", "CONNECT", "DISCONNECT"),
 }
 _SQL_VERBS = ("SELECT", "INSERT", "DESCRIBE")
-# Other table functions may change the database, as enable_logging does.
-_ONLY_GIVES_ROWS = re.compile(r"range|generate_series|unnest|(read|duckdb)_\w+", re.IGNORECASE)
+# The table functions that change the database, such as enable_logging.
+_HAS_AN_EFFECT = re.compile(r"\b((enable|disable|truncate|load)_\w+|dbgen|dsdgen)\W*\(", re.IGNORECASE)
 _QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "EXECUTE", "CALL", "("}
 
 
@@ -39,16 +39,7 @@ def only_reads(statement: Statement) -> bool:
         is_query = registry.spec_of(statement.name, statement.clauses).is_query
     else:
         is_query = _verb(statement.tokens).key in ("SELECT", "FROM", "VALUES", "WITH", "DESCRIBE", "SUMMARIZE")
-    return is_query and all(map(_ONLY_GIVES_ROWS.fullmatch, _table_functions(statement)))
-
-
-def _table_functions(statement: Statement) -> Iterator[str]:
-    if isinstance(statement, Command):
-        inner = [part for clause in statement.clauses.values() for part in clause.parts]
-    else:
-        inner = [hole for hole in statement.walk() if isinstance(hole, Command)]
-        yield from (hole.function for hole in statement.walk() if isinstance(hole, TableCall))
-    yield from (function for part in inner for function in _table_functions(part))
+    return is_query and not _HAS_AN_EFFECT.search(statement.span.text)
 
 
 def may_begin_transaction(statement: Statement) -> bool:

@@ -73,7 +73,8 @@ class TreeLearner(NamedTuple):
         alphas = ALPHAS * _whole_error(examples, unit) if prunes else np.array([-np.inf])
         plan = GrowthPlan(bins, rules, self.small, job.memory_limit, alphas)
         working_bytes = weight * len(examples)
-        work = partial(_grow_pruned, layout, plan, len(examples), working_bytes, self.explains)
+        is_large = len(examples) >= LARGE_TABLE
+        work = partial(_grow_pruned, layout, plan, is_large, working_bytes, self.explains)
         grown, root = dataset.run_passes(STAGE, work, working_bytes)
         dataset.release()
         steps = []
@@ -122,15 +123,16 @@ def class_errors(counts: Array) -> list[float]:
 def _grow_pruned(
     layout: RowLayout,
     plan: GrowthPlan,
-    size: int,
+    is_large: bool,
     working_bytes: float,
     explains: bool,
     job: Job,
     dataset: Dataset,
 ) -> tuple[Subtree, Array | None]:
     """The tree at the best of the plan's alphas, and if it is to be explained, the AVC group of its root."""
-    is_large, whole, folds = size >= LARGE_TABLE, None, np.empty(0)
-    if size <= plan.small and dataset.block_count == 1:  # The root is a small node, so one reading serves all trees.
+    whole, folds = None, np.empty(0)
+    # If the root is a small node, one reading serves all the trees.
+    if sum(dataset.sizes) <= plan.small and dataset.can_coalesce(working_bytes):
         whole, folds = dataset.coalesce(STAGE, layout.read_whole)
 
     # Only the pruning of the tree of all the rows waits for alpha, so it may grow beside the trials.
