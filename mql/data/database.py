@@ -62,10 +62,10 @@ class Database:
         self.frames.clear()
         self.spark_tables = SparkTables(self)
 
-    def run(self, *pieces: Piece) -> Rows:
-        """Run one statement to its end."""
+    def run(self, *pieces: Piece, chunk_rows: int = 0) -> Rows:
+        """Run one statement to its end. Long lists come faster in chunks, whose buffers need not grow so often."""
         query = Query(*pieces)
-        return self._wait(query, lambda: rows_of(self._bind(query)))
+        return self._wait(query, lambda: rows_of(self._bind(query), chunk_rows))
 
     def fetch(self, *pieces: Piece) -> list[tuple[Any, ...]]:
         query = Query(*pieces)

@@ -125,9 +125,10 @@ def _converter() -> duckdb.DuckDBPyConnection:
 NO_ROWS = Rows.of([], [])
 
 
-def rows_of(relation: Any) -> Rows:
-    columns = columns_of(relation)
-    return Rows(columns, in_transit(relation).to_arrow_table().rename_columns([column.name for column in columns]))
+def rows_of(relation: Any, chunk_rows: int = 0) -> Rows:
+    columns, relation = columns_of(relation), in_transit(relation)
+    table = relation.to_arrow_reader(chunk_rows).read_all() if chunk_rows else relation.to_arrow_table()
+    return Rows(columns, table.rename_columns([column.name for column in columns]))
 
 
 def in_transit(relation: Any) -> Any:

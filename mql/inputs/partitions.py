@@ -90,10 +90,12 @@ def read_partitioned(source: Source, select_list: str, rows: Piece, order: str =
 
 
 def read_by_keys(
-    database: Database, keys: Sequence[str], select_list: str, rows: Piece, order: str = ""
+    database: Database, keys: Sequence[str], select_list: str, rows: Piece, order: str = "", chunk_rows: int = 0
 ) -> tuple[Partitions, Rows]:
     if not keys:
-        found = database.run(f"SELECT {select_list} FROM ", rows, f" ORDER BY {order}" if order else "")
+        found = database.run(
+            f"SELECT {select_list} FROM ", rows, f" ORDER BY {order}" if order else "", chunk_rows=chunk_rows
+        )
         return Partitions(NO_ROWS, [0, len(found)]), found
     rank = f"dense_rank() OVER (ORDER BY {', '.join(f'{key} ASC NULLS LAST' for key in keys)}) AS {PRIVATE}rank"
     order = order if order == "ALL ASC" else f"{PRIVATE}rank ASC{', ' if order else ''}{order}"

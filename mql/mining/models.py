@@ -25,7 +25,7 @@ from mql.syntax.tree import Command, Sql
 
 Outcome = TypeVar("Outcome")
 
-BATCH_ROWS = 1 << 15
+BATCH_ROWS = 1 << 16
 # A batch of fewer rows is not worth a thread.
 _FEW_ROWS = 256
 # Bounds on the models that are kept between statements: their number, and the bytes of their tables. Their decoded

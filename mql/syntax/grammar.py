@@ -41,6 +41,15 @@ def spellings() -> dict[str, str]:
     return {terminal.name: terminal.pattern.value for terminal in _parser().terminals}
 
 
+@cache
+def keywords_by_first_word() -> dict[str, list[tuple[str, list[str]]]]:
+    """The terminals that begin with each word, with all their words. The longest come first."""
+    found: dict[str, list[tuple[str, list[str]]]] = {}
+    for terminal, spelling in sorted(spellings().items(), key=lambda pair: -len(pair[1])):
+        found.setdefault(spelling.split()[0], []).append((terminal, spelling.split()))
+    return found
+
+
 @lru_cache(maxsize=4096)
 def expected(start: str, history: tuple[str, ...]) -> frozenset[str]:
     """The terminals that may follow these."""

@@ -1,6 +1,6 @@
 """The post-lexer: decide which of a statement's words are MQL's keywords, and gather the SQL between them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from mql.errors import Error, Span
@@ -57,10 +57,9 @@ def tag(start: str, tokens: Sequence[Token]) -> Iterator[Tagged]:
         raise _unexpected("the statement ends too soon", expected, Span(tokens[-1].source, end, end))
 
 
-def _keyword_at(tokens: Sequence[Token], at: int, terminals: Iterable[str]) -> Tagged | None:
-    for terminal in terminals:
-        words = grammar.spellings().get(terminal, "").split()
-        if words and all(key_at(tokens, at + offset) == word for offset, word in enumerate(words)):
+def _keyword_at(tokens: Sequence[Token], at: int, terminals: Container[str]) -> Tagged | None:
+    for terminal, words in grammar.keywords_by_first_word().get(key_at(tokens, at), ()):
+        if terminal in terminals and all(key_at(tokens, at + offset) == word for offset, word in enumerate(words)):
             return Tagged(terminal, tokens[at : at + len(words)])
     return None
 

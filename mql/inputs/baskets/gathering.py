@@ -28,6 +28,8 @@ from mql.inputs.partitions import Partitions, in_given_order, partition_numbers,
 from mql.kernels.itemsets.model import UNBOUNDED, Baskets, ItemCounts
 from mql.kernels.job import Array, check_memory
 
+_CHUNK_ROWS = 1 << 14
+
 
 @dataclass(frozen=True)
 class BasketGrouping:
@@ -78,7 +80,7 @@ class Gathering:
     # The aliases of the partition's keys, and of the columns to keep for each basket.
     partition: Sequence[str]
     kept: Sequence[str]
-    # From `select_items`.
+    # From `as_items`.
     items: str
     item_type: SqlType
     grouping: BasketGrouping | None = None
@@ -91,7 +93,9 @@ class Gathering:
         else:
             (rows, order), extras = in_given_order(self.partition, rows), []
         select_list, first = ", ".join([*self.kept, *extras, self.items]), len(self.kept) + len(extras)
-        partitions, found = read_by_keys(workspace.database, self.partition, select_list, rows, order)
+        # INTEGER items that come in one chunk can be their own codes, with no copy.
+        chunk_rows = _CHUNK_ROWS if self.item_type.id == "bigint" and not grouping else 0
+        partitions, found = read_by_keys(workspace.database, self.partition, select_list, rows, order, chunk_rows)
         workspace.job.check_memory(found.table.nbytes, "mine fewer rows")
         starts, codes, vocabulary = encode(
             workspace.job, found.select(range(first, len(found.columns))).table, self.item_type
@@ -103,8 +107,8 @@ class Gathering:
         left_out, sizes, *lists = found.table.columns[len(self.kept) : first]
         if lists:
             numbers, *repeats = (to_numpy(pc.list_flatten(column)) for column in lists)
-            origins = np.repeat(np.arange(len(numbers)), repeats[0] if repeats else 1)
-            block = block._replace(carried=numbers[origins], rows=origins)
+            origins = np.repeat(np.arange(len(numbers)), repeats[0]) if repeats else np.arange(len(numbers))
+            block = block._replace(carried=numbers[origins] if repeats else numbers, rows=origins)
         if not (lost := to_numpy(left_out)).any():
             return block, Gathered(vocabulary, partitions)
         keep = lost < to_numpy(sizes)
@@ -204,7 +208,7 @@ def _in_own_codes(gathering: Gathering, site: Workspace, rows: Query) -> tuple[p
 
 
 def _common_vocabulary(blocks: Dataset, kind: SqlType, memory_limit: float) -> ItemVocabulary:
-    """A pass of its own, since `replaced` would bring every block's vocabulary to Spark's driver at once."""
+    """A pass of its own, since `replace_by_query` would bring every block's vocabulary to Spark's driver at once."""
 
     def own(_: Workspace, table: pa.Table) -> ItemVocabulary:
         return ItemVocabulary(kind, *whole(table["items"]).values.dictionary.flatten())

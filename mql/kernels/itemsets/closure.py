@@ -59,7 +59,7 @@ def is_entangled(stack: ItemsetStack, item: int) -> bool:
     return found
 
 
-@inline
+@helper
 def close(stack: ItemsetStack, goal: Any, item: int, level: Any) -> int:
     """Move onto the path the candidates that all the level's baskets hold.
 

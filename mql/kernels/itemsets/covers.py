@@ -63,7 +63,6 @@ class ItemsetStack(NamedTuple):
     marks: Array
     skipped: Array
     reads_per_basket: int
-    ranks_per_basket: int
     least_lazy_width: int
     ones_a_word: int
 
@@ -143,17 +142,12 @@ def _width_for(baskets: int) -> int:
     return (baskets + 64 * LANES - 1) // (64 * LANES) * LANES if baskets > 64 else 1
 
 
-@inline
+@helper
 def extend_by_lists(index: Index, stack: ItemsetStack, cover: Array, below: int, min_count: int, child: Any) -> int:
     """Give `child` the ranks under `below` that are frequent in the covered baskets and not on the path."""
     skipped = _find_long_rows(index, stack, cover, min_count - 1)
-    touched = read = start = 0
-    ranks = min(below, len(stack.counts))
-    is_scanned = not skipped and len(cover) * stack.ranks_per_basket >= ranks
-    if is_scanned:
-        read = _count_densely(index.rows, cover, below, stack.counts)
-        touched = _keep_frequent(stack.counts[:ranks], min_count, stack.touched)
-    for stop in stack.skipped[: 0 if is_scanned else skipped + 1]:
+    touched = read = start = int(np.int64(0))  # A literal 0 would have the helpers compiled for it too.
+    for stop in stack.skipped[: skipped + 1]:
         touched, more = _count_ranks(index.rows, cover[start:stop], below, stack.counts, stack.touched, touched)
         read, start = read + more, stop + 1
     for number in stack.skipped[:skipped]:
@@ -169,7 +163,7 @@ def extend_by_lists(index: Index, stack: ItemsetStack, cover: Array, below: int,
             total += stack.counts[item]
         else:
             stack.counts[item] = 0
-    shell_sort(stack.touched[: 0 if is_scanned else frequent])
+    shell_sort(stack.touched[:frequent])
 
     width = _width_for(len(cover))
     cost_by_bits = float(frequent) * frequent * (width + _WORDS_PER_START if width > 1 else 4) / 2
@@ -195,7 +189,7 @@ def extend_by_lists(index: Index, stack: ItemsetStack, cover: Array, below: int,
         child.bits_end = free
     else:
         child.lists_end = free
-    start = 0
+    start = int(np.int64(0))
     for stop in stack.skipped[: skipped + 1 if frequent else 0]:
         below = min(stack.touched[frequent - 1] + 1, END)
         if child.width:
@@ -236,33 +230,6 @@ def _holds(index: Index, row: int, item: int) -> bool:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if index.rows[middle] < item else (low, middle)
     return bool(index.rows[low] == item)
-
-
-@helper
-def _count_densely(rows: Array, cover: Array, below: int, counts: Array) -> int:
-    """As `_count_ranks`, for so many baskets that noting the ranks costs more than looking through all the counts."""
-    read = 0
-    for number in range(len(cover)):
-        prefetch(rows, cover[min(number + _LOOK_AHEAD, len(cover) - 1)])
-        at = row = np.uint64(cover[number])
-        while rows[at] < below:
-            counts[rows[at]] += 1
-            at += np.uint64(1)
-        read += int(at - row)
-    return read
-
-
-@helper
-def _keep_frequent(counts: Array, min_count: int, kept: Array) -> int:
-    """List the frequent ranks, and clear the others' counts."""
-    size = 0
-    for rank in range(len(counts)):
-        if counts[rank] >= min_count:
-            kept[size] = rank
-            size += 1
-    for rank in range(len(counts)):
-        counts[rank] = counts[rank] if counts[rank] >= min_count else 0
-    return size
 
 
 @helper

@@ -34,8 +34,6 @@ INITIAL_CAPACITY = 1 << 18
 WORDS_PER_ITEM = 4
 # Looking an item up in a long row takes about as long as reading so many.
 READS_PER_LOOK_UP, MOST_SKIPPED = 4, 1024
-# Noting which ranks were read costs as much, for each, as looking through the counts of so many.
-RANKS_PER_READ = 4
 # A cover is dense with so many ones in each word, and in so many words. Its witnesses are then only tested, and not
 # intersected. Below any other cover, the bitsets are compacted.
 ONES_A_WORD, LEAST_LAZY_WIDTH = 6, 16
@@ -140,7 +138,6 @@ class _Worker:
             marks=np.zeros(ranks + 1, np.int64),
             skipped=np.empty(MOST_SKIPPED + 1, np.int64),
             reads_per_basket=READS_PER_LOOK_UP * mean_length,
-            ranks_per_basket=RANKS_PER_READ * mean_length,
             ones_a_word=ONES_A_WORD,
             least_lazy_width=UNBOUNDED if len(self.conflicts.targets) else LEAST_LAZY_WIDTH,
         )

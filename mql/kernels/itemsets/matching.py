@@ -14,8 +14,11 @@ from mql.kernels.links import Links
 from mql.kernels.sorting import shell_sort
 from mql.kernels.sums import CELL, Sums, add_cell, add_number
 
-# The nodes from `node` to `last` are yet to be looked for, among the entries from `at` on.
-_LEVEL = np.dtype([*((name, np.int64) for name in ("node", "last", "at", "rows")), ("infinities", np.float64)])
+# The nodes from `node` to `last` are yet to be looked for, among the entries from `at` on. The entries
+# from `start` to `stop` led to the level.
+_LEVEL = np.dtype(
+    [*((name, np.int64) for name in ("node", "last", "at", "start", "stop", "rows")), ("infinities", np.float64)]
+)
 _LOW = 2**32 - 1
 
 
@@ -67,6 +70,7 @@ class _Path(NamedTuple):
 
 
 class _Totals(NamedTuple):
+    is_wanted: Array
     counts: Array
     sums: Array
     infinities: Array
@@ -100,7 +104,8 @@ def _match(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amoun
     trie, nodes, entries = job.run("counting patterns", lay_out)
     size, depth = len(trie.ranks), np.diff(itemsets.starts).max(initial=0) + 1
     job.check_memory(8 * (size + itemsets.size) * (CELL + 2))
-    totals = _Totals(np.zeros(size, np.int64), np.zeros((size, CELL), np.int64), np.zeros(size))
+    is_wanted = np.bincount(nodes, minlength=size) > 0
+    totals = _Totals(is_wanted, np.zeros(size, np.int64), np.zeros((size, CELL), np.int64), np.zeros(size))
     row_count = entries.amounts.rows.max(initial=0) + 1
 
     def walk(tops: tuple[int, int]) -> None:
@@ -129,11 +134,12 @@ def _trie_of(job: Job, itemsets: Baskets, ranks: Array) -> tuple[_Trie, Array]:
 def _entries_of(baskets: Baskets, ranks: Array, sizes: Array, amounts: Amounts) -> _Entries:
     """`sizes` has the number of entries of each rank. An item of rank -1 is left out."""
     total, cursors = sizes.sum(), np.cumsum(sizes) - sizes
+    places = np.int32 if len(baskets.items) < 2**31 else np.int64  # Fresh memory costs more than the sorting does.
     own = Amounts(*(np.empty(total if len(array) else 0, array.dtype) for array in amounts))
-    own_ranks, ends, leads = np.empty((3, total), np.int64)
+    own_ranks, ends, leads = np.empty((3, total), places)
     entries = _Entries(own_ranks, ends, np.empty(len(sizes) + 1, np.int64), leads, own)
     given = Amounts(*(np.require(array, requirements=["C", "W"]) for array in amounts))
-    by_rank, spans = np.empty((total, 2), np.int64), np.empty((baskets.size, 2), np.int64)
+    by_rank, spans = np.empty((total, 2), places), np.empty((baskets.size, 2), places)
     _sort_entries(baskets, ranks, given, cursors, by_rank, spans, entries)
     return entries
 
@@ -182,7 +188,7 @@ def _walk(
     for top in range(start, stop):
         for lead in entries.leads[entries.starts[trie.ranks[top]] : entries.starts[trie.ranks[top] + 1]]:
             levels[0].node, levels[0].last, levels[0].at = top, top + 1, lead
-            depth, end = 0, entries.ends[lead]
+            depth, summed, end = 0, 0, entries.ends[lead]
             while depth >= 0 and not cancelled[0]:
                 level = levels[depth]
                 if level.node == level.last or level.at == end:
@@ -197,8 +203,11 @@ def _walk(
                     below.node, below.last, below.at = trie.firsts[node], trie.firsts[node + 1], level.at
                     depth += 1
                     totals.counts[node] += 1
-                    if len(entries.amounts.rows):
-                        _take_rows(entries.amounts, first, level.at, path, depth)
+                    below.start, below.stop, summed = first, level.at, min(summed, depth - 1)
+                    if len(entries.amounts.rows) and totals.is_wanted[node]:
+                        while summed < depth:  # Most paths lead to no itemset, so their sums wait until one does.
+                            summed += 1
+                            _take_rows(entries.amounts, levels[summed].start, levels[summed].stop, path, summed)
                         add_cell(totals.sums[node], path.sums[depth])
                         totals.infinities[node] += below.infinities
 

@@ -12,6 +12,8 @@ import numpy as np
 from mql.kernels.job import Array
 from mql.kernels.networks.model import Network, with_ancestors
 
+_ALL = slice(None)
+
 
 class _Factor(NamedTuple):
     variables: Sequence[int]
@@ -78,14 +80,13 @@ class Elimination:
         return math.prod(map(self._sizes.__getitem__, variables))
 
     def _factor(self, scope: Sequence[int]) -> _Factor:
-        table = self._tables[scope[-1]][tuple(self._known.get(variable, slice(None)) for variable in scope)]
+        table = self._tables[scope[-1]][tuple(self._known.get(variable, _ALL) for variable in scope)]
         return _Factor([variable for variable in scope if variable not in self._known], np.log(table))
 
     def _product(self, factors: Sequence[_Factor], first: int) -> _Factor:
         variables = [first, *sorted({variable for factor in factors for variable in factor.variables} - {first})]
         logs = np.zeros([self._sizes[variable] for variable in variables])
-        for factor in factors:
-            axes = [factor.variables.index(variable) for variable in variables if variable in factor.variables]
-            shape = [self._sizes[variable] if variable in factor.variables else 1 for variable in variables]
-            logs += factor.logs.transpose(axes).reshape(shape)
+        for own, values in factors:
+            axes = [own.index(variable) for variable in variables if variable in own]
+            logs += values.transpose(axes)[tuple([_ALL if variable in own else None for variable in variables])]
         return _Factor(variables, logs)

@@ -54,7 +54,6 @@ def tunings(draw):
         (depth_first, "WORDS_PER_ITEM"): draw(st.sampled_from([0, 1, 10**6])),
         (depth_first, "LEAST_LAZY_WIDTH"): draw(st.sampled_from([1, 10**6])),
         (depth_first, "READS_PER_LOOK_UP"): draw(st.sampled_from([0, 10**6])),
-        (depth_first, "RANKS_PER_READ"): draw(st.sampled_from([0, 100])),
         (depth_first, "ONES_A_WORD"): draw(st.sampled_from([0, 4, 100])),
         (index, "LONG_SHIFT"): draw(st.sampled_from([1, 2, 10])),
         (index, "BASKETS_PER_TASK"): draw(st.sampled_from([64, 1024])),
