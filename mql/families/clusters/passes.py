@@ -182,7 +182,8 @@ def _over_stream(
         nonlocal problems
         problems = none
         yield Block(np.empty((0, len(categories))))
-        for table in dataset.stream(ROWS_PER_BATCH):
+        # Each batch costs a call to DuckDB, which counts where the rows are narrow.
+        for table in dataset.stream(ROWS_PER_BATCH * max(1, 8 // len(categories))):
             raw, _ = raw_points(table.columns, categories)
             problems = problems.merged(InputProblems.of(table.columns, categories, len(raw)))
             yield Block(raw)

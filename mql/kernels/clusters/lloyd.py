@@ -139,20 +139,25 @@ def _assign_block(points: WeightedPoints, block: int, state: LloydState, k: int,
     for centre in range(k):
         for column in range(dimensions + 2):
             totals[centre, column] = 0.0
-    for offset in range(min(state.block_size, len(points.weights) - start)):
+    size = min(state.block_size, len(points.weights) - start)
+    # Three loops, so that the processor can work on several points at once in the two that have no branch.
+    for offset in range(size if move < math.inf else 0):
+        at, square = np.uint64(start + offset), 0.0
+        for dimension in range(dimensions):
+            square += (points.coordinates[at, dimension] - state.centres[np.uint64(state.labels[at]), dimension]) ** 2
+        state.squares[at], state.runner_up[at] = square, max(state.runner_up[at] - move, 0.0)
+    for offset in range(size):
         at = np.uint64(start + offset)
-        point, label, square, bound = points.coordinates[at], np.uint64(state.labels[at]), math.inf, 0.0
-        if move < math.inf:
-            square, bound = 0.0, max(state.runner_up[at] - move, 0.0)
-            for dimension in range(dimensions):
-                square += (point[dimension] - state.centres[label, dimension]) ** 2
-        if square * _MARGIN >= max(bound, state.clear[label]) ** 2:
+        bound = max(state.runner_up[at], state.clear[np.uint64(state.labels[at])])
+        if move == math.inf or state.squares[at] * _MARGIN >= bound**2:
             if cancelled[0]:
-                break
-            best, square, second = two_least(point, state.columns, k)
+                return moved
+            best, state.squares[at], second = two_least(points.coordinates[at], state.columns, k)
             moved += best != state.labels[at]
-            state.labels[at], label, bound = best, np.uint64(best), math.sqrt(second)
-        state.runner_up[at], state.squares[at] = bound, square
+            state.labels[at], state.runner_up[at] = best, math.sqrt(second)
+    for offset in range(size):
+        at = np.uint64(start + offset)
+        point, label, square = points.coordinates[at], np.uint64(state.labels[at]), state.squares[at]
         weight, own, nearest = points.weights[at], totals[label], state.centres[label]
         add_offsets(own, point, nearest, in_lanes, weight)
         for rest in range(dimensions % OFFSET_LANES):
