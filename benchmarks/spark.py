@@ -39,9 +39,9 @@ def run(data):
 
 def in_many_shards(db, folder):
     """A low memory_limit makes the shards small."""
-    for measure, rows, count in ((itemsets, 10_000_000, 500), (sequences, 4_000_000, 400)):
+    for measure, rows, count in ((itemsets, 2_000_000, 400), (sequences, 1_000_000, 200)):
         db.execute(f"CREATE OR REPLACE TABLE lines AS {generated.till_lines_sql(rows)}")
-        measure(db, folder, f"{rows:,} generated rows", count, limit="100MB")
+        measure(db, folder, f"{rows:,} generated rows", count, limit="20MB")
 
 
 def mined(db, text, limit):

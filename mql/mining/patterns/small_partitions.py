@@ -20,6 +20,8 @@ from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array
 from mql.kernels.links import Links, ranges
 
+_TABLE_PLACES_A_NUMBER = 4
+
 
 class JoinedPartitions:
     """Some partitions of a dataset as one. The items in `also` get a code in each, even if it lacks them."""
@@ -33,7 +35,7 @@ class JoinedPartitions:
         pairs = np.repeat(np.repeat(numbers, sizes), np.diff(starts)) * self._item_count + items
         others = np.add.outer(numbers * self._item_count, np.array(also, np.int64)).ravel()
         # Each code's partition and item, as one number.
-        self._pairs, codes = np.unique(np.append(pairs[items >= 0], others), return_inverse=True)
+        self._pairs, codes = _distinct(np.append(pairs[items >= 0], others))
         own = np.full(len(items), -1, np.int32)
         own[items >= 0] = codes[: len(codes) - len(others)]
         table = block._replace(baskets=Baskets.of(starts, own)).as_table()
@@ -75,6 +77,15 @@ class JoinedPartitions:
         places = np.minimum(np.searchsorted(self._pairs, wanted), len(self._pairs) - 1)
         is_held = self._pairs[places] == wanted
         return Links.of(codes[is_held], places[is_held], len(self._pairs))
+
+
+def _distinct(numbers: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse, but by a table where that is quicker than sorting."""
+    if (size := numbers.max(initial=0) + 1) > _TABLE_PLACES_A_NUMBER * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    is_held = np.zeros(size, bool)
+    is_held[numbers] = True
+    return np.flatnonzero(is_held), np.cumsum(is_held, dtype=np.int32)[numbers] - 1
 
 
 def items_of(patterns: pa.Array) -> Array:
