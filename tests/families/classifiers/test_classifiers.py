@@ -185,7 +185,7 @@ def test_a_kept_model_is_not_read_again_and_follows_its_name(db, monkeypatch):
     create, text = "CREATE OR REPLACE MODEL {} AS MINE TREE PREDICTING {} OF x FROM t", "PREDICT FROM t USING m"
     db.execute(f"{MIXED}; {create.format('m', 'y')}")
     first, run, queries = db.execute(text).arrow(), db._database.run, []
-    monkeypatch.setattr(db._database, "run", lambda *pieces: queries.append(pieces) or run(*pieces))
+    monkeypatch.setattr(db._database, "run", lambda *pieces, **how: queries.append(pieces) or run(*pieces, **how))
     assert db.execute(text).arrow() == first
     assert not queries
     assert db.execute(f"BEGIN; {create.format('m', 'flag')}; {text}").arrow() != first
