@@ -25,16 +25,17 @@ run = CONTESTS.run
 _FOLDER = tempfile.TemporaryDirectory()
 
 
-def long_frame(db, path):
+def long_frame(db, path, count):
+    """A row for each item of the file's baskets, and the statement for their itemsets."""
     db.execute("LOAD OR REPLACE BASKETS b FROM $path", {"path": path})
-    return db.execute("SELECT basket, unnest(items) AS item FROM b").df()
+    text = f"MINE ITEMSETS FROM lines GROUP BY basket WITH SUPPORT COUNT {count}"
+    return db.execute("SELECT basket, unnest(items) AS item FROM b").df(), text
 
 
 @CONTESTS.add("A long frame of connect to 534,000 itemsets in `df()`", "rusket", 2, "connect.dat.gz", 54046)
 @CONTESTS.add("A long frame of T10I4D100K to 411,000 itemsets in `df()`", "rusket", 2, "T10I4D100K.dat.gz", 10)
 def frame_to_frame(db, data, file, count):
-    lines = long_frame(db, data / "baskets" / file)
-    text = f"MINE ITEMSETS FROM lines GROUP BY basket WITH SUPPORT COUNT {count}"
+    lines, text = long_frame(db, data / "baskets" / file, count)
 
     def peer():
         matrix = rusket.from_transactions(lines, "basket", "item")
@@ -46,8 +47,7 @@ def frame_to_frame(db, data, file, count):
 @CONTESTS.add("The same connect to `fetchall()`", "pyfim", 1, "connect.dat.gz", 54046)
 @CONTESTS.add("The same T10I4D100K to `fetchall()`", "pyfim", 1, "T10I4D100K.dat.gz", 10)
 def frame_to_tuples(db, data, file, count):
-    lines = long_frame(db, data / "baskets" / file)
-    text = f"MINE ITEMSETS FROM lines GROUP BY basket WITH SUPPORT COUNT {count}"
+    lines, text = long_frame(db, data / "baskets" / file, count)
 
     def peer():
         starts = np.flatnonzero(np.diff(lines["basket"].to_numpy(), prepend=-1, append=-1)).tolist()

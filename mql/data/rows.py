@@ -67,9 +67,9 @@ class Rows:
         return [work(values, kind) for (_, kind), values in zip(self.columns, self.table.columns, strict=True)]
 
     def tuples(self, for_display: bool = False) -> Iterator[tuple[Any, ...]]:
-        return chain.from_iterable(self.batches_of_tuples(for_display))
+        return chain.from_iterable(self._batches_of_tuples(for_display))
 
-    def batches_of_tuples(self, for_display: bool = False) -> Iterator[list[tuple[Any, ...]]]:
+    def _batches_of_tuples(self, for_display: bool = False) -> Iterator[list[tuple[Any, ...]]]:
         is_foreign = [not kind.is_native for _, kind in self.columns]
         for start in range(0, len(self), _BATCH):
             batch = self.slice(start, _BATCH)

@@ -22,7 +22,6 @@ from mql.data.types import Column, SqlType
 from mql.errors import Error, located
 from mql.execution.dataset import Dataset
 from mql.execution.placement import Placement, beyond_memory, dataset_of
-from mql.kernels.job import Array
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Clause, Command, Sql
@@ -367,11 +366,12 @@ def in_calendar(source: Source, clause: Clause) -> Query:
     days = _distinct_days(source, day)
     with located(name.span):
         chosen = context.database.run("SELECT date FROM (", days, f") WHERE date IS NOT NULL AND ({condition})")
-    return _among_days(day, to_numpy(chosen.table.column(0).cast(pa.int32())).astype(np.int64), chosen)
+    return _among_days(day, chosen)
 
 
-def _among_days(day: Query, numbers: Array, dates: Rows) -> Query:
-    """By constants, which keep the rows in their order, as a subquery does not. `numbers` count the days from 1970."""
+def _among_days(day: Query, dates: Rows) -> Query:
+    """By constants, which keep the rows in their order, as a subquery does not."""
+    numbers = to_numpy(dates.table.column(0).cast(pa.int32())).astype(np.int64)  # The days from 1970.
     if not len(numbers):
         return Query("false")
     first, last = numbers.min(), numbers.max()

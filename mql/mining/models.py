@@ -191,7 +191,3 @@ class StoredParts:
         models = self._models
         while len(models) > _MOST_KEPT or sum(kept.nbytes for kept in models.values()) > self._capacity:
             del models[next(iter(models))]
-
-
-def read_part(stored: StoredObject, context: Context, part: str) -> Rows:
-    return StoredParts(stored, context)(part)

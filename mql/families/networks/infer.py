@@ -19,7 +19,7 @@ from mql.families.networks.variables import place_of
 from mql.kernels.job import Array
 from mql.kernels.networks.inference import Elimination
 from mql.kernels.networks.model import doubtful_edges
-from mql.mining.models import find_model, read_part
+from mql.mining.models import StoredParts, find_model
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Command, Sql
 from mql.wording import counted, listing
@@ -117,8 +117,8 @@ def _open_network(command: Command, context: Context) -> tuple[StoredNetwork, st
         hint = "make one with CREATE MODEL ... AS MINE NETWORK, or LOAD NETWORK"
         raise Error(f"INFER needs a network, not {description}", hint, name.span)
     with located(name.span):
-        read = partial(StoredNetwork.read, partial(read_part, found, context))
-        return context.database.memo.recall(found, read), description
+        parts = StoredParts(found, context)
+        return parts.decoded("network", partial(StoredNetwork.read, parts)), description
 
 
 def _terms(part: Sql) -> Iterator[Sql]:

@@ -16,6 +16,7 @@ from mql.errors import Error
 from mql.families.similarity.layout import SeriesArrays
 from mql.families.similarity.matches import MatchTable
 from mql.kernels.job import Array
+from mql.kernels.links import ranges
 from mql.kernels.series.model import Matches, WindowRuns, longest_run
 
 WINDOWS_AT_ONCE, POINTS_AT_ONCE = 1 << 19, 1 << 21
@@ -66,8 +67,7 @@ class Having:
             firsts, sizes = runs.take(own := slice(start, start + step))
             positions, series = firsts, arrays.series_at(firsts)
             if by_window:
-                positions, series = np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes), np.repeat(series, sizes)
-                positions += np.arange(len(positions))
+                positions, series = ranges(firsts, sizes), np.repeat(series, sizes)
             columns = self._table.some_columns(arrays, Matches(positions, np.empty(0)), series, read)
             passing = self._places(condition, read, columns, positions)
             allowed[own] = np.searchsorted(passing, firsts) < np.searchsorted(passing, firsts + sizes)
