@@ -29,9 +29,10 @@ _FEW_NUMBERS = 2000
 _MAY_NEED_QUOTES = r"""[,\[\]{}]|^[\pC\pZ'"]|[\pC\pZ]$|^$|^NULL$"""
 
 
-def in_batches(rows: Rows, work: Callable[[Rows], Outcome]) -> Iterator[Outcome]:
+def in_batches(rows: Rows, work: Callable[[Rows], Outcome], most_rows: int = 0) -> Iterator[Outcome]:
     """What `work` makes of each batch of displayable rows, in order. Threads keep only a few batches ahead."""
     step = max(1, _BYTES_AT_ONCE * len(rows) // max(rows.table.nbytes, 8 * len(rows), 1))
+    step = min(step, most_rows or step)
     if len(rows) <= step:
         yield from [work(rows.displayable())] if len(rows) else []
         return

@@ -32,6 +32,8 @@ _BEYOND_ONE_FILE = {
 }
 _JSON = ("json", "jsonl", "ndjson")
 _OTHER_WORKBOOKS = ("xls", "xlsm", "xlsb", "ods")
+# DuckDB would write plain text under such a name.
+_OTHER_PACKINGS = ("zip", "bz2", "xz", "7z", "tar", "tgz")
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,15 @@ class Export:
 
     @property
     def _format(self) -> str:
+        if self._suffix in _OTHER_PACKINGS:
+            hint = "end the name with .gz or .zst to compress it, as in out.csv.gz"
+            raise Error(f"MQL does not write .{self._suffix} files", hint, self.path_span)
         known = self._suffix in ("parquet", "xlsx", *_JSON, *_OTHER_WORKBOOKS)
         kind = self._text("FORMAT", self._suffix if known else "csv").lower()
         if kind in _OTHER_WORKBOOKS:
             raise Error(f"MQL does not write .{kind} files", "write an .xlsx file", self.path_span)
+        if kind == "xlsx" and self.path.lower().endswith((".gz", ".zst")):
+            raise Error("a workbook is compressed already", "end the name with .xlsx", self.path_span)
         return kind
 
     def _query(self) -> Query:
@@ -125,7 +132,7 @@ class Export:
             names = [column.name for column in database.describe(query)]
             rows = database.run("FROM ", query, f" LIMIT {MAX_ROWS + 1}")
             columns = [Column(name, kind) for name, (_, kind) in zip(names, rows.columns, strict=True)]
-            write_xlsx(Rows(columns, rows.table), draft, sheet)
+            write_xlsx(Rows(columns, rows.table), draft, sheet, database.stop.check_cancelled)
         return Rows.of([Column("Count", BIGINT)], [from_numpy(np.array([len(rows)]))])
 
     def _is_on(self, option: str) -> bool:

@@ -12,12 +12,12 @@ from typing import Any
 from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-from xlsxwriter.utility import xl_col_to_name
 
 from mql.data.files.archives import Contents
 from mql.data.files.reading import ReadOptions, Report
 from mql.data.files.spellings import needs_decimal_comma
 from mql.data.files.text import TextFile
+from mql.data.files.xlsx import column_letters
 from mql.data.names import named_like_code
 from mql.data.scratch import Scratch
 from mql.data.stop import awaited, started
@@ -121,7 +121,7 @@ def _rows(sheet: CalamineSheet, merged: Sequence[_Range], report: Report) -> Ite
         (single, "are numbers, and stand only in their first"),
     ):
         if places:
-            letters = listing(xl_col_to_name(first_column + at) for at in sorted(places))
+            letters = listing(column_letters(first_column + at) for at in sorted(places))
             report.cautions.append(f"the merged cells in column{'s' if len(places) > 1 else ''} {letters} {how}")
 
 
