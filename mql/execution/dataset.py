@@ -133,6 +133,17 @@ class Dataset(ABC):
         """As `replace_blocks`, for work that begins with SQL: it gets each block as a subquery in brackets."""
         return self.replace_blocks(stage, _over_query(work, self.columns), merge)
 
+    def sort_or_survey(
+        self, stage: str, sort: Callable[[Workspace, Query], tuple[pa.Table, Summary]], survey: Callable[[], Summary]
+    ) -> tuple["Dataset", Summary]:
+        """For finding groups of rows. A single block is replaced by what `sort` makes of it, as it is first read.
+
+        Several blocks stay as they are, and `survey` makes passes over them to the same end.
+        """
+        if self.block_count == 1:
+            return self.replace_by_query(stage, sort, lambda only, _: only)
+        return self, survey()
+
     def map_regrouped(
         self,
         stage: str,

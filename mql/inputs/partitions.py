@@ -1,6 +1,6 @@
 """PARTITION BY: one query reads every partition, each is mined by itself, and their keys lead the result."""
 
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from mql.data.types import BIGINT, Column
 from mql.execution.dataset import Dataset
 from mql.inputs.source import Field, Selection, Source, beside
 from mql.kernels.job import Array
+
+_PLACE = f"{PRIVATE}place"
 
 
 class Partitions(NamedTuple):
@@ -80,13 +82,16 @@ def in_given_order(keys: Sized, rows: Query) -> tuple[Query, str]:
     """The rows, and the `order` that keeps them as they came, since sorting by the keys alone would shuffle them."""
     if not keys:
         return rows, ""
-    return Query(f"(SELECT *, row_number() OVER () AS {PRIVATE}place FROM ", rows, ")"), f"{PRIVATE}place ASC"
+    return Query(f"(SELECT *, row_number() OVER () AS {_PLACE} FROM ", rows, ")"), f"{_PLACE} ASC"
+
+
+def key_aliases(source: Source) -> list[str]:
+    return [field.alias for field in source.partition.fields("part")]
 
 
 def read_partitioned(source: Source, select_list: str, rows: Piece, order: str = "") -> tuple[Partitions, Rows]:
     """`rows` must have the fields of `source.partition`, under the prefix `part`. `order` is within a partition."""
-    keys = [field.alias for field in source.partition.fields("part")]
-    return read_by_keys(source.context.database, keys, select_list, rows, order)
+    return read_by_keys(source.context.database, key_aliases(source), select_list, rows, order)
 
 
 def read_by_keys(
@@ -123,37 +128,71 @@ def partition_numbers(scratch: Scratch, rows: pa.Table, keys: Rows) -> Array:
     return numbers
 
 
-class PartitionKeys(NamedTuple):
-    """The keys are the last columns of each shard."""
+def with_first_value(table: pa.Table) -> pa.Table:
+    """The rows whose first column is not NULL."""
+    return table.filter(table.column(0).is_valid()) if table.column(0).null_count else table
 
+
+class PartitionKeys(NamedTuple):
+    """The partitions of a Dataset's rows."""
+
+    # The last columns of each block. There are none if the partitions are slices of the rows.
     columns: Sequence[Column]
     partitions: Partitions
 
     @staticmethod
-    def of(
-        workspace: Workspace, shards: Dataset, count: int, narrow: Callable[[pa.Table], pa.Table], size: int
-    ) -> "PartitionKeys":
-        """Of the rows that `narrow` leaves, which are `size` in all."""
-        if not count:
-            return PartitionKeys([], Partitions(NO_ROWS, [0, size]))
-        columns = [Column(f"k{at}", kind) for at, (_, kind) in enumerate(shards.columns[-count:])]
-        keys = ", ".join(name for name, _ in columns)
-
-        def count_keys(site: Workspace, table: pa.Table) -> pa.Table:
-            view = site.view(Rows.of(columns, narrow(table).columns[-count:]))
-            return site.database.run(f"SELECT {keys}, count(*) AS n FROM ({view}) GROUP BY {keys}").table
-
-        counts = shards.fold("listing partitions", count_keys, lambda *both: pa.concat_tables(both))
-        view = workspace.view(Rows([*columns, Column("n", BIGINT)], counts))
-        order = ", ".join(f"{name} ASC NULLS LAST" for name, _ in columns)
-        found = workspace.database.run(f"SELECT {keys}, sum(n)::BIGINT FROM ({view}) GROUP BY {keys} ORDER BY {order}")
-        bounds = np.append(0, np.cumsum(to_numpy(found.table.column(count)))).tolist()
-        return PartitionKeys(columns, Partitions(found.select(range(count)), bounds))
+    def single(size: int) -> "PartitionKeys":
+        return PartitionKeys([], Partitions(NO_ROWS, [0, size]))
 
     def numbers(self, site: Workspace, table: pa.Table) -> Array:
         """Each row's partition."""
         keys = range(table.num_columns - len(self.columns), table.num_columns)
         return partition_numbers(site, table.select(keys), Rows(self.columns, self.partitions.keys.table))
+
+
+def find_partitions(
+    source: Source, dataset: Dataset, keeps_order: bool = False, needs_first: bool = False
+) -> tuple[Dataset, PartitionKeys, int]:
+    """For rows that end with the source's keys. Gives the dataset to go on with, its partitions, and the rows read.
+
+    `keeps_order` keeps each partition's rows as they came. With `needs_first`, a row whose first column is NULL counts
+    for no key, and may be dropped.
+    """
+    keys, stage = key_aliases(source), "listing partitions"
+
+    def narrow(table: pa.Table) -> pa.Table:
+        return with_first_value(table) if needs_first else table
+
+    def sort(site: Workspace, rows: Query) -> tuple[pa.Table, tuple[PartitionKeys, int]]:
+        rows, order = in_given_order(keys, rows) if keeps_order else (rows, "")
+        others = f"* EXCLUDE ({', '.join([*keys, _PLACE] if order else keys)})" if keys else "*"
+        partitions, found = read_by_keys(site.database, keys, others, rows, order)
+        if len(kept := narrow(found.table)) < len(found):
+            partitions = partitions.where(to_numpy(found.table.column(0).is_valid()))
+        return kept, (PartitionKeys([], partitions), len(found))
+
+    def survey() -> tuple[PartitionKeys, int]:
+        size, count, workspace = sum(dataset.sizes), len(keys), source.context.workspace
+        if not keys:
+            return PartitionKeys.single(size), size
+        columns = [Column(f"k{at}", kind) for at, (_, kind) in enumerate(dataset.columns[-count:])]
+        names = ", ".join(name for name, _ in columns)
+
+        def count_keys(site: Workspace, table: pa.Table) -> pa.Table:
+            view = site.view(Rows.of(columns, narrow(table).columns[-count:]))
+            return site.database.run(f"SELECT {names}, count(*) AS n FROM ({view}) GROUP BY {names}").table
+
+        counts = dataset.fold(stage, count_keys, lambda *both: pa.concat_tables(both))
+        view = workspace.view(Rows([*columns, Column("n", BIGINT)], counts))
+        order = ", ".join(f"{name} ASC NULLS LAST" for name, _ in columns)
+        found = workspace.database.run(
+            f"SELECT {names}, sum(n)::BIGINT FROM ({view}) GROUP BY {names} ORDER BY {order}"
+        )
+        bounds = np.append(0, np.cumsum(to_numpy(found.table.column(count)))).tolist()
+        return PartitionKeys(columns, Partitions(found.select(range(count)), bounds)), size
+
+    blocks, summary = dataset.sort_or_survey(stage, sort, survey)
+    return blocks, *summary
 
 
 def rows_by_number(numbers: Array) -> Iterator[tuple[int, Array]]:

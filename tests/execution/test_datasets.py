@@ -45,6 +45,15 @@ def can_query_all_and_as_table(dataset):
     assert table["n"].to_pylist() == NUMBERS if dataset.block_count == 1 else table is None
 
 
+def sort_or_survey(dataset):
+    def sort(site, block):
+        return site.database.run("SELECT n FROM ", block, " ORDER BY n DESC").table, "sorted"
+
+    wanted = (NUMBERS[::-1], "sorted") if dataset.block_count == 1 else (NUMBERS, "surveyed")
+    made, how = dataset.sort_or_survey("grouping", sort, lambda: "surveyed")
+    assert ([n for block in numbers_in(made) for n in block], how) == wanted
+
+
 def collect(dataset):
     def by_key(_, block):
         return block.sort_by("k").select(["k", "n"]).columns
@@ -168,6 +177,7 @@ CHECKS = [
     description,
     capacity_and_can_coalesce,
     can_query_all_and_as_table,
+    sort_or_survey,
     collect,
     map_regrouped,
     checkpoint_and_batch_size,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from mql.data.query import Query
 from mql.errors import Error
 from mql.families.clusters.charts import HierarchyChartData
 from mql.families.clusters.clustering import Clusters, labelled
-from mql.families.clusters.passes import PartitionResults, matrices
+from mql.families.clusters.passes import PartitionResults, complete_bounds, read_points
 from mql.families.clusters.space import (
     Space,
     as_input,
@@ -59,7 +60,8 @@ def merge_partitions(features: Features, options: Options) -> PartitionResults:
     pairs = zip(rows.table.columns, is_category, strict=True)
     categories = [sorted_categories(column) if flag else None for column, flag in pairs]
     job = source.context.job
-    parts, problems = matrices(job, partitions, rows, categories)
+    raw, complete, problems = read_points(job, rows.table.columns, categories)
+    parts = [raw[start:stop] for start, stop in pairwise(complete_bounds(partitions, complete).tolist())]
     return PartitionResults(
         partitions, job.each("clustering", partial(_merge, job, categories, options), parts), problems
     )

@@ -22,6 +22,7 @@ from mql.inputs.features import Features
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source, beside
 from mql.kernels.job import Array, Job
+from mql.kernels.links import ranges
 from mql.mining.models import Fitted
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
@@ -182,4 +183,4 @@ def _merges(each: Sequence[Agglomeration]) -> tuple[list[int], list[pa.Array]]:
 
 def _numbered(sizes: list[int]) -> Array:
     """From 1 in each partition."""
-    return np.arange(1, sum(sizes) + 1) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return ranges(np.ones(len(sizes), np.int64), np.array(sizes, np.int64))

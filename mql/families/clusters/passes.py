@@ -17,17 +17,12 @@ import pyarrow as pa
 
 from mql.binder.workspace import Workspace
 from mql.data.arrow import from_numpy, to_numpy, whole
-from mql.data.query import Query
-from mql.data.rows import NO_ROWS, Rows
+from mql.data.rows import NO_ROWS
 from mql.execution.dataset import Dataset
 from mql.families.clusters.space import InputProblems, as_input, raw_points
 from mql.inputs.features import Features
-from mql.inputs.partitions import (
-    PartitionKeys,
-    Partitions,
-    in_given_order,
-    read_by_keys,
-)
+from mql.inputs.partitions import PartitionKeys, Partitions, find_partitions, key_aliases
+from mql.inputs.source import Source
 from mql.kernels.job import Array, Job
 
 Answer = TypeVar("Answer")
@@ -113,39 +108,33 @@ def run_method(
 
     A method that `prefers_stream` needs no count of the rows, so they need not be stored for it.
     """
-    source, workspace = features.source, features.source.context.workspace
-    keys, names = [key.alias for key in source.partition.fields("part")], [field.alias for field in features.fields]
+    source, keys = features.source, key_aliases(features.source)
     inputs = as_input(features.fields, [values is not None for values in categories], is_named=True)
     prefers_stream = prefers_stream and not keys
     dataset = source.dataset(
         f"SELECT {', '.join([inputs, *keys])} FROM ", features.rows(), growth=0 if prefers_stream else _GROWTH
     )
 
-    def in_one_query(site: Workspace, block: Query) -> PartitionResults:
-        partitions, rows = read_by_keys(site.database, keys, ", ".join(names), *in_given_order(keys, block))
-        parts, problems = matrices(site.job, partitions, rows, categories)
-        del rows
-        return PartitionResults(partitions, _each_whole(site.job, method, together, parts), problems)
-
     if prefers_stream and dataset.can_stream:
-        results = _over_stream(workspace.job, dataset, categories, method)
-    elif dataset.can_query_all:  # It sorts them into partitions, so no pass need list or regroup them.
-        results = dataset.fold_query("clustering", in_one_query, lambda only, _: only)
+        results = _over_stream(source.context.job, dataset, categories, method)
     else:
-        results = _over_blocks(workspace, dataset, categories, method, together)
+        results = _over_blocks(source, dataset, categories, method, together)
     return results._replace(place=dataset.description)
 
 
-def matrices(
-    job: Job, partitions: Partitions, rows: Rows, categories: Sequence[pa.Array | None]
-) -> tuple[list[Array], InputProblems]:
-    """The complete rows of each partition."""
-    job.check_memory(3 * rows.table.nbytes, "cluster fewer rows, or use BIRCH")
-    raw, complete = job.run("reading points", lambda: raw_points(rows.table.columns, categories))
-    ends = np.append(0, np.cumsum(complete))[partitions.bounds]
-    return [raw[start:stop] for start, stop in pairwise(ends.tolist())], InputProblems.of(
-        rows.table.columns, categories, len(raw)
-    )
+def read_points(
+    job: Job, columns: Sequence[pa.ChunkedArray], categories: Sequence[pa.Array | None]
+) -> tuple[Array, Array, InputProblems]:
+    """As `raw_points`, with the problems that it met."""
+    job.check_memory(3 * sum(column.nbytes for column in columns), "cluster fewer rows, or use BIRCH")
+    raw, complete = job.run("reading points", lambda: raw_points(columns, categories))
+    return raw, complete, InputProblems.of(columns, categories, len(raw))
+
+
+def complete_bounds(partitions: Partitions, complete: Array) -> Array:
+    """The partitions' bounds among the complete rows of a block. It may hold only a part of a single partition."""
+    bounds: Array = np.append(0, np.cumsum(complete))[np.minimum(partitions.bounds, len(complete))]
+    return bounds
 
 
 def _each_whole(
@@ -193,18 +182,25 @@ def _over_stream(
 
 
 def _over_blocks(
-    workspace: Workspace,
+    source: Source,
     dataset: Dataset,
     categories: Sequence[pa.Array | None],
     method: Method[Any],
     together: Together[Any] | None,
 ) -> PartitionResults:
     """A partition that fits is gathered and clustered whole. The larger ones share passes over all the blocks."""
-    job, width = workspace.job, len(categories)
-    keys = PartitionKeys.of(workspace, dataset, len(dataset.columns) - width, lambda block: block, sum(dataset.sizes))
+    job, width = source.context.job, len(categories)
+    dataset, keys, _ = find_partitions(source, dataset, keeps_order=True)
     points, (sizes, problems) = _as_points(dataset, keys, categories)
     needs = _GROWTH * 8.0 * (width + 1) * sizes
-    is_large = needs > (2 * points.capacity if len(sizes) == 1 else points.capacity / 2)
+
+    def cluster_slices(site: Workspace, block: pa.Table) -> list[Any]:
+        raw, bounds = _matrix(block), np.append(0, np.cumsum(sizes)).tolist()
+        return _each_whole(site.job, method, together, [raw[start:stop] for start, stop in pairwise(bounds)])
+
+    if not keys.columns and points.can_coalesce(needs.sum()):
+        return PartitionResults(keys.partitions, points.coalesce("clustering", cluster_slices), problems)
+    is_large = (needs > (2 * points.capacity if len(sizes) == 1 else points.capacity / 2)) | (not keys.columns)
     empty = np.flatnonzero(sizes == 0).tolist()
     answers = dict(zip(empty, _each_whole(job, method, None, [np.empty((0, width))] * len(empty)), strict=True))
 
@@ -232,17 +228,18 @@ def _over_blocks(
 def _as_points(
     dataset: Dataset, keys: PartitionKeys, categories: Sequence[pa.Array | None]
 ) -> tuple[Dataset, tuple[Array, InputProblems]]:
-    """Blocks that have each complete row's partition, by which they are sorted, and its point; and the counts."""
-    count = len(keys.partitions.slices)
+    """Blocks of the complete rows' points, and each partition's count. Rows with keys are sorted by `partition`."""
 
     def encode(site: Workspace, block: pa.Table) -> tuple[pa.Table, tuple[Array, InputProblems]]:
-        columns = block.columns[: len(categories)]
-        raw, complete = raw_points(columns, categories)
-        numbers = keys.numbers(site, block)[complete]
-        order = np.argsort(numbers, kind="stable") if keys.columns else slice(None)
-        points = pa.FixedSizeListArray.from_arrays(from_numpy(raw[order].ravel()), len(categories))
-        table = pa.table({"partition": from_numpy(numbers[order]), "point": points})
-        return table, (np.bincount(numbers, minlength=count), InputProblems.of(columns, categories, len(raw)))
+        raw, complete, problems = read_points(site.job, block.columns[: len(categories)], categories)
+        if keys.columns:
+            numbers = keys.numbers(site, block)[complete]
+            order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers, minlength=len(keys.partitions.keys))
+            raw, columns = raw[order], {"partition": from_numpy(numbers[order])}
+        else:
+            sizes, columns = np.diff(complete_bounds(keys.partitions, complete)), {}
+        columns["point"] = pa.FixedSizeListArray.from_arrays(from_numpy(raw.ravel()), len(categories))
+        return pa.table(columns), (sizes, problems)
 
     return dataset.replace_blocks("reading points", encode, pairwise_merge(add, InputProblems.merged))
 
@@ -286,8 +283,13 @@ def _merge(steps: dict[int, Pass], one: dict[int, Any], other: dict[int, Any]) -
     return one | other | {number: steps[number].merge(one[number], other[number]) for number in one.keys() & other}
 
 
+def _matrix(block: pa.Table) -> Array:
+    points = whole(block["point"])
+    return to_numpy(points.flatten()).reshape(len(points), points.type.list_size)
+
+
 def _parts(block: pa.Table) -> Iterator[tuple[int, Array]]:
-    numbers, points = to_numpy(block["partition"]), whole(block["point"])
-    raw = to_numpy(points.flatten()).reshape(len(numbers), points.type.list_size)
+    """Rows without a partition's number are of the only one."""
+    numbers = to_numpy(block["partition"]) if "partition" in block.column_names else np.zeros(min(len(block), 1), int)
     starts = np.flatnonzero(np.diff(numbers, prepend=-1))
-    return zip(numbers[starts].tolist(), np.split(raw, starts[1:]), strict=False)
+    return zip(numbers[starts].tolist(), np.split(_matrix(block), starts[1:]), strict=False)

@@ -63,7 +63,8 @@ def stored_series(context: Context, stored: StoredObject) -> Series:
         columns = context.database.describe(f"FROM {stored.table('rows')}")
         layout = ListLayout(columns[: -1 - (columns[-1].name == TIMES)])
         dataset, parts = _in_blocks(context, layout, stored_tables(context, stored))
-        series = _series(layout._replace(is_kept=dataset.block_count == 1), dataset, parts)._replace(columns=columns)
+        series = _series(layout._replace(is_kept=True), dataset, parts)
+        series = series._replace(layout=series.layout if series.arrays else layout, columns=columns)
     if series.arrays:
         loaded[stored.id] = series
     # A float counts as a double, which leaves room for its quantised copies.

@@ -16,7 +16,7 @@ from mql.data.query import Piece, Query
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column, SqlType
 from mql.execution.dataset import Dataset, by_place
-from mql.inputs.partitions import PartitionKeys, read_by_keys, rows_by_number
+from mql.inputs.partitions import PartitionKeys, find_partitions, key_aliases, rows_by_number, with_first_value
 from mql.inputs.source import Source
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import GROWTH, Examples, TrainingSet
@@ -33,6 +33,8 @@ BulkTask = Callable[[Job, Examples, Sequence[Array | slice]], Sequence[Outcome |
 _LISTING, _LEARNING = "listing classes", "learning"
 # A partition of fewer rows is too little work to share among threads.
 _FEW_ROWS = 1000
+# Gives the rows whose target is known.
+with_target = with_first_value
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,9 @@ class IsolatedTask(Generic[Outcome]):
 class Inventory(NamedTuple):
     """What must be known of all the rows before any block of them can be turned into examples."""
 
-    # The rows whose target is known, their bytes, and the other rows.
+    # The rows whose target is known, and their bytes.
     size: int
     nbytes: int
-    unknown: int
     # For each column: its distinct texts, or whether a number is NaN.
     columns: list[pa.Array | bool]
 
@@ -67,14 +68,14 @@ class Inventory(NamedTuple):
             return kinds[at] == "float" and bool(pc.any(pc.is_nan(known.column(at))).as_py())
 
         columns = each_column(job, len(known), survey, range(len(kinds)))
-        return Inventory(len(known), known.nbytes, len(table) - len(known), columns)
+        return Inventory(len(known), known.nbytes, columns)
 
     def merged(self, other: "Inventory") -> "Inventory":
         columns = [
             one | two if isinstance(one, bool) else pc.unique(pa.concat_arrays([one, two]))
             for one, two in zip(self.columns, other.columns, strict=True)
         ]
-        return Inventory(self.size + other.size, self.nbytes + other.nbytes, self.unknown + other.unknown, columns)
+        return Inventory(self.size + other.size, self.nbytes + other.nbytes, columns)
 
 
 class Decoder(NamedTuple):
@@ -105,11 +106,6 @@ class Decoder(NamedTuple):
         return Examples(self.schema, self.schema.encode(site.job, columns), to_numpy(targets))
 
 
-def with_target(table: pa.Table) -> pa.Table:
-    """The rows whose target is known."""
-    return table.filter(table.column(0).is_valid()) if table.column(0).null_count else table
-
-
 def target_input(value: str, kind: SqlType, is_regression: bool) -> str:
     """SQL for a target as a finite double, or as the text of its class. NULL if it is unknown."""
     if is_regression:
@@ -119,31 +115,26 @@ def target_input(value: str, kind: SqlType, is_regression: bool) -> str:
 
 def labelled_query(source: Source, select_list: str, rows: Piece) -> Query:
     """`select_list` has the target and then the attributes. The keys of the partitions follow them."""
-    return Query(f"SELECT {', '.join([select_list, *_key_aliases(source)])} FROM ", rows)
+    return Query(f"SELECT {', '.join([select_list, *key_aliases(source)])} FROM ", rows)
 
 
 class LabelledRows(NamedTuple):
     dataset: Dataset
     inventory: Inventory
-    # Without columns if the partitions are slices of the rows: there is only one, or the only block is sorted by them.
     keys: PartitionKeys
 
     @staticmethod
     def of(source: Source, target_name: str, dataset: Dataset, attributes: Sequence[Attribute]) -> "LabelledRows":
         """From the dataset of a `labelled_query`. Rows without a target are noted, and belong to no partition."""
-        aliases = _key_aliases(source)
-        if dataset.can_query_all:
-            read = partial(_read_sorted, aliases, attributes)
-            dataset, (inventory, keys) = dataset.replace_by_query(_LISTING, read, lambda only, _: only)
-        else:
-            inventory = dataset.fold(
-                _LISTING, lambda site, block: Inventory.of(site.job, block, attributes), Inventory.merged
-            )
-            keys = PartitionKeys.of(source.context.workspace, dataset, len(aliases), with_target, inventory.size)
-        if inventory.unknown:
-            rows = counted(inventory.unknown, "row")
-            source.context.note(f"left out {rows} whose {target_name} is NULL or not finite")
-        return LabelledRows(dataset, inventory, keys)
+        dataset, keys, read = find_partitions(source, dataset, needs_first=True)
+        inventory = dataset.fold(
+            _LISTING, lambda site, block: Inventory.of(site.job, block, attributes), Inventory.merged
+        )
+        if unknown := read - inventory.size:
+            source.context.note(f"left out {counted(unknown, 'row')} whose {target_name} is NULL or not finite")
+        return LabelledRows(
+            dataset, inventory, keys if source.partition.columns else PartitionKeys.single(inventory.size)
+        )
 
     def each_partition(
         self, job: Job, decoder: Decoder, task: PartitionTask[Outcome], check: SizeCheck[Outcome]
@@ -219,19 +210,3 @@ def each_part(
         else:
             outcomes += map(learn, run)
     return outcomes
-
-
-def _key_aliases(source: Source) -> list[str]:
-    return [field.alias for field in source.partition.fields("part")]
-
-
-def _read_sorted(
-    keys: Sequence[str], attributes: Sequence[Attribute], site: Workspace, rows: Query
-) -> tuple[pa.Table, tuple[Inventory, PartitionKeys]]:
-    """All the rows, sorted by partition as they are read, which spares the passes that would list and regroup them."""
-    partitions, found = read_by_keys(site.database, keys, f"* EXCLUDE ({', '.join(keys)})" if keys else "*", rows)
-    targets, known = found.table.column(0), with_target(found.table)
-    if targets.null_count:
-        partitions = partitions.where(to_numpy(targets.is_valid()))
-    inventory = Inventory.of(site.job, known, attributes)._replace(unknown=targets.null_count)
-    return known, (inventory, PartitionKeys([], partitions))
