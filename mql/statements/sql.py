@@ -1,6 +1,5 @@
 """A statement that is not MQL's own goes to DuckDB."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from mql.statements import registry
 from mql.statements.copy import find_export
 from mql.syntax import grammar
 from mql.syntax.tokens import GROUP, Token, key_at
-from mql.syntax.tree import Command, Sql, Statement, With
+from mql.syntax.tree import Command, Sql, Statement, TableCall, With
 from mql.wording import did_you_mean
 
 _BEYOND_THE_SANDBOX = {
@@ -21,8 +20,6 @@ _BEYOND_THE_SANDBOX = {
     *("ATTACH", "DETACH", "CONNECT", "DISCONNECT"),
 }
 _SQL_VERBS = ("SELECT", "INSERT", "DESCRIBE")
-# The table functions that change the database, such as enable_logging.
-_HAS_AN_EFFECT = re.compile(r"\b((enable|disable|truncate|load)_\w+|dbgen|dsdgen)\W*\(", re.IGNORECASE)
 _QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "EXECUTE", "CALL", "("}
 
 
@@ -39,7 +36,17 @@ def only_reads(statement: Statement) -> bool:
         is_query = registry.spec_of(statement.name, statement.clauses).is_query
     else:
         is_query = _verb(statement.tokens).key in ("SELECT", "FROM", "VALUES", "WITH", "DESCRIBE", "SUMMARIZE")
-    return is_query and not _HAS_AN_EFFECT.search(statement.span.text)
+    return is_query and not _has_table_call(statement)
+
+
+def _has_table_call(statement: Statement) -> bool:
+    """A table function may have an effect, as enable_logging has. Those known only to give rows make no `TableCall`."""
+    if isinstance(statement, Command):
+        return any(_has_table_call(part) for clause in statement.clauses.values() for part in clause.parts)
+    return any(
+        isinstance(hole, TableCall) or (isinstance(hole, Command) and _has_table_call(hole))
+        for hole in statement.walk()
+    )
 
 
 def may_begin_transaction(statement: Statement) -> bool:

@@ -24,7 +24,8 @@ _BEFORE_A_QUERY = {"(", "AS", "TABLE", "UNION", "EXCEPT", "INTERSECT", "ALL", "D
 _READER = re.compile(
     r"READ_(CSV|(ND)?JSON(_OBJECTS)?|PARQUET|TEXT|BLOB)(_AUTO)?|PARQUET_(SCAN|SCHEMA|\w*METADATA)|SNIFF_CSV|GLOB"
 )
-# What else stands before a bracket in a table's place may take a table by its name, as query_table does.
+# What else stands before a bracket in a table's place may take a table by its name, as query_table does, or change
+# the database, as enable_logging does.
 _TAKES_NO_TABLE = re.compile(
     rf"{_READER.pattern}|RANGE|GENERATE_SERIES|UNNEST|REPEAT|JSON_(EACH|TREE)|(DUCKDB|PRAGMA)_\w+"
     r"|SPARK|VALUES|LATERAL|BY|SELECT|FROM|TABLE|PREDICT|EVALUATE|INFER|DESC(RIBE)?|SUMMARIZE|(UN)?PIVOT\w*"
@@ -134,7 +135,7 @@ class PathFinder:
                 hint = "write SPARK('table'), SPARK('path') or SPARK('SELECT ...')"
                 raise Error("SPARK takes one string or parameter", hint, group.span)
             return SparkSource(span_of(self._tokens[at - 1 : at + 1]), group.children[0])
-        if not function or not group.children or _TAKES_NO_TABLE.fullmatch(function):
+        if not function or _TAKES_NO_TABLE.fullmatch(function):
             return None
         return TableCall(Span(group.source, group.start, group.start), function.lower(), group.children)
 
