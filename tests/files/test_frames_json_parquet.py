@@ -1,5 +1,6 @@
 """Frames, JSON and Parquet are typed from all their values and all their files."""
 
+import json
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 
 import mql
 from mql.data import frames
+from mql.data.files import json_lines
 
 
 def column(db, source):
@@ -84,6 +86,38 @@ def test_a_late_value_in_json_counts(db, folder, usual, late, read):
     Path("f.jsonl").write_text(f'{{"x": {usual}}}\n' * 25_000 + f'{{"x": {late}}}\n')
     found = db.execute("SELECT first(x), last(x) FROM 'f.jsonl'").fetchall()
     assert found == [read]
+
+
+@pytest.mark.parametrize("fewest_bytes", [0, json_lines.FEWEST_BYTES])
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([1, -1, None], "BIGINT"),
+        ([2**63 - 1, -(2**63)], "BIGINT"),
+        ([1, -1, 2**63], "HUGEINT"),
+        ([[1], [], [-1]], "BIGINT[]"),
+        ([{"a": 1, "b": 2**63}, {"a": -1, "b": 1}], "STRUCT(a BIGINT, b HUGEINT)"),
+    ],
+)
+def test_whole_numbers_in_json_are_bigints_if_they_fit(db, folder, monkeypatch, fewest_bytes, values, kind):
+    monkeypatch.setattr(json_lines, "FEWEST_BYTES", fewest_bytes)
+    Path("f.jsonl").write_text("".join(json.dumps({"x": value}) + "\n" for value in values))
+    db.execute("LOAD TABLE t FROM 'f.jsonl'")
+    assert db.execute("SELECT x, typeof(x) FROM t").fetchall() == [(value, kind) for value in values]
+
+
+@pytest.mark.parametrize("text", ['[{"x": 1}, {"x": 2}]\n', '[\n{"x": 1},\n{"x": 2}\n]\n'])
+def test_a_long_json_array_is_not_taken_for_lines(db, folder, monkeypatch, text):
+    monkeypatch.setattr(json_lines, "FEWEST_BYTES", 0)
+    Path("f.json").write_text(text)
+    assert column(db, "'f.json'") == [1, 2]
+
+
+def test_a_view_of_numbers_of_both_signs_still_sees_a_later_fraction(db, folder):
+    Path("a1.jsonl").write_text('{"x": 1}\n{"x": -1}\n')
+    db.execute("CREATE VIEW v AS FROM 'a*.jsonl'")
+    Path("a2.jsonl").write_text('{"x": 2.6}\n')
+    assert column(db, "v") == [1, -1, 2.6]
 
 
 def test_json_dates_in_doubt_take_dates(db, folder):

@@ -14,7 +14,7 @@ from mql.data.files.gate import without_pattern
 from mql.data.files.spellings import iso_dates
 from mql.data.files.text import MAX_LINE
 from mql.data.query import literal, matches
-from mql.data.types import Column, SqlType
+from mql.data.types import BIGINT, Column, SqlType
 from mql.errors import Error
 
 # In a shorter file, inferring from all lines costs less than the two queries here.
@@ -28,7 +28,7 @@ _CODE = rf"[0-9a-cefA-CEF]{_HEX}{{3}}|[dD][0-7]{_HEX}{{2}}|[dD][89abAB]{_HEX}{{2
 # No further value that matches can change the type.
 _PATTERNS = {
     "BOOLEAN": "true|false",
-    "HUGEINT": _WHOLE,
+    "BIGINT": _WHOLE,
     "DOUBLE": rf"{_WHOLE}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{{1,2}})?",
     "VARCHAR": rf'''"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?:{_CODE}))*"''',
 }
@@ -46,7 +46,7 @@ def uniform_columns(database: Database, path: str) -> list[Column] | None:
         if not isinstance(first, dict) or len(first) > _MOST_COLUMNS:
             return None
         sample = f"{literal(without_pattern(path))}, sample_size = {SAMPLE_ROWS}, hive_partitioning = false"
-        columns = database.describe(f"FROM read_json({sample})")
+        columns = [Column(name, _narrowed(kind)) for name, kind in database.describe(f"FROM read_json({sample})")]
         patterns = [_pattern(kind, first.get(name)) for name, kind in columns]
         if list(first) != [name for name, _ in columns] or not all(patterns):
             return None
@@ -61,6 +61,13 @@ def uniform_columns(database: Database, path: str) -> list[Column] | None:
         return None
 
 
+def _narrowed(kind: SqlType) -> SqlType:
+    """DuckDB infers HUGEINT from numbers of both signs, but all that match the pattern fit a BIGINT."""
+    if kind.is_list:
+        return _narrowed(kind.element).list_of()
+    return BIGINT if kind.id == "hugeint" else kind
+
+
 def _spellings(name: str) -> str:
     return f"(?:{'|'.join({re.escape(json.dumps(name, ensure_ascii=escapes)) for escapes in (True, False)})})"
 
@@ -69,8 +76,6 @@ def _pattern(kind: SqlType, example: object) -> str | None:
     if kind.is_list:
         element = _pattern(kind.element, None)
         return element and rf"\[(?:(?:{element}|null)(?:, ?(?:{element}|null))*)?\]"
-    if kind.sql == "BIGINT":  # With both signs, DuckDB infers HUGEINT.
-        return "-[1-9][0-9]{0,17}" if isinstance(example, int) and example < 0 else _WHOLE.removeprefix("-?")
     if kind.sql == "DATE":
         return f'"{_DATE}"'
     # DuckDB wants all timestamps in one format.

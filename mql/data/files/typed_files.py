@@ -132,7 +132,10 @@ def read_json(scratch: Scratch, path: str, options: ReadOptions, report: Report)
     in_order = iter(chosen)
     types = [kind.with_leaves(lambda _: next(in_order)) for _, kind in columns]
     # With its columns given, the reader does not go through the files again each time that the query is bound.
-    is_open = options.lasting and types == [kind.sql for _, kind in columns]
+    # But a view leaves them open for later files, unless DuckDB's own types would change a value.
+    is_open = options.lasting and all(
+        kind == leaf.kind.sql or leaf.kind.id == "hugeint" for kind, (_, leaf, _) in zip(chosen, leaves, strict=True)
+    )
     query = folders.read("read_json", arguments if is_open else typed(types))
     return f"SELECT * REPLACE ({', '.join(converted)}) FROM ({query})" if converted else query
 
@@ -182,13 +185,15 @@ def _is_guess(kind: SqlType) -> bool:
 
 
 def _readings(leaf: _Leaf, options: ReadOptions) -> list[_Reading]:
-    """What to try, in order, where DuckDB's type may change a value."""
+    """What to try, in order, where DuckDB's type may change a value or is too wide."""
     value, kind = leaf.value, leaf.kind
     if kind.sql == "JSON":  # Values of several types, among which text would keep its quotes.
         return [
             _Reading("DOUBLE", matches(f"{value}::VARCHAR", f'-?[0-9].*|"?(?:{_NOT_FINITE})"?')),
             _Reading("VARCHAR", f"json_type({value}) NOT IN ('OBJECT', 'ARRAY')"),
         ]
+    if kind.id == "hugeint":  # DuckDB takes it for any numbers of both signs.
+        return [_Reading("BIGINT", f"{value} BETWEEN {-(2**63)} AND {2**63 - 1}")]
     if kind.is_float:  # Whole numbers beyond 64 bits.
         return [
             _Reading("HUGEINT", f"{matches(value, '-?[0-9]{1,38}')}"),
