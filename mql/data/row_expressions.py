@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from mql.data.database import Database
-from mql.data.parse_trees import Node, parse_tree, reference, rewritten, spell_list, walk
+from mql.data.parse_trees import Node, reference, rewritten, walk
 from mql.data.query import Query, quoted
-from mql.data.scopes import Scope
+from mql.data.scopes import Scope, parse_to_keep
 from mql.data.types import Column
 from mql.errors import Error
 
@@ -22,19 +22,19 @@ class RowExpressions:
         names = Counter(name.lower() for name, _ in columns)
         self._shared = {name for name, count in names.items() if count > 1 and in_source}
         self._database, self._select, self._columns = database, select, columns
-        self._types = {name.lower(): kind for name, kind in columns}
+        self._scope = Scope(database, columns)
         self._aliases: dict[str, Node] = {}
         self._tables: dict[str, str] = {}
 
     def expand(self, text: str, is_star: bool) -> list[Node]:
         """An expression for each column that the next entry of the select list gives."""
-        (node,) = self._parse(text)["select_list"]
+        (node,) = parse_to_keep(self._database, text)
         if node["alias"]:
             self._aliases.setdefault(node["alias"].lower(), node)
         star = next(walk(node, "STAR"), None)
         if star is None or any(walk(node, "SUBQUERY")):
             return [node]
-        described = self._database.describe(self._select(text if is_star else self._text(star)))
+        described = self._database.describe(self._select(text if is_star else self._scope.text(star)))
         replaced = {entry["key"].lower(): entry["value"] for entry in star["replace_list"]}
         renamed = {entry["value"]: entry["key"]["column"] for entry in star["rename_list"]}
         table = [star["relation_name"]] if star["relation_name"] else []
@@ -46,12 +46,12 @@ class RowExpressions:
     def standalone(self, node: Node) -> str | None:
         """SQL without tables' names or earlier aliases. None if it takes more than one row's columns."""
         node = self._resolved(node)
-        if node["class"] == "COLUMN_REF" and node["column_names"][0].lower() in self._types:
+        if node["class"] == "COLUMN_REF" and node["column_names"][0].lower() in self._scope.types:
             return ".".join(map(quoted, node["column_names"]))
         if any(walk(node, "SUBQUERY")):
             return None
         # With shared names, the test would lose sight of the tables.
-        return self._text(node) if self._shared or Scope(self._database, self._columns).needs_one_row(node) else None
+        return self._scope.text(node) if self._shared or self._scope.needs_one_row(node) else None
 
     def _resolved(self, node: Node) -> Node:
         variables = {
@@ -65,7 +65,7 @@ class RowExpressions:
             first = names[0].lower()
             if first in variables:
                 return column
-            if len(names) == 1 and first not in self._types and first in self._aliases:
+            if len(names) == 1 and first not in self._scope.types and first in self._aliases:
                 return self._resolved(self._aliases[first])
             return column | {"column_names": self._unqualified(names)}
 
@@ -75,7 +75,7 @@ class RowExpressions:
     def _unqualified(self, names: list[str]) -> list[str]:
         """In `a.b`, `a` is a table unless it is a column that has fields."""
         for at, name in enumerate(names):
-            kind = self._types.get(name.lower())
+            kind = self._scope.types.get(name.lower())
             if kind and (
                 at == len(names) - 1 or kind.id in ("struct", "map", "union", "variant") or kind.sql == "JSON"
             ):
@@ -85,15 +85,6 @@ class RowExpressions:
                     raise Error(f"new rows cannot have two columns named {name}", "rename one in a subquery in FROM")
                 return names[at:]
         return names
-
-    def _parse(self, text: str) -> Node:
-        if statement := parse_tree(self._database, f"SELECT {text}"):
-            return statement
-        message = "a model cannot keep an expression that is nested so deeply, or has so long a number"
-        raise Error(message, "compute it in a subquery in FROM, and give new rows that column too")
-
-    def _text(self, node: Node) -> str:
-        return spell_list(self._database, [node], {}).text
 
 
 def _mapped(node: Node, kind: str, change: Callable[[Node], Node]) -> Node:

@@ -10,6 +10,9 @@ from mql.data.query import PRIVATE, literal, quoted
 from mql.data.types import BIGINT, Column, SqlType
 from mql.errors import Error
 
+# The hint for any expression that a model cannot keep.
+COMPUTE_IT_FIRST = "compute it in a subquery in FROM, and give new rows that column too"
+
 _QUOTES_OR_SLASH = re.compile(r"""'[^']*'|"[^"]*"|( / )""")
 _OVER = f"{PRIVATE}over"
 
@@ -46,10 +49,7 @@ class Scope:
     def parse(self, select_list: str) -> list[Node]:
         """Of SQL that DuckDB has spelt, where `/` is true division even if `integer_division` is now on."""
         marked = _QUOTES_OR_SLASH.sub(lambda match: f" / {_OVER} / " if match[1] else match[0], select_list)
-        if not (statement := parse_tree(self.database, f"SELECT {marked}")):
-            message = "a model cannot keep an expression that is nested so deeply, or has so long a number"
-            raise Error(message, "compute it in a subquery in FROM, and give new rows that column too")
-        return rewritten(statement["select_list"], _as_division)
+        return rewritten(parse_to_keep(self.database, marked), _as_division)
 
     def filled(self, template: str, **parts: Node) -> Node:
         """The template's expression, with these in the place of the columns of their names."""
@@ -81,6 +81,13 @@ class Scope:
         if not owner or owner[0].lower() not in self.types:
             return node
         return call(node, name) | {"children": [reference(*owner), *node["children"]]}
+
+
+def parse_to_keep(database: Database, select_list: str) -> list[Node]:
+    """The expressions of a select list that a model is to store."""
+    if statement := parse_tree(database, f"SELECT {select_list}"):
+        return statement["select_list"]
+    raise Error("a model cannot keep an expression that is nested so deeply, or has so long a number", COMPUTE_IT_FIRST)
 
 
 def binding_error(database: Database, select: str) -> str | None:

@@ -7,8 +7,9 @@ import ctypes
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, wait
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, TypeVar
@@ -116,6 +117,7 @@ class _StandIn:
                 signal.raise_signal(signal.SIGINT)
 
 
+Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 TICK = 0.1
@@ -148,3 +150,21 @@ def awaited(
                 cancel()
                 wait([future], timeout=0.02)
     return future.result()
+
+
+def map_in_order(
+    work: Callable[[Task], Outcome],
+    tasks: Iterable[Task],
+    threads: int,
+    check_cancelled: Callable[[], None] = lambda: None,
+) -> Iterator[Outcome]:
+    """The work on each task, done on other threads. They keep only a few tasks ahead, so that little is held."""
+    running = deque[Future[Outcome]]()
+    with ThreadPoolExecutor(threads, thread_name_prefix="mql-map") as pool:
+        for task in tasks:
+            check_cancelled()
+            running.append(pool.submit(work, task))
+            if len(running) > threads:
+                yield awaited(running.popleft(), check_cancelled)
+        while running:
+            yield awaited(running.popleft(), check_cancelled)

@@ -5,9 +5,7 @@ that a pattern picks out.
 """
 
 import json
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +14,7 @@ import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy, from_texts, to_numpy, whole
 from mql.data.rows import Rows
+from mql.data.stop import map_in_order
 from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
 from mql.wording import CONTROL, element_text, printable, width
 
@@ -30,19 +29,14 @@ _MAY_NEED_QUOTES = r"""[,\[\]{}]|^[\pC\pZ'"]|[\pC\pZ]$|^$|^NULL$"""
 
 
 def in_batches(rows: Rows, work: Callable[[Rows], Outcome], most_rows: int = 0) -> Iterator[Outcome]:
-    """What `work` makes of each batch of displayable rows, in order. Threads keep only a few batches ahead."""
+    """What `work` makes of each batch of displayable rows, in order."""
     step = max(1, _BYTES_AT_ONCE * len(rows) // max(rows.table.nbytes, 8 * len(rows), 1))
     step = min(step, most_rows or step)
     if len(rows) <= step:
         yield from [work(rows.displayable())] if len(rows) else []
         return
-    with ThreadPoolExecutor(pa.cpu_count(), thread_name_prefix="mql-text") as pool:
-        running = deque[Future[Outcome]]()
-        for start in range(0, len(rows), step):
-            running.append(pool.submit(lambda batch: work(batch.displayable()), rows.slice(start, step)))
-            if len(running) > pa.cpu_count():
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+    batches = (rows.slice(start, step) for start in range(0, len(rows), step))
+    yield from map_in_order(lambda batch: work(batch.displayable()), batches, pa.cpu_count())
 
 
 def heading_of(rows: Rows) -> Rows:

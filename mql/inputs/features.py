@@ -9,6 +9,7 @@ from mql.data.inlining import Inliner
 from mql.data.pinning import DEFAULTS, Pinning, SettingError, current_settings
 from mql.data.query import Query, quoted
 from mql.data.row_expressions import RowExpressions
+from mql.data.scopes import COMPUTE_IT_FIRST
 from mql.data.types import Column, SqlType
 from mql.errors import Error, located
 from mql.inputs.profiles import identifiers_among
@@ -110,9 +111,10 @@ def kept_select_list(source: Source, written: Sequence[Sql], places: Container[i
     With `places`, it gives only the columns at those, so that new rows need not have what the others read.
     """
     found, columns, kept = _standalone(source, written), source.selection(written).columns, []
-    hint = "compute it in a subquery in FROM, and give new rows that column too"
     if not found:
-        raise Error("a model cannot keep an expression that packs or unpacks columns", hint, written[0].span)
+        raise Error(
+            "a model cannot keep an expression that packs or unpacks columns", COMPUTE_IT_FIRST, written[0].span
+        )
     inliner = Inliner(source.context.database, source.columns)
     for at, ((part, sql), (name, _)) in enumerate(zip(found, columns, strict=True)):
         if places is not None and at not in places:
@@ -121,7 +123,7 @@ def kept_select_list(source: Source, written: Sequence[Sql], places: Container[i
             sql = sql and inliner.inlined(sql)
         if sql is None or inliner.reads_tables:
             message = "a model keeps only what one row's columns give, so no window, aggregate or subquery"
-            raise Error(message, hint, part.span)
+            raise Error(message, COMPUTE_IT_FIRST, part.span)
         kept.append(sql if sql == quoted(name) else f"{sql} AS {quoted(name)}")
     return ", ".join(kept)
 

@@ -1,8 +1,6 @@
 """A file's copy in blocks of whole lines, for Arrow's kernels to work through on several threads."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +8,7 @@ import pyarrow as pa
 
 from mql.data.files.text import MAX_LINE
 from mql.data.scratch import Scratch
+from mql.data.stop import map_in_order
 
 Outcome = TypeVar("Outcome")
 
@@ -30,17 +29,12 @@ def fits_in_memory(scratch: Scratch, copy: Path) -> bool:
 
 def map_blocks(scratch: Scratch, copy: Path, size: int, work: Callable[[bytes], Outcome]) -> Iterator[Outcome]:
     """In the order of the file. No block ends between a pair of quotes."""
-    blocks, threads = _blocks(copy, size), 1
+    threads = 1
     if copy.stat().st_size > size:
         most, memory_limit = scratch.database.limits()
         threads = int(max(1, min(most, memory_limit * _SHARE_OF_MEMORY / size)))
     # Even one block goes to another thread, since on the main one Arrow's reader would take Ctrl-C for itself.
-    with ThreadPoolExecutor(threads, thread_name_prefix="mql-read") as pool:
-        running = [pool.submit(work, block) for block in islice(blocks, threads)]
-        while running:
-            scratch.database.stop.check_cancelled()
-            running += [pool.submit(work, block) for block in islice(blocks, 1)]
-            yield running.pop(0).result()
+    yield from map_in_order(work, _blocks(copy, size), threads, scratch.database.stop.check_cancelled)
 
 
 def _blocks(copy: Path, size: int) -> Iterator[bytes]:
