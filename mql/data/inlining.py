@@ -18,6 +18,8 @@ SELECT lower(function_name), lower(database_name), lower(schema_name), in_search
     list((parameters, parameter_types, macro_definition))
 FROM duckdb_functions() WHERE function_type = 'macro' AND NOT internal
 GROUP BY ALL ORDER BY ALL ASC"""
+# A parameter's default, which cannot end inside quotes.
+_DEFAULT = r"""(?:'[^']*'|"[^"]*"|[^'"])+?"""
 
 
 class _Overload(NamedTuple):
@@ -139,7 +141,7 @@ class Inliner:
 def _defaults_in(signature: str, overload: _Overload) -> dict[str, str] | None:
     """From a text such as `a, b INTEGER := 3`. None if it is that of another overload."""
     parameters = (
-        rf'"?{re.escape(name)}"?{re.escape(f" {kind}") if kind else ""}(?: := (.+?))?'
+        rf'"?{re.escape(name)}"?{re.escape(f" {kind}") if kind else ""}(?: := ({_DEFAULT}))?'
         for name, kind in zip(overload.parameters, overload.types, strict=True)
     )
     if not (match := re.fullmatch(", ".join(parameters), signature)):

@@ -112,9 +112,8 @@ def kept_select_list(source: Source, written: Sequence[Sql], places: Container[i
     """
     found, columns, kept = _standalone(source, written), source.selection(written).columns, []
     if not found:
-        raise Error(
-            "a model cannot keep an expression that packs or unpacks columns", COMPUTE_IT_FIRST, written[0].span
-        )
+        message = "a model cannot keep an expression that packs or unpacks columns"
+        raise Error(message, COMPUTE_IT_FIRST, written[0].span)
     inliner = Inliner(source.context.database, source.columns)
     for at, ((part, sql), (name, _)) in enumerate(zip(found, columns, strict=True)):
         if places is not None and at not in places:

@@ -48,6 +48,7 @@ def test_expressions_keep_their_time_zone(database):
     ("macros", "call"),
     [
         ("MACRO f(a, b := 3, c VARCHAR := 'p, q') AS a + b * len(c)", "f(x) + f(x, c := 'z') + x.f(5)"),
+        ("MACRO f(a, b := 'it''s, c := 1', c := 2) AS a + len(b) * c", "f(x)"),
         ("MACRO f(a) AS [x + a FOR x IN [1, 2]]", "f(x)"),
         ("MACRO f(a) AS a.b || a.b.upper()", "f({'b': 'q' || x})"),
         ("MACRO f(a BIGINT) AS a + 1, (a VARCHAR) AS len(a), (a, b) AS a * b", "(f(x), f('' || x), f(x, 2))"),
@@ -137,6 +138,7 @@ def test_other_settings_are_kept(db, setting, made, used, of):
     ("of", "setting", "hint"),
     [
         ("timezone_hour(ts)", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
+        ("date_part(['hour', 'day'][i % 2 + 1], ts)", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
         ("[ts]::VARCHAR", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
         ("format('{}', ts)", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
         ("list_max([i::VARCHAR, 'a'])", "default_collation = 'nocase'", "SET default_collation = ''"),
@@ -176,6 +178,14 @@ def test_looking_into_an_expression_leaves_the_transaction_open(db):
     db.execute(f"BEGIN; CREATE TABLE t AS {HOURS}")
     db.execute("MINE TREE PREDICTING y OF rank() OVER (ORDER BY i) AS place FROM t; COMMIT")
     assert db.execute("SELECT count(*) FROM t").fetchall() == [(24,)]
+
+
+def test_a_macro_whose_default_cannot_be_read_needs_all_its_arguments(db):
+    db.execute(f"CREATE TABLE t AS {HOURS}; CREATE MACRO f(a, b := 'two\nlines') AS a + len(b)")
+    with pytest.raises(mql.Error, match="the defaults of the macro f cannot be kept"):
+        db.execute("CREATE MODEL m AS MINE TREE PREDICTING y OF f(i) FROM t")
+    db.execute("CREATE MODEL m AS MINE TREE PREDICTING y OF f(i, b := 'two\nlines') AS x FROM t; DROP MACRO f")
+    assert db.execute("SELECT accuracy FROM (EVALUATE FROM t USING m)").fetchall() == [(1,)]
 
 
 def test_a_macro_whose_form_is_in_doubt_is_refused(db):

@@ -57,6 +57,8 @@ def test_utf_16_without_its_mark_must_be_named(db, folder):
     save(["tea"], "utf-16-le")
     with pytest.raises(mql.Error, match="ENCODING 'utf-16-le'"):
         db.execute("FROM 'f.csv'")
+    with pytest.raises(mql.Error, match="ENCODING 'utf-16-le', which is the usual one"):
+        db.execute("LOAD TABLE t FROM 'f.csv' WITH ENCODING 'utf-16'")
     assert db.execute("LOAD TABLE t FROM 'f.csv' WITH ENCODING 'utf-16-le'; FROM t").fetchall() == [(0, "tea")]
 
 

@@ -334,6 +334,10 @@ def zipped(**members):
     ("BASKETS", "['a', 'b']\n" * 1500 + "c and d\n", "", "basket 1501 is not a list, as the others are: c and d"),
     ("BASKETS", "1,a,b\n,c,d\n3,a\n", "KEY true", "1 line of f.txt had no key"),
     ("SERIES", "@problemName none\n@data\n", "", "the file holds no series"),
+    ("SERIES", "# only a remark\n\n", "", "the file holds no series"),
+    ("SEQUENCES", "@ITEM=1=tea\n", "", "the file holds no data"),
+    ("BASKETS", b"tea jam\n" * 200_000 + b"\xff\n" + b"tea\n" * 2000, "ENCODING 'utf-8'", "line 200001"),
+    ("TABLE", b"a,b\n\xff,1\n", "ENCODING 'idna'", "not valid idna"),
     ("SERIES", b"SQLite format 3\0" + bytes(100), "", "f.txt is not a text file"),
     ("SERIES", b"a 1 2\n" * 50_000 + b"\xff 1 2\n", "ENCODING 'utf-8'", "line 50,?001"),
 )
@@ -349,3 +353,22 @@ def test_nulls_are_dropped_from_baskets_written_as_lists(load):
 def test_escaped_formulas_in_baskets_are_read_back(db, load):
     db.execute("SET escape_formulas = true")
     assert load("BASKETS", "'=a,b\nb,'tis\n")[1] == [(1, ["=a", "b"]), (2, ["b", "'tis"])]
+
+
+def test_a_label_may_begin_as_a_comment_does(load):
+    _, rows, notes = load("SERIES", "\n# by day\n#1,2.5,3\n#2,1,4\n")
+    assert rows == [(1, "#1", [2.5, 3.0]), (2, "#2", [1.0, 4.0])]
+    assert "passed over 1 comment line" in notes
+
+
+@cases(
+    ("end", "items"), ('"green tea" jam\n', ["green tea", "jam"]), ("2 jam\n@ITEM=2=green tea\n", ["green tea", "jam"])
+)
+def test_quotes_or_names_at_the_end_of_many_plain_baskets(load, end, items):
+    _, rows, _ = load("BASKETS", "tea jam\n" * 3000 + end)
+    assert (rows[0], rows[-1]) == ((1, ["tea", "jam"]), (3001, items))
+
+
+def test_a_column_that_repeats_is_no_key_for_lists(load):
+    _, rows, _ = load("BASKETS", '[{"basket": 7, "items": ["a"]}, {"basket": 7, "items": ["b"]}]', name="f.json")
+    assert rows == [(1, ["a"]), (2, ["b"])]

@@ -15,6 +15,7 @@ import pytest
 import mql
 from mql.data import frames
 from mql.data.files import json_lines
+from mql.data.files.reading import MAX_COLUMNS
 
 
 def column(db, source):
@@ -125,6 +126,11 @@ def test_json_dates_in_doubt_take_dates(db, folder):
     assert "DATES 'DMY'" in db.execute("FROM 'f.json'").notes[0]
     db.execute("LOAD TABLE t FROM 'f.json' WITH DATES 'MDY'")
     assert column(db, "t") == [date(2025, 3, 4)]
+
+
+def test_json_rows_with_more_names_than_a_table_can_have_stay_maps(db, folder):
+    Path("f.jsonl").write_text("".join(f'{{"k{at}": {at}}}\n' for at in range(MAX_COLUMNS + 1)))
+    assert db.execute("SELECT json FROM 'f.jsonl' LIMIT 2").fetchall() == [({"k0": 0},), ({"k1": 1},)]
 
 
 def test_json_files_are_matched_by_name(db, folder):

@@ -37,6 +37,8 @@ def load(db, folder):
     NUMBERED + "GIFT CARD,,5\n",
     NAMED + "Total,,55\n",
     NAMED + "Total,,\n",
+    NAMED + "Total,green,7\n",
+    "Store:,Leeds\nDay:,Monday\nTill:,4\n",
     "brand,city\nShell,Leeds\nEsso,York\nTotal,\n",
     LONG + "Total,9000\n",
     PAIRS + "Total Greek Yoghurt,900\n",
@@ -259,3 +261,23 @@ def test_a_quote_that_is_open_for_longer_than_any_line_is_blamed(load, monkeypat
     monkeypatch.setattr(fields, "MAX_LINE", 100)
     with pytest.raises(mql.Error, match=r"line 2002.*quote|quote.*line 2002"):
         load(LONG + '"open,1\n' + "pen,2\n" * 50)
+
+
+def test_a_table_of_long_lines_is_typed_by_more_than_its_sample(load):
+    rows = [(at, "x" * 40_000) for at in range(60)] + [(2.5, "y")]
+    assert load("id,text\n" + "".join(f"{key},{text}\n" for key, text in rows))[:2] == (["id", "text"], rows)
+
+
+def test_a_short_row_is_padded_where_spaces_are_given_as_the_delimiter(load):
+    assert load("a b  c\n1  2 3\n4 5\n", "DELIMITER ' '")[1] == [(1, 2, 3), (4, 5, None)]
+
+
+def test_a_short_row_is_padded_among_many_columns(load):
+    names = [f"q{at}" for at in range(14)]
+    content = ",".join(names) + "\n" + "1," * 13 + "none\n" + "2," * 13 + "2\n3,4\n"
+    assert load(content, "NULLS 'none'")[:2] == (names, [(1,) * 13 + (None,), (2,) * 14, (3, 4) + (None,) * 12])
+
+
+def test_an_empty_column_beside_values_with_line_breaks(load, monkeypatch):
+    monkeypatch.setattr(fields, "MOST_BYTES_TO_KEEP", 0)
+    assert load('a,b,c\n1,"x\ny",\n2,z,\n')[1] == [(1, "x\ny", None), (2, "z", None)]

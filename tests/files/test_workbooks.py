@@ -202,17 +202,12 @@ def test_merged_names_over_a_second_header_row(db, folder):
     assert db.execute("FROM 'm.xlsx'").columns == ["Region", "2022 men", "2022 women", "2023 men", "2023 women"]
 
 
-def test_an_ods_file_with_merged_cells(db, folder):
-    def cell(value, rows=1):
-        typed = f'"string"><text:p>{value}</text:p>' if isinstance(value, str) else f'"float" office:value="{value}">'
-        return f'<table:table-cell table:number-rows-spanned="{rows}" office:value-type={typed}</table:table-cell>'
+def ods_cell(value, rows=1):
+    typed = f'"string"><text:p>{value}</text:p>' if isinstance(value, str) else f'"float" office:value="{value}">'
+    return f'<table:table-cell table:number-rows-spanned="{rows}" office:value-type={typed}</table:table-cell>'
 
-    covered = "<table:covered-table-cell/>"
-    rows = [
-        cell("item") + cell("shop") + cell("paid"),
-        cell("007") + cell("Leeds", 2) + cell(2.5, 2),
-        cell("jam") + covered * 2,
-    ]
+
+def save_ods(*rows):
     spaces = " ".join(
         f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
     )
@@ -225,7 +220,45 @@ def test_an_ods_file_with_merged_cells(db, folder):
             f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="A">{table}'
             "</table:table></office:spreadsheet></office:body></office:document-content>",
         )
+
+
+def test_an_ods_file_with_merged_cells(db, folder):
+    save_ods(
+        ods_cell("item") + ods_cell("shop") + ods_cell("paid"),
+        ods_cell("007") + ods_cell("Leeds", 2) + ods_cell(2.5, 2),
+        ods_cell("jam") + "<table:covered-table-cell/>" * 2,
+    )
     assert db.execute("FROM 'f.ods'").fetchall() == [("007", "Leeds", 2.5), ("jam", "Leeds", None)]
+
+
+def test_midnights_in_an_ods_file_are_dates(db, folder):
+    save_ods(ods_cell("day"), '<table:table-cell office:value-type="date" office:date-value="2025-04-03T00:00:00"/>')
+    assert db.execute("FROM 'f.ods'").fetchall() == [(date(2025, 4, 3),)]
+
+
+def test_a_damaged_merge_in_an_ods_file_is_an_error(db, folder):
+    save_ods(ods_cell("item", "two"), ods_cell("jam"))
+    with pytest.raises(mql.Error, match="the sheet A is damaged"):
+        db.execute("FROM 'f.ods'")
+
+
+def test_a_tall_title_and_merged_blanks_add_nothing(db, folder):
+    with Workbook("f.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.merge_range("A1:B2", "Sales in May")
+        sheet.merge_range("D4:D5", "", workbook.add_format())
+        for number, row in enumerate([["item", "qty"], ["tea", 1], ["jam", 2]], 2):
+            sheet.write_row(number, 0, row)
+    result = db.execute("FROM 'f.xlsx'")
+    assert (result.columns, result.fetchall()) == (["item", "qty"], [("tea", 1), ("jam", 2)])
+    assert list(result.notes) == ['f.xlsx: set aside 1 title row: "Sales in May" (SKIP 0 keeps all)']
+
+
+def test_an_empty_sheet_is_named(db, folder):
+    save(Blank=[], May=[["a"], [5]])
+    with pytest.raises(mql.Error, match="the sheet Blank is empty") as raised:
+        db.execute("LOAD TABLE t FROM 'f.xlsx' WITH SHEET 'blank'")
+    assert "May" in raised.value.hint
 
 
 def test_a_duration_is_read_as_hours_minutes_and_seconds(db, folder):

@@ -95,6 +95,9 @@ class TextFile:
                     yield chunk if chunk.endswith("\n") else chunk.removesuffix("\x1a") + "\n"
                     chunk = text.read(_CHUNK)
             except UnicodeError:
+                if self.encoding in ("utf-16", "utf-32") and not self._declared():
+                    hint = f"give ENCODING '{self.encoding}-le', which is the usual one, or '{self.encoding}-be'"
+                    raise Error(f"{self.name} has no mark to show the order of its bytes", hint) from None
                 raise Error(
                     f"{self.name} is not valid {self.encoding}, from line {self._first_bad_line()} on",
                     "mend that line, or name the file's encoding, as in LOAD ... WITH ENCODING 'cp1252'",
@@ -125,7 +128,7 @@ class TextFile:
             lines = io.TextIOWrapper(raw, self.encoding, errors="replace")
             try:
                 return next((number for number, line in enumerate(lines, 1) if "\ufffd" in line), 1)
-            except UnicodeError:
+            except UnicodeError:  # A few codecs, such as idna, cannot replace what they fail on.
                 return 1
 
     def _not_text(self) -> Error:

@@ -45,17 +45,14 @@ def sheet_as_text(scratch: Scratch, file: Contents, options: ReadOptions, report
             raise Error(f"a sheet of {path} is too large: {error}", hint) from None
         hint = "save it again as xlsx without a password"
         raise Error(f"{path} cannot be read as a workbook: {error}", hint) from None
+    marks = _decimal_marks(sheet, options.decimal, check_cancelled)
+    merged = _merged_in_ods(file.path, sheet.name, check_cancelled) if is_ods else sheet.merged_cell_ranges or []
     copy = scratch.file()
     with copy.open("w", encoding="utf-8", newline="") as out:
-        if sheet.start:
-            marks = _decimal_marks(sheet, options.decimal, check_cancelled)
-            writer = csv.writer(out)
-            merged = (
-                _merged_in_ods(file.path, sheet.name, check_cancelled) if is_ods else sheet.merged_cell_ranges or []
-            )
-            for row in _rows(sheet, merged, report):
-                check_cancelled()
-                writer.writerow(() if _is_blank(row) else map(_cell_text, row, marks))
+        writer = csv.writer(out)
+        for row in _rows(sheet, merged, report):
+            check_cancelled()
+            writer.writerow(() if _is_blank(row) else map(_cell_text, row, marks))
     return TextFile(copy, "utf-8", f"sheet {sheet.name} of {path}", is_sheet=True)
 
 
@@ -77,6 +74,8 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None, with_merges: b
         if wanted.lower() not in by_key:
             raise Error(f"there is no sheet {wanted}", did_you_mean(wanted, names, f"the sheets are {listing(names)}"))
         chosen = read(by_key[wanted.lower()])
+        if not chosen.start:
+            raise Error(f"the sheet {chosen.name} is empty", f"the sheets are {listing(names)}")
     report.choices.append(f"sheet {chosen.name}")
     return chosen
 
