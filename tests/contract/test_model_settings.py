@@ -105,6 +105,13 @@ def test_new_rows_may_gain_or_lose_their_zone(db, of, learnt, new):
     ]
 
 
+def test_a_column_that_a_join_has_twice_keeps_its_table_only_while_learning(db):
+    db.execute(f"CREATE TABLE t AS {HOURS}")
+    source = "t a JOIN (SELECT i, i AS key FROM t) b ON a.i = 23 - b.key"
+    db.execute(f"CREATE MODEL m AS MINE TREE PREDICTING y OF a.i * 2 AS x FROM {source}")
+    assert db.execute("SELECT accuracy FROM (EVALUATE FROM t USING m)").fetchall() == [(1,)]
+
+
 def test_shown_sql_needs_nothing_of_the_connection(db):
     db.execute(f"SET TimeZone = 'UTC'; CREATE TABLE t AS {HOURS}; CREATE MACRO h(ts) AS hour(ts)")
     db.execute("CREATE MODEL m AS MINE TREE PREDICTING y OF h(ts) FROM t; DROP MACRO h; SET TimeZone = 'Asia/Tokyo'")
@@ -139,6 +146,7 @@ def test_other_settings_are_kept(db, setting, made, used, of):
     [
         ("timezone_hour(ts)", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
         ("date_part(['hour', 'day'][i % 2 + 1], ts)", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
+        ("array_to_string([ts], ',')", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
         ("[ts]::VARCHAR", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
         ("format('{}', ts)", "TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'"),
         ("list_max([i::VARCHAR, 'a'])", "default_collation = 'nocase'", "SET default_collation = ''"),
