@@ -19,6 +19,13 @@ Outcome = TypeVar("Outcome")
 _FEWER_RULES = "; a higher CONFIDENCE"
 
 
+def read_only(array: Array) -> Array:
+    """A view of it. To numba a read-only array, such as Arrow's, is another type, so making all so saves a compile."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 class LimitError(Error):
     """The work has passed max_patterns or memory_limit."""
 

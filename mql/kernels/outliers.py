@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.kernels.jit import helper, inline, kernel
-from mql.kernels.job import Array, Job
+from mql.kernels.job import Array, Job, read_only
 from mql.kernels.rounding import FLOAT_ROUNDING, differ_by_rounding
 from mql.kernels.segments import sorted_sums
 
@@ -36,8 +36,7 @@ def modified_z_scores(job: Job, values: Array, bounds: Array) -> Array | None:
 
     An infinity scores infinity and moves no other.
     """
-    values, scores, count = values.view(), np.empty(len(values)), len(bounds) - 1
-    values.flags.writeable = False  # Arrow's buffers are not, and the kernels have one signature.
+    values, scores, count = read_only(values), np.empty(len(values)), len(bounds) - 1
     scales = _Scales(np.zeros(count, np.int64), *(np.ones(count) for _ in range(5)))
     job.run("scoring", lambda: _find_scales(values, bounds, scales, scores, job.cancelled))
     if not scales.counts.any():

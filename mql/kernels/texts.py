@@ -9,7 +9,7 @@ import numpy as np
 
 from mql.kernels.intrinsics import load_word, store_word
 from mql.kernels.jit import inline, kernel
-from mql.kernels.job import Array
+from mql.kernels.job import Array, read_only
 
 # The hash table has 2 ** SLOT_BITS slots, and is given up when half full.
 SLOT_BITS = 17
@@ -22,13 +22,13 @@ def encode_texts(offsets: Array, characters: Array) -> tuple[Array, Array] | Non
     """Each text's code, and for each code the first text that has it. None if too many differ."""
     slots = np.zeros(1 << SLOT_BITS, _SLOT)
     codes, firsts = np.empty(len(offsets) - 1, np.int32), np.empty(len(slots) // 2, np.int32)
-    count = _encode(_read_only(offsets), _read_only(characters), slots, 64 - SLOT_BITS, codes, firsts)
+    count = _encode(read_only(offsets), read_only(characters), slots, 64 - SLOT_BITS, codes, firsts)
     return (codes, firsts[:count]) if count >= 0 else None
 
 
 def take_texts(offsets: Array, characters: Array, codes: Array) -> tuple[Array, Array]:
     """The offsets and characters of the texts at these places. `characters` must have eight bytes to spare."""
-    offsets, characters, codes = map(_read_only, (offsets, characters, codes))
+    offsets, characters, codes = map(read_only, (offsets, characters, codes))
     taken = np.empty(len(codes) + 1, np.int32)
     size = _measure(offsets, codes, taken)
     if size >= 2**31:
@@ -36,13 +36,6 @@ def take_texts(offsets: Array, characters: Array, codes: Array) -> tuple[Array, 
     out = np.empty(size + 8, np.uint8)
     _take(offsets, characters, codes, taken, out)
     return taken, out
-
-
-def _read_only(array: Array) -> Array:
-    """Arrow's buffers may be so or not, which numba would count as two types."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.job import Array
+from mql.kernels.job import Array, read_only
 from mql.kernels.links import Links
 
 NODE = np.dtype([("item", np.int32), ("length", np.int32), ("count", np.int32)])
@@ -28,11 +28,8 @@ class Baskets(NamedTuple):
 
     @staticmethod
     def of(starts: Array, items: Array) -> "Baskets":
-        # Arrow's buffers are read-only, which numba counts as another type. Making all so saves a compile.
-        views = np.ascontiguousarray(starts, np.int64).view(), np.ascontiguousarray(items, np.int32).view()
-        for view in views:
-            view.flags.writeable = False
-        return Baskets(*views)
+        starts, items = np.ascontiguousarray(starts, np.int64), np.ascontiguousarray(items, np.int32)
+        return Baskets(read_only(starts), read_only(items))
 
     @property
     def size(self) -> int:
