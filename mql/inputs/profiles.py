@@ -4,16 +4,20 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from itertools import pairwise
+from itertools import compress, pairwise
 from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mql.data.arrow import to_numpy
 from mql.data.database import Database
 from mql.data.names import named_like_id, named_like_key, named_like_time
+from mql.data.plans import collated_columns
 from mql.data.query import Piece, Query, literal, quoted
+from mql.data.scratch import Scratch
 from mql.data.types import Column, SqlType
 from mql.inputs.source import Field, Source
 from mql.kernels.job import Array
@@ -26,7 +30,10 @@ MOST_WHOLE_CLASSES = 10
 
 _STAGE = "looking at the columns"
 _SOME_ROWS, _MANY_ROWS = 10, 100
-_MOST_VALUES, _MOST_COUNTS = 100_000, 32
+_MOST_VALUES, _MOST_COUNTS, _FEW_VALUES = 100_000, 32, 256
+# What DuckDB may set aside to count a column's distinct values, however few they are.
+_BYTES_FOR_A_COUNT = 1 << 22
+_CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 19, 2048
 # What MQL, DuckDB, Spark and pandas call a first column that has no name.
 _NO_NAME = re.compile(r"(column|col|_c)0+|unnamed: 0|", re.IGNORECASE)
 
@@ -84,11 +91,104 @@ class Profile(NamedTuple):
     zeros: int | None
 
 
-def profile(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Profile]:
+def comparable_in_arrow(database: Database, kinds: Sequence[SqlType]) -> list[bool]:
+    """For each type, with its collation, whether Arrow and numpy tell its values apart just as DuckDB does."""
+    has_text = any(kind.is_text for kind in kinds)
+    is_binary = has_text and database.recall("SELECT current_setting('default_collation')") == [("",)]
+    return [
+        is_binary and not kind.collation and kind.sql != "JSON"
+        if kind.is_text
+        else kind.is_small_integer or kind.is_float or kind.id == "boolean"
+        for kind in kinds
+    ]
+
+
+def distinct_numbers(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
+    """In order and without NaN, and how many rows have each. Truth values count as numbers."""
+    numbers = to_numpy(column.drop_null() if column.null_count else column)
+    values, counts = np.unique(numbers, return_counts=True)
+    return (values[:-1], counts[:-1]) if len(values) and np.isnan(values[-1]) else (values, counts)
+
+
+def profile_of_numbers(field: Field, size: int, values: Array, counts: Array) -> Profile:
+    """From what `distinct_numbers` gives."""
+    extent, is_presence, zeros = None, field.type.id == "boolean", None
+    if len(values) and not is_presence:
+        extent = int(values[-1]) - int(values[0]) + 1 if field.type.is_integer else None
+        if values[0] >= 0 and (extent or (np.isfinite(values[-1]) and (values == np.trunc(values)).all())):
+            is_presence, zeros = bool(values[-1] <= 1), int(counts[0]) if values[0] == 0 else 0
+    return Profile(field, Counts(size, int(counts.sum()), len(values), extent), is_presence, zeros)
+
+
+def profile_of_texts(field: Field, size: int, filled: int, values: pa.Array) -> Profile:
+    """From the distinct texts."""
+    few = values.to_pylist() if len(values) <= 2 else []
+    is_presence = bool(few) and (set(few) <= {"0", "1"} or (len(few) == 1 and few[0].lower() in MARKS))
+    return Profile(field, Counts(size, filled, len(values), None), is_presence, None)
+
+
+def profile(scratch: Scratch, rows: Piece, fields: Sequence[Field]) -> list[Profile]:
+    """In bounded memory. One pass settles all the columns that have few values, and DuckDB counts the others."""
+    database, kinds = scratch.database, [field.type for field in fields]
+    if any(kind.is_text for kind in kinds):
+        collated = dict(collated_columns(scratch, "FROM ", rows))
+        kinds = [collated[field.alias] for field in fields]
+    found = _profile_few_valued(database, rows, list(compress(fields, comparable_in_arrow(database, kinds))))
+    others = [field for field in fields if field.alias not in found]
+    found |= {one.field.alias: one for one in profile_in_sql(database, rows, others)}
+    return [found[field.alias] for field in fields]
+
+
+def _profile_few_valued(database: Database, rows: Piece, fields: Sequence[Field]) -> dict[str, Profile]:
+    """By their aliases. A column is given up as soon as it shows many values."""
+    if not fields:
+        return {}
+    # For each column, the distinct values so far, and the rows that have each or, for texts, any.
+    size, seen = 0, dict[int, tuple[Any, Any]]((at, (None, 0)) for at in range(len(fields)))
+    select = f"SELECT {', '.join(field.alias for field in fields)} FROM "
+    at_once = max(_CELLS_AT_ONCE // len(fields), _FEWEST_ROWS_AT_ONCE)
+    with closing(database.stream(select, rows, rows=at_once)) as batches:
+        for batch in batches:
+            size += len(batch)
+            for at, (values, counts) in list(seen.items()):
+                add = _with_texts if fields[at].type.is_text else _with_numbers
+                seen[at] = add(values, counts, batch.column(at))
+                if len(seen[at][0]) > _FEW_VALUES:
+                    del seen[at]
+            if not seen:
+                break
+    return {
+        fields[at].alias: profile_of_texts(fields[at], size, counts, values)
+        if fields[at].type.is_text
+        else profile_of_numbers(fields[at], size, values, counts)
+        for at, (values, counts) in seen.items()
+        if size
+    }
+
+
+def _with_texts(values: pa.Array | None, filled: int, column: pa.Array) -> tuple[pa.Array, int]:
+    own = pc.unique(column).drop_null().cast(pa.string())
+    return own if values is None else pc.unique(pa.concat_arrays([values, own])), filled + len(
+        column
+    ) - column.null_count
+
+
+def _with_numbers(values: Array | None, counts: Array, column: pa.Array) -> tuple[Array, Array]:
+    own, times = distinct_numbers(column)
+    if values is None:
+        return own, times
+    merged, places = np.unique(np.concatenate([values, own]), return_inverse=True)
+    return merged, np.bincount(places, np.concatenate([counts, times])).astype(np.int64)
+
+
+def profile_in_sql(database: Database, rows: Piece, fields: Sequence[Field]) -> list[Profile]:
+    if not fields:
+        return []
     values = [_known(field) for field in fields]
     ((size,),) = database.fetch("SELECT count(*) FROM ", rows)
     # Each count holds a column's values, and each query costs as much as the table is wide.
-    at_once = max(1, min(_MOST_VALUES // max(size, 1), _MOST_COUNTS))
+    affordable = int(min(database.limits()[1] / _BYTES_FOR_A_COUNT, _MOST_COUNTS))
+    at_once = max(1, min(_MOST_VALUES // max(size, 1), affordable))
     counts = [f"count(DISTINCT {value})" for value in values]
     distincts: list[int] = []
     for at in range(0, len(counts), at_once):

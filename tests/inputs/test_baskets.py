@@ -8,7 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
-from mql.inputs.baskets import items, one_hot, wide
+from mql.data.database import Database
+from mql.data.scratch import Scratch
+from mql.inputs import profiles
+from mql.inputs.baskets import categories, items, one_hot, wide
+from mql.inputs.source import Field
 from mql.kernels import texts
 from tests.support.scale import little_capacity
 
@@ -91,8 +95,60 @@ def test_a_wide_source_gives_the_same_as_matrices_and_as_sql(db, frame, of, in_s
         patch.setattr(wide, "_COLUMNS_AT_ONCE", 1 if in_slabs else 32)
         found = outcome(db, statement), outcome(db, f"{statement} WHERE true")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(wide, "sparse_profiles", lambda *_: {})
+        only_through_sql(patch)
         assert found == (outcome(db, statement),) * 2
+
+
+def only_through_sql(patch):
+    patch.setattr(wide, "sparse_profiles", lambda *_: {})
+    patch.setattr(wide, "comparable_in_arrow", lambda _, kinds: [False] * len(kinds))
+
+
+# Over a number n, which may be NULL.
+COLUMNS = [
+    "'w' || n % 3",
+    "'w' || n",
+    "(n % 2)::VARCHAR",
+    "if(n > 5, 'X', NULL)",
+    "['t', 'T'][n % 2 + 1] COLLATE nocase",
+    "['a', 'b'][n % 2 + 1]::ENUM('b', 'unused', 'a')",
+    "n % 2 = 0",
+    "n % 2",
+    "(n - 9)::TINYINT",
+    "18446744073709551615::UBIGINT - n::UBIGINT",
+    "(n / 10)::FLOAT",
+    "if(n = 3, 'nan'::DOUBLE, 1e17 / (n - 7))",
+    "['-0.0', '0', '1', 'nan'][n % 4 + 1]::DOUBLE",
+    "n * 0.5",
+    "DATE '2025-01-01' + (n % 2)::INTEGER",
+]
+
+
+@given(
+    st.lists(st.sampled_from(COLUMNS), min_size=1, max_size=3),
+    st.lists(st.none() | st.integers(0, 20), max_size=6) | st.permutations([*range(20), 0, 0, 4, None]),
+    st.sampled_from([1, 100]),
+)
+def test_categories_give_the_same_as_columns_and_as_sql(db, columns, numbers, few):
+    db.register("numbers", pa.table({"n": pa.array(numbers, pa.int64())}))
+    rows = f"(SELECT {', '.join(f'{sql} AS c{at}' for at, sql in enumerate(columns))} FROM numbers)"
+    statement = f"MINE ITEMSETS FROM {rows} WITH SUPPORT COUNT 1"
+    with pytest.MonkeyPatch.context() as patch, Scratch(database := Database(None, False, False)) as scratch:
+        patch.setattr(categories, "_FEW_VALUES", few)
+        found = outcome(db, statement)
+        only_through_sql(patch)
+        assert found == outcome(db, statement)
+
+        scratch.callback(database.close)
+        for name, value in (("_FEW_VALUES", 3 * few), ("_CELLS_AT_ONCE", 1), ("_FEWEST_ROWS_AT_ONCE", 5)):
+            patch.setattr(profiles, name, value)
+        database.register("numbers", pa.table({"n": pa.array(numbers, pa.int64())}))
+        fields = [Field(name, kind, name) for name, kind in database.describe("FROM ", rows)]
+        both = profiles.profile(scratch, rows, fields), profiles.profile_in_sql(database, rows, fields)
+        assert all(
+            one == other or one.counts == other.counts == (len(numbers), 0, 0, None)
+            for one, other in zip(*both, strict=True)
+        )
 
 
 def test_a_one_hot_frame_gives_the_same_in_shards(db):

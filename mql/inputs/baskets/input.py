@@ -208,7 +208,7 @@ class BasketInput:
     def _gathering(self, rows: Query, grouping: BasketGrouping | None) -> Gathering:
         lists = "items" if grouping else self._fields[0].alias
         if self.shape == "wide":
-            chosen = choose_items(self.source, profile(self._context.database, rows, self._fields), self._written)
+            chosen = choose_items(self.source, profile(self._context.workspace, rows, self._fields), self._written)
             lists = f"[{', '.join(chosen.sql(self._context, rows, one, self._bins) for one in chosen.profiles)}]"
         if (item := self.source.pinning.cast("item", self._given_type, self.item_type.sql)) != "item":
             lists = f"[{item} FOR item IN {lists}]"

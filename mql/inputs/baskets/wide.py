@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +17,11 @@ from mql.data.query import Piece, literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
+from mql.inputs.baskets.categories import Categories, Coded
 from mql.inputs.baskets.items import ItemVocabulary, text_of
 from mql.inputs.baskets.one_hot import ArrowMatrices, FrameMatrices, Matrices, nonzeros, sparse_profiles
 from mql.inputs.binning import MOST_UNBINNED, RANGE_LABEL, equal_frequency, range_labels
-from mql.inputs.profiles import Profile, is_identifier, is_mark, profile, row_numbers
+from mql.inputs.profiles import Profile, comparable_in_arrow, is_identifier, is_mark, profile_in_sql, row_numbers
 from mql.inputs.source import Field, Source, is_star, named_beside_stars
 from mql.kernels.itemsets.model import Baskets
 from mql.syntax.tree import Sql
@@ -103,7 +104,7 @@ def _presences(profiles: Sequence[Profile], may_be_quantities: bool) -> str | No
 def read_wide(
     source: Source, rows: Rows, fields: Sequence[Field], written: Sequence[Sql], bins: int
 ) -> tuple[Baskets, ItemVocabulary]:
-    """`rows` has the fields' columns. Those of a one-hot source are read as matrices, and others through SQL."""
+    """`rows` has the fields' columns. Only those of rarer types, such as dates, or with a collation, go through SQL."""
     context, matrices = source.context, ArrowMatrices(rows)
     places, sparse = {field.alias: at for at, field in enumerate(fields)}, sparse_profiles(matrices, fields)
 
@@ -115,28 +116,38 @@ def read_wide(
                 yield some, f"({scratch.view(Rows(columns, rows.table.select([places[one.alias] for one in some])))})"
 
     def profiled(chosen: Sequence[Field]) -> dict[int, Profile]:
-        groups = (profile(context.database, view, some) for some, view in in_groups(chosen))
+        groups = (profile_in_sql(context.database, view, some) for some, view in in_groups(chosen))
         return {places[one.field.alias]: one for group in groups for one in group}
 
-    profiles = sparse | profiled([field for at, field in enumerate(fields) if at not in sparse])
+    categories = Categories(context, rows, fields)
+    is_direct = comparable_in_arrow(context.database, [kind for _, kind in rows.columns])
+    direct = set(compress(range(len(fields)), is_direct) if len(rows) else ())
+    profiles = sparse | {at: categories.profile(at) for at in direct - sparse.keys()}
+    profiles |= profiled([field for at, field in enumerate(fields) if at not in profiles])
     items = choose_items(source, [profiles[at] for at in range(len(fields))], written)
-    if items.is_one_hot:
-        entries = [_presences_in(matrices, fields, list(sparse))]
-        others = [one.field for one in items.profiles if places[one.field.alias] not in sparse]
-    else:
-        profiles |= profiled([one.field for one in sparse.values() if one.field.type.is_number])
-        entries, others = [], [one.field for one in items.profiles]
+    presences, marks, pairs, others = list[int](), list[int](), list[int](), list[Field]()
+    for one in (one for one in items.profiles if one.counts.filled):
+        if (at := places[one.field.alias]) not in direct:
+            others.append(one.field)
+        elif items.is_presence(one):
+            (marks if one.field.type.is_text else presences).append(at)
+        else:
+            pairs.append(at)
 
-    def texts() -> Iterator[pa.ChunkedArray]:
+    def through_sql() -> Iterator[Coded]:
         at_once = max(1, _CELLS_AT_ONCE // max(len(rows), 1))
         for some, view in in_groups(others):
             spelt = [items.sql(context, view, profiles[places[field.alias]], bins) for field in some]
             for start in range(0, len(spelt), at_once):
                 chosen = ", ".join(f"{item} AS item{at}" for at, item in enumerate(spelt[start : start + at_once]))
-                yield from context.database.run(f"SELECT {chosen} FROM {view}").table.columns
+                texts = context.database.run(f"SELECT {chosen} FROM {view}").table.columns
+                yield from (Coded(*dictionary_encoded(column)) for column in texts)
 
-    context.job.check_memory(8 * len(rows) * len(others), "mine fewer rows or columns")
-    return _joined([*entries, _values_in(texts(), len(rows), len(others))])
+    width = len(marks) + len(pairs) + len(others)
+    context.job.check_memory(8 * len(rows) * width, "mine fewer rows or columns")
+    entries = [_presences_in(matrices, fields, presences)] if presences else []
+    coded = chain(map(categories.marks, marks), categories.pairs(pairs, bins), through_sql())
+    return _joined([*entries, _values_in(coded, len(rows), width)])
 
 
 def read_one_hot_frame(
@@ -169,14 +180,13 @@ def _presences_in(matrices: Matrices, fields: Sequence[Field], chosen: Sequence[
     return _Entries(Baskets.of(starts, (np.cumsum(is_held, dtype=np.int32) - 1)[places]), labels)
 
 
-def _values_in(columns: Iterable[pa.ChunkedArray], size: int, width: int) -> _Entries:
-    codes, labels, offset = np.empty((size, width), np.int32), [from_texts([])], 0
-    for at, column in enumerate(columns):
-        own, texts = dictionary_encoded(column)
-        codes[:, at] = np.where(own < 0, -1, own + offset)
+def _values_in(columns: Iterable[Coded], size: int, width: int) -> _Entries:
+    codes, labels, offset = np.full((width, size), -1, np.int32), [from_texts([])], 0
+    for at, (own, texts) in enumerate(columns):
+        np.add(own, np.int32(offset), out=codes[at], where=own >= 0)
         labels.append(texts)
         offset += len(texts)
-    return _Entries(Baskets.of(np.arange(size + 1) * width, codes.ravel()), pa.concat_arrays(labels))
+    return _Entries(Baskets.of(np.arange(size + 1) * width, codes.T.ravel()), pa.concat_arrays(labels))
 
 
 def _joined(parts: Sequence[_Entries]) -> tuple[Baskets, ItemVocabulary]:
