@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import reduce
+from operator import add
 from typing import Any
 
 import pyarrow as pa
@@ -71,7 +72,7 @@ class SparkDataset(Dataset):
 
         executor = _Executor(replica, job.max_patterns, job.memory_limit)
         most_bytes = block_capacity(job) / growth
-        blocks = BlockFrame.of(table.frame, places, most_bytes, executor.task(_keeping(evaluate)))
+        blocks = BlockFrame.of(table.frame, places, most_bytes, executor.task(_keeping(evaluate, add)))
         shards = SparkDataset(workspace, executor, blocks, columns)
         return shards, growth * sum(shards._store("reading rows"))
 
@@ -91,7 +92,7 @@ class SparkDataset(Dataset):
             for first in summaries:
                 yield SparkBlock(0, summary=pickle.dumps(reduce(merge, summaries, first)))
 
-        return reduce(merge, self._run(stage, self._blocks.in_few_tasks(), steps))
+        return reduce(merge, self._run(stage, self._blocks.in_few_tasks(self.block_count), steps))
 
     def scan(self, stage: str, work: Callable[[Workspace, pa.Table], Summary]) -> list[Summary]:
         def steps(site: Workspace, shards: Numbered) -> Iterator[SparkBlock]:
@@ -100,7 +101,8 @@ class SparkDataset(Dataset):
         return self._run(stage, self._blocks, steps)
 
     def map_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple[Dataset, Summary]:
-        made = SparkDataset(self._workspace, self._executor, self._blocks.through(self._executor.task(_keeping(work))))
+        blocks = self._blocks.in_few_tasks(self.block_count).through(self._executor.task(_keeping(work, merge)))
+        made = SparkDataset(self._workspace, self._executor, blocks)
         return made, reduce(merge, made._store(stage))
 
     def _joined(
@@ -118,7 +120,7 @@ class SparkDataset(Dataset):
             for origin, table in shards:
                 with site.inner() as workspace:
                     for shard, rows in deal(workspace, table):
-                        yield SparkBlock(shard, rows, pickle.dumps((len(rows), shard)), origin)
+                        yield SparkBlock(shard, rows, pickle.dumps(([len(rows)], [shard])), origin)
 
         made = SparkDataset(self._workspace, self._executor, self._blocks.through(self._executor.task(steps)))
         sizes = [0] * count
@@ -152,12 +154,13 @@ class SparkDataset(Dataset):
         return f"in {counted(len(self._sizes), 'shard')} on Spark"
 
     def _store(self, stage: str) -> list[Any]:
+        """Tasks send pairs of lists: the sizes of the blocks that they make, and the summaries that this returns."""
         self._stored = self._blocks
         self._workspace.callback(self.release)
         self._blocks.keep()
         made = self._summaries(stage, self._blocks)
-        self._sizes = [size for size, _ in made]
-        return [summary for _, summary in made]
+        self._sizes = [size for sizes, _ in made for size in sizes]
+        return [summary for _, summaries in made for summary in summaries]
 
     def _run(self, stage: str, blocks: BlockFrame, steps: TaskBody) -> list[Any]:
         return self._summaries(stage, blocks.through(self._executor.task(steps)))
@@ -175,10 +178,13 @@ def _at(site: Workspace, work: Callable[[Workspace, pa.Table], Summary], table: 
         return work(workspace, table)
 
 
-def _keeping(work: Remake[Any]) -> TaskBody:
+def _keeping(work: Remake[Summary], merge: Merge[Summary]) -> TaskBody:
     def steps(site: Workspace, shards: Numbered) -> Iterator[SparkBlock]:
+        merged: list[Summary] = []
         for shard, table in shards:
             rows, summary = _at(site, work, table)
-            yield SparkBlock(shard, rows, pickle.dumps((len(rows), summary)))
+            merged = [reduce(merge, [*merged, summary])]
+            yield SparkBlock(shard, rows, pickle.dumps(([len(rows)], [])))
+        yield SparkBlock(0, summary=pickle.dumps(([], merged)))
 
     return steps

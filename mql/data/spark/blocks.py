@@ -16,6 +16,8 @@ from mql.data.spill import packed, unpacked
 
 _SCHEMA = pa.schema({"shard": pa.int64(), "origin": pa.int64(), "rows": pa.binary(), "summary": pa.binary()})
 _SPARK_SCHEMA = "shard long, origin long, rows binary, summary binary"
+# So that a cluster that grows with its work has tasks for its new executors.
+_MOST_SHARDS_A_TASK = 16
 
 
 class SparkBlock(NamedTuple):
@@ -63,7 +65,16 @@ class BlockFrame:
         return BlockFrame(call(lambda: self._frame.selectExpr(*renumbered).coalesce(1)), is_one_shard=True)
 
     def shuffled(self, shards: int) -> "BlockFrame":
-        return BlockFrame(call(lambda: self._frame.repartitionById(shards, functions.col("shard").cast("int"))))
+        """Neighbouring shards share a task, and come to it one after the other."""
+
+        def by_shard() -> Any:
+            tasks = self._tasks_for(shards)
+            if tasks == shards:
+                return self._frame.repartitionById(tasks, functions.col("shard").cast("int"))
+            task = functions.expr(f"int(shard % {shards} * {tasks} div {shards})")
+            return self._frame.repartitionById(tasks, task).sortWithinPartitions("shard")
+
+        return BlockFrame(call(by_shard))
 
     def only(self, shards: range) -> "BlockFrame":
         return BlockFrame(call(lambda: self._frame.where(functions.col("shard").between(shards[0], shards[-1]))))
@@ -71,12 +82,15 @@ class BlockFrame:
     def in_one_task(self) -> "BlockFrame":
         return BlockFrame(call(lambda: self._frame.coalesce(1)), self._is_one_shard)
 
-    def in_few_tasks(self) -> "BlockFrame":
+    def in_few_tasks(self, shards: int) -> "BlockFrame":
         if self._is_one_shard:  # Of two coalesces Spark keeps only the outer, which would cut the shard up again.
             return self
-        return BlockFrame(
-            call(lambda: self._frame.coalesce(2 * self._frame.sparkSession.sparkContext.defaultParallelism))
-        )
+        return BlockFrame(call(lambda: self._frame.coalesce(2 * self._tasks_for(shards))))
+
+    def _tasks_for(self, shards: int) -> int:
+        """Starting a task costs as much as a small shard's work, and each sends a summary to the driver."""
+        cores = self._frame.sparkSession.sparkContext.defaultParallelism
+        return int(min(shards, max(cores, shards // _MOST_SHARDS_A_TASK)))
 
     def keep(self) -> None:
         """On the executors' disks, from the first time that they are made."""
@@ -111,6 +125,7 @@ def _shards(batches: Iterator[pa.RecordBatch], spare_columns: int) -> Iterator[t
         (shard.as_py(), origin.as_py(), rows.as_buffer())
         for batch in batches
         for shard, origin, rows in zip(*batch.columns[:3], strict=True)
+        if rows.as_buffer().size
     )
     for shard, own in groupby(blocks, key=lambda block: block[0]):
         table = pa.concat_tables([unpacked(rows) for *_, rows in sorted(own, key=lambda block: block[1])])

@@ -71,9 +71,11 @@ class ItemsetSearch:
 
     @staticmethod
     def of(job: Job, data: BasketDataset) -> "ItemsetSearch":
-        if known := data.item_counts:
+        if known := data.own_counts:
             return ItemsetSearch(job, data, known.basket_count, known.counts, lambda *_: known)
         count: BlockWork[ItemCounts] = data.blocks.cached(lambda site, block: block.count_items(site))
+        if data.known_counts is not None:
+            return ItemsetSearch(job, data, data.size, data.known_counts, count)
         totals = data.fold("counting items", lambda site, block: np.append(block.size, count(site, block).counts), add)
         return ItemsetSearch(job, data, int(totals[0]), totals[1:], count)
 

@@ -81,7 +81,7 @@ class _Search:
         return frequent
 
     def in_block(self, job: Job, data: BasketBlock, min_count: int, candidates: CandidateTrie | None = None) -> Array:
-        wanted, counts = self.wanted, _item_counts(job, data) * self.allowed
+        wanted, counts = self.wanted, data.count_items(job).counts * self.allowed
         # A top-k search that starts low wanders among rare patterns, so it is tried from high thresholds down.
         least = max(int(counts.max(initial=0)) // 2 if wanted.top else 0, min_count)
         while True:
@@ -111,7 +111,7 @@ class _Search:
             best = SequenceForest(job, local_patterns(job, data, min_count, self.in_block))
             eligible = best.steps(best.meeting(wanted))
             min_count = count_of_last(count_sequences(data, self.limits, eligible)[0], wanted.top, min_count)
-        is_frequent = data.fold("counting items", _item_counts, add) >= min_count
+        is_frequent = data.item_counts() >= min_count
         search = _Search(self.limits, replace(wanted, min_count=min_count, top=0), self.allowed & is_frequent)
         try:
             candidates = local_patterns(job, data, min_count, search.in_block)
@@ -144,7 +144,3 @@ class _Search:
         nodes = nodes[nodes["count"] >= self.wanted.min_count]
         job.check_patterns(len(nodes), "sequences")
         return nodes
-
-
-def _item_counts(job: Job, data: BasketBlock) -> Array:
-    return data.count_items(job).counts

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -151,8 +152,9 @@ class BasketDataset:
     conflicts: Links | None = None
     # The keys that order a list of the baskets, if blocks do not follow each other in that order.
     order_by: Sequence[Column] = ()
-    # The counts of the only block, if they were taken as it was read.
-    item_counts: ItemCounts | None = None
+    # Counts of the items that were taken on the way: those of the only block, or else the sums over all.
+    own_counts: ItemCounts | None = None
+    known_counts: Array | None = None
     chosen: BasketFilter = _ALL
     # How the dataset that this one is a part of reads its blocks, so that a block in memory is decoded once for all.
     read_whole: ReadBaskets | None = None
@@ -182,7 +184,13 @@ class BasketDataset:
         """The baskets that hold all these items, and at least so many entries."""
         partition, required, fewest = self.chosen
         chosen = BasketFilter(partition, required.union(items), max(fewest, entries))
-        return replace(self, chosen=chosen, item_counts=None)
+        return replace(self, chosen=chosen, own_counts=None, known_counts=None)
+
+    def item_counts(self) -> Array:
+        """How many baskets hold each item."""
+        if (known := self.own_counts.counts if self.own_counts else self.known_counts) is not None:
+            return known
+        return self.fold("counting items", lambda job, block: block.count_items(job).counts, add)
 
     def fold(self, stage: str, work: BlockWork[Summary], merge: Merge[Summary]) -> Summary:
         read = self.read

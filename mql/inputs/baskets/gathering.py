@@ -1,10 +1,10 @@
 """From the rows of a long or a list source to baskets.
 
-Each block of rows is gathered by itself, in item codes of its own. If there are several blocks, their vocabularies
-and partitions are then joined, and one more pass gives them common codes.
+Each block of rows is gathered by itself, with codes of its own for items and partitions. If joining the vocabularies,
+or adding a hierarchy's categories, changes those, one more pass recodes the blocks.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import add
@@ -67,8 +67,9 @@ class BasketGrouping:
 
 
 class Gathered(NamedTuple):
-    """What is known of some baskets once they are gathered."""
+    """The baskets of one block of rows, sorted by partition."""
 
+    block: BasketBlock
     vocabulary: ItemVocabulary
     partitions: Partitions
     # The rows that were left out for a NULL.
@@ -85,8 +86,7 @@ class Gathering:
     item_type: SqlType
     grouping: BasketGrouping | None = None
 
-    def read(self, workspace: Workspace, rows: Query) -> tuple[BasketBlock, Gathered]:
-        """The baskets of one block of rows, sorted by partition."""
+    def read(self, workspace: Workspace, rows: Query) -> Gathered:
         if grouping := self.grouping:
             rows, extras = grouping.query(rows, self.partition), grouping.extras
             order = ", ".join(f"{key} ASC" for key in grouping.keys) if self.kept else ""
@@ -102,7 +102,7 @@ class Gathering:
         )
         block = BasketBlock(Baskets.of(starts, codes), len(vocabulary), found.table.columns[: len(self.kept)])
         if not grouping:
-            return block, Gathered(vocabulary, partitions)
+            return Gathered(block, vocabulary, partitions)
 
         left_out, sizes, *lists = found.table.columns[len(self.kept) : first]
         if lists:
@@ -110,9 +110,9 @@ class Gathering:
             origins = np.repeat(np.arange(len(numbers)), repeats[0]) if repeats else np.arange(len(numbers))
             block = block._replace(carried=numbers[origins] if repeats else numbers, rows=origins)
         if not (lost := to_numpy(left_out)).any():
-            return block, Gathered(vocabulary, partitions)
+            return Gathered(block, vocabulary, partitions)
         keep = lost < to_numpy(sizes)
-        return block.where(keep), Gathered(vocabulary, partitions.where(keep), int(lost.sum()))
+        return Gathered(block.where(keep), vocabulary, partitions.where(keep), int(lost.sum()))
 
 
 # It is told the items of all the blocks and the rows left out. It gives the hierarchy over those items, if any.
@@ -124,58 +124,37 @@ def admit_baskets(count: int) -> None:
         raise Error(f"there are more than {UNBOUNDED:,} baskets", "mine some of them, with WHERE")
 
 
-def gather_at_once(
+class _Summary(NamedTuple):
+    """Of some gathered blocks."""
+
+    vocabulary: ItemVocabulary
+    left_out: int
+    # Each block's own.
+    partitions: list[Partitions]
+    # These hold only as long as the codes do, so a merge drops them.
+    entries: Array | None = None
+    item_counts: ItemCounts | None = None
+
+
+def gather(
     workspace: Workspace,
     rows: Dataset,
-    read: Callable[[Workspace, Query], tuple[BasketBlock, Gathered]],
+    read: Callable[[Workspace, Query], Gathered],
     review: Review,
     count_items: bool,
+    order_by: Collection[str] = (),
 ) -> BasketDataset:
-    """A single block's own codes are final. With `count_items`, the same pass also counts the items."""
-
-    def gather(site: Workspace, query: Query) -> tuple[pa.Table, tuple[Gathered, Array, ItemCounts | None]]:
-        block, gathered = read(site, query)
-        table, entries = _with_partitions(block, gathered.partitions)
-        return table, (gathered, entries, block.count_items(site.job) if count_items else None)
-
-    blocks, (gathered, entries, counts) = rows.replace_by_query("gathering baskets", gather, lambda only, _: only)
-    vocabulary, partitions, left_out = gathered
-    if not (generalisation := review(vocabulary, left_out)):
-        return BasketDataset(workspace, blocks, vocabulary, partitions, entries, item_counts=counts)
-
-    def generalise(site: Workspace, table: pa.Table) -> tuple[pa.Table, Array]:
-        block = BasketBlock.from_table(table, len(vocabulary))
-        return _with_partitions(block.with_ancestors(site.job, generalisation), partitions)
-
-    blocks, entries = blocks.replace_blocks("adding categories", generalise, add)
-    return BasketDataset(workspace, blocks, generalisation.vocabulary, partitions, entries, generalisation.conflicts)
-
-
-def gather_blocks(workspace: Workspace, rows: Dataset, gathering: Gathering, review: Review) -> BasketDataset:
-    by_alias = {column.name: column for column in rows.columns}
-    blocks, (own_keys, left_out) = rows.replace_by_query(
-        "gathering baskets", partial(_in_own_codes, gathering), lambda a, b: (a[0] + b[0], a[1] + b[1])
-    )
+    """With `count_items`, the same passes also count the items. `order_by` names the keys that order the baskets."""
+    merge = partial(_merged, workspace.job.memory_limit)
+    blocks, own = rows.replace_by_query("gathering baskets", partial(_in_own_codes, read, count_items), merge)
     admit_baskets(sum(blocks.sizes))
-    vocabulary = _common_vocabulary(blocks, gathering.item_type, workspace.job.memory_limit)
-    keys = NO_ROWS
-    if columns := [by_alias[alias] for alias in gathering.partition]:
-        seen = f"({workspace.view(Rows(columns, pa.concat_tables(own_keys)))})"
-        keys = Rows(columns, read_by_keys(workspace.database, gathering.partition, "true", seen)[0].keys.table)
-    generalisation, count = review(vocabulary, left_out), len(keys) if columns else 1
+    vocabulary, generalisation = own.vocabulary, review(own.vocabulary, own.left_out)
+    if own.entries is not None and not generalisation:
+        return BasketDataset(workspace, blocks, vocabulary, own.partitions[0], own.entries, own_counts=own.item_counts)
 
-    def recode(site: Workspace, table: pa.Table) -> tuple[pa.Table, Array]:
-        lists = whole(table["items"])
-        codes = vocabulary.recoding(lists.values.dictionary.field("keys"))[to_numpy(lists.values.indices, -1)]
-        recoded = table.set_column(0, "items", pa.LargeListArray.from_arrays(lists.offsets, from_numpy(codes)))
-        block = BasketBlock.from_table(recoded, len(vocabulary))
-        block = block.with_ancestors(site.job, generalisation) if generalisation else block
-        numbers = partition_numbers(site, table.select([f"part{at}" for at in range(len(columns))]), keys)
-        totals = [np.bincount(numbers, weights, count) for weights in (None, np.diff(block.baskets.starts))]
-        leading = {PARTITION: from_numpy(numbers.astype(np.int64))} if columns else {}
-        return block.as_table(**leading).combine_chunks(), np.array(totals, np.int64)
-
-    blocks, (sizes, entries) = blocks.replace_blocks("coding items", recode, add)
+    keys = _distinct_keys(workspace, own.partitions)
+    recode = partial(_in_common_codes, vocabulary, keys, generalisation)
+    blocks, (sizes, entries, counts) = blocks.replace_blocks("coding items", recode, lambda *both: (*map(add, *both),))
     return BasketDataset(
         workspace,
         blocks,
@@ -183,39 +162,62 @@ def gather_blocks(workspace: Workspace, rows: Dataset, gathering: Gathering, rev
         Partitions(keys, [0, *np.cumsum(sizes).tolist()]),
         entries,
         generalisation.conflicts if generalisation else None,
-        order_by=[by_alias[alias] for alias in gathering.kept] if gathering.grouping else (),
+        order_by=[column for column in rows.columns if column.name in order_by] if order_by else (),
+        known_counts=None if keys.columns else counts,
     )
 
 
-def _with_partitions(block: BasketBlock, partitions: Partitions) -> tuple[pa.Table, Array]:
-    """The only block as a table, and the number of entries in each partition."""
-    sizes, entries = np.diff(partitions.bounds), np.diff(block.baskets.starts[partitions.bounds])
-    leading = {PARTITION: from_numpy(np.repeat(np.arange(len(sizes)), sizes))} if partitions.keys.columns else {}
-    return block.as_table(**leading), entries
+def _in_own_codes(
+    read: Callable[[Workspace, Query], Gathered], count_items: bool, site: Workspace, rows: Query
+) -> tuple[pa.Table, _Summary]:
+    """The block's last row keeps what its codes stand for."""
+    block, vocabulary, partitions, left_out = read(site, rows)
+    codebook = {"codebook": vocabulary.keys} | {
+        f"part{at}": key for at, key in enumerate(partitions.keys.table.columns)
+    }
+    columns = {name: _in_last_row(whole(values), block.size) for name, values in codebook.items()}
+    if partitions.keys.columns:
+        columns[PARTITION] = from_numpy(np.repeat(np.arange(len(partitions.keys)), np.diff(partitions.bounds)))
+    entries = np.diff(block.baskets.starts[partitions.bounds])
+    counts = block.count_items(site.job) if count_items else None
+    return block.as_table(**columns), _Summary(vocabulary, left_out, [partitions], entries, counts)
 
 
-def _in_own_codes(gathering: Gathering, site: Workspace, rows: Query) -> tuple[pa.Table, tuple[list[pa.Table], int]]:
-    """The block keeps its vocabulary as the dictionary of its items. The summary has its partitions' keys."""
-    block, (vocabulary, partitions, left_out) = gathering.read(site, rows)
-    codes, known = block.baskets.items, [vocabulary.values, vocabulary.keys]
-    items = pa.DictionaryArray.from_arrays(
-        from_numpy(codes, codes >= 0), pa.StructArray.from_arrays(known, ["values", "keys"])
+def _in_last_row(values: pa.Array, size: int) -> pa.Array:
+    offsets = np.zeros(size + 1, np.int64)
+    offsets[1:][-1:] = len(values)
+    return pa.LargeListArray.from_arrays(from_numpy(offsets), values)
+
+
+def _merged(memory_limit: float, first: _Summary, second: _Summary) -> _Summary:
+    vocabulary = first.vocabulary.union(second.vocabulary)
+    check_memory(8 * vocabulary.keys.nbytes, memory_limit, "leave out the rarest items with WHERE")
+    return _Summary(vocabulary, first.left_out + second.left_out, first.partitions + second.partitions)
+
+
+def _distinct_keys(workspace: Workspace, partitions: Sequence[Partitions]) -> Rows:
+    if not (columns := partitions[0].keys.columns):
+        return NO_ROWS
+    seen = workspace.view(Rows(columns, pa.concat_tables([own.keys.table for own in partitions])))
+    distinct = read_by_keys(workspace.database, [name for name, _ in columns], "true", f"({seen})")[0]
+    return Rows(columns, distinct.keys.table)
+
+
+def _in_common_codes(
+    vocabulary: ItemVocabulary, keys: Rows, generalisation: Generalisation | None, site: Workspace, table: pa.Table
+) -> tuple[pa.Table, tuple[Array, ...]]:
+    """The summary has the number of baskets and of entries in each partition, and each item's count."""
+    block = BasketBlock.from_table(table, len(vocabulary))
+    starts, own_codes = block.baskets
+    codes = vocabulary.recoding(pc.list_flatten(table["codebook"]))[own_codes]
+    block, numbers, leading = block._replace(baskets=Baskets.of(starts, codes)), np.zeros(block.size, np.int64), {}
+    if keys.columns:
+        own_keys = pa.table({f"part{at}": pc.list_flatten(table[f"part{at}"]) for at in range(len(keys.columns))})
+        numbers[:] = partition_numbers(site, own_keys, keys)[block.partitions]
+        leading[PARTITION] = from_numpy(numbers)
+    block = block.with_ancestors(site.job, generalisation) if generalisation else block
+    sizes, entries = (
+        np.bincount(numbers, weights, len(keys) if keys.columns else 1).astype(np.int64)
+        for weights in (None, np.diff(block.baskets.starts))
     )
-    leading = {f"part{at}": keys for at, keys in enumerate(partitions.lead(np.diff(partitions.bounds).tolist()))}
-    # In one chunk, so that the dictionary is stored once.
-    table = block.as_table(items=block.by_basket(items), **leading).combine_chunks()
-    return table, ([partitions.keys.table], left_out)
-
-
-def _common_vocabulary(blocks: Dataset, kind: SqlType, memory_limit: float) -> ItemVocabulary:
-    """A pass of its own, since `replace_by_query` would bring every block's vocabulary to Spark's driver at once."""
-
-    def own(_: Workspace, table: pa.Table) -> ItemVocabulary:
-        return ItemVocabulary(kind, *whole(table["items"]).values.dictionary.flatten())
-
-    def merge(first: ItemVocabulary, second: ItemVocabulary) -> ItemVocabulary:
-        both = first.union(second)
-        check_memory(8 * both.keys.nbytes, memory_limit, "leave out the rarest items with WHERE")
-        return both
-
-    return blocks.fold("listing items", own, merge)
+    return block.as_table(**leading).combine_chunks(), (sizes, entries, block.count_items(site.job).counts)

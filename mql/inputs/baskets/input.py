@@ -15,14 +15,7 @@ from mql.data.types import VARCHAR, Column
 from mql.errors import Error
 from mql.execution.dataset import Dataset, most_at_once
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
-from mql.inputs.baskets.gathering import (
-    BasketGrouping,
-    Gathered,
-    Gathering,
-    admit_baskets,
-    gather_at_once,
-    gather_blocks,
-)
+from mql.inputs.baskets.gathering import BasketGrouping, Gathered, Gathering, admit_baskets, gather
 from mql.inputs.baskets.hierarchy import Ancestry, Generalisation, ItemHierarchy
 from mql.inputs.baskets.items import ItemVocabulary, as_items, item_type, note_look_alikes, text_of
 from mql.inputs.baskets.one_hot import is_plain
@@ -115,17 +108,22 @@ class BasketInput:
         self.ancestry = self._hierarchy.read(self._given_type) if self._hierarchy else self.ancestry
         workspace, count_items = self._context.workspace, count_items and not (self.ancestry or self._partition)
         with self._step.timed():
-            rows, grouping = self._rows()
-            dataset = self._dataset(rows, grouping.keys if grouping else (), as_one_block)
-            if dataset.description:
-                self._step.detail += f", {dataset.description}"
-            if dataset.can_query_all:  # Its item codes are final, and no pass need join vocabularies.
-                read = self._read_wide if self.shape == "wide" else self._gathering(rows, grouping).read
-                data = gather_at_once(workspace, dataset, read, self._review, count_items)
+            if self.shape == "wide" and self._is_read_as_columns(as_one_block):
+                dataset = self.source.local_dataset("FROM ", self._unnamed_rows(), growth=0)
+                data = gather(workspace, dataset, self._read_wide, self._review, count_items)
             else:
-                data = gather_blocks(workspace, dataset, self._gathering(rows, grouping), self._review)
+                data = self._read_lists(count_items, as_one_block)
         self._step.rows = data.size
         return data
+
+    def _read_lists(self, count_items: bool, as_one_block: bool) -> BasketDataset:
+        rows, grouping = self._rows()
+        dataset = self._dataset(rows, grouping.keys if grouping else (), as_one_block)
+        if dataset.description:
+            self._step.detail += f", {dataset.description}"
+        gathering = self._gathering(rows, grouping)
+        order_by = gathering.kept if grouping else ()
+        return gather(self._context.workspace, dataset, gathering.read, self._review, count_items, order_by)
 
     @property
     def _partition(self) -> list[str]:
@@ -165,12 +163,6 @@ class BasketInput:
         return rows, grouping
 
     def _dataset(self, rows: Query, keys: Sequence[str], as_one_block: bool) -> Dataset:
-        if self.shape == "wide":  # Its items are chosen by looking at whole columns.
-            hint = "add GROUP BY, or name a list with OF, as in OF ['colour=' || colour, 'size=' || size]"
-            message = "with no GROUP BY the source would be read as wide, which cannot be done on Spark"
-            self.source.placement.require_local(message, hint)
-            if self._fits_as_columns():
-                return self.source.local_dataset("FROM ", self._unnamed_rows(), growth=0)
         if as_one_block:
             return self.source.local_dataset("FROM ", rows, growth=0)
         growth = _GROWTH[self.shape] * (1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1)
@@ -183,12 +175,16 @@ class BasketInput:
         """The rows of a wide source without an alias for each item, since that is most of what DuckDB would parse."""
         return self.source.select_fields(self._items, part=self.source.partition, key=self._keys)
 
-    def _fits_as_columns(self) -> bool:
-        """They take less memory than a list of texts for each row, and truth values much less."""
+    def _is_read_as_columns(self, as_one_block: bool) -> bool:
+        """Columns take less memory than a list of texts for each row, and truth values much less."""
+        hint = "add GROUP BY, or name a list with OF, as in OF ['colour=' || colour, 'size=' || size]"
+        message = "with no GROUP BY the source would be read as wide, which cannot be done on Spark"
+        self.source.placement.require_local(message, hint)  # Its items are chosen by looking at whole columns.
         growths = [_GROWTH["truth" if field.type.id == "boolean" else "columns"] for field in self._fields]
         growth = sum(growths) / len(growths)
-        if self._frame is not None:
-            return 8 * growth * self._frame.size <= most_at_once(self._context.job.capacity)
+        frame, most = self._frame, most_at_once(self._context.job.capacity)
+        if as_one_block or (frame is not None and 8 * growth * frame.size <= most):
+            return True
         return self.source.placement.fits(Query("FROM ", self._unnamed_rows()), growth)
 
     @cached_property
@@ -215,11 +211,11 @@ class BasketInput:
         items = as_items(lists, self._given_type, self.item_type)
         return Gathering(self._partition, [field.alias for field in self._key_fields], items, self.item_type, grouping)
 
-    def _read_wide(self, workspace: Workspace, rows: Query) -> tuple[BasketBlock, Gathered]:
+    def _read_wide(self, workspace: Workspace, rows: Query) -> Gathered:
         """All rows of a wide source, as columns, which is faster than making a list of each row."""
         source, frame = self.source, self._frame
         if frame is not None and (read := read_one_hot_frame(source, frame, self._fields, self._written)):
-            return BasketBlock(read[0], len(read[1])), Gathered(read[1], Partitions(NO_ROWS, [0, len(frame)]))
+            return Gathered(BasketBlock(read[0], len(read[1])), read[1], Partitions(NO_ROWS, [0, len(frame)]))
 
         has_text = any(field.type.is_text for field in self._fields)
         collated = collated_columns(workspace, "FROM ", rows) if has_text else None
@@ -230,7 +226,7 @@ class BasketInput:
         keys = [first_key + at for at, field in enumerate(self._keys.fields("key")) if field in self._key_fields]
         items = Rows(collated or found.columns, found.table).select(first_item + at for at in self._places)
         baskets, vocabulary = read_wide(source, items, self._fields, self._written, self._bins)
-        return BasketBlock(baskets, len(vocabulary), found.select(keys).table.columns), Gathered(vocabulary, partitions)
+        return Gathered(BasketBlock(baskets, len(vocabulary), found.select(keys).table.columns), vocabulary, partitions)
 
     def _review(self, vocabulary: ItemVocabulary, left_out: int) -> Generalisation | None:
         if left_out:
