@@ -6,9 +6,10 @@ which would cost more than the work in the inner loops, and halves the time to c
 
 import hashlib
 import pickle
+import re
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,7 @@ from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_FOLDER = Path(__file__).parent
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -63,11 +65,9 @@ class _CompileListener(event.Listener):
 def completion_mark() -> Path | None:
     """A file beside the cached kernels, to be made once all are compiled. None if nothing can be cached."""
     with suppress(RuntimeError):
-        build = (_sources_digest(), numba.__version__, sys.version, llvmlite.binding.get_host_cpu_name())
-        changed = max(
-            path.stat().st_mtime_ns for path in Path(__file__).parent.rglob("*.py")
-        )  # An install touches them.
-        return Path(_KernelCache(kernel).cache_path) / f"compiled-{_number((build, changed))}"
+        sources = _digest(_FOLDER.rglob("*.py"))
+        build = (sources, numba.__version__, sys.version, llvmlite.binding.get_host_cpu_name())
+        return Path(_KernelCache(kernel).cache_path) / f"compiled-{_number(build)}"
     return None
 
 
@@ -101,11 +101,12 @@ class _CacheFile(caching.IndexDataCacheFile):
 class _KernelCache(caching.FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = _CacheFile(self.cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp())
+        # numba looks only at the kernel's own file, and would keep old code for a helper from another.
+        self._sources = _digest_with_imports(Path(function.__code__.co_filename))
+        self._cache_file = _CacheFile(self.cache_path, self._impl.filename_base, self._sources)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        # numba looks only at the kernel's own file, and would keep old code for a helper from another.
-        return (*super()._index_key(sig, codegen), _sources_digest())
+        return (*super()._index_key(sig, codegen), self._sources)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # The base class first loads the whole compiler (0.15 s), which finished code does not need.
@@ -126,6 +127,22 @@ def _number(key: object) -> int:
 
 
 @cache
-def _sources_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def _digest_with_imports(module: Path) -> str:
+    """Of a module, and of all in this folder that it imports, directly or not."""
+    found, waiting = set[Path](), {module}
+    while waiting:
+        found |= waiting
+        waiting = {imported for path in waiting for imported in _imports(path)} - found
+    return _digest(found)
+
+
+@cache
+def _imports(module: Path) -> list[Path]:
+    """An import from a package counts as one of all its modules."""
+    names = re.findall(rb"from mql\.kernels([\w.]*) import", module.read_bytes())
+    paths = (_FOLDER.joinpath(*name.decode().split(".")) for name in names)
+    return [file for path in paths for file in (path.glob("*.py") if path.is_dir() else [path.with_suffix(".py")])]
+
+
+def _digest(modules: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(modules))).hexdigest()

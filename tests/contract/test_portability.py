@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from mql.kernels import jit
 from mql.kernels.jit import kernel
 from mql.shell import warm_up
 from tests.conftest import ROOT
@@ -59,6 +60,23 @@ def test_a_cache_that_cannot_be_written_is_passed_over(cache, suffix):
     file.mkdir()  # Permissions would not stop root.
     assert not is_read_from_the_cache()
     assert not is_read_from_the_cache()
+
+
+def test_cached_code_is_kept_only_while_its_module_and_those_that_it_imports_stay_the_same(tmp_path, monkeypatch):
+    sources = {
+        "top": "from mql.kernels.middle import a",
+        "middle": "from mql.kernels.low import b",
+        "low": "",
+        "other": "",
+    }
+    monkeypatch.setattr(jit, "_FOLDER", tmp_path)
+
+    def digest(**changes):
+        for name, text in (sources | changes).items():
+            (tmp_path / f"{name}.py").write_text(text)
+        return jit._digest_with_imports.__wrapped__(tmp_path / "top.py")
+
+    assert digest() == digest(other="c = 1") != digest(low="b = 1")
 
 
 def test_kernels_run_with_no_folder_to_cache_them_in(monkeypatch):

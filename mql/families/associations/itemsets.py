@@ -21,8 +21,8 @@ from mql.inputs.baskets.input import BasketInput, Carried
 from mql.inputs.source import Source
 from mql.kernels.itemsets.model import Baskets, Kind, LevelTrace, WantedItemsets
 from mql.kernels.job import Array, Job
-from mql.mining.patterns.measures import shares
-from mql.mining.patterns.miner import PatternArrays, PatternMiner, orders_by_count
+from mql.mining.patterns.miner import PatternMiner, orders_by_count
+from mql.mining.patterns.partitioned import PatternArrays
 from mql.mining.patterns.supporters import FindSupporters
 from mql.syntax.tree import Command
 from mql.wording import counted
@@ -66,11 +66,9 @@ class AssociationMiner(PatternMiner):
 
         return ItemsetSearch.of(self.context.job, self.data)
 
-    def can_join_partitions(self) -> bool:
-        return not self.apriori  # It would pair the items of all partitions.
-
     def new_trace(self) -> list[LevelTrace] | None:
-        self.levels = [] if self.apriori else None
+        # Apriori would pair the items of all joined partitions, so those are searched depth first.
+        self.levels = [] if self.apriori and not self.joined else None
         return self.levels
 
     def counts(self, itemsets: Baskets) -> Array:
@@ -154,13 +152,15 @@ class MineItemsets(AssociationMiner):
         if not top:
             job.check_patterns(size, self.noun)
         items = list_array(*found.items)[:size]
+        if self.joined:
+            return [*self.with_counts(items, found.counts), *self.values(items)]
         return [items, from_numpy(found.counts[:size]), from_numpy(found.supports[:size]), *self.values(items)]
 
     def recount(self, patterns: PatternArrays) -> PatternArrays:
         counts = self.counts(self.data.vocabulary.itemsets(*patterns))
         order = np.argsort(-counts, kind="stable")
         items = patterns[0].take(from_numpy(order))
-        return [items, from_numpy(counts[order]), shares(counts[order], self.total), *self.values(items)]
+        return [*self.with_counts(items, counts[order]), *self.values(items)]
 
     def nearest_miss(self, min_count: int) -> str:
         wanted = self._wanted(1, 1)

@@ -16,7 +16,7 @@ from mql.kernels.itemsets.model import UNBOUNDED, Splits, WantedItemsets
 from mql.kernels.job import Array, Job
 from mql.mining.models import Fitted
 from mql.mining.patterns.measures import rule_measures, strongest_first
-from mql.mining.patterns.miner import PatternArrays
+from mql.mining.patterns.partitioned import PatternArrays
 from mql.mining.patterns.spec import RULE_COLUMNS
 
 if TYPE_CHECKING:
@@ -54,10 +54,6 @@ class MineRules(AssociationMiner):
     def needs_support(self) -> str:
         return "SIGNIFICANCE" if self.options["SIGNIFICANCE"] else ""
 
-    def can_join_partitions(self) -> bool:
-        is_tested = self.options["SIGNIFICANCE"] or "nonredundant" in self.command.clauses
-        return super().can_join_partitions() and not is_tested
-
     def fit(self) -> Fitted:
         return fitted_rules(self.run(), self.command, self.input)
 
@@ -85,12 +81,12 @@ class MineRules(AssociationMiner):
         super().explain_search()
 
     def _measured(self, sides: PatternArrays, rules: Array) -> PatternArrays:
-        job = self.context.job
-        arrays = [*sides, *rule_measures(job, rules["count"], rules["lhs_count"], rules["rhs_count"], self.total)]
+        job, totals = self.context.job, self.totals(sides[0])
+        arrays = [*sides, *rule_measures(job, rules["count"], rules["lhs_count"], rules["rhs_count"], totals)]
         if self.options["SIGNIFICANCE"]:
             from mql.kernels.itemsets.rules import p_values
 
-            arrays.append(from_numpy(job.run("testing rules", lambda: p_values(rules, self.total))))
+            arrays.append(from_numpy(job.run("testing rules", lambda: p_values(rules, totals))))
         return [*arrays, *self.values(*sides)]
 
     def nearest_miss(self, min_count: int) -> str:
@@ -160,6 +156,8 @@ class MineRules(AssociationMiner):
             if table.nodes["length"][may_be_lhs].max() < splits.lhs_lengths[0]:
                 itemsets = itemsets[:0]
             filters.append(partial(nonredundant, self.context.job, table))
+            if self.joined:  # The table has the base rate of a right side among the baskets of all the partitions.
+                filters.append(partial(self._has_lift, table))
         if self.options["SIGNIFICANCE"]:
             filters.append(self._significance_filter(table, wanted))
         rules, self._best_confidence, self._best_lift = split_itemsets(
@@ -167,26 +165,51 @@ class MineRules(AssociationMiner):
         )
         return rules
 
+    def _totals_of(self, table: "ItemsetTable", rules: Array) -> int | Array:
+        return self.joined.totals[_an_item(table, rules)] if self.joined else self.total
+
+    def _has_lift(self, table: "ItemsetTable", rules: Array) -> Array:
+        expected = rules["lhs_count"].astype(np.int64) * rules["rhs_count"]
+        return rules["count"].astype(np.int64) * self._totals_of(table, rules) > expected
+
     def _significance_filter(self, table: "ItemsetTable", wanted: WantedItemsets) -> "RuleFilter":
         from mql.kernels.itemsets.rules import p_values
 
-        assert self.support is not None
-        total = self.total
-        # Bonferroni's correction counts every rule that meets SUPPORT, whatever HAVING has cut from the search.
-        everything = WantedItemsets(self.support.at_least(total), conflicts=self.data.conflicts)
-        nodes = table.nodes if wanted == everything else np.concatenate(self.itemset_search.mine(everything).pieces)
-        tested = sum(
-            number * (2**length - 2) for length, number in enumerate(np.bincount(nodes["length"]).tolist()) if length
-        )
-        threshold = self.options["SIGNIFICANCE"] / max(tested, 1)
-        self._correction = f"; {tested:,} rules tested, so p_value <= {threshold:.3g}"
+        tested = self._rules_tested(table, wanted)
+        thresholds = self.options["SIGNIFICANCE"] / np.maximum(tested, 1)
+        if not self.joined:
+            self._correction = f"; {tested[0]:,.0f} rules tested, so p_value <= {thresholds[0]:.3g}"
 
         def rule_filter(rules: Array) -> Array:
-            found = p_values(rules, total)
+            found = p_values(rules, self._totals_of(table, rules))
             self._best_p_value = min(self._best_p_value, found.min(initial=1))
-            return found <= threshold * _ROUNDING
+            return found <= thresholds[_an_item(table, rules) if self.joined else 0] * _ROUNDING
 
         return rule_filter
+
+    def _rules_tested(self, table: "ItemsetTable", wanted: WantedItemsets) -> Array:
+        """Bonferroni's correction counts every rule that meets SUPPORT, whatever HAVING has cut from the search.
+
+        For joined partitions, there is a number for each item: that of its partition.
+        """
+        assert self.support is not None
+        sizes, places = np.unique(self.joined.totals if self.joined else [self.total], return_inverse=True)
+        min_counts = np.array([self.support.at_least(size) for size in sizes.tolist()], np.int64)[places]
+        everything = WantedItemsets(int(min_counts.min(initial=UNBOUNDED)), conflicts=self.data.conflicts)
+        ranked, nodes = table.ranked, table.nodes[1:]
+        if wanted != everything:
+            _, ranked, pieces = self.itemset_search.mine(everything)
+            nodes = np.concatenate(pieces)[1:]
+        splits = 2.0 ** nodes["length"] - 2
+        if not self.joined:
+            return splits.sum(keepdims=True)
+        items, partitions = ranked[nodes["item"]], self.joined.partitions
+        splits *= nodes["count"] >= min_counts[items]
+        return np.bincount(partitions[items], splits, partitions.max(initial=0) + 1)[partitions]
+
+
+def _an_item(table: "ItemsetTable", rules: Array) -> Array:
+    return table.ranked[table.nodes["item"][rules["lhs"]]]
 
 
 def _taken(job: Job, rules: Array, order: Array) -> Array:

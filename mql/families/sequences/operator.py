@@ -20,8 +20,9 @@ from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.kernels.itemsets.model import Baskets, Kind
 from mql.kernels.job import Array, Job, LimitError
 from mql.kernels.sequences.model import NestedLists, StepLists, WantedSequences
-from mql.mining.patterns.measures import rule_measures, shares, strongest_first
-from mql.mining.patterns.miner import PatternArrays, PatternMiner, orders_by_count
+from mql.mining.patterns.measures import rule_measures, strongest_first
+from mql.mining.patterns.miner import PatternMiner, orders_by_count
+from mql.mining.patterns.partitioned import PatternArrays
 from mql.mining.patterns.spec import RULE_COLUMNS
 from mql.mining.patterns.supporters import FindSupporters
 from mql.syntax.tree import Command
@@ -146,13 +147,12 @@ class MineSequences(SequenceMiner):
         else:
             forest, chosen = self._closed_or_maximal(top, min_count)
         self.context.job.check_memory(24 * forest.lengths[chosen].sum())
-        lists, counts = forest.spell(chosen, self.data.vocabulary.labels), forest.counts[chosen].astype(np.int64)
-        return [as_lists(lists), from_numpy(counts), shares(counts, self.total)]
+        return self.with_counts(as_lists(forest.spell(chosen, self.data.vocabulary.labels)), forest.counts[chosen])
 
     def recount(self, patterns: PatternArrays) -> PatternArrays:
         (counts,) = self.counts(as_steps(patterns[0], self.data.vocabulary))
         order = np.argsort(-counts, kind="stable")
-        return [patterns[0].take(from_numpy(order)), from_numpy(counts[order]), shares(counts[order], self.total)]
+        return self.with_counts(patterns[0].take(from_numpy(order)), counts[order])
 
     def nearest_miss(self, min_count: int) -> str:
         shortest = self.constraints.sides[_LENGTH].min_length if self.kind == "frequent" else 1
@@ -230,7 +230,7 @@ class MineSequenceRules(SequenceMiner):
         self.context.job.check_memory(24 * forest.lengths[chosen].sum())
         lhs, rhs = (as_lists(forest.spell(nodes[chosen], self.data.vocabulary.labels)) for nodes in (before, alone))
         counts = forest.counts[chosen], forest.counts[before[chosen]], forest.counts[alone[chosen]]
-        return [lhs, rhs.flatten(), *rule_measures(self.context.job, *counts, self.total)]
+        return [lhs, rhs.flatten(), *rule_measures(self.context.job, *counts, self.totals(lhs))]
 
     def recount(self, patterns: PatternArrays) -> PatternArrays:
         lhs, element = as_steps(patterns[0], self.data.vocabulary), self.data.vocabulary.itemsets(patterns[1])
@@ -238,8 +238,11 @@ class MineSequenceRules(SequenceMiner):
         starts, steps = Baskets.of(*lhs).joined(Baskets.of(*rhs))
         counts, lhs_counts, rhs_counts = self.counts(StepLists(starts.copy(), steps.astype(np.int64)), lhs, rhs)
         order = strongest_first(counts, np.maximum(lhs_counts, 1))
-        measures = rule_measures(self.context.job, counts[order], lhs_counts[order], rhs_counts[order], self.total)
-        return [*(side.take(from_numpy(order)) for side in patterns), *measures]
+        sides, ordered = (
+            [side.take(from_numpy(order)) for side in patterns],
+            (counts[order], lhs_counts[order], rhs_counts[order]),
+        )
+        return [*sides, *rule_measures(self.context.job, *ordered, self.totals(sides[0]))]
 
     def nearest_miss(self, min_count: int) -> str:
         if self._best_confidence:

@@ -214,22 +214,23 @@ def _beats(table: ItemsetTable, rule: Any, lhs_key: Any, rhs_key: Any) -> bool:
     return bool(rule.count * lhs.count > whole.count * rule.lhs_count)
 
 
-def p_values(rules: Array, basket_count: int) -> Array:
-    """One-sided: the chance that independent sides would meet at least so often."""
+def p_values(rules: Array, totals: int | Array) -> Array:
+    """One-sided: the chance that independent sides would meet at least so often among so many baskets."""
     result = np.empty(len(rules))
-    _test(rules, basket_count, result)
+    _test(rules, np.full(len(rules), totals, np.int64), result)
     return result
 
 
 @kernel
-def _test(rules: Array, total: int, result: Array) -> None:
+def _test(rules: Array, totals: Array, result: Array) -> None:
     for at in range(len(rules)):
         both, left, right = float(rules[at].count), float(rules[at].lhs_count), float(rules[at].rhs_count)
+        total = float(totals[at])
         # A tail is summed away from the mean, where its terms fall. Towards it, the first could underflow.
         if both * total > left * right:
-            result[at] = _upper_tail(both, left, right, float(total))
+            result[at] = _upper_tail(both, left, right, total)
         else:
-            result[at] = 1.0 - _upper_tail(left - both + 1, left, total - right, float(total))
+            result[at] = 1.0 - _upper_tail(left - both + 1, left, total - right, total)
 
 
 @helper

@@ -31,10 +31,6 @@ def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array,
     return [from_numpy(wholes[0]), *map(defined, ratios), *map(from_numpy, wholes[1:])]
 
 
-def shares(counts: Array, total: int | Array) -> pa.Array:
-    return from_numpy(counts / total)
-
-
 def strongest_first(count: Array, lhs_count: Array) -> Array:
     """The order of rules by falling confidence, then by falling count. Ties stay as they are."""
     count_bits, place_bits = int(lhs_count.max(initial=0)).bit_length(), len(count).bit_length()

@@ -1,12 +1,12 @@
 """What the miners of itemsets, sequences and rules have in common: thresholds, top-k, partitions and notes."""
 
 import copy
-import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from mql.binder.options import Amount, Options
 from mql.binder.result_clauses import ResultClauses
-from mql.data.arrow import chained, from_numpy, to_numpy, whole
+from mql.data.arrow import from_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import INTEGER, Column, SqlType
 from mql.errors import Error
@@ -23,26 +23,14 @@ from mql.inputs.baskets.input import BasketInput
 from mql.inputs.partitions import with_partition_keys
 from mql.kernels.job import Array, Job, LimitError
 from mql.mining.patterns.constraints import Constraints
-from mql.mining.patterns.measures import rule_measures, shares
-from mql.mining.patterns.small_partitions import JoinedPartitions, items_of
+from mql.mining.patterns.partitioned import Owned, PartitionedSearch, PatternArrays
+from mql.mining.patterns.small_partitions import JoinedPartitions, first_items
 from mql.syntax.tree import Command
 from mql.wording import counted
 
 # At a lower count, one long basket can make a partition's search explode.
 _FEW = 5
-# A search of its own costs a partition about as much as this many entries of baskets do.
-_MOST_ENTRIES_JOINED, _FEWEST_JOINED = 10_000, 4
-_PARTS_AFTER_A_LIMIT = 16
 _FORMS = "write WITH SUPPORT 1% for all patterns above a threshold, or LIMIT 20 for the 20 of highest count"
-
-# A result's own columns. Those that hold patterns come first, with the vocabulary's labels for items.
-PatternArrays = list[pa.Array]
-
-
-class _Owned(NamedTuple):
-    arrays: PatternArrays
-    # The partition of each row.
-    owners: Array
 
 
 class PatternMiner(ABC):
@@ -56,6 +44,8 @@ class PatternMiner(ABC):
 
     # Only a copy made by `on` has this.
     data: BasketDataset
+    # The small partitions that `data` stands for, if it is not just one.
+    joined: JoinedPartitions | None = None
 
     def __init__(self, command: Command, options: Options, baskets: BasketInput) -> None:
         context = self.context = baskets.source.context
@@ -112,7 +102,7 @@ class PatternMiner(ABC):
         return True
 
     def can_join_partitions(self) -> bool:
-        """False if which patterns qualify depends on a partition's size otherwise than through SUPPORT and HAVING."""
+        """False if the search needs more of a pattern's partition than `joined` and `totals` tell."""
         return True
 
     def limit_can_be_pushed(self) -> bool:
@@ -143,6 +133,13 @@ class PatternMiner(ABC):
     @property
     def total(self) -> int:
         return self.data.size
+
+    def totals(self, patterns: pa.Array) -> int | Array:
+        """The number of baskets that the patterns' measures are shares of: one for all, or each partition's own."""
+        return self.joined.totals[first_items(patterns)] if self.joined else self.total
+
+    def with_counts(self, patterns: pa.Array, counts: Array) -> PatternArrays:
+        return [patterns, from_numpy(counts.astype(np.int64, copy=False)), from_numpy(counts / self.totals(patterns))]
 
     def reach(self, count: int) -> str:
         return f"{count:,} of {counted(self.total, self.group_noun)} (support {count / self.total:.3g})"
@@ -214,50 +211,27 @@ class PatternMiner(ABC):
         self.step.rows, self.step.detail = len(rows), f"{self.step.detail}, in {counted(count, 'partition')}"
         return rows
 
-    def _search_partitions(self, data: BasketDataset) -> _Owned:
-        job, sizes = self.context.job, np.diff(data.partitions.bounds)
-        distinct, places = np.unique(sizes, return_inverse=True)
-        min_counts = np.array([self.constraints.min_count(self.support, size) for size in distinct.tolist()])[places]
-        small, block = _small_partitions(data) if self.can_join_partitions() else (sizes[:0], None)
-        pieces, alone = list[_Owned](), np.setdiff1d(np.arange(len(sizes)), small, assume_unique=True).tolist()
-        total, lock = 0, threading.Lock()
+    def _search_partitions(self, data: BasketDataset) -> Owned:
+        sizes, places = np.unique(np.diff(data.partitions.bounds), return_inverse=True)
+        min_counts = np.array([self.constraints.min_count(self.support, size) for size in sizes.tolist()])[places]
 
-        def add(piece: _Owned) -> None:
-            nonlocal total
-            with lock:
-                pieces.append(piece)
-                total += len(piece.owners)
-            job.check_patterns(total, self.noun)
+        def search(joins: bool) -> Owned:
+            return PartitionedSearch(data, self.noun, self.pattern_columns).search(
+                min_counts,
+                lambda part, min_count: self.on(part)._search_partition(min_count),
+                (lambda joined, min_count: self._on_joined(joined).search(0, min_count)) if joins else None,
+            )
 
-        def search(number: int) -> None:
-            arrays = self.on(*data.split([number]))._search_partition(int(min_counts[number]))
-            add(_Owned(arrays, np.full(len(arrays[0]), number)))
+        if self.can_join_partitions() and self._loosened():
+            with suppress(LimitError):  # Alone, each partition obeys all of HAVING, and so may find fewer.
+                return search(joins=True)
+            return search(joins=False)
+        return search(self.can_join_partitions())
 
-        def search_together(numbers: Array) -> None:
-            if block is None or len(numbers) == 1:
-                return search(int(numbers[0]))
-            joined = JoinedPartitions(data, block, numbers)
-            miner = self.on(joined.data)
-            miner.constraints = self._loosened() or self.constraints
-            try:
-                found = miner.search(0, int(min_counts[numbers[0]]))
-            except LimitError:  # What a search needs on the way is bounded for each partition, not for their sum.
-                found = []
-            if found:
-                return add(self._apart(joined, found, sizes))
-            for some in np.array_split(numbers, min(len(numbers), _PARTS_AFTER_A_LIMIT)):
-                search_together(some)
-            return None
-
-        try:
-            for min_count in np.unique(min_counts[small]):
-                search_together(small[min_counts[small] == min_count])
-        except LimitError:
-            if not self._loosened():
-                raise
-            pieces, total, alone = [], 0, list(range(len(sizes)))  # Alone, each obeys all of HAVING.
-        data.blocks.each("mining partitions", search, alone)
-        return _in_order(sorted(pieces, key=lambda piece: piece.owners[:1].tolist()))
+    def _on_joined(self, joined: JoinedPartitions) -> Self:
+        miner = self.on(joined.data)
+        miner.joined, miner.constraints = joined, self._loosened() or self.constraints
+        return miner
 
     def _search_partition(self, min_count: int) -> PatternArrays:
         try:
@@ -278,34 +252,12 @@ class PatternMiner(ABC):
         loosened.least = defaultdict(float, pushed.least, lift=0.0)
         return loosened
 
-    def _recount_partitions(self, data: BasketDataset, patterns: PatternArrays) -> _Owned:
-        sizes, (small, block) = np.diff(data.partitions.bounds), _small_partitions(data)
-        self.context.job.check_patterns(len(patterns[0]) * len(sizes), self.noun)
-
-        def recount(number: int) -> _Owned:
-            return _Owned(self.on(*data.split([number])).recount(patterns), np.full(len(patterns[0]), number))
-
-        if block is None or not self.can_join_partitions():
-            return _in_order(data.blocks.each("comparing partitions", recount, range(len(sizes))))
-        items = np.unique(np.searchsorted(data.vocabulary.labels, np.concatenate(list(map(items_of, patterns)))))
-        joined = JoinedPartitions(data, block, small, also=items.tolist())
-        together = self.on(joined.data).recount([joined.in_each(side, small) for side in patterns])
-        alone = data.blocks.each("comparing partitions", recount, np.setdiff1d(np.arange(len(sizes)), small).tolist())
-        return _in_order([self._apart(joined, together, sizes), *alone])
-
-    def _apart(self, joined: JoinedPartitions, arrays: PatternArrays, sizes: Array) -> _Owned:
-        """What was found in joined partitions, with each pattern's measures taken within its own."""
-        owners, first = joined.owners(arrays[0]), self.pattern_columns
-        counts = {
-            name: to_numpy(own) for (name, _), own in zip(self.own_columns, arrays, strict=True) if "count" in name
-        }
-        if "lhs_count" in counts:
-            measures = rule_measures(
-                self.context.job, counts["count"], counts["lhs_count"], counts["rhs_count"], sizes[owners]
-            )
-        else:
-            measures = [arrays[first], shares(counts["count"], sizes[owners])]
-        return _Owned([*map(joined.labelled, arrays[:first]), *measures, *arrays[first + len(measures) :]], owners)
+    def _recount_partitions(self, data: BasketDataset, patterns: PatternArrays) -> Owned:
+        return PartitionedSearch(data, self.noun, self.pattern_columns).recount(
+            patterns,
+            lambda part: self.on(part).recount(patterns),
+            (lambda joined, own: self._on_joined(joined).recount(own)) if self.can_join_partitions() else None,
+        )
 
     def _union(self, found: PatternArrays) -> PatternArrays:
         columns = [Column(name, kind) for name, kind in self.result_columns(INTEGER.list_of())[: self.pattern_columns]]
@@ -321,24 +273,6 @@ class PatternMiner(ABC):
 
     def _no_rows(self) -> Rows:
         return self.context.database.no_rows(self.columns)
-
-
-def _small_partitions(data: BasketDataset) -> tuple[Array, BasketBlock | None]:
-    """The numbers of those that are worth joining, and the block that holds them."""
-    small, table = np.flatnonzero(data.entries <= _MOST_ENTRIES_JOINED), data.blocks.as_table()
-    if table is None or len(small) < _FEWEST_JOINED:
-        return small[:0], None
-    return small, data.read(data.workspace, table)
-
-
-def _in_order(pieces: Sequence[_Owned]) -> _Owned:
-    """By partition. The order within each stays."""
-    owners = np.concatenate([piece.owners for piece in pieces])
-    arrays = [chained(parts) for parts in zip(*(piece.arrays for piece in pieces), strict=True)]
-    if (np.diff(owners) >= 0).all():
-        return _Owned(arrays, owners)
-    order = np.argsort(owners.astype(np.min_scalar_type(owners.max())), kind="stable")
-    return _Owned([array.take(from_numpy(order)) for array in arrays], owners[order])
 
 
 def _has_items(_: Job, data: BasketBlock) -> bool:

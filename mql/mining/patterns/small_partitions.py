@@ -4,7 +4,7 @@ Each partition gets item codes of its own, in the items' order. No basket then h
 search of all the baskets finds each partition's patterns, with their counts and in their order.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,8 @@ import pyarrow as pa
 from mql.data.arrow import from_numpy, list_array, to_numpy, whole
 from mql.data.rows import NO_ROWS
 from mql.data.types import INTEGER
-from mql.execution.dataset import MemoryDataset
-from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
+from mql.execution.dataset import MemoryDataset, by_place
+from mql.inputs.baskets.dataset import PARTITION, BasketBlock, BasketDataset
 from mql.inputs.baskets.items import ItemVocabulary
 from mql.inputs.partitions import Partitions
 from mql.kernels.itemsets.model import Baskets
@@ -21,6 +21,30 @@ from mql.kernels.job import Array
 from mql.kernels.links import Links, ranges
 
 _TABLE_PLACES_A_NUMBER = 4
+# A search of its own costs a partition about as much as this many entries of baskets do.
+_MOST_ENTRIES_JOINED, _FEWEST_JOINED = 10_000, 4
+_BYTES_AN_ENTRY = 200
+
+
+def small_partitions(data: BasketDataset) -> Iterator[tuple[Array, BasketBlock]]:
+    """The numbers of the partitions that are worth joining, in batches, each with a block that holds them."""
+    small = np.flatnonzero(data.entries <= _MOST_ENTRIES_JOINED)
+    if len(small) < _FEWEST_JOINED or not data.blocks.can_stream:
+        return
+    if (table := data.blocks.as_table()) is not None:
+        yield small, data.read(data.workspace, table)
+        return
+    loads = np.cumsum((data.entries + np.diff(data.partitions.bounds))[small]) * _BYTES_AN_ENTRY
+    batches = np.unique(loads // data.blocks.capacity, return_inverse=True)[1]
+    count = int(batches[-1]) + 1
+    homes = np.full(len(data.entries), count)
+    homes[small] = batches
+    regrouped = data.blocks.shuffle(
+        "regrouping baskets", lambda _, rows: by_place(rows, homes[to_numpy(rows[PARTITION])], count), count
+    )
+    for batch, rows in enumerate(regrouped.stream()):
+        yield small[batches == batch], BasketBlock.from_table(rows.sort_by(PARTITION), len(data.vocabulary))
+    regrouped.release()
 
 
 class JoinedPartitions:
@@ -28,14 +52,18 @@ class JoinedPartitions:
 
     def __init__(self, data: BasketDataset, block: BasketBlock, numbers: Array, also: Sequence[int] = ()) -> None:
         self._labels, self._item_count = data.vocabulary.labels, len(data.vocabulary)
-        bounds = np.asarray(data.partitions.bounds)
-        sizes = np.diff(bounds)[numbers]
-        block = block.of_baskets(ranges(bounds[numbers], sizes))
+        assert block.partitions is not None
+        firsts = block.partitions.searchsorted(numbers)
+        sizes = block.partitions.searchsorted(numbers, side="right") - firsts
+        block = block.of_baskets(ranges(firsts, sizes))
         starts, items = block.baskets
         pairs = np.repeat(np.repeat(numbers, sizes), np.diff(starts)) * self._item_count + items
         others = np.add.outer(numbers * self._item_count, np.array(also, np.int64)).ravel()
         # Each code's partition and item, as one number.
         self._pairs, codes = _distinct(np.append(pairs[items >= 0], others))
+        # Each code's partition, and the number of baskets in that.
+        self.partitions = self._pairs // max(self._item_count, 1)
+        self.totals = sizes[np.searchsorted(numbers, self.partitions)]
         own = np.full(len(items), -1, np.int32)
         own[items >= 0] = codes[: len(codes) - len(others)]
         table = block._replace(baskets=Baskets.of(starts, own)).as_table()
@@ -48,13 +76,6 @@ class JoinedPartitions:
             np.array([len(items)]),
             data.conflicts and self._within_partitions(data.conflicts),
         )
-
-    def owners(self, patterns: pa.Array) -> Array:
-        """The partition of each pattern that a search of `data` has found."""
-        firsts = np.arange(len(patterns))
-        while pa.types.is_list(patterns.type):
-            firsts, patterns = to_numpy(patterns.offsets)[firsts], patterns.values
-        return self._pairs[to_numpy(patterns)[firsts]] // self._item_count
 
     def labelled(self, patterns: pa.Array) -> pa.Array:
         """With the labels of the whole dataset's vocabulary."""
@@ -86,6 +107,13 @@ def _distinct(numbers: Array) -> tuple[Array, Array]:
     is_held = np.zeros(size, bool)
     is_held[numbers] = True
     return np.flatnonzero(is_held), np.cumsum(is_held, dtype=np.int32)[numbers] - 1
+
+
+def first_items(patterns: pa.Array) -> Array:
+    firsts = np.arange(len(patterns))
+    while pa.types.is_list(patterns.type):
+        firsts, patterns = to_numpy(patterns.offsets)[firsts], patterns.values
+    return to_numpy(patterns)[firsts]
 
 
 def items_of(patterns: pa.Array) -> Array:
