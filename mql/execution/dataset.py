@@ -63,11 +63,6 @@ class Dataset(ABC):
     def block_count(self) -> int:
         return len(self.sizes)
 
-    @property
-    def can_query_all(self) -> bool:
-        """Whether the query of a pass sees all the rows, so that it can sort them or give them their final codes."""
-        return self.block_count == 1
-
     def fold_query(self, stage: str, work: Callable[[Workspace, Query], Summary], merge: Merge[Summary]) -> Summary:
         """As `fold`, for work that is SQL: it gets each block as a subquery in brackets."""
         return self.fold(stage, _over_query(work, self.columns), merge)
@@ -119,7 +114,7 @@ class Dataset(ABC):
 
     @abstractmethod
     def map_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple["Dataset", Summary]:
-        """One pass that also makes a new block of each, in a form that suits later passes. `merge` runs here."""
+        """One pass that also makes a new block of each, in a form that suits later passes."""
 
     def replace_blocks(self, stage: str, work: Remake[Summary], merge: Merge[Summary]) -> tuple["Dataset", Summary]:
         """As `map_blocks`, but these blocks are released, as early as can be."""

@@ -63,13 +63,15 @@ def test_a_cache_that_cannot_be_written_is_passed_over(cache, suffix):
 
 
 def test_cached_code_is_kept_only_while_its_module_and_those_that_it_imports_stay_the_same(tmp_path, monkeypatch):
+    importing = "from mql.kernels.{} import name".format
     sources = {
-        "top": "from mql.kernels.middle import a",
-        "middle": "from mql.kernels.low import b",
+        "top": importing("middle"),
+        "middle": importing("low"),
         "low": "",
         "other": "",
     }
     monkeypatch.setattr(jit, "_FOLDER", tmp_path)
+    monkeypatch.setattr(jit, "_imports", jit._imports.__wrapped__)
 
     def digest(**changes):
         for name, text in (sources | changes).items():

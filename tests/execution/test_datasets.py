@@ -38,9 +38,9 @@ def capacity_and_can_coalesce(dataset):
     assert dataset.can_coalesce(3 * dataset.capacity) == (dataset.block_count == 1)
 
 
-def can_query_all_and_as_table(dataset):
+def scan_query_and_as_table(dataset):
     counts = dataset.scan_query("counting", lambda site, block: site.database.fetch("SELECT count(*) FROM ", block))
-    assert dataset.can_query_all == (counts == [[(SIZE,)]])
+    assert sum(size for ((size,),) in counts) == SIZE
     table = dataset.as_table()
     assert table["n"].to_pylist() == NUMBERS if dataset.block_count == 1 else table is None
 
@@ -176,7 +176,7 @@ CHECKS = [
     columns_sizes_and_block_count,
     description,
     capacity_and_can_coalesce,
-    can_query_all_and_as_table,
+    scan_query_and_as_table,
     sort_or_survey,
     collect,
     map_regrouped,
