@@ -69,6 +69,16 @@ def one_hot(_db, _data):
     )
 
 
+@CONTESTS.add("A frame of 5,000 rows and 1,500 columns of words", "`get_dummies` and rusket", 1)
+def wide_words(_db, _data):
+    words = np.array(["red", "green", "blue", "pink"])[np.random.default_rng(0).integers(4, size=(5000, 1500))]
+    frame = pd.DataFrame(words).add_prefix("c")
+    return agree(
+        lambda: mql.query("MINE ITEMSETS FROM frame WITH SUPPORT COUNT 1320", frame=frame).df(),
+        lambda: rusket.fpgrowth(pd.get_dummies(frame), min_support=1319.5 / len(frame)),
+    )
+
+
 @CONTESTS.add("`mql.query` on the textbook's 12 rows, to `df()`", "rusket", 0.5)
 def textbook(_db, _data):
     lines = pd.read_csv(demo.file_of("purchases"))
@@ -95,6 +105,16 @@ def printing(db, data, form, suffix):
     return printed, lambda: db.execute(f"COPY ({text}) TO $path", {"path": path / f"copied.{suffix}"})
 
 
+@CONTESTS.add("50,000 rows of 12 columns to a workbook", "`pandas.to_excel`", 5)
+def workbook(db, _data):
+    db.execute(f"CREATE TABLE rows AS SELECT *, 'row ' || x0 AS name FROM ({generated.labelled_rows_sql(50_000)})")
+    frame, path = db.execute("FROM rows").df(), Path(_FOLDER.name)
+    return (
+        lambda: db.execute("COPY rows TO $path", {"path": path / "ours.xlsx"}),
+        lambda: frame.to_excel(path / "theirs.xlsx", index=False, engine="xlsxwriter"),
+    )
+
+
 @CONTESTS.add("A csv of 900 rows to `df()`", "`pandas.read_csv`", 0.15, False)
 @CONTESTS.add("A csv of 1,000 columns to `df()`", "`pandas.read_csv`", 0.5, True)
 def reading(db, data, is_wide):
@@ -118,14 +138,15 @@ def baskets(db, data):
 
 
 @CONTESTS.add("`PREDICT` by a tree, 2,000,000 rows", "scikit-learn", 1, 2_000_000)
+@CONTESTS.add("The same, nested in a query", "scikit-learn", 0.5, 2_000_000, "FROM ({})")
 @CONTESTS.add("`PREDICT` by a tree, one row", "scikit-learn", 0.2, 1)
-def predicting(db, _data, size):
+def predicting(db, _data, size, around="{}"):
     db.execute(f"CREATE TABLE rows AS {generated.labelled_rows_sql(max(size, 100_000))}")
     db.execute("CREATE MODEL m AS MINE TREE PREDICTING y FROM (FROM rows LIMIT 100000) WITH DEPTH 10 PRUNE NONE")
     db.execute(f"CREATE TABLE new AS SELECT * EXCLUDE (y) FROM rows LIMIT {size}")
     known, new = db.execute("FROM rows LIMIT 100000").df(), db.execute("FROM new").df()
     tree = DecisionTreeClassifier(max_depth=10).fit(known.drop(columns="y"), known["y"])
-    return agree(arrow_of(db, "PREDICT FROM new USING m"), lambda: tree.predict_proba(new))
+    return agree(arrow_of(db, around.format("PREDICT FROM new USING m")), lambda: tree.predict_proba(new))
 
 
 @CONTESTS.add("`INFER` on alarm", "pyagrum", 1)

@@ -1,7 +1,7 @@
 """HAVING, ORDER BY, LIMIT and OFFSET: SQL over a mining statement's result."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
@@ -40,6 +40,12 @@ class ResultClauses:
         """How many of the first rows can show."""
         return None if self.limit is None else self.limit + self.offset
 
+    @property
+    def cut(self) -> str:
+        """LIMIT and OFFSET, to end a query with."""
+        limit = "" if self.limit is None else f" LIMIT {self.limit}"
+        return limit + (f" OFFSET {self.offset}" if self.offset else "")
+
     def order_terms(self) -> list[list[str]]:
         """Each term of ORDER BY as its words, in capitals."""
         return [[token.value.upper() for token in term.tokens] for term in self._command.parts("order_by")]
@@ -76,16 +82,15 @@ class ResultClauses:
     def apply(self, rows: Rows) -> Rows:
         return self.arrange(self.filter(rows))
 
-    def over(self, rows: Query) -> Query:
-        """The finished rows as SQL, which DuckDB can stream, or sort on disk."""
-        where = Query(" WHERE (", self.having, ")") if self.having else ""
-        cut = (f" LIMIT {self.limit}" if self.limit is not None else "") + (
-            f" OFFSET {self.offset}" if self.offset else ""
-        )
+    def over(self, rows: Callable[[str], Query]) -> Query:
+        """The finished rows as SQL, which DuckDB can stream, or sort on disk.
+
+        Given a name, `rows` adds a last column of that name, which numbers them.
+        """
         if self._order:
-            numbered = Query(f"SELECT *, row_number() OVER () AS {self._place} FROM (", rows, ")")
-            return Query(self._ordered(numbered, self.having, self._order), cut)
-        return self._context.select("FROM (", rows, f") AS {PRIVATE}result", where, cut)
+            return Query(self._ordered(rows(self._place), self.having, self._order), self.cut)
+        where = Query(" WHERE (", self.having, ")") if self.having else ""
+        return self._context.select("FROM (", rows(""), f") AS {PRIVATE}result", where, self.cut)
 
     def _timed(self) -> AbstractContextManager[None]:
         return self._step.timed() if self._step else nullcontext()

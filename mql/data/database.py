@@ -142,9 +142,18 @@ class Database:
 
     @contextmanager
     def function(
-        self, work: Callable[..., pa.Array], parameters: Sequence[str], result: str, is_thread_safe: bool = False
+        self,
+        work: Callable[..., pa.Array],
+        parameters: Sequence[str],
+        result: str,
+        is_thread_safe: bool = False,
+        is_called_once: bool = False,
     ) -> Iterator[str]:
-        """Name a SQL function of one `row(...)`, which gives `work` its fields as Arrow columns, a batch at a time."""
+        """Name a SQL function of one `row(...)`, which gives `work` its fields as Arrow columns, a batch at a time.
+
+        DuckDB copies a call into each condition on its result. `is_called_once` prevents that, but a join can then no
+        longer spare the function any rows.
+        """
         name = f"{PRIVATE}{uuid.uuid4().hex}"  # Connections to one file share their functions.
         turn = nullcontext() if is_thread_safe else threading.Lock()
         held = [work]  # After an aborted transaction, DuckDB cannot remove the function, and would keep its model.
@@ -155,7 +164,7 @@ class Database:
 
         fields = ", ".join(f"c{at} {kind}" for at, kind in enumerate(parameters))
         kinds: Any = [[self._connection.type(f"STRUCT({fields})")], self._connection.type(result)]
-        how: Any = {"type": "arrow", "null_handling": "special"}
+        how: Any = {"type": "arrow", "null_handling": "special", "side_effects": is_called_once}
         with translated():
             self._connection.create_function(name, call, *kinds, **how)
         try:

@@ -16,16 +16,17 @@ from mql.data.pinning import Pinning, current_settings
 from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.data.stop import awaited
-from mql.data.types import Column
+from mql.data.types import BIGINT, Column
 from mql.errors import Error, located
 from mql.inputs.features import Features
 from mql.inputs.partitions import pass_on
-from mql.inputs.source import Source
+from mql.inputs.source import NOTHING, Selection, Source
 from mql.syntax.tree import Command, Sql
 
 Outcome = TypeVar("Outcome")
 
 BATCH_ROWS = 1 << 16
+_ROW_NUMBER = "row_number() OVER ()"
 # A batch of fewer rows is not worth a thread.
 _FEW_ROWS = 256
 # Bounds on the models that are kept between statements: their number, and the bytes of their tables. Their decoded
@@ -53,12 +54,12 @@ class BoundModel(NamedTuple):
 
     columns: Sequence[Column]
     run: Callable[[], Rows] | None = None
-    # The same rows as SQL, which DuckDB can stream. One of the two is enough.
-    query: Callable[[], Query] | None = None
+    # The same rows as SQL, which DuckDB can stream. One of the two is enough. `ResultClauses.over` calls it.
+    query: Callable[[str], Query] | None = None
     # To be asked after `run`.
     chart_data: Callable[[], object] = lambda: None
-    # The rows of `query` by a faster way, for when no SQL is to follow.
-    batches: Callable[[], Generator[pa.RecordBatch, None, None]] | None = None
+    # The rows of `query` by a faster way, for when no SQL is to follow but the LIMIT and OFFSET that it is given.
+    batches: Callable[[str], Generator[pa.RecordBatch, None, None]] | None = None
 
 
 @runtime_checkable
@@ -77,19 +78,31 @@ class Model(Protocol):
 
 
 def streamed(
-    features: Features, own: Sequence[Column], call: Callable[[], str], values: Callable[[str], Sequence[str]]
+    features: Features,
+    own: Sequence[Column],
+    call: Callable[[], str],
+    values: Callable[[str], Sequence[str]],
+    keeps_order: bool = False,
 ) -> BoundModel:
-    """The source's rows with columns added. `call` is SQL for a row's answer, and `values` for the columns from it."""
+    """The source's rows with columns added. `call` is SQL for a row's answer, and `values` for the columns from it.
+
+    `keeps_order` says that selecting the features leaves the rows as FROM and WHERE give them. They are then numbered
+    as they are read, which DuckDB can do on all threads for a table. Numbered later, they take only one.
+    """
     source, answer = features.source, f"{PRIVATE}answer"
     everything, kept, columns = pass_on(source, own)
     aliases = [field.alias for field in (*source.partition.fields("part"), *kept)]
 
-    def query() -> Query:
-        named = (
+    def query(place: str) -> Query:
+        named = [
             f"{value} AS {quoted(name)}" for value, (name, _) in zip([*aliases, *values(answer)], columns, strict=True)
-        )
-        answered = ", ".join([*aliases, f"{call()} AS {answer}"])
-        return Query(f"SELECT {', '.join(named)} FROM (SELECT {answered} FROM ", features.rows(source=everything), ")")
+        ]
+        numbers = Selection(Query(_ROW_NUMBER), [Column(place, BIGINT)]) if place and keeps_order else NOTHING
+        early = [field.alias for field in numbers.fields("number")]
+        named += [f"{early[0] if early else _ROW_NUMBER} AS {place}"] if place else []
+        answered = ", ".join([*aliases, *early, f"{call()} AS {answer}"])
+        rows = features.rows(source=everything, number=numbers)
+        return Query(f"SELECT {', '.join(named)} FROM (SELECT {answered} FROM ", rows, ")")
 
     return BoundModel(columns, query=query)
 

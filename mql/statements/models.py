@@ -24,7 +24,6 @@ from mql.statements.spec import SQL_COLUMNS
 from mql.syntax.tree import Command, Sql
 
 _AFTER_A_LEARNER = ("learner", "with", "having", "order_by", "limit", "offset")
-_RESULT_CLAUSES = {"having", "order_by", "limit", "offset"}
 
 
 def create_model(command: Command, _: Options, context: Context) -> Action:
@@ -82,7 +81,7 @@ class ApplyModel:
                 error.hint = f"WHERE sees only the source, and HAVING what the model adds; {error.hint}"
             raise
         self.columns, self._run, self._query, self._chart_data, batches = bound
-        self._batches = None if _RESULT_CLAUSES & command.clauses.keys() else batches
+        self._batches = None if {"having", "order_by"} & command.clauses.keys() else batches
         self._context, self._job = context, context.job
         self._step = context.step(command.name.replace("_", " "), description)
         self._result_clauses = ResultClauses(command, context, self.columns)
@@ -93,7 +92,7 @@ class ApplyModel:
         return self._chart_data()
 
     def as_query(self) -> Query | None:
-        return self._result_clauses.over(self._query()) if self._query else None
+        return self._result_clauses.over(self._query) if self._query else None
 
     def run(self) -> Rows:
         with self._step.timed():
@@ -105,7 +104,7 @@ class ApplyModel:
         """Only the finished rows are ever held."""
         database, batches, size = self._context.database, [], 0
         if self._batches:
-            stream = self._batches()
+            stream = self._batches(self._result_clauses.cut)
         else:
             query = self.as_query()
             assert query

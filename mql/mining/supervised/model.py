@@ -32,7 +32,7 @@ from mql.mining.supervised.reading import (
     labelled_query,
     target_input,
 )
-from mql.mining.supervised.schema import PORTABLE, Schema, kind_of
+from mql.mining.supervised.schema import PORTABLE, Attribute, Schema, kind_of
 from mql.mining.supervised.scores import RankedPairs, ScoreSums, score_columns, score_partitions
 from mql.syntax.tokens import split_statements
 from mql.syntax.tree import Command
@@ -45,6 +45,7 @@ _SUITS = {
     "time": ("time", "text"),
 }
 _UNSEEN_TO_NAME = 5
+_ANSWER_FIELDS = [pa.field("predicted", pa.int32()), pa.field("probability", pa.float64())]
 # The types that numpy makes doubles of just as SQL does.
 _PLAIN_NUMBERS = {"double", "float", "tinyint", "smallint", "integer", "bigint"}
 
@@ -87,17 +88,19 @@ class PredictiveModel(ABC):
 
         def values(answer: str) -> list[str]:
             if classes is None:
-                return [f"{answer}.predicted"]
+                return [answer]
             listed = f"[{', '.join(map(literal, self._class_texts().to_pylist()))}]::{own[0].type.list_of().sql}"
-            return [f"({listed})[{answer}.predicted::INTEGER + 1]", f"{answer}.probability"]
+            return [f"({listed})[{answer}.predicted + 1]", f"{answer}.probability"]
 
-        bound = streamed(features, own, lambda: f"{self._function(of_class)}(row({', '.join(inputs)}))", values)
+        call = partial(self._call, inputs, of_class, is_filtered="having" in command.clauses)
+        keeps_order = len(self._bare_names()) == len(inputs) and not (options.get("SAMPLE") or source.partition.columns)
+        bound = streamed(features, own, call, values, keeps_order)
         if not own[0].type.is_native:
             return bound
         return bound._replace(batches=partial(self._batches, features, inputs, own, of_class))
 
     def _batches(
-        self, features: Features, inputs: Sequence[str], own: Sequence[Column], of_class: int | None
+        self, features: Features, inputs: Sequence[str], own: Sequence[Column], of_class: int | None, cut: str
     ) -> Generator[pa.RecordBatch, None, None]:
         """DuckDB only reads the rows. An input that is one of the source's columns is not read twice."""
         source = features.source
@@ -129,7 +132,7 @@ class PredictiveModel(ABC):
                 [*arrays[:shown], *added[: len(own)]], [name for name, _ in columns]
             ), unseen
 
-        with closing(read_and_map(self._context, query, predicted)) as batches:
+        with closing(read_and_map(self._context, Query(query, cut), predicted)) as batches:
             for batch, unseen in batches:
                 self._note_unseen(unseen)
                 yield batch
@@ -216,24 +219,36 @@ class PredictiveModel(ABC):
 
         return self._part.decoded("bare names", find)
 
-    def _function(self, of_class: int | None) -> str:
-        """The name of a SQL function from the inputs to the answers."""
+    def _call(self, inputs: Sequence[str], of_class: int | None, is_filtered: bool) -> str:
+        """SQL for a row's answer. DuckDB calls Python for every 2,048 rows, so all the numbers come as one matrix."""
+        attributes, class_count = self._schema.attributes, self._schema.class_count
+        texts = [at for at, attribute in enumerate(attributes) if attribute.is_category]
+        numbers = [at for at, attribute in enumerate(attributes) if not attribute.is_category]
 
         def work(*columns: pa.ChunkedArray) -> pa.Array:
-            arrays = [from_numpy(array.astype(float, copy=False)) for array in self._noted_answer(columns, of_class)]
-            return pa.StructArray.from_arrays(arrays, ["predicted", "probability"])
+            values, unseen = np.empty((len(attributes), len(columns[0]))), Unseen()
+            for at, column in zip(texts, columns, strict=False):
+                values[at] = _encode(attributes[at], column, unseen)
+            if numbers:
+                batch = pa.RecordBatch.from_struct_array(whole(columns[-1]))
+                values[numbers] = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+            self._note_unseen(unseen)
+            answers = answer(self._job, self._predictor, class_count, values, of_class)
+            if not class_count:
+                return from_numpy(answers.predicted)
+            return pa.StructArray.from_arrays(list(map(from_numpy, answers)), fields=_ANSWER_FIELDS)
 
-        kinds = ["VARCHAR" if attribute.is_category else "DOUBLE" for attribute in self._schema.attributes]
-        result = "STRUCT(predicted DOUBLE, probability DOUBLE)"
-        function = self._context.database.function(work, kinds, result, is_thread_safe=True)
-        return self._context.workspace.enter_context(function)
+        kinds, arguments = ["VARCHAR"] * len(texts), [inputs[at] for at in texts]
+        if numbers:
+            kinds.append(f"STRUCT({', '.join(f'n{at} DOUBLE' for at in numbers)})")
+            arguments.append(f"row({', '.join(inputs[at] for at in numbers)})")
+        result = "STRUCT(predicted INTEGER, probability DOUBLE)" if class_count else "DOUBLE"
+        function = self._context.database.function(work, kinds, result, is_thread_safe=True, is_called_once=is_filtered)
+        return f"{self._context.workspace.enter_context(function)}(row({', '.join(arguments)}))"
 
     def _answer(self, columns: Sequence[pa.Array | pa.ChunkedArray], of_class: int | None) -> tuple[Answers, Unseen]:
-        values, unseen = [], {}
-        for attribute, column in zip(self._schema.attributes, columns, strict=True):
-            values.append(attribute.encode(column))
-            if attribute.categories is not None and np.count_nonzero(np.isnan(values[-1])) > column.null_count:
-                unseen[attribute.name] = _unseen(column, attribute.categories)
+        unseen = Unseen()
+        values = [_encode(one, column, unseen) for one, column in zip(self._schema.attributes, columns, strict=True)]
         return answer(self._job, self._predictor, self._schema.class_count, values, of_class), unseen
 
     def _noted_answer(self, columns: Sequence[pa.Array | pa.ChunkedArray], of_class: int | None) -> Answers:
@@ -286,6 +301,14 @@ class PredictiveModel(ABC):
         if text not in known:
             raise Error(f"the model has no class {options['CLASS']}", f"its classes are {listing(known)}", span)
         return known.index(text)
+
+
+def _encode(attribute: Attribute, column: pa.Array | pa.ChunkedArray, unseen: Unseen) -> Array:
+    """It adds to `unseen` any categories that the model does not know."""
+    values = attribute.encode(column)
+    if attribute.categories is not None and np.count_nonzero(np.isnan(values)) > column.null_count:
+        unseen[attribute.name] = _unseen(column, attribute.categories)
+    return values
 
 
 def _unseen(column: pa.Array | pa.ChunkedArray, known: pa.Array) -> list[str]:

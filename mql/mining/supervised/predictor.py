@@ -57,7 +57,8 @@ def answer(
         if job.cancelled[0]:
             raise CancelledError
         rows = slice(start, start + step)
-        values = np.array([column[rows] for column in columns], np.float64)
+        some = columns[:, rows] if isinstance(columns, np.ndarray) else [column[rows] for column in columns]
+        values = np.array(some, np.float64, order="C")
         outputs, winners, places = predictor.predict(job, values)
         if not class_count:
             answers.predicted[rows] = outputs
