@@ -24,6 +24,8 @@ def partitions(db, _data, noun, more):
 @CONTESTS.add(
     "Clusters of 2,000 partitions of 50 rows", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t WITH K 3"
 )
+@CONTESTS.add("BIRCH of the same", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t USING BIRCH WITH K 3")
+@CONTESTS.add("Networks of the same", "No partitions", TARGET, "MINE NETWORK OF x0, x1, x2, y FROM t")
 @CONTESTS.add("Trees of the same", "No partitions", TARGET, "MINE TREE PREDICTING y OF x0, x1 FROM t")
 @CONTESTS.add("Outliers of the same", "No partitions", TARGET, "MINE OUTLIERS OF x0, x1 FROM t")
 @CONTESTS.add("Features of the same", "No partitions", TARGET, "MINE FEATURES PREDICTING y OF x0, x1 FROM t")
@@ -32,6 +34,15 @@ def partitioned_rows(db, _data, text):
         f"CREATE TABLE t AS SELECT *, row_number() OVER () % 2000 AS shop FROM ({generated.labelled_rows_sql(100_000)})"
     )
     return arrow_of(db, f"{text} PARTITION BY shop"), arrow_of(db, text)
+
+
+@CONTESTS.add("`HIERARCHICAL` of 2,000 partitions of 8 rows", "k-means of the same", TARGET)
+def partitioned_merges(db, _data):
+    db.execute(
+        f"CREATE TABLE t AS SELECT *, row_number() OVER () % 2000 AS shop FROM ({generated.labelled_rows_sql(16_000)})"
+    )
+    text = "MINE CLUSTERS OF x0, x1 FROM t PARTITION BY shop WITH K 3"
+    return arrow_of(db, f"{text} USING HIERARCHICAL"), arrow_of(db, text)
 
 
 @CONTESTS.add("Closed sequences where all groups share 25 steps", "Patterns of up to two elements", TARGET, "CLOSED")

@@ -11,16 +11,25 @@ import numpy as np
 
 from mql.charts.table import spread
 from mql.families.clusters.charts import ClusterChartData
-from mql.families.clusters.clustering import Clusters, ClusterSettings, labelled, standard_space
-from mql.families.clusters.passes import ROWS_PER_TASK, Block, Pass, Passes
-from mql.families.clusters.space import (
-    Space,
+from mql.families.clusters.clustering import (
+    Clusters,
+    ClusterSettings,
+    each_ranked,
+    labelled,
+    may_be_rounding,
+    members,
+    standard_space,
 )
-from mql.kernels.clusters.birch import CfTree, ColumnMoments
-from mql.kernels.clusters.kmeans import kmeans
-from mql.kernels.clusters.model import Summaries, summarise
-from mql.kernels.job import Job
+from mql.families.clusters.passes import ROWS_PER_TASK, Block, Pass, Passes, Together
+from mql.families.clusters.space import Space, scales_of
+from mql.kernels.clusters.birch import CfTree, ColumnMoments, moments_of_each, summaries_of_each
+from mql.kernels.clusters.kmeans import kmeans, kmeans_of_each
+from mql.kernels.clusters.model import Metric, Summaries, summarise
+from mql.kernels.job import Array, Job
 from mql.wording import counted
+
+# Partitions of up to so many rows share the calls of the kernels.
+MOST_ROWS_TOGETHER = 1000
 
 
 def by_birch(settings: ClusterSettings, job: Job, size: int, can_stream: bool) -> Passes[Clusters]:
@@ -37,7 +46,7 @@ def by_birch(settings: ClusterSettings, job: Job, size: int, can_stream: bool) -
     space = yield from standard_space(moments.means, moments.deviations)
     tree = yield from (_one_tree if can_stream else _merged_trees)(settings, job, space)
 
-    counts, centres, scatters = tree.summaries()
+    counts, centres, _ = found = tree.summaries()
     detail = f"; {len(counts):,} summaries, threshold {tree.threshold:.4g}, {counted(tree.rebuilds, 'rebuild')}"
     notes = [f"THRESHOLD grew to {tree.threshold:.4g}, to keep within MAXCLUSTERS {settings.most_summaries}"]
     if not len(counts):
@@ -46,12 +55,48 @@ def by_birch(settings: ClusterSettings, job: Job, size: int, can_stream: bool) -
         labels = np.unique(centres, axis=0, return_inverse=True)[1].ravel()
     else:
         labels = kmeans(job, centres - centres[0], settings.k, settings.seed, counts).labels
-    merged = summarise(centres, labels, counts)
-    radii = np.sqrt((merged.scatters + np.bincount(labels, scatters)) / merged.counts)
     some = spread(len(labels) if settings.k else 0)
-    chart_data = ClusterChartData(space.units, space.unscaled(centres[some]), labels[some], "summaries")
-    anchors, notes = (merged.centres, np.arange(len(radii))), notes if tree.rebuilds and settings.k is None else []
-    return Clusters(space, merged.counts, radii, space.unscaled(merged.centres), *anchors, chart_data, notes, detail)
+    return _joined(space, found, labels)._replace(
+        chart_data=ClusterChartData(space.units, space.unscaled(centres[some]), labels[some], "summaries"),
+        notes=notes if tree.rebuilds and settings.k is None else [],
+        detail=detail,
+    )
+
+
+def birch_together(settings: ClusterSettings) -> Together[Clusters]:
+    """What `by_birch` would show of each small partition."""
+
+    def work(job: Job, raw: Array, bounds: Array) -> list[Clusters]:
+        space = _space_of_each(settings, job, raw, bounds)
+        found, ends = summaries_of_each(job, space.scaled(raw), bounds, settings.threshold)
+        owners, centres = np.repeat(np.arange(len(ends) - 1), np.diff(ends)), found.centres
+        if settings.k is None:
+            labels = np.unique(np.column_stack([owners, centres]), axis=0, return_inverse=True)[1].ravel()
+        else:
+            labels = kmeans_of_each(job, centres - centres[ends[owners]], ends, settings.k, settings.seed, found.counts)
+        return each_ranked(_joined(space.of_points(bounds[owners[members(labels)]]), found, labels), labels, ends)
+
+    return Together(min(settings.most_summaries, MOST_ROWS_TOGETHER), work)
+
+
+def _space_of_each(settings: ClusterSettings, job: Job, raw: Array, bounds: Array) -> Space:
+    """As `standard_space`, for the rows of several partitions."""
+    shape = 2, len(bounds) - 1, settings.width
+    means, deviations = moments_of_each(job, raw, bounds) if settings.standardises else np.zeros(shape)
+    by_range = scales_of(
+        means, deviations, np.minimum.reduceat(raw, bounds[:-1]), np.maximum.reduceat(raw, bounds[:-1])
+    )
+    plain = means, np.where(deviations > 0, deviations, 1)
+    scales = np.where(may_be_rounding(means, deviations)[:, None], by_range, plain)
+    return Space(Metric.EUCLIDEAN, [None] * settings.width, *np.repeat(scales, np.diff(bounds), axis=1))
+
+
+def _joined(space: Space, found: Summaries, labels: Array) -> Clusters:
+    """The clusters that labelled summaries make, with nothing to draw."""
+    counts, centres, scatters = summarise(found.centres, labels, found.counts)
+    radii = np.sqrt((scatters + np.bincount(labels, found.scatters)) / counts)
+    no_chart = ClusterChartData(space.units, centres[:0], labels[:0])
+    return Clusters(space, counts, radii, space.unscaled(centres), centres, np.arange(len(radii)), no_chart)
 
 
 def _one_tree(settings: ClusterSettings, job: Job, space: Space) -> Passes[CfTree]:

@@ -64,10 +64,33 @@ def labelled(space: Space, raw: Array, labels: Array) -> Clusters:
             ranked = pairs[np.lexsort((-times, pairs[:, 0]))]
             centres[:, at] = ranked[np.unique(ranked[:, 0], return_index=True)[1], 1]
     points = space.scaled(raw)
-    squares = paired(points, space.scaled(centres)[labels], space.measure) ** 2
+    squares = paired(points, space.of_points(members(labels)).scaled(centres)[labels], space.measure) ** 2
     some = spread(len(raw))
     chart_data = ClusterChartData(space.units, raw[some], labels[some])
     return Clusters(space, counts, np.sqrt(np.bincount(labels, squares) / counts), centres, points, labels, chart_data)
+
+
+def members(labels: Array) -> Array:
+    """A row of each cluster."""
+    rows = np.empty(labels.max(initial=-1) + 1, np.int64)
+    rows[labels] = np.arange(len(labels))
+    return rows
+
+
+def each_ranked(found: Clusters, labels: Array, bounds: Array) -> list[Clusters]:
+    """From the clusters of several partitions' labelled rows, what the result shows of each partition."""
+    owners = np.searchsorted(bounds, members(labels), side="right") - 1
+    order = np.lexsort((*found.centres.T[::-1], -found.counts, owners))
+    counts, radii, centres = found.counts[order], found.radii[order], found.centres[order]
+    space = found.space.of_points(owners[:0])
+    rest = found._replace(space=space).summary_only()[4:]
+    ends = np.searchsorted(owners[order], np.arange(len(bounds))).tolist()
+    return [Clusters(space, counts[own], radii[own], centres[own], *rest) for own in map(slice, ends, ends[1:])]
+
+
+def may_be_rounding(means: Array, deviations: Array) -> Array:
+    """For each set of columns, whether one has a deviation as small as a rounding error."""
+    return np.asarray(((deviations > 0) & (deviations <= FLOAT_ROUNDING * np.abs(means))).any(axis=-1))
 
 
 def standard_space(means: Array, deviations: Array) -> Passes[Space]:
@@ -81,7 +104,7 @@ def standard_space(means: Array, deviations: Array) -> Passes[Space]:
         return block.raw.min(axis=0, initial=np.inf), block.raw.max(axis=0, initial=-np.inf)
 
     origins, units = means, np.where(deviations > 0, deviations, 1)
-    if ((deviations > 0) & (deviations <= FLOAT_ROUNDING * np.abs(means))).any():
+    if may_be_rounding(means, deviations):
         lows, highs = yield Pass("standardising", extremes, pairwise_merge(np.minimum, np.maximum))
         origins, units = scales_of(means, deviations, lows, highs)
     return Space(Metric.EUCLIDEAN, [None] * len(means), origins, units)

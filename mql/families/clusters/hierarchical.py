@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,13 +12,12 @@ from mql.data.plans import most_rows
 from mql.data.query import Query
 from mql.errors import Error
 from mql.families.clusters.charts import HierarchyChartData
-from mql.families.clusters.clustering import Clusters, labelled
-from mql.families.clusters.passes import PartitionResults, complete_bounds, read_points
+from mql.families.clusters.clustering import Clusters, each_ranked, labelled
+from mql.families.clusters.passes import PartitionResults, complete_bounds, in_tasks, read_points
 from mql.families.clusters.space import (
     Space,
     as_input,
     in_original_terms,
-    order_without_rounding,
     sorted_categories,
     space_of,
 )
@@ -32,27 +30,34 @@ if TYPE_CHECKING:
     from mql.kernels.clusters.linkage import Merges
 
 MOST_ROWS = 20_000
+# So many distances cost as much as all the other work on a row.
+_DISTANCES_PER_ROW = 64
 
 
 class Agglomeration(NamedTuple):
+    """Of some partitions, whose rows lie between the bounds."""
+
     raw: Array
+    bounds: Array
     space: Space
-    merges: "Merges | None"
+    merges: "Merges"
 
     @property
     def chart_data(self) -> HierarchyChartData | None:
-        return self.merges and HierarchyChartData(
-            self.merges, partial(in_original_terms, self.raw, self.space.categories)
-        )
+        """For a single partition."""
+        rows = partial(in_original_terms, self.raw, self.space.categories)
+        return HierarchyChartData(self.merges, rows) if len(self.raw) > 1 else None
 
-    def cut(self, k: int) -> Clusters:
-        labels = self.merges.cut(k) if self.merges else np.zeros(len(self.raw), np.int64)
-        found = labelled(self.space, self.raw, labels)
-        return found._replace(chart_data=found.chart_data._replace(hierarchy=self.chart_data))
+    def cut(self, k: int) -> list[Clusters]:
+        """Each partition's clusters, largest first."""
+        found = labelled(self.space, self.raw, labels := self.merges.cut(k, self.bounds))
+        if len(self.bounds) > 2:
+            return each_ranked(found, labels, self.bounds)
+        return [found._replace(chart_data=found.chart_data._replace(hierarchy=self.chart_data)).ranked()]
 
 
 def merge_partitions(features: Features, options: Options) -> PartitionResults:
-    """Sorted rows give one result whatever order they came in."""
+    """Small partitions share an `Agglomeration`. Sorted rows give one result whatever order they came in."""
     source, fields = features.source, features.fields
     is_category = [options["DISTANCE"] == "GOWER" and not field.type.is_number for field in fields]
     _count_first(features, is_category)
@@ -61,24 +66,36 @@ def merge_partitions(features: Features, options: Options) -> PartitionResults:
     categories = [sorted_categories(column) if flag else None for column, flag in pairs]
     job = source.context.job
     raw, complete, problems = read_points(job, rows.table.columns, categories)
-    parts = [raw[start:stop] for start, stop in pairwise(complete_bounds(partitions, complete).tolist())]
-    return PartitionResults(
-        partitions, job.each("clustering", partial(_merge, job, categories, options), parts), problems
-    )
+    bounds = complete_bounds(partitions, complete)
+    sizes = np.diff(bounds)
+    _check_size(sizes.max(initial=0))
+
+    def merge(task: slice) -> Agglomeration:
+        own = bounds[task.start : task.stop + 1]
+        return _merge(job, categories, options, raw[own[0] : own[-1]], own - own[0])
+
+    tasks = in_tasks(sizes + sizes**2 // _DISTANCES_PER_ROW)
+    return PartitionResults(partitions, job.each("clustering", merge, tasks), problems)
 
 
-def _merge(job: Job, categories: Sequence[pa.Array | None], options: Options, raw: Array) -> Agglomeration:
+def _merge(
+    job: Job, categories: Sequence[pa.Array | None], options: Options, raw: Array, bounds: Array
+) -> Agglomeration:
     from mql.kernels.clusters.linkage import merge_all
+    from mql.kernels.clusters.sampling import in_value_order
 
-    _check_size(len(raw))
-    space = space_of(raw, categories, Metric[options["DISTANCE"]], options["SCALE"] == "STANDARD")
-    if len(raw) < 2:
-        return Agglomeration(raw, space, None)
-    order = order_without_rounding(space, raw)  # The order settles ties.
-    merges = merge_all(job, space.scaled(raw[order]), Linkage[options["LINKAGE"]], space.measure)
-    numbers = np.append(order, np.arange(len(raw), 2 * len(raw)))
-    firsts, seconds = np.sort([numbers[merges.firsts], numbers[merges.seconds]], axis=0)
-    return Agglomeration(raw, space, merges._replace(firsts=firsts, seconds=seconds))
+    metric, standardises = Metric[options["DISTANCE"]], options["SCALE"] == "STANDARD"
+    space = space_of(raw, categories, metric, standardises, bounds if len(bounds) > 2 else None)
+    starts, clean = np.repeat(bounds[:-1], np.diff(bounds)), space.without_rounding(raw)
+    # The order settles ties, so rounding errors must have no say in it.
+    order, rounded = np.arange(len(raw)), np.flatnonzero((clean != raw).any(axis=1))
+    for part in np.unique(np.searchsorted(bounds, rounded, side="right")).tolist():
+        own = slice(bounds[part - 1], bounds[part])
+        order[own] = own.start + in_value_order(clean[own])
+    merges = merge_all(
+        job, space.scaled(raw[order]), bounds, order - starts, Linkage[options["LINKAGE"]], space.measure
+    )
+    return Agglomeration(raw, bounds, space, merges)
 
 
 def _count_first(features: Features, is_category: Sequence[bool]) -> None:

@@ -13,21 +13,19 @@ import numpy as np
 
 from mql.charts.table import spread
 from mql.families.clusters.charts import ClusterChartData
-from mql.families.clusters.clustering import Clusters, ClusterSettings, labelled, standard_space
+from mql.families.clusters.clustering import Clusters, ClusterSettings, each_ranked, labelled, standard_space
 from mql.families.clusters.passes import Block, Pass, Passes, Together, pairwise_merge, sorted_rows
 from mql.families.clusters.space import (
     SILHOUETTE_ROWS,
     Space,
     order_without_rounding,
-    scales_of_each,
     silhouette_sample,
     space_of,
-    without_rounding,
 )
-from mql.kernels.clusters.distances import nearest, paired
+from mql.kernels.clusters.distances import nearest
 from mql.kernels.clusters.kmeans import choose_k, kmeans, kmeans_of_each, most_unsampled, seeds_for
 from mql.kernels.clusters.lloyd import Bounds, WeightedPoints, nearest_centres
-from mql.kernels.clusters.model import Measure, Metric, summarise
+from mql.kernels.clusters.model import Measure, Metric
 from mql.kernels.clusters.sampling import PrioritySample, hashes_of, repeats, sketch_of, sorted_within, without_noise
 from mql.kernels.job import Array, Job
 from mql.kernels.sums import Sums
@@ -64,26 +62,11 @@ def kmeans_together(settings: ClusterSettings, k: int) -> Together[Clusters]:
 
     def work(job: Job, raw: Array, bounds: Array) -> list[Clusters]:
         raw = raw[sorted_within(raw, np.arange(len(raw)), bounds)]
-        parts = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-        origins, units = scales_of_each(raw, bounds, settings.standardises)
-        if not np.array_equal(clean := without_rounding(raw, origins[parts], units[parts]), raw):
+        space = space_of(raw, [None] * settings.width, Metric.EUCLIDEAN, settings.standardises, bounds)
+        if not np.array_equal(clean := space.without_rounding(raw), raw):
             raw = clean[sorted_within(clean, np.arange(len(raw)), bounds)]
-        points = (raw - origins[parts]) / units[parts]
-        labels = kmeans_of_each(job, points, bounds, k, settings.seed) + bounds[parts]
-        # A cluster's number is now that of one of its partition's rows.
-        is_used = np.bincount(labels, minlength=len(raw)) > 0
-        labels, owners = (np.cumsum(is_used) - 1)[labels], parts[is_used]
-        counts, centres, _ = summarise(raw, labels)
-        scaled = (without_rounding(centres, origins[owners], units[owners]) - origins[owners]) / units[owners]
-        radii = np.sqrt(
-            np.bincount(labels, paired(points, scaled[labels], Measure.euclidean(settings.width)) ** 2) / counts
-        )
-        order = np.lexsort((*centres.T[::-1], -counts, owners))
-        counts, radii, centres = counts[order], radii[order], centres[order]
-        space = space_of(raw[:0], [None] * settings.width, Metric.EUCLIDEAN, standardises=False)
-        rest = labelled(space, raw[:0], labels[:0])[4:]
-        ends = np.searchsorted(owners, np.arange(len(bounds))).tolist()
-        return [Clusters(space, counts[own], radii[own], centres[own], *rest) for own in map(slice, ends, ends[1:])]
+        labels = kmeans_of_each(job, space.scaled(raw), bounds, k, settings.seed)
+        return each_ranked(labelled(space, raw, labels), labels, bounds)
 
     return Together(min(_most_held(settings), most_unsampled(k)), work)
 

@@ -142,10 +142,10 @@ class MineClusters:
             found = merge_partitions(features, options)
             if self._lists_merges:
                 return found
-            return found._replace(each=[one.cut(options["K"]).ranked() for one in found.each])
+            return found._replace(each=[own for some in found.each for own in some.cut(options["K"])])
 
         # These load numba, which EXPLAIN does not need.
-        from mql.families.clusters.birch import by_birch
+        from mql.families.clusters.birch import birch_together, by_birch
         from mql.families.clusters.kmeans import by_kmeans, kmeans_together
 
         standardises, width = options["SCALE"] == "STANDARD", len(features.fields)
@@ -159,9 +159,10 @@ class MineClusters:
             return clusters.summary_only() if is_partitioned else clusters
 
         if self._method == "BIRCH":
-            return run_method(features, [None] * width, method, prefers_stream=True)
-        together = kmeans_together(settings, settings.k) if is_partitioned and settings.k else None
-        return run_method(features, [None] * width, method, together=together)
+            together = birch_together(settings) if is_partitioned else None
+        else:
+            together = kmeans_together(settings, settings.k) if is_partitioned and settings.k else None
+        return run_method(features, [None] * width, method, self._method == "BIRCH", together)
 
 
 def _summaries(each: Sequence[Clusters]) -> tuple[list[int], list[pa.Array]]:
@@ -175,9 +176,8 @@ def _summaries(each: Sequence[Clusters]) -> tuple[list[int], list[pa.Array]]:
 
 
 def _merges(each: Sequence[Agglomeration]) -> tuple[list[int], list[pa.Array]]:
-    sizes = [len(one.merges.counts) if one.merges else 0 for one in each]
-    none = [np.empty(0, np.float64 if kind == DOUBLE else np.int64) for _, kind in MERGE_COLUMNS[1:]]
-    firsts, seconds, distances, counts = map(np.concatenate, zip(*(one.merges or none for one in each), strict=True))
+    sizes = np.maximum(np.concatenate([np.diff(some.bounds) for some in each]) - 1, 0).tolist()
+    firsts, seconds, distances, counts = map(np.concatenate, zip(*(some.merges for some in each), strict=True))
     return sizes, list(map(from_numpy, (_numbered(sizes), firsts + 1, seconds + 1, distances, counts)))
 
 

@@ -137,6 +137,12 @@ def complete_bounds(partitions: Partitions, complete: Array) -> Array:
     return bounds
 
 
+def in_tasks(costs: Array) -> list[slice]:
+    """Runs of partitions that each cost about as much as `ROWS_TOGETHER` rows, or one that costs more."""
+    starts = np.flatnonzero(np.diff(np.cumsum(costs) // ROWS_TOGETHER, prepend=-1)).tolist()
+    return list(map(slice, starts, [*starts[1:], len(costs)]))
+
+
 def _each_whole(
     job: Job, method: Method[Answer], together: Together[Answer] | None, partitions: Sequence[Array]
 ) -> list[Answer]:
@@ -155,7 +161,7 @@ def _each_whole(
     sizes = np.array([len(raw) for raw in partitions], np.int64)
     is_small = (sizes > 0) & (sizes <= together.most_rows)
     small, others = np.flatnonzero(is_small), np.flatnonzero(~is_small).tolist()
-    tasks = np.split(small, np.flatnonzero(np.diff(np.cumsum(sizes[small]) // ROWS_TOGETHER, prepend=-1)))[1:]
+    tasks = [small[task] for task in in_tasks(sizes[small])]
     answers = dict(zip(small.tolist(), chain.from_iterable(job.map("clustering", run_together, tasks)), strict=True))
     answers.update(zip(others, job.each("clustering", run, [partitions[number] for number in others]), strict=True))
     return [answers[number] for number in range(len(partitions))]

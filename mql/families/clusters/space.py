@@ -1,7 +1,7 @@
 """Rows as points: which rows are complete, and how the columns' units become those of the space that is clustered."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ class Space:
     # For each column, its sorted values if it is a category, which the points hold as places in that list.
     categories: Sequence[pa.Array | None]
     # A constant column has its least value for an origin, and a unit of 1.
+    # For the points of several partitions, these have a row for each point.
     origins: Array
     units: Array
 
@@ -42,6 +43,10 @@ class Space:
 
     def without_rounding(self, raw: Array) -> Array:
         return without_rounding(raw, self.origins, self.units)
+
+    def of_points(self, places: Array) -> "Space":
+        """The space of some of the points."""
+        return self if self.units.ndim == 1 else replace(self, origins=self.origins[places], units=self.units[places])
 
     def unscaled(self, points: Array) -> Array:
         return points * self.units + self.origins
@@ -105,21 +110,22 @@ def silhouette_sample(size: int, seed: int) -> Array:
     return np.sort(np.random.default_rng(seed).choice(size, SILHOUETTE_ROWS, replace=False))
 
 
-def space_of(raw: Array, categories: Sequence[pa.Array | None], metric: Metric, standardises: bool) -> Space:
-    is_category = [values is not None for values in categories]
-    origins, units = np.zeros(raw.shape[1]), np.ones(raw.shape[1])
+def space_of(
+    raw: Array, categories: Sequence[pa.Array | None], metric: Metric, standardises: bool, bounds: Array | None = None
+) -> Space:
+    """With `bounds`, each partition of the rows is scaled by itself."""
+    is_category, by_range = [values is not None for values in categories], metric == Metric.GOWER
+    shape = raw.shape[1:] if bounds is None else raw.shape
+    origins, units = np.zeros(shape), np.ones(shape)
     # Dividing by the range is part of Gower's distance, so SCALE cannot turn it off.
-    if len(raw) and (standardises or metric == Metric.GOWER):
-        origins, units = _scales(raw, by_range=metric == Metric.GOWER)
+    if len(raw) and (standardises or by_range):
+        if bounds is None:
+            origins, units = _scales(raw, by_range)
+        else:
+            for length, parts in by_length(np.diff(bounds)):
+                rows = bounds[parts, None] + np.arange(length)
+                origins[rows], units[rows] = (scale[:, None] for scale in _scales(raw[rows], by_range))
     return Space(metric, categories, np.where(is_category, 0, origins), np.where(is_category, 1, units))
-
-
-def scales_of_each(raw: Array, bounds: Array, standardises: bool) -> tuple[Array, Array]:
-    """The origins and units of `space_of`, in a row for each partition."""
-    origins, units = np.zeros((len(bounds) - 1, raw.shape[1])), np.ones((len(bounds) - 1, raw.shape[1]))
-    for length, parts in by_length(np.diff(bounds)) if standardises else ():
-        origins[parts], units[parts] = _scales(raw[bounds[parts, None] + np.arange(length)], by_range=False)
-    return origins, units
 
 
 def _scales(raw: Array, by_range: bool) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from mql.binder.options import Options
 from mql.data.arrow import from_numpy
 from mql.data.pinning import Pinning
 from mql.errors import Error
-from mql.families.networks.variables import TEXT, UNKNOWN, Variable, check_count
+from mql.families.networks.variables import TEXT, UNKNOWN, Variable, check_count, coded_by_partition
 from mql.inputs.baskets.dataset import BasketDataset
 from mql.inputs.baskets.input import BasketInput, BasketSettings
 from mql.inputs.features import Features
@@ -27,11 +28,14 @@ from mql.wording import cell_text, counted, listing
 
 WIDE = "wide"
 _LESS = "use fewer rows, as by WITH SAMPLE, or fewer variables"
+# Partitions of up to so many rows are coded and searched together, about `ROWS_TOGETHER` rows at a time.
+FEW_ROWS, ROWS_TOGETHER = 1000, 1 << 13
 
 
 class Observed(NamedTuple):
     """One partition."""
 
+    # Those of a small partition may have only their names, which is all that the result shows.
     variables: Sequence[Variable]
     cases: Cases
 
@@ -54,11 +58,34 @@ class ColumnInput:
         named = [(field.name, column) for field, column in zip(fields, table.columns, strict=True)]
         if gaps := [name for name, column in named if column.null_count]:
             self._context.note(f"NULL counts as a value of its own in {listing(gaps)}")
-        found = []
-        for part in partitions.slices:
-            variables = [Variable.of(name, column[part], self._bins) for name, column in named]
-            found.append(Observed.of(variables, _codes(variables, table[part])))
+        found, bounds = list[Observed](), np.array(partitions.bounds)
+        is_small = (np.diff(bounds) <= FEW_ROWS) & bool(partitions.keys.columns)
+        tasks = np.where(is_small, bounds[1:] // ROWS_TOGETHER, -1).tolist()
+        for task, numbers in groupby(range(len(tasks)), tasks.__getitem__):
+            run = list(numbers)
+            own = bounds[run[0] : run[-1] + 2]
+            if task < 0:
+                found += self._each_alone(table, own)
+            else:
+                found += self._context.job.run("coding values", partial(self._together, table, own))
         return partitions, found
+
+    def _each_alone(self, table: pa.Table, bounds: Array) -> list[Observed]:
+        found, names = [], [field.name for field in self._features.fields]
+        for start, stop in pairwise(bounds.tolist()):
+            own = table[start:stop]
+            variables = [Variable.of(name, column, self._bins) for name, column in zip(names, own.columns, strict=True)]
+            found.append(Observed.of(variables, _codes(variables, own)))
+        return found
+
+    def _together(self, table: pa.Table, bounds: Array) -> list[Observed]:
+        table, bounds = table[bounds[0] : bounds[-1]], bounds - bounds[0]
+        columns, sizes = zip(*(coded_by_partition(column, bounds, self._bins) for column in table.columns), strict=True)
+        codes, variables = np.array(columns, np.int32), [Variable(field.name, ()) for field in self._features.fields]
+        return [
+            Observed(variables, Cases(codes[:, start:stop].copy(), own))
+            for (start, stop), own in zip(pairwise(bounds.tolist()), np.transpose(sizes).tolist(), strict=True)
+        ]
 
     def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, list[Array]]:
         """Each partition's codes, without the rows that have a value which the variables lack."""

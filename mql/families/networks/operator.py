@@ -1,29 +1,34 @@
 """MINE NETWORK, with what REQUIRE, FORBID and EDGES say of the structure."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, permutations
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
-from mql.data.arrow import from_numpy
+from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.errors import Error
 from mql.families.networks.charts import NetworkChartData
-from mql.families.networks.inputs import Observed, choose_input
-from mql.families.networks.model import BYTES_PER_CELL, METHOD, StoredNetwork, edge_ends, network_chart_data
+from mql.families.networks.inputs import FEW_ROWS, ROWS_TOGETHER, Observed, choose_input
+from mql.families.networks.model import BYTES_PER_CELL, METHOD, StoredNetwork, network_chart_data
 from mql.families.networks.spec import EDGE_COLUMNS
 from mql.families.networks.variables import check_acyclic, place_of
-from mql.inputs.partitions import with_partition_keys
+from mql.inputs.partitions import Partitions, with_partition_keys
 from mql.inputs.source import Source
+from mql.kernels.job import Array
 from mql.kernels.networks.model import (
     MOST_EXACT,
     MOST_PARENTS,
     Arc,
+    Cases,
     Knowledge,
     Network,
     Structure,
@@ -41,7 +46,15 @@ class _Learnt(NamedTuple):
     observed: Observed
     knowledge: Knowledge
     parents: Structure
-    result: list[pa.Array]
+
+
+class _Edges(NamedTuple):
+    """Of some partitions. A variable is its place among the names of all."""
+
+    partitions: Array
+    parents: Array
+    children: Array
+    strengths: Array
 
 
 class MineNetwork:
@@ -65,7 +78,7 @@ class MineNetwork:
 
     def fit(self) -> Fitted:
         settings = self._input.settings()
-        result, (((variables, cases), knowledge, parents, _),) = self._mine()
+        result, (((variables, cases), knowledge, parents),) = self._mine()
         if not cases.codes.size:
             raise Error("there is nothing to learn from", "check FROM and WHERE")
         cells = sum(cases.cells([*family, child]) for child, family in enumerate(parents))
@@ -74,19 +87,37 @@ class MineNetwork:
         return Fitted(METHOD, result, StoredNetwork(variables, network, undirected, settings).parts())
 
     def _mine(self) -> tuple[Rows, list[_Learnt]]:
+        """The result, and what was learnt of each partition that was searched alone."""
         with self._step.timed():
             partitions, parts = self._input.discover()
-            names = list(dict.fromkeys(variable.name for part in parts for variable in part.variables))
+            present = [tuple(map(attrgetter("name"), part.variables)) for part in parts]
+            names = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(present))))
             knowledge = read_knowledge(self._options, names) if names else Knowledge(0)
 
-            def learn(part: Observed) -> _Learnt:
-                return self._learn(part, narrowed(knowledge, names, [variable.name for variable in part.variables]))
+            def places(number: int) -> Array:
+                return np.array([names.index(name) for name in present[number]], np.int64)
 
-            learnt = self._context.job.each("learning networks", learn, parts)
-            rows = partitions.gather(self._source, self.columns, [one.result for one in learnt])
+            def learn(number: int) -> tuple[_Learnt, _Edges]:
+                known = narrowed(knowledge, names, present[number])
+                parents, strengths = self._learn(parts[number], known)
+                ends = places(number)[np.array(edges_of(parents), np.int64).reshape(-1, 2).T]
+                edges = _Edges(np.full(len(strengths), number), ends[0], ends[1], strengths)
+                return _Learnt(parts[number], known, parents), edges
+
+            def learn_together(numbers: list[int]) -> _Edges:
+                known, own = narrowed(knowledge, names, present[numbers[0]]), places(numbers[0])
+                owners, parents, children, strengths = self._learn_together([parts[at].cases for at in numbers], known)
+                return _Edges(np.array(numbers)[owners], own[parents], own[children], strengths)
+
+            alone, together = _tasks(parts, present) if self._source.partition.columns else ([0], [])
+            job = self._context.job
+            found = job.each("learning networks", learn, alone)
+            edges = job.map("learning networks", learn_together, together) if together else []
+            rows = self._result(partitions, names, edges + [own for _, own in found])
+        learnt = [one for one, _ in found]
         self._step.rows = len(rows)
         if not self._source.partition.columns:
-            ((observed, known, parents, _),) = learnt
+            ((observed, known, parents),) = learnt
             self.chart_data = network_chart_data(observed.variables, parents, partial(unoriented, parents, known))
         if not self._is_fixed and any(len(part.variables) > MOST_EXACT for part in parts):
             self._context.note(f"with over {MOST_EXACT} variables the search is local, so a better network may exist")
@@ -96,7 +127,8 @@ class MineNetwork:
             )
         return self._result_clauses.apply(rows), learnt
 
-    def _learn(self, observed: Observed, knowledge: Knowledge) -> _Learnt:
+    def _learn(self, observed: Observed, knowledge: Knowledge) -> tuple[Structure, Array]:
+        """The structure, and the strengths of its edges."""
         from mql.kernels.networks.scores import Scorer
         from mql.kernels.networks.search import best_structure
 
@@ -113,9 +145,44 @@ class MineNetwork:
             scorer.scores((child, parents[child]) for _, child in edges),
             scorer.scores((child, tuple(v for v in parents[child] if v != parent)) for parent, child in edges),
         )
-        order = np.argsort(-strengths, kind="stable")
-        ends = edge_ends(variables, [edges[at] for at in order])
-        return _Learnt(observed, knowledge, parents, [*ends, from_numpy(strengths[order])])
+        return parents, strengths
+
+    def _learn_together(self, parts: Sequence[Cases], knowledge: Knowledge) -> tuple[Array, Array, Array, Array]:
+        from mql.kernels.networks.exact import edges_of_each
+
+        codes, sizes = zip(*parts, strict=True)
+        if self._is_fixed:
+            others = frozenset(permutations(range(len(sizes[0])), 2)) - knowledge.required
+            knowledge = knowledge._replace(forbidden=others)
+        bounds, score = np.cumsum([0, *(own.shape[1] for own in codes)]), self._options["SCORE"]
+        return edges_of_each(
+            self._context.job, np.concatenate(codes, axis=1), bounds, np.array(sizes), knowledge, score
+        )
+
+    def _result(self, partitions: Partitions, names: Sequence[str], found: Sequence[_Edges]) -> Rows:
+        """In each partition, the strongest edge comes first."""
+        if not found:
+            return self._context.database.no_rows(self.columns)
+        edges = _Edges(*map(np.concatenate, zip(*found, strict=True)))
+        order = np.lexsort((-edges.strengths, edges.partitions))
+        ends = (from_texts(names).take(from_numpy(end[order])) for end in (edges.parents, edges.children))
+        keys = partitions.lead(np.bincount(edges.partitions).tolist())
+        return Rows.of(self.columns, [*keys, *ends, from_numpy(edges.strengths[order])])
+
+
+def _tasks(parts: Sequence[Observed], names: Sequence[tuple[str, ...]]) -> tuple[list[int], list[list[int]]]:
+    """The partitions to search alone, and the small ones in groups that have the same variables."""
+    from mql.kernels.networks.exact import MOST_CELLS
+
+    alone, together, so_far = list[int](), defaultdict[object, list[int]](list), 0
+    for number, (_, (codes, sizes)) in enumerate(parts):
+        count, rows = codes.shape
+        if 0 < count <= MOST_EXACT and 0 < rows <= FEW_ROWS and math.prod(sizes) < MOST_CELLS:
+            so_far += rows
+            together[names[number], so_far // ROWS_TOGETHER].append(number)
+        else:
+            alone.append(number)
+    return alone, list(together.values())
 
 
 def check_options(options: Options) -> None:

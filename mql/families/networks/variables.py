@@ -65,6 +65,16 @@ class Variable(NamedTuple):
         raise Error(f"{self.name} has no value {'NULL' if value is None else value}", f"its values are {known}", span)
 
 
+def coded_by_partition(column: pa.ChunkedArray, bounds: Array, bins: int) -> tuple[Array, Array]:
+    """The codes that each partition's own `Variable` would give its rows, and how many values each of those has."""
+    from mql.kernels.networks.coding import codes_of_each
+
+    values = pc.unique(column).drop_null()
+    ranks = to_numpy(pc.index_in(column, value_set=values.take(pc.sort_indices(values))), len(values))
+    most_unbinned = MOST_UNBINNED if pa.types.is_floating(column.type) else len(values)
+    return codes_of_each(ranks, len(values), bounds, bins, most_unbinned)
+
+
 def place_of(name: str, names: Sequence[str], span: Span) -> int:
     if (found := _place(name, names)) is None:
         hint = did_you_mean(name, names, f"the variables are {listing(names, most=40)}")

@@ -52,8 +52,7 @@ class CfTree:
             self._raise_threshold()
 
     def summaries(self) -> Summaries:
-        entries = self._tree.entries[self._leaf_entries()]
-        return Summaries(entries[:, COUNT].copy(), entries[:, CENTRE:].copy(), entries[:, SCATTER].copy())
+        return _as_summaries(self._tree.entries[self._leaf_entries()])
 
     def _insert(self, entries: Array) -> Array:
         """Returns the entries from the first that would be one summary too many."""
@@ -83,11 +82,46 @@ class CfTree:
         return np.flatnonzero(used & (tree.children == LEAF))
 
     def _empty(self, nodes: int) -> CfNodes:
-        nodes, slots = max(nodes, 2 * MOST_LEVELS), BRANCHING + 1
-        self._job.check_memory(16 * nodes * slots * (self._dimensions + 3), "lower MAXCLUSTERS")
-        state = np.array([(0, 1, 0, self._most, self.threshold, 0.0)], STATE)
-        entries, children = np.empty((nodes * slots, CENTRE + self._dimensions)), np.full(nodes * slots, LEAF)
-        return CfNodes(entries, children, np.zeros(nodes, np.int64), np.empty(MOST_LEVELS, np.int64), state, slots)
+        return _no_nodes(self._job, nodes, self._dimensions, self.threshold, self._most)
+
+
+def _no_nodes(job: Job, nodes: int, dimensions: int, threshold: float, most: int) -> CfNodes:
+    nodes, slots = max(nodes, 2 * MOST_LEVELS), BRANCHING + 1
+    job.check_memory(16 * nodes * slots * (dimensions + 3), "lower MAXCLUSTERS")
+    state = np.array([(0, 1, 0, most, threshold, 0.0)], STATE)
+    entries, children = np.empty((nodes * slots, CENTRE + dimensions)), np.full(nodes * slots, LEAF)
+    return CfNodes(entries, children, np.zeros(nodes, np.int64), np.empty(MOST_LEVELS, np.int64), state, slots)
+
+
+def summaries_of_each(job: Job, points: Array, bounds: Array, threshold: float) -> tuple[Summaries, Array]:
+    """Those of a tree for each partition, whose threshold never has to grow; and their bounds."""
+    size, ends = int(np.diff(bounds).max()), np.zeros_like(bounds)
+    # A node has at least three entries, so there are at most half as many nodes as points.
+    tree = _no_nodes(job, size // 2 + MOST_LEVELS + 2, points.shape[1], threshold, size)
+    entries = np.column_stack([np.ones(len(points)), np.zeros(len(points)), points])
+    job.run("summarising", lambda: _summarise_each(tree, entries, bounds, ends, job.cancelled))
+    return _as_summaries(entries[: ends[-1]]), ends
+
+
+def _as_summaries(entries: Array) -> Summaries:
+    return Summaries(entries[:, COUNT].copy(), entries[:, CENTRE:].copy(), entries[:, SCATTER].copy())
+
+
+@kernel
+def _summarise_each(tree: CfNodes, entries: Array, bounds: Array, ends: Array, cancelled: Array) -> None:
+    """The leaves' entries overwrite those that have been inserted."""
+    state, found = tree.state[0], 0
+    for part in range(len(bounds) - 1):
+        state.root, state.nodes, state.summaries = 0, 1, 0
+        _insert_all(tree, entries[bounds[part] : bounds[part + 1]], cancelled)
+        for node in range(state.nodes):
+            for entry in range(node * tree.slots, node * tree.slots + tree.sizes[node]):
+                if tree.children[entry] == LEAF:
+                    for at in range(entries.shape[1]):
+                        entries[found, at] = tree.entries[entry, at]
+                    found += 1
+            tree.sizes[node] = 0
+        ends[part + 1] = found
 
 
 @kernel
@@ -271,6 +305,19 @@ class ColumnMoments:
     @property
     def deviations(self) -> Array:
         return np.sqrt(self._squares / max(self.count, 1))
+
+
+def moments_of_each(job: Job, points: Array, bounds: Array) -> tuple[Array, Array]:
+    """The means and deviations of `ColumnMoments`, in a row for each partition. None is empty."""
+    means, squares = np.zeros((2, len(bounds) - 1, points.shape[1]))
+    job.run("standardising", lambda: _add_each(points, bounds, means, squares))
+    return means, np.sqrt(squares / np.diff(bounds)[:, None])
+
+
+@kernel
+def _add_each(points: Array, bounds: Array, means: Array, squares: Array) -> None:
+    for part in range(len(means)):
+        _add_moments(points[bounds[part] : bounds[part + 1]], int(np.int64(0)), means[part], squares[part])
 
 
 @kernel

@@ -96,9 +96,11 @@ def kmeans(job: Job, coordinates: Array, k: int, seed: int, weights: Array | Non
     return Solution(state.centres[used], (np.cumsum(sizes > 0) - 1)[state.labels], state.errors[used])
 
 
-def kmeans_of_each(job: Job, coordinates: Array, bounds: Array, k: int, seed: int) -> Array:
-    """The labels of `kmeans` in each partition, though a number may be unused. None is empty or needs a sample."""
-    points, sizes, dimensions = WeightedPoints.of(coordinates), np.diff(bounds), coordinates.shape[1]
+def kmeans_of_each(
+    job: Job, coordinates: Array, bounds: Array, k: int, seed: int, weights: Array | None = None
+) -> Array:
+    """The labels of `kmeans` in each partition, numbered on through them all. None is empty or needs a sample."""
+    points, sizes, dimensions = WeightedPoints.of(coordinates, weights), np.diff(bounds), coordinates.shape[1]
     size, labels = int(sizes.max()), np.empty(len(coordinates), np.int32)
     starts, k = _starts(sizes, k), min(k, size)
     state, work = LloydState.of(size, dimensions, k + DEEPEST_BREATH), _Search.of(int(starts.max()), dimensions, k)
@@ -109,7 +111,10 @@ def kmeans_of_each(job: Job, coordinates: Array, bounds: Array, k: int, seed: in
     job.run(
         "k-means", lambda: _with_draws(np.random.default_rng(seed), _draws_ahead(len(work.seeds), dimensions, k), label)
     )
-    return labels
+    # Each cluster gets the number of one of its partition's rows, and the gaps are then closed.
+    places = labels + np.repeat(bounds[:-1], sizes)
+    numbers: Array = (np.cumsum(np.bincount(places) > 0) - 1)[places]
+    return numbers
 
 
 def choose_k(job: Job, coordinates: Array, choices: range, seed: int) -> tuple[int, float | None]:

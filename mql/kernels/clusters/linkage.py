@@ -14,6 +14,7 @@ from mql.kernels.clusters.distances import SQUARED, TILE, measure_tile, prepared
 from mql.kernels.clusters.model import Linkage, Measure
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
+from mql.kernels.links import ranges
 
 _WARD, _SINGLE, _AVERAGE = int(Linkage.WARD), int(Linkage.SINGLE), int(Linkage.AVERAGE)
 
@@ -28,22 +29,36 @@ _CHAINED, _GONE = 2**63 - 2, 2**63 - 1
 
 
 class Merges(NamedTuple):
-    """Nearest first. Point p is cluster p, and merge m of n points makes cluster n + m."""
+    """Nearest first. Point p is cluster p, and merge m of n points makes cluster n + m.
+
+    Those of several partitions lie end to end, and each is numbered by itself.
+    """
 
     firsts: Array
     seconds: Array
     distances: Array
     counts: Array
 
-    def cut(self, k: int) -> Array:
-        """The points' labels when k clusters are left; fewer, where that would part points that are alike."""
-        size = len(self.distances) + 1
-        steps = max(size - k, int(np.count_nonzero(self.distances <= 0)))
-        parents = np.arange(size + steps)
-        parents[self.firsts[:steps]] = parents[self.seconds[:steps]] = size + np.arange(steps)
+    def cut(self, k: int, bounds: Array | None = None) -> Array:
+        """The points' labels when k clusters are left; fewer, where that would part points that are alike.
+
+        `bounds` are those of the partitions' points. No two partitions share a label.
+        """
+        bounds = np.array([0, len(self.distances) + 1]) if bounds is None else bounds
+        sizes, owners = np.diff(bounds), merge_owners(bounds)
+        steps = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        taken = np.flatnonzero((steps < sizes[owners] - k) | (self.distances <= 0))
+        parents, offsets = np.arange(2 * bounds[-1]), 2 * bounds[owners[taken]]
+        made = offsets + sizes[owners[taken]] + steps[taken]
+        parents[offsets + self.firsts[taken]] = parents[offsets + self.seconds[taken]] = made
         while not np.array_equal(above := parents[parents], parents):
             parents = above
-        return np.unique(parents[:size], return_inverse=True)[1]
+        return np.unique(parents[ranges(2 * bounds[:-1], sizes)], return_inverse=True)[1]
+
+
+def merge_owners(bounds: Array) -> Array:
+    """Each merge's partition."""
+    return np.repeat(np.arange(len(bounds) - 1), np.maximum(np.diff(bounds) - 1, 0))
 
 
 class _Clusters(NamedTuple):
@@ -63,37 +78,61 @@ class _Clusters(NamedTuple):
     point: Array
 
 
-def merge_all(job: Job, points: Array, linkage: Linkage, measure: Measure) -> Merges:
-    size, columns, is_ward = len(points), prepared(points, measure).T.copy(), linkage == Linkage.WARD
+def merge_all(job: Job, points: Array, bounds: Array, names: Array, linkage: Linkage, measure: Measure) -> Merges:
+    """In each partition. `names` has the number by which the merges call each point."""
+    points, size, is_ward = prepared(points, measure), int(np.diff(bounds).max()), linkage == Linkage.WARD
     # At worst, the points all form pairs first. Only the rows that are used take up memory.
     job.check_memory(0 if is_ward else 4 * size * (size - 1), "cluster fewer rows, or use LINKAGE WARD")
     rows = np.empty((1 if is_ward else size // 2 + LINKS_WITH_ROWS, size))
     clusters = _Clusters(
         int(linkage),
         measure._replace(metric=SQUARED) if is_ward else measure,
-        firsts=np.arange(size),
-        sizes=np.ones(size),
-        heights=np.zeros(size),
-        marks=np.zeros(size, np.int64),
-        columns=columns,
-        row_of=np.full(size, _NONE),
+        firsts=np.empty(size, np.int64),
+        sizes=np.empty(size),
+        heights=np.empty(size),
+        marks=np.empty(size, np.int64),
+        columns=np.empty((points.shape[1], size)),
+        row_of=np.empty(size, np.int64),
         rows=rows,
-        owners=np.full(len(rows), _NONE),
-        point=np.empty(len(columns)),
+        owners=np.empty(len(rows), np.int64),
+        point=np.empty(points.shape[1]),
     )
-    found = Merges(*(np.empty(size - 1, dtype) for dtype in (np.int64, np.int64, np.float64, np.int64)))
-    chain, places = np.empty((2, size), np.int64)
-    tuning = LINKS_WITH_ROWS, PLACES_PER_GAP
-    job.run(
-        "merging", lambda: _follow_chains(clusters, rows.view(np.int64), chain, places, tuning, found, job.cancelled)
-    )
-    order = np.argsort(found.distances, kind="stable")
+    owners = merge_owners(bounds)
+    found = Merges(*(np.empty(len(owners), dtype) for dtype in (np.int64, np.int64, np.float64, np.int64)))
+    buffers, tuning = (rows.view(np.int64), *np.empty((2, size), np.int64)), (LINKS_WITH_ROWS, PLACES_PER_GAP)
+    job.run("merging", lambda: _merge_each(points, bounds, clusters, buffers, tuning, found, job.cancelled))
+    order = np.lexsort((found.distances, owners))
     merges = Merges(*(array[order] for array in found))
-    job.run("merging", lambda: _number_clusters(merges, np.arange(size)))
+    job.run("merging", lambda: _number_clusters(merges, bounds, names.copy()))
     return merges
 
 
 @kernel
+def _merge_each(
+    points: Array,
+    bounds: Array,
+    clusters: _Clusters,
+    buffers: tuple[Array, ...],
+    tuning: tuple[int, int],
+    merges: Merges,
+    cancelled: Array,
+) -> None:
+    (bits, chain, places), done = buffers, 0
+    for part in range(len(bounds) - 1):
+        size = bounds[part + 1] - bounds[part]
+        for at in range(size):
+            clusters.firsts[at], clusters.sizes[at], clusters.heights[at] = at, 1.0, 0.0
+            clusters.marks[at], clusters.row_of[at] = 0, _NONE
+            for dimension in range(len(clusters.columns)):
+                clusters.columns[dimension, at] = points[bounds[part] + at, dimension]
+        for row in range(min(size, len(clusters.owners))):
+            clusters.owners[row] = _NONE
+        own = Merges(merges.firsts[done:], merges.seconds[done:], merges.distances[done:], merges.counts[done:])
+        _follow_chains(clusters, bits, chain[:size], places, tuning, own, cancelled)
+        done += max(size - 1, 0)
+
+
+@helper
 def _follow_chains(
     clusters: _Clusters,
     bits: Array,
@@ -107,7 +146,7 @@ def _follow_chains(
     links_with_rows, places_per_gap = tuning
     # The places and the rows in use lie below these two. For a plain 0, numba would compile the helpers twice.
     width, height, links = len(chain), int(np.int64(0)), 0
-    for step in range(len(merges.distances)):
+    for step in range(len(chain) - 1):
         if links == 0:
             chain[0], links = 0, 1
         while True:
@@ -240,9 +279,13 @@ def _move(values: Array, places: Array) -> None:
 
 
 @kernel
-def _number_clusters(merges: Merges, numbers: Array) -> None:
+def _number_clusters(merges: Merges, bounds: Array, numbers: Array) -> None:
     """Replace first points by the numbers of their clusters at each step."""
-    for step in range(len(merges.firsts)):
-        kept, gone = merges.firsts[step], merges.seconds[step]
-        merges.firsts[step], merges.seconds[step] = min(numbers[kept], numbers[gone]), max(numbers[kept], numbers[gone])
-        numbers[kept] = len(numbers) + step
+    at = 0
+    for part in range(len(bounds) - 1):
+        own = numbers[bounds[part] : bounds[part + 1]]
+        for step in range(len(own) - 1):
+            kept, gone = merges.firsts[at], merges.seconds[at]
+            merges.firsts[at], merges.seconds[at] = min(own[kept], own[gone]), max(own[kept], own[gone])
+            own[kept] = len(own) + step
+            at += 1

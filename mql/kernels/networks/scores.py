@@ -7,6 +7,7 @@ apart tie exactly, where otherwise rounding would choose between them.
 
 import math
 from collections.abc import Iterable, Sequence
+from operator import sub
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from mql.kernels.networks.model import PRIOR_ROWS, Cases, VariableSet
 _GRAIN = 2.0**-24
 _BLOCK = 2048
 # Past this many cells for each row, sorting the rows is cheaper than a table of counts.
-_CELLS_PER_ROW = 16
+CELLS_PER_ROW = 16
 _MOST_CELLS = 1 << 22
 
 
@@ -30,23 +31,22 @@ class Scorer:
     def scores(self, families: Iterable[tuple[int, VariableSet]]) -> list[float]:
         """For each child with its parents, which are sorted."""
         pairs = [(tuple(sorted((*parents, child))), parents) for child, parents in families]
-        new = list({members for pair in pairs for members in pair if members not in self._terms})
+        terms = self.terms([members for pair in pairs for members in pair])
+        return list(map(sub, terms[::2], terms[1::2]))
+
+    def terms(self, sets: Sequence[VariableSet]) -> list[float]:
+        new = list({members for members in sets if members not in self._terms})
         self._terms.update(zip(new, self.job.map("scoring families", self._term, new), strict=True))
-        return [self._terms[whole] - self._terms[parents] for whole, parents in pairs]
+        return [self._terms[members] for members in sets]
 
     def _term(self, members: VariableSet) -> float:
         cells = self.cases.cells(members)
-        counts = self._counts(members, cells)
-        if self._is_bic:
-            term = _sum_n_log_n(counts) - math.log(self.cases.rows) / 2 * cells
-        else:
-            term = _sum_log_rising(counts, PRIOR_ROWS / cells)
-        return round(term / _GRAIN) * _GRAIN
+        return term_of(self._counts(members, cells), self.cases.rows, float(cells), self._is_bic)
 
     def _counts(self, members: Sequence[int], cells: int) -> Array:
         """The rows in each cell, in the cells' order. Empty cells may be left out."""
         codes, rows = self.cases.codes, self.cases.rows
-        if cells <= min(_CELLS_PER_ROW * rows, _MOST_CELLS):
+        if cells <= min(CELLS_PER_ROW * rows, _MOST_CELLS):
             counts = np.zeros(cells, np.int64)
             _count_cells(codes, self._sizes, np.array(members, np.int64), np.empty(_BLOCK, np.int32), counts)
             return counts
@@ -71,18 +71,12 @@ def _count_cells(codes: Array, sizes: Array, members: Array, keys: Array, counts
 
 
 @kernel
-def _sum_n_log_n(counts: Array) -> float:
-    total = 0.0
+def term_of(counts: Array, rows: int, cells: float, is_bic: bool) -> float:
+    prior = PRIOR_ROWS / cells
+    total, base = 0.0, 0.0 if is_bic else math.lgamma(prior)
     for count in counts:
         if count:
-            total += count * math.log(count)
-    return total
-
-
-@kernel
-def _sum_log_rising(counts: Array, prior: float) -> float:
-    total, base = 0.0, math.lgamma(prior)
-    for count in counts:
-        if count:
-            total += math.lgamma(prior + count) - base
-    return total
+            total += count * math.log(count) if is_bic else math.lgamma(prior + count) - base
+    if is_bic:
+        total -= math.log(rows) / 2 * cells
+    return float(np.rint(total / _GRAIN) * _GRAIN + 0.0)  # Adding zero turns -0.0 into 0.0.

@@ -1,7 +1,7 @@
 """The structure of best score, found as an order of the variables.
 
 Given an order, each variable takes its best family among those before it, so no cycle can arise. For a few variables
-the best order is found by dynamic programming over subsets (Silander and Myllymäki, 2006). For more it is an iterated
+the best order is found by dynamic programming, which is in `exact.py`. For more it is an iterated
 local search among orders (after Teyssier and Koller, 2005). Moving one variable may turn many edges at once, which
 gets past optima that trap a search by single edges.
 """
@@ -16,6 +16,7 @@ import numpy as np
 
 from mql.kernels.jit import helper, kernel
 from mql.kernels.job import Array, Job
+from mql.kernels.networks.exact import exact_search
 from mql.kernels.networks.model import MOST_EXACT, Knowledge, Structure, VariableSet, structure_of, with_ancestors
 from mql.kernels.networks.scores import Scorer
 
@@ -85,24 +86,6 @@ class Candidates:
 def best_structure(scorer: Scorer, knowledge: Knowledge, seed: int) -> Structure:
     search = exact_search if len(scorer.cases.sizes) <= MOST_EXACT else partial(local_search, seed=seed)
     return search(scorer, knowledge)
-
-
-def exact_search(scorer: Scorer, knowledge: Knowledge) -> Structure:
-    """The best order of a set ends in some variable, after the best order of the rest."""
-    candidates = Candidates(scorer, knowledge)
-    candidates.offer(_subsets(candidates.optional(child), knowledge.most_parents) for child in candidates.variables)
-    ranked = candidates.ranked()
-    masked = [[(sum(1 << v for v in family), score) for family, score in own.items()] for own in ranked]
-    best: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
-    for subset in range(1, 1 << len(ranked)):
-        endings = []
-        for last in (variable for variable in candidates.variables if subset >> variable & 1):
-            rest = subset ^ 1 << last
-            score = next((score for mask, score in masked[last] if mask & rest == mask), -math.inf)
-            endings.append((best[rest][0] + score, last, best[rest][1]))
-        total, last, order = max(endings)  # In a tie, edges run from earlier columns to later.
-        best.append((total, (*order, last)))
-    return _structure(ranked, best[-1][1])
 
 
 def local_search(scorer: Scorer, knowledge: Knowledge, seed: int) -> Structure:

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
 import mql
+from mql.families.clusters import birch as birch_passes
+from mql.families.clusters import hierarchical, passes
 from mql.families.clusters import kmeans as kmeans_passes
-from mql.families.clusters import passes
 from mql.kernels.clusters import birch, distances, kmeans, lloyd, sampling
 from mql.kernels.clusters import linkage as chains
 from mql.kernels.job import Job
@@ -108,19 +109,32 @@ def test_points_are_sorted_by_their_values(rows):
     assert list(map(tuple, points[sampling.in_value_order(points)])) == sorted(rows)
 
 
+@pytest.mark.parametrize(
+    "method",
+    [
+        "WITH K {}",
+        "USING BIRCH WITH K {} THRESHOLD 0.1",
+        "USING BIRCH WITH THRESHOLD 0.0{} MAXCLUSTERS 25",
+        "USING HIERARCHICAL WITH K {}",
+        "USING HIERARCHICAL WITH K {} DISTANCE GOWER",
+        "USING HIERARCHICAL WITH LINKAGE AVERAGE",
+    ],
+)
 @given(seeds, st.integers(1, 5), st.sampled_from(["x", "x, y, z"]), st.sampled_from(["STANDARD", "NONE"]))
-@settings(max_examples=20)
-def test_small_partitions_together_get_the_clusters_of_each_alone(db, monkeypatch, seed, k, of, scale):
+@settings(max_examples=12)
+def test_small_partitions_together_get_the_clusters_of_each_alone(db, monkeypatch, method, seed, k, of, scale):
     monkeypatch.setattr(passes, "ROWS_TOGETHER", 40)
     monkeypatch.setattr(kmeans, "BREATHS_AHEAD", -99 if seed % 2 else 16)
     random = np.random.default_rng(seed)
     keys, x, y = random.geometric(0.3, 90), random.normal(size=90).round(1), random.integers(0, 3, 90)
     z = np.where(keys % 2, random.choice([0.3, 0.1 + 0.2], 90), random.random(90))
     db.register("t", pa.table({"p": keys, "x": np.where(keys == 3, np.nan, x), "y": y, "z": z}))
-    statement = f"MINE CLUSTERS OF {of} FROM t PARTITION BY p WITH K {k} SCALE {scale} SEED {seed}"
+    statement = f"MINE CLUSTERS OF {of} FROM t PARTITION BY p {method.format(k)} SCALE {scale} SEED {seed}"
     together = db.execute(statement).fetchall()
     with monkeypatch.context() as patch:
         patch.setattr(kmeans_passes, "kmeans_together", lambda *_: None)
+        patch.setattr(birch_passes, "MOST_ROWS_TOGETHER", 0)
+        patch.setattr(hierarchical, "in_tasks", lambda costs: [slice(at, at + 1) for at in range(len(costs))])
         assert db.execute(statement).fetchall() == together
 
 

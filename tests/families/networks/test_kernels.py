@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mql.kernels.job import Job
+from mql.kernels.networks.exact import exact_search
 from mql.kernels.networks.inference import Elimination
 from mql.kernels.networks.model import Cases, Knowledge, Network, doubtful_edges, structure_of, unoriented
 from mql.kernels.networks.scores import Scorer
-from mql.kernels.networks.search import exact_search, local_search
+from mql.kernels.networks.search import local_search
 from tests.families.networks import twin
 
 SEEDS, SCORES = st.integers(0, 10**6), st.sampled_from(["BIC", "BDEU"])

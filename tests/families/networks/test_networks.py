@@ -4,8 +4,11 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import mql
+from mql.families.networks import inputs, operator
 from tests.conftest import EXAMPLES
 from tests.families.networks.test_kernels import random_network, sample
 from tests.support.interrupting import interrupted
@@ -17,6 +20,32 @@ def random_table(size, rows):
     random = np.random.default_rng(0)
     codes = sample(random, random_network(random, size, 2.5 / size, least_values=2), rows).codes
     return pa.table({f"v{at}": column for at, column in enumerate(codes)})
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "WITH BINS 3",
+        "WITH SCORE BDEU",
+        "WITH REQUIRE [['c', 'a']] FORBID [['b', 'c']]",
+        "WITH EDGES [['a', 'b'], ['c', 'b']]",
+    ],
+)
+@given(st.integers(0, 1000))
+@settings(max_examples=6)
+def test_small_partitions_together_get_the_edges_of_each_alone(db, monkeypatch, rest, seed):
+    random = np.random.default_rng(seed)
+    keys, a = random.geometric(0.3, 150), random.integers(0, 30, 150)
+    b, c = pa.array(a // 10, mask=random.random(150) < 0.1), (a // 3 + random.integers(0, 2, 150)).astype(str)
+    db.register("t", pa.table({"p": keys, "a": pa.array(a, mask=a == 7), "b": b, "c": c, "d": a % 2, "e": a % 2}))
+
+    def edges(few_rows):
+        for module in (inputs, operator):
+            monkeypatch.setattr(module, "FEW_ROWS", few_rows)
+            monkeypatch.setattr(module, "ROWS_TOGETHER", 60)
+        return db.execute(f"MINE NETWORK OF a, b, c, d, e FROM t PARTITION BY p {rest}").fetchall()
+
+    assert edges(40) == edges(0) != []
 
 
 def test_a_probability_meets_its_own_threshold(db):
