@@ -1,7 +1,7 @@
 """A source as cases: each column of a wide table is a variable, and so is each item of baskets."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -123,11 +123,11 @@ class ItemInput:
 
     def discover(self) -> tuple[Partitions, list[Observed]]:
         (data, parts), found = self._read(), []
+        variable = cache(lambda item: Variable(cell_text(data.vocabulary.values[item].as_py()), ["false", "true"]))
         for baskets in parts:
             held = _held(baskets)
             check_count(len(held), "each item is one, so keep fewer with WHERE, or mine their categories with OF")
-            variables = [Variable(cell_text(data.vocabulary.values[item].as_py()), ["false", "true"]) for item in held]
-            found.append(Observed.of(variables, self._presence(baskets, held)))
+            found.append(Observed(list(map(variable, held)), Cases(self._presence(baskets, held), [2] * len(held))))
         return data.partitions, found
 
     def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, list[Array]]:

@@ -285,9 +285,9 @@ class ColumnMoments:
         self.means, self._squares = np.zeros(dimensions), np.zeros(dimensions)
 
     def add(self, job: Job, points: Array) -> "ColumnMoments":
+        points, bounds = np.require(points, requirements="W"), np.array([0, len(points)])
         job.run(
-            "standardising",
-            lambda: _add_moments(np.require(points, requirements="W"), self.count, self.means, self._squares),
+            "standardising", lambda: _add_moments(points, bounds, self.count, self.means[None], self._squares[None])
         )
         self.count += len(points)
         return self
@@ -310,21 +310,18 @@ class ColumnMoments:
 def moments_of_each(job: Job, points: Array, bounds: Array) -> tuple[Array, Array]:
     """The means and deviations of `ColumnMoments`, in a row for each partition. None is empty."""
     means, squares = np.zeros((2, len(bounds) - 1, points.shape[1]))
-    job.run("standardising", lambda: _add_each(points, bounds, means, squares))
+    job.run("standardising", lambda: _add_moments(points, bounds, 0, means, squares))
     return means, np.sqrt(squares / np.diff(bounds)[:, None])
 
 
 @kernel
-def _add_each(points: Array, bounds: Array, means: Array, squares: Array) -> None:
+def _add_moments(points: Array, bounds: Array, count: int, means: Array, squares: Array) -> None:
+    """To a row of `means` and `squares` for each partition, which has had `count` points before."""
     for part in range(len(means)):
-        _add_moments(points[bounds[part] : bounds[part + 1]], int(np.int64(0)), means[part], squares[part])
-
-
-@kernel
-def _add_moments(points: Array, count: int, means: Array, squares: Array) -> None:
-    for at in range(len(points)):
-        share = 1 / (count + at + 1)
-        for dimension in range(len(means)):
-            offset = points[at, dimension] - means[dimension]
-            means[dimension] += offset * share
-            squares[dimension] += offset * (points[at, dimension] - means[dimension])
+        own, mean, square = points[bounds[part] : bounds[part + 1]], means[part], squares[part]
+        for at in range(len(own)):
+            share = 1 / (count + at + 1)
+            for dimension in range(len(mean)):
+                offset = own[at, dimension] - mean[dimension]
+                mean[dimension] += offset * share
+                square[dimension] += offset * (own[at, dimension] - mean[dimension])
