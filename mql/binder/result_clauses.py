@@ -8,11 +8,12 @@ import numpy as np
 
 from mql.binder.context import Context
 from mql.binder.operator import Step
-from mql.data.arrow import from_numpy
+from mql.data.arrow import from_numpy, to_numpy
 from mql.data.query import PRIVATE, Query, joined
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, Column
 from mql.errors import Error
+from mql.kernels.job import Array
 from mql.syntax.tree import Command
 
 
@@ -68,6 +69,14 @@ class ResultClauses:
         with self._timed():
             return self._context.database.run(self._query(rows, self.having, [])) if self.having else rows
 
+    def places(self, rows: Rows) -> Array:
+        """Those of the rows that pass HAVING, in the order of ORDER BY."""
+        if not (self.having or self._order):
+            return np.arange(len(rows))
+        with self._timed():
+            ordered = self._ordered(self._numbered(rows), self.having, self._order, with_place=True)
+            return to_numpy(self._context.database.run(f"SELECT {self._place} FROM (", ordered, ")").table.column(0))
+
     def arrange(self, rows: Rows) -> Rows:
         """Order and cut rows that are already filtered."""
         with self._timed():
@@ -96,16 +105,21 @@ class ResultClauses:
         return self._step.timed() if self._step else nullcontext()
 
     def _query(self, rows: Rows, condition: Query | None, order: Sequence[Query]) -> Query:
+        return self._ordered(self._numbered(rows), condition, order)
+
+    def _numbered(self, rows: Rows) -> Query:
         # Ties keep the statement's own order, so that they fall the same way on any number of threads.
         numbered = Rows.of(
             [*rows.columns, Column(self._place, BIGINT)], [*rows.table.columns, from_numpy(np.arange(len(rows)))]
         )
-        return self._ordered(Query(self._context.workspace.view(numbered)), condition, order)
+        return Query(self._context.workspace.view(numbered))
 
-    def _ordered(self, numbered: Query, condition: Query | None, order: Sequence[Query]) -> Query:
+    def _ordered(
+        self, numbered: Query, condition: Query | None, order: Sequence[Query], with_place: bool = False
+    ) -> Query:
         total = order and self.order_terms()[0][0] == "ALL"
         return self._context.select(
-            f"SELECT * EXCLUDE ({self._place}) FROM (",
+            "SELECT * FROM (" if with_place else f"SELECT * EXCLUDE ({self._place}) FROM (",
             numbered,
             f") AS {PRIVATE}result",
             Query(" WHERE (", condition, ")") if condition else "",

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -58,7 +59,9 @@ class StatementSpec:
     methods: Sequence[str] = ()
     # Its result's own columns. Those of the source and of the partitions may stand beside them.
     columns: Sequence[Column] = ()
-    # In their place, where each method has columns of its own.
+    # Columns that it gains when HAVING or ORDER BY names them.
+    optional_columns: Sequence[Column] = ()
+    # In the place of its own, where each method has columns of its own.
     method_columns: Mapping[str, Sequence[Column]] = field(default_factory=dict)
     # A clause that the grammar allows and `syntax` lacks is refused. These, by their rules, get a message and a hint
     # of their own.
@@ -81,9 +84,10 @@ class StatementSpec:
 
     @property
     def variants(self) -> list[str]:
-        """The keywords of which one may follow the first, such as CLOSED and MAXIMAL."""
-        found = re.match(r"\w+ \[([A-Z |]+)\]", self.syntax[0])
-        return found[1].split(" | ") if found else []
+        """The keywords that may follow the first, such as CLOSED, or DISTINCT PRODUCTIVE."""
+        found = re.match(r"\w+((?: \[[A-Z |]+\])*)", self.syntax[0])
+        choices = [["", *words.split(" | ")] for words in re.findall(r"\[(.*?)\]", found[1] if found else "")]
+        return [" ".join(filter(None, words)) for words in product(*choices)][1:]
 
     @property
     def title(self) -> str:

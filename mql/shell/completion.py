@@ -227,7 +227,7 @@ class Offer:
         cursor = self._cursor
         found: list[tuple[str, str]] = []
         if cursor.clause[0] in ("HAVING", "ORDER BY") and cursor.specs:
-            own = cursor.specs[0].columns_with(_words(cursor.command))
+            own = [*cursor.specs[0].columns_with(_words(cursor.command)), *cursor.specs[0].optional_columns]
             found = [(name, "result") for name, _ in own] + list(aliases(cursor.command))
         if ("support", "result") not in found:
             scopes = (list(self._names.columns(tokens)) for tokens in (cursor.command, *reversed(cursor.levels)))

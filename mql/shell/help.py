@@ -78,6 +78,8 @@ def _page(spec: StatementSpec) -> None:
     if spec.columns:
         _heading("\nColumns")
         _paragraph(_names(spec.columns), "  ")
+    if spec.optional_columns:
+        _paragraph(f"When HAVING or ORDER BY names them, also {_names(spec.optional_columns)}", "  ")
     if spec.method_columns:
         _heading("\nColumns")
         _definitions([(method, _names(columns)) for method, columns in spec.method_columns.items()])

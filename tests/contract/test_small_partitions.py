@@ -55,6 +55,7 @@ def test_together_or_alone(db, pattern, lines, data, compare, hierarchy):
         "MINE RULES {} WITH SUPPORT 30% SIGNIFICANCE 1 HAVING count >= 3",
         "MINE RULES {} WITH SUPPORT 30% SIGNIFICANCE 1",
         "MINE NONREDUNDANT RULES {} USING APRIORI WITH SUPPORT 30%",
+        "MINE DISTINCT PRODUCTIVE RULES {} WITH SUPPORT 30% SIGNIFICANCE 1 MEASURES",
         "MINE ITEMSETS MEASURE item {} WITH SUPPORT 50% COMPARE",
     ],
 )

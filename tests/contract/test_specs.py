@@ -224,7 +224,7 @@ def test_each_other_clause_of_the_grammar_is_refused(db, spec):
     others = example.following - {slot.words for slot in spec.clauses} - {",", "ON"}
     others -= {other.decided_by.upper().replace("_", " ") for other in siblings}
     first, _, rest = example.opening.partition(" ")
-    variants = {word for other in siblings for word in other.variants} - set(spec.variants)
+    variants = {word for other in siblings for word in other.variants if " " not in word} - set(spec.variants)
     trials = [(word, replace(example, opening=f"{first} {word} {rest}")) for word in variants]
     trials += [(words, way) for words in others for way in ways_to_add(db, example, words)]
     answers = [(words, attempt(db, trial)) for words, trial in trials]

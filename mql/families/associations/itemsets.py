@@ -19,7 +19,7 @@ from mql.families.associations.spec import ITEMSET_COLUMNS
 from mql.inputs.baskets.dataset import BasketBlock
 from mql.inputs.baskets.input import BasketInput, Carried
 from mql.inputs.source import Source
-from mql.kernels.itemsets.model import Baskets, Kind, LevelTrace, WantedItemsets
+from mql.kernels.itemsets.model import Kind, LevelTrace, WantedItemsets
 from mql.kernels.job import Array, Job
 from mql.mining.patterns.miner import PatternMiner, orders_by_count
 from mql.mining.patterns.partitioned import PatternArrays
@@ -66,15 +66,14 @@ class AssociationMiner(PatternMiner):
 
         return ItemsetSearch.of(self.context.job, self.data)
 
+    def with_values(self, wanted: WantedItemsets) -> WantedItemsets:
+        """With HAVING's bound on the value."""
+        return wanted
+
     def new_trace(self) -> list[LevelTrace] | None:
         # Apriori would pair the items of all joined partitions, so those are searched depth first.
         self.levels = [] if self.apriori and not self.joined else None
         return self.levels
-
-    def counts(self, itemsets: Baskets) -> Array:
-        from mql.families.associations.search import count_itemsets
-
-        return count_itemsets(self.data, itemsets)
 
     def values(self, *sides: pa.Array) -> list[pa.Array]:
         """The column that MEASURE adds, if any, for the patterns with these sides."""
@@ -157,7 +156,7 @@ class MineItemsets(AssociationMiner):
         return [items, from_numpy(found.counts[:size]), from_numpy(found.supports[:size]), *self.values(items)]
 
     def recount(self, patterns: PatternArrays) -> PatternArrays:
-        counts = self.counts(self.data.vocabulary.itemsets(*patterns))
+        counts = self.itemset_search.count(self.data.vocabulary.itemsets(*patterns))
         order = np.argsort(-counts, kind="stable")
         items = patterns[0].take(from_numpy(order))
         return [*self.with_counts(items, counts[order]), *self.values(items)]

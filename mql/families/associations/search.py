@@ -30,7 +30,15 @@ from mql.kernels.itemsets.model import (
     LevelTrace,
     WantedItemsets,
 )
-from mql.kernels.itemsets.subsets import ItemsetTable, index_itemsets, subsumed, with_subsets_of, without_repeats
+from mql.kernels.itemsets.subsets import (
+    ItemsetTable,
+    forest_of_subsets,
+    index_itemsets,
+    nodes_of,
+    subsumed,
+    with_subsets_of,
+    without_repeats,
+)
 from mql.kernels.job import Array, Job, LimitError
 from mql.kernels.links import Links
 from mql.mining.patterns.partition_algorithm import count_of_last, local_patterns
@@ -128,6 +136,22 @@ class ItemsetSearch:
             lacking = nodes[1:first_wanted]
             lacking["count"] = self._count(ranked, lacking)
         return index_itemsets(self.job, nodes, ranked, self.size, first_wanted)
+
+    def count(self, itemsets: Baskets) -> Array:
+        return count_itemsets(self.data, itemsets)
+
+    def table_of(self, itemsets: Baskets, *parts: Baskets) -> tuple[ItemsetTable, list[Array]]:
+        """A table of given itemsets and all their subsets; and the nodes of those itemsets, and of some such parts."""
+        used = np.unique(itemsets.items)
+        ranked, ranks = used[np.argsort(-self.counts[used], kind="stable")], np.empty(len(self.counts), np.int32)
+        ranks[ranked] = np.arange(len(ranked))
+        given = [Baskets.of(starts, ranks[items]) for starts, items in (itemsets, *parts)]
+        nodes = forest_of_subsets(self.job, given[0])
+        if len(ranked):
+            counts = self._count(ranked, nodes[1:])
+            nodes["count"][1:] = np.where(counts, counts, -1)
+        table = index_itemsets(self.job, nodes, ranked, self.size)
+        return table, [nodes_of(table, some) for some in given]
 
     def _search(
         self, ranked: Array, addable: int, wanted: WantedItemsets, conflicts: Links, trace: list[LevelTrace] | None

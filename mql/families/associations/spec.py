@@ -4,9 +4,18 @@ from mql.binder.forms import FormDefaults, FormValues, Roles
 from mql.binder.options import BINS, POSITIVE_SHARE, SAMPLE_OPTIONS, Option
 from mql.binder.spec import HIERARCHY, ROWS, VARIES, StatementSpec
 from mql.data.types import DOUBLE, Column
-from mql.mining.patterns.spec import CONFIDENCE, FREQUENCY_COLUMNS, LAST_CLAUSES, PATTERN_OPTIONS, RULE_COLUMNS
+from mql.mining.patterns.spec import (
+    CONFIDENCE,
+    FREQUENCY_COLUMNS,
+    INTEREST_MEASURES,
+    LAST_CLAUSES,
+    MEASURES,
+    PATTERN_OPTIONS,
+    RULE_COLUMNS,
+)
 
 ITEMSET_COLUMNS = (Column("items", VARIES), *FREQUENCY_COLUMNS)
+FURTHER_MEASURES = (*INTEREST_MEASURES, Column("improvement", DOUBLE))
 CONFOUNDER_COLUMNS = (Column("item", VARIES), *(Column(name, DOUBLE) for name in ("lift", "adjusted_lift", "p_value")))
 
 _BASKETS = (*ROWS, "[GROUP BY columns]")
@@ -43,17 +52,19 @@ SPECS = (
     StatementSpec(
         "mine_rules",
         "which items come with which others",
-        ["MINE [NONREDUNDANT] RULES", *_BASKETS, "[MEASURE expression]", *LAST_CLAUSES],
+        ["MINE [DISTINCT] [PRODUCTIVE | NONREDUNDANT] RULES", *_BASKETS, "[MEASURE expression]", *LAST_CLAUSES],
         "MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 70% CONFIDENCE 70%;",
         "mql.families.associations.rules:MineRules",
-        options=[*PATTERN_OPTIONS, *_BASKET_OPTIONS, CONFIDENCE, _SIGNIFICANCE],
+        options=[*PATTERN_OPTIONS, *_BASKET_OPTIONS, CONFIDENCE, _SIGNIFICANCE, MEASURES],
         methods=["APRIORI", HIERARCHY],
         columns=RULE_COLUMNS,
+        optional_columns=FURTHER_MEASURES,
         models={"rules": "mql.families.associations.model:RuleModel"},
         form=FormDefaults("rules", "Rules", _rules_form, ("OF", "GROUP BY", "SUPPORT")),
         pattern_columns=["lhs", "rhs"],
         more_examples=[
             "MINE NONREDUNDANT RULES FROM purchases GROUP BY transid WITH SUPPORT 0.5 HAVING rhs = ['ink'];",
+            "MINE DISTINCT PRODUCTIVE RULES FROM lawn WITH MEASURES ORDER BY leverage DESC LIMIT 5;",
             "MINE RULES FROM lawn WITH SUPPORT 0.3 SIGNIFICANCE 0.05;",
             "MINE RULES FROM purchases GROUP BY transid USING APRIORI, HIERARCHY categories WITH SUPPORT 70%;",
         ],

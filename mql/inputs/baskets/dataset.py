@@ -38,6 +38,8 @@ class BasketBlock(NamedTuple):
     rows: Array | None = None
     # Each basket's partition, if the block came from a table that has them.
     partitions: Array | None = None
+    # A column for each `Trait`, with a row for each basket.
+    traits: Sequence[pa.ChunkedArray] = ()
 
     @property
     def size(self) -> int:
@@ -53,17 +55,20 @@ class BasketBlock(NamedTuple):
         first, last = self.partitions.searchsorted([number, number + 1]).tolist()
         starts = self.baskets.starts[first : last + 1]
         entries = slice(starts[0], starts[-1])
-        return self._with_entries(starts - starts[0], self.baskets.items[entries], entries)
+        block = self._with_entries(starts - starts[0], self.baskets.items[entries], entries)
+        return block._replace(traits=[trait[first:last] for trait in self.traits])
 
     def of_baskets(self, places: Array) -> "BasketBlock":
         starts = self.baskets.starts
         lengths = starts[places + 1] - starts[places]
         entries = ranges(starts[places], lengths)
-        return self._with_entries(np.append(0, np.cumsum(lengths)), self.baskets.items[entries], entries)
+        block = self._with_entries(np.append(0, np.cumsum(lengths)), self.baskets.items[entries], entries)
+        return block._replace(traits=_taken(self.traits, places))
 
     def where(self, keep: Array) -> "BasketBlock":
         kept = self._with_entries(*self.baskets.where(keep), np.repeat(keep, np.diff(self.baskets.starts)))
-        return kept._replace(keys=[key.take(from_numpy(np.flatnonzero(keep))) for key in self.keys])
+        places = np.flatnonzero(keep)
+        return kept._replace(keys=_taken(self.keys, places), traits=_taken(self.traits, places))
 
     def with_ancestors(self, job: Job, generalisation: Generalisation) -> "BasketBlock":
         """Each entry is followed by one for each of its item's ancestors."""
@@ -74,7 +79,7 @@ class BasketBlock(NamedTuple):
         targets, origins = links.follow(entries)
         items = np.where(targets == item_count, -1, targets)
         extended = self._with_entries(ends[self.baskets.starts], items, origins)
-        return extended._replace(item_count=item_count, keys=self.keys)
+        return extended._replace(item_count=item_count, keys=self.keys, traits=self.traits)
 
     def count_items(self, job: Job) -> ItemCounts:
         from mql.kernels.itemsets.index import count_items
@@ -85,7 +90,8 @@ class BasketBlock(NamedTuple):
         """The block in Arrow, in the same buffers. `more` adds columns or replaces them."""
         entries = {"items": self.baskets.items, "carried": self.carried, "rows": self.rows}
         lists = {name: self.by_basket(from_numpy(values)) for name, values in entries.items() if values is not None}
-        return pa.table(lists | {f"key{at}": key for at, key in enumerate(self.keys)} | more)
+        keys = {f"key{at}": key for at, key in enumerate(self.keys)}
+        return pa.table(lists | keys | {f"trait{at}": trait for at, trait in enumerate(self.traits)} | more)
 
     def by_basket(self, entries: pa.Array) -> pa.Array:
         return pa.LargeListArray.from_arrays(from_numpy(self.baskets.starts), entries)
@@ -99,14 +105,18 @@ class BasketBlock(NamedTuple):
             to_numpy(whole(table[name]).flatten()) if name in names else None for name in ("carried", "rows")
         )
         baskets = Baskets.of(starts - starts[0] if starts[0] else starts, to_numpy(items.flatten()))
-        keys = [table[name] for name in names if name.startswith("key")]
+        keys, traits = ([table[name] for name in names if name.startswith(kind)] for kind in ("key", "trait"))
         partitions = to_numpy(table[PARTITION]) if PARTITION in names else None
-        return BasketBlock(baskets, item_count, keys, carried, rows, partitions)
+        return BasketBlock(baskets, item_count, keys, carried, rows, partitions, traits)
 
     def _with_entries(self, starts: Array, items: Array, chosen: Array | slice) -> "BasketBlock":
-        """Other baskets, made of the chosen entries. They have no keys."""
+        """Other baskets, made of the chosen entries. They have no keys or traits."""
         carried, rows = (None if array is None else array[chosen] for array in (self.carried, self.rows))
         return BasketBlock(Baskets.of(starts, items), self.item_count, (), carried, rows)
+
+
+def _taken(columns: Sequence[pa.ChunkedArray], places: Array) -> list[pa.ChunkedArray]:
+    return [column.take(from_numpy(places)) for column in columns]
 
 
 ReadBaskets = Callable[[Workspace, pa.Table], BasketBlock]
@@ -130,7 +140,8 @@ class BasketFilter(NamedTuple):
         if only is not None and not self.fewest_entries:
             starts, items = block.baskets
             keep = np.isin(items, np.append(only, np.fromiter(self.required, only.dtype)), kind="table")
-            block = BasketBlock(Baskets.of(np.append(0, np.cumsum(keep))[starts], items[keep]), block.item_count)
+            baskets = Baskets.of(np.append(0, np.cumsum(keep))[starts], items[keep])
+            block = BasketBlock(baskets, block.item_count, traits=block.traits)
         leading = {} if self.partition is None else {PARTITION: from_numpy(np.full(block.size, self.partition))}
         return block.as_table(**leading)
 

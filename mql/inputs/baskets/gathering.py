@@ -4,9 +4,10 @@ Each block of rows is gathered by itself, with codes of its own for items and pa
 or adding a hierarchy's categories, changes those, one more pass recodes the blocks.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from operator import add
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.query import Piece, Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import SqlType
-from mql.errors import Error
+from mql.errors import Error, Span
 from mql.execution.dataset import Dataset
 from mql.inputs.baskets.dataset import PARTITION, BasketBlock, BasketDataset
 from mql.inputs.baskets.hierarchy import Generalisation
@@ -42,6 +43,8 @@ class BasketGrouping:
     # What a row carries, if anything; and whether a row without it is left out.
     number: str
     needs_number: bool
+    # The aliases of the values that must be the same in all of a basket's rows, with the places where they are written.
+    traits: Mapping[str, Span]
 
     def query(self, rows: Piece, partition: Sequence[str]) -> Query:
         needed = [*self.keys, self.number] if self.needs_number else self.keys
@@ -56,7 +59,11 @@ class BasketGrouping:
         extras = ", ".join(f"{sql} AS {name}" for sql, name in zip(gathered, self.extras, strict=False))
         items = f"flatten(list({value}){only})" if self.several else f"list({value}){only}"
         grouped = ", ".join([*partition, *self.keys])
-        return Query(f"(SELECT {grouped}, {extras}, {items} AS items FROM ", rows, f" GROUP BY {grouped})")
+        traits = "".join(
+            f"min({name}) AS {name}, min({name}) < max({name}) AND bool_or({placed}) AS {name}_varies, "
+            for name in self.traits
+        )
+        return Query(f"(SELECT {grouped}, {traits}{extras}, {items} AS items FROM ", rows, f" GROUP BY {grouped})")
 
     @property
     def extras(self) -> list[str]:
@@ -64,6 +71,12 @@ class BasketGrouping:
         if not self.number:
             return ["left_out", "size"]
         return ["left_out", "size", "numbers", "sizes"] if self.several else ["left_out", "size", "numbers"]
+
+    def check_traits(self, flags: Sequence[pa.ChunkedArray]) -> None:
+        for span, varies in zip(self.traits.values(), flags, strict=True):
+            if pc.any(varies).as_py():
+                hint = "use something that all of a basket's rows share, such as its date or its customer"
+                raise Error(f"{span.text} must have one value for each basket, and in some it has several", hint, span)
 
 
 class Gathered(NamedTuple):
@@ -78,9 +91,10 @@ class Gathered(NamedTuple):
 
 @dataclass(frozen=True)
 class Gathering:
-    # The aliases of the partition's keys, and of the columns to keep for each basket.
+    # The aliases of the partition's keys, of the columns to keep for each basket, and of its traits.
     partition: Sequence[str]
     kept: Sequence[str]
+    traits: Sequence[str]
     # From `as_items`.
     items: str
     item_type: SqlType
@@ -88,11 +102,15 @@ class Gathering:
 
     def read(self, workspace: Workspace, rows: Query) -> Gathered:
         if grouping := self.grouping:
-            rows, extras = grouping.query(rows, self.partition), grouping.extras
+            rows, extras = (
+                grouping.query(rows, self.partition),
+                [*(f"{name}_varies" for name in self.traits), *grouping.extras],
+            )
             order = ", ".join(f"{key} ASC" for key in grouping.keys) if self.kept else ""
         else:
             (rows, order), extras = in_given_order(self.partition, rows), []
-        select_list, first = ", ".join([*self.kept, *extras, self.items]), len(self.kept) + len(extras)
+        select_list = ", ".join([*self.kept, *self.traits, *extras, self.items])
+        first_trait, first_extra, first = accumulate(map(len, (self.kept, self.traits, extras)))
         # INTEGER items that come in one chunk can be their own codes, with no copy.
         chunk_rows = _CHUNK_ROWS if self.item_type.id == "bigint" and not grouping else 0
         partitions, found = read_by_keys(workspace.database, self.partition, select_list, rows, order, chunk_rows)
@@ -100,11 +118,14 @@ class Gathering:
         starts, codes, vocabulary = encode(
             workspace.job, found.select(range(first, len(found.columns))).table, self.item_type
         )
-        block = BasketBlock(Baskets.of(starts, codes), len(vocabulary), found.table.columns[: len(self.kept)])
+        columns = found.table.columns
+        traits = columns[first_trait:first_extra]
+        block = BasketBlock(Baskets.of(starts, codes), len(vocabulary), columns[:first_trait], traits=traits)
         if not grouping:
             return Gathered(block, vocabulary, partitions)
 
-        left_out, sizes, *lists = found.table.columns[len(self.kept) : first]
+        grouping.check_traits(columns[first_extra:][: len(traits)])
+        left_out, sizes, *lists = columns[first_extra + len(traits) : first]
         if lists:
             numbers, *repeats = (to_numpy(pc.list_flatten(column)) for column in lists)
             origins = np.repeat(np.arange(len(numbers)), repeats[0]) if repeats else np.arange(len(numbers))

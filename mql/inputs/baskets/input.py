@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from mql.binder.options import Options
@@ -9,7 +10,7 @@ from mql.binder.workspace import Workspace
 from mql.data.arrow import from_texts
 from mql.data.pinning import SettingError
 from mql.data.plans import collated_columns
-from mql.data.query import Query, literal
+from mql.data.query import Query, joined, literal
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import VARCHAR, Column
 from mql.errors import Error
@@ -21,7 +22,7 @@ from mql.inputs.baskets.items import ItemVocabulary, as_items, item_type, note_l
 from mql.inputs.baskets.one_hot import is_plain
 from mql.inputs.baskets.wide import choose_items, read_one_hot_frame, read_wide
 from mql.inputs.features import kept_select_list
-from mql.inputs.partitions import Partitions, in_source_order, read_partitioned
+from mql.inputs.partitions import Partitions, in_source_order, key_aliases, read_partitioned
 from mql.inputs.profiles import profile
 from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists, named_beside_stars
 from mql.syntax.tree import Command, Sql
@@ -42,6 +43,14 @@ class Carried(NamedTuple):
     is_required: bool
 
 
+class Trait(NamedTuple):
+    """Something that has one value for each basket, such as its country. A default OF passes over its columns."""
+
+    written: Sql
+    # SQL over a row of the source, in the form in which blocks are to hold it. It is never NULL.
+    value: Query
+
+
 class BasketInput:
     def __init__(
         self,
@@ -51,11 +60,15 @@ class BasketInput:
         carried: Carried | None = None,
         with_keys: bool = False,
         items: Selection = NOTHING,
+        traits: Sequence[Trait] = (),
     ) -> None:
         """`with_keys` asks for each basket's keys, or its whole row. `items` stands in for a missing OF."""
         context = source.context
         self.source, self._context, self._carried, self._bins = source, context, carried, options.get("BINS") or 3
         self._groups = source.group_keys(command)
+        self._written_traits = [trait.written.without_alias() for trait in traits]
+        values = joined(trait.value for trait in traits)
+        self._traits = Selection(values, context.database.describe(source.select(values))) if traits else NOTHING
         self._written = command.parts("of")
         self._items = source.selection(self._written) if self._written else items
         starred, columns = not self._items.explicit, self._items.columns or source.columns_not_in([])
@@ -80,6 +93,10 @@ class BasketInput:
 
         taken = {key.name.lower() for key in self._groups.columns} | source.partition_names
         taken |= source.index_names - named_beside_stars(self._written)
+        if self.shape == "wide" or (self.shape == "long" and self._written):
+            taken |= {name for trait in self._written_traits for name in trait.names()} - named_beside_stars(
+                self._written
+            )
         if self.shape == "wide" and not self._items.explicit:
             source.note_index(used=named_beside_stars(self._written))
         self._fields = [field for field in self._items.fields("item") if not (starred and field.name.lower() in taken)]
@@ -127,12 +144,11 @@ class BasketInput:
 
     @property
     def _partition(self) -> list[str]:
-        return [field.alias for field in self.source.partition.fields("part")]
+        return key_aliases(self.source)
 
     def _default_items(self, command: Command) -> Selection:
-        others = self.source.columns_not_in(
-            [part for name in ("group_by", "sequence_by", "measure") for part in command.parts(name)]
-        )
+        used = [part for name in ("group_by", "sequence_by", "measure") for part in command.parts(name)]
+        others = self.source.columns_not_in([*used, *self._written_traits]) or self.source.columns_not_in(used)
         named = [column for column in self.source.columns if column.name.lower() in {"item"} - self.source.index_names]
         chosen = named[:1] or others
         if len(chosen) != 1:
@@ -145,7 +161,9 @@ class BasketInput:
         """The rows to read, and how to group them if the source is long."""
         fields, carried, source = self._fields, self._carried, self.source
         if self.shape != "long":
-            return source.select_fields(part=source.partition, key=self._keys, item=self._items), None
+            return source.select_fields(
+                part=source.partition, key=self._keys, trait=self._traits, item=self._items
+            ), None
         labelled = (
             f"{literal(name + '=')} || {text_of(source.pinning.cast(alias, kind, 'VARCHAR'), kind.is_float)}"
             for name, kind, alias in fields
@@ -156,9 +174,17 @@ class BasketInput:
             several=len(fields) > 1 or fields[0].type.is_list,
             number=carried.as_number(carried.selection.fields("carried")[0].alias) if carried else "",
             needs_number=carried is not None and carried.is_required,
+            traits={
+                field.alias: trait.span
+                for field, trait in zip(self._traits.fields("trait"), self._written_traits, strict=True)
+            },
         )
         rows = source.select_fields(
-            part=source.partition, key=self._groups, item=self._items, carried=carried.selection if carried else NOTHING
+            part=source.partition,
+            key=self._groups,
+            trait=self._traits,
+            item=self._items,
+            carried=carried.selection if carried else NOTHING,
         )
         return rows, grouping
 
@@ -173,7 +199,7 @@ class BasketInput:
 
     def _unnamed_rows(self) -> Query:
         """The rows of a wide source without an alias for each item, since that is most of what DuckDB would parse."""
-        return self.source.select_fields(self._items, part=self.source.partition, key=self._keys)
+        return self.source.select_fields(self._items, part=self.source.partition, key=self._keys, trait=self._traits)
 
     def _is_read_as_columns(self, as_one_block: bool) -> bool:
         """Columns take less memory than a list of texts for each row, and truth values much less."""
@@ -196,7 +222,7 @@ class BasketInput:
     @cached_property
     def _frame(self) -> Any:
         """The item fields as a pandas frame, if the statement needs only those, and all are numbers or truth values."""
-        if self._partition or self._keys.columns or not all(map(is_plain, self._fields)):
+        if self._partition or self._keys.columns or self._traits.columns or not all(map(is_plain, self._fields)):
             return None
         frame = self.source.frame_of(self._items)
         return frame if frame is None or len(self._places) == frame.shape[1] else frame.iloc[:, self._places]
@@ -209,7 +235,8 @@ class BasketInput:
         if (item := self.source.pinning.cast("item", self._given_type, self.item_type.sql)) != "item":
             lists = f"[{item} FOR item IN {lists}]"
         items = as_items(lists, self._given_type, self.item_type)
-        return Gathering(self._partition, [field.alias for field in self._key_fields], items, self.item_type, grouping)
+        kept, traits = ([field.alias for field in some] for some in (self._key_fields, self._traits.fields("trait")))
+        return Gathering(self._partition, kept, traits, items, self.item_type, grouping)
 
     def _read_wide(self, workspace: Workspace, rows: Query) -> Gathered:
         """All rows of a wide source, as columns, which is faster than making a list of each row."""
@@ -222,11 +249,15 @@ class BasketInput:
         rows, order = in_source_order(source, rows)
         partitions, found = read_partitioned(source, "*", rows, order)
         workspace.job.check_memory(found.table.nbytes, "mine fewer rows or columns")
-        first_key, first_item = len(self._partition), len(self._partition) + len(self._keys.columns)
+        first_key, first_trait, first_item = accumulate(
+            len(own.columns) for own in (source.partition, self._keys, self._traits)
+        )
         keys = [first_key + at for at, field in enumerate(self._keys.fields("key")) if field in self._key_fields]
         items = Rows(collated or found.columns, found.table).select(first_item + at for at in self._places)
         baskets, vocabulary = read_wide(source, items, self._fields, self._written, self._bins)
-        return Gathered(BasketBlock(baskets, len(vocabulary), found.select(keys).table.columns), vocabulary, partitions)
+        traits = found.table.columns[first_trait:first_item]
+        block = BasketBlock(baskets, len(vocabulary), found.select(keys).table.columns, traits=traits)
+        return Gathered(block, vocabulary, partitions)
 
     def _review(self, vocabulary: ItemVocabulary, left_out: int) -> Generalisation | None:
         if left_out:

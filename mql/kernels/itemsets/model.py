@@ -6,6 +6,7 @@ is only a step on the way to others. Items fall in rank along a path and rise am
 is one fixed order of all itemsets, with subsets first. That is what breaks ties in every result.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -91,6 +92,14 @@ class WantedItemsets:
     top: int = 0
     # The pairs of items that no itemset may hold, each way round.
     conflicts: Links | None = field(default=None, compare=False)
+    # The least sum of the baskets' amounts, in their own unit.
+    min_value: float = -math.inf
+    # Whether `top` asks for those of highest value, with all that tie with the last.
+    is_by_value: bool = False
+
+    @property
+    def needs_values(self) -> bool:
+        return self.is_by_value or self.min_value > -math.inf
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,8 @@
-"""Association rules: the ways to split frequent itemsets in two, and the tests that a rule may have to pass.
+"""Association rules: the ways to split frequent itemsets in two.
 
-Right sides grow only while confidence allows (Agrawal and Srikant, 1994). A rule is nonredundant if it has a positive
-improvement over every simpler rule (Bayardo, Agrawal and Gunopulos, 2000). Significance is Fisher's exact test.
+Right sides grow only while confidence allows (Agrawal and Srikant, 1994), and while lift and leverage do.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +10,8 @@ import numpy as np
 
 from mql.kernels.intrinsics import popcount
 from mql.kernels.itemsets.model import UNBOUNDED, Splits
-from mql.kernels.itemsets.subsets import ItemsetTable, gather_keys, key_of, look_up
-from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.itemsets.subsets import ItemsetTable, key_of, look_up
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 
 # `lhs` and `rhs` are nodes of the table.
@@ -43,6 +41,7 @@ class _Terms(NamedTuple):
     max_rhs: int
     bans: Array
     may_be_lhs: Array
+    min_leverage: Array
 
 
 def split_itemsets(
@@ -53,15 +52,19 @@ def split_itemsets(
     may_be_lhs: Array,
     filters: Sequence[RuleFilter],
     first: int,
+    min_leverage: Array,
 ) -> AssociationRules:
     """The rules of the given nodes, in their order, that pass every filter. If `first` is not 0, only so many.
 
     Unless it is empty, `may_be_lhs` marks the nodes that can be a left side, which must include their subsets.
+    `min_leverage` holds one number, which a filter may raise as the search goes on.
     """
     bans = np.zeros(len(table.ranked), np.uint8)
     for rank, item in enumerate(table.ranked.tolist() if splits.not_in_lhs | splits.not_in_rhs else []):
         bans[rank] = _NOT_LEFT * (item in splits.not_in_lhs) + _NOT_RIGHT * (item in splits.not_in_rhs)
-    terms = _Terms(splits.min_confidence, splits.min_lift, *splits.lhs_lengths, *splits.rhs_lengths, bans, may_be_lhs)
+    terms = _Terms(
+        splits.min_confidence, splits.min_lift, *splits.lhs_lengths, *splits.rhs_lengths, bans, may_be_lhs, min_leverage
+    )
     kept = [0]
 
     def split(part: tuple[int, int]) -> tuple[list[Array], Array]:
@@ -101,6 +104,8 @@ def _split(
         shortest = max(terms.min_rhs, node.length - terms.max_lhs)
         longest = min(terms.max_rhs, node.length - terms.min_lhs)
         mask, end = cursor.split, (1 << choices if choices >= 0 else 0)
+        # The highest lhs_count * rhs_count that leaves enough leverage, with a margin for rounding.
+        most_product = (node.count - (terms.min_leverage[0] - 1e-12) * basket_count) * basket_count
         while mask < end:
             if size == len(rules) or cancelled[0]:
                 cursor.split = mask
@@ -125,11 +130,13 @@ def _split(
                 rule.count, rule.lhs_count, rule.rhs_count = node.count, lhs.count, rhs.count
                 lift = (node.count * basket_count) / (lhs.count * rhs.count)
                 cursor.best_lift = max(cursor.best_lift, lift)
-                size += lift >= terms.min_lift
+                leverage = (node.count * basket_count - lhs.count * rhs.count) / (basket_count * basket_count)
+                size += lift >= terms.min_lift and leverage >= terms.min_leverage[0]
             # The right side is never rarer than the whole, so lift is at most confidence over support.
             hopeless = confidence < terms.min_confidence or basket_count / lhs.count * (1 + 1e-9) < min(
                 terms.min_lift, cursor.best_lift
             )
+            hopeless |= lhs.count * node.count > most_product
             mask += skip if hopeless or length == longest else 1
         cursor.itemset += 1
         cursor.split = 0
@@ -158,94 +165,3 @@ def _lay_out(table: ItemsetTable, node: int, bans: Array, movable: Array) -> tup
             return whole_key, fixed_key, fixed, -1
         node = table.parents[node]
     return whole_key, fixed_key, fixed, choices
-
-
-def nonredundant(job: Job, table: ItemsetTable, rules: Array) -> Array:
-    """True for each rule whose confidence is above that of every rule with a part of its left side."""
-    keep = np.zeros(len(rules), bool)
-    _judge(table, rules, np.empty(len(table.ranked), np.uint64), keep, job.cancelled)
-    return keep
-
-
-def generators(job: Job, table: ItemsetTable) -> Array:
-    """True for each itemset that is rarer than all its subsets. A nonredundant rule has one on its left."""
-    flags = np.ones(len(table.nodes), bool)
-
-    def mark(nodes: tuple[int, int]) -> None:
-        _mark_generators(table, *nodes, np.empty(len(table.ranked), np.uint64), flags)
-
-    job.map("finding generators", mark, job.ranges(len(flags), 4096, per_thread=8))
-    return flags
-
-
-@kernel
-def _mark_generators(table: ItemsetTable, start: int, stop: int, item_keys: Array, flags: Array) -> None:
-    for node in range(start, stop):
-        key = key_of(gather_keys(table, node, item_keys), item_keys)
-        for item_key in item_keys[: table.nodes[node].length]:
-            if look_up(table.slots, key ^ item_key).count == table.nodes[node].count:
-                flags[node] = False
-                break
-
-
-@kernel
-def _judge(table: ItemsetTable, rules: Array, item_keys: Array, keep: Array, cancelled: Array) -> None:
-    for at in range(len(rules)):
-        if cancelled[0]:
-            return
-        rule = rules[at]
-        rhs_key = key_of(gather_keys(table, rule.rhs, item_keys), item_keys)
-        everything = gather_keys(table, rule.lhs, item_keys)
-        lhs_key = key_of(everything, item_keys)
-        # Most redundant rules lose to a rule with one item fewer, so those are tried before all the rest.
-        better, bit, part = True, 0, 0
-        while better and everything >> bit:
-            better = _beats(table, rule, lhs_key ^ item_keys[bit], rhs_key)
-            bit += 1
-        while better and part < everything:
-            better = _beats(table, rule, key_of(part, item_keys), rhs_key)
-            part += 1
-        keep[at] = better
-
-
-@inline
-def _beats(table: ItemsetTable, rule: Any, lhs_key: Any, rhs_key: Any) -> bool:
-    lhs, whole = look_up(table.slots, lhs_key), look_up(table.slots, lhs_key ^ rhs_key)
-    return bool(rule.count * lhs.count > whole.count * rule.lhs_count)
-
-
-def p_values(rules: Array, totals: int | Array) -> Array:
-    """One-sided: the chance that independent sides would meet at least so often among so many baskets."""
-    result = np.empty(len(rules))
-    _test(rules, np.full(len(rules), totals, np.int64), result)
-    return result
-
-
-@kernel
-def _test(rules: Array, totals: Array, result: Array) -> None:
-    for at in range(len(rules)):
-        both, left, right = float(rules[at].count), float(rules[at].lhs_count), float(rules[at].rhs_count)
-        total = float(totals[at])
-        # A tail is summed away from the mean, where its terms fall. Towards it, the first could underflow.
-        if both * total > left * right:
-            result[at] = _upper_tail(both, left, right, total)
-        else:
-            result[at] = 1.0 - _upper_tail(left - both + 1, left, total - right, total)
-
-
-@helper
-def _upper_tail(both: float, left: float, right: float, total: float) -> float:
-    if both > min(left, right):
-        return 0.0
-    first = _log_choose(right, both) + _log_choose(total - right, left - both) - _log_choose(total, left)
-    term = terms = 1.0
-    while term > 1e-17 * terms:
-        term *= (left - both) * (right - both) / ((both + 1) * (total - left - right + both + 1))
-        terms += term
-        both += 1
-    return math.exp(first + math.log(terms))
-
-
-@helper
-def _log_choose(n: float, k: float) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

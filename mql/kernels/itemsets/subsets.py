@@ -4,6 +4,7 @@ An itemset's key is the exclusive or of a random word per item (Zobrist hashing)
 Only members are ever looked up, and no two members share a key, so a lookup is exact without comparing items.
 """
 
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from mql.kernels.intrinsics import popcount, prefetch
 from mql.kernels.itemsets.listing import ItemLists
-from mql.kernels.itemsets.model import NODE
+from mql.kernels.itemsets.model import NODE, Baskets
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.sorting import shell_sort
@@ -20,7 +21,7 @@ _SLOT = np.dtype([("key", np.uint64), ("node", np.int32), ("count", np.int32)])
 
 
 class ItemsetTable(NamedTuple):
-    nodes: Array  # A forest whose first node is the empty set.
+    nodes: Array  # A forest whose first node is the empty set. An itemset that no basket holds has the count -1.
     ranked: Array
     parents: Array
     item_keys: Array
@@ -79,6 +80,42 @@ def with_subsets_of(ranks: Array, nodes: Array) -> Array:
         below[0]["item"] = rank
         nodes = np.append(nodes, below)
     return nodes
+
+
+def forest_of_subsets(job: Job, itemsets: Baskets) -> Array:
+    """The nodes, with no counts, of some sets of ranks and of all their subsets. The first is the empty set."""
+    lengths = np.diff(itemsets.starts)
+    longest, size = int(lengths.max(initial=0)), 1
+    job.check_patterns(2**longest - 1, "itemsets")
+    falling = itemsets.items[np.lexsort((-itemsets.items, itemsets.owners()))]
+    # A row is a path, with 1 added to its ranks and padded with 0. As bytes, high ones first, rows sort in preorder.
+    levels, as_bytes = [np.zeros((0, longest + 1), ">i4")], np.dtype((np.void, 4 * (longest + 1)))
+    for length in range(longest, -1, -1):
+        firsts = itemsets.starts[:-1][lengths == length]
+        rows = np.zeros((len(firsts) + (length == 0), longest + 1), ">i4")
+        rows[: len(firsts), :length] = falling[firsts[:, None] + np.arange(length)] + 1
+        for dropped in range(length + 1):
+            shorter = levels[-1].take([*range(dropped), *range(dropped + 1, longest + 1), longest], axis=1)
+            both = np.concatenate([rows, shorter], dtype=">i4").view(as_bytes)
+            rows = job.run("listing subsets", partial(np.unique, both)).view(">i4").reshape(-1, longest + 1)
+            job.check_patterns(size + len(rows) - 2, "itemsets")
+            job.check_memory(3 * (size + len(rows)) * as_bytes.itemsize)
+        levels.append(rows)
+        size += len(rows)
+    paths = np.sort(np.concatenate(levels, dtype=">i4").view(as_bytes), axis=0).view(">i4")
+    nodes = np.zeros(len(paths), NODE)
+    nodes["length"] = np.count_nonzero(paths, axis=1)
+    nodes["item"][1:] = paths[np.arange(1, len(paths)), nodes["length"][1:] - 1] - 1
+    return nodes
+
+
+def nodes_of(table: ItemsetTable, itemsets: Baskets) -> Array:
+    """Of some members of the table, given as sets of ranks. None is empty."""
+    if not itemsets.size:
+        return np.empty(0, np.int32)
+    slots = table.slots[np.argsort(table.slots["key"])]
+    keys = np.bitwise_xor.reduceat(table.item_keys[itemsets.items], itemsets.starts[:-1])
+    return slots["node"][np.searchsorted(slots["key"], keys)]
 
 
 def _random_words(size: int, seed: int) -> Array:

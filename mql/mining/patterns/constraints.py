@@ -66,6 +66,7 @@ class Constraints:
     ) -> None:
         self._context, self._item_type, self._measures = context, item_type, measures
         self.sides = {name: ListConstraint() for name in lists}
+        # The lower bounds on measures. One that may be negative must be looked up with `get`.
         self.least: dict[str, float] = defaultdict(float)
         self.pushed: list[str] = []
         # Whether the search alone is enough, so that HAVING need not run as a filter.
@@ -128,7 +129,7 @@ class Constraints:
             least: float = math.floor(value) + 1 if operator == ">" else math.ceil(value)
         else:
             least = math.nextafter(float(value), math.inf) if operator == ">" else float(value)
-        self.least[subject.column] = max(self.least[subject.column], least)
+        self.least[subject.column] = max(self.least.get(subject.column, least), least)
         self.complete &= operator != "="
         return f"{subject.column} {'>=' if operator == '=' else operator} {value}"
 

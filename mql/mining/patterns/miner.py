@@ -51,26 +51,20 @@ class PatternMiner(ABC):
         context = self.context = baskets.source.context
         self.command, self.options, self.input = command, options, baskets
         self.support: Amount | None = options["SUPPORT"]
+        self.is_partitioned = bool(baskets.source.partition.columns)
         self.own_columns = self.result_columns(baskets.item_type.list_of())
         self.columns = with_partition_keys(baskets.source, self.own_columns)
         self.result_clauses = ResultClauses(command, context, self.columns)
-        self._is_partitioned = "partition_by" in command.clauses
-        if options["COMPARE"] and not self._is_partitioned:
+        if options["COMPARE"] and not self.is_partitioned:
             raise Error("COMPARE needs partitions", "add PARTITION BY", options.spans["COMPARE"])
-        if self.support is None:
-            if word := "PARTITION BY" if self._is_partitioned else self.needs_support():
-                raise Error(f"{word} needs a SUPPORT", "add one, as in WITH SUPPORT 1%")
-            check_top_k(command, self.result_clauses)
-
-        # Under COMPARE, a pattern that fails HAVING where it qualifies may pass it in another partition.
-        measures = () if options["COMPARE"] else self.measures()
         self.constraints = Constraints(
-            context, self.result_clauses.having, baskets.item_type, self.pushable_sides(), measures
+            context, self.result_clauses.having, baskets.item_type, self.pushable_sides(), self.measures()
         )
-        if self.constraints.complete and self.obeys_all_pushed() and not (self._is_partitioned and self._loosened()):
+        if self.constraints.complete and self.obeys_all_pushed() and not (self.is_partitioned and self._loosened()):
             self.result_clauses.having = None
-        self.top_k = self.support is None or (not self._is_partitioned and self.limit_can_be_pushed())
-        top = [f"the top {self.result_clauses.wanted} by count"] if self.top_k else []
+        # The measure by which only the first rows are searched for, if any.
+        self.ranking = self._ranking()
+        top = [f"the top {self.result_clauses.wanted} by {self.ranking}"] if self.ranking else []
         if pushed := self.constraints.pushed + top:
             context.step("pushed down", "; ".join(pushed))
         self.step = context.step("search", self.description(), method=self.method)
@@ -94,6 +88,10 @@ class PatternMiner(ABC):
     def needs_support(self) -> str:
         """The word of the statement that rules out a top-k search, if any."""
 
+    def bounding_measures(self) -> Sequence[str]:
+        """Those besides the count that can take the place of SUPPORT: by a lower bound, or as the order of a LIMIT."""
+        return ()
+
     def pushable_sides(self) -> Sequence[str]:
         return self.sides
 
@@ -111,7 +109,10 @@ class PatternMiner(ABC):
 
     @abstractmethod
     def search(self, top: int, min_count: int) -> PatternArrays:
-        """The patterns that meet the pushed terms: all, or if `top` is not 0, so many of the highest count."""
+        """The patterns that meet the pushed terms: all, or if `top` is not 0, so many of the highest `ranking`.
+
+        By another ranking than the count, they come in the statement's own order, with all that tie with the last.
+        """
 
     @abstractmethod
     def recount(self, patterns: PatternArrays) -> PatternArrays:
@@ -123,6 +124,14 @@ class PatternMiner(ABC):
 
     def explain_search(self) -> None:  # noqa: B027
         """Add what the last search saw to EXPLAIN ANALYZE."""
+
+    def chosen(self, rows: Rows) -> Rows:
+        """The rows that pass HAVING."""
+        return self.result_clauses.filter(rows)
+
+    def places_chosen(self, rows: Rows) -> Array:
+        """As `chosen`, by their places."""
+        return self.result_clauses.places(rows)
 
     def on(self, data: BasketDataset) -> Self:
         """A copy that looks at one partition, and keeps what it learns there to itself."""
@@ -150,23 +159,41 @@ class PatternMiner(ABC):
 
     def run(self) -> Rows:
         job, ways = self.context.job, "a higher SUPPORT, or a bound on the length in HAVING"
-        if self.top_k:
+        if self.ranking:
             ways = "a lower LIMIT, a higher SUPPORT, or a bound on the length in HAVING"
-        elif not (self._is_partitioned or self.needs_support()):
+        elif not (self.is_partitioned or self.needs_support()):
             ways = "a higher SUPPORT, a bound on the length in HAVING, or in place of SUPPORT the top k by LIMIT"
+        if bounded := [name for name in self.bounding_measures() if name in self.constraints.least]:
+            ways = f"a higher bound on {bounded[0]}, {ways}"
         usual, job.ways_out = job.ways_out, "; ".join(filter(None, [f"ask for less: {ways}", self.other_ways_out()]))
         try:
             return self._run()
         finally:
             job.ways_out = usual
 
+    def _ranking(self) -> str:
+        clauses, others = self.result_clauses, self.bounding_measures()
+        can_rank = clauses.limit is not None and not self.is_partitioned
+        named = [name for name in others if clauses.order_terms() and clauses.is_ordered_by(name, descending=True)]
+        if self.support is None:
+            is_bounded = any(name in self.constraints.least for name in others)
+            if word := "PARTITION BY" if self.is_partitioned and not is_bounded else self.needs_support():
+                raise Error(f"{word} needs a SUPPORT", "add one, as in WITH SUPPORT 1%")
+            if not (is_bounded or (can_rank and named)):
+                check_top_k(self.command, clauses, others)
+        if can_rank and named:
+            return named[0]
+        return (
+            "count" if can_rank and (self.limit_can_be_pushed() if self.support else orders_by_count(clauses)) else ""
+        )
+
     def _run(self) -> Rows:
         data = self.input.read(count_items=self.counts_items_first)
         obstacles = (side.obstacle(data.vocabulary) for side in self.constraints.sides.values())
         if why_empty := next(filter(None, obstacles), "") if data.size else f"there are no {self.group_noun}s":
             rows = self._no_rows()
-        elif self._is_partitioned:
-            rows, why_empty = self.result_clauses.filter(self._mine_partitions(data)), "no partition has any"
+        elif self.is_partitioned:
+            rows, why_empty = self._mine_partitions(data), "no partition has any"
         else:
             rows, why_empty = self.on(data)._mine_all()
         if not len(rows):
@@ -183,11 +210,10 @@ class PatternMiner(ABC):
             best[0] = pc.max(found.table["count"]).as_py() if self.result_clauses.having else None
             return found
 
-        rows = (
-            first_patterns(self.context.job, self.result_clauses, search, self.noun)
-            if self.top_k
-            else self.result_clauses.filter(search(0, 1))
-        )
+        if self.ranking:
+            rows = first_patterns(self.context.job, self.result_clauses, search, self.noun, self.ranking, self.chosen)
+        else:
+            rows = self.chosen(search(0, 1))
         self.explain_search()
         if len(rows):
             return rows, ""
@@ -201,14 +227,22 @@ class PatternMiner(ABC):
             return rows, f"none is in {self.reach(min_count)}"
 
     def _mine_partitions(self, data: BasketDataset) -> Rows:
-        with self.step.timed():
-            found = self._search_partitions(data)
-            if self.options["COMPARE"] and len(found.owners):
-                found = self._recount_partitions(data, self._union(found.arrays))
+        def decoded(found: Owned) -> Rows:
             keys = data.partitions.keys.table.take(from_numpy(found.owners)).columns
-            rows = self._decoded(data, [*keys, *found.arrays]) if len(found.owners) else self._no_rows()
+            return self._decoded(data, [*keys, *found.arrays]) if len(found.owners) else self._no_rows()
+
+        with self.step.timed():
+            rows = decoded(found := self._search_partitions(data))
         count = len(data.partitions.bounds) - 1
         self.step.rows, self.step.detail = len(rows), f"{self.step.detail}, in {counted(count, 'partition')}"
+        if not self.options["COMPARE"]:
+            return self.chosen(rows)
+        if not len(places := self.places_chosen(rows)):
+            return self._no_rows()
+        with self.step.timed():
+            patterns = [side.take(from_numpy(places)) for side in found.arrays[: self.pattern_columns]]
+            rows = decoded(self._recount_partitions(data, self._union(patterns)))
+        self.step.rows = len(rows)
         return rows
 
     def _search_partitions(self, data: BasketDataset) -> Owned:
@@ -283,28 +317,35 @@ def orders_by_count(result_clauses: ResultClauses) -> bool:
     return result_clauses.is_ordered_by("count", "support", descending=True)
 
 
-def check_top_k(command: Command, result_clauses: ResultClauses) -> None:
-    """For a statement without SUPPORT."""
+def check_top_k(command: Command, result_clauses: ResultClauses, others: Sequence[str] = ()) -> None:
+    """For a statement without SUPPORT, which could also be ranked by the `others`."""
     if result_clauses.limit is None:
         raise Error("the statement needs a SUPPORT or a LIMIT", _FORMS)
     if not orders_by_count(result_clauses):
-        raise Error(
-            "without SUPPORT, the patterns can be ranked only by count", _FORMS, command.clauses["order_by"].span
-        )
+        message = f"without SUPPORT, the patterns can be ranked only by {' or '.join(['count', *others])}"
+        raise Error(message, _FORMS, command.clauses["order_by"].span)
 
 
-def first_patterns(job: Job, result_clauses: ResultClauses, search: Callable[[int, int], Rows], noun: str) -> Rows:
+def first_patterns(
+    job: Job,
+    result_clauses: ResultClauses,
+    search: Callable[[int, int], Rows],
+    noun: str,
+    ranking: str = "count",
+    choose: Callable[[Rows], Rows] | None = None,
+) -> Rows:
     """Filtered rows that hold all those that LIMIT will show.
 
-    `search(top, min_count)` gives the first `top` patterns by count, or all if `top` is 0. Where HAVING has terms
-    that the search cannot obey, it is asked for more until enough are left.
+    `search(top, min_count)` is as `PatternMiner.search`. Where HAVING has terms that the search cannot obey, or
+    `choose` drops rows, it is asked for more until enough are left.
     """
+    choose = choose or result_clauses.filter
     wanted = max(result_clauses.wanted or 0, 1)
     top = min(wanted, job.max_patterns + 1)
     while True:
         found = search(top, 1)
         job.check_patterns(len(found), noun)
-        rows = result_clauses.filter(found)
+        rows = choose(found)
         if len(found) < top:
             return rows
         if len(rows) >= wanted:
@@ -313,6 +354,7 @@ def first_patterns(job: Job, result_clauses: ResultClauses, search: Callable[[in
             message = f"only {len(rows):,} of the first {top:,} {noun}, the bound set by max_patterns, meet HAVING"
             raise Error(message, "loosen HAVING, or add a SUPPORT below which to stop looking")
         top = min(4 * top, job.max_patterns)
-    if len(result_clauses.order_terms()) > 1:  # The later terms choose among all that tie with the last.
-        return result_clauses.filter(search(0, rows.table["count"][wanted - 1].as_py()))
+    # The later terms choose among all that tie with the last.
+    if ranking == "count" and len(result_clauses.order_terms()) > 1:
+        return choose(search(0, rows.table["count"][wanted - 1].as_py()))
     return rows

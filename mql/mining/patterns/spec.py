@@ -11,6 +11,7 @@ PATTERN_OPTIONS = (
     Option("COMPARE", FLAG, "list for every partition each pattern that qualifies in any", False),
 )
 CONFIDENCE = Option("CONFIDENCE", SHARE, "the share of the groups with the left side that must hold the right", 0.0)
+MEASURES = Option("MEASURES", FLAG, "add all the further measures of a rule as columns", False)
 
 FREQUENCY_COLUMNS = (Column("count", BIGINT), Column("support", DOUBLE))
 RULE_MEASURES = (
@@ -20,3 +21,11 @@ RULE_MEASURES = (
     Column("rhs_count", BIGINT),
 )
 RULE_COLUMNS = (Column("lhs", VARIES), Column("rhs", VARIES), *RULE_MEASURES)
+# Further measures, which follow from a rule's counts.
+INTEREST_MEASURES = tuple(
+    Column(name, DOUBLE)
+    for name in (
+        *("jaccard", "cosine", "kulczynski", "imbalance", "certainty"),
+        *("odds_ratio", "relative_risk", "phi", "chi_squared", "zhang", "p_value"),
+    )
+)

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
+from mql.kernels.fisher import p_values
 from mql.kernels.itemsets import apriori, depth_first, index, listing, rules, subsets
-from mql.kernels.itemsets.rules import p_values
 from mql.mining.patterns.measures import strongest_first
 from tests.families.associations import twin
 
@@ -129,7 +129,7 @@ def test_significant_rules_equal_the_twin(db, baskets, count, level, tuning):
 def test_fisher_equals_the_twin_in_both_tails(total, data):
     left, right = data.draw(st.integers(1, total)), data.draw(st.integers(1, total))
     both = data.draw(st.integers(max(0, left + right - total), min(left, right)))
-    (found,) = p_values(np.array([(0, 0, both, left, right)], rules.RULE), total)
+    (found,) = p_values(*np.array([[both], [left], [right]]), total)
     assert found == pytest.approx(float(twin.fisher(both, left, right, total)), rel=1e-9, abs=0)
 
 

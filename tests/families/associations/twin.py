@@ -66,6 +66,50 @@ def rules(baskets, min_count, confidence=0.0, nonredundant=False, significance=N
     return rows
 
 
+def ratio(top, bottom):
+    return None if top == bottom == 0 else math.copysign(math.inf, top) if bottom == 0 else float(top / bottom)
+
+
+def holding(baskets, items):
+    return [basket for basket in baskets if set(items) <= set(basket)]
+
+
+def measures(baskets, lhs, rhs):
+    """The columns that WITH MEASURES adds."""
+    n, a, b, c = (Fraction(len(holding(baskets, items))) for items in ([], lhs, rhs, lhs + rhs))
+    phi = ratio(c * n - a * b, math.sqrt(a * b * (n - a) * (n - b)))
+    simpler = [holding(baskets, part) for part in subsets(lhs, 0)[:-1]]
+    best = max(Fraction(len(holding(some, rhs)), len(some)) for some in simpler if some)
+    return {
+        "jaccard": ratio(c, a + b - c),
+        "cosine": ratio(c, math.sqrt(a * b)),
+        "kulczynski": float((c / a + c / b) / 2) if a and b else None,
+        "imbalance": ratio(abs(a - b), a + b - c),
+        "certainty": ratio(c / a - b / n, 1 - b / n) if a else None,
+        "odds_ratio": ratio(c * (n - a - b + c), (a - c) * (b - c)),
+        "relative_risk": ratio(c / a, (b - c) / (n - a)) if 0 < a < n else None,
+        "phi": phi,
+        "chi_squared": phi and float(n * phi**2),
+        "zhang": ratio(c * n - a * b, max(c * (n - a), a * (b - c))),
+        "p_value": float(fisher(*map(int, (c, a, b, n)))),
+        "improvement": float(c / a - best) if a else None,
+    }
+
+
+def productive_p_value(baskets, lhs, rhs):
+    strata = {item: holding(baskets, set(lhs) - {item}) for item in lhs}
+    return max(
+        fisher(*(len(holding(some, items)) for items in ([item, *rhs], [item], rhs, [])))
+        for item, some in strata.items()
+    )
+
+
+def is_productive(baskets, lhs, rhs, alpha):
+    items = len({item for basket in baskets for item in basket} - {None})
+    limit = Fraction(alpha) / (2 ** len(lhs) * items * math.comb(items - 1, len(lhs)))
+    return len(rhs) == 1 and productive_p_value(baskets, lhs, rhs) <= limit
+
+
 def count_and_worth(baskets, itemset):
     """A basket is rows of (items, amount), and -1 is no item."""
     holders = [rows for rows in baskets if set(itemset) <= {item for own, _ in rows for item in own} - {-1}]
