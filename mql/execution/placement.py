@@ -137,6 +137,7 @@ class Placement(NamedTuple):
         name = self.spark_table.name
 
         def select(site: Workspace, rows: pa.Table) -> Rows:
+            site.callback(site.database.unregister, name)
             site.database.register(name, rows)
             return site.database.run(query)
 

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -13,7 +13,7 @@ import pyarrow as pa
 from mql.binder.workspace import State, Workspace
 from mql.data.query import Query
 from mql.data.spark.blocks import BlockFrame, SparkBlock, SparkTask
-from mql.data.spark.replica import Replica
+from mql.data.spark.replica import Replica, kept_open
 from mql.data.spark.tables import SparkTable
 from mql.data.types import Column
 from mql.errors import Error
@@ -35,7 +35,7 @@ class _Executor:
     def task(self, steps: TaskBody) -> SparkTask:
         def run(shards: Numbered) -> Iterator[SparkBlock]:
             state = State(self.max_patterns)
-            with closing(self.replica.open()) as database, Workspace(database, state) as workspace:
+            with Workspace(kept_open(self.replica), state) as workspace:
                 workspace.job.memory_limit = self.memory_limit
                 try:
                     yield from steps(workspace, shards)
@@ -65,6 +65,7 @@ class SparkDataset(Dataset):
         def evaluate(site: Workspace, given: pa.Table) -> tuple[pa.Table, int]:
             read = dict(zip(places, given.columns, strict=True))
             arrays = [read[at] if at in read else pa.nulls(len(given), field.type) for at, field in enumerate(schema)]
+            site.callback(site.database.unregister, name)
             site.database.register(name, pa.Table.from_arrays(arrays, schema.names))
             rows = site.database.run(query)
             ((weight,),) = site.database.fetch(f"SELECT sum({weight_of(columns)}) FROM ({site.view(rows)})")

@@ -1,8 +1,10 @@
 """A DuckDB in an executor, in which a query over some of a Spark table's rows means what it means on the driver."""
 
+import uuid
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -30,8 +32,9 @@ GROUP BY database_name, function_name ORDER BY database_name = 'temp', min(funct
 
 @dataclass(frozen=True)
 class Replica:
-    settings: Sequence[Query]
-    macros: Sequence[str]
+    settings: Sequence[Query] = field(compare=False)
+    macros: Sequence[str] = field(compare=False)
+    identity: uuid.UUID = field(default_factory=uuid.uuid4)
 
     @staticmethod
     def of(database: Database) -> "Replica":
@@ -75,6 +78,12 @@ class Replica:
         names = {listed} - {""} if isinstance(listed, str) else set(listed)
         places = [at for at, column in enumerate(empty.column_names) if column in names]
         return (places or [0]) if len(places) == len(names) else list(range(empty.num_columns))
+
+
+@lru_cache(maxsize=1)
+def kept_open(replica: Replica) -> Database:
+    """A worker takes its tasks one at a time, and opening takes longer than a small one, so a statement's share one."""
+    return replica.open()
 
 
 def _macro(name: str, overloads: Sequence[tuple[list[str], list[str | None], str]]) -> str:

@@ -193,6 +193,8 @@ class BasketDataset:
 
     def having(self, items: Collection[int], entries: int = 0) -> "BasketDataset":
         """The baskets that hold all these items, and at least so many entries."""
+        if not items and entries <= 1:  # Only empty baskets could go, and they hold no pattern.
+            return self
         partition, required, fewest = self.chosen
         chosen = BasketFilter(partition, required.union(items), max(fewest, entries))
         return replace(self, chosen=chosen, own_counts=None, known_counts=None)
