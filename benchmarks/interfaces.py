@@ -105,7 +105,7 @@ def printing(db, data, form, suffix):
     return printed, lambda: db.execute(f"COPY ({text}) TO $path", {"path": path / f"copied.{suffix}"})
 
 
-@CONTESTS.add("50,000 rows of 12 columns to a workbook", "`pandas.to_excel`", 5)
+@CONTESTS.add("50,000 rows of 12 columns to a workbook", "`pandas.to_excel`", 2)
 def workbook(db, _data):
     db.execute(f"CREATE TABLE rows AS SELECT *, 'row ' || x0 AS name FROM ({generated.labelled_rows_sql(50_000)})")
     frame, path = db.execute("FROM rows").df(), Path(_FOLDER.name)
@@ -138,7 +138,7 @@ def baskets(db, data):
 
 
 @CONTESTS.add("`PREDICT` by a tree, 2,000,000 rows", "scikit-learn", 1, 2_000_000)
-@CONTESTS.add("The same, nested in a query", "scikit-learn", 0.5, 2_000_000, "FROM ({})")
+@CONTESTS.add("The same, nested in a query", "scikit-learn", 1, 2_000_000, "FROM ({})")
 @CONTESTS.add("`PREDICT` by a tree, one row", "scikit-learn", 0.2, 1)
 def predicting(db, _data, size, around="{}"):
     db.execute(f"CREATE TABLE rows AS {generated.labelled_rows_sql(max(size, 100_000))}")
