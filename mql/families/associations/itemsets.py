@@ -13,11 +13,11 @@ from mql.binder.operator import Step
 from mql.binder.options import Options
 from mql.binder.spec import typed
 from mql.data.arrow import from_numpy, list_array
-from mql.data.types import BIGINT, DOUBLE, Column, SqlType
-from mql.errors import Error
+from mql.data.types import Column, SqlType
 from mql.families.associations.spec import ITEMSET_COLUMNS
+from mql.inputs.baskets.amounts import Amounts
 from mql.inputs.baskets.dataset import BasketBlock
-from mql.inputs.baskets.input import BasketInput, Carried
+from mql.inputs.baskets.input import BasketInput
 from mql.inputs.source import Source
 from mql.kernels.itemsets.model import Kind, LevelTrace, WantedItemsets
 from mql.kernels.job import Array, Job
@@ -41,20 +41,10 @@ class AssociationMiner(PatternMiner):
 
     def __init__(self, command: Command, options: Options, context: Context) -> None:
         self.apriori = options.method is not None
-        source, measure = Source.of(command, options, context), None
-        self.value_columns = []
-        if "measure" in command.clauses:
-            span, selection = command.clauses["measure"].span, source.selection(command.parts("measure"))
-            if "group_by" not in command.clauses:
-                raise Error("MEASURE needs a row for each item", "use a long source, with GROUP BY", span)
-            if len(selection.columns) > 1 or not selection.columns[0].type.is_number:
-                raise Error("MEASURE takes one number", "write it as in MEASURE qty * price", span)
-            # Decimals are summed in their smallest unit, so that 0.1 and 0.2 make 0.3.
-            self._unit = 10.0 ** selection.columns[0].type.scale
-            number = f"round({{}}::DOUBLE * {self._unit}::DOUBLE)" if self._unit > 1 else "{}::DOUBLE"
-            measure = Carried(selection, number.format, is_required=False)
-            self.value_columns = [Column("value", BIGINT if selection.columns[0].type.is_integer else DOUBLE)]
-        super().__init__(command, options, BasketInput(command, options, source, measure))
+        source = Source.of(command, options, context)
+        self.amounts = amounts = Amounts.of(command, source)
+        self.value_columns = [Column("value", amounts.type)] if amounts else []
+        super().__init__(command, options, BasketInput(command, options, source, amounts.carried if amounts else None))
 
     @property
     def method(self) -> str:
@@ -77,16 +67,11 @@ class AssociationMiner(PatternMiner):
 
     def values(self, *sides: pa.Array) -> list[pa.Array]:
         """The column that MEASURE adds, if any, for the patterns with these sides."""
-        if not self.value_columns:
+        if not self.amounts:
             return []
         from mql.families.associations.search import sum_amounts
 
-        sums = sum_amounts(self.data, self.data.vocabulary.itemsets(*sides))
-        if self.value_columns[0].type == DOUBLE:
-            return [from_numpy(sums / self._unit)]
-        if np.abs(sums).max(initial=0) >= 2**53:
-            raise Error("a sum of MEASURE is too large to be exact", "write MEASURE (...)::DOUBLE")
-        return [from_numpy(sums.astype(np.int64))]
+        return [self.amounts.column(sum_amounts(self.data, self.data.vocabulary.itemsets(*sides)))]
 
     def best_itemset(self, wanted: WantedItemsets) -> tuple[str, int] | None:
         """The first itemset of a top-k search, and its count."""

@@ -70,6 +70,13 @@ class BasketBlock(NamedTuple):
         places = np.flatnonzero(keep)
         return kept._replace(keys=_taken(self.keys, places), traits=_taken(self.traits, places))
 
+    def carrying(self, numbers: Array, sizes: Array | None = None) -> "BasketBlock":
+        """With a number for each entry, or for each run of entries that came from one row and have these `sizes`."""
+        rows = np.arange(len(numbers))
+        if sizes is None:
+            return self._replace(carried=numbers, rows=rows)
+        return self._replace(carried=np.repeat(numbers, sizes), rows=np.repeat(rows, sizes))
+
     def with_ancestors(self, job: Job, generalisation: Generalisation) -> "BasketBlock":
         """Each entry is followed by one for each of its item's ancestors."""
         links, item_count = generalisation.links, len(generalisation.vocabulary)

@@ -4,7 +4,7 @@ Each block of rows is gathered by itself, with codes of its own for items and pa
 or adding a hierarchy's categories, changes those, one more pass recodes the blocks.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from mql.binder.workspace import Workspace
 from mql.data.arrow import from_numpy, to_numpy, whole
-from mql.data.query import Piece, Query
+from mql.data.query import Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import SqlType
 from mql.errors import Error, Span
@@ -32,6 +32,15 @@ from mql.kernels.job import Array, check_memory
 _CHUNK_ROWS = 1 << 14
 
 
+class Check(NamedTuple):
+    """SQL that is true of a basket that cannot be mined, and the error that it gets."""
+
+    fails: str
+    message: str
+    hint: str
+    span: Span
+
+
 @dataclass(frozen=True)
 class BasketGrouping:
     """How the rows of a long source are gathered, as SQL."""
@@ -40,43 +49,26 @@ class BasketGrouping:
     # A row's item, or if there are `several`, its list of items.
     value: str
     several: bool
-    # What a row carries, if anything; and whether a row without it is left out.
-    number: str
-    needs_number: bool
-    # The aliases of the values that must be the same in all of a basket's rows, with the places where they are written.
-    traits: Mapping[str, Span]
-
-    def query(self, rows: Piece, partition: Sequence[str]) -> Query:
-        needed = [*self.keys, self.number] if self.needs_number else self.keys
-        placed = " AND ".join(f"{value} IS NOT NULL" for value in needed)
-        only, value = f" FILTER ({placed})" if self.needs_number else "", self.value
-        gathered = [
-            f"count(*) FILTER (NOT ({placed}))" if self.needs_number else f"if({placed}, 0, count(*))",
-            "count(*)",
-            f"list({self.number}){only}",
-            f"list(coalesce(len({value}), 0)){only}",
-        ]
-        extras = ", ".join(f"{sql} AS {name}" for sql, name in zip(gathered, self.extras, strict=False))
-        items = f"flatten(list({value}){only})" if self.several else f"list({value}){only}"
-        grouped = ", ".join([*partition, *self.keys])
-        traits = "".join(
-            f"min({name}) AS {name}, min({name}) < max({name}) AND bool_or({placed}) AS {name}_varies, "
-            for name in self.traits
-        )
-        return Query(f"(SELECT {grouped}, {traits}{extras}, {items} AS items FROM ", rows, f" GROUP BY {grouped})")
+    # What a row must have not to be left out: its keys, and perhaps its time.
+    needed: Sequence[str]
 
     @property
-    def extras(self) -> list[str]:
-        """The columns that `query` gives between the keys and the items."""
-        if not self.number:
-            return ["left_out", "size"]
-        return ["left_out", "size", "numbers", "sizes"] if self.several else ["left_out", "size", "numbers"]
+    def is_placed(self) -> str:
+        return " AND ".join(f"{value} IS NOT NULL" for value in self.needed)
 
-    def check_traits(self, flags: Sequence[pa.ChunkedArray]) -> None:
-        for span, varies in zip(self.traits.values(), flags, strict=True):
-            if pc.any(varies).as_py():
-                hint = "use something that all of a basket's rows share, such as its date or its customer"
-                raise Error(f"{span.text} must have one value for each basket, and in some it has several", hint, span)
+    @property
+    def left_out(self) -> str:
+        """How many of a group's rows are."""
+        return f"count(*) FILTER (NOT ({self.is_placed}))" if self._needs_more else f"if({self.is_placed}, 0, count(*))"
+
+    def listed(self, value: str, is_list: bool = False) -> str:
+        """The values of a group's rows, or the elements of their lists."""
+        values = f"list({value}) FILTER ({self.is_placed})" if self._needs_more else f"list({value})"
+        return f"flatten({values})" if is_list else values
+
+    @property
+    def _needs_more(self) -> bool:
+        return len(self.needed) > len(self.keys)
 
 
 class Gathered(NamedTuple):
@@ -99,41 +91,61 @@ class Gathering:
     items: str
     item_type: SqlType
     grouping: BasketGrouping | None = None
+    # SQL for what a row carries, if anything: a number or, if `is_parallel`, a list with one for each of its items.
+    number: str = ""
+    is_parallel: bool = False
+    checks: Sequence[Check] = ()
 
     def read(self, workspace: Workspace, rows: Query) -> Gathered:
+        extras = self._extras()
+        named = [f"{sql} AS {name}" for name, sql in extras.items()]
         if grouping := self.grouping:
-            rows, extras = (
-                grouping.query(rows, self.partition),
-                [*(f"{name}_varies" for name in self.traits), *grouping.extras],
+            keys, items = (
+                ", ".join([*self.partition, *grouping.keys]),
+                grouping.listed(grouping.value, grouping.several),
             )
+            gathered = ", ".join([keys, *(f"min({name}) AS {name}" for name in self.traits), *named])
+            rows = Query(f"(SELECT {gathered}, {items} AS items FROM ", rows, f" GROUP BY {keys})")
             order = ", ".join(f"{key} ASC" for key in grouping.keys) if self.kept else ""
         else:
-            (rows, order), extras = in_given_order(self.partition, rows), []
-        select_list = ", ".join([*self.kept, *self.traits, *extras, self.items])
+            rows, order = in_given_order(self.partition, rows)
+        select_list = ", ".join([*self.kept, *self.traits, *(extras if grouping else named), self.items])
         first_trait, first_extra, first = accumulate(map(len, (self.kept, self.traits, extras)))
         # INTEGER items that come in one chunk can be their own codes, with no copy.
         chunk_rows = _CHUNK_ROWS if self.item_type.id == "bigint" and not grouping else 0
         partitions, found = read_by_keys(workspace.database, self.partition, select_list, rows, order, chunk_rows)
         workspace.job.check_memory(found.table.nbytes, "mine fewer rows")
-        starts, codes, vocabulary = encode(
-            workspace.job, found.select(range(first, len(found.columns))).table, self.item_type
-        )
         columns = found.table.columns
+        extra = dict(zip(extras, columns[first_extra:first], strict=True))
+        for at, (_, message, hint, span) in enumerate(self.checks):
+            if pc.any(extra[f"fails{at}"]).as_py():
+                raise Error(message, hint, span)
+
+        starts, codes, vocabulary = encode(
+            workspace.job, found.select(range(first, len(columns))).table, self.item_type
+        )
         traits = columns[first_trait:first_extra]
         block = BasketBlock(Baskets.of(starts, codes), len(vocabulary), columns[:first_trait], traits=traits)
-        if not grouping:
+        if self.number and (grouping or self.is_parallel):
+            lists = (to_numpy(pc.list_flatten(extra[name])) for name in ("numbers", "sizes") if name in extra)
+            block = block.carrying(*lists)
+        elif self.number:
+            block = block.carrying(to_numpy(extra["numbers"]), np.diff(starts))
+        if not grouping or not (lost := to_numpy(extra["left_out"])).any():
             return Gathered(block, vocabulary, partitions)
-
-        grouping.check_traits(columns[first_extra:][: len(traits)])
-        left_out, sizes, *lists = columns[first_extra + len(traits) : first]
-        if lists:
-            numbers, *repeats = (to_numpy(pc.list_flatten(column)) for column in lists)
-            origins = np.repeat(np.arange(len(numbers)), repeats[0]) if repeats else np.arange(len(numbers))
-            block = block._replace(carried=numbers[origins] if repeats else numbers, rows=origins)
-        if not (lost := to_numpy(left_out)).any():
-            return Gathered(block, vocabulary, partitions)
-        keep = lost < to_numpy(sizes)
+        keep = lost < to_numpy(extra["size"])
         return Gathered(block.where(keep), vocabulary, partitions.where(keep), int(lost.sum()))
+
+    def _extras(self) -> dict[str, str]:
+        """SQL for what else is read of each basket, by name."""
+        extras, grouping = {f"fails{at}": check.fails for at, check in enumerate(self.checks)}, self.grouping
+        if grouping:
+            extras |= {"left_out": grouping.left_out, "size": "count(*)"}
+        if self.number:
+            extras["numbers"] = grouping.listed(self.number, self.is_parallel) if grouping else self.number
+        if self.number and grouping and grouping.several and not self.is_parallel:
+            extras["sizes"] = grouping.listed(f"coalesce(len({grouping.value}), 0)")
+        return extras
 
 
 # It is told the items of all the blocks and the rows left out. It gives the hierarchy over those items, if any.

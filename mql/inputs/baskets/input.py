@@ -1,13 +1,15 @@
 """Baskets as a statement's input, from a long, a list or a wide source."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mql.binder.options import Options
 from mql.binder.workspace import Workspace
-from mql.data.arrow import from_texts
+from mql.data.arrow import from_texts, to_numpy
 from mql.data.pinning import SettingError
 from mql.data.plans import collated_columns
 from mql.data.query import Query, joined, literal
@@ -16,7 +18,7 @@ from mql.data.types import VARCHAR, Column
 from mql.errors import Error
 from mql.execution.dataset import Dataset, most_at_once
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
-from mql.inputs.baskets.gathering import BasketGrouping, Gathered, Gathering, admit_baskets, gather
+from mql.inputs.baskets.gathering import BasketGrouping, Check, Gathered, Gathering, admit_baskets, gather
 from mql.inputs.baskets.hierarchy import Ancestry, Generalisation, ItemHierarchy
 from mql.inputs.baskets.items import ItemVocabulary, as_items, item_type, note_look_alikes, text_of
 from mql.inputs.baskets.one_hot import is_plain
@@ -34,13 +36,23 @@ _GROWTH = {"long": 5.0, "list": 5.0, "wide": 10.0, "columns": 4.0, "truth": 1.0}
 
 
 class Carried(NamedTuple):
-    """A number that each row of a long source brings along: its time, or its measure."""
+    """What each row brings along: its time, or its measure, which may be a list with a number for each item."""
 
     selection: Selection
     # From the SQL for the selected value to that for a BIGINT or a DOUBLE.
     as_number: Callable[[str], str]
     # Whether a row without it is left out.
     is_required: bool
+    # A measure as it was written. A default OF passes over its columns.
+    written: Sql | None = None
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.selection.columns[0].type.is_list
+
+    @property
+    def alias(self) -> str:
+        return self.selection.fields("carried")[0].alias
 
 
 class Trait(NamedTuple):
@@ -72,7 +84,8 @@ class BasketInput:
         self._written = command.parts("of")
         self._items = source.selection(self._written) if self._written else items
         starred, columns = not self._items.explicit, self._items.columns or source.columns_not_in([])
-        lists = item_lists(columns)
+        measured = carried.written.names() if carried and carried.written else set()
+        lists = item_lists(columns) if self._items.columns else _default_lists(columns, measured, carried)
         if self._groups.columns:
             self.shape, description = "long", f"long, by {listing(key.name for key in self._groups.columns)}"
             self._items = self._items if self._items.columns else self._default_items(command)
@@ -81,6 +94,7 @@ class BasketInput:
             self._items = self._items if self._items.columns else source.named(lists)
         else:
             self.shape = description = "wide"
+            starred = starred or not self._items.columns
             if not columns:
                 raise Error("the source has no column but its keys", "name the items with OF")
             self._items = self._items if self._items.columns else source.named(columns)
@@ -97,6 +111,8 @@ class BasketInput:
             taken |= {name for trait in self._written_traits for name in trait.names()} - named_beside_stars(
                 self._written
             )
+        if self.shape == "wide":
+            taken |= measured - named_beside_stars(self._written)
         if self.shape == "wide" and not self._items.explicit:
             source.note_index(used=named_beside_stars(self._written))
         self._fields = [field for field in self._items.fields("item") if not (starred and field.name.lower() in taken)]
@@ -108,6 +124,11 @@ class BasketInput:
         self._hierarchy = ItemHierarchy.of(command, context)
         self.ancestry: Ancestry | None = None
         kind = self._fields[0].type if len(self._fields) == 1 and self.shape != "wide" else VARCHAR
+        if carried and carried.written and carried.is_parallel and not kind.is_list:
+            amounts = carried.written.without_alias().span.text
+            hint = f"name the list of items with OF, or write MEASURE list_sum({amounts})"
+            raise Error("MEASURE is a list, and a row's items are not", hint, carried.written.span)
+        self._carried_selection = carried.selection if carried else NOTHING
         self._given_type = kind.element if kind.is_list else kind
         self.item_type = VARCHAR if self._hierarchy else item_type(self._given_type)
         names = listing(field.name for field in self._fields)
@@ -162,29 +183,29 @@ class BasketInput:
         fields, carried, source = self._fields, self._carried, self.source
         if self.shape != "long":
             return source.select_fields(
-                part=source.partition, key=self._keys, trait=self._traits, item=self._items
+                part=source.partition,
+                key=self._keys,
+                trait=self._traits,
+                item=self._items,
+                carried=self._carried_selection,
             ), None
         labelled = (
             f"{literal(name + '=')} || {text_of(source.pinning.cast(alias, kind, 'VARCHAR'), kind.is_float)}"
             for name, kind, alias in fields
         )
+        keys = [key.alias for key in self._groups.fields("key")]
         grouping = BasketGrouping(
-            keys=[key.alias for key in self._groups.fields("key")],
+            keys=keys,
             value=f"[{', '.join(labelled)}]" if len(fields) > 1 else fields[0].alias,
             several=len(fields) > 1 or fields[0].type.is_list,
-            number=carried.as_number(carried.selection.fields("carried")[0].alias) if carried else "",
-            needs_number=carried is not None and carried.is_required,
-            traits={
-                field.alias: trait.span
-                for field, trait in zip(self._traits.fields("trait"), self._written_traits, strict=True)
-            },
+            needed=[*keys, carried.as_number(carried.alias)] if carried and carried.is_required else keys,
         )
         rows = source.select_fields(
             part=source.partition,
             key=self._groups,
             trait=self._traits,
             item=self._items,
-            carried=carried.selection if carried else NOTHING,
+            carried=self._carried_selection,
         )
         return rows, grouping
 
@@ -199,7 +220,9 @@ class BasketInput:
 
     def _unnamed_rows(self) -> Query:
         """The rows of a wide source without an alias for each item, since that is most of what DuckDB would parse."""
-        return self.source.select_fields(self._items, part=self.source.partition, key=self._keys, trait=self._traits)
+        return self.source.select_fields(
+            self._items, part=self.source.partition, key=self._keys, trait=self._traits, carried=self._carried_selection
+        )
 
     def _is_read_as_columns(self, as_one_block: bool) -> bool:
         """Columns take less memory than a list of texts for each row, and truth values much less."""
@@ -222,7 +245,13 @@ class BasketInput:
     @cached_property
     def _frame(self) -> Any:
         """The item fields as a pandas frame, if the statement needs only those, and all are numbers or truth values."""
-        if self._partition or self._keys.columns or self._traits.columns or not all(map(is_plain, self._fields)):
+        if (
+            self._partition
+            or self._keys.columns
+            or self._traits.columns
+            or self._carried
+            or not all(map(is_plain, self._fields))
+        ):
             return None
         frame = self.source.frame_of(self._items)
         return frame if frame is None or len(self._places) == frame.shape[1] else frame.iloc[:, self._places]
@@ -236,7 +265,37 @@ class BasketInput:
             lists = f"[{item} FOR item IN {lists}]"
         items = as_items(lists, self._given_type, self.item_type)
         kept, traits = ([field.alias for field in some] for some in (self._key_fields, self._traits.fields("trait")))
-        return Gathering(self._partition, kept, traits, items, self.item_type, grouping)
+        number, is_parallel = self._number(), bool(self._carried and self._carried.is_parallel)
+        checks = list(self._checks(grouping))
+        return Gathering(self._partition, kept, traits, items, self.item_type, grouping, number, is_parallel, checks)
+
+    def _number(self) -> str:
+        """SQL for what a row carries. A NULL in the place of a list is a NULL for each item."""
+        if not (carried := self._carried):
+            return ""
+        if not carried.is_parallel:
+            return carried.as_number(carried.alias)
+        numbers = f"[{carried.as_number('amount')} FOR amount IN {carried.alias}]"
+        return f"list_resize(coalesce({numbers}, []), coalesce(len({self._fields[0].alias}), 0))"
+
+    def _checks(self, grouping: BasketGrouping | None) -> Iterator[Check]:
+        if grouping:
+            for (_, _, alias), trait in zip(self._traits.fields("trait"), self._written_traits, strict=True):
+                yield Check(
+                    f"min({alias}) < max({alias}) AND bool_or({grouping.is_placed})",
+                    f"{trait.span.text} must have one value for each basket, and in some it has several",
+                    "use something that all of a basket's rows share, such as its date or its customer",
+                    trait.span,
+                )
+        if (carried := self._carried) and carried.written and carried.is_parallel:
+            items, amounts = self._fields[0], carried.written.without_alias().span.text
+            differs = f"len({carried.alias}) <> len({items.alias})"
+            yield Check(
+                f"bool_or({differs} AND {grouping.is_placed})" if grouping else differs,
+                f"MEASURE needs a number for each item, but in some rows {amounts} and {items.name} differ in length",
+                f"find those rows with WHERE len({amounts}) <> len({items.name})",
+                carried.written.span,
+            )
 
     def _read_wide(self, workspace: Workspace, rows: Query) -> Gathered:
         """All rows of a wide source, as columns, which is faster than making a list of each row."""
@@ -247,16 +306,19 @@ class BasketInput:
         has_text = any(field.type.is_text for field in self._fields)
         collated = collated_columns(workspace, "FROM ", rows) if has_text else None
         rows, order = in_source_order(source, rows)
-        partitions, found = read_partitioned(source, "*", rows, order)
+        every = f"* REPLACE ({self._number()} AS {self._carried.alias})" if self._carried else "*"
+        partitions, found = read_partitioned(source, every, rows, order)
         workspace.job.check_memory(found.table.nbytes, "mine fewer rows or columns")
-        first_key, first_trait, first_item = accumulate(
-            len(own.columns) for own in (source.partition, self._keys, self._traits)
+        first_key, first_trait, first_carried, first_item = accumulate(
+            len(own.columns) for own in (source.partition, self._keys, self._traits, self._carried_selection)
         )
         keys = [first_key + at for at, field in enumerate(self._keys.fields("key")) if field in self._key_fields]
         items = Rows(collated or found.columns, found.table).select(first_item + at for at in self._places)
         baskets, vocabulary = read_wide(source, items, self._fields, self._written, self._bins)
-        traits = found.table.columns[first_trait:first_item]
+        traits = found.table.columns[first_trait:first_carried]
         block = BasketBlock(baskets, len(vocabulary), found.select(keys).table.columns, traits=traits)
+        if self._carried:
+            block = block.carrying(to_numpy(found.table.column(first_carried)), np.diff(baskets.starts))
         return Gathered(block, vocabulary, partitions)
 
     def _review(self, vocabulary: ItemVocabulary, left_out: int) -> Generalisation | None:
@@ -267,6 +329,16 @@ class BasketInput:
         if self.item_type.id == "varchar":
             note_look_alikes(self._context, vocabulary)
         return self.ancestry.over(vocabulary, self._context) if self.ancestry else None
+
+
+def _default_lists(columns: Sequence[Column], measured: set[str], carried: Carried | None) -> list[Column]:
+    """The lists that may hold the items. MEASURE can name that list too, as in MEASURE len(products)."""
+    if lists := item_lists([column for column in columns if column.name.lower() not in measured - {"items"}]):
+        return lists
+    lists = item_lists(columns)
+    return [one for one in lists if not one.type.element.is_number] or (
+        lists if carried and carried.is_parallel else []
+    )
 
 
 def given_pattern(baskets: BasketInput, written: Sql, nested: bool, example: str) -> Rows:
