@@ -26,6 +26,7 @@ from mql.data.rows import NO_ROWS
 from mql.errors import Error, SourceText, Span, located
 from mql.result import Result
 from mql.statements import registry
+from mql.statements.corrections import with_corrections
 from mql.statements.sql import may_begin_transaction, only_reads, runs_in_steps
 from mql.syntax.parser import parse
 from mql.syntax.tree import Command, Statement
@@ -93,8 +94,9 @@ class Interpreter:
             raise Error("execute takes text and a dict of parameters", 'call it as execute("SELECT $a", {"a": 1})')
         values = {str(name).lower(): _plain(value) for name, value in (parameters or {}).items()}
         try:
-            for at, statement in enumerate(parse(source)):
-                yield self._run(statement, values, () if at else source.notes)
+            with with_corrections():
+                for at, statement in enumerate(parse(source)):
+                    yield self._run(statement, values, () if at else source.notes)
         except (Error, KeyboardInterrupt) as stop:
             with self._turn():
                 self._database.fail_transaction()

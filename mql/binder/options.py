@@ -46,6 +46,11 @@ class OptionTokens:
         self.at += found
         return found
 
+    def accept_sign(self, is_minimum: bool) -> None:
+        if is_minimum and (key_at(self.tokens, self.at), key_at(self.tokens, self.at + 1)) == (">", "="):
+            self.at += 1
+        self.accept("=")
+
     def take(self) -> Any:
         """The next value: a number as a Decimal, a word or string as text, or a list. None if there is none."""
         negative = self.accept("-")
@@ -91,6 +96,8 @@ class Option:
     form: OptionForm
     help: str
     default: Any = None
+    # Whether it is a threshold to reach, so that >= may follow its name.
+    is_minimum: bool = False
 
     @property
     def description(self) -> str:
@@ -126,7 +133,7 @@ def read_options(command: Command, declared: Sequence[Option], context: Context)
             raise Error(f"{word.key} is given twice", "keep one", word.span)
         option = by_name[word.key]
         values.at += 1
-        values.accept("=")
+        values.accept_sign(option.is_minimum)
         options[word.key] = option.form.read(values)
         span = options.spans[word.key] = word.span.through(values.tokens[values.at - 1].span)
         if options[word.key] is None:
@@ -149,6 +156,7 @@ def _read_share(values: OptionTokens) -> float | None:
 
 def _read_amount(values: OptionTokens) -> Amount | None:
     if values.accept("COUNT"):
+        values.accept_sign(is_minimum=True)
         number = whole(1).read(values)
         return None if number is None else Amount(number=number)
     share = _read_share(values)

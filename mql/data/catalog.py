@@ -76,12 +76,12 @@ class Catalog:
     def find(self, name: str, kind: str) -> StoredObject | None:
         return next((stored for stored in self.all(kind) if stored.name.lower() == name.lower()), None)
 
-    def get(self, name: str, kind: str) -> StoredObject:
+    def get(self, name: str, kind: str, may_guess: bool = True) -> StoredObject:
         if found := self.find(name, kind):
             return found
         names = [stored.name for stored in self.all(kind)]
         others = f"the database has {listing(names)}" if names else f"make one with CREATE {kind.upper()}"
-        raise Error(f"there is no {kind} {name}", did_you_mean(name, names, others))
+        raise Error(f"there is no {kind} {name}", did_you_mean(name, names, others) if may_guess else others)
 
     def is_hidden(self, stored: StoredObject) -> bool:
         """Whether a temporary table or a registered frame has the object's name, so that SQL would read that."""
@@ -97,12 +97,14 @@ class Catalog:
         """Only an object of the same kind may be replaced."""
         if self.find(name, kind):
             if not replace:
-                raise Error(f"the {kind} {name} already exists", "choose another name, or use OR REPLACE")
+                raise Error(
+                    f"the {kind} {name} already exists", "choose another name; OR REPLACE would discard the old one"
+                )
         elif self._database.fetch(
             "FROM information_schema.tables WHERE table_catalog IN (current_database(), 'temp') "
             f"AND table_schema = current_schema() AND lower(table_name) = lower({literal(name)})"
         ):
-            raise Error(f"{name} already exists, and is not a {kind}", "choose another name, or drop it first")
+            raise Error(f"{name} already exists, and is not a {kind}", "choose another name")
 
     def prepare(self) -> None:
         """Make the catalog if there is none. Outside a transaction, wait for another connection that is making it."""

@@ -98,7 +98,7 @@ def _translate(error: Exception, query: Query | None) -> Error:
     elif clash := _WRONG_ELEMENT.match(message):
         message = f"a list of {clash[1]} cannot be searched for a value of type {clash[2]}"
     elif "already exists" in message:
-        hint = "choose another name, or use OR REPLACE"
+        hint = "choose another name; OR REPLACE would discard the old one"
     elif "is of type View" in message:
         hint = "use DROP VIEW, DROP MODEL or DROP SERIES"
     elif re.search("is not an table|Can only (update|delete from) base table", message):

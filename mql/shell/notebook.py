@@ -14,6 +14,7 @@ from mql.data.query import quoted
 from mql.errors import Error, SourceText
 from mql.interpreter import Interpreter
 from mql.result import Result
+from mql.statements.corrections import with_corrections
 from mql.syntax.parser import parse
 from mql.syntax.paths import table_names
 from mql.syntax.tree import Command, Statement
@@ -60,12 +61,13 @@ class Notebook:
             source, {name: variables[name] for name in re.findall(r"\$(\w+)", text) if name in variables}
         )
         last = None
-        for statement in parse(source):
-            if last and not last.is_status:
-                display(last)  # type: ignore[no-untyped-call]
-            with self._frames_for(statement, db):
-                last = next(results)
-            _show_notes(last.notes)
+        with with_corrections():
+            for statement in parse(source):
+                if last and not last.is_status:
+                    display(last)  # type: ignore[no-untyped-call]
+                with self._frames_for(statement, db):
+                    last = next(results)
+                _show_notes(last.notes)
         if asked["target"]:
             variables[asked["target"]] = last
         return last if last and not last.is_status else None

@@ -1,5 +1,6 @@
 """A statement that is not MQL's own goes to DuckDB."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ _BEYOND_THE_SANDBOX = {
     *("ATTACH", "DETACH", "CONNECT", "DISCONNECT"),
 }
 _SQL_VERBS = ("SELECT", "INSERT", "DESCRIBE")
+_DESTRUCTIVE = {"DROP", "DELETE", "TRUNCATE"}
 _QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "EXECUTE", "CALL", "("}
 
 
@@ -92,7 +94,11 @@ def run_sql(statement: Sql, context: Context) -> Rows:
     except Error as error:
         word = error.span.text if error.span else ""
         if isinstance(error, SqlSyntaxError) and error.span and error.span.start == statement.span.start:
-            error.hint = did_you_mean(word, [*sorted(grammar.expected("statement", ())), *_SQL_VERBS], error.hint)
+            error.hint = did_you_mean(
+                word, [*sorted(grammar.expected("statement", ()) - _DESTRUCTIVE), *_SQL_VERBS], error.hint
+            )
+        elif statement.tokens[0].key in _DESTRUCTIVE and re.search("(?i)did you mean|CASCADE", error.hint):
+            error.hint = "nothing was changed; SHOW TABLES and DESCRIBE give the names"  # A guess could cost its rows.
         elif "does not have a column named" in error.message:  # DuckDB suggests none of a subquery's columns.
             error.hint = did_you_mean(word.rpartition(".")[2], context.workspace.viewed_columns, error.hint)
         raise

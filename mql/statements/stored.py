@@ -1,5 +1,7 @@
 """SHOW and DROP, for models, series and calendars; and CREATE CALENDAR."""
 
+from functools import partial
+
 from mql.binder.context import Context, for_keeping
 from mql.binder.operator import Action
 from mql.binder.options import Options
@@ -35,7 +37,9 @@ class Show:
 def drop(command: Command, _: Options, context: Context) -> Action:
     (name,), catalog = command.parts("name"), context.workspace.catalog
     with located(name.span):
-        stored = (catalog.find if "if_exists" in command.clauses else catalog.get)(name.name(), _kind(command))
+        stored = (catalog.find if "if_exists" in command.clauses else partial(catalog.get, may_guess=False))(
+            name.name(), _kind(command)
+        )
     context.step("drop", f"the {_kind(command)} {name.span.text}")
 
     def drop() -> None:

@@ -11,6 +11,7 @@ from mql.data.schema import Table
 from mql.errors import Error, SourceText
 from mql.interpreter import Interpreter, PathLike
 from mql.result import Result
+from mql.statements.corrections import with_corrections
 from mql.syntax.parser import parse
 from mql.syntax.tree import Command, Statement
 from mql.web.baskets import pattern_command
@@ -90,7 +91,7 @@ class Workbench:
         uncommitted: list[tuple[Statement, FileReading | None]] = []
         may_have_changed = False
         try:
-            with job.watched():
+            with job.watched(), with_corrections():
                 for statement in parse(source):
                     job.check_cancelled()
                     reading, result = self._execute(statement, job)

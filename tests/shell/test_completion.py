@@ -32,7 +32,7 @@ def offered(db, vocabulary, marked):
     [
         ("mi|", "mine"),
         ("upd|", "update"),
-        ("SELECT 1; MINE CLOSED |", "ITEMSETS,SEQUENCES"),
+        ("SELECT 1; MINE CLOSED |", "FREQUENT,ITEMSETS,SEQUENCES,SEQUENTIAL"),
         ("MINE RULES FROM pu| GROUP BY transid", "purchases"),
         ("MINE RULES FROM purchases g|", "group by"),
         ("MINE RULES FROM purchases GROUP |", "BY"),

@@ -93,7 +93,7 @@ def check_no_other_sheets(path: Path, sheet_name: str | None) -> None:
     if others := [name for name in names if name.lower() != (sheet_name or _FIRST_SHEET).lower()]:
         raise Error(
             f"{path} has the sheet{'s' if len(others) > 1 else ''} {listing(others)}, which writing it would delete",
-            "write to another file, or replace the whole workbook with the option OVERWRITE",
+            "write to another file; the option OVERWRITE would discard the whole workbook",
         )
 
 

@@ -5,8 +5,8 @@ from mql.binder.spec import OPTIONS, RESULT_CLAUSES, StatementSpec
 from mql.mining.supervised.spec import CONDITION_COLUMNS, LABELLED_ROWS, REFUSED_GROUPING
 
 _OPTIONS = (
-    Option("SUPPORT", AMOUNT, "the share or number of rows that a rule must get right"),
-    Option("CONFIDENCE", SHARE, "the share of a rule's rows that must have its class", 0.5),
+    Option("SUPPORT", AMOUNT, "the share or number of rows that a rule must get right", is_minimum=True),
+    Option("CONFIDENCE", SHARE, "the share of a rule's rows that must have its class", 0.5, is_minimum=True),
     Option("RMSE", DISTANCE, "the largest root mean square error of a rule that predicts a number"),
     Option("DEPTH", whole(1, 20), "the most tests in a rule", 5),
     Option("BEAM", whole(1, 1000), "the partial rules that the search follows at once", 5),

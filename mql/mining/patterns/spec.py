@@ -7,10 +7,12 @@ from mql.data.types import BIGINT, DOUBLE, Column
 LAST_CLAUSES = (PARTITIONS, "[USING method]", OPTIONS, *RESULT_CLAUSES)
 
 PATTERN_OPTIONS = (
-    Option("SUPPORT", AMOUNT, "the share or number of groups that must hold a pattern"),
+    Option("SUPPORT", AMOUNT, "the share or number of groups that must hold a pattern", is_minimum=True),
     Option("COMPARE", FLAG, "list for every partition each pattern that qualifies in any", False),
 )
-CONFIDENCE = Option("CONFIDENCE", SHARE, "the share of the groups with the left side that must hold the right", 0.0)
+CONFIDENCE = Option(
+    "CONFIDENCE", SHARE, "the share of the groups with the left side that must hold the right", 0.0, is_minimum=True
+)
 MEASURES = Option("MEASURES", FLAG, "add all the further measures of a rule as columns", False)
 
 FREQUENCY_COLUMNS = (Column("count", BIGINT), Column("support", DOUBLE))
