@@ -14,6 +14,7 @@ from mql.binder.options import Options
 from mql.binder.spec import typed
 from mql.data.arrow import from_numpy, list_array
 from mql.data.types import Column, SqlType
+from mql.families.associations import trace
 from mql.families.associations.spec import ITEMSET_COLUMNS
 from mql.inputs.baskets.amounts import Amounts
 from mql.inputs.baskets.dataset import BasketBlock
@@ -25,7 +26,6 @@ from mql.mining.patterns.miner import PatternMiner, orders_by_count
 from mql.mining.patterns.partitioned import PatternArrays
 from mql.mining.patterns.supporters import FindSupporters
 from mql.syntax.tree import Command
-from mql.wording import counted
 
 if TYPE_CHECKING:
     from mql.families.associations.search import ItemsetSearch
@@ -84,16 +84,20 @@ class AssociationMiner(PatternMiner):
         return self.data.vocabulary.show(found.items.values[: found.items.offsets[1]]), int(found.counts[0])
 
     def explain_search(self) -> None:
-        steps = self.context.steps
-        at = next(at for at, step in enumerate(steps) if step is self.step) + 1
-        steps[at:at] = [
-            Step(
-                f"level {length}",
-                f"{counted(candidates, 'candidate')}, {pruned:,} pruned, {frequent:,} frequent",
-                frequent,
-            )
-            for length, candidates, pruned, frequent in self.levels or []
-        ]
+        if self.levels:
+            steps = self.context.steps
+            at = next(at for at, step in enumerate(steps) if step is self.step) + 1
+            steps[at:at] = self._worked_example() or map(trace.summary, self.levels)
+
+    def _worked_example(self) -> list[Step] | None:
+        sides, search = self.constraints.sides.values(), self.itemset_search
+        if not self.context.analysed or not self.support or any(side.holds or side.lacks for side in sides):
+            return None
+        min_count, longest = (
+            self.constraints.min_count(self.support, self.total),
+            sum(side.max_length for side in sides),
+        )
+        return trace.worked_example(self.data, np.flatnonzero(search.counts).tolist(), search.count, min_count, longest)
 
 
 class MineItemsets(AssociationMiner):

@@ -1,4 +1,6 @@
-"""The further measures, PRODUCTIVE, DISTINCT, top-k by leverage, and COMPARE with HAVING."""
+"""The further measures, PRODUCTIVE, DISTINCT, top-k by leverage, COMPARE with HAVING, and Apriori's trace."""
+
+from math import comb
 
 import pyarrow as pa
 import pytest
@@ -114,3 +116,25 @@ def test_compare_lists_everywhere_what_passes_having_anywhere(db, kind, shops, c
         given = shops[row["shop"]], row["lhs"], row["rhs"]
         expected = twin.measures(*given) | ({"p_value": float(twin.productive_p_value(*given))} if kind else {})
         assert [row[name] for name in NAMES] == close_to(expected[name] for name in NAMES)
+
+
+def test_apriori_is_traced_as_in_han_and_kambers_textbook(db):
+    baskets = [[1, 2, 5], [2, 4], [2, 3], [1, 2, 4], [1, 3], [2, 3], [1, 3], [1, 2, 3, 5], [1, 2, 3]]
+    steps = mine(db, baskets, "EXPLAIN ANALYZE MINE ITEMSETS FROM b USING APRIORI WITH SUPPORT COUNT 2")
+    lines = [row[1:3] for row in steps]
+    assert ("{1, 4}: too rare, below 2", 1) in lines
+    assert lines[lines.index(("6 candidates, 4 pruned, 2 frequent", 2)) + 1 :] == [
+        ("{1, 2, 3}: frequent", 2),
+        ("{1, 2, 5}: frequent", 2),
+        ("{1, 3, 5}: pruned, since {3, 5} is not among the frequent", None),
+        ("{2, 3, 4}: pruned, since {3, 4} is not among the frequent", None),
+        ("{2, 3, 5}: pruned, since {3, 5} is not among the frequent", None),
+        ("{2, 4, 5}: pruned, since {4, 5} is not among the frequent", None),
+        ("1 candidate, 1 pruned, 0 frequent", 0),
+        ("{1, 2, 3, 5}: pruned, since {1, 3, 5} is not among the frequent", None),
+    ]
+
+
+def test_a_large_search_is_traced_by_levels_alone(db):
+    steps = mine(db, [list(range(7))], "EXPLAIN ANALYZE MINE ITEMSETS FROM b USING APRIORI WITH SUPPORT 1")
+    assert [(name, rows) for name, _, rows, _ in steps[2:]] == [(f"level {at}", comb(7, at)) for at in range(1, 8)]
