@@ -86,6 +86,8 @@ class BasketBlock(NamedTuple):
         targets, origins = links.follow(entries)
         items = np.where(targets == item_count, -1, targets)
         extended = self._with_entries(ends[self.baskets.starts], items, origins)
+        if generalisation.own is not None:
+            extended = extended._replace(carried=(generalisation.own[entries][origins] == targets).view(np.int8))
         return extended._replace(item_count=item_count, keys=self.keys, traits=self.traits)
 
     def count_items(self, job: Job) -> ItemCounts:

@@ -31,6 +31,8 @@ class Generalisation(NamedTuple):
     # From each old code to the new ones of itself and its ancestors. The code after the last stands for NULL in both.
     links: Links
     conflicts: Links
+    # Each old code's own new one, if entries are to say whether they are a basket's own.
+    own: Array | None = None
 
 
 class Ancestry(NamedTuple):
@@ -42,7 +44,7 @@ class Ancestry(NamedTuple):
     def most_ancestors(self) -> int:
         return pc.max(pc.value_counts(self.ancestors.table.column(0)).field("counts")).as_py() or 0
 
-    def over(self, vocabulary: ItemVocabulary, context: Context) -> Generalisation:
+    def over(self, vocabulary: ItemVocabulary, context: Context, marks_own: bool = False) -> Generalisation:
         items = vocabulary.values
         children, parents = (whole(column).cast(pa.string()) for column in self.ancestors.table.columns)
         lacking = items.filter(pc.invert(pc.is_in(items, value_set=pa.concat_arrays([children, parents]))))
@@ -58,11 +60,12 @@ class Ancestry(NamedTuple):
             return to_numpy(pc.index_in(texts.cast(pa.string()), value_set=names), -1)
 
         sources = np.concatenate([np.arange(len(items) + 1), to_numpy(pc.index_in(children, value_set=items), -1)])
-        lower, upper = map(codes, self.conflicts.table.columns)
+        own, (lower, upper) = np.append(codes(items), len(names)), map(codes, self.conflicts.table.columns)
         return Generalisation(
             ItemVocabulary(VARCHAR, names, names),
-            Links.of(sources, np.concatenate([codes(items), [len(names)], codes(parents)]), len(items) + 1),
+            Links.of(sources, np.append(own, codes(parents)), len(items) + 1),
             Links.of(np.append(lower, upper), np.append(upper, lower), len(names)),
+            own if marks_own else None,
         )
 
 

@@ -123,6 +123,8 @@ class BasketInput:
 
         self._hierarchy = ItemHierarchy.of(command, context)
         self.ancestry: Ancestry | None = None
+        # If set, under a hierarchy each entry carries 1 for an item of the basket's own, and 0 for an added category.
+        self.marks_own = False
         kind = self._fields[0].type if len(self._fields) == 1 and self.shape != "wide" else VARCHAR
         if carried and carried.written and carried.is_parallel and not kind.is_list:
             amounts = carried.written.without_alias().span.text
@@ -328,7 +330,7 @@ class BasketInput:
             self._context.note(f"left out {counted(left_out, 'row')} whose {names} is NULL")
         if self.item_type.id == "varchar":
             note_look_alikes(self._context, vocabulary)
-        return self.ancestry.over(vocabulary, self._context) if self.ancestry else None
+        return self.ancestry.over(vocabulary, self._context, self.marks_own) if self.ancestry else None
 
 
 def _default_lists(columns: Sequence[Column], measured: set[str], carried: Carried | None) -> list[Column]:
@@ -341,7 +343,7 @@ def _default_lists(columns: Sequence[Column], measured: set[str], carried: Carri
     )
 
 
-def given_pattern(baskets: BasketInput, written: Sql, nested: bool, example: str) -> Rows:
+def given_pattern(baskets: BasketInput, written: Sql, nested: bool, example: str, may_be_sequence: bool = True) -> Rows:
     """A list of items that the user gave, or a list of such lists: a row for each, for `Vocabulary.codes_of`."""
     context, wanted = baskets.source.context, baskets.item_type
     sql, hint = context.sql(written), f"write it as in {example}"
@@ -351,7 +353,8 @@ def given_pattern(baskets: BasketInput, written: Sql, nested: bool, example: str
             raise Error(f"this is {given.sql}, not a list of {'lists of ' if nested else ''}items", hint, written.span)
         kind = kind.element
     if kind.is_list and not wanted.is_list:
-        raise Error("a list of lists is a sequence", f"add SEQUENCE BY, or {hint}", written.span)
+        hint = f"add SEQUENCE BY, or {hint}" if may_be_sequence else hint
+        raise Error("a list of lists is a sequence", hint, written.span)
 
     lists = Query(" FROM (SELECT unnest((" if nested else " FROM (SELECT ((", sql, ")) AS items)")
     # A cast would round 1.6, and find the baskets of 2.
