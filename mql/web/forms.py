@@ -27,6 +27,7 @@ _CLAUSES = {
     "PARTITION BY": "mine each value of these on its own",
     "PREDICTING": "the column to predict",
     "MEASURE": "an expression to sum for each pattern",
+    "FOR": "a condition that holds for the baskets to set apart",
     "NEAR": "the shape to look for: a list such as [1, 3, 2], or a query",
     "WITHIN": "the greatest distance",
     "USING": "the method",
@@ -96,7 +97,7 @@ def reading_form(reading: FileReading, kind: str) -> Json:
 
 def _opening(spec: StatementSpec) -> Iterator[Json]:
     if spec.variants:
-        choices = [_choice("", "all"), *map(_choice, spec.variants)]
+        choices = [_choice("", "the best" if "ALL" in spec.variants else "all"), *map(_choice, spec.variants)]
         yield _field("VARIANT", "opening", "choice", "leave out what other results imply", choices) | {"label": "Keep"}
 
 

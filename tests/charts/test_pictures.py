@@ -38,6 +38,7 @@ STATEMENTS = {
     "features": 'MINE FEATURES PREDICTING "{1}" FROM t',
     "outliers": "MINE OUTLIERS FROM t",
     "confounders": "FIND CONFOUNDERS FOR ['__proto__'] => ['{0}'] OF \"{0}\" FROM t GROUP BY basket",
+    "differences": 'MINE DIFFERENCES FOR basket % 2 = 0 OF "{0}" FROM t GROUP BY basket LIMIT 9',
     "likelihoods": 'MINE MODEL PREDICTING "{1}" FROM t USING NAIVE BAYES',
     "table": 'SELECT "{0}", i, "{2}" FROM t',
 }

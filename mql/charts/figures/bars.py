@@ -1,4 +1,4 @@
-"""Bars with labels, and histograms."""
+"""Bars with labels, to one side or to both, and histograms."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -12,6 +12,7 @@ from mql.charts.figures.style import (
     HEIGHT,
     LINE,
     MUTED,
+    ORANGE,
     WIDTH,
     Groups,
     Screen,
@@ -87,6 +88,53 @@ class Bars(NamedTuple):
         low, high = min(values.min(), 0), max(values.max(), 0)
         ends = (np.stack([np.minimum(values, 0), np.maximum(values, 0)], axis=1) - low) / (high - low or 1) * space
         return [(start, end) for start, end in ends.tolist()]
+
+
+class TwoSidedBars(NamedTuple):
+    """Bars to the left of an axis for values below 0, and to its right for the others."""
+
+    bars: Sequence[Bar]
+    measure: str
+    # What the left and the right mean.
+    sides: tuple[str, str]
+
+    def spec(self) -> Spec:
+        bars = self._as_bars()
+        spec, zero = bars.spec(), _LONGEST * self._share_on_the_left()
+        axis = {"x": zero, "x2": zero, "y": 0, "y2": spec["height"]}
+        return spec | {"layer": [*spec["layer"], placed("rule", [axis], color=MUTED)]}
+
+    def lines(self, screen: Screen) -> Iterable[str]:
+        texts = min(max(width(bar.text) for bar in self.bars), screen.width // 3)
+        space = screen.width - texts - 4
+        labels = min(max(width(bar.label[:200]) for bar in self.bars), max(space * 2 // 3, space - 24))
+        cells, values = min(space - labels, 50), self._values()
+        left = round(cells * self._share_on_the_left())
+        left = min(max(left, int(values.min() < 0)), cells - int(values.max() > 0))
+        span = max(values.max(), 0) - min(values.min(), 0) or 1
+        for bar, value in zip(self.bars, values.tolist(), strict=True):
+            # Few fonts have eighths that lean to the right, so both sides are drawn in halves.
+            halves = min(
+                max(round(abs(value) / span * 2 * cells), value != 0), 2 * (left if value < 0 else cells - left)
+            )
+            fall = "▐" * (halves % 2) + "█" * (halves // 2) if value < 0 else ""
+            rise = "█" * (halves // 2) + "▌" * (halves % 2) if value > 0 else ""
+            drawn = f"{' ' * (left - len(fall))}{screen.paint(fall, ORANGE)}│{screen.paint(rise, BLUE)}"
+            *above, last = wrapped(bar.label, labels, 3)
+            yield from (f"{padded(line, labels + 2 + left)}│" for line in above)
+            yield f"{padded(last, labels)}  {drawn}{' ' * (cells - left - len(rise))} {cut(bar.text, texts)}"
+        yield cut(" " * (labels + 2) + self.measure, screen.width)
+
+    def _as_bars(self) -> Bars:
+        bars = [bar._replace(group=int(not bar.value < 0)) for bar in self.bars]
+        return Bars(bars, self.measure, Groups("", self.sides, (ORANGE, BLUE)))
+
+    def _values(self) -> Array:
+        return np.nan_to_num([bar.value for bar in self.bars], posinf=0, neginf=0)
+
+    def _share_on_the_left(self) -> float:
+        low, high = min(self._values().min(), 0), max(self._values().max(), 0)
+        return float(-low / (high - low or 1))
 
 
 class Histogram(NamedTuple):

@@ -1,9 +1,10 @@
-"""MINE ITEMSETS, MINE RULES, FIND BASKETS and FIND CONFOUNDERS."""
+"""MINE ITEMSETS, MINE RULES, MINE DIFFERENCES, FIND BASKETS and FIND CONFOUNDERS."""
 
 from mql.binder.forms import FormDefaults, FormValues, Roles
-from mql.binder.options import BINS, POSITIVE_SHARE, SAMPLE_OPTIONS, Option
+from mql.binder.options import AMOUNT, BINS, POSITIVE_SHARE, SAMPLE_OPTIONS, Option
 from mql.binder.spec import HIERARCHY, ROWS, VARIES, StatementSpec
-from mql.data.types import DOUBLE, Column
+from mql.data.query import literal
+from mql.data.types import BIGINT, DOUBLE, Column
 from mql.mining.patterns.spec import (
     CONFIDENCE,
     FREQUENCY_COLUMNS,
@@ -17,6 +18,13 @@ from mql.mining.patterns.spec import (
 ITEMSET_COLUMNS = (Column("items", VARIES), *FREQUENCY_COLUMNS)
 FURTHER_MEASURES = (*INTEREST_MEASURES, Column("improvement", DOUBLE))
 CONFOUNDER_COLUMNS = (Column("item", VARIES), *(Column(name, DOUBLE) for name in ("lift", "adjusted_lift", "p_value")))
+DIFFERENCE_COLUMNS = (
+    *ITEMSET_COLUMNS,
+    Column("other_count", BIGINT),
+    Column("other_support", DOUBLE),
+    Column("difference", VARIES),
+    Column("ratio", DOUBLE),
+)
 
 _BASKETS = (*ROWS, "[GROUP BY columns]")
 _BASKET_OPTIONS = (BINS, *SAMPLE_OPTIONS)
@@ -31,6 +39,30 @@ def _rules_form(roles: Roles) -> FormValues:
     if key := roles.basket():
         return values | {"OF": roles.item(key), "GROUP BY": key}
     return values | {"OF": roles.traits_to_name(), "VARIANT": "NONREDUNDANT", "CONFIDENCE": "60%"}
+
+
+def _differences_form(roles: Roles) -> FormValues:
+    """Baskets are split by time if they have one, and the rows of a wide table by what looks like their class."""
+    values: FormValues = {"HAVING": "len(items) <= 3", "LIMIT": "25"}
+    key, time, column = None if roles.lists else roles.basket(), roles.time(), roles.target()
+    if key or roles.lists:
+        values |= {"OF": roles.item(key), "GROUP BY": key} if key else {"OF": roles.lists[0]}
+        if time and time.type.is_dated:
+            split = f"{roles.spell_name(time.name)}::DATE"
+        else:
+            split = roles.spell_name(key.name) if key else f"len({roles.spell_name(roles.lists[0].name)})"
+    elif column:
+        values["OF"] = [one for one in roles.traits_to_name() or () if one != column]
+        split = roles.spell_name(column.name)
+        if column.type.id == "boolean":
+            return values | {"FOR": split}
+        if column.type.is_text and column.commonest:
+            return values | {"FOR": f"{split} = {literal(str(column.commonest[0][0]))}"}
+        if column.type.is_integer and column.distinct == 2:
+            return values | {"FOR": f"{split} = {column.greatest}"}
+    else:
+        return values
+    return values | {"FOR": f"{split} > (SELECT quantile_disc(DISTINCT {split}, 0.5) FROM {roles.table})"}
 
 
 SPECS = (
@@ -67,6 +99,27 @@ SPECS = (
             "MINE DISTINCT PRODUCTIVE RULES FROM lawn WITH MEASURES ORDER BY leverage DESC LIMIT 5;",
             "MINE RULES FROM lawn WITH SUPPORT 0.3 SIGNIFICANCE 0.05;",
             "MINE RULES FROM purchases GROUP BY transid USING APRIORI, HIERARCHY categories WITH SUPPORT 70%;",
+        ],
+    ),
+    StatementSpec(
+        "mine_differences",
+        "what sets some baskets apart from the others",
+        ["MINE [ALL] DIFFERENCES", "FOR condition", *_BASKETS, "[MEASURE expression]", *LAST_CLAUSES],
+        "MINE DIFFERENCES FOR transid > 112 FROM purchases GROUP BY transid WITH SUPPORT 50%;",
+        "mql.families.associations.differences:MineDifferences",
+        options=[
+            Option("SUPPORT", AMOUNT, "the share or number of either side's baskets that must hold a pattern"),
+            *_BASKET_OPTIONS,
+        ],
+        methods=[HIERARCHY],
+        columns=DIFFERENCE_COLUMNS,
+        form=FormDefaults("differences", "Differences", _differences_form, ("OF", "GROUP BY", "MEASURE", "SUPPORT")),
+        pattern_columns=["items"],
+        more_examples=[
+            "MINE ALL DIFFERENCES FOR transid > 112 FROM purchases GROUP BY transid MEASURE qty "
+            "USING HIERARCHY categories LIMIT 5;",
+            "MINE DIFFERENCES FOR transid > 112 FROM purchases GROUP BY transid MEASURE qty WITH SUPPORT 50% "
+            "HAVING 'pen' IN items;",
         ],
     ),
     StatementSpec(
