@@ -13,7 +13,7 @@ from mql.binder.operator import Step
 from mql.binder.options import Options
 from mql.binder.spec import typed
 from mql.data.arrow import from_numpy, list_array
-from mql.data.types import Column, SqlType
+from mql.data.types import BIGINT, Column, SqlType
 from mql.families.associations import trace
 from mql.families.associations.spec import ITEMSET_COLUMNS
 from mql.inputs.baskets.amounts import Amounts
@@ -21,7 +21,7 @@ from mql.inputs.baskets.dataset import BasketBlock
 from mql.inputs.baskets.input import BasketInput
 from mql.inputs.source import Source
 from mql.kernels.itemsets.model import Kind, LevelTrace, WantedItemsets
-from mql.kernels.job import Array, Job
+from mql.kernels.job import Array, Job, LimitError
 from mql.mining.patterns.miner import PatternMiner, orders_by_count
 from mql.mining.patterns.partitioned import PatternArrays
 from mql.mining.patterns.supporters import FindSupporters
@@ -58,7 +58,22 @@ class AssociationMiner(PatternMiner):
 
     def with_values(self, wanted: WantedItemsets) -> WantedItemsets:
         """With HAVING's bound on the value."""
-        return wanted
+        least = self.constraints.least.get("value")
+        if least is None or not self.amounts:
+            return wanted
+        # The scaling may round, so HAVING has the last word on a DOUBLE.
+        margin = 0 if self.amounts.type == BIGINT else abs(least) * 2.0**-48
+        return replace(wanted, min_value=(least - margin) * self.amounts.unit)
+
+    def bounding_measures(self) -> Sequence[str]:
+        return ("value",) if self.amounts and not self.apriori else ()
+
+    def obeys_all_pushed(self) -> bool:
+        return not (self.amounts and self.amounts.type != BIGINT and "value" in self.constraints.least)
+
+    def needs_support(self) -> str:
+        is_by_count = self.result_clauses.limit is not None and orders_by_count(self.result_clauses)
+        return "APRIORI" if self.apriori and self.amounts and not is_by_count else ""
 
     def new_trace(self) -> list[LevelTrace] | None:
         # Apriori would pair the items of all joined partitions, so those are searched depth first.
@@ -114,14 +129,17 @@ class MineItemsets(AssociationMiner):
 
     def measures(self) -> Sequence[str]:
         # A higher threshold would make sets maximal that are not so at SUPPORT.
-        return () if self.kind == Kind.MAXIMAL else ("count", "support")
+        return () if self.kind == Kind.MAXIMAL else ("count", "support", *self.bounding_measures())
+
+    def bounding_measures(self) -> Sequence[str]:
+        return () if self.kind == Kind.MAXIMAL else super().bounding_measures()
 
     def description(self) -> str:
         kind = "frequent" if self.kind == Kind.ALL else self.kind.name.lower()
         return f"{kind} itemsets" + (f" with SUPPORT {self.support}" if self.support else "") + f", {self.method}"
 
     def needs_support(self) -> str:
-        return "MAXIMAL" if self.kind == Kind.MAXIMAL else ""
+        return "MAXIMAL" if self.kind == Kind.MAXIMAL else super().needs_support()
 
     def other_ways_out(self) -> str:
         return {Kind.ALL: "MINE CLOSED or MAXIMAL ITEMSETS", Kind.CLOSED: "MINE MAXIMAL ITEMSETS"}.get(self.kind, "")
@@ -134,15 +152,22 @@ class MineItemsets(AssociationMiner):
         from mql.kernels.itemsets.listing import list_itemsets
 
         search, job = self.itemset_search, self.context.job
-        forest = search.mine(self._wanted(top, min_count), self.new_trace())
+        wanted = self.with_values(replace(self._wanted(top, min_count), is_by_value=self.ranking == "value"))
+        if wanted.needs_values:
+            from mql.families.associations.utility import mine_by_value
+
+            forest, sums = mine_by_value(search, wanted)
+        else:
+            forest, sums = search.mine(wanted, self.new_trace()), None
         found = list_itemsets(job, forest, search.counts, search.size, self.data.vocabulary.labels)
-        size = min(len(found.counts), top or len(found.counts))
+        size = min(len(found.counts), top) if top and not wanted.is_by_value else len(found.counts)
         if not top:
             job.check_patterns(size, self.noun)
         items = list_array(*found.items)[:size]
+        values = [self.amounts.column(sums[:size])] if self.amounts and sums is not None else self.values(items)
         if self.joined:
-            return [*self.with_counts(items, found.counts), *self.values(items)]
-        return [items, from_numpy(found.counts[:size]), from_numpy(found.supports[:size]), *self.values(items)]
+            return [*self.with_counts(items, found.counts), *values]
+        return [items, from_numpy(found.counts[:size]), from_numpy(found.supports[:size]), *values]
 
     def recount(self, patterns: PatternArrays) -> PatternArrays:
         counts = self.itemset_search.count(self.data.vocabulary.itemsets(*patterns))
@@ -151,6 +176,8 @@ class MineItemsets(AssociationMiner):
         return [*self.with_counts(items, counts[order]), *self.values(items)]
 
     def nearest_miss(self, min_count: int) -> str:
+        if "value" in self.constraints.least and (best_value := self._best_value(min_count)):
+            return best_value
         wanted = self._wanted(1, 1)
         if wanted.min_length > _LONGEST_TO_SUGGEST + len(wanted.required):
             wanted = WantedItemsets(min_count=1, top=1, conflicts=self.data.conflicts)
@@ -159,6 +186,22 @@ class MineItemsets(AssociationMiner):
             return "no basket holds an itemset that meets HAVING"
         unmet = ", but those that are frequent do not meet HAVING" if best[1] >= min_count else ""
         return f"the best, {best[0]}, is in {self.reach(best[1])}{unmet}"
+
+    def _best_value(self, min_count: int) -> str:
+        from mql.families.associations.utility import mine_by_value
+        from mql.kernels.itemsets.listing import list_itemsets
+
+        assert self.amounts is not None
+        search = self.itemset_search
+        try:
+            forest, sums = mine_by_value(search, replace(self._wanted(1, min_count), is_by_value=True))
+        except LimitError:
+            return "none that meets the other conditions has such a value"
+        if not len(sums):
+            return ""
+        offsets, items = list_itemsets(search.job, forest, search.counts, search.size, None).items
+        best = self.data.vocabulary.show(items[: offsets[1]])
+        return f"the best, {best}, has a value of {sums[0] / self.amounts.unit:,.15g}"
 
     def _wanted(self, top: int, min_count: int) -> WantedItemsets:
         side, vocabulary = self.constraints.sides["items"], self.data.vocabulary

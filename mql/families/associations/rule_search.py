@@ -9,6 +9,7 @@ import numpy as np
 
 from mql.binder.options import Amount
 from mql.families.associations.search import ItemsetSearch
+from mql.families.associations.utility import mine_by_value
 from mql.kernels.fisher import p_values
 from mql.kernels.itemsets import rule_tests
 from mql.kernels.itemsets.listing import list_itemsets
@@ -164,7 +165,8 @@ class RuleSearch:
         if not wanted.needs_values:
             table = search.mine_with_subsets(wanted, self.trace)
             return table, np.arange(table.first_wanted, len(table.nodes))
-        forest = search.mine(replace(wanted, min_length=self.splits.lhs_lengths[0] + self.splits.rhs_lengths[0]))
+        shortest = self.splits.lhs_lengths[0] + self.splits.rhs_lengths[0]
+        forest = mine_by_value(search, replace(wanted, min_length=shortest)).forest
         table, (nodes,) = search.table_of(
             Baskets.of(*list_itemsets(self._job, forest, search.counts, search.size, None).items)
         )

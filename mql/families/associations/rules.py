@@ -62,7 +62,7 @@ class MineRules(AssociationMiner):
         return kind + (f" with {' '.join(given)}" if given else "") + f", {self.method}"
 
     def needs_support(self) -> str:
-        return "SIGNIFICANCE" if self._is_corrected else ""
+        return "SIGNIFICANCE" if self._is_corrected else super().needs_support()
 
     def fit(self) -> Fitted:
         return fitted_rules(self.run(), self.command, self.input)

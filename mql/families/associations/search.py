@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -88,6 +89,11 @@ class ItemsetSearch:
         return ItemsetSearch(job, data, int(totals[0]), totals[1:], count)
 
     def mine(self, wanted: WantedItemsets, trace: list[LevelTrace] | None = None) -> ItemsetForest:
+        """By count alone. `utility.py` searches by value."""
+        space = self.space(wanted, trace)
+        return space.forest([space.root, *(space.search(space.wanted, trace) if space.can_grow else [])])
+
+    def space(self, wanted: WantedItemsets, trace: list[LevelTrace] | None = None) -> "SearchSpace":
         """Required items are not searched for. The baskets without them are dropped, and they form the base."""
         # Ranks come from all the baskets, so that constraints do not disturb the order of ties.
         by_rank = np.argsort(-self.counts, kind="stable")[: np.count_nonzero(self.counts)]
@@ -102,7 +108,7 @@ class ItemsetSearch:
         base = np.flatnonzero(in_base).astype(np.int32)
         root = np.zeros(1, NODE)
         if size < wanted.min_count or len(base) > wanted.max_length or (in_base & (excluded | barred)).any():
-            return ItemsetForest(base, base[:0], [root])
+            return SearchSpace(baskets, base, root, base[:0], 0, wanted, Links.none(0))
 
         frequent = by_rank[(counts[by_rank] >= wanted.min_count) & ~(in_base | barred)[by_rank]]
         is_subsumed = len(frequent) if wanted.kind == Kind.MAXIMAL else everywhere[frequent].any()
@@ -114,12 +120,9 @@ class ItemsetSearch:
             ranked = np.append(ranked, frequent[excluded[frequent]])
         rest = replace(wanted, min_length=wanted.min_length - len(base), max_length=wanted.max_length - len(base))
 
-        pieces = []
         if trace is not None:
             trace.append(LevelTrace(1, int(np.count_nonzero(counts[~in_base])), 0, len(ranked)))
-        if addable and rest.max_length > 0:
-            pieces = baskets._search(ranked, addable, rest, conflicts.among(ranked), trace)
-        return ItemsetForest(base, ranked.astype(np.int32), [root, *pieces])
+        return SearchSpace(baskets, base, root, ranked, addable, rest, conflicts.among(ranked))
 
     def mine_with_subsets(self, wanted: WantedItemsets, trace: list[LevelTrace] | None) -> ItemsetTable:
         """The wanted itemsets, of any length up to the bound, and all their subsets."""
@@ -231,6 +234,31 @@ class ItemsetSearch:
             return method.search(counts, addable, wanted), levels
 
         return self.data.blocks.run_passes("searching itemsets", search)
+
+
+class SearchSpace(NamedTuple):
+    """What is left to search once the items that every itemset holds are set aside."""
+
+    baskets: ItemsetSearch
+    base: Array
+    # The node of the base alone.
+    root: Array
+    ranked: Array
+    # Only so many ranks may be added. Later ones can only subsume an itemset.
+    addable: int
+    # With the lengths of what is added to the base.
+    wanted: WantedItemsets
+    conflicts: Links
+
+    @property
+    def can_grow(self) -> bool:
+        return self.addable > 0 and self.wanted.max_length > 0
+
+    def search(self, wanted: WantedItemsets, trace: list[LevelTrace] | None) -> list[Array]:
+        return self.baskets._search(self.ranked, self.addable, wanted, self.conflicts, trace)
+
+    def forest(self, pieces: list[Array]) -> ItemsetForest:
+        return ItemsetForest(self.base, self.ranked.astype(np.int32), pieces)
 
 
 def _node_counter(
