@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Options
-from mql.data.arrow import from_numpy, list_array, to_numpy
+from mql.data.arrow import defined, from_numpy, list_array, to_numpy
 from mql.data.database import Database
 from mql.data.query import literal
-from mql.data.types import SqlType
+from mql.data.types import DOUBLE, SqlType
 from mql.errors import Error
 from mql.families.sequences.spec import Gap
 from mql.inputs.baskets.dataset import BasketBlock
@@ -29,13 +29,16 @@ if TYPE_CHECKING:
 
 _NANOSECONDS_A_DAY = 86_400 * 10**9
 _LONGEST = 2**63 - 1
+_INTERVAL = SqlType("interval", "INTERVAL")
+_ARROW_INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 _ZONE_LOCK = threading.Lock()
 _TOO_MANY_DIGITS = "a time has more than 18 digits; in SEQUENCE BY, round it, subtract a start, or cast it to DOUBLE"
 
 
 def read_events(
     command: Command, options: Options, context: Context, with_keys: bool = False
-) -> tuple[BasketInput, GapLimits]:
+) -> tuple[BasketInput, GapLimits, SqlType]:
+    """The input, the limits in the units of its times, and the type of those."""
     for clause, example in (("group_by", "GROUP BY customer"), ("sequence_by", "SEQUENCE BY date")):
         if clause not in command.clauses:
             raise Error(f"sequences need a {example.rpartition(' ')[0]}", f"add one, as in {example}")
@@ -44,7 +47,8 @@ def read_events(
     kind = times.columns[0].type
     carried = Carried(times, lambda value: _as_number(value, kind), is_required=True)
     least, most, span = (_in_units(options, name, kind, context) for name in ("MINGAP", "MAXGAP", "MAXSPAN"))
-    return BasketInput(command, options, source, carried, with_keys), GapLimits(least, most, span, options["MAXSTEP"])
+    limits = GapLimits(least, most, span, options["MAXSTEP"])
+    return BasketInput(command, options, source, carried, with_keys), limits, kind
 
 
 def _as_number(value: str, kind: SqlType) -> str:
@@ -60,6 +64,25 @@ def _as_number(value: str, kind: SqlType) -> str:
     if kind.id == "date":
         return f"if(isfinite({value}), {value} - DATE '1970-01-01', NULL)::BIGINT"
     return f"epoch_ns({value})" if kind.id == "timestamp_ns" else f"epoch_us({value})"
+
+
+def duration_type(kind: SqlType) -> SqlType:
+    return _INTERVAL if kind.is_time and kind.id != "date" else DOUBLE
+
+
+def as_duration(lower: Array, upper: Array, is_known: Array, kind: SqlType) -> pa.Array:
+    """The means of two differences of times, which come as uint64: for floating-point times, as a double's bits."""
+    if duration_type(kind) == DOUBLE:
+        low, high = (
+            np.where(is_known, own.view(np.float64) if kind.is_float else own, np.nan) for own in (lower, upper)
+        )
+        return defined(np.where(low == high, low, low / 2 + high / 2) / 10.0**kind.scale)
+    microseconds = (lower + (upper - lower) // 2) // (1000 if kind.id == "timestamp_ns" else 1) * is_known
+    intervals = np.zeros(len(lower), _ARROW_INTERVAL)
+    intervals["days"], rest = np.divmod(microseconds, _NANOSECONDS_A_DAY // 1000)
+    intervals["nanoseconds"] = rest * 1000
+    buffers = [from_numpy(is_known).buffers()[1], pa.py_buffer(intervals.view(np.int64))]
+    return pa.Array.from_buffers(pa.month_day_nano_interval(), len(intervals), buffers)
 
 
 def _in_units(options: Options, name: str, kind: SqlType, context: Context) -> GapLimit | None:

@@ -1,7 +1,4 @@
-"""MINE [CLOSED | MAXIMAL] SEQUENCES, and MINE RULES and FIND BASKETS with SEQUENCE BY.
-
-A sequential rule predicts a frequent sequence's last element from all that comes before it.
-"""
+"""MINE [CLOSED | MAXIMAL] SEQUENCES, and FIND BASKETS with SEQUENCE BY."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,13 +14,11 @@ from mql.data.types import Column, SqlType
 from mql.families.sequences.events import as_lists, as_steps, index_events, read_events
 from mql.families.sequences.spec import SEQUENCE_COLUMNS
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
-from mql.kernels.itemsets.model import Baskets, Kind
+from mql.kernels.itemsets.model import Kind
 from mql.kernels.job import Array, Job, LimitError
-from mql.kernels.sequences.model import NestedLists, StepLists, WantedSequences
-from mql.mining.patterns.measures import rule_measures, strongest_first
+from mql.kernels.sequences.model import StepLists, WantedSequences
 from mql.mining.patterns.miner import PatternMiner, orders_by_count
 from mql.mining.patterns.partitioned import PatternArrays
-from mql.mining.patterns.spec import RULE_COLUMNS
 from mql.mining.patterns.supporters import FindSupporters
 from mql.syntax.tree import Command
 
@@ -31,7 +26,6 @@ if TYPE_CHECKING:
     from mql.kernels.sequences.forest import SequenceForest
 
 _LENGTH, _ITEMS = "len(sequence)", "flatten(sequence)"
-_LHS_LENGTH, _LHS_ITEMS = "len(lhs)", "len(flatten(lhs))"
 # The best of long sequences can take longer to find than the statement took.
 _LONGEST_TO_SUGGEST = 3
 
@@ -40,7 +34,7 @@ class SequenceMiner(PatternMiner):
     group_noun = "group"
 
     def __init__(self, command: Command, options: Options, context: Context) -> None:
-        baskets, self.limits = read_events(command, options, context)
+        baskets, self.limits, self.time_type = read_events(command, options, context)
         super().__init__(command, options, baskets)
 
     @property
@@ -181,7 +175,7 @@ class MineSequences(SequenceMiner):
 
 class FindSequenceBaskets(FindSupporters):
     def __init__(self, command: Command, options: Options, context: Context) -> None:
-        baskets, self._limits = read_events(command, options, context, with_keys=True)
+        baskets, self._limits, _ = read_events(command, options, context, with_keys=True)
         super().__init__(command, baskets, nested=True)
 
     def matcher(self, elements: list[list[int]]) -> Callable[[Job, BasketBlock], Array]:
@@ -196,78 +190,3 @@ class FindSequenceBaskets(FindSupporters):
             return supporters(job, *index_events(job, data, limits, keep), steps, data.size)
 
         return match
-
-
-class MineSequenceRules(SequenceMiner):
-    noun = "rules"
-    pattern_columns = 2
-    sides = (_LHS_LENGTH, _LHS_ITEMS, "rhs")
-
-    _best_confidence = 0.0
-
-    def result_columns(self, item_list: SqlType) -> list[Column]:
-        return typed(RULE_COLUMNS, lhs=item_list.list_of(), rhs=item_list)
-
-    def description(self) -> str:
-        return f"sequential rules, {self.method}{self.terms()}"
-
-    def measures(self) -> Sequence[str]:
-        return "count", "support", "confidence", "lift"
-
-    def needs_support(self) -> str:
-        return ""
-
-    def search(self, top: int, min_count: int) -> PatternArrays:
-        elements, before_last, last = (self.constraints.sides[name].max_length for name in self.sides)
-        wanted = WantedSequences(min_count, max_elements=elements + 1, max_before=before_last, max_last=last)
-        if top:
-            forest, chosen = self.first_by_count(wanted, top, self._qualifying)
-        else:
-            chosen = self._qualifying(forest := self.grow(wanted))
-        before, alone = forest.halves
-        if not top:
-            chosen = chosen[strongest_first(forest.counts[chosen].astype(np.int64), forest.counts[before[chosen]])]
-        self.context.job.check_memory(24 * forest.lengths[chosen].sum())
-        lhs, rhs = (as_lists(forest.spell(nodes[chosen], self.data.vocabulary.labels)) for nodes in (before, alone))
-        counts = forest.counts[chosen], forest.counts[before[chosen]], forest.counts[alone[chosen]]
-        return [lhs, rhs.flatten(), *rule_measures(self.context.job, *counts, self.totals(lhs))]
-
-    def recount(self, patterns: PatternArrays) -> PatternArrays:
-        lhs, element = as_steps(patterns[0], self.data.vocabulary), self.data.vocabulary.itemsets(patterns[1])
-        rhs = NestedLists(np.arange(element.size + 1), *element).as_steps()
-        starts, steps = Baskets.of(*lhs).joined(Baskets.of(*rhs))
-        counts, lhs_counts, rhs_counts = self.counts(StepLists(starts.copy(), steps.astype(np.int64)), lhs, rhs)
-        order = strongest_first(counts, np.maximum(lhs_counts, 1))
-        sides, ordered = (
-            [side.take(from_numpy(order)) for side in patterns],
-            (counts[order], lhs_counts[order], rhs_counts[order]),
-        )
-        return [*sides, *rule_measures(self.context.job, *ordered, self.totals(sides[0]))]
-
-    def nearest_miss(self, min_count: int) -> str:
-        if self._best_confidence:
-            return f"the best confidence at this support is {self._best_confidence:.3g}"
-        return self.best_sequence(2, min_count)
-
-    def _qualifying(self, forest: "SequenceForest") -> Array:
-        (before, alone), counts, least = forest.halves, forest.counts.astype(np.int64), self.constraints.least
-        elements, items = (self.constraints.sides[name].min_length for name in (_LHS_LENGTH, _LHS_ITEMS))
-        is_long = (forest.elements > elements) & (forest.lengths[before] >= items)
-        nodes = np.flatnonzero(is_long & self._suits_rhs(forest)[alone])
-        confidences = counts[nodes] / counts[before[nodes]]
-        lifts = counts[nodes] * self.total / (counts[before[nodes]] * counts[alone[nodes]])
-        self._best_confidence = confidences.max(initial=0)
-        return nodes[(confidences >= max(self.options["CONFIDENCE"], least["confidence"])) & (lifts >= least["lift"])]
-
-    def _suits_rhs(self, forest: "SequenceForest") -> Array:
-        """True for each pattern of one element that HAVING allows as a right side."""
-        side, vocabulary = self.constraints.sides["rhs"], self.data.vocabulary
-        nodes = np.flatnonzero(
-            (forest.elements == 1) & (forest.lengths >= side.min_length) & (forest.lengths <= side.max_length)
-        )
-        starts, steps = forest.steps(nodes)
-        elements, suits = Baskets.of(starts, steps >> 1), np.zeros(len(forest.counts), bool)
-        suits[nodes] = elements.holding(side.required(vocabulary))
-        for item in side.excluded(vocabulary):
-            suits[nodes] &= ~elements.holding([item])
-        return suits

@@ -34,7 +34,7 @@ def frequent_sequences(
     allowed = np.ones(len(data.vocabulary), bool)
     allowed[list(excluded)] = False
     search = _Search(limits, replace(wanted, conflicts=data.conflicts), allowed)
-    if _fits(data):
+    if fits(data):
         nodes = data.coalesce("searching sequences", partial(search.in_block, min_count=wanted.min_count))
     else:
         nodes = search.picked(job, search.of_all_kinds.in_two_passes(job, data))
@@ -43,10 +43,10 @@ def frequent_sequences(
 
 def can_search_directly(data: BasketDataset, limits: GapLimits) -> bool:
     """Whether closed and maximal patterns can be found without all the frequent ones."""
-    return limits.allow_greedy_matching and _fits(data)
+    return limits.allow_greedy_matching and fits(data)
 
 
-def _fits(data: BasketDataset) -> bool:
+def fits(data: BasketDataset) -> bool:
     return data.blocks.can_coalesce(_BYTES_AN_ENTRY * data.entries.sum())
 
 

@@ -9,11 +9,20 @@ from mql.binder.forms import FormDefaults, FormValues, Roles
 from mql.binder.options import SAMPLE_OPTIONS, Option, OptionForm, OptionTokens, whole
 from mql.binder.spec import HIERARCHY, ROWS, VARIES, StatementSpec
 from mql.data.query import Query
-from mql.data.types import Column
-from mql.mining.patterns.spec import CONFIDENCE, FREQUENCY_COLUMNS, LAST_CLAUSES, PATTERN_OPTIONS, RULE_COLUMNS
+from mql.data.types import DOUBLE, Column
+from mql.mining.patterns.spec import (
+    CONFIDENCE,
+    FREQUENCY_COLUMNS,
+    INTEREST_MEASURES,
+    LAST_CLAUSES,
+    MEASURES,
+    PATTERN_OPTIONS,
+    RULE_COLUMNS,
+)
 from mql.syntax.tokens import WORD
 
 SEQUENCE_COLUMNS = (Column("sequence", VARIES), *FREQUENCY_COLUMNS)
+FURTHER_MEASURES = (Column("rate", DOUBLE), Column("delay", VARIES), *INTEREST_MEASURES)
 
 _EVENTS = (*ROWS, "GROUP BY columns", "SEQUENCE BY column")
 
@@ -85,19 +94,29 @@ SPECS = (
         "what tends to come next",
         ["MINE RULES", *_EVENTS, *LAST_CLAUSES],
         "MINE RULES FROM orders GROUP BY customer SEQUENCE BY day\nWITH SUPPORT 75% MAXGAP INTERVAL 14 DAY;",
-        "mql.families.sequences.operator:MineSequenceRules",
-        options=[*PATTERN_OPTIONS, *SAMPLE_OPTIONS, *GAP_OPTIONS, CONFIDENCE],
+        "mql.families.sequences.rules:MineSequenceRules",
+        options=[*PATTERN_OPTIONS, *SAMPLE_OPTIONS, *GAP_OPTIONS, CONFIDENCE, MEASURES],
         methods=[HIERARCHY],
         columns=RULE_COLUMNS,
+        optional_columns=FURTHER_MEASURES,
         refused={
             "measure": ("MEASURE does not apply to sequences", "leave it out"),
             "nonredundant": ("NONREDUNDANT does not apply to sequential rules", "leave it out"),
+            "distinct": (
+                "DISTINCT does not apply to sequential rules",
+                "leave it out: a sequence gives only one rule, and the reverse order is another sequence",
+            ),
+            "productive": (
+                "PRODUCTIVE does not apply to sequential rules",
+                "leave it out; for fewer and stronger rules, set a MAXGAP and add HAVING len(lhs) = 1 AND lift > 1.5",
+            ),
         },
         decided_by="sequence_by",
         form=FormDefaults("next", "What follows", _rules_form, ("OF", "SUPPORT", "CONFIDENCE", "MAXGAP")),
         pattern_columns=["lhs", "rhs"],
         more_examples=[
-            "MINE RULES FROM purchases GROUP BY custid SEQUENCE BY date USING HIERARCHY categories LIMIT 3;"
+            "MINE RULES FROM purchases GROUP BY custid SEQUENCE BY date USING HIERARCHY categories LIMIT 3;",
+            "MINE RULES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.5 MAXGAP 30 MEASURES;",
         ],
     ),
     StatementSpec(

@@ -37,6 +37,13 @@ _ITEM_TOTALS = np.dtype([(name, np.uint32) for name in ("places", "groups", "nex
 
 def make_timelines(job: Job, groups: Baskets, times: Array, limits: GapLimits, keep: Array) -> tuple[Timelines, Roots]:
     """`keep` is True for the items to search. An element counts as a step even if none of its items is kept."""
+    return make_timed_timelines(job, groups, times, limits, keep)[:2]
+
+
+def make_timed_timelines(
+    job: Job, groups: Baskets, times: Array, limits: GapLimits, keep: Array
+) -> tuple[Timelines, Roots, Array]:
+    """With the time of each element."""
     order = _Order(np.empty(len(times), np.int32), np.empty(len(times), times.dtype))
 
     def sort(part: tuple[int, int]) -> None:
@@ -44,7 +51,7 @@ def make_timelines(job: Job, groups: Baskets, times: Array, limits: GapLimits, k
         order.items[entries], order.times[entries] = groups.items[entries], times[entries]
         _sort_groups(groups.starts, *part, order)
 
-    def index() -> tuple[Timelines, Roots]:
+    def index() -> tuple[Timelines, Roots, Array]:
         # The kernel writes the items and the elements' times over the sorted rows, behind where it reads.
         items, totals = order.items.view(np.uint32), np.zeros(len(keep), _ITEM_TOTALS)
         element_of, elements = np.empty(len(items), np.uint32), np.empty(len(items), ELEMENT)
@@ -61,7 +68,7 @@ def make_timelines(job: Job, groups: Baskets, times: Array, limits: GapLimits, k
         np.cumsum(totals["groups" if earliest_suffices else "places"], dtype=np.int64, out=ends[1:])
         roots = Roots(totals["groups"].astype(np.int64), ends, np.empty(ends[-1], OCCURRENCE))
         _list_roots(timelines, roots, ends[1:].copy())
-        return timelines, roots
+        return timelines, roots, order.times[:size]
 
     job.map("ordering events", sort, job.ranges(groups.size, 256))
     return job.run("indexing events", index)

@@ -69,3 +69,38 @@ def rules(groups, min_count, confidence, **limits):
         for pattern, count in found.items()
         if len(pattern) > 1 and count >= min_count and count / found[pattern[:-1]] >= confidence
     }
+
+
+def followed(groups, lhs, rhs, mingap=None, maxgap=None, maxspan=None, maxstep=inf):
+    """The number of elements at which lhs ends, and the delay from each that rhs follows. No lhs ends at them all."""
+
+    def occurs(pattern, group, times, places):
+        return (
+            all(set(element) <= group[times[at]] for element, at in zip(pattern, places, strict=True))
+            and all(
+                (mingap is None or times[a] + mingap <= times[b])
+                and (maxgap is None or times[b] <= times[a] + maxgap)
+                and b - a <= maxstep
+                for a, b in pairwise(places)
+            )
+            and (maxspan is None or times[places[-1]] <= times[places[0]] + maxspan)
+        )
+
+    lhs, ends, delays = lhs or [()], 0, []
+    for group in groups:
+        times = sorted(group)
+        lefts, wholes = (
+            [places for places in combinations(range(len(times)), len(own)) if occurs(own, group, times, places)]
+            for own in (lhs, [*lhs, rhs])
+        )
+        ends += len({places[-1] for places in lefts})
+        for end in {places[-2] for places in wholes}:
+            delays.append(min(times[places[-1]] for places in wholes if places[-2] == end) - times[end])
+    return ends, sorted(delays)
+
+
+def rate_lift_and_delay(groups, lhs, rhs, **limits):
+    (ends, delays), (elements, base) = (followed(groups, side, rhs, **limits) for side in (lhs, ()))
+    lift = len(delays) * elements / (ends * len(base)) if ends and base else inf if delays else None
+    delay = (delays[(len(delays) - 1) // 2] + delays[len(delays) // 2]) / 2 if delays else None
+    return len(delays) / ends if ends else None, lift, delay
