@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from mql.binder.spec import typed
 from mql.data.arrow import defined, from_numpy, to_numpy
+from mql.data.rows import Rows
 from mql.data.types import Column, SqlType
 from mql.families.sequences.events import as_lists, as_steps, duration_type
 from mql.families.sequences.operator import SequenceMiner
@@ -53,6 +54,14 @@ class MineSequenceRules(SequenceMiner):
 
     def needs_support(self) -> str:
         return ""
+
+    def run(self) -> Rows:
+        named = {
+            name for clause in ("having", "order_by") for part in self.command.parts(clause) for name in part.names()
+        }
+        for name in sorted(named & _NULL_UNDER_LIMITS) if self._is_limited else ():
+            self.context.note(f"{name} is NULL under a limit on gaps, where it would mislead; use lift or rate")
+        return super().run()
 
     def search(self, top: int, min_count: int) -> PatternArrays:
         elements, before_last, last = (self.constraints.sides[name].max_length for name in self.sides)

@@ -135,7 +135,7 @@ class Followers:
 
     def _linked(self, nodes: Array) -> tuple[Array, Array]:
         """The part of the tree that leads to the nodes, and True for each item in it."""
-        parents, steps = (np.require(array, np.int32, "CW") for array in self._tree[:2])
+        parents, steps = (np.require(array, np.int32, ["C", "W"]) for array in self._tree[:2])
         branches, keep = np.zeros(len(steps), _BRANCH), np.zeros(self._item_count, bool)
         is_wanted = np.zeros(len(steps), bool)
         is_wanted[nodes] = True
