@@ -71,11 +71,11 @@ def _names(table: ChartTable, rows: Array, measures: list[Array]) -> list[tuple[
 
 
 def rule_bars(table: ChartTable) -> Chart | None:
-    measures = [name for name in ("confidence", "lift", "support", "count", "value") if table.has_numbers(name)]
+    measures = [name for name in ("confidence", "lift", "support", "count", "value", "rate") if table.has_numbers(name)]
     if not measures:
         return None
     measure = next((name for name in measures if _falls(table.numbers(table[name]))), measures[0])
-    spell = percent if measure in ("confidence", "support") else number
+    spell = percent if measure in ("confidence", "support", "rate") else number
     return ranking(table, "Rules", "rules", up_to(table, "lhs"), table[measure], spell, then=table["rhs"])
 
 
