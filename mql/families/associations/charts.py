@@ -4,8 +4,11 @@ import numpy as np
 
 from mql.charts.figures.bars import Bar, TwoSidedBars
 from mql.charts.figures.text import number, percent
+import numpy as np
+
 from mql.charts.table import Chart, ChartTable, ResultKind, part_of
 from mql.charts.views import MOST_BARS, ranking, up_to
+from mql.families.associations.spec import ByValue
 from mql.mining.patterns.charts import RULES, has_patterns, pattern_bars
 
 
@@ -35,6 +38,9 @@ def differences(table: ChartTable) -> Chart:
 
 
 def itemsets(table: ChartTable) -> Chart:
+    if isinstance(table.chart_data, ByValue) and table.has_numbers("value"):
+        table = ChartTable(table.rows.take(np.argsort(-table.numbers(table["value"]), kind="stable")), None)
+        return ranking(table, "Itemsets of high value", "itemsets", up_to(table, "items"), table["value"])
     return pattern_bars(table, "items", "itemsets")
 
 

@@ -15,7 +15,7 @@ from mql.binder.spec import typed
 from mql.data.arrow import from_numpy, list_array
 from mql.data.types import BIGINT, Column, SqlType
 from mql.families.associations import trace
-from mql.families.associations.spec import ITEMSET_COLUMNS
+from mql.families.associations.spec import ITEMSET_COLUMNS, ByValue
 from mql.inputs.baskets.amounts import Amounts
 from mql.inputs.baskets.dataset import BasketBlock
 from mql.inputs.baskets.input import BasketInput
@@ -48,7 +48,13 @@ class AssociationMiner(PatternMiner):
 
     @property
     def method(self) -> str:
+        if self._is_by_value:
+            return "depth first (EFIM)"
         return "level by level (Apriori)" if self.apriori else "depth first"
+
+    @property
+    def _is_by_value(self) -> bool:
+        return self.ranking == "value" or "value" in self.constraints.least
 
     @cached_property
     def itemset_search(self) -> "ItemsetSearch":
@@ -124,6 +130,10 @@ class MineItemsets(AssociationMiner):
     def kind(self) -> Kind:
         return next((kind for kind in Kind if kind.name.lower() in self.command.clauses), Kind.ALL)
 
+    @property
+    def chart_data(self) -> ByValue | None:
+        return ByValue() if self._is_by_value else None
+
     def result_columns(self, item_list: SqlType) -> list[Column]:
         return [*typed(ITEMSET_COLUMNS, items=item_list), *self.value_columns]
 
@@ -135,7 +145,8 @@ class MineItemsets(AssociationMiner):
         return () if self.kind == Kind.MAXIMAL else super().bounding_measures()
 
     def description(self) -> str:
-        kind = "frequent" if self.kind == Kind.ALL else self.kind.name.lower()
+        kind = "high-utility" if self._is_by_value else "frequent"
+        kind = kind if self.kind == Kind.ALL else self.kind.name.lower()
         return f"{kind} itemsets" + (f" with SUPPORT {self.support}" if self.support else "") + f", {self.method}"
 
     def needs_support(self) -> str:

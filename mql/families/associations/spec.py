@@ -31,6 +31,10 @@ _BASKET_OPTIONS = (BINS, *SAMPLE_OPTIONS)
 _SIGNIFICANCE = Option("SIGNIFICANCE", POSITIVE_SHARE, "the chance to allow that any rule is kept by luck")
 
 
+class ByValue:
+    """The chart data of itemsets that were chosen by their value, whatever their order."""
+
+
 def _rules_form(roles: Roles) -> FormValues:
     """Without SUPPORT, LIMIT gives the commonest rules, so no threshold has to be guessed."""
     values: FormValues = {"CONFIDENCE": "20%", "HAVING": "len(rhs) = 1 AND lift > 1", "LIMIT": "100"}
@@ -79,6 +83,7 @@ SPECS = (
         more_examples=[
             "MINE CLOSED ITEMSETS FROM purchases GROUP BY transid USING HIERARCHY categories LIMIT 3;",
             "MINE MAXIMAL ITEMSETS FROM purchases GROUP BY transid USING APRIORI WITH SUPPORT 50%;",
+            "MINE ITEMSETS FROM purchases GROUP BY transid MEASURE qty ORDER BY value DESC LIMIT 3;",
         ],
     ),
     StatementSpec(

@@ -158,13 +158,12 @@ class _Search:
         """Make the database of the empty itemset."""
         worker, root, source = self._worker(), self._root, self.problem.source
         root.transactions.view(np.int64)[:] = source.transactions.view(np.int64)
-        level = np.zeros(1, LEVEL)
-        level["transactions_end"] = self.baskets
+        levels = worker.path.levels
+        levels[0] = (0, 0, 0, 0, 0, self.baskets, 0, 0)
         worker.aim(wanted)
-        _project_root(source.entries, root, level, worker.goal, self.problem.limits, worker.scratch)
-        self.problem = self.problem._replace(
-            root=root._replace(candidates=root.candidates[: level["candidates_end"][0]])
-        )
+        _search(self.problem, root, worker.path, worker.scratch, worker.goal, worker.needs, True)
+        candidates = root.candidates[: levels["candidates_end"][0]]
+        self.problem = self.problem._replace(root=root._replace(candidates=candidates))
 
     def raise_threshold(self, wanted: WantedItemsets) -> None:
         shortest, most = max(wanted.min_length, 1), SEEDING_STEPS + SEEDING_STEPS_AN_ENTRY * self.entries
@@ -260,7 +259,7 @@ class _Worker:
     def advance(self, problem: _Problem, steps: int) -> bool:
         """Whether there is more to do."""
         self.goal["pause"] = self.goal["steps"] + steps
-        while (status := _search(problem, self.store, self.path, self.scratch, self.goal, self.needs)) == _FULL:
+        while (status := _search(problem, self.store, self.path, self.scratch, self.goal, self.needs, False)) == _FULL:
             self._grow()
         return status == _PAUSED and not self.job.cancelled[0]
 
@@ -287,13 +286,14 @@ def _threshold(value: float, limits: Array) -> float:
 
 
 @kernel
-def _project_root(entries: Array, root: Store, levels: Array, goals: Array, limits: Array, scratch: Scratch) -> None:
-    project(entries, root, levels[0], goals[0], goals[0].depth, limits[0], goals[0].stamp, scratch)
-
-
-@kernel
-def _search(problem: _Problem, store: Store, path: _Path, scratch: Scratch, goals: Array, needs: Array) -> int:
+def _search(
+    problem: _Problem, store: Store, path: _Path, scratch: Scratch, goals: Array, needs: Array, only_root: bool
+) -> int:
+    """With `only_root`, it makes the first database and stops. A kernel for that would compile `project` again."""
     goal, limits, conflicts = goals[0], problem.limits, problem.conflicts
+    if only_root:
+        project(problem.source.entries, store, path.levels[0], goal, goal.depth, limits[0], goal.stamp, scratch)
+        return _DONE
     while goal.depth >= 0:
         if goal.steps >= goal.pause:
             return _PAUSED

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mql.kernels.itemsets.model import Baskets
-from mql.kernels.jit import inline, kernel
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
 from mql.kernels.sorting import shell_sort
 
@@ -97,7 +97,7 @@ def sort_baskets(baskets: Baskets, ranks: Array, base: int, rows: Array, values:
     return size
 
 
-@kernel
+@helper
 def project(
     entries: Array, store: Store, level: Any, goal: Any, length: int, least: float, dropping: int, scratch: Scratch
 ) -> None:
@@ -106,7 +106,7 @@ def project(
     Items that `scratch.dropped` stamps with `dropping` or more are left out.
     """
     tallies, start, slots = scratch.tallies, level.entries_end, goal.max_length - length
-    is_last = False
+    is_last = slots == 1  # The sub-tree utility of the last item is exact.
     while True:
         level.entries_end = start
         _sweep(entries, store, level, goal, max(goal.min_length - length, 1), dropping, scratch)
@@ -120,7 +120,7 @@ def project(
                 scratch.dropped[item] = dropping
                 lost += tallies[item].last
             tallies[item].count = 0
-        is_last = slots == 1 or lost * WORTH_ANOTHER_ROUND <= level.entries_end - start
+        is_last = lost * WORTH_ANOTHER_ROUND <= level.entries_end - start
 
     kept = 0
     for item in touched:
