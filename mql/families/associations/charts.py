@@ -4,8 +4,6 @@ import numpy as np
 
 from mql.charts.figures.bars import Bar, TwoSidedBars
 from mql.charts.figures.text import number, percent
-import numpy as np
-
 from mql.charts.table import Chart, ChartTable, ResultKind, part_of
 from mql.charts.views import MOST_BARS, ranking, up_to
 from mql.families.associations.spec import ByValue
