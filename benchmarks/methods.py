@@ -7,6 +7,7 @@ import lightgbm
 import numpy as np
 import pyarrow as pa
 import stumpy
+from rusket._rusket import hupm_mine_py
 from sklearn.cluster import KMeans
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -29,6 +30,17 @@ def condensed(db, data, kind, file, count):
     return agree(
         arrow_of(db, f"MINE {kind} ITEMSETS FROM b WITH SUPPORT COUNT {count}"),
         lambda: fim.fpgrowth(baskets, target=kind[0].lower(), supp=-count),
+    )
+
+
+@CONTESTS.add("High-utility itemsets: foodmart, value 7,206", "rusket", 2, "foodmart_utility.txt", 7206)
+@CONTESTS.add("High-utility itemsets: chess, value 646,997", "rusket", 100, "chess_utility.txt.gz", 646997)
+def high_utility(db, data, file, least):
+    db.execute("LOAD BASKETS b FROM $path", {"path": data / "baskets" / file})
+    items, amounts = db.execute("SELECT items, utilities::DOUBLE[] FROM b").arrow().to_pydict().values()
+    return agree(
+        arrow_of(db, f"MINE ITEMSETS FROM b MEASURE utilities HAVING value >= {least}"),
+        lambda: hupm_mine_py(items, amounts, float(least))[1],
     )
 
 
