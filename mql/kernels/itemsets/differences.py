@@ -157,6 +157,11 @@ def search(
         index.at,
         counts[:, 0],
     )
+    standings["best"] = -1
+    if len(base) and not wanted.is_all:  # The base alone is a subset of every itemset.
+        terms = [split * own.sizes[0, OTHER], (baskets.size - split) * own.sizes[0, HOLDS]]
+        terms = [some.sum() for some in np.split(amounts.baskets[:, 0], [split])] if len(sums) else terms
+        standings["best"] = abs(terms[HOLDS] - terms[OTHER])
     _judge_roots(goal, own, roots, sums, standings)
     workers, lock = threading.local(), threading.Lock()
 
@@ -238,7 +243,6 @@ class _Worker:
 @kernel
 def _judge_roots(goals: Array, thresholds: Thresholds, roots: Array, sums: Array, standings: Array) -> None:
     for rank in range(len(roots)):
-        standings[rank].best = -1
         _judge(goals[0], thresholds, roots[rank], sums, np.int64(1), standings[rank])
 
 
