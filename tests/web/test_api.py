@@ -223,6 +223,20 @@ def test_forms_start_from_lists_and_from_a_day_s_receipts(web):
     assert (values["GROUP BY"], values["SEQUENCE BY"]) == (["day"], "receipt")
 
 
+def test_the_form_of_differences_starts_from_a_condition_that_splits_the_baskets(web):
+    labels = ("i % 2", "i % 2 = 0", "chr(39) || i % 2", "i / 7")
+    for columns in (
+        "i // 3 AS receipt, DATE '2025-01-01' + (i // 30)::INT AS day, 'item ' || i % 7 AS item",
+        "i // 9 AS customer, DATE '2025-01-01' + i::INT AS day, 'item ' || i % 7 AS item",
+        "range(i % 4) AS items",
+        *(f"i % 3 AS a, i % 5 AS b, {label} AS label" for label in labels),
+    ):
+        web.run(f"CREATE OR REPLACE TABLE t AS SELECT {columns} FROM range(90) r(i)")
+        values = {name: value for name, value in starting_values(web, "t", "differences").items() if value}
+        clauses = (f"{name} {', '.join(value) if isinstance(value, list) else value}" for name, value in values.items())
+        assert web.rows(f"MINE DIFFERENCES {' '.join(clauses)}")
+
+
 def test_a_form_needs_a_table_that_suits_it(web):
     web.run("CREATE VIEW broken AS SELECT ('x' || range)::INT AS n FROM range(3)")
     for task, words in (("TABLE", "broken was not read from a file here"), ("rules", "Could not convert")):

@@ -51,7 +51,7 @@ def _differences_form(roles: Roles) -> FormValues:
     key, time, column = None if roles.lists else roles.basket(), roles.time(), roles.target()
     if key or roles.lists:
         values |= {"OF": roles.item(key), "GROUP BY": key} if key else {"OF": roles.lists[0]}
-        if time and time.type.is_dated:
+        if time and time.type.is_dated and (not key or roles.is_basket(key)):
             split = f"{roles.spell_name(time.name)}::DATE"
         else:
             split = roles.spell_name(key.name) if key else f"len({roles.spell_name(roles.lists[0].name)})"
@@ -62,8 +62,8 @@ def _differences_form(roles: Roles) -> FormValues:
             return values | {"FOR": split}
         if column.type.is_text and column.commonest:
             return values | {"FOR": f"{split} = {literal(str(column.commonest[0][0]))}"}
-        if column.type.is_integer and column.distinct == 2:
-            return values | {"FOR": f"{split} = {column.greatest}"}
+        if column.type.is_integer and column.commonest:
+            return values | {"FOR": f"{split} = {max(int(value) for value, _ in column.commonest)}"}
     else:
         return values
     return values | {"FOR": f"{split} > (SELECT quantile_disc(DISTINCT {split}, 0.5) FROM {roles.table})"}
