@@ -142,5 +142,5 @@ def test_medians_on_spark_are_exact(db, twice):
     expected = db.execute(RULES.format("here")).fetchall()
     with little_capacity(200_000):
         assert db.execute(RULES.format("there")).fetchall() == expected
-        assert "shards" in plan_of(db, RULES.format("there").replace("MEASURES", ""))
+        assert "shards" in plan_of(db, RULES.format("here"))
     assert expected
