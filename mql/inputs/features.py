@@ -23,6 +23,9 @@ _RESERVED_IN_SQLITE = {
     *("set", "transaction", "update", "current_date", "current_time", "current_timestamp"),
 }
 
+# An entry of a select list: where it was written, its SQL from `for_keeping`, and whether it is a star.
+KeptText = tuple[Sql, str, bool]
+
 
 class Features:
     def __init__(
@@ -110,10 +113,17 @@ def kept_select_list(source: Source, written: Sequence[Sql], places: Container[i
 
     With `places`, it gives only the columns at those, so that new rows need not have what the others read.
     """
-    found, columns, kept = _standalone(source, written), source.selection(written).columns, []
-    if not found:
+    return kept_columns(source, _texts(source, written), source.selection(written).columns, places)
+
+
+def kept_columns(
+    source: Source, texts: Sequence[KeptText], columns: Sequence[Column], places: Container[int] | None = None
+) -> str:
+    """As `kept_select_list`, from the SQL of the entries that give these columns."""
+    found, kept = _expanded(source, texts), []
+    if len(found) != len(columns):
         message = "a model cannot keep an expression that packs or unpacks columns"
-        raise Error(message, COMPUTE_IT_FIRST, written[0].span)
+        raise Error(message, COMPUTE_IT_FIRST, texts[0][0].span)
     inliner = Inliner(source.context.database, source.columns)
     for at, ((part, sql), (name, _)) in enumerate(zip(found, columns, strict=True)):
         if places is not None and at not in places:
@@ -146,13 +156,19 @@ def portable_sql(source: Source, operands: Sequence[str]) -> list[str]:
 
 def _standalone(source: Source, written: Sequence[Sql], in_source: bool = False) -> list[tuple[Sql, str | None]]:
     """For each column, where it was written and its SQL over one row. Empty if the columns cannot be told apart."""
-    expressions = RowExpressions(source.context.database, source.select, source.columns, in_source)
-    found = [
-        (part, expressions.standalone(node))
-        for part in written
-        for node in expressions.expand(for_keeping(part, source.context), is_star(part))
-    ]
+    found = _expanded(source, _texts(source, written), in_source)
     return found if len(found) == len(source.selection(written).columns) else []
+
+
+def _texts(source: Source, written: Sequence[Sql]) -> list[KeptText]:
+    return [(part, for_keeping(part, source.context), is_star(part)) for part in written]
+
+
+def _expanded(source: Source, texts: Sequence[KeptText], in_source: bool = False) -> list[tuple[Sql, str | None]]:
+    expressions = RowExpressions(source.context.database, source.select, source.columns, in_source)
+    return [
+        (part, expressions.standalone(node)) for part, text, star in texts for node in expressions.expand(text, star)
+    ]
 
 
 def _as_operand(sql: str, source: Source) -> str:

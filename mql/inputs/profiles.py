@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from itertools import compress, pairwise
+from itertools import pairwise
 from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,9 +15,7 @@ import pyarrow.compute as pc
 from mql.data.arrow import to_numpy
 from mql.data.database import Database
 from mql.data.names import named_like_id, named_like_key, named_like_time
-from mql.data.plans import collated_columns
 from mql.data.query import Piece, Query, literal, quoted
-from mql.data.scratch import Scratch
 from mql.data.types import Column, SqlType
 from mql.inputs.source import Field, Source
 from mql.kernels.job import Array
@@ -33,7 +31,6 @@ _SOME_ROWS, _MANY_ROWS = 10, 100
 _MOST_VALUES, _MOST_COUNTS, _FEW_VALUES = 100_000, 32, 256
 # What DuckDB may set aside to count a column's distinct values, however few they are.
 _BYTES_FOR_A_COUNT = 1 << 22
-_CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 19, 2048
 # What MQL, DuckDB, Spark and pandas call a first column that has no name.
 _NO_NAME = re.compile(r"(column|col|_c)0+|unnamed: 0|", re.IGNORECASE)
 
@@ -127,36 +124,19 @@ def profile_of_texts(field: Field, size: int, filled: int, values: pa.Array) -> 
     return Profile(field, Counts(size, filled, len(values), None), is_presence, None)
 
 
-def profile(scratch: Scratch, rows: Piece, fields: Sequence[Field]) -> list[Profile]:
-    """In bounded memory. One pass settles all the columns that have few values, and DuckDB counts the others."""
-    database, kinds = scratch.database, [field.type for field in fields]
-    if any(kind.is_text for kind in kinds):
-        collated = dict(collated_columns(scratch, "FROM ", rows))
-        kinds = [collated[field.alias] for field in fields]
-    found = _profile_few_valued(database, rows, list(compress(fields, comparable_in_arrow(database, kinds))))
-    others = [field for field in fields if field.alias not in found]
-    found |= {one.field.alias: one for one in profile_in_sql(database, rows, others)}
-    return [found[field.alias] for field in fields]
-
-
-def _profile_few_valued(database: Database, rows: Piece, fields: Sequence[Field]) -> dict[str, Profile]:
-    """By their aliases. A column is given up as soon as it shows many values."""
-    if not fields:
-        return {}
+def profile_few_valued(blocks: Iterable[pa.Table], fields: Sequence[Field]) -> dict[str, Profile]:
+    """By their aliases, in one pass over blocks of these columns. One is given up as soon as it shows many values."""
     # For each column, the distinct values so far, and the rows that have each or, for texts, any.
     size, seen = 0, dict[int, tuple[Any, Any]]((at, (None, 0)) for at in range(len(fields)))
-    select = f"SELECT {', '.join(field.alias for field in fields)} FROM "
-    at_once = max(_CELLS_AT_ONCE // len(fields), _FEWEST_ROWS_AT_ONCE)
-    with closing(database.stream(select, rows, rows=at_once)) as batches:
-        for batch in batches:
-            size += len(batch)
-            for at, (values, counts) in list(seen.items()):
-                add = _with_texts if fields[at].type.is_text else _with_numbers
-                seen[at] = add(values, counts, batch.column(at))
-                if len(seen[at][0]) > _FEW_VALUES:
-                    del seen[at]
-            if not seen:
-                break
+    for block in blocks if fields else ():
+        size += len(block)
+        for at, (values, counts) in list(seen.items()):
+            add = _with_texts if fields[at].type.is_text else _with_numbers
+            seen[at] = add(values, counts, block.column(at))
+            if len(seen[at][0]) > _FEW_VALUES:
+                del seen[at]
+        if not seen:
+            break
     return {
         fields[at].alias: profile_of_texts(fields[at], size, counts, values)
         if fields[at].type.is_text
@@ -166,14 +146,12 @@ def _profile_few_valued(database: Database, rows: Piece, fields: Sequence[Field]
     }
 
 
-def _with_texts(values: pa.Array | None, filled: int, column: pa.Array) -> tuple[pa.Array, int]:
-    own = pc.unique(column).drop_null().cast(pa.string())
-    return own if values is None else pc.unique(pa.concat_arrays([values, own])), filled + len(
-        column
-    ) - column.null_count
+def _with_texts(values: pa.Array | None, filled: int, column: pa.ChunkedArray) -> tuple[pa.Array, int]:
+    own, filled = pc.unique(column).drop_null().cast(pa.string()), filled + len(column) - column.null_count
+    return own if values is None else pc.unique(pa.concat_arrays([values, own])), filled
 
 
-def _with_numbers(values: Array | None, counts: Array, column: pa.Array) -> tuple[Array, Array]:
+def _with_numbers(values: Array | None, counts: Array, column: pa.ChunkedArray) -> tuple[Array, Array]:
     own, times = distinct_numbers(column)
     if values is None:
         return own, times

@@ -19,9 +19,10 @@ from mql.data.plans import collated_columns, is_random, operators
 from mql.data.query import PRIVATE, Piece, Query, joined, quoted
 from mql.data.rows import Rows
 from mql.data.types import Column, SqlType
-from mql.errors import Error, located
+from mql.errors import Error, Span, located
 from mql.execution.dataset import Dataset
 from mql.execution.placement import Placement, beyond_memory, dataset_of
+from mql.inputs.conditions import OfEntry, conjuncts
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Clause, Command, Sql
@@ -68,6 +69,10 @@ class Source:
         # The registered frame that FROM names, if that is all that it says.
         self._frame: Frame | None = None
         self._table, self._conditions, self._ending = table, list[Query](), Query()
+        # The parts that AND joins in WHERE, each with its SQL.
+        self.where: list[tuple[Sql, Query]] = []
+        self.is_sampled = False
+        self._written_items: Sequence[Sql] = ()
 
     @staticmethod
     def of(command: Command, options: Options, context: Context, instead: str | None = None) -> "Source":
@@ -87,11 +92,14 @@ class Source:
             source.index_names = _index_names(_tables_behind(table_names(table), context), context)
         if table and not instead and len(table.tokens) == 1 and table.tokens[0].kind in (WORD, QUOTED):
             source._frame = _frame_named(table.tokens[0].value, context)
+        source._written_items = command.parts("of")
         if condition := command.part("where"):
-            source._conditions.append(context.sql(condition))
+            source.where = [(part, context.sql(part)) for part in conjuncts(condition)]
+            source._conditions.append(_spliced(condition.span, source.where))
         if "during" in command.clauses:
             source._conditions.append(in_calendar(source, command.clauses["during"]))
         if amount := options.get("SAMPLE"):
+            source.is_sampled = True
             keys = command.parts("group_by")
             drawn = draw(source, keys, options["SEED"])
             chosen = Query(drawn, f" <= {highest_draw(source, keys, drawn, amount)}")
@@ -125,6 +133,21 @@ class Source:
         """In the source's own order, which a sample of rows loses."""
         where = Query(" WHERE (", joined(self._conditions, ") AND ("), ")") if self._conditions else ""
         return self.context.select("SELECT ", *select_list, " FROM ", self._table, where)
+
+    def with_where(self, conditions: Sequence[Query], during: Clause | None = None, guard: str = "") -> "Source":
+        """The same table under other conditions, with no sample drawn. `guard` is as for `in_calendar`."""
+        other = Source(self.context, self._table, self.description)
+        other._conditions += conditions
+        other._conditions += [in_calendar(other, during, guard)] if during else []
+        return other
+
+    @property
+    def can_be_read_again(self) -> bool:
+        """Not if it may read a registered Arrow reader, which gives its rows only once."""
+        database = self.context.database
+        if not any(isinstance(frame.data, pa.RecordBatchReader) for frame in database.frames.values()):
+            return True
+        return all("ARROW" not in step["name"].upper() for step in operators(database, self.select("*")))
 
     def dataset(
         self,
@@ -176,6 +199,9 @@ class Source:
         if not expressions:
             return NOTHING
         for expression in expressions:
+            if any(expression is one for one in self._written_items) and (test := OfEntry.of(expression).condition):
+                hint = "choose rows with WHERE, or make a value NULL with CASE WHEN ... THEN ... END"
+                raise Error("FILTER drops items from baskets, and this statement reads none", hint, test.span)
             first = expression.tokens[0]
             if (
                 len(expression.tokens) == 1
@@ -246,6 +272,15 @@ class Source:
         unused = self.index_names - self.partition_names - self.passed_over - used
         if names := listing(column.name for column in self.columns if column.name.lower() in unused):
             self.context.note(f"left out as the frame's index: {names}")
+
+
+def _spliced(whole: Span, parts: Sequence[tuple[Sql, Query]]) -> Query:
+    """The text, with the SQL of these parts in their places."""
+    pieces, at = list[Piece](), whole.start
+    for part, sql in parts:
+        pieces += [Span(whole.source, at, part.span.start), sql] if at < part.span.start else [sql]
+        at = part.span.end
+    return Query(*pieces, Span(whole.source, at, whole.end) if at < whole.end else "")
 
 
 def _frame_named(name: str, context: Context) -> Frame | None:
@@ -344,8 +379,11 @@ DATE_COLUMN = [Column("date", SqlType("date", "DATE"))]
 _MOST_DATES_LISTED, _DAYS_FOR_A_LISTED_DATE = 20, 2000
 
 
-def in_calendar(source: Source, clause: Clause) -> Query:
-    """A condition on the source's rows. The calendar is asked once about each date, if those stay the same."""
+def in_calendar(source: Source, clause: Clause, guard: str = "") -> Query:
+    """A condition on the source's rows. The calendar is asked once about each date, if those stay the same.
+
+    With the `guard` TRY, a row whose date cannot be computed is left out.
+    """
     context, (name, *on) = source.context, clause.sql
     with located(name.span):
         stored = context.workspace.catalog.get(name.name(), "calendar")
@@ -355,7 +393,7 @@ def in_calendar(source: Source, clause: Clause) -> Query:
         hint = "use a date or timestamp; for text, strptime(...) or LOAD ... WITH DATES"
         raise Error(f"DURING needs a date, and this is {'text' if kind.is_text else kind.sql}", hint, on[0].span)
 
-    day = Query("CAST((", moment, ") AS DATE)")
+    day = Query(f"CAST({guard}(", moment, ") AS DATE)")
     ((condition,),) = context.database.recall(f"SELECT condition FROM {stored.table('rows')}")
     with located(name.span):
         condition = Pinning.of(stored, context.database).pinned(condition, DATE_COLUMN)

@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
-from mql.data.database import Database
-from mql.data.scratch import Scratch
+from mql.execution import placement
+from mql.execution.dataset import block_capacity
 from mql.inputs import profiles
 from mql.inputs.baskets import categories, items, one_hot, wide
-from mql.inputs.source import Field
 from mql.kernels import texts
 from tests.support.scale import little_capacity
 
@@ -133,22 +132,17 @@ def test_categories_give_the_same_as_columns_and_as_sql(db, columns, numbers, fe
     db.register("numbers", pa.table({"n": pa.array(numbers, pa.int64())}))
     rows = f"(SELECT {', '.join(f'{sql} AS c{at}' for at, sql in enumerate(columns))} FROM numbers)"
     statement = f"MINE ITEMSETS FROM {rows} WITH SUPPORT COUNT 1"
-    with pytest.MonkeyPatch.context() as patch, Scratch(database := Database(None, False, False)) as scratch:
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(categories, "_FEW_VALUES", few)
+        patch.setattr(profiles, "_FEW_VALUES", 3 * few)
         found = outcome(db, statement)
+        with pytest.MonkeyPatch.context() as sharding:
+            sharding.setattr(
+                placement, "beyond_memory", lambda workspace, *_: (len(numbers), 3 * block_capacity(workspace.job))
+            )
+            assert found == outcome(db, statement)
         only_through_sql(patch)
         assert found == outcome(db, statement)
-
-        scratch.callback(database.close)
-        for name, value in (("_FEW_VALUES", 3 * few), ("_CELLS_AT_ONCE", 1), ("_FEWEST_ROWS_AT_ONCE", 5)):
-            patch.setattr(profiles, name, value)
-        database.register("numbers", pa.table({"n": pa.array(numbers, pa.int64())}))
-        fields = [Field(name, kind, name) for name, kind in database.describe("FROM ", rows)]
-        both = profiles.profile(scratch, rows, fields), profiles.profile_in_sql(database, rows, fields)
-        assert all(
-            one == other or one.counts == other.counts == (len(numbers), 0, 0, None)
-            for one, other in zip(*both, strict=True)
-        )
 
 
 def test_a_one_hot_frame_gives_the_same_in_shards(db):

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.query import quoted
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error
@@ -112,7 +113,12 @@ class RuleModel:
         if strangers and not len(self._ancestors):
             self._context.note(f"no row holds {listing(strangers)}, since the source has no such column")
         listed = f"[{', '.join(['NULL::VARCHAR', *items])}]"
-        return f"(SELECT {listed} FROM (SELECT {select_list})) AS items" if select_list else f"{listed} AS items"
+        if not select_list:
+            return f"{listed} AS items"
+        # DuckDB would take a column of the outer query for the alias of the same name, so those are selected first.
+        own = {name.lower() for name, _ in kept.columns}
+        shadowed = ", ".join(["NULL", *(quoted(name) for name, _ in source.columns if name.lower() in own)])
+        return f"(SELECT {listed} FROM (SELECT {select_list} FROM (SELECT {shadowed}))) AS items"
 
     def _encoded(self, rules: Rows) -> tuple[Baskets, Baskets, ItemVocabulary]:
         """Both sides of the rules, in codes of their own."""

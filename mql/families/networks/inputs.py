@@ -16,6 +16,7 @@ from mql.errors import Error
 from mql.families.networks.variables import TEXT, UNKNOWN, Variable, check_count, coded_by_partition
 from mql.inputs.baskets.dataset import BasketDataset
 from mql.inputs.baskets.input import BasketInput, BasketSettings
+from mql.inputs.conditions import OfEntry
 from mql.inputs.features import Features
 from mql.inputs.partitions import Partitions, read_partitioned
 from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists
@@ -154,7 +155,7 @@ class ItemInput:
 
 def choose_input(command: Command, options: Options, source: Source) -> ColumnInput | ItemInput:
     written = command.parts("of")
-    columns = source.selection(written).columns or source.columns_not_in([])
+    columns = source.selection([OfEntry.of(part).value for part in written]).columns or source.columns_not_in([])
     has_one_list = len(item_lists(columns)) == 1 and (not written or len(columns) == 1)
     if "group_by" in command.clauses or has_one_list:
         return ItemInput(command, options, source)

@@ -1,7 +1,7 @@
 """The `column=value` items of a wide source, from Arrow columns. Only a column's distinct values are ever spelt."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,14 @@ class Coded(NamedTuple):
     # Each row's place among the labels, or -1 for no item.
     codes: Array
     labels: pa.Array
+
+
+class Cut(NamedTuple):
+    """Ranges of a column's numbers."""
+
+    # The least number of each range but the first, as DuckDB writes it.
+    bounds: Sequence[str]
+    labels: Sequence[str]
 
 
 class _Ranges(NamedTuple):
@@ -64,27 +72,32 @@ class Categories:
             np.array([*places, -1], np.int8)[codes], from_texts([self._fields[at].name] if 0 in places else [])
         )
 
-    def pairs(self, places: Sequence[int], bins: int) -> Iterator[Coded]:
-        """For columns that have some value."""
-        ranges = {at: self._ranges(at, bins) for at in places if not self._fields[at].type.is_text}
+    def pairs(self, places: Sequence[int], bins: int, cuts: Mapping[str, Cut]) -> Iterator[Coded]:
+        """`cuts` has, by their aliases, the columns whose ranges were chosen over more rows than these."""
+        numeric = (at for at in places if not (self._fields[at].type.is_text or self._fields[at].alias in cuts))
+        ranges = {at: found for at in numeric if (found := self._ranges(at, bins))}
         spelt = self._spelt(ranges)
         for at in places:
-            prefix = f"{self._fields[at].name}="
-            if at not in ranges:
+            name, kind, alias = self._fields[at]
+            if kind.is_text:
                 codes, texts = self._coded_texts(at)
-                yield Coded(codes, concatenated(prefix, texts.cast(pa.large_string())).cast(pa.string()))
-                continue
-            (starts, size, edges), column = ranges[at], self._column(at)
-            numbers = to_numpy(column, np.nan if edges.dtype.kind == "f" else 0)
-            codes = np.searchsorted(edges[1:-1], numbers, "right")
-            if edges.dtype.kind == "f":
-                codes[np.isnan(numbers)] = -1
-            elif column.null_count:
-                codes[to_numpy(column.is_null())] = -1
-            text_at = dict(zip([*starts, size - 1], spelt[at], strict=True))
-            yield Coded(
-                codes, from_texts([prefix + label for label in range_labels(starts, size, text_at.__getitem__)])
-            )
+                yield Coded(codes, concatenated(f"{name}=", texts.cast(pa.large_string())).cast(pa.string()))
+            elif at in ranges:
+                starts, size, edges = ranges[at]
+                text_at = dict(zip([*starts, size - 1], spelt[at], strict=True))
+                yield self._in_ranges(at, edges[1:-1], range_labels(starts, size, text_at.__getitem__))
+            elif cut := cuts.get(alias):
+                yield self._in_ranges(at, to_numpy(from_texts(cut.bounds).cast(self._column(at).type)), cut.labels)
+
+    def _in_ranges(self, at: int, bounds: Array, labels: Sequence[str]) -> Coded:
+        column, is_float = self._column(at), bounds.dtype.kind == "f"
+        numbers = to_numpy(column, np.nan if is_float else 0)
+        codes = np.searchsorted(bounds, numbers, "right")
+        if is_float:
+            codes[np.isnan(numbers)] = -1
+        elif column.null_count:
+            codes[to_numpy(column.is_null())] = -1
+        return Coded(codes, from_texts([f"{self._fields[at].name}={label}" for label in labels]))
 
     def _column(self, at: int) -> pa.ChunkedArray:
         self._context.database.stop.check_cancelled()
@@ -94,10 +107,10 @@ class Categories:
         column = self._column(at)
         return self._texts.pop(at, None) or _encoded(column)
 
-    def _ranges(self, at: int, bins: int) -> _Ranges:
+    def _ranges(self, at: int, bins: int) -> _Ranges | None:
         values, counts = self._numbers.pop(at) if at in self._numbers else distinct_numbers(self._column(at))
         starts = list(range(len(values))) if len(values) <= MOST_UNBINNED else equal_frequency(counts, bins)
-        return _Ranges(starts, len(values), values[[*starts, -1]])
+        return _Ranges(starts, len(values), values[[*starts, -1]]) if starts else None
 
     def _spelt(self, ranges: dict[int, _Ranges]) -> dict[int, list[str]]:
         """The edges as DuckDB writes them, which takes one query for all the columns of a floating type."""

@@ -21,7 +21,7 @@ from mql.data.query import Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import SqlType
 from mql.errors import Error, Span
-from mql.execution.dataset import Dataset
+from mql.execution.dataset import Block, Dataset
 from mql.inputs.baskets.dataset import PARTITION, BasketBlock, BasketDataset
 from mql.inputs.baskets.hierarchy import Generalisation
 from mql.inputs.baskets.items import ItemVocabulary, encode
@@ -30,6 +30,7 @@ from mql.kernels.itemsets.model import UNBOUNDED, Baskets, ItemCounts
 from mql.kernels.job import Array, check_memory
 
 _CHUNK_ROWS = 1 << 14
+_STAGE = "gathering baskets"
 
 
 class Check(NamedTuple):
@@ -172,14 +173,17 @@ class _Summary(NamedTuple):
 def gather(
     workspace: Workspace,
     rows: Dataset,
-    read: Callable[[Workspace, Query], Gathered],
+    read: Gathering | Callable[[Workspace, pa.Table], Gathered],
     review: Review,
     count_items: bool,
     order_by: Collection[str] = (),
 ) -> BasketDataset:
     """With `count_items`, the same passes also count the items. `order_by` names the keys that order the baskets."""
     merge = partial(_merged, workspace.job.memory_limit)
-    blocks, own = rows.replace_by_query("gathering baskets", partial(_in_own_codes, read, count_items), merge)
+    if isinstance(read, Gathering):
+        blocks, own = rows.replace_by_query(_STAGE, partial(_in_own_codes, read.read, count_items), merge)
+    else:
+        blocks, own = rows.replace_blocks(_STAGE, partial(_in_own_codes, read, count_items), merge)
     admit_baskets(sum(blocks.sizes))
     vocabulary, generalisation = own.vocabulary, review(own.vocabulary, own.left_out)
     if own.entries is not None and not generalisation:
@@ -201,7 +205,7 @@ def gather(
 
 
 def _in_own_codes(
-    read: Callable[[Workspace, Query], Gathered], count_items: bool, site: Workspace, rows: Query
+    read: Callable[[Workspace, Block], Gathered], count_items: bool, site: Workspace, rows: Block
 ) -> tuple[pa.Table, _Summary]:
     """The block's last row keeps what its codes stand for."""
     block, vocabulary, partitions, left_out = read(site, rows)

@@ -1,38 +1,33 @@
 """Baskets as a statement's input, from a long, a list or a wide source."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
+import pyarrow as pa
 
 from mql.binder.options import Options
 from mql.binder.workspace import Workspace
-from mql.data.arrow import from_texts, to_numpy
+from mql.data.arrow import from_texts
 from mql.data.pinning import SettingError
-from mql.data.plans import collated_columns
 from mql.data.query import Query, joined, literal
-from mql.data.rows import NO_ROWS, Rows
+from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column
 from mql.errors import Error
-from mql.execution.dataset import Dataset, most_at_once
-from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
+from mql.execution.dataset import Dataset, MemoryDataset, most_at_once
+from mql.inputs.baskets.columns import ColumnGathering, gather_one_hot_frame, plain_frame
+from mql.inputs.baskets.dataset import BasketDataset
+from mql.inputs.baskets.filtering import note_emptied
 from mql.inputs.baskets.gathering import BasketGrouping, Check, Gathered, Gathering, admit_baskets, gather
 from mql.inputs.baskets.hierarchy import Ancestry, Generalisation, ItemHierarchy
 from mql.inputs.baskets.items import ItemVocabulary, as_items, item_type, note_look_alikes, text_of
-from mql.inputs.baskets.one_hot import is_plain
-from mql.inputs.baskets.wide import choose_items, read_one_hot_frame, read_wide
-from mql.inputs.features import kept_select_list
-from mql.inputs.partitions import Partitions, in_source_order, key_aliases, read_partitioned
-from mql.inputs.profiles import profile
-from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists, named_beside_stars
+from mql.inputs.baskets.layout import BasketLayout
+from mql.inputs.partitions import key_aliases
+from mql.inputs.source import NOTHING, Selection, Source
 from mql.syntax.tree import Command, Sql
 from mql.wording import counted, listing
 
-# The working memory for a byte of the rows. In shards a wide source's values become text. In one block they stay
-# columns, and a truth value, which is weighed as 8 bytes, takes a bit.
-_GROWTH = {"long": 5.0, "list": 5.0, "wide": 10.0, "columns": 4.0, "truth": 1.0}
+# The working memory for a byte of the rows. A wide source's truth value is weighed as 8 bytes, and takes a bit.
+_GROWTH = {"lists": 5.0, "columns": 4.0, "truth": 1.0}
 
 
 class Carried(NamedTuple):
@@ -43,7 +38,7 @@ class Carried(NamedTuple):
     as_number: Callable[[str], str]
     # Whether a row without it is left out.
     is_required: bool
-    # A measure as it was written. A default OF passes over its columns.
+    # A measure as it was written, for errors.
     written: Sql | None = None
 
     @property
@@ -76,200 +71,104 @@ class BasketInput:
     ) -> None:
         """`with_keys` asks for each basket's keys, or its whole row. `items` stands in for a missing OF."""
         context = source.context
-        self.source, self._context, self._carried, self._bins = source, context, carried, options.get("BINS") or 3
-        self._groups = source.group_keys(command)
-        self._written_traits = [trait.written.without_alias() for trait in traits]
+        self.source, self._context, self._command, self._carried = source, context, command, carried
+        self._bins, self._written_traits = options.get("BINS") or 3, [trait.written.without_alias() for trait in traits]
+        is_parallel = bool(carried and carried.is_parallel)
+        self.layout = layout = BasketLayout(command, source, items, self._written_traits, is_parallel)
+        self.shape = layout.shape
+        if self.shape != "wide" and "BINS" in options.spans:
+            hint = "leave it out, or cut the values yourself in OF"
+            raise Error("BINS applies only to a wide source", hint, options.spans["BINS"])
+        if carried and carried.written and is_parallel and not layout.holds_lists:
+            amounts = carried.written.without_alias().span.text
+            hint = f"name the list of items with OF, or write MEASURE list_sum({amounts})"
+            raise Error("MEASURE is a list, and a row's items are not", hint, carried.written.span)
+
         values = joined(trait.value for trait in traits)
         self._traits = Selection(values, context.database.describe(source.select(values))) if traits else NOTHING
-        self._written = command.parts("of")
-        self._items = source.selection(self._written) if self._written else items
-        starred, columns = not self._items.explicit, self._items.columns or source.columns_not_in([])
-        measured = carried.written.names() if carried and carried.written else set()
-        lists = item_lists(columns) if self._items.columns else _default_lists(columns, measured, carried)
-        if self._groups.columns:
-            self.shape, description = "long", f"long, by {listing(key.name for key in self._groups.columns)}"
-            self._items = self._items if self._items.columns else self._default_items(command)
-        elif len(lists) == 1 and len(self._items.columns) <= 1:
-            self.shape, description = "list", "a list a row"
-            self._items = self._items if self._items.columns else source.named(lists)
-        else:
-            self.shape = description = "wide"
-            starred = starred or not self._items.columns
-            if not columns:
-                raise Error("the source has no column but its keys", "name the items with OF")
-            self._items = self._items if self._items.columns else source.named(columns)
-        if self.shape != "wide" and "BINS" in options.spans:
-            raise Error(
-                "BINS applies only to a wide source",
-                "leave it out, or cut the values yourself in OF",
-                options.spans["BINS"],
-            )
-
-        taken = {key.name.lower() for key in self._groups.columns} | source.partition_names
-        taken |= source.index_names - named_beside_stars(self._written)
-        if self.shape == "wide" or (self.shape == "long" and self._written):
-            taken |= {name for trait in self._written_traits for name in trait.names()} - named_beside_stars(
-                self._written
-            )
-        if self.shape == "wide":
-            taken |= measured - named_beside_stars(self._written)
-        if self.shape == "wide" and not self._items.explicit:
-            source.note_index(used=named_beside_stars(self._written))
-        self._fields = [field for field in self._items.fields("item") if not (starred and field.name.lower() in taken)]
-        if not self._fields:
-            raise Error("OF leaves no column but the keys", "name the items with OF")
-        self._keys = (self._groups if self._groups.columns else source.named(source.columns)) if with_keys else NOTHING
+        self._keys = NOTHING
+        if with_keys:
+            self._keys = layout.groups if layout.groups.columns else source.named(source.columns)
+        self._key_fields = [one for one in self._keys.fields("key") if one.name.lower() not in source.partition_names]
         self.key_columns = [Column(field.name, field.type) for field in self._key_fields]
+        # What is selected beside the items, by the prefix of its aliases.
+        self._leading = {
+            "part": source.partition,
+            "key": layout.groups if self.shape == "long" else self._keys,
+            "trait": self._traits,
+            "carried": carried.selection if carried else NOTHING,
+        }
 
         self._hierarchy = ItemHierarchy.of(command, context)
         self.ancestry: Ancestry | None = None
         # If set, under a hierarchy each entry carries 1 for an item of the basket's own, and 0 for an added category.
         self.marks_own = False
-        kind = self._fields[0].type if len(self._fields) == 1 and self.shape != "wide" else VARCHAR
-        if carried and carried.written and carried.is_parallel and not kind.is_list:
-            amounts = carried.written.without_alias().span.text
-            hint = f"name the list of items with OF, or write MEASURE list_sum({amounts})"
-            raise Error("MEASURE is a list, and a row's items are not", hint, carried.written.span)
-        self._carried_selection = carried.selection if carried else NOTHING
-        self._given_type = kind.element if kind.is_list else kind
-        self.item_type = VARCHAR if self._hierarchy else item_type(self._given_type)
-        names = listing(field.name for field in self._fields)
-        self._step = context.step("baskets", f"{names} from {source.description} ({description})", unit="basket")
-
-    @cached_property
-    def _key_fields(self) -> list[Field]:
-        return [field for field in self._keys.fields("key") if field.name.lower() not in self.source.partition_names]
+        self.item_type = VARCHAR if self._hierarchy else item_type(layout.given_type)
+        detail = f"{listing(field.name for field in layout.fields)} from {source.description} ({layout.description})"
+        self._step = context.step("baskets", detail, unit="basket")
 
     def read(self, count_items: bool = False, as_one_block: bool = False) -> BasketDataset:
         """`count_items` says that the items' counts will be needed, which may save a pass.
 
         `as_one_block` is for a statement that must hold all the baskets at once, however many they are.
         """
-        self.ancestry = self._hierarchy.read(self._given_type) if self._hierarchy else self.ancestry
-        workspace, count_items = self._context.workspace, count_items and not (self.ancestry or self._partition)
+        layout = self.layout
+        self.ancestry = self._hierarchy.read(layout.given_type) if self._hierarchy else self.ancestry
+        count_items = count_items and not (self.ancestry or self.source.partition.columns)
         with self._step.timed():
-            if self.shape == "wide" and self._is_read_as_columns(as_one_block):
-                dataset = self.source.local_dataset("FROM ", self._unnamed_rows(), growth=0)
-                data = gather(workspace, dataset, self._read_wide, self._review, count_items)
-            else:
-                data = self._read_lists(count_items, as_one_block)
+            dataset, read = self._as_columns(as_one_block) if self.shape == "wide" else self._as_lists(as_one_block)
+            if dataset.description:
+                self._step.detail += f", {dataset.description}"
+            order_by = [field.alias for field in self._key_fields] if self.shape == "long" else []
+            data = gather(self._context.workspace, dataset, read, self._review, count_items, order_by)
+            if self.shape == "long" and not self._keys.columns:  # A list of baskets has no support to be misled by.
+                note_emptied(self._command, self.source, layout.written.entries, layout.fields)
         self._step.rows = data.size
         return data
 
-    def _read_lists(self, count_items: bool, as_one_block: bool) -> BasketDataset:
-        rows, grouping = self._rows()
-        dataset = self._dataset(rows, grouping.keys if grouping else (), as_one_block)
-        if dataset.description:
-            self._step.detail += f", {dataset.description}"
-        gathering = self._gathering(rows, grouping)
-        order_by = gathering.kept if grouping else ()
-        return gather(self._context.workspace, dataset, gathering.read, self._review, count_items, order_by)
-
-    @property
-    def _partition(self) -> list[str]:
-        return key_aliases(self.source)
-
-    def _default_items(self, command: Command) -> Selection:
-        used = [part for name in ("group_by", "sequence_by", "measure") for part in command.parts(name)]
-        others = self.source.columns_not_in([*used, *self._written_traits]) or self.source.columns_not_in(used)
-        named = [column for column in self.source.columns if column.name.lower() in {"item"} - self.source.index_names]
-        chosen = named[:1] or others
-        if len(chosen) != 1:
-            candidates = listing(column.name for column in chosen or self.source.columns)
-            hint = f"name it with OF; the candidates are {candidates}"
-            raise Error("it is not clear which column holds the items", hint)
-        return self.source.named(chosen)
-
-    def _rows(self) -> tuple[Query, BasketGrouping | None]:
-        """The rows to read, and how to group them if the source is long."""
-        fields, carried, source = self._fields, self._carried, self.source
-        if self.shape != "long":
-            return source.select_fields(
-                part=source.partition,
-                key=self._keys,
-                trait=self._traits,
-                item=self._items,
-                carried=self._carried_selection,
-            ), None
-        labelled = (
-            f"{literal(name + '=')} || {text_of(source.pinning.cast(alias, kind, 'VARCHAR'), kind.is_float)}"
-            for name, kind, alias in fields
-        )
-        keys = [key.alias for key in self._groups.fields("key")]
-        grouping = BasketGrouping(
-            keys=keys,
-            value=f"[{', '.join(labelled)}]" if len(fields) > 1 else fields[0].alias,
-            several=len(fields) > 1 or fields[0].type.is_list,
-            needed=[*keys, carried.as_number(carried.alias)] if carried and carried.is_required else keys,
-        )
-        rows = source.select_fields(
-            part=source.partition,
-            key=self._groups,
-            trait=self._traits,
-            item=self._items,
-            carried=self._carried_selection,
-        )
-        return rows, grouping
-
-    def _dataset(self, rows: Query, keys: Sequence[str], as_one_block: bool) -> Dataset:
+    def _dataset(self, rows: Query, growth: float, keys: Sequence[str], as_one_block: bool) -> Dataset:
         if as_one_block:
-            return self.source.local_dataset("FROM ", rows, growth=0)
-        growth = _GROWTH[self.shape] * (1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1)
+            return self.source.local_dataset(rows, growth=0)
+        growth *= 1 + self.ancestry.most_ancestors / 2 if self.ancestry else 1
         # Rows that the result will list keep their order. All others are dealt out, so that no block is skewed.
         together = None if self._keys.columns and not keys else keys
         admit = None if keys else admit_baskets  # Groups are counted only once they are gathered.
-        return self.source.dataset("FROM ", rows, growth=growth, together=together, admit=admit)
+        return self.source.dataset(rows, growth=growth, together=together, admit=admit)
 
-    def _unnamed_rows(self) -> Query:
-        """The rows of a wide source without an alias for each item, since that is most of what DuckDB would parse."""
-        return self.source.select_fields(
-            self._items, part=self.source.partition, key=self._keys, trait=self._traits, carried=self._carried_selection
+    def _as_lists(self, as_one_block: bool) -> tuple[Dataset, Gathering]:
+        source, layout, grouping = self.source, self.layout, self._grouping()
+        rows = Query("FROM ", source.select_fields(NOTHING, **self._leading, item=layout.items))
+        dataset = self._dataset(rows, _GROWTH["lists"], grouping.keys if grouping else (), as_one_block)
+        lists = "items" if grouping else layout.fields[0].alias
+        if (item := source.pinning.cast("item", layout.given_type, self.item_type.sql)) != "item":
+            lists = f"[{item} FOR item IN {lists}]"
+        return dataset, Gathering(
+            partition=key_aliases(source),
+            kept=[field.alias for field in self._key_fields],
+            traits=[field.alias for field in self._traits.fields("trait")],
+            items=as_items(lists, layout.given_type, self.item_type),
+            item_type=self.item_type,
+            grouping=grouping,
+            number=self._number(),
+            is_parallel=bool(self._carried and self._carried.is_parallel),
+            checks=list(self._checks(grouping)),
         )
 
-    def _is_read_as_columns(self, as_one_block: bool) -> bool:
-        """Columns take less memory than a list of texts for each row, and truth values much less."""
-        hint = "add GROUP BY, or name a list with OF, as in OF ['colour=' || colour, 'size=' || size]"
-        message = "with no GROUP BY the source would be read as wide, which cannot be done on Spark"
-        self.source.placement.require_local(message, hint)  # Its items are chosen by looking at whole columns.
-        growths = [_GROWTH["truth" if field.type.id == "boolean" else "columns"] for field in self._fields]
-        growth = sum(growths) / len(growths)
-        frame, most = self._frame, most_at_once(self._context.job.capacity)
-        if as_one_block or (frame is not None and 8 * growth * frame.size <= most):
-            return True
-        return self.source.placement.fits(Query("FROM ", self._unnamed_rows()), growth)
-
-    @cached_property
-    def _places(self) -> list[int]:
-        """Of the item fields, among the columns that OF selects."""
-        wanted = {field.alias for field in self._fields}
-        return [at for at, field in enumerate(self._items.fields("item")) if field.alias in wanted]
-
-    @cached_property
-    def _frame(self) -> Any:
-        """The item fields as a pandas frame, if the statement needs only those, and all are numbers or truth values."""
-        if (
-            self._partition
-            or self._keys.columns
-            or self._traits.columns
-            or self._carried
-            or not all(map(is_plain, self._fields))
-        ):
+    def _grouping(self) -> BasketGrouping | None:
+        if self.shape != "long":
             return None
-        frame = self.source.frame_of(self._items)
-        return frame if frame is None or len(self._places) == frame.shape[1] else frame.iloc[:, self._places]
-
-    def _gathering(self, rows: Query, grouping: BasketGrouping | None) -> Gathering:
-        lists = "items" if grouping else self._fields[0].alias
-        if self.shape == "wide":
-            chosen = choose_items(self.source, profile(self._context.workspace, rows, self._fields), self._written)
-            lists = f"[{', '.join(chosen.sql(self._context, rows, one, self._bins) for one in chosen.profiles)}]"
-        if (item := self.source.pinning.cast("item", self._given_type, self.item_type.sql)) != "item":
-            lists = f"[{item} FOR item IN {lists}]"
-        items = as_items(lists, self._given_type, self.item_type)
-        kept, traits = ([field.alias for field in some] for some in (self._key_fields, self._traits.fields("trait")))
-        number, is_parallel = self._number(), bool(self._carried and self._carried.is_parallel)
-        checks = list(self._checks(grouping))
-        return Gathering(self._partition, kept, traits, items, self.item_type, grouping, number, is_parallel, checks)
+        fields, carried = self.layout.fields, self._carried
+        labelled = (
+            f"{literal(name + '=')} || {text_of(self.source.pinning.cast(alias, kind, 'VARCHAR'), kind.is_float)}"
+            for name, kind, alias in fields
+        )
+        keys = [key.alias for key in self.layout.groups.fields("key")]
+        return BasketGrouping(
+            keys=keys,
+            value=f"[{', '.join(labelled)}]" if len(fields) > 1 else fields[0].alias,
+            several=len(fields) > 1 or fields[0].type.is_list,
+            needed=[*keys, self._number()] if carried and carried.is_required else keys,
+        )
 
     def _number(self) -> str:
         """SQL for what a row carries. A NULL in the place of a list is a NULL for each item."""
@@ -278,7 +177,7 @@ class BasketInput:
         if not carried.is_parallel:
             return carried.as_number(carried.alias)
         numbers = f"[{carried.as_number('amount')} FOR amount IN {carried.alias}]"
-        return f"list_resize(coalesce({numbers}, []), coalesce(len({self._fields[0].alias}), 0))"
+        return f"list_resize(coalesce({numbers}, []), coalesce(len({self.layout.fields[0].alias}), 0))"
 
     def _checks(self, grouping: BasketGrouping | None) -> Iterator[Check]:
         if grouping:
@@ -290,7 +189,7 @@ class BasketInput:
                     trait.span,
                 )
         if (carried := self._carried) and carried.written and carried.is_parallel:
-            items, amounts = self._fields[0], carried.written.without_alias().span.text
+            items, amounts = self.layout.fields[0], carried.written.without_alias().span.text
             differs = f"len({carried.alias}) <> len({items.alias})"
             yield Check(
                 f"bool_or({differs} AND {grouping.is_placed})" if grouping else differs,
@@ -299,48 +198,34 @@ class BasketInput:
                 carried.written.span,
             )
 
-    def _read_wide(self, workspace: Workspace, rows: Query) -> Gathered:
-        """All rows of a wide source, as columns, which is faster than making a list of each row."""
-        source, frame = self.source, self._frame
-        if frame is not None and (read := read_one_hot_frame(source, frame, self._fields, self._written)):
-            return Gathered(BasketBlock(read[0], len(read[1])), read[1], Partitions(NO_ROWS, [0, len(frame)]))
+    def _as_columns(self, as_one_block: bool) -> tuple[Dataset, Callable[[Workspace, pa.Table], Gathered]]:
+        source, layout = self.source, self.layout
+        hint = "add GROUP BY, or name a list with OF, as in OF ['colour=' || colour, 'size=' || size]"
+        message = "with no GROUP BY the source would be read as wide, which cannot be done on Spark"
+        source.placement.require_local(message, hint)  # Its items are chosen by looking at whole columns.
+        growth = sum(_GROWTH["truth" if field.type.id == "boolean" else "columns"] for field in layout.fields)
+        growth /= len(layout.fields)
+        frame = None if any(one.columns for one in self._leading.values()) else plain_frame(source, layout)
+        if frame is not None and (as_one_block or 8 * growth * frame.size <= most_at_once(self._context.job.capacity)):
+            as_one_block = True
+            if gathered := gather_one_hot_frame(source, layout, frame):
+                return MemoryDataset(self._context.workspace, [pa.table({})]), lambda *_: gathered
 
-        has_text = any(field.type.is_text for field in self._fields)
-        collated = collated_columns(workspace, "FROM ", rows) if has_text else None
-        rows, order = in_source_order(source, rows)
-        every = f"* REPLACE ({self._number()} AS {self._carried.alias})" if self._carried else "*"
-        partitions, found = read_partitioned(source, every, rows, order)
-        workspace.job.check_memory(found.table.nbytes, "mine fewer rows or columns")
-        first_key, first_trait, first_carried, first_item = accumulate(
-            len(own.columns) for own in (source.partition, self._keys, self._traits, self._carried_selection)
-        )
-        keys = [first_key + at for at, field in enumerate(self._keys.fields("key")) if field in self._key_fields]
-        items = Rows(collated or found.columns, found.table).select(first_item + at for at in self._places)
-        baskets, vocabulary = read_wide(source, items, self._fields, self._written, self._bins)
-        traits = found.table.columns[first_trait:first_carried]
-        block = BasketBlock(baskets, len(vocabulary), found.select(keys).table.columns, traits=traits)
+        # The items get no aliases, since those would be most of what DuckDB has to parse.
+        rows = Query("FROM ", source.select_fields(layout.items, **self._leading))
         if self._carried:
-            block = block.carrying(to_numpy(found.table.column(first_carried)), np.diff(baskets.starts))
-        return Gathered(block, vocabulary, partitions)
+            rows = Query(f"SELECT * REPLACE ({self._number()} AS {self._carried.alias}) ", rows)
+        dataset = self._dataset(rows, growth, (), as_one_block)
+        return dataset, ColumnGathering(source, layout, self._leading, self._key_fields, self._bins, rows, dataset).read
 
     def _review(self, vocabulary: ItemVocabulary, left_out: int) -> Generalisation | None:
         if left_out:
             carried = self._carried.selection.columns if self._carried and self._carried.is_required else ()
-            names = " or ".join(column.name for column in (*self._groups.columns, *carried))
+            names = " or ".join(column.name for column in (*self.layout.groups.columns, *carried))
             self._context.note(f"left out {counted(left_out, 'row')} whose {names} is NULL")
         if self.item_type.id == "varchar":
             note_look_alikes(self._context, vocabulary)
         return self.ancestry.over(vocabulary, self._context, self.marks_own) if self.ancestry else None
-
-
-def _default_lists(columns: Sequence[Column], measured: set[str], carried: Carried | None) -> list[Column]:
-    """The lists that may hold the items. MEASURE can name that list too, as in MEASURE len(products)."""
-    if lists := item_lists([column for column in columns if column.name.lower() not in measured - {"items"}]):
-        return lists
-    lists = item_lists(columns)
-    return [one for one in lists if not one.type.element.is_number] or (
-        lists if carried and carried.is_parallel else []
-    )
 
 
 def given_pattern(baskets: BasketInput, written: Sql, nested: bool, example: str, may_be_sequence: bool = True) -> Rows:
@@ -377,8 +262,7 @@ class BasketSettings(NamedTuple):
 
     @staticmethod
     def of(command: Command, baskets: BasketInput) -> "BasketSettings":
-        written = command.parts("of")
-        return BasketSettings(baskets.shape, kept_select_list(baskets.source, written) if written else "")
+        return BasketSettings(baskets.shape, baskets.layout.kept_select_list())
 
     @staticmethod
     def read(settings: Rows) -> "BasketSettings":

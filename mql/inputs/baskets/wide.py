@@ -1,9 +1,10 @@
 """A wide source: each row is a basket, with an item for each column. New rows can be given the items of a model."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import chain, compress
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +14,23 @@ import pyarrow.compute as pc
 from mql.binder.context import Context
 from mql.data.arrow import dictionary_encoded, from_texts, to_numpy
 from mql.data.pinning import Pinning
-from mql.data.query import Piece, literal, quoted
+from mql.data.query import Piece, Query, literal, quoted
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
-from mql.inputs.baskets.categories import Categories, Coded
+from mql.inputs.baskets.categories import Categories, Coded, Cut
 from mql.inputs.baskets.items import ItemVocabulary, text_of
 from mql.inputs.baskets.one_hot import ArrowMatrices, FrameMatrices, Matrices, nonzeros, sparse_profiles
 from mql.inputs.binning import MOST_UNBINNED, RANGE_LABEL, equal_frequency, range_labels
-from mql.inputs.profiles import Profile, comparable_in_arrow, is_identifier, is_mark, profile_in_sql, row_numbers
+from mql.inputs.profiles import (
+    Profile,
+    comparable_in_arrow,
+    is_identifier,
+    is_mark,
+    profile_few_valued,
+    profile_in_sql,
+    row_numbers,
+)
 from mql.inputs.source import Field, Source, is_star, named_beside_stars
 from mql.kernels.itemsets.model import Baskets
 from mql.syntax.tree import Sql
@@ -38,19 +47,22 @@ class WideItems(NamedTuple):
     identifiers: Collection[str]  # By their aliases.
     # Whether a row's items are the names of its true columns, and not pairs of column and value.
     is_one_hot: bool
+    # By their aliases, the ranges of the columns that are cut, if those had to be found before any block was read.
+    cuts: Mapping[str, Cut] = MappingProxyType({})
 
     def is_presence(self, one: Profile) -> bool:
         return self.is_one_hot and one.field.alias not in self.identifiers
 
+    def is_cut(self, one: Profile) -> bool:
+        return one.field.type.is_number and one.counts.distinct > MOST_UNBINNED and not self.is_presence(one)
+
     def sql(self, context: Context, rows: Piece, one: Profile, bins: int) -> str:
         """A row's item in one column."""
         name, kind, alias = one.field
-        if not one.counts.filled:
-            return "NULL::VARCHAR"
         if self.is_presence(one):
             return f"if({is_present(alias, kind)}, {literal(name)}, NULL)"
-        if kind.is_number and one.counts.distinct > MOST_UNBINNED:
-            return _range(context, rows, one, bins)
+        if self.is_cut(one):
+            return _in_ranges(one.field, self.cuts.get(alias) or _cut(context, rows, one, bins))
         return f"{literal(name + '=')} || {text_of(alias, kind.is_float)}"
 
 
@@ -101,19 +113,49 @@ def _presences(profiles: Sequence[Profile], may_be_quantities: bool) -> str | No
     return None
 
 
+def choose_over_blocks(
+    source: Source,
+    blocks: Iterable[pa.Table],
+    rows_of: Callable[[Sequence[Field]], Query],
+    fields: Sequence[Field],
+    written: Sequence[Sql],
+    bins: int,
+) -> WideItems:
+    """In bounded memory. One pass settles the columns that have few values, and DuckDB looks at the others.
+
+    `blocks` have the fields' columns, and `rows_of` gives a subquery with some of them.
+    """
+    context = source.context
+    is_direct = comparable_in_arrow(context.database, [field.type for field in fields])
+    direct = list(compress(range(len(fields)), is_direct))
+    found = profile_few_valued((block.select(direct) for block in blocks), [fields[at] for at in direct])
+    others = [field for field in fields if field.alias not in found]
+    found |= {one.field.alias: one for one in profile_in_sql(context.database, rows_of(others), others)}
+    items = choose_items(source, [found[field.alias] for field in fields], written)
+    cut = filter(items.is_cut, items.profiles)
+    return items._replace(cuts={one.field.alias: _cut(context, rows_of([one.field]), one, bins) for one in cut})
+
+
 def read_wide(
-    source: Source, rows: Rows, fields: Sequence[Field], written: Sequence[Sql], bins: int
+    source: Source,
+    table: pa.Table,
+    fields: Sequence[Field],
+    written: Sequence[Sql],
+    bins: int,
+    items: WideItems | None = None,
 ) -> tuple[Baskets, ItemVocabulary]:
-    """`rows` has the fields' columns. Only those of rarer types, such as dates, or with a collation, go through SQL."""
-    context, matrices = source.context, ArrowMatrices(rows)
-    places, sparse = {field.alias: at for at, field in enumerate(fields)}, sparse_profiles(matrices, fields)
+    """From the fields' columns. Only those of rarer types, such as dates, or with a collation, go through SQL.
+
+    Without `items`, these are all the source's rows, and the items are chosen from them.
+    """
+    rows = Rows([Column(alias, kind) for _, kind, alias in fields], table)
+    context, matrices, places = source.context, ArrowMatrices(rows), {one.alias: at for at, one in enumerate(fields)}
 
     def in_groups(chosen: Sequence[Field]) -> Iterator[tuple[Sequence[Field], str]]:
         for start in range(0, len(chosen), _COLUMNS_AT_ONCE):
             some = chosen[start : start + _COLUMNS_AT_ONCE]
-            columns = [Column(alias, rows.columns[places[alias]].type) for _, _, alias in some]
             with context.workspace.inner() as scratch:
-                yield some, f"({scratch.view(Rows(columns, rows.table.select([places[one.alias] for one in some])))})"
+                yield some, f"({scratch.view(rows.select(places[one.alias] for one in some))})"
 
     def profiled(chosen: Sequence[Field]) -> dict[int, Profile]:
         groups = (profile_in_sql(context.database, view, some) for some, view in in_groups(chosen))
@@ -122,11 +164,14 @@ def read_wide(
     categories = Categories(context, rows, fields)
     is_direct = comparable_in_arrow(context.database, [kind for _, kind in rows.columns])
     direct = set(compress(range(len(fields)), is_direct) if len(rows) else ())
-    profiles = sparse | {at: categories.profile(at) for at in direct - sparse.keys()}
-    profiles |= profiled([field for at, field in enumerate(fields) if at not in profiles])
-    items = choose_items(source, [profiles[at] for at in range(len(fields))], written)
+    if items is None:
+        profiles = sparse_profiles(matrices, fields)
+        profiles |= {at: categories.profile(at) for at in direct - profiles.keys()}
+        profiles |= profiled([field for at, field in enumerate(fields) if at not in profiles])
+        items = choose_items(source, [profiles[at] for at in range(len(fields))], written)
+    filled = {one.field.alias: one for one in items.profiles if one.counts.filled}
     presences, marks, pairs, others = list[int](), list[int](), list[int](), list[Field]()
-    for one in (one for one in items.profiles if one.counts.filled):
+    for one in filled.values():
         if (at := places[one.field.alias]) not in direct:
             others.append(one.field)
         elif items.is_presence(one):
@@ -137,7 +182,7 @@ def read_wide(
     def through_sql() -> Iterator[Coded]:
         at_once = max(1, _CELLS_AT_ONCE // max(len(rows), 1))
         for some, view in in_groups(others):
-            spelt = [items.sql(context, view, profiles[places[field.alias]], bins) for field in some]
+            spelt = [items.sql(context, view, filled[field.alias], bins) for field in some]
             for start in range(0, len(spelt), at_once):
                 chosen = ", ".join(f"{item} AS item{at}" for at, item in enumerate(spelt[start : start + at_once]))
                 texts = context.database.run(f"SELECT {chosen} FROM {view}").table.columns
@@ -146,7 +191,7 @@ def read_wide(
     width = len(marks) + len(pairs) + len(others)
     context.job.check_memory(8 * len(rows) * width, "mine fewer rows or columns")
     entries = [_presences_in(matrices, fields, presences)] if presences else []
-    coded = chain(map(categories.marks, marks), categories.pairs(pairs, bins), through_sql())
+    coded = chain(map(categories.marks, marks), categories.pairs(pairs, bins, items.cuts), through_sql())
     return _joined([*entries, _values_in(coded, len(rows), width)])
 
 
@@ -197,7 +242,7 @@ def _joined(parts: Sequence[_Entries]) -> tuple[Baskets, ItemVocabulary]:
     return reduce(Baskets.joined, [some for some in recoded if len(some.items)] or recoded), vocabulary
 
 
-def _range(context: Context, rows: Piece, one: Profile, bins: int) -> str:
+def _cut(context: Context, rows: Piece, one: Profile, bins: int) -> Cut:
     (name, kind, alias), database = one.field, context.database
     value = f"nullif({alias}, 'nan')" if kind.is_float else alias
     context.job.check_memory(24 * one.counts.distinct, f"cut {name} into ranges yourself, in OF")
@@ -211,16 +256,21 @@ def _range(context: Context, rows: Piece, one: Profile, bins: int) -> str:
         texts = dict(
             database.fetch(f"SELECT rank, {text_of('value', kind.is_float)} FROM {ranked} WHERE rank IN ({edges})")
         )
-    labels = [literal(f"{name}={label}") for label in range_labels(starts, len(counts), texts.__getitem__)]
+    return Cut([texts[start] for start in starts[1:]], range_labels(starts, len(counts), texts.__getitem__))
+
+
+def _in_ranges(field: Field, cut: Cut) -> str:
+    name, kind, alias = field
 
     def choice(low: int, high: int) -> str:
         if high - low == 1:
-            return labels[low]
+            return literal(f"{name}={cut.labels[low]}")
         middle = (low + high) // 2
-        bound = f"CAST({literal(texts[starts[middle]])} AS {kind.sql})"
+        bound = f"CAST({literal(cut.bounds[middle - 1])} AS {kind.sql})"
         return f"if({alias} < {bound}, {choice(low, middle)}, {choice(middle, high)})"
 
-    return f"if({value} IS NULL, NULL, {choice(0, len(labels))})"
+    value = f"nullif({alias}, 'nan')" if kind.is_float else alias
+    return f"if({value} IS NULL, NULL, {choice(0, len(cut.labels))})"
 
 
 _NUMBER = re.compile(r"-?(\d+(\.\d+)?(e[-+]?\d+)?|inf)")
