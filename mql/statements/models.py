@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from typing import Protocol, runtime_checkable
 
 import pyarrow as pa
 
@@ -24,6 +25,13 @@ from mql.statements.spec import SQL_COLUMNS
 from mql.syntax.tree import Command, Sql
 
 _AFTER_A_LEARNER = ("learner", "with", "having", "order_by", "limit", "offset")
+
+
+@runtime_checkable
+class _Suggester(Protocol):
+    """A model that ranks items for a basket, and so has a use for TOP."""
+
+    def evaluate_suggestions(self, source: Source, command: Command, top: int) -> BoundModel: ...
 
 
 def create_model(command: Command, _: Options, context: Context) -> Action:
@@ -123,6 +131,8 @@ def _predict(command: Command, options: Options, context: Context) -> tuple[Boun
     model, source, description = _model_and_source(command, options, context)
     if "CLASS" in options.spans and not isinstance(model, PredictiveModel):
         raise Error("this model has no classes", "leave CLASS out", options.spans["CLASS"])
+    if not isinstance(model, _Suggester):
+        _refuse_top(options, "leave TOP out; for the best rows, use ORDER BY and LIMIT")
     return model.predict(source, command, options), description
 
 
@@ -132,7 +142,11 @@ def _evaluate(command: Command, options: Options, context: Context) -> tuple[Bou
         if "FOLDS" in options.spans:
             raise Error("a stored model cannot be learnt again in folds", example, options.spans["FOLDS"])
         model, source, description = _model_and_source(command, options, context)
+        if options["TOP"] and isinstance(model, _Suggester):
+            return model.evaluate_suggestions(source, command, options["TOP"]), description
+        _refuse_top(options, "leave TOP out")
         return model.evaluate(source, command), description
+    _refuse_top(options, "keep the rules with CREATE MODEL, and write EVALUATE FROM source USING model WITH TOP 3")
     subject = _unbracketed(written)
     if not isinstance(subject, Command):
         raise Error(
@@ -147,6 +161,11 @@ def _evaluate(command: Command, options: Options, context: Context) -> tuple[Bou
     if not isinstance(learner, CrossValidated):
         raise Error("only a model with PREDICTING can be scored in folds", example, subject.span)
     return learner.cross_validate(options["FOLDS"], options["SEED"]), f"in {options['FOLDS']} folds"
+
+
+def _refuse_top(options: Options, hint: str) -> None:
+    if "TOP" in options.spans:
+        raise Error("TOP is for a stored model of association rules, which suggests items", hint, options.spans["TOP"])
 
 
 def _show_sql(command: Command, _: Options, context: Context) -> tuple[BoundModel, str]:

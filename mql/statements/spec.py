@@ -8,6 +8,7 @@ from mql.inputs.loading import BASKET_FILE_OPTIONS, SEQUENCE_OPTIONS, TABLE_OPTI
 SQL_COLUMNS = (Column("sql", VARCHAR),)
 
 _TREE = "MINE TREE PREDICTING highrisk FROM insurance"
+_RULES = "MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 50%"
 
 
 def _setting(name: str, takes: str, example: str, summary: str, reset_summary: str) -> tuple[StatementSpec, ...]:
@@ -34,7 +35,11 @@ SPECS = (
         ["PREDICT", *SOURCE, "USING model", "[OF columns]", "[GROUP BY columns]", PARTITIONS, OPTIONS, *RESULT_CLAUSES],
         f"CREATE MODEL risk AS {_TREE};\nPREDICT FROM (SELECT 21 AS age, 'Truck' AS cartype) USING risk;",
         "mql.statements.models:predict",
-        options=[Option("CLASS", NAME, "the class whose probability to give"), *SAMPLE_OPTIONS],
+        options=[
+            Option("CLASS", NAME, "the class whose probability to give"),
+            Option("TOP", whole(1), "the most items that rules suggest for each basket"),
+            *SAMPLE_OPTIONS,
+        ],
         columns=[Column("prediction", VARIES), Column("probability", DOUBLE)],
     ),
     StatementSpec(
@@ -53,7 +58,14 @@ SPECS = (
         ],
         "EVALUATE (MINE TREE PREDICTING salary FROM customers) WITH FOLDS 5;",
         "mql.statements.models:evaluate",
-        options=[Option("FOLDS", whole(2, 1000), "the parts that are held out in turn", 5), *SAMPLE_OPTIONS],
+        options=[
+            Option("FOLDS", whole(2, 1000), "the parts that are held out in turn", 5),
+            Option("TOP", whole(1), "how many of the rules' suggestions may be tried for a hidden item"),
+            *SAMPLE_OPTIONS,
+        ],
+        more_examples=[
+            f"CREATE MODEL offers AS {_RULES};\nEVALUATE FROM purchases USING offers GROUP BY transid WITH TOP 1;"
+        ],
     ),
     StatementSpec(
         "show_sql",

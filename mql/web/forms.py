@@ -28,6 +28,7 @@ _CLAUSES = {
     "PREDICTING": "the column to predict",
     "MEASURE": "an expression to sum for each pattern",
     "FOR": "a condition that holds for the baskets to set apart",
+    "AMONG": "what to allow for: SIZE, or something with one value for each basket",
     "NEAR": "the shape to look for: a list such as [1, 3, 2], or a query",
     "WITHIN": "the greatest distance",
     "USING": "the method",

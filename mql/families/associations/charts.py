@@ -6,6 +6,7 @@ from mql.charts.figures.bars import Bar, TwoSidedBars
 from mql.charts.figures.text import number, percent
 from mql.charts.table import Chart, ChartTable, ResultKind, part_of
 from mql.charts.views import MOST_BARS, ranking, up_to
+from mql.families.associations.pair_charts import PAIRS, TRIALS
 from mql.families.associations.spec import ByValue
 from mql.mining.patterns.charts import RULES, has_patterns, pattern_bars
 
@@ -49,6 +50,8 @@ KINDS = (
         {"bars": differences},
         lambda table: table.has("items", lambda kind: kind.is_list) and table.has_numbers("difference"),
     ),
+    PAIRS,
+    TRIALS,
     ResultKind("itemsets", {"bars": itemsets}, lambda table: has_patterns(table, "items")),
     ResultKind(
         "confounders", {"bars": confounders}, lambda table: table.has("item") and table.has_numbers("adjusted_lift")

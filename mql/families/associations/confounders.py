@@ -1,9 +1,9 @@
-"""FIND CONFOUNDERS: whether a third item explains a rule.
+"""FIND CONFOUNDERS: whether a third item, or something else that baskets differ in, explains a rule.
 
-Each other item splits the baskets into two strata. The p-value is that of the Cochran-Mantel-Haenszel test over them.
+Each other item splits the baskets into two strata, and each term of AMONG into one for each of its values. The p-value
+is that of the Cochran-Mantel-Haenszel test over them.
 """
 
-import math
 from functools import partial
 from operator import add
 
@@ -14,15 +14,19 @@ from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.binder.spec import typed
-from mql.data.arrow import defined, from_numpy
+from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
+from mql.data.types import VARCHAR
 from mql.errors import Error
 from mql.families.associations.spec import CONFOUNDER_COLUMNS
+from mql.families.associations.strata import Among, Strata
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import BasketInput, given_pattern
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
+from mql.kernels.itemsets.groups import merged_counts
 from mql.kernels.job import Array, Job
+from mql.kernels.mantel_haenszel import moments, p_values
 from mql.syntax.tree import Command
 
 _EXAMPLE = "FOR ['pencil'] => ['ink']"
@@ -33,26 +37,36 @@ class FindConfounders:
         if "rule" not in command.clauses:
             raise Error("the statement has no FOR", f"name the rule, as in {_EXAMPLE}")
         self._context, self._span = context, command.clauses["rule"].span
-        self._input = BasketInput(command, options, Source.of(command, options, context))
-        self._sides = [given_pattern(self._input, side, False, _EXAMPLE).table for side in command.parts("rule")]
-        own = typed(CONFOUNDER_COLUMNS, item=self._input.item_type)
+        source = Source.of(command, options, context)
+        self._among = Among(command, source)
+        self._input = BasketInput(command, options, source, traits=self._among.traits)
+        self._input.marks_own = self._among.has_size
+        self._sides = [
+            given_pattern(self._input, side, False, _EXAMPLE, may_be_sequence=False).table
+            for side in command.parts("rule")
+        ]
+        own = typed(CONFOUNDER_COLUMNS, item=VARCHAR if self._among.terms else self._input.item_type)
         self.columns = with_partition_keys(self._input.source, own)
-        self._step = context.step("stratify", " ".join(self._span.text.split()))
+        written = " ".join(command.clauses[name].span.text for name in ("rule", "among") if name in command.clauses)
+        self._step = context.step("stratify", " ".join(written.split()))
         self._result_clauses = ResultClauses(command, context, self.columns)
         self._result_clauses.explain()
 
     def run(self) -> Rows:
         data = self._input.read()
         lhs, rhs = map(data.vocabulary.codes_of, self._sides)
-        parts = data.split()
         if unknown := next(filter(None, map(data.vocabulary.unknown_in, self._sides)), None):
             self._context.note(unknown)
-            parts = []
         elif set(lhs) & set(rhs):
             raise Error("the sides of the rule share an item", "leave it on one side", self._span)
         with self._step.timed():
-            results = data.blocks.each("stratifying", lambda part: self._test(part, lhs, rhs), parts)
-        rows = data.partitions.gather(self._input.source, self.columns, results)
+            if unknown:
+                rows = self._context.database.no_rows(self.columns)
+            elif self._among.terms:
+                rows = self._test_terms(data, lhs, rhs)
+            else:
+                results = data.blocks.each("stratifying", lambda part: self._test(part, lhs, rhs), data.split())
+                rows = data.partitions.gather(self._input.source, self.columns, results)
         self._step.rows = len(rows)
         return self._result_clauses.apply(rows)
 
@@ -73,14 +87,37 @@ class FindConfounders:
             # Over one denominator, so that the ratio is one division.
             scale, expected = divisors.prod(axis=0), (lefts * rights * divisors[::-1]).sum(axis=0)
             adjusted = both * scale / expected
-            variance = (
-                lefts * (sizes - lefts) * rights * (sizes - rights) / (divisors**2 * np.maximum(sizes - 1, 1))
-            ).sum(axis=0)
-            deviations = np.where(variance > 0, np.abs(both * scale - expected) / scale / np.sqrt(2 * variance), np.nan)
+        chances = p_values((both * scale - expected) / scale, moments(sizes, lefts, rights)[1].sum(axis=0))
         order = np.argsort(np.abs(adjusted - 1), kind="stable")
-        p_values = np.vectorize(math.erfc, otypes=[float])(np.nan_to_num(deviations)) + 0 * deviations
         items = data.vocabulary.values.take(from_numpy(np.flatnonzero(others)[order]))
-        return [items, *(defined(figures[order]) for figures in (lift, adjusted, p_values))]
+        return [items, *(defined(figures[order]) for figures in (lift, adjusted, chances))]
+
+    def _test_terms(self, data: BasketDataset, lhs: list[int], rhs: list[int]) -> Rows:
+        """All partitions at once."""
+        count, terms = len(data.entries), self._among.terms
+        merge, figures = partial(merged_counts, self._context.job.memory_limit), np.empty((3, count, len(terms)))
+        for at, term in enumerate(terms):
+            strata = Strata.of(data, [term])
+            owners, _, *tables = data.fold("stratifying", partial(_count_strata, strata, lhs, rhs), merge).T
+            own = np.array(tables, float)
+            size, left, right, both, expected, variance = (
+                np.bincount(owners, values, count) for values in (*own, *moments(*own[:3]))
+            )
+            with np.errstate(invalid="ignore"):
+                figures[..., at] = both * size / (left * right), both / expected, p_values(both - expected, variance)
+        order = np.argsort(np.abs(figures[1] - 1), kind="stable")
+        names = from_texts([term.name for term in terms]).take(from_numpy(order.ravel()))
+        ordered = (defined(np.take_along_axis(values, order, axis=1).ravel()) for values in figures)
+        return Rows.of(self.columns, [*data.partitions.lead([len(terms)] * count), names, *ordered])
+
+
+def _count_strata(strata: Strata, lhs: list[int], rhs: list[int], job: Job, data: BasketBlock) -> Array:
+    """Rows of a partition, a stratum, its baskets, and those with the left, the right and both sides."""
+    numbers, places = np.unique(strata.numbers(job, data, np.array(lhs + rhs)), return_inverse=True)
+    left, right = data.baskets.holding(lhs), data.baskets.holding(rhs)
+    chosen = places, places[left], places[right], places[left & right]
+    counts = (np.bincount(some, minlength=len(numbers)) for some in chosen)
+    return np.column_stack([numbers // strata.per_partition, numbers, *counts])
 
 
 def _count_sides(lhs: list[int], rhs: list[int], job: Job, data: BasketBlock) -> Array:

@@ -1,6 +1,8 @@
-"""Rules as a model: they suggest what a basket lacks, and can be counted again on new baskets."""
+"""Rules as a model: they suggest what a basket lacks, and can be tried or counted again on new baskets."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +10,12 @@ import pyarrow.compute as pc
 
 from mql.binder.context import Context
 from mql.binder.options import Options
-from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.arrow import defined, from_numpy, to_numpy, whole
 from mql.data.query import quoted
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.errors import Error
+from mql.families.associations.spec import TRIAL_COLUMNS
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.hierarchy import Ancestry
 from mql.inputs.baskets.input import BasketInput, BasketSettings
@@ -20,8 +23,9 @@ from mql.inputs.baskets.items import ItemVocabulary, encode, select_items
 from mql.inputs.baskets.wide import wide_items_among
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import NOTHING, Source, beside
-from mql.kernels.itemsets.model import Baskets
+from mql.kernels.itemsets.model import UNBOUNDED, Baskets
 from mql.kernels.job import Array, Job
+from mql.kernels.links import Links
 from mql.mining.models import BoundModel, Fitted
 from mql.mining.patterns.measures import rule_measures
 from mql.mining.patterns.spec import RULE_MEASURES
@@ -52,19 +56,15 @@ class RuleModel:
         columns = with_partition_keys(source, [*beside(baskets.key_columns, own, self._context), *own])
 
         def run() -> Rows:
-            from mql.kernels.itemsets.matching import suggest
+            from mql.kernels.itemsets.suggestions import RankedRules, suggest
 
-            data, confidences = baskets.read(), to_numpy(self._rules.table["confidence"])
-            rules = self._rules.take(np.argsort(-confidences, kind="stable"))
+            data, (rules, levels), top = baskets.read(), self._by_confidence(), options.get("TOP") or UNBOUNDED
             lhs, rhs, vocabulary = self._encoded(rules)
             recoded = vocabulary.recoding(data.vocabulary.keys)
 
-            confidences = to_numpy(rules.table["confidence"])
-            levels = np.cumsum(np.diff(confidences, prepend=confidences[:1]) != 0)
-
             def suggestions(job: Job, some: BasketBlock) -> tuple[Array, list[pa.Array]]:
                 held = Baskets.of(some.baskets.starts, recoded[some.baskets.items])
-                basket, item, rule = suggest(job, held, lhs, rhs, levels, len(vocabulary)).T
+                basket, item, rule = suggest(job, held, RankedRules(lhs, rhs, levels), len(vocabulary), top).T
                 columns = [(vocabulary.values, item), (rules.table["confidence"], rule), (rules.table["lhs"], rule)]
                 return basket, job.map("applying rules", lambda own: own[0].take(from_numpy(own[1])), columns)
 
@@ -92,6 +92,43 @@ class RuleModel:
             return data.partitions.gather(source, columns, data.blocks.each("counting rules", recount, parts))
 
         return BoundModel(columns, run)
+
+    def evaluate_suggestions(self, source: Source, command: Command, top: int) -> BoundModel:
+        baskets, columns = self._baskets(source, command, with_keys=False), with_partition_keys(source, TRIAL_COLUMNS)
+        # The baskets are read without categories, since a trial must know which item brings each.
+        ancestry, baskets.ancestry = baskets.ancestry, None
+
+        def run() -> Rows:
+            from mql.kernels.itemsets.suggestions import RankedRules, Shop, hide_each_item
+
+            data, (rules, levels) = baskets.read(), self._by_confidence()
+            lhs, rhs, vocabulary = self._encoded(rules)
+            codes, items = vocabulary.recoding(data.vocabulary.keys)[:-1], np.arange(len(data.vocabulary))
+            brought, bringers = codes, items
+            if ancestry:
+                general = ancestry.over(data.vocabulary, self._context)
+                brought, bringers = general.links.follow(items)
+                brought = vocabulary.recoding(general.vocabulary.keys)[brought]
+            shop = Shop(Links.of(bringers, brought, len(items)), codes, _best_sellers(data))
+            ranked, item_count = RankedRules(lhs, rhs, levels), len(vocabulary)
+
+            def trials(job: Job, some: BasketBlock) -> Array:
+                return hide_each_item(job, some.baskets, _partitions(some), shop, ranked, item_count, top)
+
+            count, *hits = data.fold("hiding items", trials, add).T
+            if not count.any():
+                self._context.note("no basket has two items, so there is nothing to hide")
+            with np.errstate(invalid="ignore"):
+                shares = [defined(some / count) for some in hits]
+            return Rows.of(columns, [*data.partitions.lead([1] * len(count)), from_numpy(count), *shares])
+
+        return BoundModel(columns, run)
+
+    def _by_confidence(self) -> tuple[Rows, Array]:
+        """The rules, best first, and for each a level that those of one confidence share."""
+        rules = self._rules.take(np.argsort(-to_numpy(self._rules.table["confidence"]), kind="stable"))
+        confidences = to_numpy(rules.table["confidence"])
+        return rules, np.cumsum(np.diff(confidences, prepend=confidences[:1]) != 0)
 
     def _baskets(self, source: Source, command: Command, with_keys: bool) -> BasketInput:
         items = self._settings.items(command, source, lambda: self._wide_items(source))
@@ -132,3 +169,21 @@ class RuleModel:
             Baskets.of(starts[len(rules) :] - middle, codes[middle:]),
         )
         return lhs, rhs, vocabulary
+
+
+def _partitions(block: BasketBlock) -> Array:
+    return np.zeros(block.size, np.int64) if block.partitions is None else block.partitions.astype(np.int64)
+
+
+def _best_sellers(data: BasketDataset) -> Links:
+    """The items of each partition, commonest first. Ties go to the lesser item."""
+    from mql.kernels.itemsets.groups import Entries, Visits, count_by_group, merged_counts
+
+    def count(job: Job, block: BasketBlock) -> Array:
+        everything = np.ones(block.item_count, bool)
+        return count_by_group(job, Entries.of(block.baskets), Visits.of(_partitions(block)), everything)
+
+    rows = data.fold("counting items", count, partial(merged_counts, data.workspace.job.memory_limit))
+    partitions, items, counts, _ = rows[rows[:, 1] >= 0].T
+    starts = np.searchsorted(partitions, np.arange(len(data.entries) + 1))
+    return Links(starts, items[np.lexsort((-counts, partitions))].astype(np.int32))

@@ -1,4 +1,4 @@
-"""MINE ITEMSETS, MINE RULES, MINE DIFFERENCES, FIND BASKETS and FIND CONFOUNDERS."""
+"""MINE ITEMSETS, MINE RULES, MINE DIFFERENCES, MINE PAIRS, FIND BASKETS and FIND CONFOUNDERS."""
 
 from mql.binder.forms import FormDefaults, FormValues, Roles
 from mql.binder.options import AMOUNT, BINS, POSITIVE_SHARE, SAMPLE_OPTIONS, Option
@@ -25,7 +25,14 @@ DIFFERENCE_COLUMNS = (
     Column("difference", VARIES),
     Column("ratio", DOUBLE),
 )
+PAIR_COLUMNS = (
+    Column("items", VARIES),
+    Column("count", BIGINT),
+    *(Column(name, DOUBLE) for name in ("expected", "lift", "p_value")),
+)
+TRIAL_COLUMNS = (Column("count", BIGINT), *(Column(name, DOUBLE) for name in ("hit_rate", "baseline", "coverage")))
 
+_AMONG = "[AMONG expressions]"
 _BASKETS = (*ROWS, "[GROUP BY columns]")
 _BASKET_OPTIONS = (BINS, *SAMPLE_OPTIONS)
 _SIGNIFICANCE = Option("SIGNIFICANCE", POSITIVE_SHARE, "the chance to allow that any rule is kept by luck")
@@ -67,6 +74,14 @@ def _differences_form(roles: Roles) -> FormValues:
     else:
         return values
     return values | {"FOR": f"{split} > (SELECT quantile_disc(DISTINCT {split}, 0.5) FROM {roles.table})"}
+
+
+def _pairs_form(roles: Roles) -> FormValues:
+    if roles.lists:
+        return {"OF": roles.lists[0], "SUPPORT": "1%", "AMONG": "SIZE"}
+    if key := roles.basket():
+        return {"OF": roles.item(key), "GROUP BY": key, "SUPPORT": "1%", "AMONG": "SIZE"}
+    return {"OF": roles.traits_to_name(), "SUPPORT": "5%"}
 
 
 SPECS = (
@@ -128,6 +143,25 @@ SPECS = (
         ],
     ),
     StatementSpec(
+        "mine_pairs",
+        "which items go together, or replace each other",
+        ["MINE PAIRS", *_BASKETS, _AMONG, *LAST_CLAUSES],
+        "MINE PAIRS FROM purchases GROUP BY transid WITH SUPPORT 50%;",
+        "mql.families.associations.pairs:MinePairs",
+        options=[
+            Option("SUPPORT", AMOUNT, "the share or number of baskets that must hold each item"),
+            *_BASKET_OPTIONS,
+        ],
+        methods=[HIERARCHY],
+        columns=PAIR_COLUMNS,
+        form=FormDefaults("pairs", "Pairs", _pairs_form, ("OF", "GROUP BY", "AMONG")),
+        pattern_columns=["items"],
+        more_examples=[
+            "MINE PAIRS FROM purchases GROUP BY transid AMONG SIZE, transid > 112\n"
+            "USING HIERARCHY categories WITH SUPPORT 50%;"
+        ],
+    ),
+    StatementSpec(
         "find_baskets",
         "the baskets that hold an itemset",
         ["FIND BASKETS", "MATCHING list", *_BASKETS, *LAST_CLAUSES],
@@ -141,14 +175,15 @@ SPECS = (
     ),
     StatementSpec(
         "find_confounders",
-        "whether a third item explains a rule",
-        ["FIND CONFOUNDERS", "FOR list => list", *_BASKETS, *LAST_CLAUSES],
+        "whether something else explains a rule",
+        ["FIND CONFOUNDERS", "FOR list => list", *_BASKETS, _AMONG, *LAST_CLAUSES],
         "FIND CONFOUNDERS FOR ['ink'] => ['juice'] FROM purchases GROUP BY transid;",
         "mql.families.associations.confounders:FindConfounders",
         options=_BASKET_OPTIONS,
         methods=[HIERARCHY],
         more_examples=[
-            "FIND CONFOUNDERS FOR ['ink'] => ['juice'] FROM purchases GROUP BY transid USING HIERARCHY categories;"
+            "FIND CONFOUNDERS FOR ['ink'] => ['juice'] FROM purchases GROUP BY transid USING HIERARCHY categories;",
+            "FIND CONFOUNDERS FOR ['ink'] => ['juice'] FROM purchases GROUP BY transid AMONG SIZE, transid > 112;",
         ],
         columns=CONFOUNDER_COLUMNS,
     ),

@@ -1,17 +1,15 @@
-"""Given itemsets against baskets: how many hold each, the sums of their amounts, and what rules suggest.
+"""Given itemsets against baskets: how many hold each, and the sums of their amounts.
 
-For counts and sums the itemsets form a trie, rarest item first, and a basket visits only the paths that it holds.
+The itemsets form a trie, rarest item first, and a basket visits only the paths that it holds.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mql.kernels.itemsets.model import UNBOUNDED, Baskets
+from mql.kernels.itemsets.model import Baskets
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.links import Links
-from mql.kernels.sorting import shell_sort
 from mql.kernels.sums import CELL, Sums, add_cell, add_number
 
 # The nodes from `node` to `last` are yet to be looked for, among the entries from `at` on. The entries
@@ -94,7 +92,7 @@ def _match(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amoun
         is_wanted[itemsets.items] = True
         is_wanted[-1] = False
         sizes = np.zeros(item_count + 1, np.int64)
-        _count_entries(baskets.items, sizes)
+        count_entries(baskets.items, sizes)
         sizes *= is_wanted
         by_rank = np.argsort(sizes, kind="stable")
         ranks[by_rank] = np.arange(len(ranks))
@@ -145,7 +143,7 @@ def _entries_of(baskets: Baskets, ranks: Array, sizes: Array, amounts: Amounts) 
 
 
 @kernel
-def _count_entries(items: Array, sizes: Array) -> None:
+def count_entries(items: Array, sizes: Array) -> None:
     for item in items:
         sizes[item] += 1
 
@@ -240,83 +238,3 @@ def _gallop(values: Array, at: int, end: int, wanted: int) -> int:
         else:
             step //= 2
     return at
-
-
-class _Rules(NamedTuple):
-    lhs: Baskets
-    rhs: Baskets
-    # Rules of one level tie, and a lower level is better.
-    levels: Array
-    # Each rule is listed under the rarest item of its left side, and `checks` has the next rarest beside it.
-    by_item: Links
-    checks: Array
-
-
-def suggest(job: Job, baskets: Baskets, lhs: Baskets, rhs: Baskets, levels: Array, item_count: int) -> Array:
-    """Rows of (basket, item, rule): each item that a basket lacks, with the first rule that leads it there.
-
-    `levels` rise along the rules. A basket's rows come by their rules' levels, and then by item.
-    """
-    counts = np.zeros(item_count + 1, np.int64)
-    _count_entries(baskets.items, counts)
-    counts[-1] = -1  # So a rule with an unknown item is listed nowhere.
-    rarest_first = lhs.items[np.lexsort((counts[lhs.items], lhs.owners()))]
-    by_item = Links.of(rarest_first[lhs.starts[:-1]], np.arange(lhs.size), item_count)
-    checks = rarest_first[np.minimum(lhs.starts[:-1] + 1, lhs.starts[1:] - 1)][by_item.targets]
-    rules, kept = _Rules(lhs, rhs, levels.astype(np.int64), by_item, checks), [0]
-
-    def work(part: tuple[int, int]) -> Array:
-        start, stop = part
-        found, held, best = [np.empty((0, 3), np.int32)], np.full(item_count + 1, -1), np.full(item_count, UNBOUNDED)
-        while start < stop and not job.cancelled[0]:
-            out, keys = np.empty((item_count + (1 << 16), 3), np.int32), np.empty(item_count, np.int64)
-            start, size = _suggest(baskets, start, stop, rules, held, best, keys, out, job.cancelled)
-            found.append(out[:size].copy())
-            kept.append(size)
-            job.check_memory(64 * sum(kept), "predict for fewer baskets, or keep fewer rules")
-        return np.concatenate(found)
-
-    return np.concatenate(job.map("applying rules", work, job.ranges(baskets.size, 256, per_thread=8)))
-
-
-@kernel
-def _suggest(
-    baskets: Baskets,
-    start: int,
-    stop: int,
-    rules: _Rules,
-    held: Array,
-    best: Array,
-    keys: Array,
-    out: Array,
-    cancelled: Array,
-) -> tuple[int, int]:
-    """Returns the basket at which `out` was full, and the rows written."""
-    size, (lhs, rhs, levels, by_item, checks) = 0, rules
-    for basket in range(start, stop):
-        if size + len(best) > len(out) or cancelled[0]:
-            return basket, size
-        items, found = baskets.items[baskets.starts[basket] : baskets.starts[basket + 1]], 0
-        for item in items:
-            held[item] = basket
-        for item in items:
-            for at in range(by_item.starts[item], by_item.starts[item + 1] if item >= 0 else 0):
-                if held[np.uint32(checks[np.uint64(at)])] != basket:
-                    continue
-                rule, matches = by_item.targets[at], True
-                for needed in lhs.items[lhs.starts[rule] : lhs.starts[rule + 1]]:
-                    matches &= held[needed] == basket
-                for offered in rhs.items[rhs.starts[rule] : rhs.starts[rule + 1] if matches else 0]:
-                    if held[offered] != basket:
-                        if best[offered] == UNBOUNDED:
-                            keys[found] = offered
-                            found += 1
-                        best[offered] = min(best[offered], rule)
-        for at in range(found):
-            keys[at] |= levels[best[keys[at]]] << 32
-        shell_sort(keys[:found])
-        for key in keys[:found]:
-            out[size, 0], out[size, 1], out[size, 2] = basket, key & _LOW, best[key & _LOW]
-            best[key & _LOW] = UNBOUNDED
-            size += 1
-    return stop, size
