@@ -182,6 +182,9 @@ def _model_and_source(command: Command, options: Options, context: Context) -> t
     if len(command.parts("using")) != 1:
         raise Error("the statement needs one model", f"write {command.name.upper()} FROM source USING model")
     (name,) = command.parts("using")
+    if len(name.tokens) > 2 and name.tokens[1].key == "TOP":
+        top = name.only(name.tokens[1:]).span
+        raise Error("TOP is an option", f"write WITH {top.text}", top)
     parts = StoredParts(stored := find_model(name, context), context)
     model, description = _load_model(stored, parts, name, context)
     source = Source.of(command, options, context)

@@ -47,14 +47,14 @@ def pair_matrix(table: ChartTable) -> Chart | None:
     logs = np.nan_to_num(np.log(cells.clip(1 / _MOST_FULL_LIFT, _MOST_FULL_LIFT)))
     shades = logs / max(np.abs(logs).max(), np.log(_LEAST_FULL_LIFT))
     texts = [["" if np.isnan(lift) else _spelt(lift) for lift in line] for line in cells.tolist()]
-    left, top = (Side("", items.labels([0], firsts[side])) for side in (down, across))
-    remarks += part_of(drawn, len(table), "pairs", "Of the items that depart most from chance: {}")
+    left, top = Side("item", items.labels([0], firsts[down])), Side("with", items.labels([0], firsts[across]))
+    remarks += part_of(drawn, len(table), "pairs", "The items furthest from chance, in {}")
     remarks.append("Above 1, two items meet more often than by chance; below 1, less often")
     return Chart("The lift of each pair", remarks, Matrix(left, top, texts, shades, "lift"))
 
 
 def _spelt(lift: float) -> str:
-    return f"{lift:.{2 if 0 < lift < 1 else 1 if 0 < lift < 10 else 0}f}"
+    return f"{lift:.2f}" if 0 < lift < 9.995 else f"{lift:.0f}"
 
 
 def _strongest(excesses: Array, most: int) -> Array:

@@ -16,7 +16,7 @@ from mql.inputs.source import Source
 from mql.kernels.itemsets.groups import ALWAYS, Entries, Visits, own_sizes
 from mql.kernels.job import Array, Job, check_memory
 from mql.syntax.tokens import WORD
-from mql.syntax.tree import Command
+from mql.syntax.tree import Command, Sql
 
 _SIZE_CLASSES = 32
 
@@ -38,16 +38,33 @@ class Among:
                     source.context.note('SIZE is the size of a basket; for the column, write AMONG "size"')
                 self.terms.append(Term(name, None))
                 continue
-            selection = source.selection([bare])
-            if len(selection.columns) > 1 or not selection.explicit:
-                raise Error("AMONG takes its expressions one by one", "write AMONG country, month(day)", bare.span)
             self.terms.append(Term(name, len(self.traits)))
             # A value of any type has a sort key, and so has NULL.
-            self.traits.append(Trait(bare, Query("create_sort_key((", selection.sql, "), 'ASC NULLS LAST')")))
+            key = Query("create_sort_key((", _value(command, source, bare), "), 'ASC NULLS LAST')")
+            self.traits.append(Trait(bare, key))
 
     @property
     def has_size(self) -> bool:
         return any(term.trait is None for term in self.terms)
+
+
+def _value(command: Command, source: Source, written: Sql) -> Query:
+    """SQL for a term over a row of the source."""
+    try:
+        selection = source.selection([written])
+    except Error as error:
+        if error.span and error.span.text.upper() == "SIZE":
+            error.hint = "SIZE stands only by itself, as in AMONG SIZE, country"
+        raise
+    if len(selection.columns) > 1 or not selection.explicit:
+        raise Error("AMONG takes its expressions one by one", "write AMONG country, month(day)", written.span)
+    try:
+        source.context.database.describe(source.select("*, ", selection.sql))
+    except Error:  # Only an aggregate can be selected alone, and not beside the columns.
+        keys = ", ".join(key.without_alias().span.text for key in command.parts("group_by")) or "basket"
+        hint = f"for a figure of the whole basket, put OVER (PARTITION BY {keys}) after the aggregate"
+        raise Error("AMONG cannot hold an aggregate", hint, written.span) from None
+    return selection.sql
 
 
 class Strata(NamedTuple):
