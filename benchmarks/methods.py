@@ -49,10 +49,19 @@ RULES = "MINE RULES OF StockCode FROM till GROUP BY InvoiceNo WITH SUPPORT 0.5% 
 
 @CONTESTS.add("`MEASURE` on Online Retail", "The plain rules", 0.6, f"{RULES} MEASURE Quantity * UnitPrice")
 @CONTESTS.add("Suggestions for its baskets", "The plain rules", 0.5, "PREDICT FROM till GROUP BY InvoiceNo USING m")
+@CONTESTS.add("Trials of them", "The plain rules", 0.5, "EVALUATE FROM till GROUP BY InvoiceNo USING m WITH TOP 3")
 def beside_rules(db, data, text):
     db.execute("LOAD TABLE till FROM $path", {"path": data / "baskets/online_retail.csv.gz"})
     db.execute(f"CREATE MODEL m AS {RULES}")
     return arrow_of(db, text), arrow_of(db, RULES)
+
+
+@CONTESTS.add("Pairs on Online Retail", "The plain itemsets", 0.5, "")
+@CONTESTS.add("The same `AMONG SIZE`", "The plain itemsets", 0.5, "AMONG SIZE")
+def beside_itemsets(db, data, among):
+    db.execute("LOAD TABLE till FROM $path", {"path": data / "baskets/online_retail.csv.gz"})
+    clauses = "OF StockCode FROM till GROUP BY InvoiceNo WITH SUPPORT 0.5%"
+    return arrow_of(db, f"MINE PAIRS {clauses} {among}"), arrow_of(db, f"MINE ITEMSETS {clauses}")
 
 
 @CONTESTS.add("Closed sequences: BMS2", "The plain sequences", 1, "CLOSED", "BMS2.txt.gz", 39)

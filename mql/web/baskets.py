@@ -16,7 +16,7 @@ _SAME_CLAUSES = ("of", "from", "where", "during", "group_by", "sequence_by", "pa
 
 def pattern_command(result: Result) -> Command | None:
     """The statement that mined the patterns: the whole one, or the only one inside a query."""
-    if result.statement is None or result.kind not in ("rules", "itemsets", "sequences"):
+    if result.statement is None or result.kind not in ("rules", "itemsets", "pairs", "sequences"):
         return None
     statement = next(parse(SourceText(result.statement.text)))
     command = statement.holes[0] if isinstance(statement, Sql) and len(statement.holes) == 1 else statement

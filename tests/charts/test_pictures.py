@@ -37,6 +37,7 @@ STATEMENTS = {
     "network": 'MINE NETWORK OF "{0}", "{1}", "{2}" FROM t',
     "features": 'MINE FEATURES PREDICTING "{1}" FROM t',
     "outliers": "MINE OUTLIERS FROM t",
+    "pairs": 'MINE PAIRS OF "{0}" FROM t GROUP BY basket WITH SUPPORT COUNT 1',
     "confounders": "FIND CONFOUNDERS FOR ['__proto__'] => ['{0}'] OF \"{0}\" FROM t GROUP BY basket",
     "differences": 'MINE DIFFERENCES FOR basket % 2 = 0 OF "{0}" FROM t GROUP BY basket LIMIT 9',
     "likelihoods": 'MINE MODEL PREDICTING "{1}" FROM t USING NAIVE BAYES',

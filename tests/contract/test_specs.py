@@ -252,7 +252,8 @@ def test_an_empty_source_gives_no_findings_or_a_clear_refusal(db, example):
         assert re.search(r"no rows|no row has|0 rows", found.message)
     else:
         assert {column.name for column in declared_columns(db, example)} <= set(found.columns)
-        assert found.fetchall() == []
+        # An evaluation says that it has counted nothing.
+        assert found.fetchall() == [] or (example.spec.rule == "evaluate" and found.fetchall()[0][0] == 0)
     if takes(example.spec, "PARTITION BY"):
         assert uncut(db, example).changed(WHERE="false", PARTITION_BY="'one' AS part").run(db).fetchall() == []
 

@@ -7,7 +7,7 @@ import { Grid } from "./grid.js";
 import { duration, failureView, Meter, notesView } from "./messages.js";
 import { pictureView } from "./picture.js";
 
-const NOUNS = { rules: "rule", itemsets: "itemset", sequences: "sequence", clusters: "cluster", network: "edge" };
+const NOUNS = { rules: "rule", itemsets: "itemset", pairs: "pair", sequences: "sequence", clusters: "cluster", network: "edge" };
 // Their rows say less than their pictures.
 const PICTURE_FIRST = ["tree", "clusters", "network", "matches", "confusion", "estimates"];
 
