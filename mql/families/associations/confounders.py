@@ -19,7 +19,7 @@ from mql.data.rows import Rows
 from mql.data.types import VARCHAR
 from mql.errors import Error
 from mql.families.associations.spec import CONFOUNDER_COLUMNS
-from mql.families.associations.strata import Among, Strata
+from mql.families.associations.strata import AmongClause, Strata
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import BasketInput, given_pattern
 from mql.inputs.partitions import with_partition_keys
@@ -38,7 +38,7 @@ class FindConfounders:
             raise Error("the statement has no FOR", f"name the rule, as in {_EXAMPLE}")
         self._context, self._span = context, command.clauses["rule"].span
         source = Source.of(command, options, context)
-        self._among = Among(command, source)
+        self._among = AmongClause(command, source)
         self._input = BasketInput(command, options, source, traits=self._among.traits)
         self._input.marks_own = self._among.has_size
         self._sides = [

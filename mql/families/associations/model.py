@@ -177,11 +177,11 @@ def _partitions(block: BasketBlock) -> Array:
 
 def _best_sellers(data: BasketDataset) -> Links:
     """The items of each partition, commonest first. Ties go to the lesser item."""
-    from mql.kernels.itemsets.groups import Entries, Visits, count_by_group, merged_counts
+    from mql.kernels.itemsets.groups import MarkedBaskets, Visits, count_by_group, merged_counts
 
     def count(job: Job, block: BasketBlock) -> Array:
         everything = np.ones(block.item_count, bool)
-        return count_by_group(job, Entries.of(block.baskets), Visits.of(_partitions(block)), everything)
+        return count_by_group(job, MarkedBaskets.of(block.baskets), Visits.of(_partitions(block)), everything)
 
     rows = data.fold("counting items", count, partial(merged_counts, data.workspace.job.memory_limit))
     partitions, items, counts, _ = rows[rows[:, 1] >= 0].T

@@ -18,7 +18,7 @@ from mql.data.arrow import defined, from_numpy, rows_as_lists
 from mql.data.rows import Rows
 from mql.errors import Error
 from mql.families.associations.spec import PAIR_COLUMNS
-from mql.families.associations.strata import Among, Strata, entries_of
+from mql.families.associations.strata import AmongClause, Strata, entries_of
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import BasketInput
 from mql.inputs.partitions import with_partition_keys
@@ -51,7 +51,7 @@ class MinePairs:
         if options["SUPPORT"] is None:
             raise Error("MINE PAIRS needs a SUPPORT", "say how common each item must be, as in WITH SUPPORT 1%")
         self._support: Amount = options["SUPPORT"]
-        self._among = Among(command, source)
+        self._among = AmongClause(command, source)
         self._input = BasketInput(command, options, source, traits=self._among.traits)
         self._input.marks_own = self._among.has_size
         self.columns = with_partition_keys(source, typed(PAIR_COLUMNS, items=self._input.item_type.list_of()))

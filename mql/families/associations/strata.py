@@ -13,7 +13,7 @@ from mql.errors import Error
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import Trait
 from mql.inputs.source import Source
-from mql.kernels.itemsets.groups import ALWAYS, Entries, Visits, own_sizes
+from mql.kernels.itemsets.groups import ALWAYS, MarkedBaskets, Visits, own_sizes
 from mql.kernels.job import Array, Job, check_memory
 from mql.syntax.tokens import WORD
 from mql.syntax.tree import Command, Sql
@@ -27,7 +27,7 @@ class Term(NamedTuple):
     trait: int | None
 
 
-class Among:
+class AmongClause:
     def __init__(self, command: Command, source: Source) -> None:
         self.terms, self.traits = list[Term](), list[Trait]()
         for written in command.parts("among"):
@@ -122,9 +122,9 @@ class Strata(NamedTuple):
         return numbers * len(self.keys) + to_numpy(pc.index_in(_keys(block, self.traits), value_set=self.keys))
 
 
-def entries_of(block: BasketBlock) -> Entries:
+def entries_of(block: BasketBlock) -> MarkedBaskets:
     """The baskets must have been read with `marks_own`, if their sizes matter."""
-    return Entries.of(block.baskets, block.carried)
+    return MarkedBaskets.of(block.baskets, block.carried)
 
 
 def _size_class(sizes: Array) -> Array:

@@ -15,14 +15,14 @@ ALWAYS = 0b111
 BASKETS_PER_TASK = 1024
 
 
-class Entries(NamedTuple):
+class MarkedBaskets(NamedTuple):
     baskets: Baskets
     # 0 for an entry that a hierarchy has added. Empty if there are none.
     is_own: Array
 
     @staticmethod
-    def of(baskets: Baskets, is_own: Array | None = None) -> "Entries":
-        return Entries(baskets, read_only(np.empty(0, np.int8) if is_own is None else is_own))
+    def of(baskets: Baskets, is_own: Array | None = None) -> "MarkedBaskets":
+        return MarkedBaskets(baskets, read_only(np.empty(0, np.int8) if is_own is None else is_own))
 
 
 class Visits(NamedTuple):
@@ -46,7 +46,7 @@ class Visits(NamedTuple):
         return Visits(*(array[chosen] for array in self))
 
 
-def own_sizes(job: Job, entries: Entries, item_count: int, left_out: Array | None = None) -> Array:
+def own_sizes(job: Job, entries: MarkedBaskets, item_count: int, left_out: Array | None = None) -> Array:
     """The number of each basket's own distinct items, other than those left out."""
     sizes, is_counted = np.empty(entries.baskets.size, np.int64), np.ones(item_count + 1, bool)
     is_counted[-1] = False
@@ -61,7 +61,7 @@ def own_sizes(job: Job, entries: Entries, item_count: int, left_out: Array | Non
 
 
 @kernel
-def _own_sizes(entries: Entries, start: int, stop: int, is_counted: Array, seen: Array, sizes: Array) -> None:
+def _own_sizes(entries: MarkedBaskets, start: int, stop: int, is_counted: Array, seen: Array, sizes: Array) -> None:
     (starts, items), is_own = entries
     for basket in range(start, stop):
         size = 0
@@ -72,7 +72,7 @@ def _own_sizes(entries: Entries, start: int, stop: int, is_counted: Array, seen:
         sizes[basket] = size
 
 
-def count_by_group(job: Job, entries: Entries, visits: Visits, is_wanted: Array) -> Array:
+def count_by_group(job: Job, entries: MarkedBaskets, visits: Visits, is_wanted: Array) -> Array:
     """Sorted rows of (group, item, count, gain), for the wanted items that a group's baskets hold.
 
     With the item alone as the pattern, `count` baskets of the group hold it, and the group is larger by `gain`.
@@ -97,7 +97,7 @@ def count_by_group(job: Job, entries: Entries, visits: Visits, is_wanted: Array)
 
 @kernel
 def _count_by_group(
-    entries: Entries,
+    entries: MarkedBaskets,
     visits: Visits,
     start: int,
     stop: int,

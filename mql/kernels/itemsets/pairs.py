@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.itemsets.groups import BASKETS_PER_TASK, Entries, Visits
+from mql.kernels.itemsets.groups import BASKETS_PER_TASK, MarkedBaskets, Visits
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.mantel_haenszel import compiled_moments
@@ -52,7 +52,7 @@ class Margins(NamedTuple):
 
 
 def count_pairs(
-    job: Job, entries: Entries, visits: Visits, triangles: Triangles, item_count: int, planes: int = 1
+    job: Job, entries: MarkedBaskets, visits: Visits, triangles: Triangles, item_count: int, planes: int = 1
 ) -> Array:
     """For each cell, the baskets that hold both items; or with `MOVES` planes, what those baskets change."""
     # Threads count into copies of their own while those are small beside the baskets, and else share out the cells.
@@ -74,7 +74,7 @@ def count_pairs(
 
 @kernel
 def _count_pairs(
-    entries: Entries,
+    entries: MarkedBaskets,
     visits: Visits,
     triangles: Triangles,
     part: tuple[int, int, int, int],
