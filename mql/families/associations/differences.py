@@ -17,7 +17,7 @@ from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, Column
 from mql.errors import Error
 from mql.families.associations.spec import DIFFERENCE_COLUMNS
-from mql.inputs.baskets.amounts import Amounts
+from mql.inputs.baskets.amounts import MeasureClause
 from mql.inputs.baskets.dataset import BasketDataset
 from mql.inputs.baskets.input import BasketInput, Trait
 from mql.inputs.partitions import with_partition_keys
@@ -51,7 +51,7 @@ class MineDifferences:
         source = Source.of(command, options, context)
         condition = _condition(command, source)
         self._condition = " ".join(condition.written.span.text.split())
-        self._amounts = amounts = Amounts.of(command, source)
+        self._amounts = amounts = MeasureClause.of(command, source)
         self._input = BasketInput(command, options, source, amounts.carried if amounts else None, traits=[condition])
         kind = amounts.type if amounts else DOUBLE
         own = typed(DIFFERENCE_COLUMNS, items=self._input.item_type.list_of(), difference=kind)

@@ -16,7 +16,7 @@ from mql.data.arrow import from_numpy, list_array
 from mql.data.types import BIGINT, Column, SqlType
 from mql.families.associations import trace
 from mql.families.associations.spec import ITEMSET_COLUMNS, ByValue
-from mql.inputs.baskets.amounts import Amounts
+from mql.inputs.baskets.amounts import MeasureClause
 from mql.inputs.baskets.dataset import BasketBlock
 from mql.inputs.baskets.input import BasketInput
 from mql.inputs.source import Source
@@ -42,7 +42,7 @@ class AssociationMiner(PatternMiner):
     def __init__(self, command: Command, options: Options, context: Context) -> None:
         self.apriori = options.method is not None
         source = Source.of(command, options, context)
-        self.amounts = amounts = Amounts.of(command, source)
+        self.amounts = amounts = MeasureClause.of(command, source)
         self.value_columns = [Column("value", amounts.type)] if amounts else []
         super().__init__(command, options, BasketInput(command, options, source, amounts.carried if amounts else None))
 

@@ -12,7 +12,7 @@ from mql.kernels.job import Array
 from mql.syntax.tree import Command
 
 
-class Amounts:
+class MeasureClause:
     """A number for each row, or a list with one for each of the row's items.
 
     Give `carried` to `BasketInput`. Blocks then hold the amounts as doubles, in `carried`. Entries that have the same
@@ -34,8 +34,8 @@ class Amounts:
         self.type = BIGINT if kind.is_integer else DOUBLE
 
     @staticmethod
-    def of(command: Command, source: Source) -> "Amounts | None":
-        return Amounts(command, source) if "measure" in command.clauses else None
+    def of(command: Command, source: Source) -> "MeasureClause | None":
+        return MeasureClause(command, source) if "measure" in command.clauses else None
 
     def column(self, sums: Array) -> pa.Array:
         """Sums of what the blocks carry, as a column of `type`."""
