@@ -23,13 +23,15 @@ def pair_matrix(table: ChartTable) -> Chart | None:
     lists, keys, remarks = table.rows.table.column(table["items"]), up_to(table, "items")[:-1], []
     lifts = table.numbers(table["lift"])
     is_drawn = (to_numpy(pc.list_value_length(lists)) == 2) & (lifts >= 0)
-    if not is_drawn.any():
+    kind = table.types[table["items"]].element
+    # A chart cannot tell which values of any other type are equal.
+    if not (is_drawn.any() and (kind.is_text or kind.is_number or kind.is_dated)):
         return None
     if keys:
         codes, first = key_codes(table, keys)[0], np.flatnonzero(is_drawn)[:1]
         is_drawn &= codes == codes[first]
         remarks.append(f"For {' · '.join(table.names[key] for key in keys)} {table.labels(keys, first)[0]}")
-    rows, column = np.flatnonzero(is_drawn), Column("item", table.types[table["items"]].element)
+    rows, column = np.flatnonzero(is_drawn), Column("item", kind)
     items = ChartTable(Rows.of([column], [pc.list_flatten(lists.take(from_numpy(rows)))]), None)
     codes, firsts = key_codes(items, [0])
     pairs, lifts = codes.reshape(-1, 2), lifts[rows]

@@ -21,7 +21,7 @@ from mql.syntax.tree import Command, Sql
 _SIZE_CLASSES = 32
 
 
-class Term(NamedTuple):
+class AmongTerm(NamedTuple):
     name: str
     # Its place among the traits. None for SIZE.
     trait: int | None
@@ -29,16 +29,16 @@ class Term(NamedTuple):
 
 class AmongClause:
     def __init__(self, command: Command, source: Source) -> None:
-        self.terms, self.traits = list[Term](), list[Trait]()
+        self.terms, self.traits = list[AmongTerm](), list[Trait]()
         for written in command.parts("among"):
             bare = written.without_alias() if len(written.tokens) > 2 else written
             name = " ".join(written.span.text.split()) if bare.tokens == written.tokens else written.tokens[-1].value
             if len(bare.tokens) == 1 and (bare.tokens[0].kind, bare.tokens[0].key) == (WORD, "SIZE"):
                 if any(column.name.lower() == "size" for column in source.columns):
                     source.context.note('SIZE is the size of a basket; for the column, write AMONG "size"')
-                self.terms.append(Term(name, None))
+                self.terms.append(AmongTerm(name, None))
                 continue
-            self.terms.append(Term(name, len(self.traits)))
+            self.terms.append(AmongTerm(name, len(self.traits)))
             # A value of any type has a sort key, and so has NULL.
             key = Query("create_sort_key((", _value(command, source, bare), "), 'ASC NULLS LAST')")
             self.traits.append(Trait(bare, key))
@@ -76,7 +76,7 @@ class Strata(NamedTuple):
     has_size: bool = False
 
     @staticmethod
-    def of(data: BasketDataset, terms: Sequence[Term]) -> "Strata":
+    def of(data: BasketDataset, terms: Sequence[AmongTerm]) -> "Strata":
         traits, limit = [term.trait for term in terms if term.trait is not None], data.workspace.job.memory_limit
 
         def union(first: pa.Array, second: pa.Array) -> pa.Array:

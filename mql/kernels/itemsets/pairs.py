@@ -16,6 +16,9 @@ from mql.kernels.sorting import shell_sort
 
 # What the baskets that hold both items of a pair change: the stratum's size, and the counts of the two items in it.
 MOVES = 3
+# Threads count into copies of their own up to so many cells for each entry of the baskets. Beyond, they share the cells
+# out, and each reads all the baskets.
+_CELLS_AN_ENTRY = 4
 
 
 class Triangles(NamedTuple):
@@ -55,9 +58,8 @@ def count_pairs(
     job: Job, entries: MarkedBaskets, visits: Visits, triangles: Triangles, item_count: int, planes: int = 1
 ) -> Array:
     """For each cell, the baskets that hold both items; or with `MOVES` planes, what those baskets change."""
-    # Threads count into copies of their own while those are small beside the baskets, and else share out the cells.
     size, longest = planes * triangles.size, np.diff(triangles.starts).max(initial=0)
-    copies = min(job.threads, max(len(entries.baskets.items) // max(4 * size, 1), 1))
+    copies = min(job.threads, max(_CELLS_AN_ENTRY * len(entries.baskets.items) // max(size, 1), 1))
     copies = min(copies, len(visits.groups) // BASKETS_PER_TASK + 1)
     shares, out = job.threads // copies, np.zeros((copies, size), np.int32)
     cuts = [len(visits.groups) * copy // copies for copy in range(copies + 1)]

@@ -166,3 +166,15 @@ def test_one_item_is_paired_where_all_would_be_too_many(db):
     assert (len(found), [row[0] for row in found[:2]]) == (20000, [[6, 7], [7, 8]])
     with mock.patch.object(pair_search, "_MOST_TABLES", 100), pytest.raises(mql.Error, match="2 strata"):
         db.execute(f"{statement} HAVING 7 IN items")
+
+
+def test_filtered_items_leave_their_baskets_and_add_nothing_to_size(db):
+    statement = "MINE PAIRS OF {} FROM t GROUP BY id AMONG SIZE WITH SUPPORT 1%"
+    db.execute(f"CREATE TABLE t AS {SALES}")
+    filtered = db.execute(statement.format("item FILTER (WHERE item > 'e')")).fetchall()
+    assert len(filtered) == 6
+    assert filtered == db.execute(statement.format("if(item > 'e', item, NULL)")).fetchall()
+
+
+def test_items_that_a_matrix_cannot_tell_apart_are_drawn_as_bars(db):
+    assert list(db.execute("MINE PAIRS FROM (SELECT [[1], [2], [3]] AS items) WITH SUPPORT 1%").views()) == ["bars"]
