@@ -44,8 +44,6 @@ def run(data):
         ratios = {kind: [itemsets(db, table, count, kind) for table, count in counts.items()] for kind in ITEM_TYPES}
         closed_itemsets(db, dense, counts[dense])
         rules(db, sparse, counts[sparse])
-        for table in (dense, sparse):
-            differences(db, table, counts[table])
         till_to_rules(db)
         print()
         for kind, own in ratios.items():
@@ -87,16 +85,6 @@ def rules(db, table, count):
     seconds, found = statement(db, text)
     peers = {"pyfim": lambda: len(fim.fpgrowth(baskets, target="r", mode="o", zmin=2, supp=-count, conf=50))}
     race(f"Rules: {table}, count {count}", seconds, len(found), peers)
-
-
-def differences(db, table, count):
-    """Beside the plain statement at the same support. The two find different rows, so only the times compare."""
-    support = f"WITH SUPPORT {count / len(baskets_of(db, table))}"
-    plain = f'MINE ITEMSETS FROM "{table}" {support}'
-    for variant in ("DIFFERENCES", "ALL DIFFERENCES"):
-        seconds, found = statement(db, f'MINE {variant} FOR hash(items) % 2 = 0 FROM "{table}" {support}')
-        peers = {"MINE ITEMSETS": lambda found=found: (db.execute(plain), len(found))[1]}
-        race(f"{variant.capitalize()}: {table}, count {count}", seconds, len(found), peers)
 
 
 def till_to_rules(db, support=0.00501, confidence=0.50001):

@@ -56,6 +56,22 @@ def beside_rules(db, data, text):
     return arrow_of(db, text), arrow_of(db, RULES)
 
 
+@CONTESTS.add("Differences: T10I4D100K, support 0.1%", "The plain itemsets", 0.5, "", "T10I4D100K.dat.gz", 0.001)
+@CONTESTS.add("Differences: chess, support 70%", "The plain itemsets", 0.5, "", "chess.dat", 0.7)
+@CONTESTS.add("The same with `ALL`", "The plain itemsets", 0.5, "ALL", "chess.dat", 0.7)
+def differences(db, data, variant, file, support):
+    db.execute("LOAD BASKETS b FROM $path", {"path": data / "baskets" / file})
+    rest = f"FROM b WITH SUPPORT {support}"
+    return arrow_of(db, f"MINE {variant} DIFFERENCES FOR basket % 2 = 0 {rest}"), arrow_of(db, f"MINE ITEMSETS {rest}")
+
+
+@CONTESTS.add("Productive rules on Online Retail", "The plain rules", 0.5)
+def productive(db, data):
+    db.execute("LOAD TABLE till FROM $path", {"path": data / "baskets/online_retail.csv.gz"})
+    rest = "RULES OF StockCode FROM till GROUP BY InvoiceNo WITH SUPPORT 0.5% HAVING len(rhs) = 1"
+    return arrow_of(db, f"MINE PRODUCTIVE {rest}"), arrow_of(db, f"MINE {rest}")
+
+
 @CONTESTS.add("Pairs on Online Retail", "The plain itemsets", 0.5, "")
 @CONTESTS.add("The same `AMONG SIZE`", "The plain itemsets", 0.5, "AMONG SIZE")
 def beside_itemsets(db, data, among):

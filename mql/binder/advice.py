@@ -28,6 +28,8 @@ def advice(command: Command, options: Collection[str], error: Error) -> str | No
     if "Referenced table" in error.message:
         return f"{error.hint}; a mining statement cannot refer to the query around it"
     if clause in ("having", "order_by"):
+        if error.span.text.lower() == "value" and "not found" in error.message and "MEASURE" in command.keywords:
+            return "value is the sum of a MEASURE; add one, as in MEASURE qty * price"
         if "VARCHAR cannot be searched for" in error.message and _has_hierarchy(command):
             return "under a hierarchy every item is text, so put the value in single quotes, as in '1' IN items"
         return next((hint for sign, hint in _OVER_THE_RESULT.items() if re.search(sign, error.message)), None)

@@ -105,7 +105,7 @@ def _setting_at(tokens: Sequence[Token], start: int) -> _Setting | None:
     first = at = at + is_count
     while key_at(tokens, at) in ("<", ">", "=", ":", "=>"):
         at += 1
-    value = list(leaves(tokens[at : at + 1]))
+    value = tokens[at].children if key_at(tokens, at) == "(" else tokens[at : at + 1]
     if tokens[start].kind != WORD or len(value) != 1 or value[0].kind not in (NUMBER, PARAMETER):
         return None
     comparison, is_percent = "".join(token.key for token in tokens[first:at]), key_at(tokens, at + 1) == "%"

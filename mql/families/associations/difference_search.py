@@ -36,7 +36,7 @@ _BYTES_AN_ENTRY, _BYTES_AN_AMOUNT, _BYTES_A_BASKET = 30, 120, 64
 _ROUNDS = (0, 1, 3)
 
 
-class Found(NamedTuple):
+class Contrasts(NamedTuple):
     """Itemsets, with a row of `figures` and the count of both sides together for each."""
 
     items: pa.Array
@@ -131,7 +131,7 @@ class DifferenceSearch:
     def has_frequent_items(self) -> bool:
         return bool((self.counts >= self._thresholds.min_counts).any())
 
-    def top(self, wanted: WantedDifferences, top: Top) -> Found:
+    def top(self, wanted: WantedDifferences, top: Top) -> Contrasts:
         """Iterative deepening: the best of the short itemsets give the floor that longer ones must reach."""
         shortest = max(wanted.min_length, len(self.required))
         lengths = sorted({min(shortest + more, wanted.max_length) for more in _ROUNDS} | {wanted.max_length})
@@ -147,10 +147,10 @@ class DifferenceSearch:
             items = pa.concat_arrays([found.items, more.items])
             figures, counts = np.concatenate([found.figures, more.figures]), np.append(found.counts, more.counts)
             order = _in_order(figures[:, SCORE], np.diff(to_numpy(items.offsets)), top)
-            found = Found(items.take(from_numpy(order)), figures[order], counts[order])
+            found = Contrasts(items.take(from_numpy(order)), figures[order], counts[order])
         return found
 
-    def _without_floor(self, wanted: WantedDifferences, top: Top) -> Found:
+    def _without_floor(self, wanted: WantedDifferences, top: Top) -> Contrasts:
         """If the itemsets are too many to look at all, a floor is halved until enough reach it."""
         with suppress(LimitError):
             return replace(self, job=self.job.bounded(differences.FEWEST_ALLOWED)).find(wanted, top)
@@ -161,7 +161,7 @@ class DifferenceSearch:
                 return found
         return self.find(wanted, top)
 
-    def find(self, wanted: WantedDifferences, top: Top | None = None) -> Found:
+    def find(self, wanted: WantedDifferences, top: Top | None = None) -> Contrasts:
         """In the statement's order."""
         ranked, base = self._ranked(wanted), np.array(sorted(self.required), np.int32)
         conflicts = self.data.conflicts or Links.none(len(self.counts))
@@ -195,7 +195,7 @@ class DifferenceSearch:
             is_kept &= (self.counts * self.sizes[:, ::-1] >= [wanted.rise, wanted.fall]).any(axis=1)
         return self._by_rank[is_kept[self._by_rank]]
 
-    def _worked_out(self, candidates: Baskets, wanted: WantedDifferences, top: Top | None) -> Found:
+    def _worked_out(self, candidates: Baskets, wanted: WantedDifferences, top: Top | None) -> Contrasts:
         """One pass gives the figures of the candidates and of all their subsets."""
         if not candidates.size:
             return self._none()
@@ -216,7 +216,7 @@ class DifferenceSearch:
         figures = np.column_stack([counts[:, HOLDS], scores, values[:, HOLDS], is_wanted])
         return self._listed(table, figures, wanted, top)
 
-    def _listed(self, table: ItemsetTable, figures: Array, wanted: WantedDifferences, top: Top | None) -> Found:
+    def _listed(self, table: ItemsetTable, figures: Array, wanted: WantedDifferences, top: Top | None) -> Contrasts:
         scores, is_wanted = figures[:, SCORE], figures[:, IS_WANTED] != 0
         passes = is_wanted if wanted.is_all else differences.beats_subsets(self.job, table, scores, is_wanted)
         chosen = np.flatnonzero(passes)
@@ -224,13 +224,13 @@ class DifferenceSearch:
             self.job.check_patterns(len(chosen), "differences")
         chosen = chosen[_in_order(scores[chosen], table.nodes["length"][chosen], top)]
         items = list_array(*spell(self.job, table, chosen, self.data.vocabulary.labels))
-        return Found(items, figures.take(chosen, axis=0), table.nodes["count"][chosen])
+        return Contrasts(items, figures.take(chosen, axis=0), table.nodes["count"][chosen])
 
-    def _none(self) -> Found:
+    def _none(self) -> Contrasts:
         nothing = np.empty(0, np.int32)
-        return Found(list_array(np.zeros(1, np.int32), nothing), np.empty((0, 4), np.int64), nothing)
+        return Contrasts(list_array(np.zeros(1, np.int32), nothing), np.empty((0, 4), np.int64), nothing)
 
-    def columns(self, found: Found) -> tuple[Sequence[Array], Sequence[Array]]:
+    def columns(self, found: Contrasts) -> tuple[Sequence[Array], Sequence[Array]]:
         """The counts and supports of each side, the difference and the ratio; and the scaled values and difference."""
         sizes = self.sizes[:1]
         if (self.sizes != sizes).any():  # Partitions are joined, so labels are codes.

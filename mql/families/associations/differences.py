@@ -31,7 +31,7 @@ from mql.syntax.tree import Command
 from mql.wording import counted
 
 if TYPE_CHECKING:
-    from mql.families.associations.difference_search import DifferenceSearch, Found, Survey
+    from mql.families.associations.difference_search import Contrasts, DifferenceSearch, Survey
     from mql.kernels.itemsets.differences import WantedDifferences
 
 _NOUN = "differences"
@@ -203,7 +203,7 @@ class MineDifferences:
 
         return WantedDifferences("all" in self._command.clauses, self._items.min_length, self._items.max_length)
 
-    def _arrays(self, search: "DifferenceSearch", found: "Found") -> PatternArrays:
+    def _arrays(self, search: "DifferenceSearch", found: "Contrasts") -> PatternArrays:
         shares, sums = search.columns(found)
         *counts, difference, ratio = map(from_numpy, shares)
         values = []

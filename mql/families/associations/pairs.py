@@ -4,6 +4,7 @@ Passes over the baskets give only whole numbers, which merge exactly, and each p
 """
 
 from functools import partial
+from itertools import pairwise
 from operator import add
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ from mql.syntax.tree import Command
 from mql.wording import counted
 
 _BYTES_A_PAIR = 100
+_SORTED_AT_ONCE = 1 << 15
 # Each stratum has a table for every two items that it holds. More than these would take many seconds.
 _MOST_TABLES = 4 * 10**9
 _FEWER_PAIRS = "ask for less: a higher SUPPORT, or the pairs of one item, as in HAVING 'tea' IN items"
@@ -150,10 +152,10 @@ class MinePairs:
             if top is not None and top < len(cells):
                 is_first = shortfalls <= np.partition(shortfalls, top)[top]
                 cells, shortfalls = cells[is_first], shortfalls[is_first]
-            cells = cells[_stable_order(shortfalls)]
+            cells = cells[_stable_order_on_threads(job, shortfalls)]
             return cells[_stable_order(partitions[firsts[cells]])] if is_partitioned else cells
 
-        cells = job.run("ordering pairs", in_order)
+        cells = in_order()
 
         def columns(part: tuple[int, int]) -> list[pa.Array]:
             own = cells[slice(*part)]
@@ -163,7 +165,7 @@ class MinePairs:
                 lift, p_value = count / mean, p_values(count - mean, variances[own])
             return [rows_as_lists(labels), from_numpy(count), from_numpy(mean), defined(lift), defined(p_value)]
 
-        labels, *figures = zip(*job.map("listing pairs", columns, job.ranges(len(cells), 1 << 14, 4)), strict=True)
+        labels, *figures = zip(*job.map("listing pairs", columns, job.ranges(len(cells), 1 << 14, 16)), strict=True)
         keys = data.partitions.keys.table.take(from_numpy(partitions[firsts[cells]])).columns if is_partitioned else []
         items = data.vocabulary.decode(job, pa.concat_arrays(labels))
         return Rows.of(self.columns, [*keys, items, *map(pa.chunked_array, figures)])
@@ -207,6 +209,19 @@ def _count_pairs(pairs: Triangles, job: Job, block: BasketBlock) -> Array:
 def _count_moves(strata: Strata, triangles: Triangles, job: Job, block: BasketBlock) -> Array:
     visits = strata.visits(job, block)
     return count_pairs(job, entries_of(block), visits.take(visits.stays != ALWAYS), triangles, block.item_count, MOVES)
+
+
+def _stable_order_on_threads(job: Job, values: Array) -> Array:
+    """A sample sort: each task takes the values between two pivots."""
+    pivots = np.sort(values[:: max(len(values) // 1024, 1)])
+    count = min(len(values) // _SORTED_AT_ONCE + 1, 4 * job.threads)
+    bounds = [-np.inf, *pivots[len(pivots) * np.arange(1, count) // count], np.inf]
+
+    def order(pair: tuple[float, float]) -> Array:
+        places = np.flatnonzero((values >= pair[0]) & (values < pair[1]))
+        return places[_stable_order(values[places])]
+
+    return np.concatenate(job.map("ordering pairs", order, list(pairwise(bounds))))
 
 
 def _stable_order(values: Array) -> Array:

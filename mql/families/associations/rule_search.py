@@ -27,7 +27,7 @@ _LOOK_UPS_A_PATTERN = 30
 _FEW_ITEMSETS = 1000
 
 # Rules, and the table that has their sides.
-Found = tuple[ItemsetTable, Array]
+TabledRules = tuple[ItemsetTable, Array]
 
 
 @dataclass
@@ -50,11 +50,11 @@ class RuleSearch:
     best_p_value = 1.0
     correction = ""
 
-    def all(self) -> Found:
+    def all(self) -> TabledRules:
         table, nodes = self._table(self.wanted)
         return table, self._in_order(self._split(table, nodes))
 
-    def first_by_count(self, top: int) -> Found:
+    def first_by_count(self, top: int) -> TabledRules:
         """Split the itemsets of highest count, taking more of them until they give enough rules."""
         size = 64
         while True:
@@ -67,7 +67,7 @@ class RuleSearch:
                 return table, rules
             size = self._more_than(size)
 
-    def first_by_value(self, top: int) -> Found:
+    def first_by_value(self, top: int) -> TabledRules:
         """A rule has the value of its itemset."""
         size = max(top // 2, 1)
         while True:
@@ -77,7 +77,7 @@ class RuleSearch:
                 return table, self._in_order(rules)
             size = self._more_than(size)
 
-    def first_by_leverage(self, top: int) -> Found:
+    def first_by_leverage(self, top: int) -> TabledRules:
         """The threshold on the count falls in steps, until no rarer rule could have the leverage of the last one."""
         least, total = np.array([self.min_leverage]), self.itemsets.size
         min_count = min(total // 2, int(np.sort(self.itemsets.counts)[-2:].min(initial=total)))

@@ -38,7 +38,7 @@ def mine_by_value(search: ItemsetSearch, wanted: WantedItemsets) -> ValuedItemse
     """As `ItemsetSearch.mine`, obeying `min_value` and `is_by_value` too."""
     space = search.space(wanted)
     own = _ValueSearch(search, space)
-    found = own.find() if space.can_grow else utility.Found(np.empty(0, NODE), np.empty(0))
+    found = own.find() if space.can_grow else utility.ValuedForest(np.empty(0, NODE), np.empty(0))
     nodes, values = joined([space.root, found.nodes]), found.values
     values = own.sums(nodes) if values is None else np.append(own.sums(space.root), values)
     order = _ordered(values)
@@ -71,7 +71,7 @@ class _ValueSearch:
     whole: ItemsetSearch
     space: SearchSpace
 
-    def find(self) -> utility.Found:
+    def find(self) -> utility.ValuedForest:
         wanted = self.space.wanted
         try:
             if self._fits(self.space.ranked):
@@ -103,7 +103,7 @@ class _ValueSearch:
             utility.BYTES_AN_ENTRY * entries + utility.BYTES_A_BASKET * baskets.size
         )
 
-    def _in_one_place(self, items: Array, wanted: WantedItemsets) -> utility.Found:
+    def _in_one_place(self, items: Array, wanted: WantedItemsets) -> utility.ValuedForest:
         data, search, only = self.space.baskets.data, self._searcher(), np.append(items, self.space.base)
         read, chosen, item_count = data.read, data.chosen, len(data.vocabulary)
 
@@ -124,7 +124,7 @@ class _ValueSearch:
         space = self.space
         return _BlockSearch(space.base, space.ranked, space.addable, space.conflicts)
 
-    def _in_blocks(self, wanted: WantedItemsets) -> utility.Found:
+    def _in_blocks(self, wanted: WantedItemsets) -> utility.ValuedForest:
         if wanted.top and not wanted.is_by_value:
             return self._first_by_count(wanted)
         if wanted.top:
@@ -134,7 +134,7 @@ class _ValueSearch:
             wanted = replace(wanted, min_value=max(wanted.min_value, last))
         return self._above(wanted)
 
-    def _above(self, wanted: WantedItemsets) -> utility.Found:
+    def _above(self, wanted: WantedItemsets) -> utility.ValuedForest:
         data, ranked = self.space.baskets.data, self.space.ranked
         least = min(wanted.min_value, np.finfo(np.float64).max)
         least -= abs(least) * _ROUNDING
@@ -147,7 +147,7 @@ class _ValueSearch:
         if wanted.kind == Kind.CLOSED:
             nodes["count"][_ordered(self.sums(nodes)) < wanted.min_value] = 0
             self._keep_closed(nodes)
-        return utility.Found(nodes, None)
+        return utility.ValuedForest(nodes, None)
 
     def _local(self, wanted: WantedItemsets, min_count: int) -> Array:
         """What the blocks find at their share of `min_count`, with true counts, if those are enough."""
@@ -184,7 +184,7 @@ class _ValueSearch:
         larger = larger.joined(Baskets.of(np.arange(len(others) + 1), others))
         nodes["count"][places[owners[baskets.count(larger) == counts[owners]]]] = 0
 
-    def _first_by_count(self, wanted: WantedItemsets) -> utility.Found:
+    def _first_by_count(self, wanted: WantedItemsets) -> utility.ValuedForest:
         """A low threshold is soon met among the commonest itemsets, and a high one is searched for."""
         top, job = wanted.top, self.whole.job
         while True:
@@ -193,15 +193,15 @@ class _ValueSearch:
             nodes["count"][places[top:]] = 0
             values = self.sums(nodes)
             if len(places) < top or np.count_nonzero(_ordered(values[places[:top]]) >= wanted.min_value) >= wanted.top:
-                return utility.Found(nodes, values)
+                return utility.ValuedForest(nodes, values)
             if top == 16 * wanted.top:
                 with suppress(LimitError):
                     return self._above(wanted)
             job.check_patterns(top + 1, "itemsets")
             top = min(4 * top, job.max_patterns)
 
-    def _by_count(self, top: int) -> utility.Found:
-        return utility.Found(joined(self.space.search(replace(self.space.wanted, top=top), None)), None)
+    def _by_count(self, top: int) -> utility.ValuedForest:
+        return utility.ValuedForest(joined(self.space.search(replace(self.space.wanted, top=top), None)), None)
 
 
 class _BlockSearch(NamedTuple):
@@ -212,7 +212,7 @@ class _BlockSearch(NamedTuple):
     addable: int
     conflicts: Links
 
-    def __call__(self, job: Job, block: BasketBlock, wanted: WantedItemsets) -> utility.Found:
+    def __call__(self, job: Job, block: BasketBlock, wanted: WantedItemsets) -> utility.ValuedForest:
         assert block.carried is not None and block.rows is not None
         amounts, (base, ranked, addable, conflicts) = Amounts(block.rows, block.carried), self
         return utility.search(job, block.baskets, amounts, block.item_count, base, ranked, addable, wanted, conflicts)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mql.kernels.intrinsics import popcount
 from mql.kernels.itemsets.groups import BASKETS_PER_TASK, MarkedBaskets, Visits
-from mql.kernels.jit import kernel
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.mantel_haenszel import compiled_moments
 from mql.kernels.sorting import shell_sort
@@ -19,6 +20,8 @@ MOVES = 3
 # Threads count into copies of their own up to so many cells for each entry of the baskets. Beyond, they share the cells
 # out, and each reads all the baskets.
 _CELLS_AN_ENTRY = 4
+# A basket is sorted through a bitset if that has at most so many words for each of its items.
+WORDS_AN_ITEM = 4
 
 
 class Triangles(NamedTuple):
@@ -68,7 +71,18 @@ def count_pairs(
         copy, share = divmod(task, shares)
         marks, held = np.full((3, item_count + 1), -1, np.int64), np.empty(longest + 1, np.int64)
         part = cuts[copy], cuts[copy + 1], share, shares
-        _count_pairs(entries, visits, triangles, part, planes, marks, held, out[copy], job.cancelled)
+        _count_pairs(
+            entries,
+            visits,
+            triangles,
+            part,
+            planes,
+            marks,
+            held,
+            np.zeros(longest // 64 + 1, np.uint64),
+            out[copy],
+            job.cancelled,
+        )
 
     job.map("counting pairs", count, range(copies * shares))
     return out[0] if copies == 1 else out.sum(axis=0, dtype=np.int32)
@@ -83,6 +97,7 @@ def _count_pairs(
     planes: int,
     marks: Array,
     held: Array,
+    bits: Array,
     out: Array,
     cancelled: Array,
 ) -> None:
@@ -105,7 +120,11 @@ def _count_pairs(
             seen[item] = visit
             if planes > 1 and (not len(is_own) or is_own[entry]):
                 owned[item] = visit
-        shell_sort(held[:size])
+        words = (triangles.starts[group + 1] - first + 63) >> 6
+        if words <= WORDS_AN_ITEM * size:
+            _sort_by_bits(held[:size], first, bits[:words])
+        else:
+            shell_sort(held[:size])
         for at in range(size - 1):
             member = held[at]
             if cells[member] == cells[member + 1] or (shares > 1 and np.uint32(member) % np.uint32(shares) != share):
@@ -124,6 +143,20 @@ def _count_pairs(
                 out[cell] += by_both - by_left - by_right + (stays & 1)
                 out[cell + 1] += by_both - by_left
                 out[cell + 2] += by_both - by_right
+
+
+@inline
+def _sort_by_bits(members: Array, first: int, bits: Array) -> None:
+    """They are distinct, and `bits` is left clear."""
+    for member in members:
+        bits[(member - first) >> 6] |= np.uint64(1) << np.uint64((member - first) & 63)
+    size = 0
+    for at in range(len(bits)):
+        word, bits[at] = np.int64(bits[at]), 0
+        while word:
+            members[size] = first + 64 * at + popcount((word & -word) - 1)
+            word &= word - 1
+            size += 1
 
 
 def sum_moments(job: Job, pairs: Triangles, strata: Triangles, margins: Margins, moves: Array) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ from mql.kernels.itemsets.utility_projection import (
     LEVEL,
     OCCURRENCE,
     TRANSACTION,
-    Scratch,
+    ProjectionBuffers,
     Store,
     project,
     replace_least,
@@ -46,7 +46,7 @@ _STEPS_A_NODE = 16
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-class Found(NamedTuple):
+class ValuedForest(NamedTuple):
     """A forest without its root, and each node's value if those are exact. If not, it may hold a few too many."""
 
     nodes: Array
@@ -107,7 +107,7 @@ def search(
     addable: int,
     wanted: WantedItemsets,
     conflicts: Links,
-) -> Found:
+) -> ValuedForest:
     """The itemsets of the first `addable` ranks, with the amounts of `base`, which every basket holds.
 
     Later ranks only show that an itemset is not closed. With `top`, some that are not among the first may come too.
@@ -131,7 +131,7 @@ def search(
     numbers, own = job.run("searching itemsets", prepare)
     nodes, values = own.explore(wanted)
     nodes["count"][values < own.problem.limits[0]] = 0
-    return Found(nodes, values if numbers.is_exact else None)
+    return ValuedForest(nodes, values if numbers.is_exact else None)
 
 
 def _store(*sizes: int) -> Store:
@@ -226,7 +226,7 @@ class _Worker:
         self.job = search.job
         self.store, self.needs = _store(*[INITIAL_CAPACITY] * 4), np.zeros(5, np.int64)
         self.goal = np.zeros(1, GOAL)
-        self.scratch = Scratch(
+        self.scratch = ProjectionBuffers(
             tallies=np.zeros(ranks, CANDIDATE),
             touched=np.empty(ranks, np.int64),
             dropped=np.where(np.arange(ranks) < search.addable, 0, np.iinfo(np.int64).max),
@@ -287,7 +287,13 @@ def _threshold(value: float, limits: Array) -> float:
 
 @kernel
 def _search(
-    problem: _Problem, store: Store, path: _Path, scratch: Scratch, goals: Array, needs: Array, only_root: bool
+    problem: _Problem,
+    store: Store,
+    path: _Path,
+    scratch: ProjectionBuffers,
+    goals: Array,
+    needs: Array,
+    only_root: bool,
 ) -> int:
     """With `only_root`, it makes the first database and stops. A kernel for that would compile `project` again."""
     goal, limits, conflicts = goals[0], problem.limits, problem.conflicts

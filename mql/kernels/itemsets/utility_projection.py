@@ -57,7 +57,7 @@ class Store(NamedTuple):
     candidates: Array
 
 
-class Scratch(NamedTuple):
+class ProjectionBuffers(NamedTuple):
     tallies: Array  # A `CANDIDATE` for each rank, of count 0 between uses.
     touched: Array
     dropped: Array  # For each rank, the stamp of the last projection that dropped it.
@@ -99,7 +99,14 @@ def sort_baskets(baskets: Baskets, ranks: Array, base: int, rows: Array, values:
 
 @helper
 def project(
-    entries: Array, store: Store, level: Any, goal: Any, length: int, least: float, dropping: int, scratch: Scratch
+    entries: Array,
+    store: Store,
+    level: Any,
+    goal: Any,
+    length: int,
+    least: float,
+    dropping: int,
+    scratch: ProjectionBuffers,
 ) -> None:
     """Make the level a database for an itemset of this length. So far its transactions point into `entries`.
 
@@ -151,7 +158,9 @@ def project(
 
 
 @inline
-def _sweep(source: Array, store: Store, level: Any, goal: Any, fewest: int, dropping: int, scratch: Scratch) -> None:
+def _sweep(
+    source: Array, store: Store, level: Any, goal: Any, fewest: int, dropping: int, scratch: ProjectionBuffers
+) -> None:
     """Copy the entries that are not dropped, and merge equal transactions. It may copy a database onto itself."""
     entries, transactions, size, kept = store.entries, store.transactions, level.entries_end, level.first
     mask = 1
@@ -205,7 +214,9 @@ def _sweep(source: Array, store: Store, level: Any, goal: Any, fewest: int, drop
 
 
 @inline
-def _tally(entries: Array, transactions: Array, goal: Any, slots: int, by_subtree: bool, scratch: Scratch) -> int:
+def _tally(
+    entries: Array, transactions: Array, goal: Any, slots: int, by_subtree: bool, scratch: ProjectionBuffers
+) -> int:
     """Each item's count, value and local or sub-tree utility, and in `last` its transactions. Returns how many."""
     touched = 0
     for own in transactions:

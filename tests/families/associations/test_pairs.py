@@ -66,7 +66,11 @@ def test_pairs_against_their_twin(db, rows, terms, has_hierarchy, is_partitioned
                 expected[*key, a, b] = pytest.approx(mantel_haenszel(baskets, {a}, {b}, terms, above))
     clauses = {f"AMONG {', '.join(terms)}": terms, HIERARCHY: has_hierarchy, "PARTITION BY shop": is_partitioned}
     statement = f"MINE PAIRS FROM t {' '.join(filter(clauses.get, clauses))} WITH SUPPORT {support}"
-    with mock.patch.object(groups, "BASKETS_PER_TASK", 2), mock.patch.object(pairs, "BASKETS_PER_TASK", 2):
+    with (
+        mock.patch.object(groups, "BASKETS_PER_TASK", 2),
+        mock.patch.multiple(pairs, BASKETS_PER_TASK=2, WORDS_AN_ITEM=len(rows) % 2),
+        mock.patch.object(pair_search, "_SORTED_AT_ONCE", 2),
+    ):
         found = db.execute(statement).fetchall()
     assert len(found) == len(expected)
     assert {(*row[:-5], *row[-5]): row[-4:] for row in found} == expected
