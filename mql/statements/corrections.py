@@ -267,7 +267,7 @@ class _Draft:
             and comparison[:1] in ("", ">" if option.is_minimum or bound == "MIN" else "<")
             and name not in self._given
         ):
-            if option.form.kind == "share" and re.fullmatch("[0-9]{2}|100", number):
+            if option.is_minimum and option.form.kind == "share" and re.fullmatch("[0-9]{2}|100", number):
                 number += "%"
             words, text = "WITH", f"{name} {number}"
             self._given.add(name)

@@ -37,6 +37,21 @@ class HasSql(Protocol):
         """One portable expression for the prediction, with the attributes written as this schema has them."""
 
 
+@runtime_checkable
+class HasProbabilitySql(Protocol):
+    def probability_sql(self, schema: Schema, of_class: int) -> str:
+        """As `HasSql.sql`, for the probability of the class at this place."""
+
+
+@runtime_checkable
+class HasContributions(Protocol):
+    def contributions(self, job: Job, values: Array, classes: Array) -> Array:
+        """result[row, attribute]: what each attribute adds to the raw score of the row's class in `classes`.
+
+        A last column has the base, so that a row adds up to its score. For regression, `classes` is all 0.
+        """
+
+
 class Answers(NamedTuple):
     predicted: Array
     # Unused for regression.
