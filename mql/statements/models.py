@@ -20,6 +20,7 @@ from mql.errors import Error, located
 from mql.inputs.source import Source
 from mql.mining.models import BATCH_ROWS, BoundModel, CrossValidated, Learner, Model, StoredParts, find_model
 from mql.mining.supervised.model import PredictiveModel
+from mql.mining.supervised.request import no_reasons
 from mql.statements import registry
 from mql.statements.spec import SQL_COLUMNS
 from mql.syntax.tree import Command, Sql
@@ -32,6 +33,12 @@ class _Suggester(Protocol):
     """A model that ranks items for a basket, and so has a use for TOP."""
 
     def evaluate_suggestions(self, source: Source, command: Command, top: int) -> BoundModel: ...
+
+
+@runtime_checkable
+class _Portable(Protocol):
+    def sql(self) -> str | None:
+        """One expression for the prediction, which other databases can run, if the model's method has one."""
 
 
 def create_model(command: Command, _: Options, context: Context) -> Action:
@@ -129,8 +136,8 @@ class ApplyModel:
 
 def _predict(command: Command, options: Options, context: Context) -> tuple[BoundModel, str]:
     model, source, description = _model_and_source(command, options, context)
-    if "CLASS" in options.spans and not isinstance(model, PredictiveModel):
-        raise Error("this model has no classes", "leave CLASS out", options.spans["CLASS"])
+    if not isinstance(model, PredictiveModel):
+        _refuse_classes(options)
     if not isinstance(model, _Suggester):
         _refuse_top(options, "leave TOP out; for the best rows, use ORDER BY and LIMIT")
     return model.predict(source, command, options), description
@@ -163,17 +170,32 @@ def _evaluate(command: Command, options: Options, context: Context) -> tuple[Bou
     return learner.cross_validate(options["FOLDS"], options["SEED"]), f"in {options['FOLDS']} folds"
 
 
+def _refuse_classes(options: Options) -> None:
+    """For a model that predicts no column."""
+    for name in ("CLASS", "THRESHOLD"):
+        if name in options.spans:
+            raise Error("this model has no classes", f"leave {name} out", options.spans[name])
+    if "REASONS" in options.spans:
+        raise no_reasons(options)
+
+
 def _refuse_top(options: Options, hint: str) -> None:
     if "TOP" in options.spans:
         raise Error("TOP is for a stored model of association rules, which suggests items", hint, options.spans["TOP"])
 
 
-def _show_sql(command: Command, _: Options, context: Context) -> tuple[BoundModel, str]:
+def _show_sql(command: Command, options: Options, context: Context) -> tuple[BoundModel, str]:
     (name,) = command.parts("name")
     model, description = open_model(name, context)
-    sql = model.sql() if isinstance(model, PredictiveModel) else None
+    if "CLASS" in options.spans and isinstance(model, PredictiveModel):
+        sql, what = model.probability_sql(options), "SQL for a probability"
+        able = "trees, boosting, linear models and naive Bayes"
+    else:
+        _refuse_classes(options)
+        sql, what = model.sql() if isinstance(model, _Portable) else None, "SQL"
+        able = "trees, prediction rules, boosting, linear models, naive Bayes and k-means"
     if sql is None:
-        raise Error(f"{description} has no SQL", "trees and prediction rules have; use PREDICT for others", name.span)
+        raise Error(f"{description} has no {what}", f"{able} have; use PREDICT for others", name.span)
     rows = Rows.of(SQL_COLUMNS, [from_texts([sql])])
     return BoundModel(rows.columns, lambda: rows), f"of {description}"
 

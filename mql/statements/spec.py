@@ -1,6 +1,6 @@
 """The statements that serve every family."""
 
-from mql.binder.options import NAME, SAMPLE_OPTIONS, Option, whole
+from mql.binder.options import NAME, SAMPLE_OPTIONS, SHARE, Option, whole
 from mql.binder.spec import OPTIONS, PARTITIONS, RESULT_CLAUSES, SOURCE, VARIES, StatementSpec
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.inputs.loading import BASKET_FILE_OPTIONS, SEQUENCE_OPTIONS, TABLE_OPTIONS, load_spec
@@ -8,6 +8,7 @@ from mql.inputs.loading import BASKET_FILE_OPTIONS, SEQUENCE_OPTIONS, TABLE_OPTI
 SQL_COLUMNS = (Column("sql", VARCHAR),)
 
 _TREE = "MINE TREE PREDICTING highrisk FROM insurance"
+_THRESHOLD = Option("THRESHOLD", SHARE, "of two classes, the probability from which CLASS is predicted")
 _RULES = "MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 50%"
 
 
@@ -37,10 +38,15 @@ SPECS = (
         "mql.statements.models:predict",
         options=[
             Option("CLASS", NAME, "the class whose probability to give"),
+            _THRESHOLD,
+            Option("REASONS", whole(1), "the most features to list as each row's reasons"),
             Option("TOP", whole(1), "the most items that rules suggest for each basket"),
             *SAMPLE_OPTIONS,
         ],
         columns=[Column("prediction", VARIES), Column("probability", DOUBLE)],
+        more_examples=[
+            f"CREATE MODEL why AS {_TREE};\nPREDICT FROM insurance USING why WITH CLASS true THRESHOLD 0.3 REASONS 2;"
+        ],
     ),
     StatementSpec(
         "evaluate",
@@ -69,10 +75,11 @@ SPECS = (
     ),
     StatementSpec(
         "show_sql",
-        "a tree or rule list as one portable expression",
-        ["SHOW SQL FOR model"],
+        "a model as one portable expression",
+        ["SHOW SQL FOR model", OPTIONS],
         f"CREATE MODEL portable AS {_TREE};\nSHOW SQL FOR portable;",
         "mql.statements.models:show_sql",
+        options=[Option("CLASS", NAME, "the class whose probability to give, in place of the prediction")],
         columns=SQL_COLUMNS,
     ),
     load_spec(

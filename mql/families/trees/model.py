@@ -121,12 +121,44 @@ class TreePredictor:
         terms = self.slopes.terms_sql(schema, node, may_be_missing) if self.slopes else []
         return " ".join([double_literal(self.means[node, 0]), *terms])
 
-    def sql(self, schema: Schema) -> str:
-        classes, any_missing = class_literals(schema) if schema.class_count else [], np.ones(len(schema.attributes))
+    def contributions(self, job: Job, values: Array, classes: Array) -> Array:
+        """Saabas's method: each step of a row's path gives the attribute that it tests the change in the mean."""
+        from mql.kernels.trees.routing import leaves_of
 
+        nodes, rows = leaves_of(job, self.tree, values), np.arange(len(classes))
+        found = np.zeros((len(rows), len(values) + 1))
+        found[:, -1] = self.means[0, classes]
+        with np.errstate(all="ignore"):
+            if self.slopes:
+                slopes, offsets = self.slopes.slopes[nodes], values.T - self.slopes.centres[nodes]
+                found[:, :-1] = np.where(np.isnan(offsets) | (slopes == 0), 0, slopes * offsets)
+            while len(rows := rows[nodes > 0]):
+                nodes, own = nodes[nodes > 0], classes[rows]
+                parents = self._parents[nodes]
+                found[rows, self.tree.nodes["attribute"][parents]] += self.means[nodes, own] - self.means[parents, own]
+                nodes = parents
+        return found
+
+    @cached_property
+    def _parents(self) -> Array:
+        lefts = self.tree.nodes["left"]
+        splits, parents = np.flatnonzero(lefts), np.zeros(len(lefts), np.intp)
+        parents[lefts[splits]] = parents[lefts[splits] + 1] = splits
+        return parents
+
+    def sql(self, schema: Schema) -> str:
+        if not schema.class_count:
+            return self._cases(schema, partial(self.formula, schema, may_be_missing=np.ones(len(schema.attributes))))
+        classes = class_literals(schema)
+        return self._cases(schema, lambda leaf: classes[self._winners[leaf]])
+
+    def probability_sql(self, schema: Schema, of_class: int) -> str:
+        return self._cases(schema, lambda leaf: double_literal(self.means[leaf, of_class]))
+
+    def _cases(self, schema: Schema, of_leaf: Callable[[int], str]) -> str:
         def expression(node: int, depth: int) -> str:
             if not (branches := self.branches(node)):
-                return classes[self.means[node].argmax()] if classes else self.formula(schema, node, any_missing)
+                return of_leaf(node)
             if depth < _NESTED_CASES:
                 # Missing values fail a plain test, so the branch that takes them needs none.
                 branches.sort(key=lambda branch: branch[1].with_missing)

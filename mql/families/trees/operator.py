@@ -19,12 +19,10 @@ from mql.families.trees.learning import SMALL_NODE, LearntTree, TreeLearner
 from mql.families.trees.model import tree_chart_data
 from mql.families.trees.spec import FORMULA
 from mql.families.trees.subtrees import BYTES_A_NODE, check_size
-from mql.inputs.partitions import Partitions
 from mql.kernels.job import Array
 from mql.kernels.trees.model import SplitRules
-from mql.mining.supervised.miner import Findings, Predicting, cross_validated
+from mql.mining.supervised.miner import Findings, Learn, Predicting
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.scores import ScoreSums
 from mql.syntax.tree import Command
 
 _NO_BOUND = 2**31
@@ -71,9 +69,8 @@ class MineTree(Predicting):
         leaves = [(len(tree.predictor.sizes) + 1) // 2 for tree in trees]
         return Findings(partitions, findings, lambda: schema.parts() | trees[0].predictor.parts(), leaves)
 
-    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[ScoreSums]]:
-        score = partial(cross_validated, self._learner(False).predictor, folds, seed)
-        return self.input.each(score, self.step)
+    def fold_learner(self) -> Learn:
+        return self._learner(False).predictor
 
     def _learner(self, explains: bool) -> TreeLearner:
         options = self.options

@@ -23,6 +23,7 @@ from mql.mining.models import BoundModel, Fitted
 from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.input import ExampleInput
 from mql.mining.supervised.predictor import Predictor, answer
+from mql.mining.supervised.reading import PartitionTask
 from mql.mining.supervised.schema import PORTABLE, Schema
 from mql.mining.supervised.scores import ScoreSums, score_columns
 from mql.mining.supervised.spec import CONDITION_COLUMNS, REGRESSION_COLUMNS
@@ -30,6 +31,8 @@ from mql.syntax.tree import Command
 from mql.wording import counted
 
 Learnt = TypeVar("Learnt", bound=Predictor)
+Outcome = TypeVar("Outcome")
+Learn = Callable[[Job, TrainingSet], Predictor]
 
 
 class Findings(NamedTuple):
@@ -69,8 +72,11 @@ class Predicting(ABC):
     def found(self) -> Findings: ...
 
     @abstractmethod
-    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[ScoreSums]]:
-        """What `cross_validated` gives for each partition."""
+    def fold_learner(self) -> Learn:
+        """What learns each fold's model. It runs where the rows lie, so it must not refer to the operator."""
+
+    def each_partition(self, task: PartitionTask[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
+        return self.input.each(task, self.step)
 
     def condition_columns(self) -> list[Column]:
         """For findings that are leaves or rules."""
@@ -98,7 +104,7 @@ class Predicting(ABC):
 
         def run() -> Rows:
             nonlocal chart_data
-            partitions, schema, scored = self.held_out(folds, seed)
+            partitions, schema, scored = self.each_partition(partial(cross_validated, self.fold_learner(), folds, seed))
             if not source.partition.columns:
                 chart_data = scored[0].chart_data(self.input.name, schema)
             return partitions.gather(source, columns, [sums.scores(self.input.class_count) for sums in scored])
@@ -136,14 +142,14 @@ class PredictionMiner(Predicting, Generic[Learnt]):
         partitions, schema, findings = self.input.each_in_memory(findings_of, self.step)
         return Findings(partitions, findings, lambda: {**schema.parts(), **learnt.parts()})
 
-    def held_out(self, folds: int, seed: int) -> tuple[Partitions, Schema, list[ScoreSums]]:
-        score = partial(cross_validated, lambda _, some: self.learn(some.only_block()), folds, seed)
-        return self.input.each_in_memory(score, self.step)
+    def fold_learner(self) -> Learn:
+        return lambda _, some: self.learn(some.only_block())
+
+    def each_partition(self, task: PartitionTask[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
+        return self.input.each_in_memory(task, self.step)
 
 
-def cross_validated(
-    learn: Callable[[Job, TrainingSet], Predictor], number: int, seed: int, job: Job, examples: TrainingSet
-) -> ScoreSums:
+def cross_validated(learn: Learn, number: int, seed: int, job: Job, examples: TrainingSet) -> ScoreSums:
     """k-fold cross-validation: each row is predicted by a model that was learnt from the other folds."""
     if len(examples) < number:
         raise Error(f"{counted(len(examples), 'row')} cannot make {number} folds", "lower FOLDS, or use more rows")

@@ -17,26 +17,27 @@ from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.pinning import SettingError
 from mql.data.query import Query, literal, quoted
 from mql.data.rows import Rows
-from mql.data.types import DOUBLE, Column
+from mql.data.types import Column
 from mql.errors import Error
 from mql.inputs.features import Features
 from mql.inputs.partitions import Partitions, pass_on, with_partition_keys
 from mql.inputs.source import Selection, Source
 from mql.kernels.job import Array
 from mql.mining.models import BoundModel, StoredParts, read_and_map, refuse_regrouping, streamed
+from mql.mining.reasons import REASONS
 from mql.mining.supervised.conditions import for_any_rows
 from mql.mining.supervised.examples import GROWTH
-from mql.mining.supervised.predictor import Answers, HasSql, Predictor, answer
+from mql.mining.supervised.predictor import Answers, HasProbabilitySql, HasSql, Predictor
 from mql.mining.supervised.reading import (
     LabelledRows,
     labelled_query,
     target_input,
 )
+from mql.mining.supervised.request import Request, check_reasons, class_texts, prediction_columns
 from mql.mining.supervised.schema import PORTABLE, Attribute, Schema, kind_of
 from mql.mining.supervised.scores import RankedPairs, ScoreSums, score_columns, score_partitions
 from mql.syntax.tokens import split_statements
 from mql.syntax.tree import Command
-from mql.wording import listing
 
 # The kinds of new column that may stand for each kind of attribute. Any may stand for text.
 _SUITS = {
@@ -45,7 +46,6 @@ _SUITS = {
     "time": ("time", "text"),
 }
 _UNSEEN_TO_NAME = 5
-_ANSWER_FIELDS = [pa.field("predicted", pa.int32()), pa.field("probability", pa.float64())]
 # The types that numpy makes doubles of just as SQL does.
 _PLAIN_NUMBERS = {"double", "float", "tinyint", "smallint", "integer", "bigint"}
 
@@ -71,36 +71,46 @@ class PredictiveModel(ABC):
         return next(split_statements(errors.SourceText(self._target)))[-1].value
 
     def sql(self) -> str | None:
-        if not isinstance(self._predictor, HasSql):
+        return self._predictor.sql(self._portable_schema()) if isinstance(self._predictor, HasSql) else None
+
+    def probability_sql(self, options: Options) -> str | None:
+        """For the class that the options name."""
+        of_class = self._request(options).of_class
+        if of_class is None or not isinstance(self._predictor, HasProbabilitySql):
             return None
+        return self._predictor.probability_sql(self._portable_schema(), of_class)
+
+    def _portable_schema(self) -> Schema:
         attributes, stored = self._schema.attributes, self._part("attributes").table
         if PORTABLE in stored.column_names:
             pairs = zip(attributes, stored[PORTABLE].to_pylist(), strict=True)
             attributes = [attribute._replace(sql=sql) for attribute, sql in pairs]
-        return self._predictor.sql(for_any_rows(Schema(attributes, self._schema.classes)))
+        return for_any_rows(Schema(attributes, self._schema.classes))
 
     def predict(self, source: Source, command: Command, options: Options) -> BoundModel:
         (features, inputs), classes = self._inputs(source, command), self._schema.classes
-        own = [Column("prediction", DOUBLE)]
-        if classes is not None:
-            own = [Column("prediction", classes.columns[0].type), Column("probability", DOUBLE)]
-        of_class = self._place_of_class(options) if "CLASS" in options.spans else None
+        own = prediction_columns(None if classes is None else classes.columns[0].type, options)
+        request = self._request(options)
+        check_reasons(options, self._predictor)
 
         def values(answer: str) -> list[str]:
-            if classes is None:
+            if len(own) == 1:
                 return [answer]
+            prediction, *others = (f"{answer}.{name}" for name, _ in own)
+            if classes is None:
+                return [prediction, *others]
             listed = f"[{', '.join(map(literal, self._class_texts().to_pylist()))}]::{own[0].type.list_of().sql}"
-            return [f"({listed})[{answer}.predicted + 1]", f"{answer}.probability"]
+            return [f"({listed})[{prediction} + 1]", *others]
 
-        call = partial(self._call, inputs, of_class, is_filtered="having" in command.clauses)
+        call = partial(self._call, inputs, request, is_filtered="having" in command.clauses)
         keeps_order = len(self._bare_names()) == len(inputs) and not (options.get("SAMPLE") or source.partition.columns)
         bound = streamed(features, own, call, values, keeps_order)
         if not own[0].type.is_native:
             return bound
-        return bound._replace(batches=partial(self._batches, features, inputs, own, of_class))
+        return bound._replace(batches=partial(self._batches, features, inputs, own, request))
 
     def _batches(
-        self, features: Features, inputs: Sequence[str], own: Sequence[Column], of_class: int | None, cut: str
+        self, features: Features, inputs: Sequence[str], own: Sequence[Column], request: Request, cut: str
     ) -> Generator[pa.RecordBatch, None, None]:
         """DuckDB only reads the rows. An input that is one of the source's columns is not read twice."""
         source = features.source
@@ -126,11 +136,9 @@ class PredictiveModel(ABC):
 
         def predicted(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Unseen]:
             arrays = batch.columns
-            answers, unseen = self._answer([arrays[at] for at in places], of_class)
-            added = [whole(self._schema.predictions(answers.predicted)), from_numpy(answers.probabilities)]
-            return pa.RecordBatch.from_arrays(
-                [*arrays[:shown], *added[: len(own)]], [name for name, _ in columns]
-            ), unseen
+            values, unseen = self._encoded([arrays[at] for at in places])
+            added = request.arrays(self._job, self._predictor, self._schema, values)
+            return pa.RecordBatch.from_arrays([*arrays[:shown], *added], [name for name, _ in columns]), unseen
 
         with closing(read_and_map(self._context, Query(query, cut), predicted)) as batches:
             for batch, unseen in batches:
@@ -178,7 +186,9 @@ class PredictiveModel(ABC):
 
         def judge(labels: pa.Array | None, table: pa.Table) -> tuple[Array, Answers]:
             truth = table.column(0) if labels is None else pc.index_in(table.column(0), value_set=labels)
-            return to_numpy(truth), self._noted_answer(table.columns[1 : 1 + width], classes - 1)
+            values, unseen = self._encoded(table.columns[1 : 1 + width])
+            self._note_unseen(unseen)
+            return to_numpy(truth), Request(classes - 1).answers(self._job, self._predictor, self._schema, values)
 
         dataset = source.local_dataset(labelled_query(source, select_list, rows), growth=GROWTH)
         labelled = LabelledRows.of(source, name, dataset, [])
@@ -219,11 +229,13 @@ class PredictiveModel(ABC):
 
         return self._part.decoded("bare names", find)
 
-    def _call(self, inputs: Sequence[str], of_class: int | None, is_filtered: bool) -> str:
+    def _call(self, inputs: Sequence[str], request: Request, is_filtered: bool) -> str:
         """SQL for a row's answer. DuckDB calls Python for every 2,048 rows, so all the numbers come as one matrix."""
         attributes, class_count = self._schema.attributes, self._schema.class_count
         texts = [at for at, attribute in enumerate(attributes) if attribute.is_category]
         numbers = [at for at, attribute in enumerate(attributes) if not attribute.is_category]
+        fields = {"prediction": "INTEGER", "probability": "DOUBLE"} if class_count else {"prediction": "DOUBLE"}
+        fields |= {REASONS.name: REASONS.type.sql} if request.reasons else {}
 
         def work(*columns: pa.ChunkedArray) -> pa.Array:
             values, unseen = np.empty((len(attributes), len(columns[0]))), Unseen()
@@ -233,28 +245,23 @@ class PredictiveModel(ABC):
                 batch = pa.RecordBatch.from_struct_array(whole(columns[-1]))
                 values[numbers] = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
             self._note_unseen(unseen)
-            answers = answer(self._job, self._predictor, class_count, values, of_class)
-            if not class_count:
-                return from_numpy(answers.predicted)
-            return pa.StructArray.from_arrays(list(map(from_numpy, answers)), fields=_ANSWER_FIELDS)
+            answers = request.answers(self._job, self._predictor, self._schema, values)
+            arrays = list(map(from_numpy, answers if class_count else answers[:1]))
+            arrays += request.explained(self._job, self._predictor, self._schema, values, answers)
+            return pa.StructArray.from_arrays(arrays, list(fields)) if len(arrays) > 1 else arrays[0]
 
         kinds, arguments = ["VARCHAR"] * len(texts), [inputs[at] for at in texts]
         if numbers:
             kinds.append(f"STRUCT({', '.join(f'n{at} DOUBLE' for at in numbers)})")
             arguments.append(f"row({', '.join(inputs[at] for at in numbers)})")
-        result = "STRUCT(predicted INTEGER, probability DOUBLE)" if class_count else "DOUBLE"
+        result = f"STRUCT({', '.join(map(' '.join, fields.items()))})" if len(fields) > 1 else "DOUBLE"
         function = self._context.database.function(work, kinds, result, is_thread_safe=True, is_called_once=is_filtered)
         return f"{self._context.workspace.enter_context(function)}(row({', '.join(arguments)}))"
 
-    def _answer(self, columns: Sequence[pa.Array | pa.ChunkedArray], of_class: int | None) -> tuple[Answers, Unseen]:
+    def _encoded(self, columns: Sequence[pa.Array | pa.ChunkedArray]) -> tuple[list[Array], Unseen]:
         unseen = Unseen()
-        values = [_encode(one, column, unseen) for one, column in zip(self._schema.attributes, columns, strict=True)]
-        return answer(self._job, self._predictor, self._schema.class_count, values, of_class), unseen
-
-    def _noted_answer(self, columns: Sequence[pa.Array | pa.ChunkedArray], of_class: int | None) -> Answers:
-        answers, unseen = self._answer(columns, of_class)
-        self._note_unseen(unseen)
-        return answers
+        pairs = zip(self._schema.attributes, columns, strict=True)
+        return [_encode(attribute, column, unseen) for attribute, column in pairs], unseen
 
     def _note_unseen(self, unseen: Unseen) -> None:
         """One note for each attribute, in their order, which later batches add to."""
@@ -273,12 +280,7 @@ class PredictiveModel(ABC):
                 self._context.revise_notes(earlier, notes())
 
     def _class_texts(self) -> pa.Array:
-        def spell() -> pa.Array:
-            assert self._schema.classes is not None
-            view = self._context.workspace.view(self._schema.classes)
-            return whole(self._context.database.run(f"SELECT class::VARCHAR FROM ({view})").table.column(0))
-
-        return self._part.decoded("class texts", spell)
+        return self._part.decoded("class texts", partial(class_texts, self._schema, self._context))
 
     def _labels(self, name: str, met: pa.Array | pa.ChunkedArray) -> pa.Array:
         """The model's classes as text, and then the others that were met."""
@@ -287,20 +289,9 @@ class PredictiveModel(ABC):
             self._context.note(f"the model has no class {_some(unseen)} for {name}, so it is wrong on those rows")
         return pc.unique(pa.concat_arrays([known, pc.unique(met)]))
 
-    def _place_of_class(self, options: Options) -> int:
-        span = options.spans["CLASS"]
-        if self._schema.classes is None:
-            raise Error("this model predicts a number, not a class", "leave CLASS out", span)
-        known: list[str] = self._class_texts().to_pylist()
-        kind = self._schema.classes.columns[0].type
-        same = f"TRY_CAST($c AS {kind.sql})"
-        if kind.is_number and not kind.is_float:  # The cast rounds, and 1.6 is not the class 2.
-            same = f"if({same}::VARCHAR::DOUBLE <> TRY_CAST($c AS DOUBLE), NULL, {same})"
-        spelt = Query(f"SELECT {same}::VARCHAR", parameters={"c": options["CLASS"]})
-        ((text,),) = self._context.database.fetch(spelt)
-        if text not in known:
-            raise Error(f"the model has no class {options['CLASS']}", f"its classes are {listing(known)}", span)
-        return known.index(text)
+    def _request(self, options: Options) -> Request:
+        names_one = "CLASS" in options.spans and self._schema.class_count
+        return Request.of(options, self._schema, self._context, self._class_texts() if names_one else None)
 
 
 def _encode(attribute: Attribute, column: pa.Array | pa.ChunkedArray, unseen: Unseen) -> Array:

@@ -1,6 +1,6 @@
 """What a predictor says of each row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -61,25 +61,49 @@ class Answers(NamedTuple):
         return Answers(self.predicted[rows], self.probabilities[rows])
 
 
-def answer(
-    job: Job, predictor: Predictor, class_count: int, columns: Sequence[Array] | Array, of_class: int | None = None
-) -> Answers:
-    """The probability is that of the predicted class, unless another is named. Ties go to the earlier class."""
-    size = len(columns[0])
+class Cutoff(NamedTuple):
+    """Of two classes, this one is predicted wherever its probability reaches the threshold."""
+
+    of_class: int
+    threshold: float
+
+
+def runs(job: Job, class_count: int, columns: Sequence[Array] | Array) -> Iterator[tuple[slice, Array]]:
+    """Some rows at a time, with their values[attribute, row]."""
     step = max(_CELLS_AT_ONCE // max(class_count, len(columns)) // _FEWEST_AT_ONCE, 1) * _FEWEST_AT_ONCE
-    answers = Answers(np.empty(size, np.int32 if class_count else np.float64), np.zeros(size))
-    for start in range(0, size, step):
+    for start in range(0, len(columns[0]), step):
         if job.cancelled[0]:
             raise CancelledError
         rows = slice(start, start + step)
         some = columns[:, rows] if isinstance(columns, np.ndarray) else [column[rows] for column in columns]
-        values = np.array(some, np.float64, order="C")
+        yield rows, np.array(some, np.float64, order="C")
+
+
+def answer(
+    job: Job,
+    predictor: Predictor,
+    class_count: int,
+    columns: Sequence[Array] | Array,
+    of_class: int | None = None,
+    cutoff: Cutoff | None = None,
+) -> Answers:
+    """The probability is that of the predicted class, unless another is named. Ties go to the earlier class.
+
+    A class past the predictor's own has the probability 0.
+    """
+    size = len(columns[0])
+    answers = Answers(np.empty(size, np.int32 if class_count else np.float64), np.zeros(size))
+    for rows, values in runs(job, class_count, columns):
         outputs, winners, places = predictor.predict(job, values)
         if not class_count:
             answers.predicted[rows] = outputs
             continue
+        if cutoff:
+            winners = np.where(outputs[:, cutoff.of_class] >= cutoff.threshold, cutoff.of_class, 1 - cutoff.of_class)
         winners = outputs.argmax(axis=1) if winners is None else winners
         places = np.arange(len(outputs)) if places is None else places.astype(np.intp)
         answers.predicted[rows] = predicted = winners.take(places)
-        answers.probabilities[rows] = outputs.take(places * class_count + (predicted if of_class is None else of_class))
+        if of_class != class_count:
+            shown = predicted if of_class is None else of_class
+            answers.probabilities[rows] = outputs.take(places * class_count + shown)
     return answers

@@ -1,0 +1,131 @@
+"""What CLASS, THRESHOLD and REASONS ask of a predictor, and the columns of PREDICT that answer them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mql.binder.context import Context
+from mql.binder.options import Options
+from mql.data.arrow import from_numpy, whole
+from mql.data.query import Query
+from mql.data.types import DOUBLE, Column, SqlType
+from mql.errors import Error
+from mql.kernels.job import Array, Job
+from mql.mining.reasons import REASONS, reasons_of
+from mql.mining.supervised.predictor import Answers, Cutoff, HasContributions, Predictor, answer, runs
+from mql.mining.supervised.schema import Schema
+from mql.wording import listing
+
+
+class Request(NamedTuple):
+    # The place of the class that CLASS names. It is the number of classes if a partition lacks that one.
+    of_class: int | None = None
+    threshold: float | None = None
+    reasons: int = 0
+
+    @staticmethod
+    def of(options: Options, schema: Schema, context: Context, texts: pa.Array | None = None) -> "Request":
+        """`texts` are the `class_texts`, if they are at hand."""
+        check_request(options, schema.class_count or None)
+        of_class = None
+        if "CLASS" in options.spans:
+            of_class = _place_of_class(options, schema, context, texts or class_texts(schema, context))
+        return Request(of_class, options.get("THRESHOLD"), options.get("REASONS") or 0)
+
+    def within(self, whole: Schema, own: Schema) -> "Request":
+        """For a partition, whose `own` schema may have only some of the classes."""
+        if (
+            self.of_class is None
+            or whole.classes is None
+            or own.classes is None
+            or len(own.classes) == len(whole.classes)
+        ):
+            return self
+        (named,), known = whole.classes.slice(self.of_class, 1).tuples(True), list(own.classes.tuples(True))
+        return Request(known.index(named) if named in known else len(known), None, self.reasons)
+
+    @property
+    def cutoff(self) -> Cutoff | None:
+        return None if self.of_class is None or self.threshold is None else Cutoff(self.of_class, self.threshold)
+
+    def answers(self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array) -> Answers:
+        return answer(job, predictor, schema.class_count, values, self.of_class, self.cutoff)
+
+    def explained(
+        self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array, answers: Answers
+    ) -> list[pa.Array]:
+        """The column of reasons, if it is asked for. They are for the named class, or else the predicted one."""
+        if not self.reasons:
+            return []
+        assert isinstance(predictor, HasContributions)
+        names, size = [attribute.name for attribute in schema.attributes], len(answers.predicted)
+        if self.of_class == schema.class_count or not size:
+            return [reasons_of(names, np.empty((size, 0)), self.reasons)]
+        classes = np.full(size, self.of_class or 0, np.int32)
+        if schema.class_count and self.of_class is None:
+            classes = answers.predicted
+        parts = [
+            reasons_of(names, predictor.contributions(job, some, classes[rows])[:, :-1], self.reasons)
+            for rows, some in runs(job, schema.class_count, values)
+        ]
+        return [whole(pa.chunked_array(parts))]
+
+    def arrays(self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array) -> list[pa.Array]:
+        """In the `prediction_columns`."""
+        answers = self.answers(job, predictor, schema, values)
+        return [
+            whole(schema.predictions(answers.predicted)),
+            *([from_numpy(answers.probabilities)] if schema.class_count else []),
+            *self.explained(job, predictor, schema, values, answers),
+        ]
+
+
+def prediction_columns(class_type: SqlType | None, options: Options) -> list[Column]:
+    own = [Column("prediction", class_type or DOUBLE), *([Column("probability", DOUBLE)] if class_type else [])]
+    return [*own, REASONS] if options.get("REASONS") else own
+
+
+def check_request(options: Options, class_count: int | None) -> None:
+    """What can be refused before the classes themselves are known."""
+    spans = options.spans
+    for name in ("CLASS", "THRESHOLD", "CURVE"):
+        if name in spans and class_count is None:
+            raise Error("this model predicts a number, not a class", f"leave {name} out", spans[name])
+        if name in spans and "CLASS" not in spans:
+            hint = f"name it, as in WITH CLASS 'yes' {spans[name].text}"
+            raise Error(f"{name} needs the class that is looked for", hint, spans[name])
+    if "THRESHOLD" in spans and class_count and class_count != 2:
+        message = f"THRESHOLD chooses between two classes, and this model has {class_count:,}"
+        raise Error(message, "predict one class against the rest, as in PREDICTING y = 'a'", spans["THRESHOLD"])
+
+
+def check_reasons(options: Options, predictor: Predictor) -> None:
+    if "REASONS" in options.spans and not isinstance(predictor, HasContributions):
+        raise no_reasons(options)
+
+
+def no_reasons(options: Options) -> Error:
+    hint = "trees, boosting, linear models and naive Bayes can; EVALUATE ... WITH IMPORTANCE serves any model"
+    return Error("this model cannot give reasons", hint, options.spans["REASONS"])
+
+
+def class_texts(schema: Schema, context: Context) -> pa.Array:
+    assert schema.classes is not None
+    view = context.workspace.view(schema.classes)
+    return whole(context.database.run(f"SELECT class::VARCHAR FROM ({view})").table.column(0))
+
+
+def _place_of_class(options: Options, schema: Schema, context: Context, texts: pa.Array) -> int:
+    assert schema.classes is not None
+    known: list[str] = texts.to_pylist()
+    kind = schema.classes.columns[0].type
+    same = f"TRY_CAST($c AS {kind.sql})"
+    if kind.is_number and not kind.is_float:  # The cast rounds, and 1.6 is not the class 2.
+        same = f"if({same}::VARCHAR::DOUBLE <> TRY_CAST($c AS DOUBLE), NULL, {same})"
+    ((text,),) = context.database.fetch(Query(f"SELECT {same}::VARCHAR", parameters={"c": options["CLASS"]}))
+    if text not in known:
+        message = f"the model has no class {options['CLASS']}"
+        raise Error(message, f"its classes are {listing(known)}", options.spans["CLASS"])
+    return known.index(text)
