@@ -15,6 +15,8 @@ def assert_same_in_any_order(first, second):
 
 
 def _cell(value, text):
+    if isinstance(value, dict):
+        return _cell(list(value.values()), text)
     if isinstance(value, list | tuple):
         return tuple(_cell(part, text) for part in value)
     if isinstance(value, float | Decimal | int):
