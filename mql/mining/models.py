@@ -66,7 +66,14 @@ class BoundModel(NamedTuple):
 class CrossValidated(Protocol):
     """An operator that can be scored on rows that it has not learnt from."""
 
-    def cross_validate(self, folds: int, seed: int) -> BoundModel: ...
+    def cross_validate(self, options: Options) -> BoundModel: ...
+
+
+@runtime_checkable
+class PredictsOwnRows(Protocol):
+    """An operator that can stand in brackets after PREDICT, whose command and options these are."""
+
+    def predict_own_rows(self, command: Command, options: Options) -> BoundModel: ...
 
 
 class Model(Protocol):

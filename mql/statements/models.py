@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 import pyarrow as pa
 
 from mql.binder.context import Context
-from mql.binder.operator import Action
+from mql.binder.operator import Action, Operator
 from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_texts
@@ -18,7 +18,16 @@ from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.errors import Error, located
 from mql.inputs.source import Source
-from mql.mining.models import BATCH_ROWS, BoundModel, CrossValidated, Learner, Model, StoredParts, find_model
+from mql.mining.models import (
+    BATCH_ROWS,
+    BoundModel,
+    CrossValidated,
+    Learner,
+    Model,
+    PredictsOwnRows,
+    StoredParts,
+    find_model,
+)
 from mql.mining.supervised.model import PredictiveModel
 from mql.mining.supervised.request import no_reasons
 from mql.statements import registry
@@ -135,6 +144,9 @@ class ApplyModel:
 
 
 def _predict(command: Command, options: Options, context: Context) -> tuple[BoundModel, str]:
+    if "learner" in command.clauses:
+        return _predict_own_rows(command, options, context)
+    _refuse_folds(command, options)
     model, source, description = _model_and_source(command, options, context)
     if not isinstance(model, PredictiveModel):
         _refuse_classes(options)
@@ -143,31 +155,62 @@ def _predict(command: Command, options: Options, context: Context) -> tuple[Boun
     return model.predict(source, command, options), description
 
 
+def _predict_own_rows(command: Command, options: Options, context: Context) -> tuple[BoundModel, str]:
+    learner, subject = _learner(command, options, context)
+    if not isinstance(learner, PredictsOwnRows):
+        hint = "keep it with CREATE MODEL, and write PREDICT FROM source USING model"
+        raise Error("only clusters, or a model with PREDICTING, can stand here", hint, subject.span)
+    if isinstance(learner, CrossValidated):
+        return learner.predict_own_rows(command, options), f"in {options['FOLDS']} folds"
+    _refuse_classes(options)
+    for name in sorted({"FOLDS", "SEED"} & options.spans.keys()):
+        hint = "move it inside the brackets" if name == "SEED" else "leave FOLDS out"
+        raise Error("clusters are found in all the rows, and not in folds", hint, options.spans[name])
+    return learner.predict_own_rows(command, options), "the rows that it learnt from"
+
+
 def _evaluate(command: Command, options: Options, context: Context) -> tuple[BoundModel, str]:
-    example = "write EVALUATE (MINE TREE PREDICTING y FROM source) WITH FOLDS 5"
-    if not (written := command.part("learner")):
-        if "FOLDS" in options.spans:
-            raise Error("a stored model cannot be learnt again in folds", example, options.spans["FOLDS"])
-        model, source, description = _model_and_source(command, options, context)
-        if options["TOP"] and isinstance(model, _Suggester):
-            return model.evaluate_suggestions(source, command, options["TOP"]), description
+    if "learner" in command.clauses:
+        learner, subject = _learner(command, options, context)
+        if not isinstance(learner, CrossValidated):
+            raise Error("only a model with PREDICTING can be scored in folds", _in_folds(command), subject.span)
+        return learner.cross_validate(options), f"in {options['FOLDS']} folds"
+    _refuse_folds(command, options)
+    model, source, description = _model_and_source(command, options, context)
+    if not isinstance(model, _Suggester):
         _refuse_top(options, "leave TOP out")
-        return model.evaluate(source, command), description
-    _refuse_top(options, "keep the rules with CREATE MODEL, and write EVALUATE FROM source USING model WITH TOP 3")
+    if isinstance(model, PredictiveModel):
+        return model.evaluate(source, command, options), description
+    for name in ("CURVE", "IMPORTANCE", "THRESHOLD", "CLASS"):
+        if name in options.spans:
+            raise Error(f"{name} is for a model made with PREDICTING", f"leave {name} out", options.spans[name])
+    if options["TOP"] and isinstance(model, _Suggester):
+        return model.evaluate_suggestions(source, command, options["TOP"]), description
+    return model.evaluate(source, command), description
+
+
+def _learner(command: Command, options: Options, context: Context) -> tuple[Operator, Command]:
+    """The statement in brackets after PREDICT or EVALUATE."""
+    verb, (written,) = command.name.upper(), command.parts("learner")
+    _refuse_top(options, f"keep the rules with CREATE MODEL, and write {verb} FROM source USING model WITH TOP 3")
     subject = _unbracketed(written)
     if not isinstance(subject, Command):
-        raise Error(
-            "expected FROM, or a mining statement in brackets",
-            f"{example}, or EVALUATE FROM source USING model",
-            written.span,
-        )
+        hint = f"{_in_folds(command)}, or {verb} FROM source USING model"
+        raise Error("expected FROM, or a mining statement in brackets", hint, written.span)
     misplaced = [clause.span for name, clause in command.clauses.items() if name not in _AFTER_A_LEARNER]
     for span in [*misplaced, *filter(None, [options.spans.get("SAMPLE")])]:
-        raise Error("this belongs to the statement that is evaluated", "move it inside the brackets", span)
-    learner = context.bind(subject)
-    if not isinstance(learner, CrossValidated):
-        raise Error("only a model with PREDICTING can be scored in folds", example, subject.span)
-    return learner.cross_validate(options["FOLDS"], options["SEED"]), f"in {options['FOLDS']} folds"
+        whose = "is evaluated" if verb == "EVALUATE" else "predicts"
+        raise Error(f"this belongs to the statement that {whose}", "move it inside the brackets", span)
+    return context.bind(subject), subject
+
+
+def _in_folds(command: Command) -> str:
+    return f"write {command.name.upper()} (MINE TREE PREDICTING y FROM source) WITH FOLDS 5"
+
+
+def _refuse_folds(command: Command, options: Options) -> None:
+    if "FOLDS" in options.spans:
+        raise Error("a stored model cannot be learnt again in folds", _in_folds(command), options.spans["FOLDS"])
 
 
 def _refuse_classes(options: Options) -> None:

@@ -1,6 +1,6 @@
 """The statements that serve every family."""
 
-from mql.binder.options import NAME, SAMPLE_OPTIONS, SHARE, Option, whole
+from mql.binder.options import FLAG, NAME, SAMPLE_OPTIONS, SHARE, Option, choice, whole
 from mql.binder.spec import OPTIONS, PARTITIONS, RESULT_CLAUSES, SOURCE, VARIES, StatementSpec
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.inputs.loading import BASKET_FILE_OPTIONS, SEQUENCE_OPTIONS, TABLE_OPTIONS, load_spec
@@ -8,6 +8,7 @@ from mql.inputs.loading import BASKET_FILE_OPTIONS, SEQUENCE_OPTIONS, TABLE_OPTI
 SQL_COLUMNS = (Column("sql", VARCHAR),)
 
 _TREE = "MINE TREE PREDICTING highrisk FROM insurance"
+_FOLDS = Option("FOLDS", whole(2, 1000), "the parts that are held out in turn", 5)
 _THRESHOLD = Option("THRESHOLD", SHARE, "of two classes, the probability from which CLASS is predicted")
 _RULES = "MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 50%"
 
@@ -32,20 +33,32 @@ SPECS = (
     ),
     StatementSpec(
         "predict",
-        "apply a model to rows",
-        ["PREDICT", *SOURCE, "USING model", "[OF columns]", "[GROUP BY columns]", PARTITIONS, OPTIONS, *RESULT_CLAUSES],
+        "apply a model to rows, or a (statement) to its own",
+        [
+            "PREDICT [(statement)]",
+            "[FROM source]",
+            *SOURCE[1:],
+            "[USING model]",
+            "[OF columns]",
+            "[GROUP BY columns]",
+            PARTITIONS,
+            OPTIONS,
+            *RESULT_CLAUSES,
+        ],
         f"CREATE MODEL risk AS {_TREE};\nPREDICT FROM (SELECT 21 AS age, 'Truck' AS cartype) USING risk;",
         "mql.statements.models:predict",
         options=[
             Option("CLASS", NAME, "the class whose probability to give"),
             _THRESHOLD,
             Option("REASONS", whole(1), "the most features to list as each row's reasons"),
+            _FOLDS,
             Option("TOP", whole(1), "the most items that rules suggest for each basket"),
             *SAMPLE_OPTIONS,
         ],
         columns=[Column("prediction", VARIES), Column("probability", DOUBLE)],
         more_examples=[
-            f"CREATE MODEL why AS {_TREE};\nPREDICT FROM insurance USING why WITH CLASS true THRESHOLD 0.3 REASONS 2;"
+            f"CREATE MODEL why AS {_TREE};\nPREDICT FROM insurance USING why WITH CLASS true THRESHOLD 0.3 REASONS 2;",
+            f"PREDICT ({_TREE}) WITH FOLDS 3;",
         ],
     ),
     StatementSpec(
@@ -65,12 +78,19 @@ SPECS = (
         "EVALUATE (MINE TREE PREDICTING salary FROM customers) WITH FOLDS 5;",
         "mql.statements.models:evaluate",
         options=[
-            Option("FOLDS", whole(2, 1000), "the parts that are held out in turn", 5),
+            _FOLDS,
+            Option("CLASS", NAME, "the class that is looked for, which adds its precision, recall and f1"),
+            _THRESHOLD,
+            Option("CURVE", choice("GAINS", "ROC", "CALIBRATION"), "a curve for CLASS, in place of the scores"),
+            Option("IMPORTANCE", FLAG, "the score that is lost when each column is shuffled"),
             Option("TOP", whole(1), "how many of the rules' suggestions may be tried for a hidden item"),
             *SAMPLE_OPTIONS,
         ],
         more_examples=[
-            f"CREATE MODEL offers AS {_RULES};\nEVALUATE FROM purchases USING offers GROUP BY transid WITH TOP 1;"
+            f"CREATE MODEL offers AS {_RULES};\nEVALUATE FROM purchases USING offers GROUP BY transid WITH TOP 1;",
+            f"CREATE MODEL tried AS {_TREE};\nEVALUATE FROM insurance USING tried WITH CLASS true THRESHOLD 0.3;",
+            f"EVALUATE ({_TREE}) WITH FOLDS 3 CLASS true CURVE GAINS;",
+            f"EVALUATE ({_TREE}) WITH FOLDS 3 IMPORTANCE;",
         ],
     ),
     StatementSpec(

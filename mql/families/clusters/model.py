@@ -36,7 +36,7 @@ _FEATURES = [
     Column("categories", VARCHAR.list_of()),
 ]
 _POINTS = [Column("cluster", BIGINT), Column("point", DOUBLE.list_of())]
-_PREDICTION = [Column("cluster", BIGINT), Column("distance", DOUBLE)]
+PREDICTION = [Column("cluster", BIGINT), Column("distance", DOUBLE)]
 _EVALUATION = [Column("count", BIGINT), Column("inertia", DOUBLE), Column("silhouette", DOUBLE)]
 
 
@@ -87,9 +87,9 @@ class ClusterModel:
         features, inputs = self._inputs(source, command)
         return streamed(
             features,
-            _PREDICTION,
+            PREDICTION,
             lambda: f"{self._function()}(row({inputs}))",
-            lambda answer: [f"{answer}.{name}" for name, _ in _PREDICTION],
+            lambda answer: [f"{answer}.{name}" for name, _ in PREDICTION],
         )
 
     def evaluate(self, source: Source, command: Command) -> BoundModel:
@@ -118,10 +118,10 @@ class ClusterModel:
         """The name of a SQL function from the inputs to the predictions."""
 
         def work(*columns: pa.ChunkedArray) -> pa.Array:
-            return pa.StructArray.from_arrays(self._predictions(columns), [column.name for column in _PREDICTION])
+            return pa.StructArray.from_arrays(self._predictions(columns), [column.name for column in PREDICTION])
 
         kinds = ["DOUBLE" if values is None else "VARCHAR" for values in self._space.categories]
-        result = f"STRUCT({', '.join(f'{name} {kind.sql}' for name, kind in _PREDICTION)})"
+        result = f"STRUCT({', '.join(f'{name} {kind.sql}' for name, kind in PREDICTION)})"
         return self._context.workspace.enter_context(self._context.database.function(work, kinds, result))
 
     def _predictions(self, columns: Sequence[pa.ChunkedArray]) -> list[pa.Array]:

@@ -9,21 +9,22 @@ from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_numpy
+from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
 from mql.errors import Error
 from mql.families.clusters.clustering import Clusters, ClusterSettings
 from mql.families.clusters.hierarchical import Agglomeration, merge_partitions
-from mql.families.clusters.model import model_parts
+from mql.families.clusters.model import PREDICTION, ClusterModel, model_parts
 from mql.families.clusters.passes import PartitionResults, Passes, run_method
 from mql.families.clusters.space import in_original_terms
 from mql.families.clusters.spec import CLUSTER_COLUMNS, MERGE_COLUMNS
 from mql.inputs.features import Features
-from mql.inputs.partitions import with_partition_keys
+from mql.inputs.partitions import pass_on, with_partition_keys
 from mql.inputs.source import Source, beside
 from mql.kernels.job import Array, Job
 from mql.kernels.links import ranges
-from mql.mining.models import Fitted
+from mql.mining.models import BoundModel, Fitted
 from mql.syntax.tree import Command
 from mql.wording import counted, listing
 
@@ -34,7 +35,7 @@ _BIRCH_LOOKS_AT = 20_000
 
 class MineClusters:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
-        self._options, self._context = options, context
+        self._command, self._options, self._context = command, options, context
         self._method = options.method or "KMEANS"
         self._check_options()
         self._lists_merges = self._method == "HIERARCHICAL" and options["K"] is None
@@ -78,6 +79,21 @@ class MineClusters:
                 "there are no complete rows to learn from", "check FROM and WHERE, or leave out columns with NULLs"
             )
         return Fitted(self._method.lower(), result, model_parts(clusters, self._names, select_list))
+
+    def predict_own_rows(self, command: Command, options: Options) -> BoundModel:
+        """As a stored model of these clusters would."""
+        source = self._features.source
+        if clause := self._command.clauses.get("partition_by"):
+            hint = "label the rows of each with WHERE, and join the results with UNION ALL"
+            raise Error("PREDICT cannot label the clusters of several partitions", hint, clause.span)
+
+        def query(place: str) -> Query:
+            method, _, parts = self.fit()
+            bound = ClusterModel(method, parts.__getitem__, self._context).predict(source, command, options)
+            assert bound.query
+            return bound.query(place)
+
+        return BoundModel(pass_on(source, PREDICTION).columns, query=query)
 
     def _check_options(self) -> None:
         options = self._options

@@ -13,10 +13,9 @@ from mql.data.types import Column
 from mql.errors import Error
 from mql.families.prediction_rules.model import Rule, RuleList, covered, judge
 from mql.families.prediction_rules.search import FoundRules, RuleThresholds, find_rules
-from mql.mining.models import BoundModel
 from mql.mining.supervised.conditions import class_literals, conjunction_sql
 from mql.mining.supervised.examples import Examples
-from mql.mining.supervised.miner import PredictionMiner
+from mql.mining.supervised.miner import Learn, PredictionMiner
 from mql.wording import counted, shortened
 
 
@@ -64,12 +63,12 @@ class MinePredictionRules(PredictionMiner[MinedRuleList]):
             self.context.note("some partitions have no rule; mine one alone, with WHERE, to see how near it came")
         return _arrays(learnt.found.rules, examples)
 
-    def cross_validate(self, folds: int, seed: int) -> BoundModel:
+    def fold_learner(self) -> Learn:
         if self.input.source.partition.columns and (clause := self._result_clause()):
             hint = "evaluate one partition at a time, with WHERE"
             span = self.command.clauses[clause].span
             raise Error("this picks rules across partitions, which are scored apart", hint, span)
-        return super().cross_validate(folds, seed)
+        return super().fold_learner()
 
     def _thresholds(self, examples: Examples) -> RuleThresholds:
         options, size = self.options, len(examples)

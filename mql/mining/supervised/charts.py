@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.charts.figures.axes import NUMBER, Axis
+from mql.charts.figures.axes import NUMBER, SHARE, Axis
 from mql.charts.figures.bars import Bar, Bars
+from mql.charts.figures.curves import MOST_CURVES, Curve, Curves
 from mql.charts.figures.matrix import MOST_SIDE, Matrix, Side
 from mql.charts.figures.scatter import Scatter
 from mql.charts.figures.style import tip
 from mql.charts.figures.text import number, percent
 from mql.charts.table import Chart, ChartTable, ResultKind, as_numbers, highest, part_of
-from mql.charts.views import MOST_BARS, ranking, up_to
+from mql.charts.views import MOST_BARS, key_codes, key_labels, ranking, up_to
 from mql.data.arrow import from_numpy
 from mql.data.rows import Rows
 from mql.kernels.job import Array
@@ -31,6 +32,12 @@ class Estimates(NamedTuple):
     target: str
     actual: Array
     predicted: Array
+
+
+class Shuffled(NamedTuple):
+    """The score by which importance is measured."""
+
+    score: str
 
 
 def confusion(table: ChartTable) -> Chart | None:
@@ -82,6 +89,58 @@ def scores(table: ChartTable) -> Chart:
     return ranking(table, "Scores", "rows", keys, table[name], percent if name == "accuracy" else number)
 
 
+def importance(table: ChartTable) -> Chart:
+    assert isinstance(table.chart_data, Shuffled)
+    chart = ranking(table, "Importance of the columns", "columns", up_to(table, "feature"), table["importance"])
+    return chart._replace(remarks=[f"The {table.chart_data.score} that is lost when each is shuffled", *chart.remarks])
+
+
+def gains(table: ChartTable) -> Chart | None:
+    points = table.numbers(table["decile"]) / 10, table.numbers(table["gain"])
+    axes = "rows tried, likeliest first", "hits found"
+    return _beside_diagonal(table, "Cumulative gains", "decile", points, axes, "chance")
+
+
+def roc(table: ChartTable) -> Chart | None:
+    points = table.numbers(table["false_positive_rate"]), table.numbers(table["true_positive_rate"])
+    axes = "false positive rate", "true positive rate"
+    return _beside_diagonal(table, "ROC curve", "threshold", points, axes, "chance")
+
+
+def calibration(table: ChartTable) -> Chart | None:
+    points = table.numbers(table["predicted"]), table.numbers(table["observed"])
+    axes = "predicted probability", "observed share"
+    return _beside_diagonal(table, "Calibration", "low", points, axes, "exact", from_origin=False)
+
+
+def _beside_diagonal(
+    table: ChartTable,
+    title: str,
+    first: str,
+    points: tuple[Array, Array],
+    axes: tuple[str, str],
+    diagonal: str,
+    from_origin: bool = True,
+) -> Chart | None:
+    """A curve of shares for each partition, whose keys stand before the column `first`."""
+    (x, y), keys = points, list(range(table[first] if table.has(first) else 0))
+    known = np.isfinite(x) & np.isfinite(y)
+    if not known.any():
+        return None
+    codes, firsts = key_codes(table, keys) if keys else (np.zeros(len(table), int), np.zeros(1, int))
+    curves = [Curve(diagonal, np.array([0.0, 1.0]), np.array([0.0, 1.0]))]
+    start = [0.0] if from_origin else []
+    for code, name in enumerate(key_labels(table, keys, firsts[:MOST_CURVES])):
+        if len(rows := np.flatnonzero(known & (codes == code))):
+            rows = rows[np.lexsort([y[rows], x[rows]])]
+            curves.append(Curve(name or "model", np.append(start, x[rows]), np.append(start, y[rows])))
+    if len(curves) == 1:
+        return None
+    x_axis, y_axis = (Axis(name, SHARE, -0.01, 1.01) for name in axes)
+    remarks = part_of(MOST_CURVES, len(firsts), "curves", "The first {}")
+    return Chart(title, remarks, Curves(x_axis, y_axis, curves, has_reference=True))
+
+
 def leaves(table: ChartTable) -> Chart:
     sizes = table.numbers(table["lhs_count"])
     rows, has_classes = highest(sizes, MOST_BARS), table.has_numbers("confidence")
@@ -106,5 +165,9 @@ LEAVES = ResultKind(
 EVALUATIONS = (
     ResultKind("confusion", {"matrix": confusion}, chart_data=Confusion),
     ResultKind("estimates", {"scatter": estimates}, chart_data=Estimates),
+    ResultKind("shuffled", {"bars": importance}, chart_data=Shuffled),
+    ResultKind("gains", {"lines": gains}, lambda table: table.has_numbers("decile gain")),
+    ResultKind("roc", {"lines": roc}, lambda table: table.has_numbers("false_positive_rate true_positive_rate")),
+    ResultKind("calibration", {"lines": calibration}, lambda table: table.has_numbers("low predicted observed")),
     ResultKind("scores", {"bars": scores}, lambda table: bool(score_column(table))),
 )

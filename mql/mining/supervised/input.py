@@ -1,22 +1,29 @@
 """PREDICTING and OF, and the reading of their rows."""
 
+from collections.abc import Callable
 from contextlib import closing
 from typing import TypeVar
 
+import numpy as np
+import pyarrow as pa
+
 from mql.binder.operator import Step
+from mql.data.arrow import to_numpy
 from mql.data.query import Query
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
 from mql.execution.dataset import Dataset
 from mql.inputs.baskets.items import item_type
 from mql.inputs.features import Features, kept_select_list
-from mql.inputs.partitions import Partitions
+from mql.inputs.partitions import Partitions, PassedOn, in_source_order, key_aliases
 from mql.inputs.profiles import MOST_WHOLE_CLASSES, ColumnStatistics, are_classes, has_fraction
 from mql.inputs.source import Source
+from mql.kernels.job import Array
 from mql.mining.supervised.examples import GROWTH, Examples
 from mql.mining.supervised.reading import (
     BulkTask,
     Decoder,
+    Inventory,
     IsolatedTask,
     LabelledRows,
     PartitionTask,
@@ -31,6 +38,8 @@ from mql.syntax.tree import Command, Sql
 from mql.wording import counted
 
 Outcome = TypeVar("Outcome")
+# For a task that depends on the schema of all the partitions.
+TaskFor = Callable[[Schema], PartitionTask[Outcome]]
 
 MOST_CLASSES = 1000
 _FEWER_ROWS = "learn from fewer rows, with SAMPLE"
@@ -76,6 +85,25 @@ class ExampleInput:
             (examples,) = rows.dataset.scan("reading rows", decoder.examples)
         return rows.keys.partitions, examples
 
+    def read_beside(self, passed: PassedOn, hint: str) -> tuple[Decoder, pa.Table, Array, list[pa.ChunkedArray]]:
+        """All the rows in the source's order, even those without a target. They must fit in memory.
+
+        Gives their decoder, the table that it reads, each row's partition, and the columns that are passed on.
+        """
+        source, keys, (attributes, inputs) = self.source, key_aliases(self.source), self._select_list()
+        shown = [*keys, *(field.alias for field in passed.fields)]
+        rows = self.features.rows(target=self._target, source=passed.selection)
+        source.check_memory(f"SELECT {', '.join([inputs, *shown])} FROM ", rows, hint=hint)
+        rows, order = in_source_order(source, rows)
+        rank = f"dense_rank() OVER (ORDER BY {', '.join(f'{key} ASC NULLS LAST' for key in keys)})" if keys else "0"
+        with self._step.timed():
+            table = source.context.database.run(
+                f"SELECT {', '.join([inputs, *shown, rank])} FROM ", rows, order and f" ORDER BY {order}"
+            ).table
+            labelled = table.select(range(1 + len(attributes)))
+            decoder = self._decoder(Inventory.of(source.context.job, labelled, attributes), attributes, 1)
+        return decoder, labelled, to_numpy(table.columns[-1]).astype(np.int64), table.columns[1 + len(attributes) : -1]
+
     def each(
         self,
         task: PartitionTask[Outcome],
@@ -84,17 +112,28 @@ class ExampleInput:
         in_bulk: BulkTask[Outcome] | None = None,
     ) -> tuple[Partitions, Schema, list[Outcome]]:
         """The task's outcome for each partition, however many its rows are and wherever they lie."""
+        return self.each_for(lambda _: task, step, check, in_bulk)
+
+    def each_for(
+        self,
+        task_for: TaskFor[Outcome],
+        step: Step,
+        check: SizeCheck[Outcome] = lambda _: None,
+        in_bulk: BulkTask[Outcome] | None = None,
+    ) -> tuple[Partitions, Schema, list[Outcome]]:
         attributes, query = self._selected()
         with self._step.timed():
             rows, decoder = self._labelled(self.source.dataset(query, growth=GROWTH), attributes)
+        task = task_for(decoder.schema)
         with step.timed():
             outcomes = rows.each_partition(self.source.context.job, decoder, self._isolated(task, in_bulk), check)
         rows.dataset.release()
         return rows.keys.partitions, decoder.schema, outcomes
 
-    def each_in_memory(self, task: PartitionTask[Outcome], step: Step) -> tuple[Partitions, Schema, list[Outcome]]:
-        """As `each`, for a task that needs its rows as one block, and cannot travel to another machine."""
-        (partitions, examples), site, task = self.read(), self.source.context.workspace, self._isolated(task)
+    def each_in_memory(self, task_for: TaskFor[Outcome], step: Step) -> tuple[Partitions, Schema, list[Outcome]]:
+        """As `each_for`, for a task that needs its rows as one block, and cannot travel to another machine."""
+        (partitions, examples), site = self.read(), self.source.context.workspace
+        task = self._isolated(task_for(examples.schema))
         with step.timed():
             outcomes = each_part(site, task, examples, partitions.slices)
         return partitions, examples.schema, outcomes
@@ -106,6 +145,10 @@ class ExampleInput:
 
     def _selected(self) -> tuple[list[Attribute], Query]:
         """The attributes, and the query for the rows."""
+        attributes, select_list = self._select_list()
+        return attributes, labelled_query(self.source, select_list, self.features.rows(target=self._target))
+
+    def _select_list(self) -> tuple[list[Attribute], str]:
         fields = self.features.fields
         attributes = []
         for (name, kind, _), (sql, bare) in zip(fields, self.features.expressions(), strict=True):
@@ -113,24 +156,25 @@ class ExampleInput:
             attributes.append(one.within("CAST({} AS TIMESTAMP)") if kind.id == "timestamp_ns" else one)
         inputs = [attribute.as_input(field.alias) for attribute, field in zip(attributes, fields, strict=True)]
         target = target_input(self._target.fields("target")[0].alias, self.prediction.type, self.is_regression)
-        rows = self.features.rows(target=self._target)
-        return attributes, labelled_query(self.source, ", ".join([target, *inputs]), rows)
+        return attributes, ", ".join([target, *inputs])
 
     def _labelled(self, dataset: Dataset, attributes: list[Attribute]) -> tuple[LabelledRows, Decoder]:
         if dataset.description:
             self._step.detail += f", {dataset.description}"
         rows = LabelledRows.of(self.source, self.name, dataset, attributes)
-        inventory = rows.inventory
+        return rows, self._decoder(rows.inventory, attributes, rows.dataset.block_count)
+
+    def _decoder(self, inventory: Inventory, attributes: list[Attribute], blocks: int) -> Decoder:
         # A block is decoded whole, and rows that were expected to fit have not been measured.
         decoded = inventory.nbytes + 8 * inventory.size * len(attributes)
-        self.source.context.job.check_memory(decoded / rows.dataset.block_count, _FEWER_ROWS)
+        self.source.context.job.check_memory(decoded / blocks, _FEWER_ROWS)
         if not (inventory.size or self.source.partition.columns):
             raise Error(
                 "there are no rows to learn from", f"check FROM and WHERE, and that {self.name} is not all NULL"
             )
         self._step.rows, collated = inventory.size, self._collated()
         attributes = [one.within('{} COLLATE "binary"') if at in collated else one for at, one in enumerate(attributes)]
-        return rows, Decoder.of(self.source.context.workspace, inventory, attributes, self.prediction.type)
+        return Decoder.of(self.source.context.workspace, inventory, attributes, self.prediction.type)
 
     def _collated(self) -> list[int]:
         """The places of the text columns in which SQL takes different spellings as equal, as a model does not."""

@@ -14,25 +14,26 @@ from mql.binder.spec import typed
 from mql.data.arrow import from_texts
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column
-from mql.errors import Error
 from mql.inputs.features import portable_sql
 from mql.inputs.partitions import Partitions, with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.job import Job
 from mql.mining.models import BoundModel, Fitted
+from mql.mining.supervised.evaluation import Evaluation, cross_validated
 from mql.mining.supervised.examples import Examples, TrainingSet
-from mql.mining.supervised.input import ExampleInput
-from mql.mining.supervised.predictor import Predictor, answer
+from mql.mining.supervised.input import ExampleInput, TaskFor
+from mql.mining.supervised.out_of_fold import out_of_fold
+from mql.mining.supervised.predictor import Learn as Learn
+from mql.mining.supervised.predictor import Predictor
 from mql.mining.supervised.reading import PartitionTask
+from mql.mining.supervised.request import Request
 from mql.mining.supervised.schema import PORTABLE, Schema
-from mql.mining.supervised.scores import ScoreSums, score_columns
 from mql.mining.supervised.spec import CONDITION_COLUMNS, REGRESSION_COLUMNS
+from mql.mining.supervised.trials import Assessment
 from mql.syntax.tree import Command
-from mql.wording import counted
 
 Learnt = TypeVar("Learnt", bound=Predictor)
 Outcome = TypeVar("Outcome")
-Learn = Callable[[Job, TrainingSet], Predictor]
 
 
 class Findings(NamedTuple):
@@ -75,8 +76,8 @@ class Predicting(ABC):
     def fold_learner(self) -> Learn:
         """What learns each fold's model. It runs where the rows lie, so it must not refer to the operator."""
 
-    def each_partition(self, task: PartitionTask[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
-        return self.input.each(task, self.step)
+    def each_partition(self, task_for: TaskFor[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
+        return self.input.each_for(task_for, self.step)
 
     def condition_columns(self) -> list[Column]:
         """For findings that are leaves or rules."""
@@ -97,19 +98,18 @@ class Predicting(ABC):
         parts["attributes"] = Rows.of(columns, [*attributes.table.columns, portable])
         return Fitted(self.method, self._result(found), parts)
 
-    def cross_validate(self, folds: int, seed: int) -> BoundModel:
-        source = self.input.source
-        columns = with_partition_keys(source, score_columns(self.input.class_count))
-        chart_data: object = None
+    def cross_validate(self, options: Options) -> BoundModel:
+        evaluation = Evaluation(self.input.source, options, self.input.name, self.input.class_count)
+        learn = self.fold_learner()
 
-        def run() -> Rows:
-            nonlocal chart_data
-            partitions, schema, scored = self.each_partition(partial(cross_validated, self.fold_learner(), folds, seed))
-            if not source.partition.columns:
-                chart_data = scored[0].chart_data(self.input.name, schema)
-            return partitions.gather(source, columns, [sums.scores(self.input.class_count) for sums in scored])
+        def task_for(schema: Schema) -> PartitionTask[Assessment]:
+            request, folds, seed = Request.of(options, schema, self.context), options["FOLDS"], options["SEED"]
+            return partial(cross_validated, evaluation.assess, request, schema, learn, folds, seed)
 
-        return BoundModel(columns, run, chart_data=lambda: chart_data)
+        return evaluation.bound(lambda: self.each_partition(task_for)[::2])
+
+    def predict_own_rows(self, command: Command, options: Options) -> BoundModel:
+        return out_of_fold(self.input, self.fold_learner(), options, self.step)
 
     def _result(self, found: Findings) -> Rows:
         if found.sizes:
@@ -139,26 +139,11 @@ class PredictionMiner(Predicting, Generic[Learnt]):
             learnt = self.learn(part := examples.only_block())
             return self.findings(learnt, part)
 
-        partitions, schema, findings = self.input.each_in_memory(findings_of, self.step)
+        partitions, schema, findings = self.input.each_in_memory(lambda _: findings_of, self.step)
         return Findings(partitions, findings, lambda: {**schema.parts(), **learnt.parts()})
 
     def fold_learner(self) -> Learn:
         return lambda _, some: self.learn(some.only_block())
 
-    def each_partition(self, task: PartitionTask[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
-        return self.input.each_in_memory(task, self.step)
-
-
-def cross_validated(learn: Learn, number: int, seed: int, job: Job, examples: TrainingSet) -> ScoreSums:
-    """k-fold cross-validation: each row is predicted by a model that was learnt from the other folds."""
-    if len(examples) < number:
-        raise Error(f"{counted(len(examples), 'row')} cannot make {number} folds", "lower FOLDS, or use more rows")
-    sums = ScoreSums.none(examples.schema.class_count)
-    for others, held in examples.splits(number, seed):
-        sums = sums.merged(held.fold("scoring", partial(_score, learn(job, others)), ScoreSums.merged))
-    return sums
-
-
-def _score(predictor: Predictor, job: Job, examples: Examples) -> ScoreSums:
-    classes = examples.schema.class_count
-    return ScoreSums.of(classes, examples.targets, answer(job, predictor, classes, examples.values, classes - 1))
+    def each_partition(self, task_for: TaskFor[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
+        return self.input.each_in_memory(task_for, self.step)

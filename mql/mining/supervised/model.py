@@ -20,22 +20,25 @@ from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error
 from mql.inputs.features import Features
-from mql.inputs.partitions import Partitions, pass_on, with_partition_keys
+from mql.inputs.partitions import Partitions, pass_on
 from mql.inputs.source import Selection, Source
-from mql.kernels.job import Array
+from mql.kernels.job import Array, Job
 from mql.mining.models import BoundModel, StoredParts, read_and_map, refuse_regrouping, streamed
 from mql.mining.reasons import REASONS
 from mql.mining.supervised.conditions import for_any_rows
-from mql.mining.supervised.examples import GROWTH
+from mql.mining.supervised.evaluation import Evaluation
+from mql.mining.supervised.examples import GROWTH, TrainingSet
 from mql.mining.supervised.predictor import Answers, HasProbabilitySql, HasSql, Predictor
 from mql.mining.supervised.reading import (
+    Decoder,
     LabelledRows,
     labelled_query,
     target_input,
 )
 from mql.mining.supervised.request import Request, check_reasons, class_texts, prediction_columns
 from mql.mining.supervised.schema import PORTABLE, Attribute, Schema, kind_of
-from mql.mining.supervised.scores import RankedPairs, ScoreSums, score_columns, score_partitions
+from mql.mining.supervised.scores import score_partitions
+from mql.mining.supervised.trials import Assessment, Trials
 from mql.syntax.tokens import split_statements
 from mql.syntax.tree import Command
 
@@ -145,10 +148,9 @@ class PredictiveModel(ABC):
                 self._note_unseen(unseen)
                 yield batch
 
-    def evaluate(self, source: Source, command: Command) -> BoundModel:
+    def evaluate(self, source: Source, command: Command, options: Options | None = None) -> BoundModel:
+        options = options or Options()
         features, inputs = self._inputs(source, command)
-        class_count = self._schema.class_count or None
-        columns = with_partition_keys(source, score_columns(class_count))
         try:
             target = source.stored_selection(self._target)
         except SettingError:
@@ -168,32 +170,40 @@ class PredictiveModel(ABC):
             truth = f"if({exact}, {target_input(same, learnt, False)}, {target_input(alias, kind, False)})"
         else:
             truth = target_input(alias, kind, is_regression=True)
-        chart_data: object = None
+        evaluation = Evaluation(source, options, name, self._schema.class_count or None)
+        query = labelled_query(source, ", ".join([truth, *inputs]), features.rows(target=target))
+        return evaluation.bound(partial(self._assessed, source, name, query, evaluation, self._request(options)))
 
-        def run() -> Rows:
-            nonlocal chart_data
-            partitions, scored = self._scored(source, name, ", ".join([truth, *inputs]), features.rows(target=target))
-            if not source.partition.columns:
-                chart_data = scored[0][0].chart_data(name, self._schema)
-            return partitions.gather(source, columns, [sums.scores(class_count, pairs) for sums, pairs in scored])
+    def _assessed(
+        self, source: Source, name: str, query: Query, evaluation: Evaluation, request: Request
+    ) -> tuple[Partitions, list[Assessment]]:
+        schema, job, predictor = self._schema, self._job, self._predictor
+        dataset = source.local_dataset(query, growth=GROWTH)
+        labelled = LabelledRows.of(source, name, dataset, [] if evaluation.is_scores else schema.attributes)
+        (classes, *columns), partitions = labelled.inventory.columns, labelled.keys.partitions
+        decoder = Decoder(schema, self._labels(name, classes) if schema.class_count else None)
 
-        return BoundModel(columns, run, chart_data=lambda: chart_data)
+        def assess(job: Job, examples: TrainingSet) -> Assessment:
+            return evaluation.assess(job, Trials(examples, request, [(predictor, examples)]))
 
-    def _scored(
-        self, source: Source, name: str, select_list: str, rows: Query
-    ) -> tuple[Partitions, Sequence[tuple[ScoreSums, RankedPairs | None]]]:
-        classes, width = self._schema.class_count, len(self._schema.attributes)
-
-        def judge(labels: pa.Array | None, table: pa.Table) -> tuple[Array, Answers]:
-            truth = table.column(0) if labels is None else pc.index_in(table.column(0), value_set=labels)
-            values, unseen = self._encoded(table.columns[1 : 1 + width])
+        def judge(table: pa.Table) -> tuple[Array, Answers]:
+            truth = table.column(0) if decoder.labels is None else pc.index_in(table.column(0), decoder.labels)
+            values, unseen = self._encoded(table.columns[1 : 1 + len(schema.attributes)])
             self._note_unseen(unseen)
-            return to_numpy(truth), Request(classes - 1).answers(self._job, self._predictor, self._schema, values)
+            return to_numpy(truth), request.to_score(job, predictor, schema, values)
 
-        dataset = source.local_dataset(labelled_query(source, select_list, rows), growth=GROWTH)
-        labelled = LabelledRows.of(source, name, dataset, [])
-        labels = self._labels(name, labelled.inventory.columns[0]) if classes else None
-        return labelled.keys.partitions, score_partitions(labelled, classes, partial(judge, labels))
+        if not evaluation.is_scores:
+            met = [(one, found) for one, found in zip(schema.attributes, columns, strict=True) if one.is_category]
+            self._note_unseen({one.name: new for one, found in met if (new := _unseen(found, one.categories))})
+            return partitions, labelled.each_partition(job, decoder, assess, lambda _: None)
+        # Scores need no regrouping by partition, and the AUC can be ranked on disk.
+        return partitions, [
+            Assessment(
+                sums.scores(schema.class_count or None, request.of_class, pairs),
+                None if source.partition.columns else sums.chart_data(name, schema),
+            )
+            for sums, pairs in score_partitions(labelled, schema.class_count, judge)
+        ]
 
     def _inputs(self, source: Source, command: Command) -> tuple[Features, list[str]]:
         refuse_regrouping(command, "this model")
@@ -287,7 +297,7 @@ class PredictiveModel(ABC):
         known = self._class_texts()
         if unseen := _unseen(met, known):
             self._context.note(f"the model has no class {_some(unseen)} for {name}, so it is wrong on those rows")
-        return pc.unique(pa.concat_arrays([known, pc.unique(met)]))
+        return pc.unique(pa.concat_arrays([known, pc.unique(met).sort()]))
 
     def _request(self, options: Options) -> Request:
         names_one = "CLASS" in options.spans and self._schema.class_count

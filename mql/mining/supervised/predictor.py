@@ -1,6 +1,6 @@
 """What a predictor says of each row."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from mql.data.rows import Rows
 from mql.kernels.job import Array, Job
+from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.schema import Schema
 
 # So many values stay in a core's cache while they are predicted from.
@@ -29,6 +30,9 @@ class Predictor(Protocol):
 
     def parts(self) -> Mapping[str, Rows]:
         """The tables from which its family restores it."""
+
+
+Learn = Callable[[Job, TrainingSet], Predictor]
 
 
 @runtime_checkable

@@ -28,9 +28,9 @@ class Request(NamedTuple):
     @staticmethod
     def of(options: Options, schema: Schema, context: Context, texts: pa.Array | None = None) -> "Request":
         """`texts` are the `class_texts`, if they are at hand."""
-        check_request(options, schema.class_count or None)
+        check_request(options, None if schema.classes is None else schema.class_count)
         of_class = None
-        if "CLASS" in options.spans:
+        if "CLASS" in options.spans and schema.class_count:
             of_class = _place_of_class(options, schema, context, texts or class_texts(schema, context))
         return Request(of_class, options.get("THRESHOLD"), options.get("REASONS") or 0)
 
@@ -52,6 +52,10 @@ class Request(NamedTuple):
 
     def answers(self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array) -> Answers:
         return answer(job, predictor, schema.class_count, values, self.of_class, self.cutoff)
+
+    def to_score(self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array) -> Answers:
+        """For `ScoreSums`, which ranks the rows by the last class."""
+        return answer(job, predictor, schema.class_count, values, schema.class_count - 1, self.cutoff)
 
     def explained(
         self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array, answers: Answers

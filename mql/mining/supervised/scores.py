@@ -28,7 +28,7 @@ from mql.mining.supervised.schema import Schema
 from mql.mining.supervised.sums import ExactSums, root, rounded
 
 # The working memory for a *level*, which is a distinct probability, while it is sorted.
-_BYTES_A_LEVEL = 128
+BYTES_A_LEVEL = 128
 # One level in so many is sampled, to choose the ranges in which they are sorted.
 _LEVELS_A_MARK = 256
 
@@ -110,11 +110,26 @@ class ScoreSums(NamedTuple):
             _some(np.hstack([self.dots, other.dots])),
         )
 
-    def scores(self, class_count: int | None, pairs: RankedPairs | None = None) -> list[pa.Array]:
+    def scores(self, class_count: int | None, of_class: int | None, pairs: RankedPairs | None = None) -> list[pa.Array]:
         """In the `score_columns` for that count. `pairs` stands in for a ranking that was kept elsewhere."""
-        size = self.truths.size + int(self.cells.counts.sum())
+        figures = [*self.figures(class_count, pairs).values(), *([] if of_class is None else self._of_class(of_class))]
+        return [from_numpy(np.array([self.size])), *(defined(np.array([one], np.float64)) for one in figures)]
+
+    @property
+    def size(self) -> int:
+        return self.truths.size + int(self.cells.counts.sum())
+
+    def _of_class(self, place: int) -> list[float]:
+        """Precision, recall and F1."""
+        (truth, predicted), (counts,) = np.divmod(self.cells.keys, self.class_count), self.cells.counts
+        said, actual = counts[predicted == place].sum(), counts[truth == place].sum()
+        right = counts[(truth == place) & (predicted == place)].sum()
+        return [right / rows if rows else np.nan for rows in (said, actual, (said + actual) / 2)]
+
+    def figures(self, class_count: int | None, pairs: RankedPairs | None = None) -> dict[str, float]:
+        size, names = self.size, [name for name, _ in score_columns(class_count)[1:]]
         if not size:
-            figures = [np.nan] * (len(score_columns(class_count)) - 1)
+            figures = [np.nan] * len(names)
         elif not self.class_count:
             squared, spread = 4 * self.misses.squares, self.truths.error
             r2 = rounded(1 - squared / spread) if spread else np.nan
@@ -126,7 +141,7 @@ class ScoreSums(NamedTuple):
             if class_count == 2:
                 negatives, positives, twice_right = pairs or RankedPairs.of(self.ranking)
                 figures.append(twice_right / (2 * negatives * positives) if negatives and positives else np.nan)
-        return [from_numpy(np.array([size])), *(defined(np.array([figure], np.float64)) for figure in figures)]
+        return dict(zip(names, figures, strict=True))
 
     def chart_data(self, target: str, schema: Schema) -> Confusion | Estimates:
         if schema.classes is None:
@@ -138,8 +153,9 @@ class ScoreSums(NamedTuple):
         return Confusion(target, schema.classes, cells)
 
 
-def score_columns(class_count: int | None) -> list[Column]:
+def score_columns(class_count: int | None, names_class: bool = False) -> list[Column]:
     names = ["accuracy", "balanced_accuracy", "baseline", *(["auc"] if class_count == 2 else [])]
+    names += ["precision", "recall", "f1"] if names_class else []
     return [
         Column("count", BIGINT),
         *(Column(name, DOUBLE) for name in (("rmse", "mae", "r2") if class_count is None else names)),
@@ -193,7 +209,7 @@ def _pairs(levels: Dataset) -> list[dict[int, RankedPairs]]:
             levels.scan("ranking", lambda _, table: np.sort(to_numpy(table["level"]))[::_LEVELS_A_MARK].copy())
         )
     )
-    bounds = marks[:: max(int(levels.capacity / _BYTES_A_LEVEL / _LEVELS_A_MARK), 1)]
+    bounds = marks[:: max(int(levels.capacity / BYTES_A_LEVEL / _LEVELS_A_MARK), 1)]
 
     def deal(_: Workspace, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
         return by_place(table, np.searchsorted(bounds, to_numpy(table["level"])), len(bounds) + 1)
