@@ -18,6 +18,7 @@ SUITES = (
     "clusters",
     "trees",
     "networks",
+    "outliers",
     "files",
     "startup",
     "growth",

@@ -143,15 +143,16 @@ def features(db, _data):
     return agree(arrow_of(db, "MINE FEATURES PREDICTING y FROM t WITH BINS 3"), peer)
 
 
-@CONTESTS.add("`MINE OUTLIERS`, 1,000,000 rows", "Medians in numpy", 1)
-def outliers(db, _data):
+@CONTESTS.add("`MINE OUTLIERS`, 1,000,000 rows", "Medians in numpy", 1, "MAHALANOBIS")
+@CONTESTS.add("`MINE OUTLIERS USING MAD`, 1,000,000 rows", "Medians in numpy", 1, "MAD")
+def outliers(db, _data, method):
     columns = np.ascontiguousarray(labelled(db, 1_000_000)[0].T)
 
     def peer():
         deviations = np.abs(columns - np.median(columns, axis=1, keepdims=True))
         return (0.6745 * deviations / np.median(deviations, axis=1, keepdims=True)).max(axis=0)
 
-    return agree(arrow_of(db, "MINE OUTLIERS FROM t"), peer)
+    return agree(arrow_of(db, f"MINE OUTLIERS FROM t USING {method}"), peer)
 
 
 @CONTESTS.add("k-means on letter, K 26", "scikit-learn", 1)

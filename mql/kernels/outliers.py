@@ -53,29 +53,16 @@ def _find_scales(values: Array, bounds: Array, scales: _Scales, distances: Array
     """Leaves the distances of a partition's finite values from their median at the start of its `distances`."""
     for part in range(len(bounds) - 1):
         own, finite = values[bounds[part] : bounds[part + 1]], distances[bounds[part] : bounds[part + 1]]
-        count, has_lowest, has_highest = 0, False, False
-        for value in own:
-            finite[np.uint64(count)] = value
-            count += abs(value) < math.inf
-            has_lowest |= value == -math.inf
-            has_highest |= value == math.inf
-        if not count or cancelled[0]:
+        count, usual, largest = gather(own, finite, cancelled)
+        if not count:
             continue
-        finite, half = finite[:count], count // 2
-        _select(finite, half, cancelled)
-        usual = low = high = finite[half]
-        for at in range(count):
-            value = finite[at] = _snapped(finite[at], usual)
-            low, high = min(low, value), max(high, value)
-        shrink = _SHRINK if max(-low, high) > _HUGE else 1.0
-        if not _has_between(finite, -math.inf if has_lowest else low, math.inf if has_highest else high):
-            continue
-        median = _median(finite, shrink)
+        finite, half, shrink = finite[:count], count // 2, _SHRINK if largest > _HUGE else 1.0
+        median = median_of(finite, shrink)
         for at in range(count):
             finite[at] = abs(finite[at] * shrink - median)
-        _select(finite, half, cancelled)
+        select(finite, half, cancelled)
         scales.counts[part], scales.usual[part], scales.shrinks[part] = count, usual, shrink
-        scales.medians[part], scales.spreads[part] = median, _median(finite, 1.0)
+        scales.medians[part], scales.spreads[part] = median, median_of(finite, 1.0)
         scales.factors[part] = _PER_MEDIAN_DISTANCE
 
 
@@ -86,11 +73,35 @@ def _score(values: Array, bounds: Array, scales: _Scales, scores: Array) -> None
         usual, shrink, median = scales.usual[part], scales.shrinks[part], scales.medians[part]
         factor, spread = scales.factors[part] if scales.counts[part] else math.nan, scales.spreads[part]
         for at in range(len(own)):
-            into[at] = factor * abs(_snapped(own[at], usual) * shrink - median) / spread
+            into[at] = factor * abs(snapped_to(own[at], usual) * shrink - median) / spread
+
+
+@helper
+def gather(values: Array, finite: Array, cancelled: Array) -> tuple[int, float, float]:
+    """Copy the finite values, and select the middle one. Gives their count, that value and the largest size.
+
+    The count is 0 if there are at most two distinct values, and so nothing to score.
+    """
+    count, has_lowest, has_highest = 0, False, False
+    for value in values:
+        finite[np.uint64(count)] = value
+        count += abs(value) < math.inf
+        has_lowest |= value == -math.inf
+        has_highest |= value == math.inf
+    if not count or cancelled[0]:
+        return 0, 0.0, 0.0
+    finite = finite[:count]
+    select(finite, count // 2, cancelled)
+    usual = low = high = finite[count // 2]
+    for at in range(count):
+        value = finite[at] = snapped_to(finite[at], usual)
+        low, high = min(low, value), max(high, value)
+    is_scored = _has_between(finite, -math.inf if has_lowest else low, math.inf if has_highest else high)
+    return count if is_scored else 0, usual, max(-low, high)
 
 
 @inline
-def _snapped(value: float, usual: float) -> float:
+def snapped_to(value: float, usual: float) -> float:
     gap = abs(value - usual)
     is_near = (gap > 0) & (gap <= 2 * FLOAT_ROUNDING * abs(usual))
     return usual if is_near and _differ_by_rounding(value, usual) else value
@@ -105,7 +116,7 @@ def _has_between(values: Array, low: float, high: float) -> bool:
 
 
 @inline
-def _median(values: Array, shrink: float) -> float:
+def median_of(values: Array, shrink: float) -> float:
     """Of values whose upper middle one has been selected."""
     half = len(values) // 2
     if len(values) % 2:
@@ -117,7 +128,7 @@ def _median(values: Array, shrink: float) -> float:
 
 
 @helper
-def _select(values: Array, rank: int, cancelled: Array) -> None:
+def select(values: Array, rank: int, cancelled: Array) -> None:
     """Put a value at its rank, with none greater before it and none less after it."""
     draw = 1
     while len(values) > 1 and not cancelled[0]:

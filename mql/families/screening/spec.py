@@ -22,10 +22,16 @@ SPECS = (
     StatementSpec(
         "mine_outliers",
         "how far each row is from the usual",
-        ["MINE OUTLIERS", *ROWS, PARTITIONS, OPTIONS, *RESULT_CLAUSES],
+        ["MINE OUTLIERS", *ROWS, PARTITIONS, "[USING method]", OPTIONS, *RESULT_CLAUSES],
         "MINE OUTLIERS FROM customers ORDER BY score DESC LIMIT 3;",
         "mql.families.screening.outliers:MineOutliers",
-        options=[Option("THRESHOLD", DISTANCE, "the score above which a row is an outlier", 3.5), *SAMPLE_OPTIONS],
+        options=[
+            Option("THRESHOLD", DISTANCE, "the score above which a row is an outlier", 3.5),
+            Option("REASONS", whole(1), "the most features to list as each row's reasons"),
+            *SAMPLE_OPTIONS,
+        ],
+        methods=["MAHALANOBIS", "MAD"],
+        more_examples=["MINE OUTLIERS FROM customers USING MAD WITH REASONS 1 ORDER BY score DESC LIMIT 3;"],
         columns=OUTLIER_COLUMNS,
         refused={
             "group_by": (

@@ -69,7 +69,7 @@ def test_partitions_of_many_sizes_match_the_twins(db, monkeypatch, seed, bins, f
     a, b = np.where(y % 9, y + random.normal(size=204).round(), np.nan), random.normal(size=204) * (y < 9)
     db.register("t", pa.table({"k": keys, "a": a, "b": b, "y": y}))
     features = db.execute(f"MINE FEATURES PREDICTING VALUE y OF a, b FROM t PARTITION BY k WITH BINS {bins}").fetchall()
-    outliers = db.execute("MINE OUTLIERS OF a, b FROM t PARTITION BY k").fetchall()
+    outliers = db.execute("MINE OUTLIERS OF a, b FROM t PARTITION BY k USING MAD").fetchall()
     for key in range(7):
         own = [column[keys == key].tolist() for column in (a, b, y)]
         *cut, target = (twin.levels(column, bins) for column in own)
@@ -81,8 +81,8 @@ def test_partitions_of_many_sizes_match_the_twins(db, monkeypatch, seed, bins, f
 @given(rows=st.lists(st.tuples(texts, numbers, numbers), max_size=30))
 def test_outliers_match_the_twin_in_each_partition(db, rows):
     register(db, rows, k=pa.string(), a=pa.float64(), b=pa.float64())
-    whole = db.execute("MINE OUTLIERS FROM t WITH THRESHOLD 1").fetchall()
-    parted = db.execute("MINE OUTLIERS FROM t PARTITION BY k WITH THRESHOLD 1").fetchall()
+    whole = db.execute("MINE OUTLIERS FROM t USING MAD WITH THRESHOLD 1").fetchall()
+    parted = db.execute("MINE OUTLIERS FROM t PARTITION BY k USING MAD WITH THRESHOLD 1").fetchall()
     assert len(whole) == len(parted) == len(rows)
     parts = [[[row for row in table if row[0] == key] for table in (rows, parted)] for key in {row[0] for row in rows}]
     for given_rows, found in [(rows, whole), *parts]:
@@ -92,7 +92,9 @@ def test_outliers_match_the_twin_in_each_partition(db, rows):
 
 
 def test_outliers_among_huge_numbers(db):
-    found = db.execute("MINE OUTLIERS FROM (SELECT unnest([-1.7e308, 1.5e308, 1.6e308, 1.7e308, 1.4e308]) AS x)")
+    found = db.execute(
+        "MINE OUTLIERS FROM (SELECT unnest([-1.7e308, 1.5e308, 1.6e308, 1.7e308, 1.4e308]) AS x) USING MAD"
+    )
     assert [row[1] for row in found.fetchall()] == pytest.approx(twin.outlier_scores([[-17, 15, 16, 17, 14]]))
 
 
