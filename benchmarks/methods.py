@@ -111,6 +111,15 @@ def bayes(db, _data):
     return arrow_of(db, "MINE MODEL PREDICTING y FROM t USING NAIVE BAYES"), lambda: GaussianNB().fit(x, y)
 
 
+@CONTESTS.add("A tree's gains, 1,000,000 rows", "The plain scores", 0.5, "EVALUATE", "CLASS 1 CURVE GAINS")
+@CONTESTS.add("Its importance", "The plain scores", 0.25, "EVALUATE", "IMPORTANCE")
+@CONTESTS.add("Its reasons", "The plain predictions", 0.1, "PREDICT", "REASONS 3")
+def beside_predictions(db, _data, verb, options):
+    labelled(db, 1_000_000)
+    db.execute("CREATE MODEL m AS MINE TREE PREDICTING y FROM t")
+    return arrow_of(db, f"{verb} FROM t USING m WITH {options}"), arrow_of(db, f"{verb} FROM t USING m")
+
+
 @CONTESTS.add("Nearest neighbours: learn and predict letter", "scikit-learn", 1)
 def neighbours(db, data):
     x, y = letters(db, data)
