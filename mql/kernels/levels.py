@@ -13,6 +13,20 @@ from mql.kernels.segments import sort_segments, sorted_sums
 FEW_LEVELS = 12
 # From so many rows and up to so many bins, selecting the edges is faster than sorting.
 ROWS_FOR_SELECTION, BINS_FOR_SELECTION = 1 << 14, 8
+MOST_GRID_LEVELS = 63
+
+
+class Grid(NamedTuple):
+    """Ranges of equal frequency, of which the first and the last are cut ever finer towards the ends."""
+
+    fewest: int
+    most: int
+    # Between those bounds, there is a range for so many rows.
+    rows_each: int
+    # Each cut in a tail leaves this share of the rows that the one before left, and at least so many.
+    tail_cuts: int
+    tail_share: float
+    tail_rows: int
 
 
 @kernel
@@ -72,6 +86,16 @@ class Levels:
         _find_levels(values, self._ordered, self._bounds, selected, settings, self._counts, self._levels)
         return self._levels
 
+    def on_grid(self, values: Array, grid: Grid, most_unbinned: int) -> tuple[Array, Array]:
+        """As `of`, and whether each partition had so many values that it was cut."""
+        values = np.require(values, np.float64, ["C", "W"])
+        self._ordered[:] = values
+        sort_segments(self._ordered, self._bounds[:-1], self._lengths)
+        is_cut, edges = np.zeros(len(self._lengths), bool), np.empty(MOST_GRID_LEVELS)
+        settings = most_unbinned, FEW_LEVELS
+        _find_grid_levels(values, self._ordered, self._bounds, grid, settings, edges, self._levels, is_cut)
+        return self._levels, is_cut
+
 
 def _select_edges(values: Array, bins: int, most_unbinned: int) -> int:
     """If no value has a range's share of the rows, the ranges start at quantiles. Puts those first, or returns 0."""
@@ -111,6 +135,50 @@ def _find_levels(
             for at in range(count):
                 edges[at] = edges[counts[at]]
         _count_edges_reached(values[start:stop], edges[:count], few, levels[start:stop])
+
+
+@kernel
+def _find_grid_levels(
+    values: Array,
+    ordered: Array,
+    bounds: Array,
+    grid: Grid,
+    settings: tuple[int, int],
+    edges: Array,
+    levels: Array,
+    is_cut: Array,
+) -> None:
+    most_unbinned, few = settings
+    for part in range(len(bounds) - 1):
+        start, stop = bounds[part], bounds[part + 1]
+        own, size, count = ordered[start:stop], stop - start, 0
+        while size and np.isnan(own[size - 1]):
+            size -= 1
+        for value in own[:size]:
+            if not count or value > edges[count - 1]:
+                edges[count] = value
+                count += 1
+                if count > most_unbinned:
+                    is_cut[part], count = True, _grid_edges(own[:size], grid, edges)
+                    break
+        _count_edges_reached(values[start:stop], edges[:count], few, levels[start:stop])
+
+
+@inline
+def _grid_edges(ordered: Array, grid: Grid, edges: Array) -> int:
+    """The first edge is in place. A value that lies at two of the grid's ranks gets a range of its own."""
+    size, count, before = len(ordered), 1, 0
+    even = min(max(size // grid.rows_each, grid.fewest), grid.most)
+    for step in range(1 - grid.tail_cuts, even + grid.tail_cuts):
+        rank = step * size // even
+        if not 0 < step < even:
+            rows = int(size / even * grid.tail_share ** float(1 - step if step <= 0 else step - even + 1))
+            rank = 0 if rows < grid.tail_rows else rows if step <= 0 else size - rows
+        if rank > before:
+            edge = ordered[rank] if ordered[rank] > ordered[before] else np.nextafter(ordered[rank], np.inf)
+            edges[count], before = edge, rank
+            count += edge > edges[count - 1]
+    return count
 
 
 @inline

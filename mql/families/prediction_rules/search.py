@@ -6,7 +6,7 @@ the search repeats. Values are put in bins first, so that one histogram of a rul
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from mql.kernels.prediction_rules.model import COUNT, GAIN, NEW_COUNT, NEW_SUM, 
 from mql.mining.supervised.conditions import Among, Range, Term, merged
 from mql.mining.supervised.examples import Examples, unit_of
 
+if TYPE_CHECKING:
+    from mql.kernels.shrinkage import Spread
+
 # Each rule after the first must add this share of its class, which bounds their number however many rows there are.
 _LEAST_NEW_SHARE = 0.01
 # Breaking even lies a little below the threshold, so that a rule which just meets it is still worth having.
@@ -25,6 +28,8 @@ _LEEWAY = 0.05
 _PENALTY_FOR_A_TEST = 1.02
 _MOST_REVISIONS = 3
 MOST_BOUNDS = 1000
+# Many categories must differ by so many standard deviations more than by chance. A search gives them many tries.
+_DOUBT = 4.0
 
 
 class BinnedExamples:
@@ -49,11 +54,26 @@ class BinnedExamples:
         owners = np.repeat(attributes, np.diff(self.starts))
         self._category_bins = np.flatnonzero(np.array(self._is_category)[owners] & ~np.isnan(self._tops))
         self._category_owners = owners[self._category_bins]
+        self._category_counts = np.bincount(self._category_owners, minlength=len(tops))
 
-    def order(self, histogram: Array) -> Array:
-        """The bins, with each attribute's categories sorted by their mean target, so that good sets are runs."""
+    def priors(self, histogram: Array, spread_of: Callable[[], "Spread"]) -> Array:
+        """For each attribute of many categories, how far their means are shrunken, as `prior_rows` gives it."""
+        from mql.kernels.shrinkage import FEW_CATEGORIES, find_prior_rows
+
+        priors, many = np.zeros(len(self.values)), np.flatnonzero(self._category_counts > FEW_CATEGORIES)
+        if not len(many):
+            return priors
+        spread = spread_of()
+        for at in many.tolist():
+            cells = np.ascontiguousarray(histogram[self.starts[at] : self.starts[at + 1], NEW_COUNT : NEW_SUM + 1])
+            priors[at] = find_prior_rows(cells, np.arange(1, len(cells)), cells.sum(axis=0), spread, _DOUBT)
+        return priors
+
+    def order(self, histogram: Array, priors: Array, centre: float) -> Array:
+        """The bins, with each attribute's categories sorted by their shrunken mean, so that good sets are runs."""
         order, own = np.arange(len(histogram)), histogram[self._category_bins]
-        new_means = own[:, NEW_SUM] / np.maximum(own[:, NEW_COUNT], 1)
+        added = np.where(priors < np.inf, priors, 0.0)[self._category_owners]
+        new_means = (own[:, NEW_SUM] + added * centre) / np.maximum(own[:, NEW_COUNT] + added, 1)
         means = np.where(own[:, NEW_COUNT] > 0, new_means, own[:, SUM] / np.maximum(own[:, COUNT], 1))
         order[self._category_bins] = self._category_bins[np.lexsort((means, self._category_owners))]
         return order
@@ -189,9 +209,21 @@ class Beam:
         centre = self._targets[rows[0]] if self._goal.is_regression else 0.0
         histogram = np.zeros((binned.starts[-1], 6))
         fill_histogram(binned.bins, self._targets, self._fresh, rows, centre, histogram, self._job.cancelled)
-        order, whole = binned.order(histogram), histogram[: binned.starts[1]].sum(axis=0)
+        whole = histogram[: binned.starts[1]].sum(axis=0)
+        priors = binned.priors(histogram, lambda: self._new_spread(rows, whole))
+        order = binned.order(histogram, priors, whole[NEW_SUM] / max(whole[NEW_COUNT], 1))
         cuts = Cuts(np.full(shape, -np.inf), np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros(shape, bool))
-        return histogram, order, cuts, find_cuts(self._goal, histogram, binned.starts, order, whole, np.empty(6), cuts)
+        worth = find_cuts(self._goal, histogram, binned.starts, order, whole, np.empty(6), cuts)
+        cuts.score[:, priors == np.inf] = -np.inf
+        return histogram, order, cuts, worth
+
+    def _new_spread(self, rows: Array, whole: Array) -> "Spread":
+        from mql.kernels.shrinkage import Spread
+
+        if self._goal.is_regression:
+            return Spread.of(self._targets[rows[self._fresh[rows]]])
+        error = float(whole[NEW_SUM] * (1 - whole[NEW_SUM] / max(whole[NEW_COUNT], 1)))
+        return Spread(error, 1.0, float(whole[NEW_COUNT]) / error - 6 if error else 0.0)
 
 
 def _penalised(worth: float, terms: Terms) -> float:

@@ -22,7 +22,10 @@ class MineFeatures:
         self._context, self._bins = context, options["BINS"]
         self._input = ExampleInput(command, Source.of(command, options, context))
         self.columns = with_partition_keys(self._input.source, FEATURE_COLUMNS)
-        self._step = context.step("score", f"mutual information, with numbers in {self._bins} ranges")
+        how = (
+            f", with numbers in {self._bins} ranges" if self._bins else " beyond chance, with ranges chosen by the data"
+        )
+        self._step = context.step("score", f"mutual information{how}")
         self._result_clauses = ResultClauses(command, context, self.columns)
         self._result_clauses.explain()
 
@@ -42,10 +45,15 @@ class MineFeatures:
 
     def _scores(self, examples: Examples, bounds: Array) -> Array:
         """A row for each partition, and a column for each attribute."""
+        from mql.kernels.information import COLUMN_GRID, TARGET_GRID, adjusted_information
         from mql.kernels.levels import Levels, RowGroups
 
         job, attributes, targets = self._context.job, examples.schema.attributes, examples.targets
-        if self._input.is_regression:
+        if self._input.is_regression and not self._bins:
+            targets, _ = job.run(
+                "scoring", lambda: Levels(bounds).on_grid(examples.targets, TARGET_GRID, MOST_UNBINNED)
+            )
+        elif self._input.is_regression:
             targets = job.run("scoring", lambda: Levels(bounds).of(examples.targets, self._bins, MOST_UNBINNED))
         groups = job.run("scoring", lambda: RowGroups.of(targets, bounds))
 
@@ -53,8 +61,14 @@ class MineFeatures:
             levels = Levels(bounds)
 
             def score(at: int) -> Array:
-                most_unbinned = len(examples) if attributes[at].is_category else MOST_UNBINNED
-                return groups.mutual_information(levels.of(examples.values[at], self._bins, most_unbinned))
+                values, is_category = examples.values[at], attributes[at].is_category
+                if self._bins:
+                    most_unbinned = len(examples) if is_category else MOST_UNBINNED
+                    return groups.mutual_information(levels.of(values, self._bins, most_unbinned))
+                if is_category:
+                    codes = np.fmax(values + 1, 0).astype(np.int32)
+                    return adjusted_information(groups, codes, np.zeros(len(bounds) - 1, bool))
+                return adjusted_information(groups, *levels.on_grid(values, COLUMN_GRID, MOST_UNBINNED))
 
             return job.map("scoring", score, range(*span))
 

@@ -15,7 +15,10 @@ SPECS = (
         ["MINE FEATURES", *LABELLED_ROWS, OPTIONS, *RESULT_CLAUSES],
         "MINE FEATURES PREDICTING salary FROM customers;",
         "mql.families.screening.features:MineFeatures",
-        options=[Option("BINS", whole(2, 1000), "the ranges that a numeric column is cut into", 3), *SAMPLE_OPTIONS],
+        options=[
+            Option("BINS", whole(2, 1000), "cut numbers into so many ranges, with no allowance for chance"),
+            *SAMPLE_OPTIONS,
+        ],
         columns=FEATURE_COLUMNS,
         refused=REFUSED_GROUPING,
     ),

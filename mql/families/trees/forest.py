@@ -118,6 +118,7 @@ def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, siz
         np.array([own.codes for own in ranks]), scaled, np.empty((0, len(owners))), np.zeros(len(owners), bool)
     )
 
+    categories = np.column_stack([np.diff(own.starts) for own in ranks]) * bins.is_category
     alphas, prunes = np.full(count, -np.inf), learner.prunes & (sizes >= FEWEST_TO_PRUNE)
     if prunes.any():
         # As `Folds` deals the rows of a small table: in turn, ordered by class and hash.
@@ -127,9 +128,11 @@ def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, siz
         folds = np.empty(len(owners), np.int64)
         folds[_within_partitions(order, owners)] = (np.arange(len(owners)) - bounds[owners]) % FOLDS
         rows = np.flatnonzero(prunes[owners])
-        alphas[prunes] = _chosen_alphas(job, batch.take(rows), bins, rules, sizes[prunes], folds[rows])
+        alphas[prunes] = _chosen_alphas(
+            job, batch.take(rows), categories[prunes], bins, rules, sizes[prunes], folds[rows]
+        )
 
-    forest, leaves = grow_forest(job, batch, bounds, bins, rules)
+    forest, leaves = grow_forest(job, batch, bounds, categories, bins, rules)
     figures, _ = fit_nodes(job, forest, bins, classes, batch, leaves, batch.part(0, 0))
     tree_of = forest.owners(count)
     forest, kept = pruned(forest, critical_alphas(forest, figures[:, 1].copy()) > alphas[tree_of], count)
@@ -153,7 +156,9 @@ def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, siz
     return [LearntTree(predictor, missing, ()) for predictor, missing in zip(predictors, has_missing, strict=True)]
 
 
-def _chosen_alphas(job: Job, batch: Batch, bins: Bins, rules: SplitRules, sizes: Array, folds: Array) -> Array:
+def _chosen_alphas(
+    job: Job, batch: Batch, categories: Array, bins: Bins, rules: SplitRules, sizes: Array, folds: Array
+) -> Array:
     """Each partition's, by cross-validation. The trial of fold f of partition p is tree f * len(sizes) + p."""
     count, classes = len(sizes), rules.class_count
     owners = np.arange(count).repeat(sizes)
@@ -165,7 +170,7 @@ def _chosen_alphas(job: Job, batch: Batch, bins: Bins, rules: SplitRules, sizes:
     alphas, roots = np.outer(errors, ALPHAS), folds * count + owners
     own = batch.take(np.nonzero(folds != np.arange(FOLDS)[:, None])[1])
     bounds = np.append(0, np.cumsum(np.tile(sizes, FOLDS) - np.bincount(roots, minlength=FOLDS * count)))
-    forest, leaves = grow_forest(job, own, bounds, bins, rules)
+    forest, leaves = grow_forest(job, own, bounds, np.tile(categories, (FOLDS, 1)), bins, rules)
     figures, held_errors = fit_nodes(job, forest, bins, classes, own, leaves, batch, roots)
     own_errors, tried = figures[:, 1].copy(), np.tile(trial_alphas(alphas), (FOLDS, 1))
     path = pruning_path(forest, own_errors, held_errors, critical_alphas(forest, own_errors), tried)

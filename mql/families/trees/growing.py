@@ -25,7 +25,7 @@ from mql.families.trees.rows import (
 )
 from mql.families.trees.subtrees import GrowthPlan, Subtree, check_size, size_of
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.avc import EXTENT, SplitBuffers, merged_extents, split_root
+from mql.kernels.trees.avc import EXTENT, ShrinkBuffers, SplitBuffers, merged_extents, split_root
 from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.scatter import ScatterMatrix, ValueRanges
 
@@ -98,7 +98,7 @@ def grow_top_levels(
 
     def stump_of(group: Array) -> tuple[DecisionTree, int]:
         stump = DecisionTree.blank(3, bins.widest)
-        lefts = split_root(group, bins, rules, SplitBuffers.of(bins, rules), stump)
+        lefts = split_root(group, bins, rules, SplitBuffers.of(bins, rules), ShrinkBuffers.of(rules), stump)
         return stump.trimmed(3 if stump.nodes["left"][0] else 1), lefts
 
     # Counts of classes subtract exactly. So the larger of two children gets its parent's group less its sibling's.

@@ -12,7 +12,7 @@ from mql.binder.workspace import Workspace
 from mql.data.arrow import from_numpy, to_numpy
 from mql.execution.dataset import Dataset, Merge
 from mql.kernels.job import Array, Job
-from mql.kernels.trees.avc import Entries, count_nodes, measure_extents, merged_extents, no_extents
+from mql.kernels.trees.avc import POWERS, Entries, count_nodes, measure_extents, merged_extents, no_extents
 from mql.kernels.trees.model import Batch, Bins, DecisionTree
 from mql.kernels.trees.routing import descend_coded, group_rows
 from mql.mining.supervised.examples import FOLD
@@ -62,7 +62,7 @@ class RoutedBlock:
         """The leaves' AVC groups. `extents` bound their rows in all, here and elsewhere."""
 
         def count_rows(batches: Iterator[tuple[Batch, Array]]) -> Array:
-            groups = np.zeros((len(leaves), len(self._bins.tops), cell_width), np.int64)
+            groups = np.zeros((len(leaves), len(self._bins.tops) + POWERS, cell_width), np.int64)
             for batch, places in batches:
                 starts, rows = _rows_of(tree, leaves, _unless_held(batch, places))
                 count_nodes(batch, self._bins, starts, rows, extents, Entries.of(len(rows)), groups)

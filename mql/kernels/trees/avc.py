@@ -3,6 +3,8 @@
 AVC stands for attribute, value and class. A group has a *cell* for each bin of each attribute: its number of rows, then
 its number in each class, or the sum of its targets. All are whole numbers, so groups add up exactly, whatever the order
 of rows, batches or threads. Splits are binary as in CART, by Gini's index, entropy or squared error.
+
+The best of the many splits of many categories fits even noise well. So theirs are judged on shrunken means.
 """
 
 import math
@@ -12,6 +14,7 @@ import numpy as np
 
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
+from mql.kernels.shrinkage import FEW_CATEGORIES, Spread, prior_rows, spread_of_classes
 from mql.kernels.sorting import shell_sort
 from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.routing import goes_left
@@ -20,8 +23,10 @@ from mql.kernels.trees.routing import goes_left
 EXTENT = np.dtype([("count", np.int64), ("low", np.float64), ("high", np.float64)])
 # A node's targets are summed as steps above its lowest, so small that the sum just fits a word.
 STEPS = 2.0**62
-# Up to so many categories, every subset is tried.
-FEW_CATEGORIES = 12
+# After its cells, a regression's group has the sums of its targets' second, third and fourth powers, in the same steps.
+POWERS = 3
+# Many categories must differ by so many standard deviations more than they would by chance.
+DOUBT = 2.0
 NO_GAIN = -1.0
 # Gains that differ only by rounding are a tie, which goes to the split that was tried first.
 _CLEARLY = 1 + 1e-10
@@ -40,6 +45,11 @@ class Entries(NamedTuple):
     @staticmethod
     def of(rows: int) -> "Entries":
         return Entries(np.empty(rows, np.uint16), np.empty(rows, np.int64))
+
+
+@inline
+def has_many_categories(bins: Bins, attribute: int) -> bool:
+    return bins.is_category[attribute] & (bins.starts[attribute + 1] - bins.starts[attribute] > 1 + FEW_CATEGORIES)
 
 
 def no_extents(nodes: int) -> Array:
@@ -65,10 +75,15 @@ def count_nodes(
     batch: Batch, bins: Bins, starts: Array, rows: Array, extents: Array, entries: Entries, groups: Array
 ) -> None:
     """Add the rows, which are grouped by node, to their nodes' AVC groups."""
+    needs_powers = False
+    for attribute in range(len(batch.codes)):
+        needs_powers |= has_many_categories(bins, attribute)
     for at in range(len(groups)):
         extent, own = extents[at], rows[starts[at] : starts[at + 1]]
         is_sum = groups.shape[2] == 2
         enter(batch.targets, own, extent.count, extent.low, extent.high, is_sum, entries)
+        if is_sum and needs_powers:
+            add_powers(entries.amounts[: len(own)], extent.count, groups[at, -POWERS:, 1])
         for attribute in range(len(batch.codes)):
             codes, cells = batch.codes[attribute], groups[at][bins.starts[attribute] : bins.starts[attribute + 1]]
             if is_sum or len(own) < cells.size:
@@ -90,6 +105,20 @@ def enter(targets: Array, rows: Array, count: int, low: float, high: float, is_s
         target = targets[rows[at]]
         entries.slots[at] = 1 if is_sum else 1 + int(target)
         entries.amounts[at] = int((target - low) / (high - low) * most) if is_sum and most else 1
+
+
+@inline
+def add_powers(amounts: Array, count: int, powers: Array) -> None:
+    squares = cubes = fourths = 0
+    for amount in amounts:
+        share = amount * (count / STEPS)
+        square = amount * share
+        squares, cubes, fourths = (
+            squares + int(square),
+            cubes + int(square * share),
+            fourths + int(square * share * share),
+        )
+    powers[0], powers[1], powers[2] = powers[0] + squares, powers[1] + cubes, powers[2] + fourths
 
 
 @helper
@@ -114,16 +143,37 @@ class SplitBuffers(NamedTuple):
         return SplitBuffers(*(np.zeros(size, np.int64) for size in (bins.widest, rules.cell_width, rules.cell_width)))
 
 
+class ShrinkBuffers(NamedTuple):
+    """More, for an attribute of many categories."""
+
+    # The sums of a regression's powers, which are the same for every attribute.
+    powers: Array
+    # For each slot: the mean to shrink toward, and the sum of the shrunken cells on the left.
+    centre: Array
+    left: Array
+
+    @staticmethod
+    def of(rules: SplitRules) -> "ShrinkBuffers":
+        return ShrinkBuffers(np.zeros(POWERS, np.int64), *np.zeros((2, rules.cell_width)))
+
+
 @kernel
-def split_root(group: Array, bins: Bins, rules: SplitRules, sides: SplitBuffers, tree: DecisionTree) -> int:
+def split_root(
+    group: Array, bins: Bins, rules: SplitRules, sides: SplitBuffers, shrink: ShrinkBuffers, tree: DecisionTree
+) -> int:
     """Give a blank tree's root the group's best split, if it has one, and count the rows that go left."""
     best = NO_GAIN
     for code in range(bins.starts[1]):
         _add(sides.total, group, code, 1)
+    for at in range(POWERS):
+        shrink.powers[at] = group[at - POWERS, 1]
     for attribute in range(len(bins.is_category)):
         cells = group[bins.starts[attribute] : bins.starts[attribute + 1]]
         present = sides.present[: list_present(cells, sides.present)]
-        best = improve(tree.nodes[0], tree.listed, best, attribute, cells, present, bins, rules, sides)
+        if has_many_categories(bins, attribute):
+            best = improve_shrunken(tree.nodes[0], tree.listed, best, attribute, cells, present, rules, sides, shrink)
+        else:
+            best = improve(tree.nodes[0], tree.listed, best, attribute, cells, present, bins, rules, sides)
     root, lefts = tree.nodes[0], 0
     root.left = best > NO_GAIN
     for at in range(bins.starts[root.attribute], bins.starts[root.attribute + 1]):
@@ -154,23 +204,57 @@ def improve(
 ) -> float:
     """Give the node this attribute's best split if that gains more than `best`, and return the greater gain."""
     is_category = bins.is_category[attribute]
-    if is_category and len(present) <= FEW_CATEGORIES:
-        _lead_with_best_subset(cells, present, rules, sides)
-    elif is_category:
-        _order_by_mean(cells, present, sides.total)
+    if is_category:
+        _lead_with_best_subset(cells, present, rules, sides.left, sides.total)
     gain, cut, missing_left = _best_cut(cells, present, best, rules, sides)
     if not cut:
         return best
-
-    _cut_at(node, attribute, present, cut, missing_left and not is_category, bins)
     if is_category:
-        # The side without the missing values is listed, so categories that the node has not met go with those.
-        chosen = present[cut:] if missing_left else present[:cut]
-        _sort(chosen)
-        for code in chosen:
-            listed[node.last] = code - 1
-            node.last += 1
+        _list_side(node, listed, attribute, present, cut, missing_left)
+    else:
+        _cut_at(node, attribute, present, cut, missing_left, bins)
     return gain
+
+
+@helper
+def improve_shrunken(
+    node: Any,
+    listed: Array,
+    best: float,
+    attribute: int,
+    cells: Array,
+    present: Array,
+    rules: SplitRules,
+    sides: SplitBuffers,
+    shrink: ShrinkBuffers,
+) -> float:
+    """As `improve`, for an attribute of many categories, however few of them the node has."""
+    total, classes = sides.total, 0
+    prior = prior_rows(cells, present, total, _spread(total, shrink.powers), DOUBT)
+    if prior == np.inf:
+        return best
+    _find_centre(cells, present, prior, shrink.centre[: len(total)])
+    for slot in range(1, len(total)):
+        classes += total[slot] > 0
+    if classes > 2 and len(present) <= FEW_CATEGORIES:
+        _lead_with_best_subset(cells, present, rules, sides.left, total)
+    else:
+        _order_by_mean(cells, present, prior, total, shrink.centre)
+    gain, cut, missing_left = _best_shrunken_cut(cells, present, prior, best, rules, total, shrink)
+    if cut:
+        _list_side(node, listed, attribute, present, cut, missing_left)
+    return gain
+
+
+@inline
+def _list_side(node: Any, listed: Array, attribute: int, present: Array, cut: int, missing_left: bool) -> None:
+    """The side without the missing values is listed, so categories that the node has not met go with those."""
+    node.attribute, node.last, node.missing_left, node.threshold = attribute, node.first, False, np.inf
+    chosen = present[cut:] if missing_left else present[:cut]
+    _sort(chosen)
+    for code in chosen:
+        listed[node.last] = code - 1
+        node.last += 1
 
 
 @inline
@@ -223,10 +307,55 @@ def _best_cut(
 
 
 @inline
-def _lead_with_best_subset(cells: Array, present: Array, rules: SplitRules, sides: SplitBuffers) -> None:
+def _best_shrunken_cut(
+    cells: Array, present: Array, prior: float, best: float, rules: SplitRules, total: Array, shrink: ShrinkBuffers
+) -> tuple[float, int, bool]:
+    """As `_best_cut`, were each category's rows to have its shrunken mean."""
+    left, has_missing = shrink.left[: len(total)], cells[0, 0] > 0
+    cut, missing_left = 0, False
+    for with_missing in range(1 + has_missing):
+        for slot in range(len(left)):
+            left[slot] = 0.0
+        for at in range(-with_missing, len(present)):
+            code = present[at] if at >= 0 else 0
+            left[0] += cells[code, 0]
+            believed = cells[code, 0] / (cells[code, 0] + prior)
+            for slot in range(1, len(left)):
+                left[slot] += believed * (cells[code, slot] + prior * shrink.centre[slot])
+            gain = _gain(left, total, rules)
+            if at >= 0 and gain >= 0 and gain > best * _CLEARLY:
+                best, cut, missing_left = gain, at + 1, with_missing > 0 if has_missing else 2 * left[0] > total[0]
+    return best, cut, missing_left
+
+
+@inline
+def _spread(total: Array, powers: Array) -> Spread:
+    if len(total) > 2:
+        return spread_of_classes(total)
+    mean, second, third, fourth = total[1] / STEPS, powers[0] / STEPS, powers[1] / STEPS, powers[2] / STEPS
+    variance = second - mean * mean
+    central = fourth - mean * (4 * third - mean * (6 * second - 3 * mean * mean))
+    return Spread(variance * STEPS * STEPS / total[0], 1.0, central / (variance * variance) - 3)
+
+
+@inline
+def _find_centre(cells: Array, present: Array, prior: float, centre: Array) -> None:
+    """The mean of the categories, each weighted as far as it is believed. Shrinking toward it changes no total."""
+    for slot in range(len(centre)):
+        centre[slot] = 0.0
+    for at in range(-1 if cells[0, 0] else 0, len(present)):
+        code = present[at] if at >= 0 else 0
+        for slot in range(len(centre)):
+            centre[slot] += cells[code, slot] / (cells[code, 0] + prior)
+    for slot in range(1, len(centre)):
+        centre[slot] /= centre[0]
+
+
+@helper
+def _lead_with_best_subset(cells: Array, present: Array, rules: SplitRules, left: Array, total: Array) -> None:
     """Try the subsets in Gray's order, in which each differs from the last by one category."""
-    for slot in range(len(sides.left)):
-        sides.left[slot] = 0
+    for slot in range(len(left)):
+        left[slot] = 0
     best, chosen, subset = NO_GAIN, 0, 0
     # Something may stay on the right throughout: the missing values, or else the last category.
     for step in range(1, 1 << (len(present) - (cells[0, 0] == 0))):
@@ -234,8 +363,8 @@ def _lead_with_best_subset(cells: Array, present: Array, rules: SplitRules, side
         while not step >> at & 1:
             at += 1
         subset ^= 1 << at
-        _add(sides.left, cells, present[at], 1 if subset >> at & 1 else -1)
-        gain = _gain(sides.left, sides.total, rules)
+        _add(left, cells, present[at], 1 if subset >> at & 1 else -1)
+        gain = _gain(left, total, rules)
         if gain >= 0 and gain > best * _CLEARLY:
             best, chosen = gain, subset
     front = 0
@@ -246,15 +375,16 @@ def _lead_with_best_subset(cells: Array, present: Array, rules: SplitRules, side
 
 
 @inline
-def _order_by_mean(cells: Array, present: Array, total: Array) -> None:
-    """By the mean target, or the share of the commonest class. With two classes, the best subset is a prefix."""
+def _order_by_mean(cells: Array, present: Array, prior: float, total: Array, centre: Array) -> None:
+    """By the shrunken mean, or share of the commonest class. With two classes, the best subset is a prefix."""
     slot, highest = 1, 1.0
     for other in range(2, len(total)):
         slot = other if total[other] > total[slot] else slot
+    added = prior * centre[slot]
     for code in present:
-        highest = max(highest, cells[code, slot] / cells[code, 0])
+        highest = max(highest, (cells[code, slot] + added) / (cells[code, 0] + prior))
     for at in range(len(present)):
-        mean = cells[present[at], slot] / cells[present[at], 0]
+        mean = (cells[present[at], slot] + added) / (cells[present[at], 0] + prior)
         present[at] |= int(mean / highest * 2**30) << _CODE_BITS
     _sort(present)
     for at in range(len(present)):
@@ -271,9 +401,9 @@ def _gain(left: Array, total: Array, rules: SplitRules) -> float:
     if rules.by_entropy:
         for slot in range(1, len(left)):
             on_left, on_right = left[slot], total[slot] - left[slot]
-            if on_left:
+            if on_left > 0:
                 gain += on_left * math.log(on_left * size / (total[slot] * left_size))
-            if on_right:
+            if on_right > 0:
                 gain += on_right * math.log(on_right * size / (total[slot] * right_size))
         return max(gain, 0.0)
     # Gini's index is the squared error of the classes written as 0 and 1, so one formula serves both.

@@ -8,15 +8,19 @@ import numpy as np
 from mql.kernels.intrinsics import popcount
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
+from mql.kernels.shrinkage import FEW_CATEGORIES
 from mql.kernels.trees.avc import (
     NO_GAIN,
     PACKED_BITS,
     Entries,
+    ShrinkBuffers,
     SplitBuffers,
+    add_powers,
     count_rows,
     enter,
     improve,
     improve_packed,
+    improve_shrunken,
     list_present,
 )
 from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
@@ -43,6 +47,7 @@ class _Buffers(NamedTuple):
     # For each class: its rows in a node, and then its slot there.
     slots: Array
     leaves: Array
+    shrink: ShrinkBuffers
 
 
 def grow_subtree(
@@ -52,18 +57,26 @@ def grow_subtree(
 
     A node of classes is not split if its squared error is below `least_error`.
     """
-    return grow_forest(job, batch, np.array([0, len(batch.targets)]), bins, rules, depth, least_error)
+    categories = (np.diff(bins.starts) - 1)[None] * bins.is_category
+    return grow_forest(job, batch, np.array([0, len(batch.targets)]), categories, bins, rules, depth, least_error)
 
 
 def grow_forest(
-    job: Job, batch: Batch, bounds: Array, bins: Bins, rules: SplitRules, depth: int = 0, least_error: float = 0.0
+    job: Job,
+    batch: Batch,
+    bounds: Array,
+    categories: Array,
+    bins: Bins,
+    rules: SplitRules,
+    depth: int = 0,
+    least_error: float = 0.0,
 ) -> tuple[DecisionTree, Array]:
     """As `grow_subtree`, for many. Tree t has the rows from bounds[t] to bounds[t + 1], and its root is node t.
 
-    The other nodes follow the roots, tree by tree.
+    The other nodes follow the roots, tree by tree. categories[t, a] is how many attribute a has in tree t's table.
     """
     size, widest, roots = len(batch.targets), bins.widest, len(bounds) - 1
-    listed = size + widest
+    listed, is_many = size + widest, np.ascontiguousarray(categories > FEW_CATEGORIES)
     while True:
         words = np.zeros(widest, np.int64)
         buffers = _Buffers(
@@ -77,11 +90,12 @@ def grow_forest(
             np.empty(size, np.int64),
             np.empty(rules.class_count, np.int64),
             np.empty(size, np.int32),
+            ShrinkBuffers.of(rules),
         )
         first = buffers.waiting[:roots][::-1]
         first["node"], first["start"], first["stop"], first["depth"] = np.arange(roots), bounds[:-1], bounds[1:], depth
         tree, sides = DecisionTree.blank(2 * size, listed), SplitBuffers.of(bins, rules)
-        nodes = _grow(batch, roots, bins, rules, least_error, buffers, Entries.of(size), sides, tree, job.cancelled)
+        nodes = _grow(batch, is_many, bins, rules, least_error, buffers, Entries.of(size), sides, tree, job.cancelled)
         if job.cancelled[0]:
             raise CancelledError
         if nodes != _LIST_IS_FULL:
@@ -92,7 +106,7 @@ def grow_forest(
 @kernel
 def _grow(
     batch: Batch,
-    roots: int,
+    is_many: Array,
     bins: Bins,
     rules: SplitRules,
     least_error: float,
@@ -102,11 +116,15 @@ def _grow(
     tree: DecisionTree,
     cancelled: Array,
 ) -> int:
-    waiting, nodes, listed = roots, roots, 0
+    waiting, nodes, listed, root, needs_powers = len(is_many), len(is_many), 0, 0, False
     while waiting and not cancelled[0]:
         waiting -= 1
         turn = buffers.waiting[waiting]
         node, rows = tree.nodes[turn.node], buffers.rows[turn.start : turn.stop]
+        if turn.node < len(is_many):
+            root, needs_powers = turn.node, False
+            for attribute in range(len(batch.codes)):
+                needs_powers |= is_many[root, attribute]
         width, best = 0, NO_GAIN
         if turn.depth < rules.depth and len(rows) >= 2 * rules.min_leaf:
             if rules.class_count:
@@ -117,7 +135,10 @@ def _grow(
             if listed + len(buffers.cells) > len(tree.listed):
                 return _LIST_IS_FULL
             node.first = node.last = listed
-            own = SplitBuffers(sides.present, sides.left[:width], sides.total[:width])
+            own, shrink = SplitBuffers(sides.present, sides.left[:width], sides.total[:width]), buffers.shrink
+            if width == 2 and needs_powers:
+                shrink.powers[0] = shrink.powers[1] = shrink.powers[2] = 0
+                add_powers(entries.amounts[: len(rows)], len(rows), shrink.powers)
             for at in range(len(rows) if width == 3 else 0):
                 buffers.addends[at] = np.int64(entries.slots[at]) << PACKED_BITS | 1
             # Not a helper of its own, since each level of helpers compiles `improve` once more.
@@ -137,6 +158,8 @@ def _grow(
                 if packs:
                     total = (sides.total[1] + 2 * sides.total[2]) << PACKED_BITS | sides.total[0]
                     best = improve_packed(node, best, attribute, cells, present, total, bins, rules.min_leaf)
+                elif is_many[root, attribute]:
+                    best = improve_shrunken(node, tree.listed, best, attribute, cells, present, rules, own, shrink)
                 else:
                     best = improve(node, tree.listed, best, attribute, cells, present, bins, rules, own)
                 _clear(cells, present, 1 if packs else width)

@@ -23,7 +23,7 @@ def register(db, rows, **types):
 @given(rows=st.lists(st.tuples(numbers, texts, st.sampled_from("xyz")), min_size=1, max_size=30))
 def test_features_match_the_twin(db, rows):
     register(db, rows, a=pa.float64(), b=pa.string(), y=pa.string())
-    found = db.execute("MINE FEATURES PREDICTING y FROM t").fetchall()
+    found = db.execute("MINE FEATURES PREDICTING y FROM t WITH BINS 3").fetchall()
     a, b, y = zip(*rows, strict=True)
     assert dict(found) == pytest.approx({"a": twin.mutual_information(a, y), "b": twin.mutual_information(b, y)})
     assert found[0][1] >= found[1][1]

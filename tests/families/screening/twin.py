@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import Counter
-from itertools import groupby
+from itertools import combinations, groupby, product
 
 
 def is_known(value):
@@ -16,6 +16,32 @@ def mutual_information(first, second):
 
     first, second = ([value if is_known(value) else None for value in column] for column in (first, second))
     return entropy(first) + entropy(second) - entropy(list(zip(first, second, strict=True)))
+
+
+def adjusted_information(first, second):
+    """Less its mean over all shuffles, in which each cell is hypergeometric."""
+    size, by_chance = len(first), 0.0
+    for rows, members in product(Counter(first).values(), Counter(second).values()):
+        for both in range(1, min(rows, members) + 1):
+            chance = math.comb(members, both) * math.comb(size - members, rows - both) / math.comb(size, rows)
+            by_chance += chance * both / size * math.log2(both * size / (rows * members))
+    return mutual_information(first, second) - by_chance
+
+
+def information_of_best_ranges(grid_levels, classes):
+    """Tries every set of cuts. Level 0 is that of missing values."""
+    places, freedom = sorted(set(grid_levels) - {0})[1:], len(set(classes)) - 1
+    surprise, bits = math.log(max(len(places), 1)) / 2, 1 / len(classes) / math.log(2)
+    choice = math.sqrt(freedom * surprise) + surprise
+
+    def ranges(cuts):
+        return [sum(cut <= level for cut in cuts) if level else None for level in grid_levels]
+
+    best = max(
+        (cuts for count in range(len(places) + 1) for cuts in combinations(places, count)),
+        key=lambda cuts: mutual_information(ranges(cuts), classes) - len(cuts) * (choice + freedom / 2) * bits,
+    )
+    return adjusted_information(ranges(best), classes) - len(best) * choice * bits
 
 
 def range_starts(counts, bins):

@@ -58,3 +58,56 @@ def least_squares(values, targets, used):
     deviations = targets - targets[used].mean()
     slopes = np.linalg.lstsq(offsets[used], deviations[used])[0]
     return slopes, deviations - offsets @ slopes
+
+
+def prior_rows(groups, doubt):
+    """`groups` has a matrix for each category, with a row for each target. The sums of squares are quadratic forms."""
+    targets = np.vstack(groups)
+    size, count, centred = len(targets), len(groups), targets - targets.mean(axis=0)
+    if not (1 < count < size and np.ptp(targets, axis=0).any()):
+        return math.inf
+    covariance, sizes = centred.T @ centred / size, np.array([len(group) for group in groups])
+    concentration = np.trace(covariance @ covariance) / np.trace(covariance) ** 2
+    kurtosis = max(np.mean(np.square(centred).sum(axis=1) ** 2) / np.trace(covariance) ** 2 - 1 - 2 * concentration, 0)
+    members = np.eye(count).repeat(sizes, axis=0)
+    usual, weighted = (members / sizes) @ members.T, members @ members.T
+    centring, variance = np.eye(size) - 1 / size, np.square(centred).sum() / (size - 1)
+
+    def moment(one, other):
+        one, other = centring @ one @ centring, centring @ other @ centring
+        return np.trace(one @ other) - np.trace(one) * np.trace(other) / (size - 1)
+
+    def effects(form, more_scatter, step):
+        excess = np.trace(centred.T @ form @ centred) / variance - np.trace(centring @ form)
+        deviation = math.sqrt(2 * concentration * moment(form, form) + more_scatter)
+        return (excess - doubt * deviation - 2 * (kurtosis + 1) * step) / moment(form, weighted)
+
+    share = max(
+        effects(usual, kurtosis * ((1 / sizes).sum() - count**2 / size), min((1 / sizes).mean(), 0.5)),
+        effects(weighted, 0, 1),
+    )
+    within = sum(np.square(group - group.mean(axis=0)).sum() for group in groups) / (size - count) / variance
+    return max(1 - share, within, 0) / share if share > 0 else math.inf
+
+
+def shrunken_split(rows, criterion, doubt):
+    """The categories on one side of the split of a column of many, or None. A row is (category, target)."""
+    names, classes = sorted({name for name, _ in rows}), sorted({target for _, target in rows})
+    vectors = [[target == one for one in classes] if criterion else [target] for _, target in rows]
+    groups = [
+        np.array([own for own, row in zip(vectors, rows, strict=True) if row[0] == name], float) for name in names
+    ]
+    if (prior := prior_rows(groups, doubt)) == math.inf:
+        return None
+    sizes, means = np.array([len(group) for group in groups]), np.array([group.mean(axis=0) for group in groups])
+    believed = sizes / (sizes + prior)
+    centre = np.average(means, axis=0, weights=believed)
+    means = centre + believed[:, None] * (means - centre)
+    order = np.argsort(means[:, (sizes @ means).round(6).argmax()])
+
+    def purity(side):
+        mean = np.average(means[side], axis=0, weights=sizes[side])
+        return sizes[side].sum() * sum(one * (math.log(one) if criterion == "ENTROPY" else one) for one in mean if one)
+
+    cut = max(range(1, len(names)), key=lambda cut: purity(order[:cut]) + purity(order[cut:]))
+    return {names[at] for at in order[:cut]}
