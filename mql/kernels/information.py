@@ -13,6 +13,7 @@ import numpy as np
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
 from mql.kernels.levels import MOST_GRID_LEVELS, Grid, RowGroups
+from mql.kernels.shrinkage import FEW_CATEGORIES
 
 # A column's ranges are chosen from a fine grid. A numeric target's grid gives its classes, and each of those adds to
 # what chance scores, so it is coarse.
@@ -25,6 +26,8 @@ _TABULATED = 1 << 12
 _N_LOG_N = np.arange(_TABULATED) * np.log(np.maximum(np.arange(_TABULATED), 1))
 # From this mean on, a series gives a cell's expected n ln n to four decimals.
 _LARGE_MEAN = 30.0
+# Many categories stray far from the mean of chance, so they lose so many of its standard deviations as well.
+DOUBT = 1.5
 
 
 class _Buffers(NamedTuple):
@@ -96,7 +99,7 @@ def _of_values(rows: Array, classes: Array, levels: Array, buffers: _Buffers) ->
         start += size
     for size in range(min(len(rows) + 1, _TABULATED)):
         buffers.by_chance[size] = -1.0
-    left = len(rows)
+    left, values, expected, most = len(rows), 0, 0, 0
     for row in rows:
         level = np.uint64(levels[np.uint64(row)])
         size, sizes[level] = sizes[level], 0
@@ -104,11 +107,18 @@ def _of_values(rows: Array, classes: Array, levels: Array, buffers: _Buffers) ->
             kept = size if size < _TABULATED else 0
             if not kept or buffers.by_chance[kept] < 0:
                 buffers.by_chance[kept] = _by_chance(size, classes, len(rows), buffers.n_log_n)
-            total -= int(buffers.by_chance[kept] / _UNIT)
-            left -= size
+            expected += int(buffers.by_chance[kept] / _UNIT)
+            left, values, most = left - size, values + 1, most + int(_n_log_n(size, buffers.n_log_n) / _UNIT)
             if not left:
                 break
-    return total * _UNIT
+    if values <= FEW_CATEGORIES:
+        return (total - expected) * _UNIT
+    least = most * _UNIT - _n_log_n(len(rows), buffers.n_log_n)
+    for size in classes:
+        least += _n_log_n(size, buffers.n_log_n)
+    # Half a chi-squared variable has its mean for a variance. Rare values leave the sum less room than that.
+    variance = min(expected * _UNIT - max(least, 0.0), (most - expected) * _UNIT)
+    return (total - expected) * _UNIT - DOUBT * math.sqrt(max(variance, 0.0))
 
 
 @helper

@@ -1,12 +1,14 @@
 """MINE FEATURES without BINS: ranges chosen by the data, and chance subtracted."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mql.kernels.information import COLUMN_GRID, adjusted_information
+from mql.kernels.information import COLUMN_GRID, DOUBT, adjusted_information
 from mql.kernels.levels import MOST_GRID_LEVELS, Levels, RowGroups
 from tests.families.screening import twin
 
@@ -16,9 +18,10 @@ from tests.families.screening import twin
 def test_scores_match_the_twin_in_each_partition(seed, classes, is_grid):
     random, bounds = np.random.default_rng(seed), np.cumsum([0, 1, 2, 9, 40, 400])
     y = random.integers(classes, size=bounds[-1])
-    levels = ((random.integers(5, size=len(y)) + y * (seed % 3)) % 7).astype(np.int32)
+    width = 7 if is_grid or seed % 2 else 30
+    levels = ((random.integers(width - 2, size=len(y)) + y * (seed % 3) * (width // 7) ** 2) % width).astype(np.int32)
     found = adjusted_information(RowGroups.of(y, bounds), levels, np.full(5, is_grid))
-    score = twin.information_of_best_ranges if is_grid else twin.adjusted_information
+    score = twin.information_of_best_ranges if is_grid else partial(twin.information_of_values, doubt=DOUBT)
     parts = zip(np.split(levels, bounds[1:-1]), np.split(y, bounds[1:-1]), strict=True)
     assert found == pytest.approx([max(score(x.tolist(), own.tolist()), 0) for x, own in parts], abs=1e-5)
 

@@ -28,6 +28,17 @@ def adjusted_information(first, second):
     return mutual_information(first, second) - by_chance
 
 
+def information_of_values(values, classes, doubt):
+    """More than 12 also lose some standard deviations of chance."""
+    score, nats = adjusted_information(values, classes), len(values) * math.log(2)
+    if len(set(values)) <= 12:
+        return score
+    mean = (mutual_information(values, classes) - score) * nats
+    left_over = mutual_information(classes, classes) * nats - mean
+    cells = sum(count * math.log(count) for count in Counter(values).values()) - left_over
+    return score - doubt * math.sqrt(max(min(mean, left_over, cells), 0)) / nats
+
+
 def information_of_best_ranges(grid_levels, classes):
     """Tries every set of cuts. Level 0 is that of missing values."""
     places, freedom = sorted(set(grid_levels) - {0})[1:], len(set(classes)) - 1
