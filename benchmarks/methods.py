@@ -111,7 +111,7 @@ def bayes(db, _data):
     return arrow_of(db, "MINE MODEL PREDICTING y FROM t USING NAIVE BAYES"), lambda: GaussianNB().fit(x, y)
 
 
-@CONTESTS.add("A tree's gains, 1,000,000 rows", "The plain scores", 0.5, "EVALUATE", "CLASS 1 CURVE GAINS")
+@CONTESTS.add("A tree's gains, 1,000,000 rows", "The plain scores", 0.5, "EVALUATE", "CLASS true CURVE GAINS")
 @CONTESTS.add("Its importance", "The plain scores", 0.25, "EVALUATE", "IMPORTANCE")
 @CONTESTS.add("Its reasons", "The plain predictions", 0.1, "PREDICT", "REASONS 3")
 def beside_predictions(db, _data, verb, options):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mql
-from mql.mining.supervised import model
+from mql.mining.supervised import request
 
 ROWS = """SELECT range AS id, nullif(hash(range) % 9, 0)::INTEGER AS a, 'w' || nullif(hash(range, 1) % {}, 0) AS b,
     hash(range, 2) % 50 / 7 AS c, coalesce(a, 3) + c + coalesce(b = 'w1', false)::INTEGER * 4 AS y FROM range({})"""
@@ -44,12 +44,12 @@ def test_result_clauses_pick_from_the_plain_result(trained, name, rest, limit, o
     ("clauses", "expected"), [("HAVING prediction AND probability > 0.1", 4285), ("LIMIT 10 OFFSET 4000", 10)]
 )
 def test_no_row_is_predicted_needlessly(trained, monkeypatch, clauses, expected):
-    sizes, answer = [], model.answer
+    sizes, answer = [], request.answer
 
     def counted(job, predictor, class_count, columns, of_class):
         sizes.append(len(columns[0]))
         return answer(job, predictor, class_count, columns, of_class)
 
-    monkeypatch.setattr(model, "answer", counted)
+    monkeypatch.setattr(request, "answer", counted)
     trained.execute(f"PREDICT FROM new USING mixed {clauses}")
     assert sum(sizes) == expected

@@ -13,6 +13,8 @@ from tests.support.scale import little_capacity, outcome, plan_of
         "MINE TREE OF a, b, c PREDICTING y > 4 FROM {} WITH DEPTH 2",
         "MINE TREE OF a, b PREDICTING y FROM {} PARTITION BY p WITH DEPTH 0 LEAVES LINEAR PRUNE NONE",
         "EVALUATE (MINE TREE OF a, b, c PREDICTING y > 4 FROM {} WITH DEPTH 0 PRUNE NONE) WITH FOLDS 2",
+        "EVALUATE (MINE TREE OF a PREDICTING y > 4 FROM {} WITH DEPTH 0 PRUNE NONE) WITH FOLDS 2 CLASS true CURVE ROC",
+        "EVALUATE (MINE TREE OF a PREDICTING y FROM {} WITH DEPTH 1 PRUNE NONE) WITH FOLDS 2 IMPORTANCE",
     ],
 )
 def test_passes_on_spark_give_the_same_rows(db, twice, monkeypatch, statement):
@@ -30,6 +32,7 @@ def test_a_model_is_learnt_on_spark_and_used_here(db, twice):
     assert "on Spark" in plan_of(db, "MINE TREE PREDICTING y OF a FROM there WITH DEPTH 0")
     for refused in (
         "PREDICT FROM there USING m",
+        "PREDICT (MINE TREE PREDICTING y OF a FROM there)",
         "EVALUATE FROM there USING m",
         "MINE FEATURES PREDICTING y OF a FROM there",
     ):
