@@ -106,7 +106,9 @@ def test_out_of_fold_predictions_are_those_that_are_scored(db, learner):
     )
 
 
-@pytest.mark.parametrize("form", ["CLASS 'mid'", "CLASS 'low' CURVE ROC", "CLASS 'mid' CURVE CALIBRATION", "IMPORTANCE"])
+@pytest.mark.parametrize(
+    "form", ["CLASS 'mid'", "CLASS 'low' CURVE ROC", "CLASS 'mid' CURVE CALIBRATION", "IMPORTANCE"]
+)
 @WAYS
 def test_a_partition_is_evaluated_as_if_alone(db, way, form):
     """The second partition lacks the class `top`."""

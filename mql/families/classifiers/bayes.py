@@ -13,12 +13,22 @@ from mql.data.arrow import chained, defined, from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error
-from mql.families.classifiers.inputs import as_matrix, as_rows, standardised
+from mql.families.classifiers.inputs import FARTHEST, as_matrix, as_rows, standardised
 from mql.families.classifiers.spec import BAYES_COLUMNS
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
+from mql.mining.supervised.conditions import class_literals
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.miner import Findings, PredictionMiner
+from mql.mining.supervised.portable import (
+    argmax_sql,
+    double_literal,
+    lookup_sql,
+    number_sql,
+    offset_sql,
+    share_sql,
+    sum_sql,
+)
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Attribute, Schema
 
@@ -51,15 +61,66 @@ class NaiveBayes(NamedTuple):
     def predict(self, job: Job, values: Array) -> Predictions:
         with np.errstate(divide="ignore"):
             logs = np.tile(np.log(self.parameters[0]), (values.shape[1], 1))
+        for known, terms in self._log_likelihoods(values):
+            logs[known] += terms
+        odds = np.exp(logs - logs.max(axis=1, keepdims=True))
+        return Predictions(odds / odds.sum(axis=1, keepdims=True))
+
+    def contributions(self, job: Job, values: Array, classes: Array) -> Array:
+        """The log of how much likelier a value is in the class than in the other, or of more classes, than in all."""
+        result, is_binary = np.zeros((values.shape[1], len(values) + 1)), self.schema.class_count == 2
+        with np.errstate(divide="ignore"):
+            priors = np.log(self.parameters[0])
+        for at, (known, terms) in enumerate(self._log_likelihoods(values)):
+            rows, own = np.arange(len(terms)), classes[known]
+            others = terms[rows, 1 - own] if is_binary else np.logaddexp.reduce(terms + priors, axis=1)
+            result[known, at] = terms[rows, own] - others
+        result[:, -1] = priors[classes] - (priors[1 - classes] if is_binary else 0)
+        return result
+
+    def sql(self, schema: Schema) -> str:
+        if schema.class_count == 2:
+            return argmax_sql(["0e0", self._score_sql(schema, 1, 0)], class_literals(schema))
+        return argmax_sql([self._score_sql(schema, at) for at in range(schema.class_count)], class_literals(schema))
+
+    def probability_sql(self, schema: Schema, of_class: int) -> str:
+        return share_sql([self._score_sql(schema, at, of_class) for at in range(schema.class_count) if at != of_class])
+
+    def _log_likelihoods(self, values: Array) -> Iterator[tuple[Array, Array]]:
+        """For each attribute: which rows have a value, and terms[such row, class], of which the highest is 0."""
         for (attribute, own), column in zip(self.by_attribute(), values, strict=True):
             known = np.isfinite(column)
             if attribute.is_category:
                 terms = np.log(own)[column[known].astype(np.int64)]
             else:
                 terms = -0.5 * standardised(column[known, None], own[0], own[1]) ** 2 - np.log(own[1])
-            logs[known] += terms - terms.max(axis=1, keepdims=True)
-        odds = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return Predictions(odds / odds.sum(axis=1, keepdims=True))
+            yield known, terms - terms.max(axis=1, keepdims=True)
+
+    def _score_sql(self, schema: Schema, of_class: int, less: int | None = None) -> str:
+        """A class's log-probability but for a constant. Another's is taken off term by term, which keeps the digits."""
+
+        def lead(logs: Array) -> Array:
+            return logs[..., of_class] - (0 if less is None else logs[..., less])
+
+        terms = [double_literal(float(lead(np.log(self.parameters[0]))))]
+        for attribute, (_, own) in zip(schema.attributes, self.by_attribute(), strict=True):
+            if (own == own[:, :1]).all():
+                continue
+            if attribute.is_category:
+                terms.append(lookup_sql(attribute, lead(np.log(own)), 0))
+                continue
+            value = number_sql(attribute)
+            term = _log_density_sql(value, *own[:, of_class].tolist())
+            if less is not None:
+                term += f" - {_log_density_sql(value, *own[:, less].tolist())}"
+            terms.append(f"CASE WHEN abs({value}) < 9e999 THEN {term} ELSE 0e0 END")
+        return sum_sql(terms)
+
+
+def _log_density_sql(value: str, mean: float, deviation: float) -> str:
+    z = f"{offset_sql(value, mean)} / {double_literal(deviation)}"
+    square = f"CASE WHEN abs({z}) < {double_literal(FARTHEST)} THEN power({z}, 2) ELSE {FARTHEST**2:g} END"
+    return offset_sql(f"-0.5e0 * {square}", float(np.log(deviation))) if deviation != 1 else f"(-0.5e0 * {square})"
 
 
 class MineNaiveBayes(PredictionMiner[NaiveBayes]):

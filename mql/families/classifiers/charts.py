@@ -1,11 +1,18 @@
-"""The parameters of naive Bayes and of a neural network, as matrices."""
+"""The parameters of naive Bayes and of a neural network as matrices, and the coefficients of a linear model."""
 
 import numpy as np
 
+from mql.charts.figures.bars import Bar
+from mql.charts.figures.intervals import Intervals
 from mql.charts.figures.matrix import Matrix, Side
 from mql.charts.figures.text import number, percent
-from mql.charts.table import Chart, ChartTable, ResultKind, how_many, part_of
+from mql.charts.table import Chart, ChartTable, ResultKind, highest, how_many, label, part_of
 from mql.charts.views import grid, pivot
+from mql.data.arrow import to_numpy
+
+_MOST_TERMS = 30
+# So many standard errors to either side make a normal 95% interval.
+_MARGIN = 1.96
 
 
 def likelihoods(table: ChartTable) -> Chart | None:
@@ -36,7 +43,32 @@ def weights(table: ChartTable) -> Chart | None:
     return chart and chart._replace(title=f"Weights of layer {number(layers[0])}")
 
 
+def coefficients(table: ChartTable) -> Chart | None:
+    """A linear model, without its intercepts and references. Of many terms, those that lie most surely off 0."""
+    values, errors = (table.numbers(table[name]) for name in ("coefficient", "std_error"))
+    is_named = to_numpy(table.rows.table.column(table["feature"]).is_valid())
+    terms = np.flatnonzero(is_named & np.isfinite(values) & ((values != 0) | (errors > 0)))
+    if not len(terms):
+        return None
+    with np.errstate(divide="ignore", over="ignore"):
+        rows = terms[highest(np.abs(values[terms] / errors[terms]), _MOST_TERMS)]
+    # Any class, and the keys of any partition, come before the feature.
+    names = table.cells(sorted({*range(table["feature"] + 1), table["value"]}), rows)
+    margins, bars = _MARGIN * np.nan_to_num(errors[rows]).clip(0), []
+    for name, value, margin, tip in zip(names, values[rows].tolist(), margins.tolist(), table.tips(rows), strict=True):
+        text = f"{number(value)} ± {number(margin)}" if margin else number(value)
+        bars.append(Bar(" · ".join(label(part) for part in name if part is not None), value, text, tip))
+    remarks = ["In each column's own units. A line is 1.96 standard errors each way, about a 95% interval."]
+    remarks += part_of(len(rows), len(terms), "terms", "The {} most significant")
+    return Chart("Coefficients", remarks, Intervals(bars, margins.tolist(), "coefficient"))
+
+
 KINDS = (
+    ResultKind(
+        "coefficients",
+        {"bars": coefficients},
+        lambda table: table.has("feature value") and table.has_numbers("coefficient std_error"),
+    ),
     ResultKind(
         "likelihoods",
         {"matrix": likelihoods},

@@ -14,7 +14,7 @@ from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.schema import Schema
 
 # So many deviations are as good as infinite, and their squares still fit.
-_FARTHEST = 1e6
+FARTHEST = 1e6
 
 
 def centre_and_spread(values: Array) -> tuple[float, float]:
@@ -28,7 +28,7 @@ def centre_and_spread(values: Array) -> tuple[float, float]:
 
 def standardised(values: Array, mean: float | Array, deviation: float | Array) -> Array:
     with np.errstate(over="ignore"):
-        return np.clip((values - mean) / deviation, -_FARTHEST, _FARTHEST)
+        return np.clip((values - mean) / deviation, -FARTHEST, FARTHEST)
 
 
 def z_scores(values: Array, mean: float, deviation: float) -> Array:

@@ -5,6 +5,7 @@ from mql.binder.operator import Operator
 from mql.binder.options import Options
 from mql.errors import Error
 from mql.families.classifiers.bayes import MineNaiveBayes
+from mql.families.classifiers.linear.operator import MineLinear
 from mql.families.classifiers.neighbours import MineNeighbours
 from mql.families.classifiers.neural import MineNeuralNetwork
 from mql.syntax.tree import Command
@@ -14,5 +15,5 @@ def mine_model(command: Command, options: Options, context: Context) -> Operator
     for option, owner in (("K", "NEAREST NEIGHBORS"), ("LAYERS", "NEURAL NETWORK")):
         if option in options.spans and options.method != owner:
             raise Error(f"{option} applies only to {owner}", "leave it out", options.spans[option])
-    miners = (MineNaiveBayes, MineNeighbours, MineNeuralNetwork)
+    miners = (MineNaiveBayes, MineNeighbours, MineNeuralNetwork, MineLinear)
     return next(miner for miner in miners if miner.method.upper() == options.method)(command, options, context)

@@ -8,7 +8,7 @@ from mql.binder.spec import OPTIONS, RESULT_CLAUSES, VARIES, StatementSpec
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.mining.supervised.spec import LABELLED_ROWS, REFUSED_GROUPING
 
-METHODS = ("NAIVE BAYES", "NEAREST NEIGHBORS", "NEURAL NETWORK")
+METHODS = ("NAIVE BAYES", "NEAREST NEIGHBORS", "NEURAL NETWORK", "LINEAR")
 
 # The result shows the model's parameters, so each method has its own columns.
 _SPREAD = (Column("mean", DOUBLE), Column("stddev", DOUBLE))
@@ -21,6 +21,11 @@ BAYES_COLUMNS = (
 )
 NEIGHBOUR_COLUMNS = (Column("feature", VARCHAR), *_SPREAD, Column("k", BIGINT), Column("count", BIGINT))
 NETWORK_COLUMNS = (Column("layer", BIGINT), Column("input", VARCHAR), Column("unit", VARCHAR), Column("weight", DOUBLE))
+# With more than two classes, `class` comes first.
+LINEAR_COLUMNS = (
+    *(Column(name, VARCHAR) for name in ("feature", "value")),
+    *(Column(name, DOUBLE) for name in ("coefficient", "std_error", "p_value")),
+)
 
 _MOST_UNITS = 10_000
 
@@ -52,13 +57,15 @@ def _form(roles: Roles) -> FormValues:
 SPECS = (
     StatementSpec(
         "mine_model",
-        "naive Bayes, neighbours or a neural network",
+        "linear, naive Bayes, neighbours or neural",
         ["MINE MODEL", *LABELLED_ROWS, "USING method", OPTIONS, *RESULT_CLAUSES],
         "MINE MODEL PREDICTING highrisk FROM insurance USING NAIVE BAYES;",
         "mql.families.classifiers.operator:mine_model",
         options=_OPTIONS,
         methods=METHODS,
-        method_columns=dict(zip(METHODS, (BAYES_COLUMNS, NEIGHBOUR_COLUMNS, NETWORK_COLUMNS), strict=True)),
+        method_columns=dict(
+            zip(METHODS, (BAYES_COLUMNS, NEIGHBOUR_COLUMNS, NETWORK_COLUMNS, LINEAR_COLUMNS), strict=True)
+        ),
         refused=REFUSED_GROUPING,
         models={method.lower(): "mql.families.classifiers.model:ClassifierModel" for method in METHODS},
         form=FormDefaults("classifier", "Classifier", _form, ("OF",)),
@@ -67,6 +74,7 @@ SPECS = (
             "EVALUATE (MINE MODEL PREDICTING salary OF age::VARCHAR FROM customers USING NEAREST NEIGHBORS) "
             "WITH FOLDS 2;",
             "MINE MODEL PREDICTING highrisk FROM insurance USING NEURAL NETWORK WITH LAYERS [4];",
+            "MINE MODEL PREDICTING highrisk FROM insurance USING LINEAR;",
         ],
     ),
 )

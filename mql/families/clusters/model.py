@@ -19,6 +19,7 @@ from mql.errors import Error
 from mql.families.clusters.charts import ClusterChartData
 from mql.families.clusters.clustering import Clusters
 from mql.families.clusters.passes import Block, Pass, Passes, pairwise_merge, run_method, sorted_rows
+from mql.families.clusters.portable import nearest_sql
 from mql.families.clusters.space import SILHOUETTE_ROWS, InputProblems, Space, as_input, raw_points
 from mql.inputs.features import Features
 from mql.inputs.partitions import with_partition_keys
@@ -82,6 +83,12 @@ class ClusterModel:
         return ClusterChartData(
             self._space.units, self._space.unscaled(self._anchors[some]), self._anchor_clusters[some]
         )
+
+    def sql(self) -> str | None:
+        """None for a model that predicts by the nearest of all its rows, or of as many summaries of them."""
+        if self._keeps_members or len(self._anchors) > len(self._assigner.centres):
+            return None
+        return nearest_sql(self._select_list, self._space, self._anchors, self._anchor_clusters)
 
     def predict(self, source: Source, command: Command, options: Options) -> BoundModel:
         features, inputs = self._inputs(source, command)

@@ -18,7 +18,7 @@ from mql.kernels.segments import by_length
 from mql.wording import counted, listing
 
 # Beyond this, squared distances would overflow.
-_LARGEST = 1e140
+LARGEST = 1e140
 SILHOUETTE_ROWS = 10_000
 # A note names so many of a column's unseen categories.
 _MOST_NAMED = 5
@@ -84,9 +84,9 @@ def raw_points(
             raw[:, at] = to_numpy(pc.index_in(column, value_set=values), -1)
             complete &= to_numpy(column.is_valid())
     raw = raw if complete.all() else raw[complete]
-    if len(raw) and max(raw.max(), -raw.min()) > _LARGEST:
+    if len(raw) and max(raw.max(), -raw.min()) > LARGEST:
         raise Error(
-            f"a value is beyond {_LARGEST:g}, too large to measure distances with", "scale its column down in OF"
+            f"a value is beyond {LARGEST:g}, too large to measure distances with", "scale its column down in OF"
         )
     return raw, complete
 

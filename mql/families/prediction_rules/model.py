@@ -14,6 +14,7 @@ from mql.kernels.job import Array, Job
 from mql.mining.supervised.conditions import Among, Range, Term, class_literals, conjunction_sql, merged, number_literal
 from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.model import PredictiveModel
+from mql.mining.supervised.portable import double_literal
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
 
@@ -88,9 +89,14 @@ class RuleList:
 
     def sql(self, schema: Schema) -> str:
         classes = class_literals(schema) if schema.class_count else []
-        *said, default = (
-            classes[int(rule.prediction)] if classes else number_literal(rule.prediction) for rule in self.rules
-        )
+        said = [classes[int(rule.prediction)] if classes else number_literal(rule.prediction) for rule in self.rules]
+        return self._first_match_sql(schema, said)
+
+    def probability_sql(self, schema: Schema, of_class: int) -> str:
+        return self._first_match_sql(schema, [double_literal(rule.shares[of_class]) for rule in self.rules])
+
+    def _first_match_sql(self, schema: Schema, outputs: Sequence[str]) -> str:
+        *said, default = outputs
         cases = [
             f"  WHEN {conjunction_sql(schema, rule.terms)} THEN {prediction}"
             for rule, prediction in zip(self.rules[:-1], said, strict=True)

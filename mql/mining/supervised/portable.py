@@ -5,6 +5,8 @@ A score is an expression that is a finite double on every row. The functions of 
 
 from collections.abc import Sequence
 
+from mql.data.query import literal
+from mql.kernels.job import Array
 from mql.mining.supervised.conditions import number_literal
 from mql.mining.supervised.schema import Attribute
 
@@ -56,6 +58,22 @@ def argmax_sql(scores: Sequence[str], labels: Sequence[str]) -> str:
         for at, score in enumerate(scores[:-1])
     ]
     return "\n".join(["CASE", *cases, f"ELSE {labels[-1]}", "END"]) if cases else labels[0]
+
+
+def lookup_sql(attribute: Attribute, numbers: Array, otherwise: float) -> str:
+    """A number for each category, and another for one that is missing or new."""
+    assert attribute.categories is not None
+    cases = [
+        f"WHEN {literal(text) if attribute.kind == 'text' else text} THEN {double_literal(number)}"
+        for text, number in zip(attribute.categories.to_pylist(), numbers.tolist(), strict=True)
+        if number != otherwise
+    ]
+    default = double_literal(otherwise)
+    return f"CASE {attribute.sql} {' '.join(cases)} ELSE {default} END" if cases else default
+
+
+def offset_sql(value: str, origin: float) -> str:
+    return f"({value} {'+' if origin < 0 else '-'} {double_literal(abs(origin))})" if origin else value
 
 
 def number_sql(attribute: Attribute) -> str:

@@ -1,8 +1,11 @@
-"""Nearest neighbours in exact fractions. A value is a Fraction, a text or None."""
+"""Nearest neighbours in exact fractions. A value is a Fraction, a text or None. And linear models."""
 
 from collections import Counter
 from fractions import Fraction
 from statistics import mean, pvariance
+
+import numpy as np
+from scipy import stats
 
 
 def squared_distances(rows, query):
@@ -29,3 +32,25 @@ def votes(rows, targets, query, k):
     for distance, target in zip(distances, targets, strict=True):
         shares[target] += (share_of_a_tie if distance == last else Fraction(distance < last)) / k
     return shares
+
+
+def least_squares_fit(terms, targets):
+    """For each term: its coefficient, standard error and p-value."""
+    coefficients, (error,), *_ = np.linalg.lstsq(terms, targets)
+    freedom = len(terms) - len(coefficients)
+    errors = np.sqrt(error / freedom * np.linalg.inv(terms.T @ terms).diagonal())
+    return np.column_stack([coefficients, errors, 2 * stats.t.sf(np.abs(coefficients / errors), freedom)])
+
+
+def logistic_fit(terms, classes):
+    """The same for each class but the first in turn, by plain Newton steps."""
+    hits = np.eye(classes.max() + 1)[classes][:, 1:]
+    coefficients = np.zeros(hits.shape[1] * terms.shape[1])
+    for _ in range(12):
+        odds = np.exp(terms @ coefficients.reshape(hits.shape[1], -1).T)
+        shares = odds / (1 + odds.sum(axis=1, keepdims=True))
+        weights = shares[:, :, None] * (np.eye(hits.shape[1]) - shares[:, None])
+        hessian = np.einsum("rkl,ri,rj->kilj", weights, terms, terms).reshape(len(coefficients), -1)
+        coefficients += np.linalg.solve(hessian, ((hits - shares).T @ terms).ravel())
+    errors = np.sqrt(np.linalg.inv(hessian).diagonal())
+    return np.column_stack([coefficients, errors, 2 * stats.norm.sf(np.abs(coefficients / errors))])

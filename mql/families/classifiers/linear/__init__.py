@@ -1,0 +1,1 @@
+"""USING LINEAR: least squares and logistic regression."""
