@@ -46,9 +46,9 @@ def test_result_clauses_pick_from_the_plain_result(trained, name, rest, limit, o
 def test_no_row_is_predicted_needlessly(trained, monkeypatch, clauses, expected):
     sizes, answer = [], request.answer
 
-    def counted(job, predictor, class_count, columns, of_class):
+    def counted(job, predictor, class_count, columns, *others):
         sizes.append(len(columns[0]))
-        return answer(job, predictor, class_count, columns, of_class)
+        return answer(job, predictor, class_count, columns, *others)
 
     monkeypatch.setattr(request, "answer", counted)
     trained.execute(f"PREDICT FROM new USING mixed {clauses}")
