@@ -1,6 +1,6 @@
-"""Models and series, kept in the database as plain tables. docs/storage.md describes the format.
+"""Models and series, kept in the database as plain tables and views. docs/storage.md describes the format.
 
-An object's tables lie in a schema of MQL's, and its name is a view of one of them. A view cannot be written to,
+An object's parts lie in a schema of MQL's, and its name is a view of one of them. A view cannot be written to,
 so an object never changes; and it exists exactly as long as its view does, whatever SQL does to that.
 """
 
@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from mql.data.database import Database
 from mql.data.failures import is_conflict
+from mql.data.json_columns import to_json_arrays, values_sql
 from mql.data.query import Piece, Query, literal, quoted
 from mql.errors import Error
 from mql.wording import did_you_mean, listing, without_passwords
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCHEMA = "_mql"
 
 _HERE = "database_name = current_database()"
@@ -28,7 +29,15 @@ _EMPTY_CATALOG = f"""
     CREATE TABLE {SCHEMA}.format AS SELECT {FORMAT_VERSION} AS version;
     CREATE TABLE {SCHEMA}.objects (id VARCHAR, kind VARCHAR, method VARCHAR, statement VARCHAR)
 """
+_PARTS = f"""(
+    SELECT table_name AS name, 'TABLE' AS form FROM duckdb_tables() WHERE {_HERE} AND schema_name = '{SCHEMA}'
+    UNION ALL SELECT view_name, 'VIEW' FROM duckdb_views() WHERE {_HERE} AND schema_name = '{SCHEMA}'
+)"""
 _TRIES = 40
+# A table takes at least a block of 256 KiB. A part within these bounds is a view that spells out its values instead.
+_MOST_SPELT_ROWS, _MOST_SPELT_BYTES = 4096, 1 << 16
+# Beside Arrow's own types, those whose text is exact and depends on no setting.
+_SPELT_TYPES = {"date", "time", "timestamp", "hugeint", "uuid", "enum"}
 
 
 class CatalogRaceError(Error):
@@ -57,7 +66,7 @@ class Catalog:
         ):
             return False
         ((version,),) = self._database.recall(f"SELECT max(version) FROM {SCHEMA}.format")
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise Error(
                 f"the database is from a newer version of MQL: it has format {version}, not {FORMAT_VERSION}",
                 "upgrade MQL; the file has not been changed",
@@ -130,7 +139,16 @@ class Catalog:
         self.prepare()
         with database.atomically():
             for part, query in parts.items():
-                database.fetch(f"CREATE TABLE {stored.table(part)} AS ", query)
+                # More rows are added to those of a series.
+                if kind != "series" and (spelt := self._spelt(query)):
+                    database.fetch(f"CREATE VIEW {stored.table(part)} AS {spelt}")
+                else:
+                    database.fetch(f"CREATE TABLE {stored.table(part)} AS ", query)
+            # Unlike an update, this cannot conflict with another connection's.
+            database.fetch(
+                f"INSERT INTO {SCHEMA}.format SELECT {FORMAT_VERSION} FROM {SCHEMA}.format "
+                f"HAVING max(version) < {FORMAT_VERSION}"
+            )
             values = {field: getattr(stored, field) for field in ("id", "kind", "method", "statement")}
             database.fetch(
                 Query(f"INSERT INTO {SCHEMA}.objects VALUES ($id, $kind, $method, $statement)", parameters=values)
@@ -145,6 +163,26 @@ class Catalog:
             self._database.fetch(f"DROP VIEW {self._qualified(stored.name)}")
             self._sweep()
 
+    def parts(self, stored: StoredObject) -> list[str]:
+        prefix = f"{stored.id}_"
+        names = self._database.recall(f"SELECT name FROM {_PARTS} WHERE starts_with(name, {literal(prefix)})")
+        return sorted(name.removeprefix(prefix) for (name,) in names)
+
+    def _spelt(self, query: Piece) -> str | None:
+        """A query that has the same rows written into it, if they are few."""
+        rows = self._database.run("FROM (", query, f") LIMIT {_MOST_SPELT_ROWS + 1}")
+        leaves = [leaf for _, kind in rows.columns for leaf in kind.leaves]
+        if (
+            len(rows) > _MOST_SPELT_ROWS
+            or rows.table.nbytes > _MOST_SPELT_BYTES
+            or not all(leaf.id in _SPELT_TYPES or (leaf.is_native and leaf.id != "null") for leaf in leaves)
+            or " COLLATE " in Query(query).text
+        ):
+            return None
+        pairs = zip(rows.columns, to_json_arrays(rows), strict=True)
+        sql = ", ".join(f"{values_sql(literal(array), kind)} AS {quoted(name)}" for (name, kind), array in pairs)
+        return f"SELECT {sql}" if len(sql) <= _MOST_SPELT_BYTES else None
+
     def _qualified(self, name: str) -> str:
         (place,) = self._database.fetch("SELECT current_database(), current_schema()")
         return ".".join(map(quoted, (*place, name)))
@@ -152,9 +190,8 @@ class Catalog:
     def _sweep(self) -> None:
         """Remove the objects whose views have gone."""
         self._database.fetch(f"DELETE FROM {SCHEMA}.objects WHERE id NOT IN (SELECT id FROM {_VIEWED})")
-        for (table,) in self._database.fetch(
-            f"SELECT table_name FROM duckdb_tables() WHERE {_HERE} AND schema_name = '{SCHEMA}' "
-            f"AND regexp_matches(table_name, '^o[0-9a-f]{{32}}_') "
-            f"AND table_name[:33] NOT IN (SELECT id FROM {SCHEMA}.objects)"
+        for name, form in self._database.fetch(
+            f"FROM {_PARTS} WHERE regexp_matches(name, '^o[0-9a-f]{{32}}_') "
+            f"AND name[:33] NOT IN (SELECT id FROM {SCHEMA}.objects)"
         ):
-            self._database.fetch(f"DROP TABLE {SCHEMA}.{quoted(table)}")
+            self._database.fetch(f"DROP {form} {SCHEMA}.{quoted(name)}")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from operator import is_
 
-from mql.data.catalog import StoredObject
+from mql.data.catalog import Catalog, StoredObject
 from mql.data.database import Database
 from mql.data.parse_trees import Node, bare_name, walk
 from mql.data.query import literal, quoted
@@ -103,8 +103,7 @@ class Pinning:
     @staticmethod
     def of(stored: StoredObject, database: Database) -> "Pinning":
         """An object from a release that kept no settings follows the connection's."""
-        is_kept = f"database_name = current_database() AND table_name = {literal(f'{stored.id}_{SESSION}')}"
-        if not database.recall(f"FROM duckdb_tables() WHERE {is_kept}"):
+        if SESSION not in Catalog(database).parts(stored):
             return Pinning(database, {}, {})
         return Pinning(database, dict(database.recall(f"FROM {stored.table(SESSION)}")), current_settings(database))
 

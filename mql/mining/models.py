@@ -77,7 +77,11 @@ class PredictsOwnRows(Protocol):
 
 
 class Model(Protocol):
-    def __init__(self, method: str, part: "StoredParts", context: Context) -> None: ...
+    def __init__(self, method: str, part: "StoredParts", context: Context) -> None:
+        """It must run no kernel and no stored SQL, since the parts may not have been checked yet."""
+
+    def check(self) -> None:
+        """For parts from a file: refuse SQL that reads more than a row, and numbers that a kernel could not trust."""
 
     def predict(self, source: Source, command: Command, options: Options) -> BoundModel: ...
 
@@ -211,3 +215,13 @@ class StoredParts:
         models = self._models
         while len(models) > _MOST_KEPT or sum(kept.nbytes for kept in models.values()) > self._capacity:
             del models[next(iter(models))]
+
+
+class GivenParts(StoredParts):
+    """The parts of a model that is not in the database."""
+
+    def __init__(self, parts: Mapping[str, Rows]) -> None:
+        self._kept = _Kept(dict(parts))
+
+    def __call__(self, part: str) -> Rows:
+        return self._kept.parts[part]

@@ -50,6 +50,13 @@ class _Portable(Protocol):
         """One expression for the prediction, which other databases can run, if the model's method has one."""
 
 
+@runtime_checkable
+class _Joint(Protocol):
+    """A model of all its variables together, which can predict any one of them."""
+
+    def predicting(self, variable: Sql, source: Source) -> Model: ...
+
+
 def create_model(command: Command, _: Options, context: Context) -> Action:
     (written,), (subject,) = command.parts("name"), command.clauses["subject"].parts
     name, catalog = written.name(), context.workspace.catalog
@@ -254,6 +261,11 @@ def _model_and_source(command: Command, options: Options, context: Context) -> t
     model, description = _load_model(stored, parts, name, context)
     source = Source.of(command, options, context)
     source.pinning = parts.pinning()
+    if target := command.part("predicting"):
+        if not isinstance(model, _Joint):
+            message = f"only a network can be asked for any variable, and this is {description}"
+            raise Error(message, "leave PREDICTING out", command.clauses["predicting"].span)
+        model = model.predicting(target, source)
     return model, source, f"{source.description} by {description}"
 
 

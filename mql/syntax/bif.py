@@ -1,5 +1,6 @@
 """The text of a BIF file as its declarations. What they mean is not checked here."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import groupby
@@ -53,6 +54,17 @@ def parse_bif(text: str) -> tuple[list[Declared], list[Distribution]]:
             read = [_entry(entry, len(names), text) for entry in entries]
             distributions.append(Distribution(block.meta.line, child.strip('"'), names, read))
     return variables, distributions
+
+
+def can_hold(text: str) -> bool:
+    """BIF has no escapes."""
+    return not re.search(r'["\n\r\0]', text)
+
+
+def spelt(text: str) -> str:
+    """A name or a state, in quotes unless it is a plain word."""
+    is_keyword = text in ("network", "variable", "probability", "property", "type", "discrete", "table", "default")
+    return text if re.fullmatch(r"[\w.+-]+", text) and not is_keyword else f'"{text}"'
 
 
 def malformed(line: int, problem: str, hint: str = "LOAD NETWORK reads discrete networks in BIF") -> Error:

@@ -33,6 +33,8 @@ def is_command(tokens: Sequence[Token]) -> bool:
         return True
     if tokens[0].key == "LOAD" and any(token.kind == STRING for token in tokens[3:]):
         return True
+    if tokens[0].key == "COPY" and key_at(tokens, 2) in ("TO", "FROM", "(", "."):  # A table may be named `model`.
+        return False
     history = tagging.opening("statement", tokens)
     return any(
         not grammar.expected("statement", history[:length]) <= grammar.spellings().keys()

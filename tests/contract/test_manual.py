@@ -29,7 +29,8 @@ def lines_of_syntax():
     for name, text in PAGES.items():
         for block in re.findall(r"```text\n(.*?)```", text, re.S):
             lines = (line for line in block.splitlines() if line.partition(" ")[0] in VERBS)
-            yield from ((name, line) for line in lines if not re.search(r"[;$]", line))
+            # The COPY of a query is DuckDB's, and has no spec.
+            yield from ((name, line) for line in lines if not re.search(r"[;$]|^COPY \(", line))
 
 
 def unknown_words(line):

@@ -23,6 +23,7 @@ from mql.shell.completion import complete
 from mql.statements import registry
 from mql.syntax import grammar
 from tests.contract.examples import examples_of, label, read_example, takes
+from tests.contract.fuzz.model_files import mutations
 from tests.support.comparing import assert_same_in_any_order, comparable
 from tests.support.scale import little_capacity
 from tests.support.workbench import served
@@ -504,3 +505,44 @@ def test_each_model_answers_alike_after_its_file_is_reopened(demo_file, usual, s
         for number, maker in enumerate(makers):
             assert second.execute(f"FROM model{number}").fetchall() == usual(maker).fetchall()
             assert answers(second, number) == before[number]
+
+
+@each_spec(lambda spec: spec.models)
+def test_each_model_moves_by_file_and_no_changed_file_does_harm(db, spec, folder):
+    """A change that `check` lets through may give other answers or an error, but never a crash."""
+    appliers, methods = list(filter(applies_models, SPECS)), set()
+
+    def answers(maker, name):
+        uses = [applying(applier, maker).changed(USING=name) for applier in appliers]
+        texts = [*map(str, uses), f"FROM {name}", f"SHOW SQL FOR {name}", f"PLOT {name}"]
+        found = []
+        for text in texts:
+            try:
+                result = db.execute(text)
+                found.append(
+                    result.plot.text() if text.startswith("PLOT") else (result.rows.columns, result.fetchall())
+                )
+            except mql.Error as error:
+                assert not re.search("INTERNAL|unexpected", error.message), text
+                found.append(None)
+        return found
+
+    for maker in EXAMPLES[spec.title]:
+        db.execute(f"CREATE OR REPLACE MODEL kept AS {maker}; COPY MODEL kept TO 'm.json'")
+        before = answers(maker, "kept")
+        db.execute("LOAD OR REPLACE MODEL kept FROM 'm.json'")
+        assert repr(answers(maker, "kept")) == repr(before)
+        document = json.loads((folder / "m.json").read_text())
+        if document["method"] in methods:
+            continue
+        methods.add(document["method"])
+        for change, changed, must_be_refused in mutations(document):
+            (folder / "changed.json").write_text(json.dumps(changed))
+            print(change)
+            try:
+                db.execute("LOAD OR REPLACE MODEL kept FROM 'changed.json'")
+            except mql.Error as error:
+                assert re.search("damaged|refused", error.message), change
+            else:
+                assert not must_be_refused, change
+                answers(maker, "kept")

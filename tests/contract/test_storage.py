@@ -80,11 +80,43 @@ def made(original, folder):
     return Path(shutil.copy(original, folder))
 
 
-def test_the_released_format_opens(folder):
-    Path("old.duckdb").write_bytes(gzip.decompress((DATABASES / "format-1.duckdb.gz").read_bytes()))
-    with mql.connect("old.duckdb") as db:
+def unpacked(version):
+    Path("old.duckdb").write_bytes(gzip.decompress((DATABASES / f"format-{version}.duckdb.gz").read_bytes()))
+    return Path("old.duckdb")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_each_released_format_opens_unchanged(folder, version):
+    before = unpacked(version).read_bytes()
+    with mql.connect("old.duckdb", read_only=version == 1) as db:
         check_format_1(db)
-    assert (DATABASES / f"format-{FORMAT_VERSION}.duckdb.gz").exists()
+    assert Path("old.duckdb").read_bytes() == before
+
+
+def test_old_models_move_by_file_and_a_new_one_raises_the_format(folder):
+    with mql.connect(unpacked(1)) as db:
+        version = "SELECT max(version) FROM _mql.format"
+        db.execute("BEGIN; CREATE CALENDAR brief AS true; ROLLBACK")
+        assert db.execute(version).fetchall() == [(1,)]
+        for model, *_ in db.execute("SHOW MODELS").fetchall():
+            db.execute(f"COPY MODEL {model} TO 'm.json'; LOAD OR REPLACE MODEL {model} FROM 'm.json'")
+        assert db.execute(version).fetchall() == [(FORMAT_VERSION,)]
+        check_format_1(db)
+
+
+def test_small_models_take_little_room(made):
+    with mql.connect(made) as db:
+        before = made.stat().st_size
+        for number in range(20):
+            db.execute(f"CREATE MODEL more{number} AS MINE TREE PREDICTING car FROM people")
+    assert made.stat().st_size - before < 1_200_000
+
+
+def test_a_large_part_is_a_table(db):
+    db.execute("CREATE TABLE t AS SELECT i, i % 7 AS x FROM range(5000) r(i)")
+    db.execute("CREATE MODEL m AS MINE MODEL PREDICTING i FROM t USING NEAREST NEIGHBORS")
+    tables = db.execute("SELECT table_name[35:] FROM duckdb_tables() WHERE table_name[34] = '_'").fetchall()
+    assert tables == [("examples",)]
 
 
 @pytest.mark.parametrize("name", ["mql.duckdb", "main.duckdb", "my data.db"])
@@ -136,6 +168,7 @@ def test_dropping_frees_every_table(made):
         for model in (*PREDICTIONS, "of_network"):
             db.execute(f"DROP MODEL {model}")
         left = db.execute("SELECT table_name FROM duckdb_tables() ORDER BY ALL").fetchall()
+        assert not db.execute("FROM duckdb_views() WHERE schema_name = '_mql'").fetchall()
     assert left == [("format",), ("objects",), ("people",)]
 
 

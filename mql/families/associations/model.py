@@ -14,6 +14,7 @@ from mql.data.arrow import defined, from_numpy, to_numpy, whole
 from mql.data.query import quoted
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
+from mql.data.untrusted_sql import check_expressions
 from mql.errors import Error
 from mql.families.associations.spec import TRIAL_COLUMNS
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
@@ -26,6 +27,7 @@ from mql.inputs.source import NOTHING, Source, beside
 from mql.kernels.itemsets.model import UNBOUNDED, Baskets
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
+from mql.mining.checking import has_nulls, require, require_columns
 from mql.mining.models import BoundModel, Fitted
 from mql.mining.patterns.measures import rule_measures
 from mql.mining.patterns.spec import RULE_MEASURES
@@ -49,6 +51,19 @@ class RuleModel:
         self._context, self._rules, self._ancestors = context, part("rows"), part("ancestors")
         self._settings = BasketSettings.read(part("settings"))
         self._item_type = self._rules.columns[0].type.element
+
+    def check(self) -> None:
+        (shape, select_list), sides = self._settings, self._rules.select(range(2))
+        require(shape in ("long", "list", "wide") and isinstance(select_list, str), "the settings")
+        check_expressions(filter(None, [select_list]), count=None)
+        require_columns(self._ancestors, [Column("item", VARCHAR), Column("ancestor", VARCHAR)], "the ancestors")
+        require_columns(sides, [Column(name, self._item_type.list_of()) for name in ("lhs", "rhs")], "the rules")
+        require(Column("confidence", DOUBLE) in self._rules.columns, "the rules")
+        confidences = self._rules.table["confidence"]
+        require(not has_nulls(confidences) and np.isfinite(to_numpy(confidences)).all(), "the confidences")
+        is_odd = "len(rhs) = 0 OR list_unique(lhs || rhs) < len(lhs) + len(rhs)"
+        view = self._context.workspace.view(sides)
+        require(not self._context.database.fetch(f"FROM ({view}) WHERE {is_odd} LIMIT 1"), "the rules")
 
     def predict(self, source: Source, command: Command, options: Options) -> BoundModel:
         baskets = self._baskets(source, command, with_keys=True)

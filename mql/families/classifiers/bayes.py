@@ -17,6 +17,7 @@ from mql.families.classifiers.inputs import FARTHEST, as_matrix, as_rows, standa
 from mql.families.classifiers.spec import BAYES_COLUMNS
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
+from mql.mining.checking import are_shares, require
 from mql.mining.supervised.conditions import class_literals
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.miner import Findings, PredictionMiner
@@ -47,6 +48,14 @@ class NaiveBayes(NamedTuple):
     @staticmethod
     def restore(schema: Schema, part: Callable[[str], Rows]) -> "NaiveBayes":
         return NaiveBayes(schema, as_matrix(part("parameters")))
+
+    def check(self, schema: Schema) -> None:
+        rows = 1 + sum(2 if one.categories is None else len(one.categories) for one in schema.attributes)
+        require(schema.class_count and self.parameters.shape == (rows, schema.class_count), "the parameters")
+        require(are_shares(self.parameters[0]) and self.parameters[0].any(), "the priors")
+        for attribute, own in self.by_attribute():
+            is_sound = are_shares(own) and own.all() if attribute.is_category else (own[1] > 0).all()
+            require(is_sound and np.isfinite(own).all(), "the parameters")
 
     def parts(self) -> Mapping[str, Rows]:
         return {"parameters": as_rows(self.parameters)}

@@ -10,6 +10,7 @@ from mql.data.rows import Rows
 from mql.data.types import DOUBLE, Column
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding, snapped
+from mql.mining.checking import are_places, require
 from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.schema import Schema
 
@@ -54,6 +55,11 @@ class Inputs(NamedTuple):
     @staticmethod
     def restore(schema: Schema, rows: Rows) -> "Inputs":
         return Inputs(schema, as_matrix(rows))
+
+    def check(self) -> None:
+        scales = self.scales
+        require(scales.shape == (len(self.schema.attributes), 3) and np.isfinite(scales).all(), "the scales")
+        require((scales[:, 1] > 0).all() and are_places(scales[:, 2], 2), "the scales")
 
     def as_rows(self) -> Rows:
         return as_rows(self.scales)

@@ -17,6 +17,7 @@ from mql.families.classifiers.inputs import Inputs, as_matrix, as_rows
 from mql.families.classifiers.spec import NEIGHBOUR_COLUMNS
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import precision_of
+from mql.mining.checking import are_places, require
 from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.miner import PredictionMiner
 from mql.mining.supervised.predictor import Predictions
@@ -154,6 +155,15 @@ class Neighbours:
         *values, targets = as_matrix(part("examples")).T
         ((k,),) = part("k").tuples()
         return Neighbours(Inputs.restore(schema, part("scales")), k, np.array(values), targets)
+
+    def check(self, schema: Schema) -> None:
+        self.inputs.check()
+        values, targets = self._values, self._targets
+        require(len(values) == len(schema.attributes) and 1 <= self.k <= len(targets), "the examples")
+        require(are_places(targets, schema.class_count) if schema.class_count else np.isfinite(targets), "the targets")
+        for attribute, own in zip(schema.attributes, values, strict=True):
+            if attribute.categories is not None:
+                require(are_places(own[~np.isnan(own)], len(attribute.categories)), "the examples")
 
     def parts(self) -> Mapping[str, Rows]:
         k = Rows.of([Column("k", BIGINT)], [from_numpy(np.array([self.k]))])

@@ -16,6 +16,7 @@ from mql.errors import Error
 from mql.families.classifiers.inputs import Inputs, as_matrix, as_rows, centre_and_spread, z_scores
 from mql.families.classifiers.spec import NETWORK_COLUMNS
 from mql.kernels.job import Array, Job
+from mql.mining.checking import require
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.miner import PredictionMiner
 from mql.mining.supervised.predictor import Predictions
@@ -46,6 +47,14 @@ class NeuralNetwork(NamedTuple):
             layers.append(as_matrix(weights.slice(0, size)))
             weights, size = weights.slice(size), layers[-1].shape[1] + 1
         return NeuralNetwork(inputs, layers)
+
+    def check(self, schema: Schema) -> None:
+        self.inputs.check()
+        size = max(len(self.inputs.names()), 1)
+        for layer in self.layers:
+            require(len(layer) == size + 1 and layer.size and np.isfinite(layer).all(), "the weights")
+            size = layer.shape[1]
+        require(bool(self.layers) and size == max(schema.class_count, 1), "the weights")
 
     def parts(self) -> Mapping[str, Rows]:
         tables = [as_rows(layer) for layer in self.layers]

@@ -15,6 +15,7 @@ from mql.charts.table import spread
 from mql.data.arrow import from_numpy, from_texts, lists_of, rows_as_lists, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.data.untrusted_sql import check_expressions
 from mql.errors import Error
 from mql.families.clusters.charts import ClusterChartData
 from mql.families.clusters.clustering import Clusters
@@ -26,6 +27,7 @@ from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.clusters.model import Metric
 from mql.kernels.job import Array, Job
+from mql.mining.checking import are_distinct, are_places, require, require_columns
 from mql.mining.models import BoundModel, refuse_regrouping, streamed
 from mql.syntax.tree import Command
 
@@ -66,7 +68,7 @@ def _points(rows: Rows) -> tuple[Array, Array]:
 
 class ClusterModel:
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
-        self._context, self._job = context, context.job
+        self._context, self._job, self._part = context, context.job, part
         ((self._select_list, distance),) = part("settings").tuples()
         features = part("features").table
         self._names = features["name"].to_pylist()
@@ -76,6 +78,19 @@ class ClusterModel:
         self._assigner = Assigner(self._space, _points(part("centres"))[1], self._anchors, self._anchor_clusters)
         self._problems = InputProblems.none(len(self._names))
         self._keeps_members = method == "hierarchical"
+
+    def check(self) -> None:
+        part, space, centres = self._part, self._space, self._assigner.centres
+        require_columns(part("settings"), _SETTINGS, "the settings")
+        require_columns(part("features"), _FEATURES, "the features", may_be_null=["categories"])
+        check_expressions([self._select_list], len(self._names))
+        require([values is None or are_distinct(values) for values in space.categories], "the categories")
+        require(np.isfinite(space.origins) & np.isfinite(space.units) & (space.units > 0), "the features")
+        for name, points in (("centres", centres), ("anchors", self._anchors)):
+            require_columns(part(name), _POINTS, f"the {name}")
+            require(to_numpy(pc.list_value_length(part(name).table["point"])) == len(self._names), f"the {name}")
+            require(len(points) and np.isfinite(np.square(points).sum()), f"the {name}")
+        require(are_places(self._anchor_clusters, len(centres)), "the anchors")
 
     @property
     def chart_data(self) -> ClusterChartData:

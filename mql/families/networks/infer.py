@@ -13,8 +13,8 @@ from mql.binder.result_clauses import ResultClauses
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.errors import Error, located
-from mql.families.networks.model import METHOD, StoredNetwork, labels
 from mql.families.networks.spec import BELIEF_COLUMNS, INFER_EXAMPLE
+from mql.families.networks.stored import METHOD, StoredNetwork, labels
 from mql.families.networks.variables import place_of
 from mql.kernels.job import Array
 from mql.kernels.networks.inference import Elimination

@@ -16,8 +16,8 @@ from mql.data.query import quoted
 from mql.data.rows import Rows
 from mql.errors import Error, located
 from mql.families.networks.inputs import WIDE
-from mql.families.networks.model import BYTES_PER_CELL, METHOD, StoredNetwork, edge_ends
 from mql.families.networks.spec import EDGE_COLUMNS
+from mql.families.networks.stored import BYTES_PER_CELL, METHOD, StoredNetwork, edge_ends
 from mql.families.networks.variables import Variable, check_acyclic, check_count
 from mql.inputs.baskets.input import BasketSettings
 from mql.kernels.job import Array, Job

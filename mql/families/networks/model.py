@@ -1,107 +1,82 @@
-"""A network as a model: the tables that the catalog keeps, and EVALUATE."""
+"""A network as a model: EVALUATE, its check, and its text in BIF."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from itertools import pairwise, product
 
 import numpy as np
 import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Options
-from mql.data.arrow import from_numpy, from_texts, lists_of, to_numpy
+from mql.data.arrow import from_numpy
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
+from mql.data.types import BIGINT, DOUBLE, Column
+from mql.data.untrusted_sql import check_expressions
 from mql.errors import Error
 from mql.families.networks.charts import NetworkChartData
-from mql.families.networks.inputs import recall_input
-from mql.families.networks.variables import Variable
-from mql.inputs.baskets.input import BasketSettings
+from mql.families.networks.classifier import NetworkClassifier
+from mql.families.networks.inputs import WIDE, recall_input
+from mql.families.networks.stored import VARIABLE_COLUMNS, StoredNetwork, network_chart_data
+from mql.families.networks.variables import NUMBER, RANGE, TEXT
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.job import Array
-from mql.kernels.networks.model import Arc, Network, Structure, edges_of
+from mql.kernels.networks.model import MOST_PARENTS, MOST_VARIABLES, cycle_in, edges_of
+from mql.mining.checking import are_distinct, are_shares, require, require_columns
 from mql.mining.models import BoundModel
-from mql.syntax.tree import Command
-
-METHOD = "network"
-# A probability, with the copies made in working it out and storing it.
-BYTES_PER_CELL = 40
+from mql.syntax.bif import can_hold, spelt
+from mql.syntax.tree import Command, Sql
+from mql.wording import listing
 
 _EVALUATION = [Column("count", BIGINT), Column("log_likelihood", DOUBLE), Column("bic", DOUBLE)]
-_VARIABLES = [
-    Column("name", VARCHAR),
-    Column("labels", VARCHAR.list_of()),
-    Column("kind", VARCHAR),
-    Column("numbers", DOUBLE.list_of()),
-    Column("parents", BIGINT.list_of()),
-    Column("unoriented", BIGINT.list_of()),
-    Column("probabilities", DOUBLE.list_of()),
-]
-
-
-class StoredNetwork(NamedTuple):
-    variables: Sequence[Variable]
-    network: Network
-    # The edges whose direction neither the data nor the user gave.
-    undirected: Collection[Arc]
-    settings: BasketSettings
-
-    @property
-    def names(self) -> list[str]:
-        return [variable.name for variable in self.variables]
-
-    @staticmethod
-    def read(part: Callable[[str], Rows]) -> "StoredNetwork":
-        rows = part("variables")
-        variables = [Variable(*row) for row in rows.select(range(4)).tuples()]
-        parents = [tuple(family) for family in rows.table["parents"].to_pylist()]
-        undirected = {
-            (parent, child) for child, own in enumerate(rows.table["unoriented"].to_pylist()) for parent in own
-        }
-        tables = [
-            to_numpy(cells.values).reshape([len(variables[member].values) for member in (*parents[child], child)])
-            for child, cells in enumerate(rows.table["probabilities"])
-        ]
-        return StoredNetwork(variables, Network(parents, tables), undirected, BasketSettings.read(part("settings")))
-
-    def parts(self) -> dict[str, Rows]:
-        variables, (parents, tables) = self.variables, self.network
-        undirected = [[v for v in family if (v, child) in self.undirected] for child, family in enumerate(parents)]
-        columns = [
-            from_texts(self.names),
-            lists_of([labels(variable) for variable in variables]),
-            from_texts([variable.kind for variable in variables]),
-            lists_of([from_numpy(np.array(variable.numbers, float)) for variable in variables]),
-            lists_of([from_numpy(np.array(family, np.int64)) for family in parents]),
-            lists_of([from_numpy(np.array(family, np.int64)) for family in undirected]),
-            lists_of([from_numpy(table.ravel()) for table in tables]),
-        ]
-        return {"settings": self.settings.as_rows(), "variables": Rows.of(_VARIABLES, columns)}
-
-
-def labels(variable: Variable) -> pa.Array:
-    texts = [value for value in variable.values if value is not None]
-    return pa.concat_arrays([from_texts(texts), pa.nulls(len(variable.values) - len(texts), pa.string())])
-
-
-def network_chart_data(
-    variables: Sequence[Variable], parents: Structure, undirected: Callable[[], Collection[Arc]]
-) -> NetworkChartData:
-    names = [variable.name for variable in variables]
-    linked = {end for edge in edges_of(parents) for end in edge}
-    unlinked = [name for at, name in enumerate(names) if at not in linked]
-    return NetworkChartData(unlinked, lambda: {(names[parent], names[child]) for parent, child in undirected()})
-
-
-def edge_ends(variables: Sequence[Variable], edges: Sequence[Arc]) -> list[pa.Array]:
-    """The columns `parent` and `child`."""
-    return [from_texts([variables[edge[end]].name for edge in edges]) for end in (0, 1)]
 
 
 class NetworkModel:
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
-        self.stored = StoredNetwork.read(part)
+        self.stored, self._part, self._context = StoredNetwork.read(part), part, context
+
+    def check(self) -> None:
+        variables, (parents, tables), undirected, (shape, select_list) = self.stored
+        require(shape in ("long", "list", WIDE) and isinstance(select_list, str), "the settings")
+        if select_list or shape == WIDE:
+            check_expressions([select_list], len(variables) if shape == WIDE else None)
+        require_columns(rows := self._part("variables"), VARIABLE_COLUMNS, "the variables", may_be_null=["labels"])
+        require(0 < len(variables) <= MOST_VARIABLES and are_distinct(rows.table["name"]), "the variables")
+        for (_, values, kind, numbers), family, table in zip(variables, parents, tables, strict=True):
+            named = len(values) - (values[-1] is None)
+            require(None not in values[:-1] and len(set(values)) == len(values), "the values")
+            require(kind in (TEXT, NUMBER, RANGE) and len(numbers) == (0 if kind == TEXT else named), "the values")
+            require(all(a < b for a, b in pairwise(numbers)) and (named or kind != RANGE), "the values")
+            require(shape == WIDE or list(values) == ["false", "true"], "the values")
+            require(len(set(family)) == len(family) <= MOST_PARENTS and min(family, default=0) >= 0, "the parents")
+            require(are_shares(table) and np.allclose(table.sum(axis=-1), 1), "the probabilities")
+        require(not cycle_in(parents) and set(undirected) <= set(edges_of(parents)), "the edges")
+
+    def bif(self) -> str:
+        """Each row of a table is named by its parents' values, which every reader of BIF understands."""
+        variables, (parents, tables) = self.stored.variables, self.stored.network
+        for name, values, *_ in variables:
+            texts = ["NULL" if value is None else value for value in values]
+            if not all(map(can_hold, [name, *texts])) or len(set(texts)) < len(texts):
+                message = f"BIF cannot hold the name or the values of {name}"
+                raise Error(message, "it has no way to write a double quote or a line break; write .json instead")
+        if lost := [one.name for one in variables if one.kind == RANGE or None in one.values]:
+            self._context.note(f"BIF keeps ranges and NULL only as text, in {listing(lost)}; .json keeps all")
+        names = [spelt(variable.name) for variable in variables]
+        states = [[spelt("NULL" if value is None else value) for value in one.values] for one in variables]
+        lines = ["network unknown {", "}"]
+        for name, own in zip(names, states, strict=True):
+            lines += [f"variable {name} {{", f"  type discrete [ {len(own)} ] {{ {', '.join(own)} }};", "}"]
+        for name, family, table in zip(names, parents, tables, strict=True):
+            given = f" | {', '.join(names[parent] for parent in family)}" if family else ""
+            lines.append(f"probability ( {name}{given} ) {{")
+            conditions = product(*(states[parent] for parent in family))
+            for condition, row in zip(conditions, table.reshape(-1, table.shape[-1]).tolist(), strict=True):
+                opening = f"({', '.join(condition)})" if family else "table"
+                lines.append(f"  {opening} {', '.join(map(repr, row))};")
+            lines.append("}")
+        return "\n".join([*lines, ""])
 
     @property
     def chart_data(self) -> NetworkChartData:
@@ -109,7 +84,11 @@ class NetworkModel:
         return network_chart_data(stored.variables, stored.network.parents, lambda: stored.undirected)
 
     def predict(self, source: Source, command: Command, options: Options) -> BoundModel:
-        raise Error("a network has no one column to predict", "ask it with INFER y GIVEN x = 'value' USING model")
+        hint = "name a variable, as in USING model PREDICTING y, or ask with INFER y GIVEN x = 'value' USING model"
+        raise Error("a network has no one column to predict", hint)
+
+    def predicting(self, variable: Sql, source: Source) -> NetworkClassifier:
+        return NetworkClassifier(self.stored, variable, source, self._context)
 
     def evaluate(self, source: Source, command: Command) -> BoundModel:
         stored, columns = self.stored, with_partition_keys(source, _EVALUATION)

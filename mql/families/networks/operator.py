@@ -18,8 +18,8 @@ from mql.data.rows import Rows
 from mql.errors import Error
 from mql.families.networks.charts import NetworkChartData
 from mql.families.networks.inputs import FEW_ROWS, ROWS_TOGETHER, Observed, choose_input
-from mql.families.networks.model import BYTES_PER_CELL, METHOD, StoredNetwork, network_chart_data
 from mql.families.networks.spec import EDGE_COLUMNS
+from mql.families.networks.stored import BYTES_PER_CELL, METHOD, StoredNetwork, network_chart_data
 from mql.families.networks.variables import check_acyclic, place_of
 from mql.inputs.partitions import Partitions, with_partition_keys
 from mql.inputs.source import Source

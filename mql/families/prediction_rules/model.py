@@ -11,6 +11,7 @@ from mql.data.arrow import defined, from_numpy, list_array
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
 from mql.kernels.job import Array, Job
+from mql.mining.checking import are_places, are_shares, require
 from mql.mining.supervised.conditions import Among, Range, Term, class_literals, conjunction_sql, merged, number_literal
 from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.model import PredictiveModel
@@ -102,6 +103,19 @@ class RuleList:
             for rule, prediction in zip(self.rules[:-1], said, strict=True)
         ]
         return "\n".join(["CASE", *cases, f"  ELSE {default}", "END"]) if cases else default
+
+    def check(self, schema: Schema) -> None:
+        rules, attributes, class_count = self.rules, schema.attributes, schema.class_count
+        require(bool(rules) and not rules[-1].terms, "the rules")
+        require([rule.shares.shape == (class_count,) and are_shares(rule.shares) for rule in rules], "the shares")
+        require(not class_count or are_places(np.array([rule.prediction for rule in rules]), class_count), "the rules")
+        for term in (term for rule in rules for term in rule.terms):
+            require(0 <= term.attribute < len(attributes), "the terms")
+            if isinstance(term, Among):
+                known = len(attributes[term.attribute].categories or ())
+                require(are_places(np.array(list(term.categories)), known), "the terms")
+            else:
+                require(term.high is not None, "the terms")
 
     def parts(self) -> dict[str, Rows]:
         rules = self.rules

@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy, list_array, rows_as_lists, to_numpy, whole
 from mql.data.rows import Rows
-from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
+from mql.data.types import BIGINT, BOOLEAN, DOUBLE, VARCHAR, Column
 from mql.families.trees.charts import TreeChartData, TreeNode
 from mql.families.trees.linear import Slopes, double_literal
 from mql.kernels.job import Array, Job
 from mql.kernels.trees.model import DecisionTree
+from mql.mining.checking import are_places, are_shares, require
 from mql.mining.supervised.conditions import (
     Among,
     Range,
@@ -170,6 +171,26 @@ class TreePredictor:
 
         return expression(0, 0)
 
+    def check(self, schema: Schema) -> None:
+        attributes, class_count = schema.attributes, schema.class_count
+        nodes, listed = self.tree
+        splits = np.flatnonzero(nodes["left"])
+        lefts = nodes["left"][splits].astype(np.int64)
+        # Each node but the root has one parent, which comes before it.
+        require(np.array_equal(np.sort(np.append(lefts, lefts + 1)), np.arange(1, len(nodes))), "the children")
+        require(len(nodes) and (lefts > splits).all(), "the children")
+        require(are_places(nodes["attribute"][splits], len(attributes)), "the splits")
+        counts = np.array([len(one.categories or ()) for one in attributes])
+        lengths, used = nodes["last"] - nodes["first"], nodes["attribute"][splits]
+        is_category = np.array([one.is_category for one in attributes])[used]
+        require(is_category | ~np.isnan(nodes["threshold"][splits]), "the splits")
+        known = np.full(len(nodes), np.iinfo(np.int32).max)
+        known[splits] = counts[used]
+        require(are_places(listed, known.repeat(lengths)), "the splits")
+        require(self.means.shape[1] == max(class_count, 1) and (self.sizes >= 0).all(), "the leaves")
+        require(not class_count or (are_shares(self.means) and not self.slopes), "the leaves")
+        require([matrix.shape == (len(nodes), len(attributes)) for matrix in self.slopes or ()], "the slopes")
+
     def parts(self) -> dict[str, Rows]:
         nodes = self.tree.nodes
         listed = [self.tree.listed[first:last] for first, last in nodes[["first", "last"]].tolist()]
@@ -231,6 +252,10 @@ def tree_chart_data(learnt: TreePredictor, target: str, has_missing: Array) -> T
 class TreeModel(PredictiveModel):
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> TreePredictor:
         return TreePredictor.restore(schema, part)
+
+    def check(self) -> None:
+        super().check()
+        require(self._part("rows").columns[0] == Column("condition", VARCHAR), "the rows")
 
     @cached_property
     def chart_data(self) -> TreeChartData:

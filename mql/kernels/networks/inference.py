@@ -15,7 +15,7 @@ from mql.kernels.networks.model import Network, with_ancestors
 _ALL = slice(None)
 
 
-class _Factor(NamedTuple):
+class Factor(NamedTuple):
     variables: Sequence[int]
     logs: Array
 
@@ -38,17 +38,20 @@ class Elimination:
         """None if the evidence is impossible."""
         with np.errstate(divide="ignore"):
             factors = [self._factor(scope) for scope in self._scopes]
-        for variable in self._order:
-            product = self._product([factor for factor in factors if variable in factor.variables], variable)
-            factors = [factor for factor in factors if variable not in factor.variables]
-            factors.append(_Factor(product.variables[1:], np.logaddexp.reduce(product.logs)))
-        logs = self._product(factors, self._target).logs
+        logs = self._eliminated(factors)
         if self._target in self._known:
             logs[np.arange(len(logs)) != self._known[self._target]] = -np.inf
         if logs.max() == -np.inf:
             return None
         weights = np.exp(logs - logs.max())
         return weights / weights.sum()
+
+    def _eliminated(self, factors: list[Factor]) -> Array:
+        for variable in self._order:
+            product = self._product([factor for factor in factors if variable in factor.variables], variable)
+            factors = [factor for factor in factors if variable not in factor.variables]
+            factors.append(Factor(product.variables[1:], np.logaddexp.reduce(product.logs)))
+        return self._product(factors, self._target).logs
 
     def _plan(self) -> tuple[list[int], int]:
         """Next is always the variable that links the fewest others anew. Gives the most cells in a product too."""
@@ -79,14 +82,14 @@ class Elimination:
     def _cells(self, variables: Collection[int]) -> int:
         return math.prod(map(self._sizes.__getitem__, variables))
 
-    def _factor(self, scope: Sequence[int]) -> _Factor:
+    def _factor(self, scope: Sequence[int]) -> Factor:
         table = self._tables[scope[-1]][tuple(self._known.get(variable, _ALL) for variable in scope)]
-        return _Factor([variable for variable in scope if variable not in self._known], np.log(table))
+        return Factor([variable for variable in scope if variable not in self._known], np.log(table))
 
-    def _product(self, factors: Sequence[_Factor], first: int) -> _Factor:
+    def _product(self, factors: Sequence[Factor], first: int) -> Factor:
         variables = [first, *sorted({variable for factor in factors for variable in factor.variables} - {first})]
         logs = np.zeros([self._sizes[variable] for variable in variables])
         for own, values in factors:
             axes = [own.index(variable) for variable in variables if variable in own]
             logs += values.transpose(axes)[tuple([_ALL if variable in own else None for variable in variables])]
-        return _Factor(variables, logs)
+        return Factor(variables, logs)

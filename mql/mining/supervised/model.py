@@ -17,18 +17,20 @@ from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.pinning import SettingError
 from mql.data.query import Query, literal, quoted
 from mql.data.rows import Rows
-from mql.data.types import Column
+from mql.data.types import VARCHAR, Column
+from mql.data.untrusted_sql import check_expressions
 from mql.errors import Error
 from mql.inputs.features import Features
 from mql.inputs.partitions import Partitions, pass_on
 from mql.inputs.source import Selection, Source
 from mql.kernels.job import Array, Job
+from mql.mining.checking import require_columns, require_same
 from mql.mining.models import BoundModel, StoredParts, read_and_map, refuse_regrouping, streamed
 from mql.mining.reasons import REASONS
 from mql.mining.supervised.conditions import for_any_rows
 from mql.mining.supervised.evaluation import Evaluation
 from mql.mining.supervised.examples import GROWTH, TrainingSet
-from mql.mining.supervised.predictor import Answers, HasProbabilitySql, HasSql, Predictor
+from mql.mining.supervised.predictor import Answers, HasCheck, HasProbabilitySql, HasSql, Predictor
 from mql.mining.supervised.reading import (
     Decoder,
     LabelledRows,
@@ -67,6 +69,19 @@ class PredictiveModel(ABC):
 
     @abstractmethod
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> Predictor: ...
+
+    def check(self) -> None:
+        settings = [Column("select_list", VARCHAR), Column("target", VARCHAR)]
+        require_columns(self._part("settings"), settings, "the settings")
+        self._schema.check(self._part("attributes"))
+        check_expressions([self._select_list], len(self._schema.attributes))
+        check_expressions([self._target])
+        if "condition" in (rows := self._part("rows").table).column_names:
+            check_expressions(rows["condition"].to_pylist(), is_run=False)
+        if not isinstance(self._predictor, HasCheck):
+            raise Error("a model of this kind cannot be loaded from a file", "make it again with CREATE MODEL")
+        self._predictor.check(self._schema)
+        require_same(self._predictor.parts(), self._part)
 
     @property
     def target_name(self) -> str:

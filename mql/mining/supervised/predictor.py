@@ -36,6 +36,14 @@ Learn = Callable[[Job, TrainingSet], Predictor]
 
 
 @runtime_checkable
+class HasCheck(Protocol):
+    """A predictor without it cannot be loaded from a file."""
+
+    def check(self, schema: Schema) -> None:
+        """Refuse any index or shape that `predict` could not trust, by `mining.checking.require`."""
+
+
+@runtime_checkable
 class HasSql(Protocol):
     def sql(self, schema: Schema) -> str:
         """One portable expression for the prediction, with the attributes written as this schema has them."""

@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from mql.data.arrow import from_numpy, from_texts, lists_of, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
+from mql.data.untrusted_sql import check_expressions
 from mql.kernels.job import Array, Job
+from mql.mining.checking import are_distinct, require, require_columns
 
 _KINDS = {
     "boolean": "boolean",
@@ -146,6 +148,19 @@ class Schema:
             "attributes": Rows.of(_ATTRIBUTES, [*map(from_texts, (names, kinds, expressions)), lists]),
             "classes": no_classes if self.classes is None else self.classes,
         }
+
+    def check(self, stored: Rows) -> None:
+        """Of a schema that was restored from a file, with its part `attributes`."""
+        portable = [Column(PORTABLE, VARCHAR)] if PORTABLE in stored.table.column_names else []
+        require_columns(stored, [*_ATTRIBUTES, *portable], "the attributes")
+        require(len(stored) and are_distinct(stored.table["name"]), "the attributes")
+        require([one.kind in (*_KINDS.values(), "number", "timestamp") for one in self.attributes], "the attributes")
+        require([one.categories is None or are_distinct(one.categories) for one in self.attributes], "the categories")
+        check_expressions(stored.table["sql"].to_pylist(), is_run=False)
+        check_expressions(stored.table[PORTABLE if portable else "sql"].to_pylist())
+        if (classes := self.classes) is not None:
+            require(classes.table.column_names == ["class"] and not classes.table[0].null_count, "the classes")
+            require(are_distinct(classes.cast(["VARCHAR"])[0]), "the classes")
 
     @staticmethod
     def restore(part: Callable[[str], Rows]) -> "Schema":

@@ -8,6 +8,7 @@ import numpy as np
 from mql.data.rows import Rows
 from mql.families.classifiers.inputs import as_matrix, as_rows
 from mql.kernels.job import Array, Job
+from mql.mining.checking import require
 from mql.mining.supervised.conditions import class_literals
 from mql.mining.supervised.portable import (
     argmax_sql,
@@ -36,6 +37,13 @@ class LinearModel(NamedTuple):
     @staticmethod
     def restore(schema: Schema, part: Callable[[str], Rows]) -> "LinearModel":
         return LinearModel(schema, as_matrix(part("scales")), as_matrix(part("weights")))
+
+    def check(self, schema: Schema) -> None:
+        scales, weights = self.scales, self.weights
+        require(scales.shape == (len(schema.attributes) + 1, 2) and np.isfinite(scales).all(), "the scales")
+        require(scales[:, 1] > 0, "the scales")
+        rows = 1 + sum(3 if one.categories is None else len(one.categories) + 1 for one in schema.attributes)
+        require(weights.shape == (rows, max(schema.class_count, 1)) and np.isfinite(weights).all(), "the weights")
 
     def parts(self) -> Mapping[str, Rows]:
         return {"scales": as_rows(self.scales), "weights": as_rows(self.weights)}

@@ -7,9 +7,11 @@ from mql.binder.options import Options
 from mql.data.arrow import from_texts
 from mql.data.rows import Rows
 from mql.data.types import BOOLEAN, VARCHAR, Column
+from mql.data.untrusted_sql import check_expressions
 from mql.errors import Error
 from mql.inputs.features import Features
 from mql.inputs.source import Source
+from mql.mining.checking import require
 from mql.mining.models import BoundModel, refuse_regrouping, streamed
 from mql.syntax.tree import Command
 
@@ -23,6 +25,12 @@ class RangeModel:
     def __init__(self, method: str, part: Callable[[str], Rows], context: Context) -> None:
         ((self._select_list,),) = part("settings").tuples()
         self._ranges = {name: (low, high) for name, low, high, _ in part("rows").tuples()}
+
+    def check(self) -> None:
+        """LOAD MODEL calls this, since all that `predict` puts into SQL may have come from a file."""
+        check_expressions([self._select_list], len(self._ranges))
+        require([isinstance(name, str) for name in self._ranges], "the names")
+        require([isinstance(bound, float) for bounds in self._ranges.values() for bound in bounds], "the ranges")
 
     def predict(self, source: Source, command: Command, options: Options) -> BoundModel:
         refuse_regrouping(command, "a model of ranges")
