@@ -239,7 +239,7 @@ def _show_sql(command: Command, options: Options, context: Context) -> tuple[Bou
     model, description = open_model(name, context)
     if "CLASS" in options.spans and isinstance(model, PredictiveModel):
         sql, what = model.probability_sql(options), "SQL for a probability"
-        able = "trees, boosting, linear models and naive Bayes"
+        able = "trees, prediction rules, boosting, linear models and naive Bayes"
     else:
         _refuse_classes(options)
         sql, what = model.sql() if isinstance(model, _Portable) else None, "SQL"
