@@ -9,6 +9,7 @@ import pyarrow as pa
 import stumpy
 from rusket._rusket import hupm_mine_py
 from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -118,6 +119,16 @@ def beside_predictions(db, _data, verb, options):
     labelled(db, 1_000_000)
     db.execute("CREATE MODEL m AS MINE TREE PREDICTING y FROM t")
     return arrow_of(db, f"{verb} FROM t USING m WITH {options}"), arrow_of(db, f"{verb} FROM t USING m")
+
+
+@CONTESTS.add("Logistic regression, 1,000,000 rows of 20 columns", "scikit-learn", 1.5)
+def logistic(db, _data):
+    columns = ", ".join(f"{generated.uniform('i', str(at))} AS x{at}" for at in range(20))
+    label = f"{generated.uniform('i', '99')} < 1 / (1 + exp(3 * x0 - 2 * x1 - x2))"
+    db.execute(f"CREATE TABLE t AS SELECT {columns}, {label} AS y FROM range(1000000) r(i)")
+    x, y = arrays_of(db, "y")
+    peer = LogisticRegression(C=np.inf, solver="newton-cholesky")
+    return arrow_of(db, "MINE MODEL PREDICTING y FROM t USING LINEAR"), lambda: peer.fit(x, y)
 
 
 @CONTESTS.add("Nearest neighbours: learn and predict letter", "scikit-learn", 1)

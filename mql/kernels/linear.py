@@ -23,7 +23,7 @@ _LOW_BITS = 26
 _LOW_MASK = (1 << _LOW_BITS) - 1
 
 
-class Layout(NamedTuple):
+class TermLayout(NamedTuple):
     """How attributes become terms. The intercept is term 0, the numbers follow, and then the terms that are 0 or 1."""
 
     # The attributes that are numbers. A term is `value * scale - centre`, or 0 where the value is missing.
@@ -37,7 +37,7 @@ class Layout(NamedTuple):
     terms: Array
 
 
-class Cells(NamedTuple):
+class NewtonSums(NamedTuple):
     loss: Array
     # [score, term]
     gradient: Array
@@ -45,7 +45,7 @@ class Cells(NamedTuple):
     hessian: Array
 
 
-class Scratch(NamedTuple):
+class Tile(NamedTuple):
     dense: Array
     codes: Array
     scores: Array
@@ -53,11 +53,11 @@ class Scratch(NamedTuple):
     weights: Array
 
     @staticmethod
-    def of(layout: Layout, scores: int) -> "Scratch":
+    def of(layout: TermLayout, scores: int) -> "Tile":
         # Products are taken four rows at a time, so three spare rows follow the intercept and the numbers.
         dense, codes = np.zeros((len(layout.numbers) + 4, TILE)), np.empty((len(layout.coded), TILE), np.int64)
         dense[0] = 1
-        return Scratch(dense, codes, np.empty((scores, TILE)), np.empty((scores, TILE)), np.empty((2, TILE)))
+        return Tile(dense, codes, np.empty((scores, TILE)), np.empty((scores, TILE)), np.empty((2, TILE)))
 
 
 def totals(cells: Array) -> Array:
@@ -98,11 +98,11 @@ def add_rows(
     values: Array,
     first: int,
     targets: Array,
-    layout: Layout,
+    layout: TermLayout,
     coefficients: Array,
     gain: float,
-    scratch: Scratch,
-    cells: Cells,
+    tile: Tile,
+    cells: NewtonSums,
     cancelled: Array,
 ) -> None:
     """The rows from `first` on, one for each target.
@@ -110,29 +110,29 @@ def add_rows(
     With a `gain` it is least squares, and residuals are multiplied by that. With 0 it is logistic regression, and
     a target is the place of its class's score, or -1 for the class whose score is 0.
     """
-    weights, count = scratch.weights[0], len(coefficients)
+    weights, count = tile.weights[0], len(coefficients)
     for start in range(0, len(targets), TILE):
         own = targets[start : start + TILE]
         size, block = len(own), 0
-        _read(values, first + start, size, layout, scratch)
-        _score(coefficients, size, scratch)
-        _add(cells.loss, _squared_loss(own, gain, scratch) if gain else _logistic_loss(own, scratch), size)
+        _read(values, first + start, size, layout, tile)
+        _score(coefficients, size, tile)
+        _add(cells.loss, _squared_loss(own, gain, tile) if gain else _logistic_loss(own, tile), size)
         for one in range(count):
-            _add_gradient(scratch.residuals[one], size, scratch, cells.gradient[one])
+            _add_gradient(tile.residuals[one], size, tile, cells.gradient[one])
             for other in range(one, count if len(cells.hessian) else 0):
                 if cancelled[0]:
                     return
-                these, those, same = scratch.scores[one], scratch.scores[other], 1.0 if one == other else 0.0
+                these, those, same = tile.scores[one], tile.scores[other], 1.0 if one == other else 0.0
                 for row in range(size):
                     weights[row] = 1.0 if gain else these[row] * (same - those[row])
-                _add_hessian(size, scratch, cells.hessian[block])
+                _add_hessian(size, tile, cells.hessian[block])
                 block += 1
 
 
 @helper
-def _read(values: Array, first: int, size: int, layout: Layout, scratch: Scratch) -> None:
+def _read(values: Array, first: int, size: int, layout: TermLayout, tile: Tile) -> None:
     for at in range(len(layout.numbers)):
-        column, terms = values[layout.numbers[at]][first:], scratch.dense[at + 1]
+        column, terms = values[layout.numbers[at]][first:], tile.dense[at + 1]
         scale, centre = layout.scales[at], layout.centres[at]
         for row in range(size):
             terms[row] = _term(column[row], scale, centre)
@@ -140,30 +140,30 @@ def _read(values: Array, first: int, size: int, layout: Layout, scratch: Scratch
         column, start, last = values[layout.coded[at]][first:], layout.starts[at], layout.starts[at + 1] - 1
         for row in range(size):
             if not abs(column[row]) < math.inf:
-                scratch.codes[at, row] = layout.terms[last]
+                tile.codes[at, row] = layout.terms[last]
             else:
-                scratch.codes[at, row] = layout.terms[start + int(column[row])] if last > start else -1
+                tile.codes[at, row] = layout.terms[start + int(column[row])] if last > start else -1
 
 
 @helper
-def _score(coefficients: Array, size: int, scratch: Scratch) -> None:
+def _score(coefficients: Array, size: int, tile: Tile) -> None:
     for one in range(len(coefficients)):
-        scores, own = scratch.scores[one], coefficients[one]
+        scores, own = tile.scores[one], coefficients[one]
         for row in range(size):
             scores[row] = 0.0
-        for at in range(len(scratch.dense) - 3):
-            terms, coefficient = scratch.dense[at], own[at]
+        for at in range(len(tile.dense) - 3):
+            terms, coefficient = tile.dense[at], own[at]
             for row in range(size):
                 scores[row] += coefficient * terms[row]
-        for at in range(len(scratch.codes)):
+        for at in range(len(tile.codes)):
             for row in range(size):
-                if scratch.codes[at, row] >= 0:
-                    scores[row] += own[scratch.codes[at, row]]
+                if tile.codes[at, row] >= 0:
+                    scores[row] += own[tile.codes[at, row]]
 
 
 @helper
-def _squared_loss(targets: Array, gain: float, scratch: Scratch) -> Any:
-    scores, residuals, loss = scratch.scores[0], scratch.residuals[0], np.uint64(0)
+def _squared_loss(targets: Array, gain: float, tile: Tile) -> Any:
+    scores, residuals, loss = tile.scores[0], tile.residuals[0], np.uint64(0)
     for row in range(len(targets)):
         residuals[row] = residual = max(-1.0, min((targets[row] - scores[row]) * gain, 1.0))
         loss += _bits(residual * residual)
@@ -171,11 +171,11 @@ def _squared_loss(targets: Array, gain: float, scratch: Scratch) -> Any:
 
 
 @helper
-def _logistic_loss(targets: Array, scratch: Scratch) -> Any:
+def _logistic_loss(targets: Array, tile: Tile) -> Any:
     """It turns the scores into probabilities."""
-    scores, loss = scratch.scores, np.uint64(0)
+    scores, loss = tile.scores, np.uint64(0)
     if len(scores) == 1:  # One exponential is enough, and nothing branches on the class.
-        shares, residuals = scores[0], scratch.residuals[0]
+        shares, residuals = scores[0], tile.residuals[0]
         for row in range(len(targets)):
             score, hit = shares[row], targets[row] + 1
             odds = math.exp(-abs(score))
@@ -193,23 +193,23 @@ def _logistic_loss(targets: Array, scratch: Scratch) -> Any:
             total += scores[one, row]
         for one in range(len(scores)):
             scores[one, row] /= total
-            scratch.residuals[one, row] = (1.0 if one == target else 0.0) - scores[one, row]
+            tile.residuals[one, row] = (1.0 if one == target else 0.0) - scores[one, row]
         loss += _bits(min((math.log(total) + behind) / MOST_LOSS, 1.0))
     return loss
 
 
 @helper
-def _add_gradient(residuals: Array, size: int, scratch: Scratch, cells: Array) -> None:
-    _add_products(residuals, scratch.dense, 0, size, cells)
-    for at in range(len(scratch.codes)):
+def _add_gradient(residuals: Array, size: int, tile: Tile, cells: Array) -> None:
+    _add_products(residuals, tile.dense, 0, size, cells)
+    for at in range(len(tile.codes)):
         for row in range(size):
-            if scratch.codes[at, row] >= 0:
-                _add(cells[scratch.codes[at, row]], _bits(residuals[row]), 1)
+            if tile.codes[at, row] >= 0:
+                _add(cells[tile.codes[at, row]], _bits(residuals[row]), 1)
 
 
 @helper
-def _add_hessian(size: int, scratch: Scratch, cells: Array) -> None:
-    dense, codes, weights, weighted = scratch.dense, scratch.codes, scratch.weights[0], scratch.weights[1]
+def _add_hessian(size: int, tile: Tile, cells: Array) -> None:
+    dense, codes, weights, weighted = tile.dense, tile.codes, tile.weights[0], tile.weights[1]
     for at in range(len(dense) - 3):
         terms, own = dense[at], cells[at]
         for row in range(size):

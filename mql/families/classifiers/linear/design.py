@@ -8,7 +8,7 @@ import numpy as np
 
 from mql.errors import Error
 from mql.kernels.job import Array, Job, read_only
-from mql.kernels.linear import MOST_LOSS, TILE, Cells, Layout, Scratch, add_moments, add_rows, find_range, totals
+from mql.kernels.linear import MOST_LOSS, TILE, NewtonSums, TermLayout, Tile, add_moments, add_rows, find_range, totals
 from mql.kernels.rounding import differ_by_rounding
 from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.schema import Schema
@@ -24,7 +24,7 @@ _LEAST_SHARE = 1 << 21
 _FITTING, _SURVEYING = "fitting", "measuring columns"
 
 
-class Survey(NamedTuple):
+class _Survey(NamedTuple):
     # For each attribute and then the target: the range of a number's finite values.
     lows: Array
     highs: Array
@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     counts: Sequence[Array]
 
     @staticmethod
-    def of(job: Job, examples: Examples) -> "Survey":
+    def of(job: Job, examples: Examples) -> "_Survey":
         schema, classes = examples.schema, max(examples.schema.class_count, 1)
         labels = examples.targets if schema.class_count else np.zeros(len(examples), np.int32)
         sizes = np.bincount(labels, minlength=classes)
@@ -49,11 +49,11 @@ class Survey(NamedTuple):
             return low, high, np.array([sizes - gaps, gaps])
 
         lows, highs, counts = zip(*job.map(_SURVEYING, survey, range(len(categories))), strict=True)
-        return Survey(np.array(lows, float), np.array(highs, float), counts)
+        return _Survey(np.array(lows, float), np.array(highs, float), counts)
 
-    def merged(self, other: "Survey") -> "Survey":
+    def merged(self, other: "_Survey") -> "_Survey":
         counts = list(map(np.add, self.counts, other.counts))
-        return Survey(np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs), counts)
+        return _Survey(np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs), counts)
 
 
 class Derivatives(NamedTuple):
@@ -65,7 +65,7 @@ class Derivatives(NamedTuple):
 
 
 class Design(NamedTuple):
-    layout: Layout
+    layout: TermLayout
     # For each attribute and then the target: a number's mean, and the power of two that brings it within 1 of that.
     means: Array
     scales: Array
@@ -83,7 +83,7 @@ class Design(NamedTuple):
         """With a sample of a large table of classes."""
         schema = examples.schema
         _check_size(schema, [1 if one.categories is None else len(one.categories) - 1 for one in schema.attributes])
-        lows, highs, counts = examples.fold(_SURVEYING, Survey.of, Survey.merged)
+        lows, highs, counts = examples.fold(_SURVEYING, _Survey.of, _Survey.merged)
         is_blank = lows > highs
         lows, highs = np.where(is_blank, 0, lows), np.where(is_blank, 0, highs)
         varies = ~differ_by_rounding(lows, highs)
@@ -121,19 +121,21 @@ class Design(NamedTuple):
         hessian = hessian.reshape(2 * [count * hessian.shape[1]])
         return Derivatives(float(loss / gain**2 if gain else loss * MOST_LOSS), gradient.ravel() / (gain or 1), hessian)
 
-    def _cells(self, coefficients: Array, gain: float, with_hessian: bool, job: Job, examples: Examples) -> Cells:
+    def _cells(self, coefficients: Array, gain: float, with_hessian: bool, job: Job, examples: Examples) -> NewtonSums:
         (count, width), values = coefficients.shape, read_only(np.ascontiguousarray(examples.values))
         blocks = count * (count + 1) // 2 * with_hessian
         places = np.zeros(examples.schema.class_count)
         places[self.classes] = np.arange(len(self.classes)) - 1
 
-        def add_share(share: tuple[int, int]) -> Cells:
-            cells = Cells(*(np.zeros((*shape, 2), np.int64) for shape in ((), (count, width), (blocks, width, width))))
-            scratch = Scratch.of(self.layout, count)
+        def add_share(share: tuple[int, int]) -> NewtonSums:
+            cells = NewtonSums(
+                *(np.zeros((*shape, 2), np.int64) for shape in ((), (count, width), (blocks, width, width)))
+            )
+            tile = Tile.of(self.layout, count)
             for start in range(*share, _ROWS_AT_ONCE):
                 own = examples.targets[start : min(start + _ROWS_AT_ONCE, share[1])]
                 targets = places[own] if len(places) else own * self.scales[-1] - self.means[-1] * self.scales[-1]
-                add_rows(values, start, targets, self.layout, coefficients, float(gain), scratch, cells, job.cancelled)
+                add_rows(values, start, targets, self.layout, coefficients, float(gain), tile, cells, job.cancelled)
             return cells
 
         products = (count * (len(self.layout.numbers) + len(self.layout.coded) + 1)) ** 2
@@ -171,7 +173,7 @@ class _Moments(NamedTuple):
         )
 
 
-def _number_terms(schema: Schema, counts: Sequence[Array], varies: Array) -> tuple[list[Array], Array, Layout]:
+def _number_terms(schema: Schema, counts: Sequence[Array], varies: Array) -> tuple[list[Array], Array, TermLayout]:
     """`Design.terms` and `Design.owners`, and the layout without its scales."""
     numbers = np.flatnonzero(varies[:-1])
     terms, owners, coded, lookups = [], [-1, *numbers.tolist()], [], []
@@ -189,7 +191,11 @@ def _number_terms(schema: Schema, counts: Sequence[Array], varies: Array) -> tup
             own[0] = 1 + numbers.searchsorted(at)
         terms.append(own)
     starts, lookup = np.cumsum([0, *map(len, lookups)]), np.concatenate([np.empty(0, np.int64), *lookups])
-    return terms, np.array(owners), Layout(numbers, np.empty(0), np.empty(0), np.array(coded, np.int64), starts, lookup)
+    return (
+        terms,
+        np.array(owners),
+        TermLayout(numbers, np.empty(0), np.empty(0), np.array(coded, np.int64), starts, lookup),
+    )
 
 
 def _check_size(schema: Schema, widths: Sequence[int]) -> None:
@@ -209,8 +215,8 @@ def _column(examples: Examples, at: int) -> Array:
     return read_only(np.ascontiguousarray(examples.values[at] if at < len(examples.values) else examples.targets))
 
 
-def _added(some: Cells, others: Cells) -> Cells:
-    return Cells(*map(np.add, some, others))
+def _added(some: NewtonSums, others: NewtonSums) -> NewtonSums:
+    return NewtonSums(*map(np.add, some, others))
 
 
 def _joined(parts: Sequence[Examples]) -> Examples | None:

@@ -27,7 +27,7 @@ _FLAT = 1e-13
 _SINGULAR, _UNINVOLVED = 1e-13, 1e-4
 
 
-class Fit(NamedTuple):
+class LinearFit(NamedTuple):
     # [score, term]. Regression has one score, and so has each class but the reference.
     coefficients: Array
     # [score, term, term]
@@ -40,7 +40,7 @@ class Fit(NamedTuple):
     separating: Array
 
 
-def least_squares(job: Job, examples: TrainingSet, design: Design) -> Fit:
+def least_squares(job: Job, examples: TrainingSet, design: Design) -> LinearFit:
     size, coefficients = len(examples), np.zeros((1, len(design.owners)))
     loss, gradient, gram = design.derivatives(examples, job, coefficients, 1)
     null_space = job.run("solving", partial(_null_space, gram, size))
@@ -56,14 +56,14 @@ def least_squares(job: Job, examples: TrainingSet, design: Design) -> Fit:
         loss, gradient, _ = design.derivatives(examples, job, coefficients, gain, with_hessian=False)
     freedom = size - len(gram) + null_space.shape[1]
     variance = error / freedom if freedom > 0 else math.nan
-    return Fit(coefficients, variance * inverse[None], freedom, null_space, np.empty(0, np.int64))
+    return LinearFit(coefficients, variance * inverse[None], freedom, null_space, np.empty(0, np.int64))
 
 
-def logistic(job: Job, examples: TrainingSet, design: Design, sample: Examples | None) -> Fit:
+def logistic(job: Job, examples: TrainingSet, design: Design, sample: Examples | None) -> LinearFit:
     size, count, width = len(examples), len(design.classes) - 1, len(design.owners)
     origin, sizes = np.zeros((count, width)), design.counts[-1][0, design.classes]
     if not count:
-        return Fit(origin, np.empty((0, width, width)), None, np.empty((width, 0)), np.empty(0, np.int64))
+        return LinearFit(origin, np.empty((0, width, width)), None, np.empty((width, 0)), np.empty(0, np.int64))
     origin[:, 0] = np.log(sizes[1:] / sizes[0])
     # Of more than two classes, each is drawn to the mean of all, so that the choice of reference changes nothing.
     between = np.eye(count) - (1 / (count + 1) if count > 1 else 0)
@@ -91,7 +91,7 @@ def logistic(job: Job, examples: TrainingSet, design: Design, sample: Examples |
     if len(separating):
         found = descend(ridge())
     inverse = job.run("solving", partial(_inverse, found.hessian)).reshape(count, width, count, width)
-    return Fit(found.coefficients, inverse[np.arange(count), :, np.arange(count)], None, null_space, separating)
+    return LinearFit(found.coefficients, inverse[np.arange(count), :, np.arange(count)], None, null_space, separating)
 
 
 class _Descent(NamedTuple):

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from mql.data.arrow import defined, from_numpy, from_texts
 from mql.families.classifiers.linear.design import Design
-from mql.families.classifiers.linear.fitting import Fit, least_squares, logistic
+from mql.families.classifiers.linear.fitting import LinearFit, least_squares, logistic
 from mql.families.classifiers.linear.model import LinearModel
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import TrainingSet
@@ -20,7 +20,7 @@ _MISSING = "is missing"
 _TIME_UNITS = {"date": ("per day", 1.0), **dict.fromkeys(("time", "timestamp", "timestamptz"), ("per second", 1e6))}
 
 
-class Learnt(NamedTuple):
+class LearntLinear(NamedTuple):
     model: LinearModel
     # The result's columns, led by `class` if there are classes.
     columns: list[pa.Array]
@@ -34,15 +34,15 @@ def predictor(job: Job, examples: TrainingSet) -> LinearModel:
     return _model(examples.schema, *_fitted(job, examples))
 
 
-def learn(job: Job, examples: TrainingSet) -> Learnt:
+def learn(job: Job, examples: TrainingSet) -> LearntLinear:
     schema, (design, fit) = examples.schema, _fitted(job, examples)
     collinear = design.owners[1:][fit.null_space[1:].any(axis=1)]
     constant = np.setdiff1d(np.arange(len(schema.attributes)), design.owners)
     names = ([schema.attributes[at].name for at in np.unique(some)] for some in (fit.separating, collinear, constant))
-    return Learnt(_model(schema, design, fit), _columns(schema, design, fit), *names)
+    return LearntLinear(_model(schema, design, fit), _columns(schema, design, fit), *names)
 
 
-def _fitted(job: Job, examples: TrainingSet) -> tuple[Design, Fit]:
+def _fitted(job: Job, examples: TrainingSet) -> tuple[Design, LinearFit]:
     design, sample = Design.of(examples)
     size = max(len(design.classes) - 1, 1) * len(design.owners)
     job.check_memory(64 * size**2, "leave out columns of many categories")
@@ -51,7 +51,7 @@ def _fitted(job: Job, examples: TrainingSet) -> tuple[Design, Fit]:
     )
 
 
-def _model(schema: Schema, design: Design, fit: Fit) -> LinearModel:
+def _model(schema: Schema, design: Design, fit: LinearFit) -> LinearModel:
     # A last row of zeros serves whatever has no term.
     scores = np.vstack([fit.coefficients.T, np.zeros(len(fit.coefficients))])
     if schema.class_count:
@@ -73,7 +73,7 @@ def _model(schema: Schema, design: Design, fit: Fit) -> LinearModel:
     return LinearModel(schema, np.column_stack([design.means, design.scales]), np.vstack([base, *weights]))
 
 
-def _columns(schema: Schema, design: Design, fit: Fit) -> list[pa.Array]:
+def _columns(schema: Schema, design: Design, fit: LinearFit) -> list[pa.Array]:
     """For each score: the intercept, and then each attribute's terms. A reference has 0, and no test."""
     features, values = [""], [from_texts([""])]
     terms, units, is_named = [np.zeros(1, np.int64)], [np.ones(1)], [np.zeros(1, bool)]
@@ -102,7 +102,7 @@ def _columns(schema: Schema, design: Design, fit: Fit) -> list[pa.Array]:
     return [schema.predictions(design.classes[1:].repeat(len(places))), *columns] if schema.class_count else columns
 
 
-def _tested(design: Design, fit: Fit) -> tuple[Array, Array, Array]:
+def _tested(design: Design, fit: LinearFit) -> tuple[Array, Array, Array]:
     """The coefficients, with the intercept moved from the means to 0; their standard errors; and two-sided p-values."""
     from scipy.special import ndtr, stdtr
 
