@@ -22,7 +22,8 @@ SCHEMA = "_mql"
 _HERE = "database_name = current_database()"
 _VIEWED = f"""
     {SCHEMA}.objects JOIN duckdb_views()
-    ON {_HERE} AND NOT internal AND ends_with(sql, 'FROM {SCHEMA}.' || id || '_rows;')
+    ON {_HERE} AND NOT internal
+    AND regexp_extract(sql[-80:], '(?:FROM {SCHEMA}\\.|FROM \\(SELECT 1\\) AS )(\\w+)_rows;$', 1) = id
 """
 _EMPTY_CATALOG = f"""
     CREATE SCHEMA {SCHEMA};
@@ -137,11 +138,14 @@ class Catalog:
         stored = StoredObject(name, f"o{uuid.uuid4().hex}", kind, method, without_passwords(statement))
         database = self._database
         self.prepare()
+        shown = f"SELECT * {f'EXCLUDE ({hidden})' if hidden else ''} FROM {SCHEMA}.{stored.id}_rows"
         with database.atomically():
             for part, query in parts.items():
                 # More rows are added to those of a series.
                 if kind != "series" and (spelt := self._spelt(query)):
                     database.fetch(f"CREATE VIEW {stored.table(part)} AS {spelt}")
+                    if part == "rows":  # EXPORT DATABASE may write a view before another that it reads.
+                        shown = f"{spelt} FROM (SELECT 1) AS {stored.id}_rows"
                 else:
                     database.fetch(f"CREATE TABLE {stored.table(part)} AS ", query)
             # Unlike an update, this cannot conflict with another connection's.
@@ -153,8 +157,7 @@ class Catalog:
             database.fetch(
                 Query(f"INSERT INTO {SCHEMA}.objects VALUES ($id, $kind, $method, $statement)", parameters=values)
             )
-            shown = f"* EXCLUDE ({hidden})" if hidden else "*"
-            database.fetch(f"CREATE OR REPLACE VIEW {quoted(name)} AS SELECT {shown} FROM {SCHEMA}.{stored.id}_rows")
+            database.fetch(f"CREATE OR REPLACE VIEW {quoted(name)} AS {shown}")
             self._sweep()
         return stored
 

@@ -112,6 +112,13 @@ def test_small_models_take_little_room(made):
     assert made.stat().st_size - before < 1_200_000
 
 
+def test_objects_survive_export_and_import(made, db):
+    with mql.connect(made) as first:
+        first.execute("EXPORT DATABASE 'exported' (FORMAT parquet)")
+    db.execute("IMPORT DATABASE 'exported'")
+    check_format_1(db)
+
+
 def test_a_large_part_is_a_table(db):
     db.execute("CREATE TABLE t AS SELECT i, i % 7 AS x FROM range(5000) r(i)")
     db.execute("CREATE MODEL m AS MINE MODEL PREDICTING i FROM t USING NEAREST NEIGHBORS")
