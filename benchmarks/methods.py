@@ -131,6 +131,14 @@ def logistic(db, _data):
     return arrow_of(db, "MINE MODEL PREDICTING y FROM t USING LINEAR"), lambda: peer.fit(x, y)
 
 
+@CONTESTS.add("A network predicts 1,000,000 rows", "MQL's naive Bayes", 0.25)
+def network_predictions(db, _data):
+    labelled(db, 1_000_000)
+    db.execute("CREATE MODEL net AS MINE NETWORK FROM t WITH SAMPLE COUNT 10000")
+    db.execute("CREATE MODEL m AS MINE MODEL PREDICTING y FROM t USING NAIVE BAYES")
+    return arrow_of(db, "PREDICT FROM t USING net PREDICTING y"), arrow_of(db, "PREDICT FROM t USING m")
+
+
 @CONTESTS.add("Nearest neighbours: learn and predict letter", "scikit-learn", 1)
 def neighbours(db, data):
     x, y = letters(db, data)

@@ -23,7 +23,7 @@ from mql.shell.completion import complete
 from mql.statements import registry
 from mql.syntax import grammar
 from tests.contract.examples import examples_of, label, read_example, takes
-from tests.contract.fuzz.model_files import mutations
+from tests.support.changed_models import mutations
 from tests.support.comparing import assert_same_in_any_order, comparable
 from tests.support.scale import little_capacity
 from tests.support.workbench import served

@@ -85,7 +85,7 @@ class ClusterModel:
         require_columns(part("features"), _FEATURES, "the features", may_be_null=["categories"])
         check_expressions([self._select_list], len(self._names))
         require([values is None or are_distinct(values) for values in space.categories], "the categories")
-        require(np.isfinite(space.origins) & np.isfinite(space.units) & (space.units > 0), "the features")
+        require((np.abs(space.origins) < 1e150) & (space.units > 0) & (space.units < 1e150), "the features")
         for name, points in (("centres", centres), ("anchors", self._anchors)):
             require_columns(part(name), _POINTS, f"the {name}")
             require(to_numpy(pc.list_value_length(part(name).table["point"])) == len(self._names), f"the {name}")

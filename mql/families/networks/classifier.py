@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from mql.binder.context import Context
+from mql.binder.options import Options
 from mql.data.arrow import from_texts
 from mql.data.parse_trees import bare_name
 from mql.data.query import constant, literal, quoted
@@ -23,6 +24,7 @@ from mql.kernels.networks.posteriors import log_posteriors
 from mql.mining.models import GivenParts
 from mql.mining.supervised.model import PredictiveModel
 from mql.mining.supervised.predictor import Predictions, Predictor
+from mql.mining.supervised.request import Request
 from mql.mining.supervised.schema import Attribute, Schema
 from mql.syntax.tree import Sql
 from mql.wording import listing
@@ -92,11 +94,18 @@ class NetworkClassifier(PredictiveModel):
                     f"where those bear on {name}, it gets its overall probabilities"
                 )
 
+        self._variable = variables[target]
         self._posterior = Posterior(stored.network, target, list(found), len(classes), warn)
         super().__init__(METHOD, GivenParts({**schema.parts(), "settings": settings}), context)
 
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> Predictor:
         return self._posterior
+
+    def _request(self, options: Options) -> Request:
+        """CLASS names a value as GIVEN does: in any letter case, or by a number in its range."""
+        if span := options.spans.get("CLASS"):
+            options["CLASS"] = self._variable.values[self._variable.code(str(options["CLASS"]), span)]
+        return super()._request(options)
 
 
 def _entries(stored: StoredNetwork, source: Source, target: int) -> dict[int, str]:

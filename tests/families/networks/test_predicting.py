@@ -68,6 +68,8 @@ def test_impossible_evidence_gets_the_overall_probabilities(db, folder):
     result = db.execute("LOAD NETWORK n FROM 'n.bif'; PREDICT FROM (SELECT 'off' AS b) USING n PREDICTING a")
     assert result.fetchall() == [("off", "FALSE", pytest.approx(0.8))]
     assert "impossible together" in result.notes[-1]
+    named = db.execute("PREDICT FROM (SELECT 'on' AS b) USING n PREDICTING a WITH CLASS true")
+    assert named.fetchall() == [("on", "FALSE", pytest.approx(0.2))]
     assert db.execute("PREDICT FROM (SELECT true AS a) USING n PREDICTING b").fetchall() == [(True, "on", 1.0)]
     assert db.execute("PREDICT FROM (SELECT 1 AS z) USING n PREDICTING a").fetchall()[0][1] == "FALSE"
 
