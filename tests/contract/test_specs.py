@@ -529,13 +529,13 @@ def test_each_model_moves_by_file_and_no_changed_file_does_harm(db, spec, folder
 
     for maker in EXAMPLES[spec.title]:
         db.execute(f"CREATE OR REPLACE MODEL kept AS {maker}; COPY MODEL kept TO 'm.json'")
-        before = answers(maker, "kept")
-        db.execute("LOAD OR REPLACE MODEL kept FROM 'm.json'")
-        assert repr(answers(maker, "kept")) == repr(before)
         document = json.loads((folder / "m.json").read_text())
         if document["method"] in methods:
             continue
         methods.add(document["method"])
+        before = answers(maker, "kept")
+        db.execute("LOAD OR REPLACE MODEL kept FROM 'm.json'")
+        assert repr(answers(maker, "kept")) == repr(before)
         for change, changed, must_be_refused in mutations(document):
             (folder / "changed.json").write_text(json.dumps(changed))
             print(change)

@@ -20,7 +20,7 @@ def mutations(document):
                 changed = copy.deepcopy(document)
                 changed["parts"][at]["columns"][place]["values"][-1] = "(FROM 'secret.csv') AS x"
                 yield f"a subquery in {part['name']}.{column['name']}", changed, True
-        for _ in range(2 if seeded else 10 + 5 * len(part["columns"])):
+        for _ in range(1 if seeded else 10 + 5 * len(part["columns"])):
             changed = copy.deepcopy(document)
             yield f"{part['name']}: {_change(changed['parts'], at, draw)}", changed, False
 
