@@ -7,7 +7,7 @@ from mql.charts.figures.intervals import Intervals
 from mql.charts.figures.matrix import Matrix, Side
 from mql.charts.figures.text import number, percent
 from mql.charts.table import Chart, ChartTable, ResultKind, highest, how_many, label, part_of
-from mql.charts.views import grid, pivot
+from mql.charts.views import grid, pivot, ranking, up_to
 from mql.data.arrow import to_numpy
 
 _MOST_TERMS = 30
@@ -63,7 +63,14 @@ def coefficients(table: ChartTable) -> Chart | None:
     return Chart("Coefficients", remarks, Intervals(bars, margins.tolist(), "coefficient"))
 
 
+def gain_shares(table: ChartTable) -> Chart:
+    return ranking(table, "Importance of the columns", "columns", up_to(table, "feature"), table["importance"])
+
+
 KINDS = (
+    ResultKind(
+        "importances", {"bars": gain_shares}, lambda table: table.has("feature") and table.has_numbers("importance")
+    ),
     ResultKind(
         "coefficients",
         {"bars": coefficients},

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from mql.data.rows import Rows
 from mql.families.classifiers.bayes import MineNaiveBayes, NaiveBayes
+from mql.families.classifiers.boosting.model import BoostedTrees
 from mql.families.classifiers.linear.model import LinearModel
 from mql.families.classifiers.linear.operator import MineLinear
 from mql.families.classifiers.neighbours import MineNeighbours, Neighbours
@@ -15,6 +16,8 @@ from mql.mining.supervised.schema import Schema
 
 class ClassifierModel(PredictiveModel):
     def restore(self, method: str, schema: Schema, part: Callable[[str], Rows]) -> Predictor:
+        if method == "boosting":
+            return BoostedTrees.restore(schema, part)
         if method == MineLinear.method:
             return LinearModel.restore(schema, part)
         if method == MineNaiveBayes.method:

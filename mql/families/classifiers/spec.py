@@ -3,14 +3,15 @@
 from decimal import Decimal
 
 from mql.binder.forms import FormDefaults, FormValues, Roles
-from mql.binder.options import SAMPLE_OPTIONS, Option, OptionForm, OptionTokens, whole
+from mql.binder.options import POSITIVE_SHARE, SAMPLE_OPTIONS, Option, OptionForm, OptionTokens, whole
 from mql.binder.spec import OPTIONS, RESULT_CLAUSES, VARIES, StatementSpec
 from mql.data.types import BIGINT, DOUBLE, VARCHAR, Column
 from mql.mining.supervised.spec import LABELLED_ROWS, REFUSED_GROUPING
 
-METHODS = ("NAIVE BAYES", "NEAREST NEIGHBORS", "NEURAL NETWORK", "LINEAR")
+METHODS = ("BOOSTING", "NAIVE BAYES", "NEAREST NEIGHBORS", "NEURAL NETWORK", "LINEAR")
 
 # The result shows the model's parameters, so each method has its own columns.
+BOOSTING_COLUMNS = (Column("feature", VARCHAR), Column("importance", DOUBLE))
 _SPREAD = (Column("mean", DOUBLE), Column("stddev", DOUBLE))
 BAYES_COLUMNS = (
     Column("class", VARIES),
@@ -39,6 +40,9 @@ def _read_layers(values: OptionTokens) -> tuple[int, ...] | None:
 
 _LAYERS = OptionForm(_read_layers, f"{{}} [100] or {{}} [64, 32], each up to {_MOST_UNITS:,}", "list")
 _OPTIONS = (
+    Option("TREES", whole(1, 100_000), "the rounds of boosting, in the place of stopping by rows held out"),
+    Option("RATE", POSITIVE_SHARE, "the share of each boosted tree's correction that is kept"),
+    Option("DEPTH", whole(1, 10), "the most splits on the way to a leaf of a boosted tree", 6),
     Option("K", whole(1), "the number of neighbours", 5),
     Option("LAYERS", _LAYERS, "the hidden layers' sizes", (100,)),
     *SAMPLE_OPTIONS,
@@ -46,30 +50,32 @@ _OPTIONS = (
 
 
 def _form(roles: Roles) -> FormValues:
-    target = roles.target()
-    values: FormValues = {"PREDICTING": target, "USING": "NAIVE BAYES", "EVALUATE": "5"}
-    if target and target.is_class:
-        return values
-    # Its time grows with the square of the rows.
-    return values | {"USING": "NEAREST NEIGHBORS", "SAMPLE": "COUNT 10000" if roles.rows > 20_000 else None}
+    return {"PREDICTING": roles.target(), "USING": "BOOSTING", "EVALUATE": "5"}
 
 
 SPECS = (
     StatementSpec(
         "mine_model",
-        "linear, naive Bayes, neighbours or neural",
-        ["MINE MODEL", *LABELLED_ROWS, "USING method", OPTIONS, *RESULT_CLAUSES],
+        "boosted trees, a linear model and others",
+        ["MINE MODEL", *LABELLED_ROWS, "[USING method]", OPTIONS, *RESULT_CLAUSES],
         "MINE MODEL PREDICTING highrisk FROM insurance USING NAIVE BAYES;",
         "mql.families.classifiers.operator:mine_model",
         options=_OPTIONS,
+        columns=BOOSTING_COLUMNS,
         methods=METHODS,
         method_columns=dict(
-            zip(METHODS, (BAYES_COLUMNS, NEIGHBOUR_COLUMNS, NETWORK_COLUMNS, LINEAR_COLUMNS), strict=True)
+            zip(
+                METHODS,
+                (BOOSTING_COLUMNS, BAYES_COLUMNS, NEIGHBOUR_COLUMNS, NETWORK_COLUMNS, LINEAR_COLUMNS),
+                strict=True,
+            )
         ),
         refused=REFUSED_GROUPING,
         models={method.lower(): "mql.families.classifiers.model:ClassifierModel" for method in METHODS},
         form=FormDefaults("classifier", "Classifier", _form, ("OF",)),
         more_examples=[
+            "MINE MODEL PREDICTING highrisk FROM insurance;",
+            "EVALUATE (MINE MODEL PREDICTING salary FROM customers USING BOOSTING WITH TREES 3) WITH FOLDS 2;",
             "EVALUATE (MINE MODEL PREDICTING salary OF age FROM customers USING NEAREST NEIGHBORS) WITH FOLDS 2;",
             "EVALUATE (MINE MODEL PREDICTING salary OF age::VARCHAR FROM customers USING NEAREST NEIGHBORS) "
             "WITH FOLDS 2;",

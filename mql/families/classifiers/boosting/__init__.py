@@ -1,0 +1,1 @@
+"""MINE MODEL USING BOOSTING: gradient-boosted trees (Friedman, 2001)."""

@@ -1,0 +1,238 @@
+"""Boosted trees that have been learnt: their predictions, their reasons, their SQL and their stored form."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mql.data.arrow import from_numpy, list_array, lists_of, to_numpy, whole
+from mql.data.rows import Rows
+from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
+from mql.errors import Error
+from mql.families.classifiers.boosting.coding import MOST_CODES, Coding
+from mql.kernels.boosting.model import STEP, Forest
+from mql.kernels.job import Array, Job
+from mql.mining.supervised.conditions import Among, Range, class_literals, term_sql
+from mql.mining.supervised.predictor import Predictions
+from mql.mining.supervised.schema import Schema
+
+_BINS = [Column("attribute", BIGINT), Column("tops", DOUBLE.list_of())]
+_OUTPUTS = [Column("base", BIGINT), Column("centre", DOUBLE), Column("unit", DOUBLE)]
+_NODES = [
+    *(Column(name, BIGINT) for name in ("tree", "left_child", "bins", "cut")),
+    Column("missing_left", BOOLEAN),
+    Column("codes", BIGINT.list_of()),
+    Column("value", BIGINT),
+]
+# SQL engines bound how deep an expression may nest, so a long sum is bracketed in runs of so many terms.
+_TERMS_IN_BRACKETS = 20
+# Fewer visits of a row to a tree are too little work for a thread.
+_VISITS_FOR_A_THREAD = 1 << 17
+_PREDICTING = "predicting"
+# For each cut, the bits of the codes above it.
+_ABOVE = np.packbits(np.arange(256) > np.arange(256)[:, None], axis=1, bitorder="little").view(np.uint64)
+
+
+@dataclass(frozen=True)
+class BoostedTrees:
+    """An output's raw score is `centre + unit * STEP * (its base + the values of its leaves)`.
+
+    That is the value, or the log odds of the second of two classes, or the logit of one of many.
+    """
+
+    coding: Coding
+    forest: Forest
+    bases: Array
+    centre: float
+    unit: float
+
+    @property
+    def rounds(self) -> int:
+        return (len(self.forest.roots) - 1) // len(self.bases)
+
+    def importances(self) -> Array:
+        """Each attribute's share of the gain of all the splits. They are all 0 if there is no split."""
+        attributes = self.coding.attributes[self.forest.columns]
+        gains = np.bincount(attributes, self.forest.gains, len(self.coding.schema.attributes))
+        return gains / (gains.sum() or 1)
+
+    def predict(self, job: Job, values: Array) -> Predictions:
+        from mql.kernels.boosting.routing import BLOCK, add_scores
+
+        def sums(rows: slice) -> Array:
+            codes = self.coding.codes(job, values[:, rows])
+            found = np.repeat(self.bases[:, None], codes.shape[1], axis=1)
+            add_scores(self.forest, codes, found, np.empty(BLOCK, np.uint32), job.cancelled)
+            return found
+
+        scores = np.hstack(job.map(_PREDICTING, sums, self._shares(job, values.shape[1]))) * STEP
+        classes = self.coding.schema.class_count
+        if not classes:
+            with np.errstate(over="ignore"):
+                return Predictions(self.centre + self.unit * scores[0])
+        logits = scores if classes > 2 else np.vstack([np.zeros_like(scores), scores])[:classes]
+        odds = np.exp(logits - logits.max(axis=0))
+        return Predictions(np.ascontiguousarray((odds / odds.sum(axis=0)).T), logits.argmax(axis=0))
+
+    def contributions(self, job: Job, values: Array, classes: Array) -> Array:
+        from mql.kernels.boosting.routing import add_contributions
+
+        count, found = len(self.bases), np.zeros((values.shape[1], len(values) + 1))
+        outputs = classes.astype(np.int64) if count > 1 else np.zeros(len(classes), np.int64)
+
+        def add(rows: slice) -> None:
+            codes, attributes = self.coding.codes(job, values[:, rows]), self.coding.attributes
+            add_contributions(self.forest, attributes, codes, outputs[rows], count, found[rows], job.cancelled)
+
+        job.map(_PREDICTING, add, self._shares(job, len(found)))
+        found[:, -1] += self.bases[outputs]
+        found = found * STEP * self.unit
+        found[:, -1] += self.centre
+        is_first_of_two = (classes == 0) & (self.coding.schema.class_count in (1, 2))
+        return np.where(is_first_of_two[:, None], 0.0 - found, found)
+
+    def _shares(self, job: Job, size: int) -> list[slice]:
+        return [slice(*span) for span in job.ranges(size, max(_VISITS_FOR_A_THREAD // len(self.forest.roots), 512))]
+
+    def sql(self, schema: Schema) -> str:
+        sums = self._sums_sql(schema)
+        if not schema.class_count:
+            return f"{_double(self.centre)} + {_double(self.unit)} * ({sums[0]} / {_double(1 / STEP)})"
+        labels = class_literals(schema)
+        if len(labels) <= 2:
+            return f"CASE WHEN {sums[0]} > 0 THEN {labels[1]} ELSE {labels[0]} END" if labels[1:] else labels[0]
+        names = _score_names(len(sums))
+        cases = [
+            f"WHEN {_bracketed([f'{name} >= {later}' for later in names[at + 1 :]], ' AND ')} THEN {labels[at]}"
+            for at, name in enumerate(names[:-1])
+        ]
+        return _over_scores(f"CASE {' '.join(cases)} ELSE {labels[-1]} END", sums)
+
+    def probability_sql(self, schema: Schema, of_class: int) -> str:
+        if schema.class_count == 1:
+            return "1e0"
+        sums, steps = self._sums_sql(schema), _double(1 / STEP)
+        if len(sums) == 1:
+            return f"1 / (1 + exp({sums[0]} / {'-' if of_class else ''}{steps}))"
+        names = _score_names(len(sums))
+        odds = [f"exp(({name} - {names[of_class]}) / {steps})" for name in names]
+        return _over_scores(f"1 / {_bracketed(odds, ' + ')}", sums)
+
+    def _sums_sql(self, schema: Schema) -> list[str]:
+        """Each output's sum, in steps. Whole numbers add up to the same double in any order and in any engine."""
+        forest, coding = self.forest, self.coding
+        lefts, columns, cuts, values = (a.tolist() for a in (forest.lefts, forest.columns, forest.cuts, forest.values))
+
+        @cache
+        def test(column: int, cut: int, rights: bytes) -> str:
+            at, tops = int(coding.attributes[column]), coding.tops[column]
+            if not coding.is_category[column]:
+                return term_sql(schema, Range(at, None, float(tops[cut - 1]), not rights[0] & 1))
+            goes_left = np.unpackbits(np.frombuffer(rights, np.uint8), bitorder="little")[1 : len(tops) + 1] == 0
+            return term_sql(schema, Among(at, frozenset(tops[goes_left].astype(int).tolist()), False))
+
+        def branch(node: int) -> str:
+            cases = []
+            while lefts[node] != node:
+                condition = test(columns[node], cuts[node], forest.rights[node].tobytes())
+                cases.append(f"WHEN {condition} THEN {branch(lefts[node])}")
+                node = lefts[node] + 1
+            return f"CASE {' '.join(cases)} ELSE {values[node]:.0f}e0 END" if cases else f"{values[node]:.0f}e0"
+
+        roots, count = forest.roots[:-1].tolist(), len(self.bases)
+        return [
+            _bracketed([f"{base:.0f}e0", *map(branch, roots[output::count])], "\n+ ")
+            for output, base in enumerate(self.bases)
+        ]
+
+    def parts(self) -> Mapping[str, Rows]:
+        forest, coding, count = self.forest, self.coding, len(self.bases)
+        trees = np.repeat(np.arange(len(forest.roots) - 1), np.diff(forest.roots))
+        is_split = forest.lefts != np.arange(len(trees))
+        subsets = np.flatnonzero(is_split & coding.is_category[forest.columns])
+        owners, codes = np.nonzero(np.unpackbits(~forest.rights[subsets].view(np.uint8), axis=1, bitorder="little"))
+        nodes = [
+            *map(_integers, (trees, (forest.lefts - forest.roots[trees]) * is_split, forest.columns, forest.cuts)),
+            from_numpy(is_split & (forest.rights[:, 0] & np.uint64(1) == 0)),
+            list_array(np.searchsorted(subsets[owners], np.arange(len(trees) + 1)), codes.astype(np.int64)),
+            _integers(forest.values),
+        ]
+        scale = (from_numpy(np.full(count, number)) for number in (self.centre, self.unit))
+        return {
+            "bins": Rows.of(_BINS, [_integers(coding.attributes), lists_of(list(map(from_numpy, coding.tops)))]),
+            "outputs": Rows.of(_OUTPUTS, [_integers(self.bases), *scale]),
+            "nodes": Rows.of(_NODES, nodes),
+        }
+
+    @staticmethod
+    def restore(schema: Schema, part: Callable[[str], Rows]) -> "BoostedTrees":
+        """Kernels trust every index, so each is checked here."""
+        bins, outputs, nodes = (part(name).table for name in ("bins", "outputs", "nodes"))
+        attributes, tops = to_numpy(bins["attribute"]).copy(), [to_numpy(own.values) for own in whole(bins["tops"])]
+        _require(len(tops) and _within(attributes, len(schema.attributes)))
+        for at, own in zip(attributes, tops, strict=True):
+            known = schema.attributes[at].categories
+            _require(len(own) <= MOST_CODES)
+            _require(own[-1:].tolist() == [np.inf] if known is None else _within(own, len(known)))
+        coding = Coding(schema, attributes, tops)
+
+        trees, lefts, columns, cuts = (to_numpy(nodes[column.name]) for column in _NODES[:4])
+        places, is_split, listed = np.arange(len(trees)), lefts != 0, whole(nodes["codes"])
+        _require(len(trees) and trees[0] == 0 and _within(np.diff(trees), 2))
+        _require(len(outputs) == (schema.class_count if schema.class_count > 2 else 1))
+        roots, codes = np.searchsorted(trees, np.arange(trees[-1] + 2)), to_numpy(listed.flatten())
+        lefts = np.where(is_split, lefts + roots[trees], places)
+        _require(((lefts > places) & (lefts < roots[trees + 1] - 1))[is_split].all())
+        _require(_within(columns, len(tops)) and _within(codes, 256))
+        _require(_within(cuts, np.diff(coding.starts)[columns]))
+
+        rights = _ABOVE[cuts]
+        rights[:, 0] |= ~to_numpy(nodes["missing_left"])
+        bits = np.uint64(1) << (codes & 63).astype(np.uint64)
+        np.bitwise_and.at(rights, (to_numpy(pc.list_parent_indices(listed)), codes >> 6), ~bits)
+        rights[~is_split] = 0
+        values, gains = to_numpy(nodes["value"]).astype(np.float64), np.zeros(len(trees))
+        forest = Forest(
+            roots, lefts.astype(np.uint32), columns.astype(np.uint32), rights, cuts.astype(np.uint8), values, gains
+        )
+        bases, centres, units = (to_numpy(outputs[column.name]).astype(np.float64) for column in _OUTPUTS)
+        return BoostedTrees(coding, forest, bases, float(centres[0]), float(units[0]))
+
+
+def _require(holds: object) -> None:
+    if not holds:
+        raise Error("the model's trees are damaged", "learn the model again, or load it from a sound copy")
+
+
+def _within(numbers: Array, stop: Array | int) -> bool:
+    return bool(((numbers >= 0) & (numbers < stop)).all())
+
+
+def _integers(numbers: Array) -> pa.Array:
+    return from_numpy(numbers.astype(np.int64))
+
+
+def _double(number: float) -> str:
+    """With an exponent, so that no engine reads it as an integer or a decimal."""
+    text = repr(number).removesuffix(".0")
+    return text if "e" in text else f"{text}e0"
+
+
+def _bracketed(terms: Sequence[str], operator: str) -> str:
+    if len(terms) > _TERMS_IN_BRACKETS:
+        runs = [terms[start : start + _TERMS_IN_BRACKETS] for start in range(0, len(terms), _TERMS_IN_BRACKETS)]
+        return _bracketed(list(map(partial(_bracketed, operator=operator), runs)), operator)
+    return f"({operator.join(terms)})"
+
+
+def _score_names(count: int) -> list[str]:
+    return [f'"raw score {at}"' for at in range(count)]
+
+
+def _over_scores(expression: str, sums: Sequence[str]) -> str:
+    """A subquery names each class's sum, which is then written and worked out only once."""
+    named = ",\n".join(f"{own} AS {name}" for own, name in zip(sums, _score_names(len(sums)), strict=True))
+    return f"(SELECT {expression} FROM (SELECT {named}) AS scores)"

@@ -1,0 +1,195 @@
+"""Rounds of boosting, in three ways that give the same trees: on one thread, on several, and over stored blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mql.binder.workspace import Workspace
+from mql.data.arrow import from_numpy, to_numpy
+from mql.execution.dataset import Dataset
+from mql.kernels.boosting.model import HELD_SQUARES, TOTALS, Forest, Part, Settings
+from mql.kernels.boosting.passes import add_tree, count_level, differentiate
+from mql.kernels.boosting.routing import BLOCK, add_scores
+from mql.kernels.boosting.splits import grow_rounds, scratch, split_level
+from mql.kernels.job import Array, Job
+from mql.mining.supervised.examples import FOLD
+
+STAGE = "boosting"
+# Fewer codes than this are too little work for a thread at each level of a tree.
+CODES_FOR_A_THREAD = 1 << 19
+# The ways of `count_level`.
+_MOVE, _COUNT, _SUBTRACT = range(3)
+_TARGET, _SCORE = "target", "score"
+
+
+def as_table(codes: Array, targets: Array) -> pa.Table:
+    return pa.table({**{f"c{at}": from_numpy(column) for at, column in enumerate(codes)}, _TARGET: from_numpy(targets)})
+
+
+class Start(NamedTuple):
+    """What turns a table that `as_table` made into a part. Folds and scores may have been added to it."""
+
+    settings: Settings
+    # Each output's score before any tree.
+    bases: Array
+    held_fold: int | None
+
+    def part(self, table: pa.Table) -> Part:
+        codes = np.array([to_numpy(column) for column in table.columns[: len(self.settings.is_category)]])
+        weights = np.ones(len(table), bool) if self.held_fold is None else to_numpy(table[FOLD]) != self.held_fold
+        if f"{_SCORE}0" in table.column_names:
+            scores = np.array([to_numpy(column) for column in table.columns[-len(self.bases) :]])
+        else:
+            scores = np.repeat(self.bases[:, None], len(table), axis=1)
+        return Part.of(self.settings, codes, to_numpy(table[_TARGET]), weights, scores)
+
+
+class Booster(ABC):
+    def __init__(self, job: Job, start: Start) -> None:
+        self.job, self.start, self.settings = job, start, start.settings
+        self.forests: list[Forest] = []
+        self._trees = 0
+
+    def advance(self, rounds: int) -> Array:
+        """Grow more trees. Gives the squared error of the rows held out, as it was before each round."""
+        outputs = len(self.start.bases)
+        trees, totals = self.settings.blank_trees(rounds, outputs), np.zeros((rounds, outputs, TOTALS), np.int64)
+        self._grow(self._trees, trees, totals)
+        self._trees += rounds * outputs
+        self.forests.append(Forest.of(trees))
+        return totals[:, :, HELD_SQUARES].sum(axis=1, dtype=np.float64)
+
+    @abstractmethod
+    def _grow(self, first: int, trees: Array, totals: Array) -> None:
+        """As the kernel `grow_rounds`."""
+
+    def _grow_tree(self, number: int, tree: Array, totals: Array, count: Callable[[int], Array]) -> None:
+        """`count` gives the histograms of a level's nodes, over all the rows."""
+        histograms, room = np.empty(self.settings.histogram_shape, np.int64), scratch()
+        for level in range(self.settings.depth):
+            histograms[1 << level : 2 << level] = count(level)
+            arguments = self.settings, histograms, totals, number, tree, level, room
+            # The first call may have to compile, which only a worker can do while Ctrl-C is heard.
+            if not (split_level(*arguments) if number else self.job.run(STAGE, partial(split_level, *arguments))):
+                return
+
+
+def in_memory(job: Job, start: Start, table: pa.Table) -> Booster:
+    spans = job.ranges(len(table), max(CODES_FOR_A_THREAD // len(start.settings.is_category), 1))
+    # Parts of equal size end together.
+    step = -(-len(table) // len(spans))
+    parts = job.map(STAGE, lambda first: start.part(table.slice(first, step)), range(0, len(table), step))
+    return _OnThreads(job, start, parts) if len(parts) > 1 else _OnOneThread(job, start, parts[0])
+
+
+class _OnOneThread(Booster):
+    def __init__(self, job: Job, start: Start, part: Part) -> None:
+        super().__init__(job, start)
+        self._part = part
+
+    def _grow(self, first: int, trees: Array, totals: Array) -> None:
+        arguments = self.settings, self._part, first, trees, totals, scratch(), _SUBTRACT, self.job.cancelled
+        self.job.run(STAGE, partial(grow_rounds, *arguments))
+
+
+class _OnThreads(Booster):
+    """The threads meet once for each level. Each keeps the histograms of its own rows, and subtracts among them."""
+
+    def __init__(self, job: Job, start: Start, parts: list[Part]) -> None:
+        super().__init__(job, start)
+        self._parts = parts
+        # The last tree and its output. It is added to the scores when the threads next start, which saves a meeting.
+        self._waiting: tuple[int, Array] | None = None
+
+    def _grow(self, first: int, trees: Array, totals: Array) -> None:
+        for turn, output in np.ndindex(trees.shape[:2]):
+            if not output:
+                totals[turn] = reduce(add, self._each(partial(_totals, self.settings)))
+            tree, own = trees[turn, output], totals[turn, output]
+            self._grow_tree(first + turn * trees.shape[1] + output, tree, own, partial(self._count, output, own, tree))
+            self._waiting = output, tree
+
+    def _count(self, output: int, totals: Array, tree: Array, level: int) -> Array:
+        def count(part: Part) -> Array:
+            count_level(self.settings, part, output, totals, tree, level, _SUBTRACT)
+            return part.histograms[1 << level : 2 << level]
+
+        return reduce(add, self._each(count))
+
+    def _each(self, work: Callable[[Part], Array]) -> list[Array]:
+        waiting, self._waiting = self._waiting, None
+
+        def after_waiting(part: Part) -> Array:
+            if waiting:
+                add_tree(part, *waiting)
+            return work(part)
+
+        return self.job.map(STAGE, after_waiting, self._parts)
+
+
+class InPasses(Booster):
+    """A pass for each level. The blocks are stored with their scores every few rounds, and later trees are run again."""
+
+    def __init__(self, job: Job, start: Start, dataset: Dataset) -> None:
+        super().__init__(job, start)
+        self._dataset = self._given = dataset
+
+    def release(self) -> None:
+        if self._dataset is not self._given:
+            self._dataset.release()
+
+    def _grow(self, first: int, trees: Array, totals: Array) -> None:
+        if self.forests:
+            remake = self._dataset.map_blocks if self._dataset is self._given else self._dataset.replace_blocks
+            self._dataset = remake(STAGE, partial(_with_scores, self.start, self.forests[-1]), max)[0]
+        for turn in range(len(trees)):
+            read = partial(_read, self.start, Forest.of(trees[:turn]))
+            totals[turn] = self._dataset.total(STAGE, partial(_of_block, read, partial(_totals, self.settings)))
+            for output, (tree, own) in enumerate(zip(trees[turn], totals[turn], strict=True)):
+                count = partial(self._count, read, output, own, tree)
+                self._grow_tree(first + turn * trees.shape[1] + output, tree, own, count)
+
+    def _count(self, read: "_Read", output: int, totals: Array, tree: Array, level: int) -> Array:
+        count = partial(_count_from_root, self.settings, output, totals, tree, level)
+        return self._dataset.total(STAGE, partial(_of_block, read, count))
+
+
+_Read = Callable[[Job, pa.Table], Part]
+
+
+def _totals(settings: Settings, part: Part) -> Array:
+    totals = np.zeros((len(part.scores), TOTALS), np.int64)
+    differentiate(settings, part, totals)
+    return totals
+
+
+def _read(start: Start, forest: Forest, job: Job, table: pa.Table) -> Part:
+    part = start.part(table)
+    add_scores(forest, part.by_column, part.scores, np.empty(BLOCK, np.uint32), job.cancelled)
+    return part
+
+
+def _of_block(read: _Read, work: Callable[[Part], Array], site: Workspace, table: pa.Table) -> Array:
+    job = site.job
+    spans = job.ranges(len(table), max(CODES_FOR_A_THREAD // table.num_columns, 1))
+    return reduce(add, job.map(STAGE, lambda span: work(read(job, table.slice(span[0], span[1] - span[0]))), spans))
+
+
+def _count_from_root(settings: Settings, output: int, totals: Array, tree: Array, level: int, part: Part) -> Array:
+    _totals(settings, part)
+    histograms = part.histograms[1 << level : 2 << level]
+    histograms[:] = 0
+    for above in range(level + 1):
+        count_level(settings, part, output, totals, tree, above, _COUNT if above == level else _MOVE)
+    return histograms
+
+
+def _with_scores(start: Start, forest: Forest, site: Workspace, table: pa.Table) -> tuple[pa.Table, int]:
+    scores = site.job.run(STAGE, lambda: _read(start, forest, site.job, table).scores)
+    kept = {name: table[name] for name in table.column_names if not name.startswith(_SCORE)}
+    return pa.table(kept | {f"{_SCORE}{at}": from_numpy(own) for at, own in enumerate(scores)}).combine_chunks(), 0

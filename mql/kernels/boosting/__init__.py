@@ -1,0 +1,1 @@
+"""Gradient-boosted trees over rows of byte codes."""
