@@ -17,6 +17,7 @@ SUITES = (
     "similarity",
     "clusters",
     "trees",
+    "accuracy",
     "networks",
     "outliers",
     "files",

@@ -160,6 +160,27 @@ def pruned_tree(db, _data):
     return arrow_of(db, "MINE TREE PREDICTING y FROM t"), lambda: lightgbm.train(settings, lightgbm.Dataset(x, y))
 
 
+def wide_rows(db):
+    values = np.random.default_rng(0).normal(size=(21, 500_000))
+    y = values[0] + values[1] * values[2] + np.sin(2 * values[3]) + values[20] > 0
+    db.register("examples", pa.table({**{f"x{at}": column for at, column in enumerate(values[:20])}, "y": y}))
+    db.execute("CREATE TABLE t AS FROM examples")
+    return np.ascontiguousarray(values[:20].T), y
+
+
+@CONTESTS.add("Boosting, 100 trees of depth 6 on 500,000 rows of 20 columns", "LightGBM", 1)
+def boosting(db, _data):
+    (x, y), settings = wide_rows(db), {"objective": "binary", "max_depth": 6, "num_leaves": 64, "verbose": -1}
+    ours = arrow_of(db, "MINE MODEL PREDICTING y FROM t WITH TREES 100 DEPTH 6")
+    return ours, lambda: lightgbm.train(settings, lightgbm.Dataset(x, y))
+
+
+@CONTESTS.add("Default boosting on 500,000 rows of 20 columns", "Default LightGBM", 1)
+def default_boosting(db, _data):
+    (x, y), settings = wide_rows(db), {"objective": "binary", "verbose": -1}
+    return arrow_of(db, "MINE MODEL PREDICTING y FROM t"), lambda: lightgbm.train(settings, lightgbm.Dataset(x, y))
+
+
 @CONTESTS.add("`MINE FEATURES WITH BINS 3`, 1,000,000 rows", "Quantiles and counts in numpy", 2)
 def features(db, _data):
     x, y = labelled(db, 1_000_000)

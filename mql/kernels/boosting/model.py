@@ -10,7 +10,7 @@ from mql.kernels.job import Array
 # Scores and the values of nodes are whole numbers of this step, so their sums are exact in any order.
 STEP = 2.0**-28
 # A growing tree is an array of nodes, in which the root is 1 and node n has the children 2n and 2n + 1. A node is a row
-# of integers. Its GAIN is the bits of a double, and the four words from RIGHTS have a bit for each code that goes right.
+# of integers. Its GAIN is the bits of a double, and four words from RIGHTS have a bit for each code that goes right.
 COLUMN, CUT, VALUE, GAIN, RIGHTS, NODE_WIDTH = 0, 1, 2, 3, 4, 8
 # In the place of a node's column.
 LEAF, ABSENT = -1, -2

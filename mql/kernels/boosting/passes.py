@@ -74,7 +74,8 @@ def differentiate(settings: Settings, part: Part, totals: Array) -> None:
     else:
         _softmax_gradients(part.scores, targets, part.packed.view(np.float64), part.gradients)
     for output in range(len(totals)):
-        gradients, sizes, hessians, squares, all_squares = part.gradients[output], 0, 0, 0, 0
+        gradients = part.gradients[output]
+        sizes = hessians = squares = all_squares = np.int64(0)
         for row in range(len(targets)):
             gradient, weight = np.float64(gradients[row]), -np.int64(weights[row])
             sizes += np.int32(abs(gradient) * _FINE) & weight

@@ -48,7 +48,7 @@ def scratch() -> Array:
 @inline
 def _worth(sums: int, penalty: float) -> float:
     gradient = np.float64(sums >> 32)
-    return gradient * gradient / ((sums & _LOW) + penalty)  # type: ignore[return-value]
+    return gradient * gradient / ((sums & _LOW) + penalty)
 
 
 @inline
@@ -58,7 +58,7 @@ def _split_worth(left: int, limits: Limits) -> float:
         return 0.0
     one, other = np.float64(left >> 32), np.float64(right >> 32)
     under_one, under_other = (left & _LOW) + limits.penalty, (right & _LOW) + limits.penalty
-    return (one * one * under_other + other * other * under_one) / (under_one * under_other)  # type: ignore[return-value]
+    return (one * one * under_other + other * other * under_one) / (under_one * under_other)
 
 
 @helper

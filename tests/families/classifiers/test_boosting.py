@@ -86,7 +86,9 @@ def test_sql_gives_the_predictions(db, target, of_class):
             ]
             for engine in (db, lite):
                 found = engine.execute(f"SELECT {sql} FROM t ORDER BY t.rowid").fetchall()
-                assert [row[0] for row in found] == pytest.approx(expected)
+                assert [row[0] for row in found] == (
+                    expected if column == "prediction" and of_class else pytest.approx(expected)
+                )
 
 
 def test_reasons_add_up_to_the_score_less_a_constant(db):

@@ -33,7 +33,7 @@ class Coding:
     tops: Sequence[Array]
 
     @staticmethod
-    def of(survey: "Survey", schema: Schema, size: int, fewest_in_category: int) -> "Coding":
+    def of(survey: "ColumnSurvey", schema: Schema, size: int, fewest_in_category: int) -> "Coding":
         columns, most = list[tuple[int, Array]](), min(max(size // _ROWS_IN_BIN, _FEWEST_BINS), MOST_CODES)
         for at, (attribute, found) in enumerate(zip(schema.attributes, survey.columns, strict=True)):
             if isinstance(found, np.ndarray):
@@ -106,7 +106,7 @@ def _quantiles(ordered: Array, count: int) -> Array:
     return np.unique(ordered[np.arange(1, count + 1) * len(ordered) // (count + 1)]) if len(ordered) else ordered
 
 
-class Survey(NamedTuple):
+class ColumnSurvey(NamedTuple):
     """What the first pass learns, which depends neither on the order of the rows nor on their blocks."""
 
     # For each attribute: the rows of each category, or a number's distinct values.
@@ -117,18 +117,20 @@ class Survey(NamedTuple):
     high: float
 
     @staticmethod
-    def of(examples: TrainingSet) -> "Survey":
-        return examples.fold(_CHOOSING, _survey, Survey.merged)
+    def of(examples: TrainingSet) -> "ColumnSurvey":
+        return examples.fold(_CHOOSING, _survey, ColumnSurvey.merged)
 
-    def merged(self, other: "Survey") -> "Survey":
+    def merged(self, other: "ColumnSurvey") -> "ColumnSurvey":
         columns = [
             one + two if isinstance(one, np.ndarray) else one.merged(two)  # type: ignore[arg-type]
             for one, two in zip(self.columns, other.columns, strict=True)
         ]
-        return Survey(columns, self.sample.merged(other.sample), min(self.low, other.low), max(self.high, other.high))
+        return ColumnSurvey(
+            columns, self.sample.merged(other.sample), min(self.low, other.low), max(self.high, other.high)
+        )
 
 
-def _survey(job: Job, examples: Examples) -> Survey:
+def _survey(job: Job, examples: Examples) -> ColumnSurvey:
     from mql.kernels.sketches import DistinctSketch, RowSample
 
     def column(at: int) -> Array | DistinctSketch:
@@ -140,4 +142,4 @@ def _survey(job: Job, examples: Examples) -> Survey:
     columns = job.map(_CHOOSING, column, range(len(examples.values)))
     hashes, targets = examples.hashes_on_threads(job, _CHOOSING, 0), examples.targets.astype(np.float64, copy=False)
     sample = job.run(_CHOOSING, partial(RowSample.of, hashes, examples.values, SAMPLE_ROWS))
-    return Survey(columns, sample, float(targets.min(initial=np.inf)), float(targets.max(initial=-np.inf)))
+    return ColumnSurvey(columns, sample, float(targets.min(initial=np.inf)), float(targets.max(initial=-np.inf)))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mql.execution.dataset import Dataset
-from mql.families.classifiers.boosting.coding import Coding, Survey
+from mql.families.classifiers.boosting.coding import Coding, ColumnSurvey
 from mql.families.classifiers.boosting.model import BoostedTrees
 from mql.families.classifiers.boosting.rounds import STAGE, Booster, InPasses, Start, as_table, in_memory
 from mql.kernels.boosting.model import NODE_WIDTH, STEP, Forest, Settings
@@ -46,7 +46,7 @@ class BoostingLearner(NamedTuple):
     seed: int
 
     def learn(self, job: Job, examples: TrainingSet) -> BoostedTrees:
-        size, classes, survey = len(examples), examples.schema.class_count, Survey.of(examples)
+        size, classes, survey = len(examples), examples.schema.class_count, ColumnSurvey.of(examples)
         fewest = min(max(size // ROWS_FOR_ONE_IN_LEAF, 1), FEWEST_IN_LEAF)
         coding = Coding.of(survey, examples.schema, size, min(fewest, 3))
         # Targets are brought within 1 of 0, where no gradient can overflow.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from mql.families.classifiers.boosting.coding import MOST_CODES, Coding
 from mql.kernels.boosting.model import STEP, Forest
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.conditions import Among, Range, class_literals, term_sql
+from mql.mining.supervised.portable import argmax_sql, double_literal, sum_sql
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
 
@@ -27,8 +28,6 @@ _NODES = [
     Column("codes", BIGINT.list_of()),
     Column("value", BIGINT),
 ]
-# SQL engines bound how deep an expression may nest, so a long sum is bracketed in runs of so many terms.
-_TERMS_IN_BRACKETS = 20
 # Fewer visits of a row to a tree are too little work for a thread.
 _VISITS_FOR_A_THREAD = 1 << 17
 _PREDICTING = "predicting"
@@ -100,26 +99,22 @@ class BoostedTrees:
     def sql(self, schema: Schema) -> str:
         sums = self._sums_sql(schema)
         if not schema.class_count:
-            return f"{_double(self.centre)} + {_double(self.unit)} * ({sums[0]} / {_double(1 / STEP)})"
+            centre, unit, steps = map(double_literal, (self.centre, self.unit, 1 / STEP))
+            return f"{centre} + {unit} * ({sums[0]} / {steps})"
         labels = class_literals(schema)
         if len(labels) <= 2:
             return f"CASE WHEN {sums[0]} > 0 THEN {labels[1]} ELSE {labels[0]} END" if labels[1:] else labels[0]
-        names = _score_names(len(sums))
-        cases = [
-            f"WHEN {_bracketed([f'{name} >= {later}' for later in names[at + 1 :]], ' AND ')} THEN {labels[at]}"
-            for at, name in enumerate(names[:-1])
-        ]
-        return _over_scores(f"CASE {' '.join(cases)} ELSE {labels[-1]} END", sums)
+        return argmax_sql(sums, labels)
 
     def probability_sql(self, schema: Schema, of_class: int) -> str:
         if schema.class_count == 1:
             return "1e0"
-        sums, steps = self._sums_sql(schema), _double(1 / STEP)
+        sums, steps = self._sums_sql(schema), double_literal(1 / STEP)
         if len(sums) == 1:
             return f"1 / (1 + exp({sums[0]} / {'-' if of_class else ''}{steps}))"
         names = _score_names(len(sums))
         odds = [f"exp(({name} - {names[of_class]}) / {steps})" for name in names]
-        return _over_scores(f"1 / {_bracketed(odds, ' + ')}", sums)
+        return _over_scores(f"1 / {sum_sql(odds)}", sums)
 
     def _sums_sql(self, schema: Schema) -> list[str]:
         """Each output's sum, in steps. Whole numbers add up to the same double in any order and in any engine."""
@@ -144,8 +139,7 @@ class BoostedTrees:
 
         roots, count = forest.roots[:-1].tolist(), len(self.bases)
         return [
-            _bracketed([f"{base:.0f}e0", *map(branch, roots[output::count])], "\n+ ")
-            for output, base in enumerate(self.bases)
+            sum_sql([f"{base:.0f}e0", *map(branch, roots[output::count])]) for output, base in enumerate(self.bases)
         ]
 
     def parts(self) -> Mapping[str, Rows]:
@@ -213,19 +207,6 @@ def _within(numbers: Array, stop: Array | int) -> bool:
 
 def _integers(numbers: Array) -> pa.Array:
     return from_numpy(numbers.astype(np.int64))
-
-
-def _double(number: float) -> str:
-    """With an exponent, so that no engine reads it as an integer or a decimal."""
-    text = repr(number).removesuffix(".0")
-    return text if "e" in text else f"{text}e0"
-
-
-def _bracketed(terms: Sequence[str], operator: str) -> str:
-    if len(terms) > _TERMS_IN_BRACKETS:
-        runs = [terms[start : start + _TERMS_IN_BRACKETS] for start in range(0, len(terms), _TERMS_IN_BRACKETS)]
-        return _bracketed(list(map(partial(_bracketed, operator=operator), runs)), operator)
-    return f"({operator.join(terms)})"
 
 
 def _score_names(count: int) -> list[str]:

@@ -133,7 +133,7 @@ class _OnThreads(Booster):
 
 
 class InPasses(Booster):
-    """A pass for each level. The blocks are stored with their scores every few rounds, and later trees are run again."""
+    """A pass for each level. Scores are stored every few rounds, and a pass runs the later trees again."""
 
     def __init__(self, job: Job, start: Start, dataset: Dataset) -> None:
         super().__init__(job, start)
