@@ -111,7 +111,7 @@ def declared_columns(db, example):
         target = db.execute(f"SELECT {example.clauses['PREDICTING']} FROM {example.clauses['FROM']}")
         if target.rows.columns[0].type.is_number:
             return REGRESSION_COLUMNS
-    return example.spec.columns
+    return example.spec.columns_with(str(example))
 
 
 def row_count(db, example):

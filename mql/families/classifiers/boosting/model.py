@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from mql.data.arrow import from_numpy, list_array, lists_of, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
-from mql.errors import Error
 from mql.families.classifiers.boosting.coding import MOST_CODES, Coding
 from mql.kernels.boosting.model import STEP, Forest
 from mql.kernels.job import Array, Job
+from mql.mining.checking import are_places, require, require_columns
 from mql.mining.supervised.conditions import Among, Range, class_literals, term_sql
 from mql.mining.supervised.portable import argmax_sql, double_literal, sum_sql
 from mql.mining.supervised.predictor import Predictions
@@ -142,6 +142,11 @@ class BoostedTrees:
             sum_sql([f"{base:.0f}e0", *map(branch, roots[output::count])]) for output, base in enumerate(self.bases)
         ]
 
+    def check(self, schema: Schema) -> None:
+        """What is left after `restore`: numbers that would give no prediction, or no SQL."""
+        require(np.isfinite([self.centre, self.unit]), "the outputs")
+        require([(tops[1:] > tops[:-1]).all() for tops in self.coding.tops], "the bins")
+
     def parts(self) -> Mapping[str, Rows]:
         forest, coding, count = self.forest, self.coding, len(self.bases)
         trees = np.repeat(np.arange(len(forest.roots) - 1), np.diff(forest.roots))
@@ -164,24 +169,26 @@ class BoostedTrees:
     @staticmethod
     def restore(schema: Schema, part: Callable[[str], Rows]) -> "BoostedTrees":
         """Kernels trust every index, so each is checked here."""
+        for name, own_columns in (("bins", _BINS), ("outputs", _OUTPUTS), ("nodes", _NODES)):
+            require_columns(part(name), own_columns, f"the {name}")
         bins, outputs, nodes = (part(name).table for name in ("bins", "outputs", "nodes"))
         attributes, tops = to_numpy(bins["attribute"]).copy(), [to_numpy(own.values) for own in whole(bins["tops"])]
-        _require(len(tops) and _within(attributes, len(schema.attributes)))
+        _require(len(tops) and are_places(attributes, len(schema.attributes)))
         for at, own in zip(attributes, tops, strict=True):
             known = schema.attributes[at].categories
             _require(len(own) <= MOST_CODES)
-            _require(own[-1:].tolist() == [np.inf] if known is None else _within(own, len(known)))
+            _require(own[-1:].tolist() == [np.inf] if known is None else are_places(own, len(known)))
         coding = Coding(schema, attributes, tops)
 
         trees, lefts, columns, cuts = (to_numpy(nodes[column.name]) for column in _NODES[:4])
         places, is_split, listed = np.arange(len(trees)), lefts != 0, whole(nodes["codes"])
-        _require(len(trees) and trees[0] == 0 and _within(np.diff(trees), 2))
+        _require(len(trees) and trees[0] == 0 and are_places(np.diff(trees), 2))
         _require(len(outputs) == (schema.class_count if schema.class_count > 2 else 1))
         roots, codes = np.searchsorted(trees, np.arange(trees[-1] + 2)), to_numpy(listed.flatten())
         lefts = np.where(is_split, lefts + roots[trees], places)
         _require(((lefts > places) & (lefts < roots[trees + 1] - 1))[is_split].all())
-        _require(_within(columns, len(tops)) and _within(codes, 256))
-        _require(_within(cuts, np.diff(coding.starts)[columns]))
+        _require(are_places(columns, len(tops)) and are_places(codes, 256))
+        _require(are_places(cuts, np.diff(coding.starts)[columns]))
 
         rights = _ABOVE[cuts]
         rights[:, 0] |= ~to_numpy(nodes["missing_left"])
@@ -197,12 +204,7 @@ class BoostedTrees:
 
 
 def _require(holds: object) -> None:
-    if not holds:
-        raise Error("the model's trees are damaged", "learn the model again, or load it from a sound copy")
-
-
-def _within(numbers: Array, stop: Array | int) -> bool:
-    return bool(((numbers >= 0) & (numbers < stop)).all())
+    require(holds, "the trees")
 
 
 def _integers(numbers: Array) -> pa.Array:
