@@ -81,6 +81,11 @@ class Part(NamedTuple):
             np.empty(settings.histogram_shape, np.int64),
         )
 
+    def with_own_buffers(self) -> "Part":
+        """The same rows, for another thread to grow trees of other outputs."""
+        names = "packed", "order", "spare", "bounds", "histograms"
+        return self._replace(**{name: np.zeros_like(getattr(self, name)) for name in names})
+
 
 class Forest(NamedTuple):
     """Trees end to end, each level by level. With k outputs, tree t adds to output t % k."""

@@ -185,12 +185,24 @@ def _set_sides(node: Array, cut: int, is_category: bool, ordered: Array) -> None
 
 @kernel
 def grow_rounds(
-    settings: Settings, part: Part, first: int, trees: Array, totals: Array, room: Array, way: int, cancelled: Array
+    settings: Settings,
+    part: Part,
+    first: int,
+    trees: Array,
+    totals: Array,
+    room: Array,
+    way: int,
+    share: tuple[int, int],
+    cancelled: Array,
 ) -> None:
-    """Grow trees[round, output] from rows that are all in one part. `first` is the number of the first tree."""
+    """Grow trees[round, output] from rows that are all in one part. `first` is the number of the first tree.
+
+    The share (i, n) takes every nth output from i on. Unless that is all, there is one round, whose gradients are given.
+    """
     for turn in range(len(trees)):
-        differentiate(settings, part, totals[turn])
-        for output in range(trees.shape[1]):
+        if share[1] == 1:
+            differentiate(settings, part, totals[turn])
+        for output in range(share[0], trees.shape[1], share[1]):
             tree, own, number = trees[turn, output], totals[turn, output], first + turn * trees.shape[1] + output
             if cancelled[0]:
                 return

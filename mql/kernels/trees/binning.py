@@ -30,9 +30,9 @@ def choose_bins(columns: Sequence[DistinctSketch | Array | int], sample: Array, 
             thresholds = column.ordered()
         else:
             drawn, repeated = (rows[at][~np.isnan(rows[at])] + 0.0 for rows in (sample, common))
-            thresholds = _quantiles(np.sort(drawn), QUANTILES)
+            thresholds = quantiles(np.sort(drawn), QUANTILES)
             # Quantiles of the rows alone would leave few thresholds where one value fills most of the rows.
-            others = _quantiles(column.ordered(), QUANTILES - len(thresholds))
+            others = quantiles(column.ordered(), QUANTILES - len(thresholds))
             thresholds = np.unique(np.concatenate([thresholds, others, repeated, [column.greatest]]))
         tops.append(np.concatenate([[np.nan], thresholds]))
     is_category = np.array([isinstance(column, int) for column in columns])
@@ -49,7 +49,7 @@ def coded(job: Job, bins: Bins, values: Array) -> Array:
     return codes
 
 
-def _quantiles(ordered: Array, count: int) -> Array:
+def quantiles(ordered: Array, count: int) -> Array:
     return np.unique(ordered[np.arange(1, count + 1) * len(ordered) // (count + 1)]) if len(ordered) else ordered
 
 

@@ -65,6 +65,8 @@ def test_threads_passes_and_order_change_nothing(db, monkeypatch, target):
     monkeypatch.setattr(learning, "MOST_ROUNDS", 20)
     expected = learnt("v")
     assert expected[0][0] == "x"
+    monkeypatch.setattr(rounds, "CODES_FOR_A_THREAD", 3 * len(db.execute("FROM t")))  # Too few to share rows out.
+    assert learnt("x") == expected
     monkeypatch.setattr(rounds, "CODES_FOR_A_THREAD", 200)
     assert learnt("day") == expected
     monkeypatch.setattr(MemoryDataset, "run_passes", in_blocks)

@@ -84,15 +84,17 @@ class Coding:
 
 
 def _tops(distinct: "DistinctSketch", sample: Array, most: int, is_number: bool) -> Array:
+    from mql.kernels.trees.binning import quantiles
+
     values = distinct.ordered()
     if distinct.is_whole and len(values) <= most:
         tops = values[:-1]
     else:
         drawn = np.sort(sample[~np.isnan(sample)] + 0.0)
-        tops = _quantiles(drawn, most - 1)
+        tops = quantiles(drawn, most - 1)
         # Quantiles of the rows alone would leave few thresholds where one value fills most of the rows.
         values = np.union1d(values, drawn)
-        tops = np.union1d(tops, _quantiles(values, most - 1 - len(tops)))
+        tops = np.union1d(tops, quantiles(values, most - 1 - len(tops)))
         tops = tops[tops < values[-1]]
     if is_number:  # A new value between two known ones goes with the nearer.
         above = values[np.searchsorted(values, tops) + 1]
@@ -100,10 +102,6 @@ def _tops(distinct: "DistinctSketch", sample: Array, most: int, is_number: bool)
             middles = tops / 2 + above / 2
         tops = np.where((tops <= middles) & (middles < above), middles, tops)
     return np.append(tops, np.inf)
-
-
-def _quantiles(ordered: Array, count: int) -> Array:
-    return np.unique(ordered[np.arange(1, count + 1) * len(ordered) // (count + 1)]) if len(ordered) else ordered
 
 
 class ColumnSurvey(NamedTuple):

@@ -47,7 +47,8 @@ class BoostingLearner(NamedTuple):
 
     def learn(self, job: Job, examples: TrainingSet) -> BoostedTrees:
         size, classes, survey = len(examples), examples.schema.class_count, ColumnSurvey.of(examples)
-        fewest = min(max(size // ROWS_FOR_ONE_IN_LEAF, 1), FEWEST_IN_LEAF)
+        # Each of many classes has only its share of the rows to make leaves of.
+        fewest = min(max(size // (ROWS_FOR_ONE_IN_LEAF * (3 if classes > 2 else 1)), 1), FEWEST_IN_LEAF)
         coding = Coding.of(survey, examples.schema, size, min(fewest, 3))
         # Targets are brought within 1 of 0, where no gradient can overflow.
         centre = 0.0 if classes else survey.low / 2 + survey.high / 2

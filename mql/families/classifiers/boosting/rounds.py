@@ -1,4 +1,4 @@
-"""Rounds of boosting, in three ways that give the same trees: on one thread, on several, and over stored blocks."""
+"""Rounds of boosting, in ways that give the same trees: on one thread, with rows or classes shared out, and in passes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -22,6 +22,8 @@ from mql.mining.supervised.examples import FOLD
 STAGE = "boosting"
 # Fewer codes than this are too little work for a thread at each level of a tree.
 CODES_FOR_A_THREAD = 1 << 19
+# Of the histograms, as the check of memory allows for.
+_MOST_COPIES = 4
 # The ways of `count_level`.
 _MOVE, _COUNT, _SUBTRACT = range(3)
 _TARGET, _SCORE = "target", "score"
@@ -84,7 +86,12 @@ def in_memory(job: Job, start: Start, table: pa.Table) -> Booster:
     # Parts of equal size end together.
     step = -(-len(table) // len(spans))
     parts = job.map(STAGE, lambda first: start.part(table.slice(first, step)), range(0, len(table), step))
-    return _OnThreads(job, start, parts) if len(parts) > 1 else _OnOneThread(job, start, parts[0])
+    if len(parts) > 1:
+        return _OnThreads(job, start, parts)
+    is_worth_sharing = (
+        parts[0].by_row.size * len(start.bases) >= CODES_FOR_A_THREAD and min(len(start.bases), job.threads) > 1
+    )
+    return (_ByOutputs if is_worth_sharing else _OnOneThread)(job, start, parts[0])
 
 
 class _OnOneThread(Booster):
@@ -93,8 +100,25 @@ class _OnOneThread(Booster):
         self._part = part
 
     def _grow(self, first: int, trees: Array, totals: Array) -> None:
-        arguments = self.settings, self._part, first, trees, totals, scratch(), _SUBTRACT, self.job.cancelled
+        arguments = self.settings, self._part, first, trees, totals, scratch(), _SUBTRACT, (0, 1), self.job.cancelled
         self.job.run(STAGE, partial(grow_rounds, *arguments))
+
+
+class _ByOutputs(Booster):
+    """The trees of a round depend only on its gradients, so each thread grows those of some classes."""
+
+    def __init__(self, job: Job, start: Start, part: Part) -> None:
+        super().__init__(job, start)
+        self._parts = [part.with_own_buffers() for _ in range(min(job.threads, len(start.bases), _MOST_COPIES))]
+
+    def _grow(self, first: int, trees: Array, totals: Array) -> None:
+        def grow(turn: int, share: int) -> None:
+            own = self._parts[share], first + turn * trees.shape[1], trees[turn : turn + 1], totals[turn : turn + 1]
+            grow_rounds(self.settings, *own, scratch(), _SUBTRACT, (share, len(self._parts)), self.job.cancelled)
+
+        for turn in range(len(trees)):
+            self.job.run(STAGE, partial(differentiate, self.settings, self._parts[0], totals[turn]))
+            self.job.map(STAGE, partial(grow, turn), range(len(self._parts)))
 
 
 class _OnThreads(Booster):
