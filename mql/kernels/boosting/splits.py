@@ -197,7 +197,7 @@ def grow_rounds(
 ) -> None:
     """Grow trees[round, output] from rows that are all in one part. `first` is the number of the first tree.
 
-    The share (i, n) takes every nth output from i on. Unless that is all, there is one round, whose gradients are given.
+    The share (i, n) takes every nth output from i on. Unless that is all, it is one round, whose gradients are given.
     """
     for turn in range(len(trees)):
         if share[1] == 1:

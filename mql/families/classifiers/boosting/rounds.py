@@ -1,4 +1,4 @@
-"""Rounds of boosting, in ways that give the same trees: on one thread, with rows or classes shared out, and in passes."""
+"""Rounds of boosting, in ways that give the same trees: on one thread, with rows or classes shared, and in passes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
