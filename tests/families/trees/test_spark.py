@@ -3,6 +3,7 @@
 import pytest
 
 import mql
+from mql.families.classifiers.boosting import learning
 from tests.families.trees.test_shards import ROWS, shrink
 from tests.support.scale import little_capacity, outcome, plan_of
 
@@ -14,8 +15,6 @@ from tests.support.scale import little_capacity, outcome, plan_of
         "MINE TREE OF a, b PREDICTING y FROM {} PARTITION BY p WITH DEPTH 0 LEAVES LINEAR PRUNE NONE",
         "MINE MODEL OF a, b PREDICTING y FROM {} USING LINEAR",
         "EVALUATE (MINE TREE OF a, b, c PREDICTING y > 4 FROM {} WITH DEPTH 0 PRUNE NONE) WITH FOLDS 2",
-        "EVALUATE (MINE TREE OF a PREDICTING y > 4 FROM {} WITH DEPTH 0 PRUNE NONE) WITH FOLDS 2 CLASS true CURVE ROC",
-        "EVALUATE (MINE TREE OF a PREDICTING y FROM {} WITH DEPTH 1 PRUNE NONE) WITH FOLDS 2 IMPORTANCE",
     ],
 )
 def test_passes_on_spark_give_the_same_rows(db, twice, monkeypatch, statement):
@@ -23,6 +22,22 @@ def test_passes_on_spark_give_the_same_rows(db, twice, monkeypatch, statement):
     shrink(monkeypatch, 500)  # The executors do not see this, so no table that is pruned may be small enough for one.
     expected = outcome(db, statement.format("here"))
     with little_capacity(160_000):
+        assert outcome(db, statement.format("there")) == expected
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "MINE MODEL OF a, b, c PREDICTING y > 4 FROM {} WITH TREES 2 DEPTH 2",
+        "EVALUATE (MINE TREE OF a PREDICTING y > 4 FROM {} WITH DEPTH 0 PRUNE NONE) WITH FOLDS 2 CLASS true CURVE ROC",
+        "EVALUATE (MINE TREE OF a PREDICTING y FROM {} WITH DEPTH 1 PRUNE NONE) WITH FOLDS 2 IMPORTANCE",
+    ],
+)
+def test_boosting_curves_and_importance_on_spark(db, twice, monkeypatch, statement):
+    twice(ROWS, files=2)
+    monkeypatch.setattr(learning, "SMALL_TABLE", 0)  # So that boosting makes a pass for each level.
+    expected = outcome(db, statement.format("here"))
+    with little_capacity(160_000 if "FOLDS" in statement else 60_000):
         assert outcome(db, statement.format("there")) == expected
 
 
