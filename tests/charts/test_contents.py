@@ -55,3 +55,13 @@ def test_other_rows_and_columns_stay_behind(db, folder, query, is_on_hover):
     assert ("hunter" in (folder / "page.html").read_text("utf-8").replace(vega_script(), "")) == is_on_hover
     assert ("hunter" in json.dumps(picture.spec())) == is_on_hover
     assert "hunter" not in picture.svg()
+
+
+@pytest.mark.parametrize(("rows", "texts"), [("(0, 3)", ["-10", "2"]), ("(0, 3), (4, 1)", ["10", "1"])])
+def test_reasons_are_drawn_for_one_row_or_as_mean_sizes(db, rows, texts):
+    db.execute(
+        "CREATE MODEL m AS MINE MODEL PREDICTING VALUE a * 5 + b OF b, a FROM range(5) r(a), range(3) s(b) USING LINEAR"
+    )
+    picture = db.execute(f"PREDICT FROM (VALUES {rows}) t(a, b) USING m WITH REASONS 2").picture()
+    assert picture.title == "Reasons"
+    assert [(bar.label, bar.text) for bar in picture._chart.figure.bars] == list(zip("ab", texts, strict=True))
