@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import mql
 from mql.execution.dataset import MemoryDataset
 from mql.families.classifiers.boosting import learning, rounds
+from tests.support.scale import little_capacity, plan_of
 
 MIXED = """CREATE TABLE t AS SELECT nullif(hash(i) % 13, 5) / 2 AS x, ['a', 'it''s', NULL][1 + i % 3] AS c,
     DATE '2026-01-01' + (i * 11 % 50)::INT AS day, coalesce(x, 9) + i % 3 + (hash(i, 1) % 100) / 50 AS v,
@@ -71,6 +72,19 @@ def test_threads_passes_and_order_change_nothing(db, monkeypatch, target):
     assert learnt("day") == expected
     monkeypatch.setattr(MemoryDataset, "run_passes", in_blocks)
     assert learnt("c") == expected
+
+
+@pytest.mark.parametrize("target", ["v", "many"])
+def test_shards_on_disk_give_the_same_model(db, folder, monkeypatch, target):
+    text = f"MINE MODEL PREDICTING {target} OF x, c, day FROM t WITH TREES 3 DEPTH 2"
+    db.execute(f"{MIXED.replace('range(300)', 'range(6000)')}; CREATE MODEL m AS {text}; COPY MODEL m TO 'whole.json'")
+    monkeypatch.setattr(learning, "ROUNDS_AT_ONCE", 2)
+    monkeypatch.setattr(learning, "in_memory", None)
+    with little_capacity(100_000):
+        assert "shards on disk" in plan_of(db, text)
+        db.execute(f"CREATE OR REPLACE MODEL m AS {text}")
+    db.execute("COPY MODEL m TO 'shards.json'")
+    assert (folder / "shards.json").read_text("utf-8") == (folder / "whole.json").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("target", "of_class"), [("v", ""), ("two", "false"), ("many", "'k1'")])
