@@ -85,7 +85,8 @@ def _translate(error: Exception, query: Query | None) -> Error:
         return Error(f"a mining statement cannot reach the CTE {hidden[1]} through a macro or a computed name", hint)
     if ON_SPARK in message:
         hint = (
-            "Spark runs itemsets, rules, sequences, icebergs, trees, k-means, BIRCH and FIND, straight over one table; "
+            "Spark runs itemsets, rules, pairs, differences, sequences, icebergs, trees, boosting, linear models, "
+            "k-means, BIRCH and FIND, straight over one table; "
             "write SQL and samples inside SPARK('SELECT ...'), or collect it yourself: register(name, frame.toArrow())"
         )
         return Error("this cannot run on Spark, and MQL does not collect a Spark table's rows", hint, span)
