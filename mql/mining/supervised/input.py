@@ -33,7 +33,7 @@ from mql.mining.supervised.reading import (
     target_input,
 )
 from mql.mining.supervised.schema import Attribute, Schema, kind_of
-from mql.syntax.tokens import GROUP, QUOTED, WORD
+from mql.syntax.tokens import GROUP, NUMBER, QUOTED, WORD
 from mql.syntax.tree import Command, Sql
 from mql.wording import counted
 
@@ -222,7 +222,7 @@ def _role_and_target(written: Sql) -> tuple[str, Sql]:
     if (
         first.key in ("CLASS", "VALUE")
         and rest
-        and rest[0].kind in (WORD, QUOTED, GROUP)
+        and rest[0].kind in (WORD, QUOTED, GROUP, NUMBER)
         and rest[0].key not in _CONTINUES_A_NAME
     ):
         return first.key, written.only(rest)

@@ -303,3 +303,8 @@ def test_one_huge_value_leaves_other_classes_their_deviation(db):
     rows = "(VALUES (20, 'a'), (22, 'a'), (60, 'b'), (64, 'b'), (999999999, 'c')) t(age, y)"
     found = db.execute(f"MINE MODEL PREDICTING y FROM {rows} USING NAIVE BAYES HAVING feature = 'age'").fetchall()
     assert [row[-2:] for row in found[:2]] == [(21, 1), (62, 2)]
+
+
+def test_a_target_may_begin_with_a_number(db):
+    text = "SELECT coefficient FROM (MINE MODEL PREDICTING VALUE 100 * x OF x FROM range(5) r(x) USING LINEAR)"
+    assert db.execute(text).fetchall()[1][0] == pytest.approx(100)
