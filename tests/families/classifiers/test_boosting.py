@@ -122,6 +122,15 @@ def test_real_categories_are_used_and_random_ones_are_not(db):
     assert dict(db.execute("MINE MODEL PREDICTING y FROM t").fetchall())["noise"] < 0.01
 
 
+def test_a_rare_class_is_learnt_whichever_rows_are_held_out(db):
+    random = np.random.default_rng(2)
+    a, b, c = random.normal(size=(3, 6000))
+    db.register("t", pa.table({"a": a, "b": b, "c": c, "y": random.random(6000) < 0.005 * np.exp(a)}))
+    for seed in range(3):
+        steps = db.execute(f"EXPLAIN ANALYZE MINE MODEL PREDICTING y FROM t WITH SEED {seed}").arrow().to_pylist()
+        assert next(step["rows"] for step in steps if step["step"] == "boost") >= 10
+
+
 def test_nine_rows_are_enough(db):
     db.execute("CREATE TABLE t AS SELECT i / 2 AS x, i > 5 AS y FROM range(9) r(i)")
     db.execute("CREATE MODEL m AS MINE MODEL PREDICTING y FROM t")

@@ -26,6 +26,9 @@ HELD_ONE_IN = 10
 MOST_ROUNDS = 500
 # Boosting stops when so many rounds have lowered the error by less than this share of it.
 PATIENCE, LEAST_PROGRESS = 20, 0.002
+# A tenth of the rows may hold too few of a rare class to show any progress. So classes get rounds until their rates
+# add up to this, though no more than the patience.
+LEAST_RATES = 1.5
 ROUNDS_AT_ONCE = 10
 RATE = 0.1
 # The rate for a large table that stops by itself, which then needs fewer trees.
@@ -119,7 +122,8 @@ def _grown(job: Job, booster: Booster, rounds: int | None) -> Forest:
         for done in job.through(STAGE, range(0, rounds, ROUNDS_AT_ONCE), -(-rounds // ROUNDS_AT_ONCE)):
             booster.advance(min(ROUNDS_AT_ONCE, rounds - done))
             _check_size(job, booster)
-    kept = rounds or _best_rounds(job, [booster])
+    fewest = 1 if booster.settings.is_regression else round(min(LEAST_RATES / booster.settings.rate, PATIENCE))
+    kept = rounds or max(_best_rounds(job, [booster]), fewest)
     return Forest.joined(booster.forests).first(kept * len(booster.start.bases))
 
 
