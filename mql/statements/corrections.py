@@ -6,7 +6,7 @@ It is read loosely: as an opening, clauses, and settings such as `min_support = 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from mql.binder.spec import StatementSpec
@@ -14,7 +14,8 @@ from mql.data.failures import SqlSyntaxError
 from mql.errors import Error, SourceText, Span
 from mql.statements import registry
 from mql.syntax.parser import QUERY_HOSTS, is_command, parse
-from mql.syntax.tokens import NUMBER, PARAMETER, SYMBOL, WORD, Token, key_at, leaves, span_of, split_statements
+from mql.syntax.tokens import NUMBER, PARAMETER, SYMBOL, WORD, Token, key_at, span_of, split_statements
+from mql.syntax.tree import Command, Sql
 from mql.wording import without_passwords
 
 _LONGEST = 2000
@@ -26,8 +27,9 @@ _NOUNS = {
     "ANOMALIES": "OUTLIERS",
 }
 _FILLERS = {"ALL", "THE", "MOST", "BEST", "FREQUENT", "ASSOCIATION", "DECISION", "STRONG", "TOP", "FIRST"}
+_RANKINGS = ("SORT BY", "SORTED BY", "RANK BY")
 _CLAUSES = {
-    **dict.fromkeys(("SORT BY", "ORDERED BY", "SORTED BY", "RANK BY"), "ORDER BY"),
+    **dict.fromkeys((*_RANKINGS, "ORDERED BY"), "ORDER BY"),
     **dict.fromkeys(("GROUPED BY", "GROUPBY"), "GROUP BY"),
     **dict.fromkeys(("PREDICT", "TO PREDICT", "TARGET"), "PREDICTING"),
     "PARTITIONED BY": "PARTITION BY",
@@ -42,7 +44,14 @@ _SETTINGS = {
     "MINSAMPLESLEAF": "MINLEAF",
     "RANDOMSTATE": "SEED",
     "TOP[KN]?": "TOP",
+    "MINUTIL(ITY)?": "MINVALUE",
 }
+# These give the same patterns as MQL's own search.
+_PATTERN_METHODS = "FP[-_ ]?GROWTH|ECLAT|PREFIXSPAN|C?SPADE|GSP"
+_OTHER_NAMES = {"antecedents?": "lhs", "consequents?": "rhs", "itemsets?": "items", "zhangs_metric": "zhang"}
+# Columns of a result that a source is unlikely to have.
+_OF_RESULTS = {"SUPPORT", "CONFIDENCE", "LIFT", "CONVICTION", "LHS", "RHS", "LHS_COUNT", "RHS_COUNT"}
+_LEAST_IS_BEST = ("P_VALUE", "IMBALANCE", "DELAY")
 _LAST_CLAUSES = ("WITH", "HAVING", "ORDER BY", "LIMIT", "OFFSET")
 
 
@@ -51,10 +60,36 @@ def with_corrections() -> Iterator[None]:
     try:
         yield
     except Error as error:
-        if corrected := _correction(error):
-            error.hint = f"write {without_passwords(corrected)}"
+        corrected = _correction(error)
+        if hint := f"write {without_passwords(corrected)}" if corrected else _column_hint(error):
+            error.hint = hint
             error.args = (error.message, error.hint)
         raise
+
+
+def _missing_column(error: Error) -> str:
+    found = re.search(r'Referenced column "(.*?)" not found|does not have a column named "(.*?)"', error.message)
+    return (found[1] or found[2] or "").upper() if found else ""
+
+
+def _column_hint(error: Error) -> str | None:
+    """For a measure that was not asked for, and for another tool's name of a column."""
+    if not (at := error.span) or not (written := _missing_column(error).lower()):
+        return None
+    name = next((own for spelling, own in _OTHER_NAMES.items() if re.fullmatch(spelling, written)), written)
+    with suppress(Error):
+        statement = next((own for own in parse(at.source) if own.span.end >= at.start), None)
+        for command in statement.holes if isinstance(statement, Sql) else [statement]:
+            if not isinstance(command, Command):
+                continue
+            spec = registry.spec_of(command.name, command.clauses)
+            is_asked = any(token.key == "MEASURES" for part in command.parts("with") for token in part.tokens)
+            is_outside = not command.span.start <= at.start < command.span.end
+            if name in dict(spec.optional_columns) and is_outside and not is_asked:
+                return f"{spec.opening} gives {name} only when asked: add WITH MEASURES to it"
+            if name != written and name in dict((*spec.columns, *spec.optional_columns)):
+                return f"did you mean {name}?"
+    return None
 
 
 def _correction(error: Error) -> str | None:
@@ -68,7 +103,7 @@ def _correction(error: Error) -> str | None:
         if not (statement and whole) or len(whole.text) > _LONGEST:
             return None
         for tokens in _mining_statements(statement, at):
-            if (draft := _Draft.of(tokens)) and draft.explains(error, span_of(tokens)):
+            if (draft := _Draft.of(tokens, _missing_column(error))) and draft.explains(error, span_of(tokens)):
                 own, text = span_of(tokens), whole.source.text
                 corrected = text[whole.start : own.start] + draft.text() + text[own.end : whole.end]
                 if corrected.split() != whole.text.split() and is_command(
@@ -98,26 +133,34 @@ class _Setting(NamedTuple):
 
 
 def _setting_at(tokens: Sequence[Token], start: int) -> _Setting | None:
+    if key_at(tokens, start) == "METRIC" and key_at(tokens, start + 1) == "=":  # As in mlxtend.
+        after = start + 3 + (key_at(tokens, start + 3) == ",")
+        if key_at(tokens, after) == "MIN_THRESHOLD" and (least := _setting_at(tokens, after)):
+            metric = tokens[start + 2].span.text.strip("'\"").upper()
+            return least._replace(tokens=tokens[start : after + len(least.tokens)], name=metric)
     at = start + (key_at(tokens, start) in ("MIN", "MINIMUM", "MAX", "MAXIMUM")) + 1
     at += key_at(tokens, at) == "THRESHOLD"
     name = "".join(token.key for token in tokens[start:at]).replace("_", "").replace("IMUM", "")
     is_count = key_at(tokens, at) == "COUNT"
     first = at = at + is_count
+    if re.fullmatch("MIN(SUPP?(ORT)?)?COUNT|SUPPORTCOUNT", name):
+        name, is_count = "SUPPORT", True
     while key_at(tokens, at) in ("<", ">", "=", ":", "=>"):
         at += 1
     value = tokens[at].children if key_at(tokens, at) == "(" else tokens[at : at + 1]
     if tokens[start].kind != WORD or len(value) != 1 or value[0].kind not in (NUMBER, PARAMETER):
         return None
-    comparison, is_percent = "".join(token.key for token in tokens[first:at]), key_at(tokens, at + 1) == "%"
+    comparison = "".join(token.key for token in tokens[first:at])
+    is_percent = key_at(tokens, at + 1) in ("%", "PERCENT")
     name = next((own for spelling, own in _SETTINGS.items() if re.fullmatch(spelling, name)), name)
     number = ("COUNT " if is_count else "") + value[0].span.text + ("%" if is_percent else "")
     return _Setting(tokens[start : at + 1 + is_percent], name, comparison if comparison[:1] in "<>" else "", number)
 
 
 class _Draft:
-    def __init__(self, specs: Sequence[StatementSpec], opening: str) -> None:
-        """The specs share their opening."""
-        self._opening, self._spec = opening, specs[0]
+    def __init__(self, specs: Sequence[StatementSpec], opening: str, missing: str) -> None:
+        """The specs share their opening. `missing` is a column that the error says is not there."""
+        self._opening, self._spec, self._missing = opening, specs[0], missing
         self._options = {option.name: option for spec in specs for option in spec.options}
         self._columns = {name.upper() for spec in specs for name, _ in (*spec.columns, *spec.optional_columns)}
         self._keywords = {slot.words: slot.words for spec in specs for slot in spec.clauses}
@@ -129,13 +172,15 @@ class _Draft:
         self._supplies_a_need = False
 
     @staticmethod
-    def of(tokens: Sequence[Token]) -> "_Draft | None":
+    def of(tokens: Sequence[Token], missing: str) -> "_Draft | None":
         """The opening is the longest run of words that names a statement."""
         for end in range(min(len(tokens), 8), 1, -1):
             numbers = [token for token in tokens[1:end] if token.kind in (NUMBER, PARAMETER)]
             words = " ".join(token.key or "?" for token in tokens[1:end] if token not in numbers)
             if len(numbers) < 2 and tokens[end - 1].kind == WORD and (found := _named(tokens[0].key, words)):
-                draft = _Draft(*found)
+                draft = _Draft(*found, missing)
+                if "MEASURE" in draft._keywords and any(token.key == "MEASURE" for token in tokens):
+                    draft._columns.add("VALUE")
                 if numbers or not is_command(tokens) or not _parses(span_of(tokens[:end]).text):
                     draft._slips.append(span_of(tokens[:end]))
                 for number in numbers:
@@ -151,10 +196,13 @@ class _Draft:
         if not error.span or error.span.end - error.span.start >= whole.end - whole.start:
             return False
         # DuckDB stops at the word after a slip as often as at the slip.
-        return any(slip.start <= error.span.start <= slip.end + 1 for slip in self._slips)
+        reach = 0 if error.message.startswith("there is no option") else 1
+        return any(slip.start <= error.span.start <= slip.end + reach for slip in self._slips)
 
     def text(self) -> str:
         clauses = self._clauses
+        if len(clauses.get("LIMIT", [])) > 1:
+            raise Error("there are two limits", "keep one")
         if len(having := clauses.get("HAVING", [])) > 1:
             clauses["HAVING"] = [f"({term})" if re.search(r"(?i)\bOR\b", term) else term for term in having]
         order = [*(words for words in clauses if words not in _LAST_CLAUSES), *_LAST_CLAUSES]
@@ -172,6 +220,8 @@ class _Draft:
             setting, follows_setting = _setting_at(tokens, at), at == after_setting and words not in ("WHERE", "HAVING")
             if keyword := self._keyword_at(tokens, at, words, own):
                 size, words = keyword
+                if f"{tokens[at].key} BY" in _RANKINGS and key_at(tokens, at + 2) in self._columns:
+                    words = "BY"
                 if " ".join(token.key for token in tokens[at : at + size]) != words or words in dict(clauses):
                     self._slips.append(span_of(tokens[at : at + size]))
                 clauses.append((words, []))
@@ -216,6 +266,8 @@ class _Draft:
             return 1, "BY" if one == "BY" else "FROM"
         if one in ("BY", "PER") and clause == "FROM" and own:
             return 1, "BY" if key_at(tokens, at + 1) in self._columns else "GROUP BY"
+        if one == "BY" and own and key_at(tokens, at + 1) in self._columns:
+            return 1, "BY"
         if key_at(tokens, at - 1) in (".", "AS", "DISTINCT", ",") or (one in _CLAUSES and clause and not own):
             return None
         return next(
@@ -236,30 +288,43 @@ class _Draft:
             tokens = [token for token in tokens if token.key != ","]
         if words not in ("WHERE", "HAVING"):
             if tokens and words == "BY":
-                words, text = "ORDER BY", _text(tokens) + ("" if tokens[-1].key in ("ASC", "DESC") else " DESC")
-                self._clauses.setdefault(words, []).append(text)
+                keys = (list(key) for is_comma, key in groupby(tokens, lambda token: token.key == ",") if not is_comma)
+                self._clauses.setdefault("ORDER BY", []).append(", ".join(map(self._best_first, keys)))
+            elif words == "USING" and self._spec.pattern_columns and re.fullmatch(_PATTERN_METHODS, _text(tokens), re.I):
+                self._slips.append(span_of(tokens))
             elif tokens:
                 self._clauses.setdefault(words or "OF", []).append(_text(tokens).rstrip(","))
             return
         for term in _conjuncts(tokens):
             setting = _setting_at(term, 0) if term else None
-            if setting and len(setting.tokens) == len(term):
+            # The source may have a column such as `count` or `rate` too, and then WHERE means that one.
+            foreign = set(_names(term)) & {*(_OF_RESULTS & self._columns), self._missing}
+            is_of_result = words == "WHERE" and bool(foreign & self._columns)
+            if (
+                setting
+                and len(setting.tokens) == len(term)
+                and (words == "HAVING" or foreign or setting.name.removeprefix("MIN") in _OF_RESULTS)
+            ):
                 is_needed = setting.name == "SUPPORT" and not has_bound and "SUPPORT" not in self._given
                 is_sql = words == "HAVING" and term[0].key in self._columns and "%" not in setting.number
                 if (is_needed or not is_sql) and self._take(setting):
                     self._supplies_a_need |= is_needed and words == "HAVING"
                     continue
-            is_of_result = words == "WHERE" and any(
-                token.key in self._columns - {"ITEMS", "ITEM", "VALUE"} for token in leaves(term)
-            )
             self._slips += [span_of(term)] if is_of_result else []
             self._clauses.setdefault("HAVING" if is_of_result else words, []).append(_text(term))
+
+    def _best_first(self, key: Sequence[Token]) -> str:
+        is_as_written = {"ASC", "DESC"} & {token.key for token in key} or key[0].key in (
+            *_LEAST_IS_BEST,
+            *(name.upper() for name in self._spec.pattern_columns),
+        )
+        return _text(key) + ("" if is_as_written else " DESC")
 
     def _take(self, setting: _Setting, is_in_place: bool = False) -> bool:
         """Put it where it belongs, if it belongs anywhere."""
         tokens, name, comparison, number = setting
         bound, subject = (name[:3], name[3:]) if name[:3] in ("MIN", "MAX") else ("", name)
-        option, share = self._options.get(name), re.fullmatch(r"([0-9.]+)%", number)
+        option = self._options.get(name)
         if is_in_place and name in self._given:
             return False
         if (
@@ -271,7 +336,11 @@ class _Draft:
                 number += "%"
             words, text = "WITH", f"{name} {number}"
             self._given.add(name)
-        elif name == "TOP" and not comparison:
+            # A threshold admits its own value. That of differences may be met on either side.
+            if comparison == ">" and name in self._columns and "OTHER_SUPPORT" not in self._columns:
+                column = "COUNT" if number.startswith("COUNT") else name
+                self._clauses.setdefault("HAVING", []).append(f"{column.lower()} > {_as_sql(number)}")
+        elif name == "TOP" and not comparison and not number.endswith("%"):
             words, text = "LIMIT", number
         else:
             sides = self._spec.pattern_columns
@@ -280,14 +349,25 @@ class _Draft:
             elif subject not in self._columns or number.startswith("COUNT"):
                 return False
             comparison = comparison or ("<=" if bound == "MAX" else ">=")
-            words, text = (
-                "HAVING",
-                f"{subject.lower()} {comparison} {f'{float(share[1]) / 100:g}' if share else number}",
-            )
+            words, text = "HAVING", f"{subject.lower()} {comparison} {_as_sql(number)}"
         self._clauses.setdefault(words, []).append(text)
-        if not (is_in_place and _text(tokens).upper() == text.upper()):
+        if not (is_in_place and words == "WITH" and _text(tokens).upper() == text.upper()):
             self._slips.append(span_of(tokens))
         return True
+
+
+def _as_sql(number: str) -> str:
+    share = re.fullmatch(r"([0-9.]+)%", number)
+    return f"{float(share[1]) / 100:.12g}" if share else number.removeprefix("COUNT ")
+
+
+def _names(tokens: Sequence[Token]) -> Iterator[str]:
+    """The words that may be columns of the query itself: not functions, fields, or those of a subquery."""
+    for at, token in enumerate(tokens):
+        if token.children and token.children[0].key not in ("SELECT", "FROM", "WITH", "MINE", "FIND"):
+            yield from _names(token.children)
+        elif token.kind == WORD and key_at(tokens, at + 1) != "(" and key_at(tokens, at - 1) != ".":
+            yield token.key
 
 
 def _named(verb: str, words: str) -> tuple[list[StatementSpec], str] | None:

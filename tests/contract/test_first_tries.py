@@ -51,7 +51,29 @@ RULES, BOTH = f"MINE RULES {BASKETS}", f"MINE RULES {BASKETS} WITH SUPPORT 0.5 C
         (f"{RULES} HAVING support >= 0.5 AND lift > 1", f"{RULES} WITH SUPPORT 0.5 HAVING lift > 1"),
         (
             f"{RULES} WITH SUPPORT > 0.5 AND LIFT > 1 HAVING count = 2 OR count = 3",
-            f"{RULES} WITH SUPPORT 0.5 HAVING lift > 1 AND (count = 2 OR count = 3)",
+            f"{RULES} WITH SUPPORT 0.5 HAVING support > 0.5 AND lift > 1 AND (count = 2 OR count = 3)",
+        ),
+        (f"{RULES} WITH SUPPORT 0.5 LIFT > 1", f"{RULES} WITH SUPPORT 0.5 HAVING lift > 1"),
+        (f"{RULES} WITH MIN_COUNT 2", f"{RULES} WITH SUPPORT COUNT 2"),
+        (f"{RULES} USING FPGROWTH WITH SUPPORT 0.5", f"{RULES} WITH SUPPORT 0.5"),
+        (
+            f"{RULES} WITH support=0.5, metric='lift', min_threshold=1.2",
+            f"{RULES} WITH SUPPORT 0.5 HAVING lift >= 1.2",
+        ),
+        (f"MINE TOP 3 RULES {BASKETS} BY leverage", f"{RULES} ORDER BY leverage DESC LIMIT 3"),
+        (
+            f"{RULES} WITH SUPPORT 0.5 SORT BY lift, p_value",
+            f"{RULES} WITH SUPPORT 0.5 ORDER BY lift DESC, p_value",
+        ),
+        (f"{RULES} MEASURE qty WITH min_utility 5", f"{RULES} MEASURE qty HAVING value >= 5"),
+        (f"{RULES} MEASURE qty WHERE value >= 5", f"{RULES} MEASURE qty HAVING value >= 5"),
+        (
+            "MINE TOP 3 RULES FROM (SELECT *, qty AS count FROM purchases) WHERE count > 1 GROUP BY transid",
+            "MINE RULES FROM (SELECT *, qty AS count FROM purchases) WHERE count > 1 GROUP BY transid LIMIT 3",
+        ),
+        (
+            "MINE TOP 3 RULES FROM purchases WHERE qty < (SELECT count(*) FROM purchases) GROUP BY transid",
+            "MINE RULES FROM purchases WHERE qty < (SELECT count(*) FROM purchases) GROUP BY transid LIMIT 3",
         ),
         (
             "MINE RULES FROM purchases WHERE support >= 0.5 AND qty BETWEEN 1 AND 9 AND rhs = ['ink'] GROUP BY transid",
@@ -90,6 +112,11 @@ def test_corrected(shop, written, meant):
         ),
         (f"MINE SEQUENCES {HISTORIES} SEQUENCE BY date WITH SUPPORT 0.5 MAXGAP >= 3", "MAXGAP and a number"),
         (f"MINE SEQUENTIAL RULES {HISTORIES} WITH SUPPORT 0.5", "SEQUENCE BY"),
+        (f"{RULES} WITH SUPPORT 0.5 TOP 10 PERCENT", "the options here"),
+        (f"MINE TOP 5 RULES {BASKETS} LIMIT 3", "expected"),
+        (f"{RULES} WITH SUPPORT 0.5 HAVING consequents = ['ink']", "did you mean rhs?"),
+        (f"SELECT jaccard FROM ({BOTH})", "add WITH MEASURES"),
+        (f"SELECT r.delay FROM (MINE RULES {HISTORIES} SEQUENCE BY date LIMIT 3) r", "add WITH MEASURES"),
     ],
 )
 def test_no_correction_changes_the_question(shop, written, hint):
