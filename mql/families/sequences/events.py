@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from mql.kernels.sequences.timelines import Roots
 
 _NANOSECONDS_A_DAY = 86_400 * 10**9
-_LONGEST = 2**63 - 1
+_LONGEST, _WIDEST_GAP = 2**63 - 1, 2**64 - 1
 _INTERVAL = SqlType("interval", "INTERVAL")
 _ARROW_INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 _ZONE_LOCK = threading.Lock()
@@ -99,9 +99,10 @@ def _in_units(options: Options, name: str, kind: SqlType, context: Context) -> G
     nanoseconds = {"date": _NANOSECONDS_A_DAY, "timestamp_ns": 1}.get(kind.id, 1000)
     months = gap.months if kind.is_dated else 0
     size = (gap.size - months * 30 * _NANOSECONDS_A_DAY) / nanoseconds if gap.is_elapsed else gap.size * 10**kind.scale
-    rest = min(max(math.ceil(size) if name == "MINGAP" else math.floor(size), -_LONGEST), _LONGEST)
+    rest = max(math.ceil(size) if name == "MINGAP" else math.floor(size), -_LONGEST)
     if not months:
-        return rest
+        return min(rest, _WIDEST_GAP)
+    rest = min(rest, _LONGEST)
     if kind.id != "timestamp with time zone":
         return partial(_calendar_gaps, months, rest, _NANOSECONDS_A_DAY // nanoseconds)
     ((zone, calendar),) = context.database.fetch("SELECT current_setting('TimeZone'), current_setting('Calendar')")

@@ -81,8 +81,10 @@ def _apply_limits(elements: Array, times: Array, limits: GapLimits) -> Array:
     for name, limit in (("first", limits.min_gap), ("last", limits.max_gap), ("horizon", limits.max_span)):
         if limit is not None:
             found = np.empty(len(elements), np.int64)
-            sizes = limit(times) if callable(limit) else np.full(1, limit, times.dtype)
-            _first_beyond(times, group_end, sizes, name != "first", found)
+            # Gaps are positive, and one between whole numbers may need all 64 bits.
+            kind = times.dtype if times.dtype.kind == "f" else np.dtype(np.uint64)
+            sizes = limit(times).clip(0).astype(kind) if callable(limit) else np.full(1, max(limit, 0), kind)
+            _first_beyond(times.view(kind), group_end, sizes, name != "first", found)
             elements[name] = places[found]
     if limits.max_step is not None:
         reach = np.minimum(np.arange(1, len(places)) + min(limits.max_step, len(places)), group_end)

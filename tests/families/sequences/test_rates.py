@@ -144,3 +144,12 @@ def test_medians_on_spark_are_exact(db, twice):
         assert db.execute(RULES.format("there")).fetchall() == expected
         assert "shards" in plan_of(db, RULES.format("here"))
     assert expected
+
+
+@pytest.mark.parametrize(
+    ("limit", "is_met"), [("MAXGAP 5", False), ("MAXSPAN 5", False), ("MINGAP 5", True), ("MAXGAP 1e30", True)]
+)
+def test_a_gap_may_need_all_64_bits(db, limit, is_met):
+    source = f"(VALUES (1, 'a', {-(2**62) - 9}), (1, 'b', {2**62 + 9})) t(who, item, time)"
+    rules = db.execute(f"MINE RULES FROM {source} GROUP BY who SEQUENCE BY time WITH SUPPORT 1 {limit}")
+    assert len(rules.fetchall()) == is_met
