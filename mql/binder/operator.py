@@ -31,6 +31,8 @@ class Step:
     # For the shell's summary: what the rows of a step that reads input are, and the method of one that does the work.
     unit: str = ""
     method: str = ""
+    # For a step that reads baskets: the OF that was left out, where other clauses helped to decide it.
+    implied_items: str = ""
 
     @contextmanager
     def timed(self) -> Iterator[None]:

@@ -40,6 +40,10 @@ def behind(result: Result, place: int, speller: Speller) -> Json:
     pattern = [*first, *(rest if "sequence_by" in command.clauses or not rest else rest[0])]
 
     lines = [f"FIND BASKETS MATCHING {constant(pattern)}"]
+    # FIND BASKETS has no MEASURE, AMONG or FOR, whose columns a default OF passes over.
+    readings = [step for step in result.steps if step.name == "baskets"]
+    if readings and readings[-1].implied_items:
+        lines.append(f"OF {readings[-1].implied_items}")
     lines += [command.clauses[name].span.text for name in _SAME_CLAUSES if name in command.clauses]
     lines += [f"USING {part.span.text}" for part in command.parts("using") if part.tokens[0].key == "HIERARCHY"]
     given = written_options(command, mining)

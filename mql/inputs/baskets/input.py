@@ -106,6 +106,8 @@ class BasketInput:
         self.item_type = VARCHAR if self._hierarchy else item_type(layout.given_type)
         detail = f"{listing(field.name for field in layout.fields)} from {source.description} ({layout.description})"
         self._step = context.step("baskets", detail, unit="basket")
+        if traits or "measure" in command.clauses:
+            self._step.implied_items = layout.default_select_list()
 
     def read(self, count_items: bool = False, as_one_block: bool = False) -> BasketDataset:
         """`count_items` says that the items' counts will be needed, which may save a pass.

@@ -55,6 +55,15 @@ class BasketLayout:
         # Whether each row has a list of items, and the type that the source gives an item.
         self.holds_lists, self.given_type = kind.is_list, kind.element if kind.is_list else kind
 
+    def default_select_list(self) -> str:
+        """The default OF, spelt out so that it needs no other clause. Empty if OF was written, or `*` will do."""
+        if self.written.entries:
+            return ""
+        if self.shape != "wide":
+            return quoted(self.fields[0].name)
+        others = [quoted(column.name) for at, column in enumerate(self.items.columns) if at not in self.places]
+        return f"* EXCLUDE ({', '.join(others)})" if others else ""
+
     def kept_select_list(self) -> str:
         """What a model stores to find the items of new rows. Empty for the default OF."""
         return self.written.kept() if self.written.entries else self._stored_default
