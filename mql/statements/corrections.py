@@ -290,7 +290,9 @@ class _Draft:
             if tokens and words == "BY":
                 keys = (list(key) for is_comma, key in groupby(tokens, lambda token: token.key == ",") if not is_comma)
                 self._clauses.setdefault("ORDER BY", []).append(", ".join(map(self._best_first, keys)))
-            elif words == "USING" and self._spec.pattern_columns and re.fullmatch(_PATTERN_METHODS, _text(tokens), re.I):
+            elif (
+                words == "USING" and self._spec.pattern_columns and re.fullmatch(_PATTERN_METHODS, _text(tokens), re.I)
+            ):
                 self._slips.append(span_of(tokens))
             elif tokens:
                 self._clauses.setdefault(words or "OF", []).append(_text(tokens).rstrip(","))
