@@ -50,7 +50,7 @@ _SETTINGS = {
 _PATTERN_METHODS = "FP[-_ ]?GROWTH|ECLAT|PREFIXSPAN|C?SPADE|GSP"
 _OTHER_NAMES = {"antecedents?": "lhs", "consequents?": "rhs", "itemsets?": "items", "zhangs_metric": "zhang"}
 # Columns of a result that a source is unlikely to have.
-_OF_RESULTS = {"SUPPORT", "CONFIDENCE", "LIFT", "CONVICTION", "LHS", "RHS", "LHS_COUNT", "RHS_COUNT"}
+_OF_RESULTS = {"SUPPORT", "CONFIDENCE", "LIFT", "LEVERAGE", "CONVICTION", "LHS", "RHS", "LHS_COUNT", "RHS_COUNT"}
 _LEAST_IS_BEST = ("P_VALUE", "IMBALANCE", "DELAY")
 _LAST_CLAUSES = ("WITH", "HAVING", "ORDER BY", "LIMIT", "OFFSET")
 
@@ -79,7 +79,7 @@ def _column_hint(error: Error) -> str | None:
     name = next((own for spelling, own in _OTHER_NAMES.items() if re.fullmatch(spelling, written)), written)
     with suppress(Error):
         statement = next((own for own in parse(at.source) if own.span.end >= at.start), None)
-        for command in statement.holes if isinstance(statement, Sql) else [statement]:
+        for command in statement.walk() if isinstance(statement, Sql) else [statement]:
             if not isinstance(command, Command):
                 continue
             spec = registry.spec_of(command.name, command.clauses)

@@ -116,6 +116,7 @@ def test_corrected(shop, written, meant):
         (f"MINE TOP 5 RULES {BASKETS} LIMIT 3", "expected"),
         (f"{RULES} WITH SUPPORT 0.5 HAVING consequents = ['ink']", "did you mean rhs?"),
         (f"SELECT jaccard FROM ({BOTH})", "add WITH MEASURES"),
+        (f"WITH r AS ({BOTH}) SELECT phi FROM r", "add WITH MEASURES"),
         (f"SELECT r.delay FROM (MINE RULES {HISTORIES} SEQUENCE BY date LIMIT 3) r", "add WITH MEASURES"),
     ],
 )
