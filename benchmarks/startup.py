@@ -25,6 +25,8 @@ COLD = {
     "FIND, by index": "FIND DISTINCT SUBSEQUENCES FROM (SELECT range(9)) NEAR [1, 2] WITH NORMALIZE USING INDEX LIMIT 2",
     "MINE CLUSTERS": "MINE CLUSTERS FROM 'insurance.csv'",
     "MINE CLUSTERS by BIRCH, with K": "MINE CLUSTERS FROM 'insurance.csv' USING BIRCH WITH K 2 MAXCLUSTERS 3",
+    "MINE TREE": "MINE TREE PREDICTING highrisk FROM 'insurance.csv'",
+    "MINE MODEL": "MINE MODEL PREDICTING salary FROM 'customers.csv'",
 }
 
 
