@@ -107,6 +107,17 @@ def test_sql_gives_the_predictions(db, target, of_class):
                 )
 
 
+def test_sql_of_three_classes_has_each_tree_once(db):
+    db.execute("CREATE TABLE t AS SELECT i % 3 AS x, 'k' || x AS y FROM range(30) r(i)")
+    db.execute("CREATE MODEL m AS MINE MODEL PREDICTING y FROM t WITH TREES 4 DEPTH 1")
+    ((sql,),) = db.execute("SHOW SQL FOR m").fetchall()
+    assert sql.count("CASE") == 3 * 4 + 1
+    with closing(sqlite3.connect(":memory:")) as lite:
+        db.execute("FROM t").df().to_sql("t", lite)
+        for engine in (db, lite):
+            assert engine.execute(f"SELECT count(*) FROM t WHERE y = {sql}").fetchall() == [(30,)]
+
+
 def test_reasons_add_up_to_the_score_less_a_constant(db):
     db.execute(f"{MIXED}; CREATE MODEL m AS MINE MODEL PREDICTING v OF x, c, day FROM t")
     rest = "prediction - list_sum([r.contribution FOR r IN reasons])"

@@ -104,6 +104,8 @@ class BoostedTrees:
         labels = class_literals(schema)
         if len(labels) <= 2:
             return f"CASE WHEN {sums[0]} > 0 THEN {labels[1]} ELSE {labels[0]} END" if labels[1:] else labels[0]
+        if len(labels) == 3:  # These are compared in pairs, which would write each sum twice.
+            return _over_scores(argmax_sql(_score_names(3), labels), sums)
         return argmax_sql(sums, labels)
 
     def probability_sql(self, schema: Schema, of_class: int) -> str:
