@@ -7,6 +7,7 @@ that one crossing.
 """
 
 import re
+import shutil
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -79,6 +80,8 @@ class Setting:
         self.db, self.plain, self.folder, self.size, self.labels = db, plain, folder, size, labels
         self.tables = large_demo.tables() if size == "large" else large_demo.small_tables()
         self.samples = large_demo.files(folder) if size == "large" else Path(demo.file_of("lawn")).parent
+        if size == "large":
+            shutil.copy(Path(demo.file_of("lawn")).with_name("risk.json"), self.samples)
         self.codes = large_demo.codes_for(self.tables) if labels == "numbers" else {}
         self.tables = {name: large_demo.coded(table, self.codes) for name, table in self.tables.items()}
         for name, table in self.tables.items():
@@ -116,6 +119,8 @@ class Setting:
         text = LARGE_STATEMENTS.get(spec.title, spec.example) if self.size == "large" else spec.example
         text = re.sub(r"'(\w+)'", lambda word: str(self.codes.get(word[1], word[0])), text)
         text = re.sub(r"\b(CREATE|LOAD) ", r"\1 OR REPLACE ", text).replace("{samples}", str(self.samples))
+        # An example writes no file, and so only explains that it would.
+        text = re.sub(r"EXPLAIN (COPY .* TO ')", rf"\1{self.folder}/copied_", text)
         statements = [part.strip() for part in text.split(";") if part.strip()]
         at = next(at for at, part in enumerate(statements) if part.startswith(spec.opening.split()[0]))
         return "; ".join(statements[:at]), statements[at]

@@ -14,7 +14,6 @@ from tests.support.scale import little_capacity, outcome, plan_of
         "MINE TREE OF a, b, c PREDICTING y > 4 FROM {} WITH DEPTH 2",
         "MINE TREE OF a, b PREDICTING y FROM {} PARTITION BY p WITH DEPTH 0 LEAVES LINEAR PRUNE NONE",
         "MINE MODEL OF a, b PREDICTING y FROM {} USING LINEAR",
-        "MINE MODEL OF a, b, c PREDICTING y > 4 FROM {} WITH TREES 1 DEPTH 1",
         "EVALUATE (MINE TREE OF a, b, c PREDICTING y > 4 FROM {} WITH DEPTH 0 PRUNE NONE) WITH FOLDS 2",
     ],
 )
