@@ -17,7 +17,7 @@ LARGE_STATEMENTS = {
     "MINE ITEMSETS": "MINE ITEMSETS FROM purchases GROUP BY transid WITH SUPPORT 0.00009",
     "MINE RULES": "MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 0.00009 CONFIDENCE 0.5",
     "MINE DIFFERENCES": "MINE DIFFERENCES FOR custid % 2 = 0 FROM purchases GROUP BY transid WITH SUPPORT 0.00009",
-    "MINE PAIRS": "MINE PAIRS FROM purchases GROUP BY transid AMONG SIZE WITH SUPPORT 0.1%",
+    "MINE PAIRS": "MINE PAIRS FROM purchases GROUP BY transid AMONG SIZE WITH SUPPORT 0.2%",
     "MINE SEQUENCES": "MINE SEQUENCES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.00009",
     "MINE RULES SEQUENCE BY": "MINE RULES FROM orders GROUP BY customer SEQUENCE BY day WITH SUPPORT 0.00009 MAXGAP INTERVAL 14 DAY",
     "MINE RULES PREDICTING": "MINE RULES PREDICTING highrisk FROM insurance WITH SUPPORT 1% CONFIDENCE 80%",
@@ -124,5 +124,6 @@ PEERS = {
 # Why a cell is far behind, by a pattern for its statement, size, labels and interface.
 REASONS = {
     "CREATE MODEL, .*, table to Arrow": "Its example chooses K, by a clustering for each K up to 20.",
+    "LOAD MODEL, .*, table to Arrow": "A file is untrusted, so its SQL is first parsed in a database of its own.",
     "MINE RULES PREDICTING, large, .*, table to Arrow": "A beam search reads the rows again for each term of each rule.",
 }
