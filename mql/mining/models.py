@@ -13,7 +13,7 @@ from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.data.catalog import StoredObject
 from mql.data.pinning import Pinning, current_settings
-from mql.data.query import PRIVATE, Query, quoted
+from mql.data.query import PRIVATE, Piece, Query, quoted
 from mql.data.rows import Rows
 from mql.data.stop import awaited
 from mql.data.types import BIGINT, Column
@@ -151,6 +151,21 @@ def refuse_regrouping(command: Command, model: str) -> None:
     """For a model that finds its own columns in new rows, so that OF and GROUP BY would mean nothing."""
     for clause in sorted(command.clauses.keys() & {"of", "group_by"}):
         raise Error(f"{model} takes rows as they are", "leave this out", command.clauses[clause].span)
+
+
+def new_model_name(command: Command, context: Context) -> str:
+    """The name under which a statement is to store a model, if it is free or may be replaced."""
+    (written,) = command.parts("name")
+    with located(written.span):
+        context.workspace.catalog.check_name(written.name(), "model", "replace" in command.clauses)
+    return written.name()
+
+
+def store_model(context: Context, name: str, method: str, statement: str, parts: Mapping[str, Piece]) -> None:
+    catalog, kept = context.workspace.catalog, context.workspace.state.models
+    if kept and (replaced := catalog.find(name, "model")):
+        kept.pop(replaced.id, None)
+    catalog.create(name, "model", method, statement, parts)
 
 
 def find_model(name: Sql, context: Context) -> StoredObject:

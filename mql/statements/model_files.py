@@ -17,7 +17,7 @@ from mql.data.pinning import DEFAULTS, SESSION
 from mql.data.types import VARCHAR, Column
 from mql.errors import Error, located
 from mql.mining.checking import are_distinct, require, require_columns
-from mql.mining.models import GivenParts, StoredParts, find_model
+from mql.mining.models import GivenParts, StoredParts, find_model, new_model_name, store_model
 from mql.statements import registry
 from mql.statements.models import open_model
 from mql.syntax.tree import Command
@@ -64,19 +64,15 @@ def copy_model(command: Command, _: Options, context: Context) -> Action:
 
 
 def load_model(command: Command, _: Options, context: Context) -> Action:
-    (written,), (file,) = command.parts("name"), command.parts("path")
-    name, path, workspace = written.name(), admitted_path(file.tokens[0], context), context.workspace
-    with located(written.span):
-        workspace.catalog.check_name(name, "model", "replace" in command.clauses)
+    (file,), workspace = command.parts("path"), context.workspace
+    path, name = admitted_path(file.tokens[0], context), new_model_name(command, context)
     step = context.step("load", f"{name} from {file.span.text}")
 
     def load() -> None:
         with step.timed(), located(file.span):
             model = _checked(_contents(path, context), context)
         parts = {part: workspace.view(rows) for part, rows in model.parts.items()}
-        if replaced := workspace.catalog.find(name, "model"):
-            workspace.state.models.pop(replaced.id, None)
-        workspace.catalog.create(name, "model", model.method, model.statement, parts)
+        store_model(context, name, model.method, model.statement, parts)
         context.note(f"loaded a {model.method} model into {name}")
 
     return Action(load)

@@ -27,6 +27,8 @@ from mql.mining.models import (
     PredictsOwnRows,
     StoredParts,
     find_model,
+    new_model_name,
+    store_model,
 )
 from mql.mining.supervised.model import PredictiveModel
 from mql.mining.supervised.request import no_reasons
@@ -58,10 +60,7 @@ class _Joint(Protocol):
 
 
 def create_model(command: Command, _: Options, context: Context) -> Action:
-    (written,), (subject,) = command.parts("name"), command.clauses["subject"].parts
-    name, catalog = written.name(), context.workspace.catalog
-    with located(written.span):
-        catalog.check_name(name, "model", "replace" in command.clauses)
+    name, (subject,) = new_model_name(command, context), command.clauses["subject"].parts
     subject = _unbracketed(subject)
     learner = context.bind(subject) if isinstance(subject, Command) else None
     if not isinstance(learner, Learner):
@@ -77,9 +76,7 @@ def create_model(command: Command, _: Options, context: Context) -> Action:
             fitted = learner.fit()
         parts = {part: context.workspace.view(rows) for part, rows in {"rows": fitted.result, **fitted.parts}.items()}
         parts[SESSION] = session_part(context.database)
-        if context.workspace.state.models and (replaced := catalog.find(name, "model")):
-            context.workspace.state.models.pop(replaced.id, None)
-        catalog.create(name, "model", fitted.method, subject.span.text, parts)
+        store_model(context, name, fitted.method, subject.span.text, parts)
 
     return Action(create)
 

@@ -22,6 +22,7 @@ from mql.families.networks.variables import Variable, check_acyclic, check_count
 from mql.inputs.baskets.input import BasketSettings
 from mql.kernels.job import Array, Job
 from mql.kernels.networks.model import MOST_PARENTS, Network, edges_of
+from mql.mining.models import new_model_name, store_model
 from mql.syntax.bif import Declared, Distribution, Entry, malformed, parse_bif
 from mql.syntax.tree import Command
 from mql.wording import counted, did_you_mean, listing
@@ -31,10 +32,8 @@ _ROUNDING = 0.02
 
 
 def load_network(command: Command, options: Options, context: Context) -> Action:
-    (written,), (file,) = command.parts("name"), command.parts("path")
-    name, path, workspace = written.name(), admitted_path(file.tokens[0], context), context.workspace
-    with located(written.span):
-        workspace.catalog.check_name(name, "model", "replace" in command.clauses)
+    (file,), workspace = command.parts("path"), context.workspace
+    path, name = admitted_path(file.tokens[0], context), new_model_name(command, context)
     step = context.step("load", f"{name} from {file.span.text}")
 
     def load() -> None:
@@ -46,7 +45,7 @@ def load_network(command: Command, options: Options, context: Context) -> Action
         edges = edges_of(stored.network.parents)
         rows = Rows.of(EDGE_COLUMNS, [*edge_ends(stored.variables, edges), pa.nulls(len(edges), pa.float64())])
         parts = {part: workspace.view(table) for part, table in {"rows": rows, **stored.parts()}.items()}
-        workspace.catalog.create(name, "model", METHOD, command.span.text, parts)
+        store_model(context, name, METHOD, command.span.text, parts)
         step.rows = len(edges)
         context.note(
             f"loaded {counted(len(stored.variables), 'variable')} and {counted(len(edges), 'edge')} into {name}"
