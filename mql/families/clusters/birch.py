@@ -25,9 +25,11 @@ from mql.families.clusters.kmeans import k_for
 from mql.families.clusters.passes import ROWS_PER_TASK, Block, Pass, Passes, Together
 from mql.families.clusters.space import SILHOUETTE_ROWS, Space, scales_of
 from mql.kernels.clusters.birch import CfTree, ColumnMoments, moments_of_each, summaries_of_each
+from mql.kernels.clusters.choosing_each import MOST_POINTS, labels_by_chosen_k
 from mql.kernels.clusters.kmeans import kmeans, kmeans_of_each
 from mql.kernels.clusters.model import Metric, Summaries, summarise
 from mql.kernels.job import Array, Job
+from mql.kernels.links import ranges
 from mql.wording import counted
 
 # Partitions of up to so many rows share the calls of the kernels.
@@ -76,19 +78,34 @@ def _rows_like(found: Summaries, seed: int) -> Array:
 
 
 def birch_together(settings: ClusterSettings) -> Together[Clusters]:
-    """What `by_birch` would show of each small partition, if it has no K to choose."""
+    """What `by_birch` would show of each small partition."""
 
     def work(job: Job, raw: Array, bounds: Array) -> list[Clusters]:
         space = _space_of_each(settings, job, raw, bounds)
         found, ends = summaries_of_each(job, space.scaled(raw), bounds, settings.threshold)
         owners, centres = np.repeat(np.arange(len(ends) - 1), np.diff(ends)), found.centres
-        if settings.k is None:
+        points, seed = centres - centres[ends[owners]], settings.seed
+        if settings.lists_summaries:
             labels = np.unique(np.column_stack([owners, centres]), axis=0, return_inverse=True)[1].ravel()
+        elif settings.k:
+            labels = kmeans_of_each(job, points, ends, settings.k, seed, found.counts)
         else:
-            labels = kmeans_of_each(job, centres - centres[ends[owners]], ends, settings.k, settings.seed, found.counts)
+            samples = _rows_like_each(found, owners, bounds, seed)
+            labels = labels_by_chosen_k(job, samples, bounds, points, ends, seed, found.counts)
         return each_ranked(_joined(space.of_points(bounds[owners[members(labels)]]), found, labels), labels, ends)
 
-    return Together(min(settings.most_summaries, MOST_ROWS_TOGETHER), work)
+    most_rows = min(settings.most_summaries, MOST_ROWS_TOGETHER)
+    return Together(most_rows if settings.k or settings.lists_summaries else min(most_rows, MOST_POINTS), work)
+
+
+def _rows_like_each(found: Summaries, owners: Array, bounds: Array, seed: int) -> Array:
+    """As `_rows_like`, for the summaries of partitions so small that a sample is as large as they are."""
+    order, sizes, width = np.lexsort((*found.centres.T[::-1], owners)), np.diff(bounds), found.centres.shape[1]
+    chosen = np.repeat(order, found.counts[order].astype(np.int64))
+    deviations = np.sqrt(found.scatters / found.counts / width)[chosen, None]
+    draws = np.random.default_rng(seed).normal(size=(sizes.max(), width))[ranges(np.zeros_like(sizes), sizes)]
+    rows: Array = found.centres[chosen] + deviations * draws
+    return rows[np.lexsort((*rows.T[::-1], owners[chosen]))]
 
 
 def _space_of_each(settings: ClusterSettings, job: Job, raw: Array, bounds: Array) -> Space:

@@ -24,6 +24,7 @@ from mql.families.clusters.space import (
     space_of,
 )
 from mql.kernels.clusters.choosing import choose_k
+from mql.kernels.clusters.choosing_each import MOST_POINTS, labels_by_chosen_k
 from mql.kernels.clusters.distances import nearest
 from mql.kernels.clusters.kmeans import kmeans, kmeans_of_each, most_unsampled, seeds_for
 from mql.kernels.clusters.lloyd import Bounds, WeightedPoints, nearest_centres
@@ -58,18 +59,23 @@ def by_kmeans(settings: ClusterSettings, job: Job, size: int, can_stream: bool) 
     )
 
 
-def kmeans_together(settings: ClusterSettings, k: int) -> Together[Clusters]:
+def kmeans_together(settings: ClusterSettings) -> Together[Clusters]:
     """What `by_kmeans` would show of each small partition."""
+    k, seed = settings.k, settings.seed
 
     def work(job: Job, raw: Array, bounds: Array) -> list[Clusters]:
         raw = raw[sorted_within(raw, np.arange(len(raw)), bounds)]
         space = space_of(raw, [None] * settings.width, Metric.EUCLIDEAN, settings.standardises, bounds)
         if not np.array_equal(clean := space.without_rounding(raw), raw):
             raw = clean[sorted_within(clean, np.arange(len(raw)), bounds)]
-        labels = kmeans_of_each(job, space.scaled(raw), bounds, k, settings.seed)
+        points = space.scaled(raw)
+        if k:
+            labels = kmeans_of_each(job, points, bounds, k, seed)
+        else:
+            labels = labels_by_chosen_k(job, points, bounds, points, bounds, seed)
         return each_ranked(labelled(space, raw, labels), labels, bounds)
 
-    return Together(min(_most_held(settings), most_unsampled(k)), work)
+    return Together(min(_most_held(settings), most_unsampled(k) if k else MOST_POINTS), work)
 
 
 def _most_held(settings: ClusterSettings) -> int:

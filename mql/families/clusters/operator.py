@@ -211,10 +211,8 @@ class MineClusters:
             clusters = (yield from by(settings, job, size, can_stream)).ranked()
             return clusters.summary_only() if is_partitioned else clusters
 
-        if self._method == "BIRCH":
-            together = birch_together(settings) if is_partitioned and (k or lists_summaries) else None
-        else:
-            together = kmeans_together(settings, settings.k) if is_partitioned and settings.k else None
+        in_bulk = birch_together if self._method == "BIRCH" else kmeans_together
+        together = in_bulk(settings) if is_partitioned else None
         return run_method(features, [None] * width, method, self._method == "BIRCH", together)
 
 

@@ -196,7 +196,9 @@ def _each_whole(
     sizes = np.array([len(raw) for raw in partitions], np.int64)
     is_small = (sizes > 0) & (sizes <= together.most_rows)
     small, others = np.flatnonzero(is_small), np.flatnonzero(~is_small).tolist()
-    tasks = [small[task] for task in in_tasks(sizes[small])]
+    # Even a few rows are shared among the threads, since a choice of K makes much work of each.
+    cost_of_a_row = max(job.threads * ROWS_TOGETHER // max(sizes[small].sum(), 1), 1)
+    tasks = [small[task] for task in in_tasks(cost_of_a_row * sizes[small])]
     answers = dict(zip(small.tolist(), chain.from_iterable(job.map("clustering", run_together, tasks)), strict=True))
     answers.update(zip(others, job.each("clustering", run, [partitions[number] for number in others]), strict=True))
     return [answers[number] for number in range(len(partitions))]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
 from mql.families.clusters import birch
-from mql.kernels.clusters import choosing
+from mql.kernels.clusters import choosing, choosing_each
 from mql.kernels.job import Job
 from tests.families.clusters import twin
 from tests.families.clusters.test_clusters import blobs, register, seeds
@@ -51,6 +51,17 @@ def test_the_rough_silhouette_equals_the_twin(job, seed, k):
     points, labels = np.array(blobs(seed, 12)[0]), np.minimum(np.arange(12) // 3 + (np.arange(12) > 0), k - 1)
     expected = twin.rough_silhouette(points.tolist(), labels.tolist())
     assert choosing.rough_silhouette(job, points, labels) == pytest.approx(expected)
+
+
+@given(st.integers(0, 1000), st.lists(st.integers(1, choosing_each.MOST_POINTS), min_size=1, max_size=4))
+@settings(max_examples=20)
+def test_silhouettes_of_many_partitions_are_those_of_each_to_the_last_digit(job, seed, sizes):
+    random = np.random.default_rng(seed)
+    points, bounds = random.normal(size=(sum(sizes), 2)).round(seed % 3), np.cumsum([0, *sizes])
+    drawn = random.geometric(random.uniform(0.1, 1), len(points)) + 1000 * np.repeat(range(len(sizes)), sizes)
+    labels = np.unique(drawn, return_inverse=True)[1]
+    alone = [choosing._silhouette(job, points[own], labels[own]) for own in map(slice, bounds, bounds[1:])]
+    assert choosing_each.silhouette_of_each(points, bounds, labels).tolist() == alone
 
 
 def test_estimates_choose_as_whole_silhouettes_do(db, monkeypatch):

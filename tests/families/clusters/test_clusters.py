@@ -113,6 +113,8 @@ def test_points_are_sorted_by_their_values(rows):
     "method",
     [
         "WITH K {}",
+        "WITH",
+        "USING BIRCH WITH",
         "USING BIRCH WITH K {} THRESHOLD 0.1",
         "USING BIRCH WITH THRESHOLD 0.0{} MAXCLUSTERS 25",
         "USING HIERARCHICAL WITH K {}",
