@@ -12,7 +12,7 @@ from mql.data.row_expressions import RowExpressions
 from mql.data.scopes import COMPUTE_IT_FIRST
 from mql.data.types import Column, SqlType
 from mql.errors import Error, located
-from mql.inputs.profiles import identifiers_among
+from mql.inputs.profiles import few_valued_among, identifiers_among
 from mql.inputs.source import Field, Selection, Source, is_star, named_beside_stars
 from mql.inputs.vectors import measured
 from mql.syntax.tree import Sql
@@ -23,6 +23,8 @@ _RESERVED_IN_SQLITE = {
     *("add", "alter", "autoincrement", "commit", "delete", "drop", "escape", "index", "insert", "nothing", "raise"),
     *("set", "transaction", "update", "current_date", "current_time", "current_timestamp"),
 }
+
+_FEWEST_MEASURES = 2
 
 # An entry of a select list: where it was written, its SQL from `for_keeping`, and whether it is a star.
 KeptText = tuple[Sql, str, bool]
@@ -37,9 +39,16 @@ class Features:
 
     @staticmethod
     def choose(
-        source: Source, written: Sequence[Sql], suits: Callable[[SqlType], bool], most_values: int | None = None
+        source: Source,
+        written: Sequence[Sql],
+        suits: Callable[[SqlType], bool],
+        most_values: int | None = None,
+        wants_measures: bool = False,
     ) -> "Features":
-        """What OF names. Where that is nothing or a star, the columns that suit, less identifiers."""
+        """What OF names. Where that is nothing or a star, the columns that suit, less identifiers.
+
+        With `wants_measures`, columns of a few values are left out too, if at least two others remain.
+        """
         selection = source.selection(written) if written else source.named(source.columns)
         fields = selection.fields("feature")
         if not selection.explicit:
@@ -57,6 +66,12 @@ class Features:
             if not fields:
                 besides = left_out and f", but for the identifiers {left_out}"
                 raise Error(f"the source has no column that suits{besides}", "name columns or expressions with OF")
+            if wants_measures and len(fields) > _FEWEST_MEASURES:
+                coarse = few_valued_among(source, rows, [one for one in fields if one.name.lower() not in named])
+                if coarse and len(fields) - len(coarse) >= _FEWEST_MEASURES:
+                    fields = [field for field in fields if field not in coarse]
+                    names_left_out = listing(field.name for field in coarse)
+                    source.context.warn(f"left out {names_left_out}, whose few values would split every cluster")
             source.context.note(f"the columns used are {listing((field.name for field in fields), most=40)}")
         names = [field.name.lower() for field in fields]
         if repeated := next((field.name for field in fields if names.count(field.name.lower()) > 1), None):

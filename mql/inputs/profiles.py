@@ -239,6 +239,21 @@ def identifiers_among(source: Source, rows: Piece, fields: Sequence[Field], most
     ]
 
 
+def few_valued_among(source: Source, rows: Piece, fields: Sequence[Field]) -> list[Field]:
+    """Those that sort many rows into a few classes, as a year, a grade or a flag does."""
+    if not fields:
+        return []
+    selected = Query(f"SELECT {', '.join(f'{_known(one)} AS {one.alias}' for one in fields)} FROM ", rows)
+    # The first rows clear most columns, without a pass over all.
+    with closing(ColumnStatistics(source, Query(selected, f" LIMIT {_MANY_ROWS}"))) as first:
+        size, *counts = first.figures(["count(*)"], [f"count(DISTINCT {one.alias})" for one in fields])
+    suspects = [one for one, count in zip(fields, counts, strict=True) if count <= MOST_WHOLE_CLASSES]
+    if size < _MANY_ROWS or not suspects:
+        return []
+    with closing(ColumnStatistics(source, selected)) as statistics:
+        return [one for one in suspects if (statistics.distinct(one.alias, MOST_WHOLE_CLASSES)[1] or 0) > 1]
+
+
 def _all_different(kind: SqlType) -> Counts:
     return Counts(_MANY_ROWS, _MANY_ROWS, _MANY_ROWS, _MANY_ROWS if kind.is_small_integer else None)
 

@@ -46,7 +46,9 @@ class MineClusters:
                 f"{self._method} cannot run on Spark, since it needs all the rows at once", hint
             )
         look_at = _BIRCH_LOOKS_AT if self._method == "BIRCH" else None
-        self._features = Features.choose(source, command.parts("of"), self._suits, look_at)
+        self._features = Features.choose(
+            source, command.parts("of"), self._suits, look_at, wants_measures=self._method in BY_DENSITY
+        )
         if not command.parts("of") and (vector := next((one for one in source.columns if is_vector(one.type)), None)):
             context.note(f"the list {vector.name} is not used; to cluster it as a vector, name it with OF")
         self.chart_data: object = None

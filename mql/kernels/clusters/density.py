@@ -137,11 +137,31 @@ def default_figures(job: Job, points: DistinctPoints, min_points: Array, may_rai
     asking for more neighbours gets rid of those fragments.
     """
     radii, fragments = _best_radii(job, points, min_points)
-    if not (may_raise and (is_raised := fragments >= MANY_FRAGMENTS).any()):
-        return radii, min_points
-    more = np.maximum((_RAISED_SHARE * default_min_sizes(points)).astype(np.int64), min_points)
-    min_points = np.where(is_raised, more, min_points)
-    return np.where(is_raised, _best_radii(job, points, min_points, _FRAGMENT_COST)[0], radii), min_points
+    if may_raise and (is_raised := fragments >= MANY_FRAGMENTS).any():
+        more = np.maximum((_RAISED_SHARE * default_min_sizes(points)).astype(np.int64), min_points)
+        min_points = np.where(is_raised, more, min_points)
+        radii = np.where(is_raised, _best_radii(job, points, min_points, _FRAGMENT_COST)[0], radii)
+    least = _RADII[
+        np.searchsorted(within(_RADII), _coarsest_steps(points) ** 2, side="right").clip(max=len(_RADII) - 1)
+    ]
+    return np.maximum(radii, least), min_points
+
+
+def _coarsest_steps(points: DistinctPoints) -> Array:
+    """For each partition, the greatest median step between a column's values, among columns that repeat theirs.
+
+    Whole ages, say, lay the rows out in stripes, which a smaller radius would take for clusters.
+    """
+    sizes, coarsest = np.diff(points.bounds), np.zeros(len(points.bounds) - 1)
+    for column in points.forest.points.T:
+        values = column.copy()
+        sort_segments(values, points.bounds[:-1], sizes)
+        steps = np.diff(values)
+        is_step = (steps > 0) & (points.owners[1:] == points.owners[:-1])
+        counts = np.bincount(points.owners[1:][is_step], minlength=len(sizes))
+        is_rounded = (counts >= _MOST_STACKS) & (2 * counts < sizes)
+        coarsest = np.maximum(coarsest, is_rounded * _quantiles(steps[is_step], counts, 0.5))
+    return coarsest
 
 
 def _best_radii(job: Job, points: DistinctPoints, min_points: Array, fragment_cost: int = 0) -> tuple[Array, Array]:

@@ -108,6 +108,33 @@ def test_the_defaults_need_no_tuning(db, method):
     assert (labels == 1).mean() > 0.98
 
 
+@pytest.mark.parametrize("method", ["DBSCAN", "HDBSCAN"])
+def test_a_column_of_few_values_is_not_used_unless_named(db, method):
+    points, truth = datasets.make_blobs(600, centers=[[0, 0], [9, 9]], random_state=0)
+    db.register(
+        "t", pa.table({"x": points[:, 0], "y": points[:, 1], "year": 2007 + np.arange(600) % 3, "one": [1] * 600})
+    )
+    mining = f"MINE CLUSTERS FROM t USING {method}"
+    assert db.execute(mining).notes[:2] == [
+        "left out year, whose few values would split every cluster",
+        "the columns used are x, y, one",
+    ]
+    labels = db.execute(f"PREDICT ({mining})").arrow()["cluster"]
+    assert adjusted_rand_score(truth, labels) > 0.95
+    for others in ("OF x, y, year FROM t", "FROM (SELECT x, year FROM t)", "FROM (FROM t LIMIT 99)"):
+        assert "year" in db.execute(f"MINE CLUSTERS {others} USING {method}").columns
+
+
+def test_a_chosen_radius_does_not_cut_whole_numbers_into_stripes(db):
+    random = np.random.default_rng(0)
+    ages, fares = (
+        random.integers(18, 45, 900),
+        np.where(np.arange(900) % 30, random.normal(10, 0.5, 900), random.uniform(20, 500, 900)),
+    )
+    labels = labels_of(db, np.column_stack([ages, fares]), "DBSCAN")
+    assert set(labels[fares < 11]) == {1}
+
+
 def test_the_noted_radius_gives_the_same_clusters(db):
     mining = f"MINE CLUSTERS OF {register(db, shapes()['blobs in noise'][0])} FROM t USING DBSCAN"
     chosen = db.execute(mining)
