@@ -1,28 +1,23 @@
 """The Lark grammar, and the two things asked of it: what may come next, and the tree of a statement."""
 
-from collections.abc import Iterator, Sequence
+import json
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
 import lark
-from lark.lexer import Lexer
+from lark.grammar import Rule
+from lark.lexer import TerminalDef
 
 END = "$END"
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the folder inside the package, and a checkout has it at the top.
 GRAMMAR = _PACKAGE / "grammar" if (_PACKAGE / "grammar").is_dir() else _PACKAGE.parent / "grammar"
-
-
-class _NoLexer(Lexer):
-    """Tokens are fed to the parser one by one, already tagged."""
-
-    def __init__(self, _: Any) -> None:
-        pass
-
-    def lex(self, *_: Any) -> Iterator[lark.Token]:
-        return iter(())
 
 
 def grammar_text() -> str:
@@ -32,7 +27,30 @@ def grammar_text() -> str:
 
 @cache
 def _parser() -> lark.Lark:
-    return lark.Lark(grammar_text(), parser="lalr", lexer=_NoLexer, start=["statement", "query"], keep_all_tokens=True)
+    """Building the LALR table takes longer than a small statement, so it is kept beside Python's bytecode.
+
+    Lark's own cache is a pickle. This is the JSON that `lark.tools.serialize` writes.
+    """
+    text = grammar_text()
+    kept = _table_file(text)
+    with suppress(OSError, ValueError, LookupError):
+        return lark.Lark.load(json.loads(kept.read_bytes(), object_hook=_with_whole_keys))
+    # The lexer stays unused, since tokens are fed to the parser one by one, already tagged.
+    parser = lark.Lark(text, parser="lalr", lexer="basic", start=["statement", "query"], keep_all_tokens=True)
+    data, memo = parser.memo_serialize([TerminalDef, Rule])
+    with suppress(OSError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps({"data": data, "memo": memo}), "ascii")
+    return parser
+
+
+def _table_file(grammar: str) -> Path:
+    key = zlib.crc32(f"{lark.__version__} {grammar}".encode())
+    return Path(cache_from_source(__file__)).with_name(f"grammar-{key:08x}.json")
+
+
+def _with_whole_keys(entries: dict[str, Any]) -> dict[Any, Any]:
+    return {int(key) if key.isdigit() else key: value for key, value in entries.items()}
 
 
 @cache

@@ -1,3 +1,5 @@
+import json
+
 import lark
 import pytest
 from hypothesis import given
@@ -58,7 +60,7 @@ WORDS = [
 
 
 def test_the_grammar_has_no_conflict():
-    lark.Lark(grammar.grammar_text(), parser="lalr", lexer=grammar._NoLexer, start=["statement", "query"], strict=True)
+    lark.Lark(grammar.grammar_text(), parser="lalr", lexer="basic", start=["statement", "query"], strict=True)
 
 
 def test_every_statement_of_the_grammar_has_an_owner():
@@ -111,3 +113,22 @@ def test_a_column_that_holds_mining_is_named_as_it_was_written(shop, entries, na
     subquery = "(SELECT max(count) FROM (MINE ITEMSETS FROM Purchases GROUP BY transid WITH SUPPORT 1))"
     columns = shop.execute(f"SELECT {entries.replace('@', subquery)}").columns
     assert [name.replace(subquery, "@") for name in columns] == names
+
+
+@pytest.mark.parametrize("damage", [None, b"", b'{"data": {"par', b"{}", b"\xff"])
+def test_the_kept_parse_table_parses_as_a_new_one(tmp_path, monkeypatch, damage):
+    kept = tmp_path / "cache/table.json"
+    monkeypatch.setattr(grammar, "_table_file", lambda _: kept)
+    built = grammar._parser.__wrapped__()
+    if damage is not None:
+        kept.write_bytes(damage)
+    again = grammar._parser.__wrapped__()
+    assert (again.source_path == built.source_path) == (damage is not None)
+    assert (again.rules, json.loads(kept.read_text()).keys()) == (built.rules, {"data", "memo"})
+    assert again.parse_interactive("", "query").accepts() == grammar.expected("query", ())
+
+
+def test_a_parse_table_that_cannot_be_kept_is_no_error(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(grammar, "_table_file", lambda _: tmp_path / "file/table.json")
+    assert grammar._parser.__wrapped__().rules == grammar._parser().rules
