@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import chain
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -13,8 +14,10 @@ from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.data.spark.tables import SparkTable
 from mql.errors import Error
-from mql.execution.dataset import Dataset, MemoryDataset, block_capacity, most_at_once, weight_of
+from mql.execution.dataset import Dataset, MemoryDataset, Merge, Summary, block_capacity, most_at_once, weight_of
 from mql.execution.disk import DiskDataset
+
+Answer = TypeVar("Answer")
 
 # A source is not measured if it would fit with so many bytes more in each row, and so many more rows than expected.
 _SPARE_BYTES, _SPARE_ROWS = 256, 500_000
@@ -82,26 +85,50 @@ def dataset_of(
     return spilled
 
 
-def dataset_of_tables(
-    workspace: Workspace,
-    tables: Iterator[pa.Table],
-    cut: Callable[[Iterable[pa.Table]], Iterable[pa.Table]],
-    hint: str,
-) -> Dataset:
-    """For rows whose size no estimate tells, such as lists. There must be a table.
+class Cutting(NamedTuple):
+    """How to make blocks of rows whose size no estimate tells, such as lists."""
 
-    They are held as one block until they prove too many, and `cut` then makes the blocks. `hint` is for the error
-    where there is no disk.
-    """
+    # Makes the blocks from a stream of tables.
+    cut: Callable[[Iterable[pa.Table]], Iterable[pa.Table]]
+    # As for `dataset_of`.
+    growth: float
+    # For the error where the rows are too many, and there is no disk.
+    hint: str
+
+
+class Sorting(NamedTuple, Generic[Summary]):
+    """How to put the rows of each group in order, as the points of a series must be."""
+
+    # SQL for the keys of a group.
+    together: Callable[[], Sequence[str]]
+    ordered: Callable[[Query], Query]
+    # What becomes of each table of sorted rows, and a summary of it. It must be able to travel, as `ordered` must.
+    finish: Callable[[pa.Table], tuple[pa.Table, Summary]]
+    merge: Merge[Summary]
+    # For the error where a group must lie in one block, and is too large for that.
+    hint: str
+
+
+def tables_of(workspace: Workspace, query: Query, rows_at_once: int) -> Iterator[pa.Table]:
+    """A local query's rows in order, as at least one table."""
+    database, table = workspace.database, None
+    for table in MemoryDataset(workspace, query).stream(rows_at_once):
+        yield table
+    if table is None:
+        yield database.no_rows(database.describe(query)).table
+
+
+def dataset_of_tables(workspace: Workspace, tables: Iterator[pa.Table], cutting: Cutting) -> Dataset:
+    """The rows are held as one block until they prove too many. There must be a table."""
     job, held, size = workspace.job, list[pa.Table](), 0
     for table in tables:
         held.append(table)
         size += table.nbytes
         if workspace.database.sandbox:
-            job.check_memory(2 * size, hint)
+            job.check_memory(2 * size, cutting.hint)
         elif size > job.capacity:
             spilled = DiskDataset(workspace, (), 1)
-            for number, block in enumerate(cut(chain((held.pop(0) for _ in range(len(held))), tables))):
+            for number, block in enumerate(cutting.cut(chain((held.pop(0) for _ in range(len(held))), tables))):
                 spilled.add(number, block)
             return spilled
     return MemoryDataset(workspace, [pa.concat_tables(held)])
@@ -113,10 +140,9 @@ class Placement(NamedTuple):
     workspace: Workspace
     spark_table: SparkTable | None
 
-    @property
-    def can_query_all(self) -> bool:
-        """Whether one query can see all the rows. Otherwise SQL sees only a block of a dataset at a time."""
-        return not self.spark_table
+    def shortcut(self, by_one_query: Callable[[], Answer], by_blocks: Callable[[], Answer]) -> Answer:
+        """Two ways to one end. The first is taken if one query can see all the rows. The second serves anywhere."""
+        return by_blocks() if self.spark_table else by_one_query()
 
     def require_local(self, message: str, hint: str) -> None:
         """Refuse work that would have to bring the rows to this machine."""
@@ -126,6 +152,40 @@ class Placement(NamedTuple):
     def fits(self, rows: Query, growth: float) -> bool:
         """Whether a dataset would hold the query's rows in memory. It may count them, but stores none."""
         return not (self.spark_table or beyond_memory(self.workspace, rows, growth))
+
+    def streamed(self, rows: Query, rows_at_once: int, cutting: Cutting) -> Dataset:
+        """Local rows are read as a stream. A Spark table is cut where it lies, between any two rows."""
+        if self.spark_table:
+            return dataset_of(self.workspace, self.spark_table, rows, cutting.growth)
+        return dataset_of_tables(self.workspace, tables_of(self.workspace, rows, rows_at_once), cutting)
+
+    def sorted(
+        self, rows: Query, rows_at_once: int, cutting: Cutting, sorting: Sorting[Summary]
+    ) -> tuple[Dataset, Summary]:
+        """Local rows are sorted as a whole. On Spark each group goes to one block, and is sorted there."""
+        together, ordered, finish, merge, hint = sorting
+        if self.spark_table:
+            dataset = dataset_of(self.workspace, self.spark_table, rows, cutting.growth, together())
+            columns = dataset.columns
+
+            def sort(site: Workspace, block: pa.Table) -> tuple[pa.Table, Summary]:
+                site.job.check_memory(3 * block.nbytes, hint)
+                return finish(site.database.run(ordered(Query(site.view(Rows(columns, block))))).table)
+
+            return dataset.replace_blocks("sorting groups", sort, merge)
+        summaries = list[Summary]()
+
+        def finished() -> Iterator[pa.Table]:
+            for table, summary in map(finish, tables_of(self.workspace, ordered(rows), rows_at_once)):
+                summaries.append(summary)
+                yield table
+
+        return dataset_of_tables(self.workspace, finished(), cutting), reduce(merge, summaries)
+
+    @property
+    def description(self) -> str:
+        """Where `run_at_once` runs, for EXPLAIN. Empty if that is here."""
+        return "in one executor" if self.spark_table else ""
 
     def run_at_once(self, query: Query, if_empty: Query, if_too_large: Error) -> Rows:
         """Run a query that must see all the rows. A Spark table is gathered in one executor, if it fits there.

@@ -411,7 +411,7 @@ def in_calendar(source: Source, clause: Clause, guard: str = "") -> Query:
     ((condition,),) = context.database.recall(f"SELECT condition FROM {stored.table('rows')}")
     with located(name.span):
         condition = Pinning.of(stored, context.database).pinned(condition, DATE_COLUMN)
-    if source.placement.can_query_all and is_random(operators(context.database, source.select(day))):
+    if is_random(operators(context.database, source.select(day))):
         return Query(f"(SELECT ({condition}) FROM (VALUES (", day, f")) AS {PRIVATE}calendar(date))")
     if context.dry:
         return Query("false")

@@ -183,7 +183,7 @@ def _predict(command: Command, options: Options, context: Context) -> tuple[Boun
     if not isinstance(model, _Suggester):
         _refuse_top(options, "leave TOP out; for the best rows, use ORDER BY and LIMIT")
     bound = model.predict(source, command, options)
-    if not source.placement.can_query_all:
+    if source.placement.spark_table:
         bind, parts = partial(_predict_block, stored, options), StoredParts(stored, context).all
         bound = bound._replace(on_spark=SparkPrediction(command, source, model, bound.columns, bind, parts))
     return bound, description

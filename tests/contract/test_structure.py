@@ -68,3 +68,15 @@ def test_the_specs_import_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True, check=True)
     assert "mql.families.trees.spec" in loaded.stdout.split()
     assert not {"numba", "pandas", "sklearn"} & set(loaded.stdout.split())
+
+
+def test_no_family_asks_where_its_rows_lie(modules):
+    telling = {"spark_table", "spark_tables", "SparkDataset", "DiskDataset"}
+    askers = {
+        module
+        for module, tree in modules.items()
+        for node in ast.walk(tree)
+        if {getattr(node, part, None) for part in ("attr", "id", "name")} & telling
+    }
+    assert "mql.execution.placement" in askers
+    assert not {module for module in askers if module.startswith("mql.families.")}

@@ -5,8 +5,9 @@ A wrong guess costs time, but never changes the result.
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,9 +48,13 @@ _MARGIN = 0.25
 
 
 def choose(plain: PlainSelect, method: str | None) -> Apriori | Buc | TwoPhase:
+    """Two phases serve anywhere. Pruning needs counts over all the rows."""
+    prune: Callable[[], Apriori | Buc | TwoPhase] = partial(_pruning, plain, method)
+    return plain.source.placement.shortcut(prune, partial(TwoPhase, plain))
+
+
+def _pruning(plain: PlainSelect, method: str | None) -> Apriori | Buc:
     """A method that USING names is taken whether it pays or not, but only where it is sound."""
-    if not plain.source.placement.can_query_all:  # Pruning needs counts over all the rows.
-        return TwoPhase(plain)
     if method == "PLAIN":
         raise CannotPruneError("USING PLAIN asks for none")
     grouping = GroupBy(plain)
@@ -66,7 +71,7 @@ def choose(plain: PlainSelect, method: str | None) -> Apriori | Buc | TwoPhase:
 def without_pruning(plain: PlainSelect, method: str | None, reason: str) -> TwoPhase | Unpruned:
     """Two phases are for rows that do not fit, where DuckDB's own GROUP BY could not spill."""
     with suppress(CannotPruneError):
-        if plain.source.placement.can_query_all and method != "PLAIN" and _may_exhaust_memory(plain):
+        if method != "PLAIN" and _may_exhaust_memory(plain):
             two_phase = TwoPhase(plain)
             if not plain.source.placement.fits(two_phase.rows, growth=two_phase.growth):
                 return two_phase

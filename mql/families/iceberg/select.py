@@ -95,7 +95,7 @@ class Unpruned:
         self._plain, self._reason = plain, reason
 
     def explain(self) -> None:
-        how = "without pruning" if self._plain.source.placement.can_query_all else "in one executor"
+        how = self._plain.source.placement.description or "without pruning"
         self._step = self._plain.context.step(
             "group", f"the plain SELECT, {how}: {self._reason}", method="the plain SELECT"
         )

@@ -1,23 +1,19 @@
 """Reading series into the blocks of a Dataset. A block holds whole series, or a piece of one that is longer."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import reduce
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from mql.binder.context import Context
-from mql.binder.workspace import Workspace
 from mql.data.catalog import StoredObject
 from mql.data.query import Query, quoted
-from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error, Span
 from mql.execution.dataset import Dataset, block_capacity
-from mql.execution.placement import dataset_of_tables
+from mql.execution.placement import Cutting, Sorting, dataset_of_tables, tables_of
 from mql.families.similarity.holes import HoleRule, long_series_rule
 from mql.families.similarity.layout import ListLayout, LongLayout, SeriesArrays, SeriesLayout, TimeFaults, only_count
 from mql.families.similarity.sources import TIMES, SeriesSelect, StoredSeries, is_list_of_lists
@@ -76,10 +72,7 @@ class _Survey(NamedTuple):
 
 
 def read_series(context: Context, select: SeriesSelect, source: Source) -> Series:
-    if source.placement.can_query_all:
-        return _surveyed(context, _series(select.layout, *read_in_order(context, select.layout, select.rows)))
-    dataset = _grouped(source, select)
-    return _surveyed(context, Series(select.layout, [SeriesPart(dataset)], description=dataset.description))
+    return _surveyed(context, _series(select.layout, *read_parts(source, select)))
 
 
 def stored_series(context: Context, wanted: StoredSeries) -> Series:
@@ -116,8 +109,9 @@ def kept_series(context: Context, stored: StoredObject) -> Series:
         columns = context.database.describe(f"FROM {stored.table('rows')}")
         *keys, points = columns[:-1] if columns[-1].name == TIMES else columns
         layout = ListLayout(keys, is_list_of_lists(points.type))
-        dataset, parts = _in_blocks(context, layout, stored_tables(context, stored))
-        series = _series(layout._replace(is_kept=True), dataset, parts)
+        cutter = _Cutter(context, layout)
+        dataset = dataset_of_tables(context.workspace, stored_tables(context, stored), cutter.cutting)
+        series = _series(layout._replace(is_kept=True), dataset, cutter.parts(dataset))
         series = series._replace(layout=series.layout if series.arrays else layout, columns=columns)
     if series.arrays:
         loaded[stored.id] = series
@@ -132,7 +126,7 @@ def stored_tables(context: Context, stored: StoredObject) -> Generator[pa.Table,
     database, table, step = context.database, stored.table("rows"), _FIRST_STEP
     names = {column.name.lower() for column in database.describe(f"FROM {table}")}
     if "rowid" in names:  # A key hides the rows' numbers.
-        yield from _streamed(context, Query(f"FROM {table}"), LISTS_AT_ONCE)
+        yield from tables_of(context.workspace, Query(f"FROM {table}"), LISTS_AT_ONCE)
         return
     ((start, last),) = database.fetch(f"SELECT coalesce(min(rowid), 0), coalesce(max(rowid), 0) FROM {table}")
     while start <= last:
@@ -142,40 +136,23 @@ def stored_tables(context: Context, stored: StoredObject) -> Generator[pa.Table,
         start, step = start + step, int(max(min(fitting, 8 * step), 1))
 
 
-def read_in_order(context: Context, layout: SeriesLayout, rows: Query) -> tuple[Dataset, list[SeriesPart]]:
-    """For rows that one query can see at once. The series keep their order, and one may be of any length."""
+def read_parts(source: Source, select: SeriesSelect) -> tuple[Dataset, list[SeriesPart]]:
+    context, layout = source.context, select.layout
+    cutter = _Cutter(context, layout)
     if isinstance(layout, ListLayout):
-        return _in_blocks(context, layout, _streamed(context, rows, LISTS_AT_ONCE))
-    faults = list[TimeFaults]()
+        dataset = source.placement.streamed(select.rows, LISTS_AT_ONCE, cutter.cutting)
+        return dataset, cutter.parts(dataset)
 
-    def checked(ordered: pa.Table) -> pa.Table:
-        table, found = layout.checked(ordered)
-        faults.append(found)
-        return table
+    def together() -> list[str]:
+        keys = [quoted(column.name) for column in context.database.describe(select.rows)[: len(layout.keys)]]
+        optional = len(keys) - layout.required
+        return [f"hash({', '.join(['0', *keys[:optional]])})", *keys[optional:]]
 
-    read = _in_blocks(context, layout, map(checked, _streamed(context, layout.ordered(rows), CELLS_AT_ONCE)))
-    layout.report(context, reduce(TimeFaults.merged, faults))
-    return read
-
-
-def _grouped(source: Source, select: SeriesSelect) -> Dataset:
-    """For rows that no query can see at once. All those of a series go to one block, and are sorted there."""
-    layout = select.layout
-    if not isinstance(layout, LongLayout):
-        return source.dataset(select.rows, growth=_GROWTH)
-    keys = [quoted(column.name) for column in source.context.database.describe(select.rows)[: len(layout.keys)]]
-    optional = len(keys) - layout.required
-    together = [f"hash({', '.join(['0', *keys[:optional]])})", *keys[optional:]]
-    dataset = source.dataset(select.rows, growth=_GROWTH, together=together)
-    columns = dataset.columns
-
-    def sort(site: Workspace, block: pa.Table) -> tuple[pa.Table, TimeFaults]:
-        site.job.check_memory(3 * block.nbytes, "a series must fit in one executor, so split it with GROUP BY")
-        return layout.checked(site.database.run(layout.ordered(Query(site.view(Rows(columns, block))))).table)
-
-    ordered, faults = dataset.replace_blocks("sorting series", sort, TimeFaults.merged)
-    layout.report(source.context, faults)
-    return ordered
+    hint = "a series must fit in one executor, so split it with GROUP BY"
+    sorting = Sorting(together, layout.ordered, layout.checked, TimeFaults.merged, hint)
+    dataset, faults = source.placement.sorted(select.rows, CELLS_AT_ONCE, cutter.cutting, sorting)
+    layout.report(context, faults)
+    return dataset, cutter.parts(dataset)
 
 
 def _series(layout: SeriesLayout, dataset: Dataset, parts: Sequence[SeriesPart]) -> Series:
@@ -184,33 +161,30 @@ def _series(layout: SeriesLayout, dataset: Dataset, parts: Sequence[SeriesPart])
     return Series(layout, [], layout.arrays(block))
 
 
-def _streamed(context: Context, query: Query, at_once: int) -> Iterator[pa.Table]:
-    """At least one table."""
-    database, batch = context.database, None
-    # Whatever stops the statement must find the stream closed, or the connection would stay busy.
-    with closing(context.workspace.enter_context(closing(database.stream(query, rows=at_once)))) as batches:
-        for batch in batches:
-            yield pa.Table.from_batches([batch])
-    if batch is None:
-        yield database.no_rows(database.describe(query)).table
+class _Cutter:
+    """Cuts series into blocks, and remembers which blocks go on with a series that the last one began."""
 
+    def __init__(self, context: Context, layout: SeriesLayout) -> None:
+        self._layout, self._most_bytes = layout, block_capacity(context.job) / _GROWTH
+        self._continuations = set[int]()
+        self.cutting = Cutting(self._blocks, _GROWTH, "search fewer series")
 
-def _in_blocks(context: Context, layout: SeriesLayout, tables: Iterator[pa.Table]) -> tuple[Dataset, list[SeriesPart]]:
-    beginnings = list[int]()  # The blocks that begin with the beginning of a series.
-
-    def cut(rest: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        for number, block in enumerate(_cut(layout, rest, block_capacity(context.job) / _GROWTH)):
-            if len(layout.firsts(block.slice(0, 1))):
-                beginnings.append(number)
+    def _blocks(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        for number, block in enumerate(_cut(self._layout, tables, self._most_bytes)):
+            if number and not len(self._layout.firsts(block.slice(0, 1))):
+                self._continuations.add(number)
             yield block
 
-    dataset, parts = dataset_of_tables(context.workspace, tables, cut, "search fewer series"), list[SeriesPart]()
-    spans = [range(*ends) for ends in pairwise([*(beginnings or [0]), dataset.block_count])]
-    for is_long, group in groupby(spans, lambda span: len(span) > 1):
-        alike = list(group)
-        joined = alike if is_long else [range(alike[0].start, alike[-1].stop)]
-        parts += [SeriesPart(dataset.only(span), is_long) for span in joined]
-    return dataset, parts
+    def parts(self, dataset: Dataset) -> list[SeriesPart]:
+        if not self._continuations:
+            return [SeriesPart(dataset)]
+        beginnings = [number for number in range(dataset.block_count + 1) if number not in self._continuations]
+        parts = list[SeriesPart]()
+        for is_long, group in groupby(starmap(range, pairwise(beginnings)), lambda span: len(span) > 1):
+            alike = list(group)
+            joined = alike if is_long else [range(alike[0].start, alike[-1].stop)]
+            parts += [SeriesPart(dataset.only(span), is_long) for span in joined]
+        return parts
 
 
 def _cut(layout: SeriesLayout, tables: Iterable[pa.Table], most_bytes: float) -> Iterator[pa.Table]:

@@ -20,9 +20,10 @@ from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error, located
 from mql.families.similarity.layout import LongLayout
-from mql.families.similarity.reading import SeriesPart, kept_series, read_in_order, stored_tables
+from mql.families.similarity.reading import SeriesPart, kept_series, read_parts, stored_tables
 from mql.families.similarity.sources import TIMES, SeriesSelect, series_source
 from mql.inputs.loading import load
+from mql.inputs.source import Source
 from mql.syntax.tree import Command
 
 # A scan of fewer series is over before an index has answered.
@@ -40,9 +41,7 @@ def create_series(command: Command, options: Options, context: Context) -> Actio
 
     def create() -> None:
         with step.timed():
-            parts = (
-                _gathered(context, select.layout, select) if isinstance(select.layout, LongLayout) else [select.rows]
-            )
+            parts = _gathered(source, select.layout, select) if isinstance(select.layout, LongLayout) else [select.rows]
             _store(command, context, name, iter(parts), TIMES if select.time else "")
 
     return Action(create)
@@ -53,8 +52,9 @@ def load_series(command: Command, options: Options, context: Context) -> Action:
     return load(command, options, context, series_query, lambda query: _store(command, context, name, iter([query])))
 
 
-def _gathered(context: Context, layout: LongLayout, select: SeriesSelect) -> Iterator[str]:
+def _gathered(source: Source, layout: LongLayout, select: SeriesSelect) -> Iterator[str]:
     """Queries for a long source's series, in the stored form and in the order of their keys."""
+    context = source.context
     *keys, time = collated_columns(context.workspace, select.rows)[: -layout.channel_count]
     columns = [Column(named.name, key.type) for named, key in zip(layout.keys, keys, strict=True)]
     columns += [select.points, Column(TIMES, time.type.list_of())]
@@ -70,7 +70,7 @@ def _gathered(context: Context, layout: LongLayout, select: SeriesSelect) -> Ite
     def whole_series(part: SeriesPart) -> Iterable[pa.Table]:
         return [pa.concat_tables(part.blocks.stream())] if part.is_one_series else part.blocks.stream()
 
-    dataset, parts = read_in_order(context, layout, select.rows)
+    dataset, parts = read_parts(source, select)
     count = sum(1 if part.is_one_series else part.blocks.block_count for part in parts)
     for table in context.job.through("gathering series", chain.from_iterable(map(whole_series, parts)), count):
         if not dataset.can_coalesce(4 * table.nbytes):
