@@ -1,9 +1,9 @@
-"""Every statement through every interface, at two sizes and with both kinds of label, worst first.
+"""Every statement through every interface, on three sets of tables and with both kinds of label, worst first.
 
-A statement is its spec's example, so a new one joins by itself. The small tables are the demo's, and the large ones
-have the same columns. From a stored table to Arrow, a statement stands beside its peer in `PEERS`, or else beside a
-floor. Through any other interface it stands beside its own time from table to Arrow, plus what a library needs to make
-that one crossing.
+A statement is its spec's example, so a new one joins by itself. The small tables are the demo's, and the large and the
+public ones have the same columns. From a stored table to Arrow, a statement stands beside its peer in `PEERS`, or else
+beside a floor. Through any other interface it stands beside its own time from table to Arrow, plus what a library
+needs to make that one crossing.
 """
 
 import re
@@ -20,8 +20,8 @@ import polars as pl
 import pyarrow as pa
 
 import mql
-from benchmarks import large_demo
-from benchmarks.map_peers import LARGE_STATEMENTS, PEERS, REASONS, VARIANTS
+from benchmarks import large_demo, public_demo
+from benchmarks.map_peers import LARGE_STATEMENTS, PEERS, PUBLIC_STATEMENTS, REASONS, VARIANTS
 from benchmarks.timing import best_of, header, is_chosen, row
 from mql import demo
 from mql.shell.formats import FORMATS, write_result
@@ -54,12 +54,13 @@ class Cell:
         return next((reason for pattern, reason in REASONS.items() if re.fullmatch(pattern, described)), "")
 
 
-def run(_data):
+def run(data):
     cells = []
-    for size in ("small", "large"):
+    sets = {"small": large_demo.small_tables, "large": large_demo.tables}
+    for size, tables in (sets | ({"public": partial(public_demo.tables, data)} if data else {})).items():
         for labels in ("text", "numbers"):
             with tempfile.TemporaryDirectory() as folder, mql.connect() as db, duckdb.connect() as plain:
-                cells += Setting(db, plain, Path(folder), size, labels).cells()
+                cells += Setting(db, plain, Path(folder), size, labels, tables()).cells()
     cells.sort(key=lambda cell: -cell.behind)
     header("Statement", "Size", "Labels", "Interface", "MQL (s)", "Beside", "Its time (s)", "Times behind", "Why")
     for cell in cells:
@@ -77,14 +78,13 @@ def seconds_of(work):
 class Setting:
     """The tables of one size and one kind of label: stored, as frames and as files, in MQL and in a plain DuckDB."""
 
-    def __init__(self, db, plain, folder, size, labels):
+    def __init__(self, db, plain, folder, size, labels, tables):
         self.db, self.plain, self.folder, self.size, self.labels = db, plain, folder, size, labels
-        self.tables = large_demo.tables() if size == "large" else large_demo.small_tables()
         self.samples = large_demo.files(folder) if size == "large" else Path(demo.file_of("lawn")).parent
         if size == "large":
             shutil.copy(Path(demo.file_of("lawn")).with_name("risk.json"), self.samples)
-        self.codes = large_demo.codes_for(self.tables) if labels == "numbers" else {}
-        self.tables = {name: large_demo.coded(table, self.codes) for name, table in self.tables.items()}
+        self.codes = large_demo.codes_for(tables) if labels == "numbers" else {}
+        self.tables = {name: large_demo.coded(table, self.codes) for name, table in tables.items()}
         for name, table in self.tables.items():
             for connection in (db, plain):
                 connection.register("given", table)
@@ -93,11 +93,14 @@ class Setting:
 
     def cells(self):
         for spec in registry.specs():
-            if is_chosen(spec.title) and not spec.rule.endswith("spark"):
+            if self._is_chosen(spec.title) and not spec.rule.endswith("spark"):
                 yield from self._cells_of(spec)
         for title, text in VARIANTS.items():
-            if is_chosen(title):
+            if self._is_chosen(title):
                 yield from self._cells_of(SimpleNamespace(title=title, example=text, opening=text, is_query=True))
+
+    def _is_chosen(self, title):
+        return is_chosen(f"{title}, {self.size}, {self.labels}")
 
     def _cells_of(self, spec):
         setup, text = self._statements(spec)
@@ -120,7 +123,7 @@ class Setting:
 
     def _statements(self, spec):
         """What must run first, and the statement itself. Both can be repeated."""
-        text = LARGE_STATEMENTS.get(spec.title, spec.example) if self.size == "large" else spec.example
+        text = {"large": LARGE_STATEMENTS, "public": PUBLIC_STATEMENTS}.get(self.size, {}).get(spec.title, spec.example)
         text = re.sub(r"'(\w+)'", lambda word: str(self.codes.get(word[1], word[0])), text)
         text = re.sub(r"\b(CREATE|LOAD) ", r"\1 OR REPLACE ", text).replace("{samples}", str(self.samples))
         # An example writes no file, and so only explains that it would.

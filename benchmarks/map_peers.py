@@ -1,7 +1,10 @@
 """What the map knows of particular statements. One that is named nowhere here runs as its example, beside a floor."""
 
+import math
 import re
 
+import dbscan
+import fast_hdbscan
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ import rusket
 import stumpy
 from rusket import _rusket
 from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
@@ -28,6 +32,12 @@ LARGE_STATEMENTS = {
     "PREDICT": "CREATE MODEL risk AS MINE TREE PREDICTING highrisk FROM insurance; PREDICT FROM insurance USING risk",
     "PLOT": "PLOT GRAPH OF MINE RULES FROM purchases GROUP BY transid WITH SUPPORT 0.001",
 }
+
+# The public tables have fewer baskets, and far fewer customers.
+PUBLIC_STATEMENTS = {
+    title: text.replace("0.00009", "0.002" if "orders" in text else "0.0002")
+    for title, text in LARGE_STATEMENTS.items()
+} | {"MINE RULES PREDICTING": "MINE RULES PREDICTING highrisk FROM insurance WITH SUPPORT 1% CONFIDENCE 60%"}
 
 # Forms and methods that do other work than their statement's example, and so have cells of their own.
 VARIANTS = {
@@ -59,9 +69,12 @@ def _itemsets(setting, text):
 
 def _sequences(setting, text):
     """It knows no elements of several items, so its work is the lighter."""
-    lines = setting.tables["orders"].to_pandas()
+    lines = setting.tables["orders"].to_pandas().sort_values(["customer", "day"], kind="stable")
     starts = np.flatnonzero(np.diff(lines["customer"], prepend=-1, append=-1)).astype(np.uint64)
-    items, count = lines["item"].factorize()[0].astype(np.uint32), 5 if "SUPPORT" in text else 2
+    items, count = (
+        lines["item"].factorize()[0].astype(np.uint32),
+        math.ceil(_support(text) * (len(starts) - 1)) if "SUPPORT" in text else 2,
+    )
     return lambda: _rusket.prefixspan_mine_py(starts, items, count, None)
 
 
@@ -93,10 +106,39 @@ def _folds(setting, _text):
     return lambda: lightgbm.cv(settings, lightgbm.Dataset(x, y), 1, nfold=5, stratified=False)
 
 
-def _clusters(setting, text):
+def _points(setting):
     points = setting.tables["customers"].select(["age", "salary"]).to_pandas().to_numpy(float)
-    points = (points - points.mean(axis=0)) / points.std(axis=0)
+    return (points - points.mean(axis=0)) / points.std(axis=0)
+
+
+def _clusters(setting, _text):
+    points = _points(setting)
     return lambda: KMeans(3, random_state=0).fit(points)
+
+
+def _choice_of_k(setting, _text):
+    """The usual loop, on a sample of 2,000 rows, and then one clustering of all."""
+    points = _points(setting)
+    some = np.random.default_rng(0).permutation(points)[:2000]
+
+    def cluster():
+        best = max(range(2, 21), key=lambda k: silhouette_score(some, KMeans(k, random_state=0).fit_predict(some)))
+        return KMeans(best, random_state=0).fit(points)
+
+    return cluster
+
+
+def _dbscan(setting, text):
+    """It is told the figures that MQL has to choose."""
+    points, notes = _points(setting), " ".join(setting.db.execute(text).notes)
+    radius, least = re.search(r"chose RADIUS (\S+)(?: MINPOINTS (\d+))?", notes).groups("5")
+    return lambda: dbscan.DBSCAN(points, eps=float(radius), min_samples=int(least))
+
+
+def _hdbscan(setting, _text):
+    """MQL's default figures are far larger, and would take it many times as long."""
+    points = _points(setting)
+    return lambda: fast_hdbscan.HDBSCAN(min_cluster_size=10).fit(points)
 
 
 def _subsequences(setting, _text):
@@ -106,8 +148,8 @@ def _subsequences(setting, _text):
 
 def _profiles(setting, text):
     """It gives only the profiles, and picks no windows."""
-    values = setting.tables["visits"]["visitors"].to_numpy().astype(float)
-    series = values.reshape(-1, 500 if "PARTITION BY" in text else len(values))
+    visits = setting.tables["visits"].to_pandas().sort_values(["shop", "day"])
+    series = visits["visitors"].to_numpy(float).reshape(visits["shop"].nunique() if "PARTITION BY" in text else 1, -1)
 
     def profiles():
         quickmp.initialize()
@@ -144,6 +186,10 @@ PEERS = {
     "PREDICT": ("scikit-learn", _predicting),
     "EVALUATE": ("LightGBM, one tree in each fold", _folds),
     "MINE CLUSTERS": ("scikit-learn", _clusters),
+    "Vectors": ("scikit-learn", _clusters),
+    "CREATE MODEL": ("scikit-learn, by silhouettes", _choice_of_k),
+    "DBSCAN": ("dbscan", _dbscan),
+    "HDBSCAN": ("fast_hdbscan", _hdbscan),
     "FIND SUBSEQUENCES": ("stumpy", _subsequences),
     "FIND MOTIFS": ("quickmp", _profiles),
     "FIND DISCORDS": ("quickmp", _profiles),
@@ -153,8 +199,6 @@ PEERS = {
 
 # Why a cell is far behind, by a pattern for its statement, size, labels and interface.
 REASONS = {
-    "(H?DBSCAN|Vectors), large, .*, table to Arrow": "The floor only sorts the rows. The suite `methods` has the peer.",
-    "CREATE MODEL, .*, table to Arrow": "Its example chooses K, by a clustering for each K up to 20.",
     "LOAD MODEL, .*, table to Arrow": "A file is untrusted, so its SQL is first parsed in a database of its own.",
     "MINE RULES PREDICTING, large, .*, table to Arrow": "A beam search reads the rows again for each term of each rule.",
 }
