@@ -27,6 +27,7 @@ from mql.inputs.source import Source
 from mql.kernels.itemsets.groups import merged_counts
 from mql.kernels.job import Array, Job
 from mql.kernels.mantel_haenszel import moments, p_values
+from mql.mining.patterns.batches import each_partition
 from mql.syntax.tree import Command
 
 _EXAMPLE = "FOR ['pencil'] => ['ink']"
@@ -65,32 +66,10 @@ class FindConfounders:
             elif self._among.terms:
                 rows = self._test_terms(data, lhs, rhs)
             else:
-                results = data.blocks.each("stratifying", lambda part: self._test(part, lhs, rhs), data.split())
+                results = each_partition(data, "stratifying", partial(_test_items, lhs, rhs))
                 rows = data.partitions.gather(self._input.source, self.columns, results)
         self._step.rows = len(rows)
         return self._result_clauses.apply(rows)
-
-    def _test(self, data: BasketDataset, lhs: list[int], rhs: list[int]) -> list[pa.Array]:
-        counts = data.fold("stratifying", partial(_count_sides, lhs, rhs), add).astype(float)
-        _, left, right, both = totals = counts[:, -1]
-        # For each item, how many of all, of the left's and of the right's baskets hold it, and how many do not.
-        sizes, lefts, rights = (np.array([counts[at, :-1], totals[at] - counts[at, :-1]]) for at in range(3))
-        others = sizes[0] > 0
-        others[lhs + rhs] = False
-        if data.conflicts:
-            others[data.conflicts.follow(np.array(lhs + rhs))[0]] = False
-        sizes, lefts, rights = sizes[:, others], lefts[:, others], rights[:, others]
-
-        with np.errstate(divide="ignore", invalid="ignore"):
-            lift = np.full(len(sizes[0]), both * data.size / (left * right))
-            divisors = np.maximum(sizes, 1)
-            # Over one denominator, so that the ratio is one division.
-            scale, expected = divisors.prod(axis=0), (lefts * rights * divisors[::-1]).sum(axis=0)
-            adjusted = both * scale / expected
-        chances = p_values((both * scale - expected) / scale, moments(sizes, lefts, rights)[1].sum(axis=0))
-        order = np.argsort(np.abs(adjusted - 1), kind="stable")
-        items = data.vocabulary.values.take(from_numpy(np.flatnonzero(others)[order]))
-        return [items, *(defined(figures[order]) for figures in (lift, adjusted, chances))]
 
     def _test_terms(self, data: BasketDataset, lhs: list[int], rhs: list[int]) -> Rows:
         """All partitions at once."""
@@ -118,6 +97,29 @@ def _count_strata(strata: Strata, lhs: list[int], rhs: list[int], job: Job, data
     chosen = places, places[left], places[right], places[left & right]
     counts = (np.bincount(some, minlength=len(numbers)) for some in chosen)
     return np.column_stack([numbers // strata.per_partition, numbers, *counts])
+
+
+def _test_items(lhs: list[int], rhs: list[int], data: BasketDataset) -> list[pa.Array]:
+    counts = data.fold("stratifying", partial(_count_sides, lhs, rhs), add).astype(float)
+    _, left, right, both = totals = counts[:, -1]
+    # For each item, how many of all, of the left's and of the right's baskets hold it, and how many do not.
+    sizes, lefts, rights = (np.array([counts[at, :-1], totals[at] - counts[at, :-1]]) for at in range(3))
+    others = sizes[0] > 0
+    others[lhs + rhs] = False
+    if data.conflicts:
+        others[data.conflicts.follow(np.array(lhs + rhs))[0]] = False
+    sizes, lefts, rights = sizes[:, others], lefts[:, others], rights[:, others]
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        lift = np.full(len(sizes[0]), both * data.size / (left * right))
+        divisors = np.maximum(sizes, 1)
+        # Over one denominator, so that the ratio is one division.
+        scale, expected = divisors.prod(axis=0), (lefts * rights * divisors[::-1]).sum(axis=0)
+        adjusted = both * scale / expected
+    chances = p_values((both * scale - expected) / scale, moments(sizes, lefts, rights)[1].sum(axis=0))
+    order = np.argsort(np.abs(adjusted - 1), kind="stable")
+    items = data.vocabulary.values.take(from_numpy(np.flatnonzero(others)[order]))
+    return [items, *(defined(figures[order]) for figures in (lift, adjusted, chances))]
 
 
 def _count_sides(lhs: list[int], rhs: list[int], job: Job, data: BasketBlock) -> Array:

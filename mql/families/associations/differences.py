@@ -23,6 +23,7 @@ from mql.inputs.baskets.input import BasketInput, Trait
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.job import Array
+from mql.mining.patterns.batches import without
 from mql.mining.patterns.constraints import Constraints
 from mql.mining.patterns.miner import first_patterns
 from mql.mining.patterns.partitioned import PartitionedSearch, PatternArrays
@@ -173,14 +174,16 @@ class MineDifferences:
         return scale
 
     def _mine_partitions(self, data: BasketDataset, sizes: Array) -> Rows:
+        miner = without(self, "_context", "_input", "_clauses", "_step")
+
         def mine(search: "DifferenceSearch") -> PatternArrays:
-            return self._arrays(search, search.find(self._wanted()))
+            return miner._arrays(search, search.find(miner._wanted()))
 
         with self._step.timed():
             arrays, owners = PartitionedSearch(data, _NOUN, 1).search(
                 np.ones(len(sizes), np.int64),
-                lambda part, _: mine(self._search_of(part)),
-                lambda joined, _: mine(self._joined_search(joined, sizes)),
+                lambda part, _: mine(miner._search_of(part)),
+                lambda joined, _: mine(miner._joined_search(joined, sizes)),
             )
         self._step.rows, self._step.detail = len(owners), f"{self._step.detail}, in {counted(len(sizes), 'partition')}"
         if not len(owners):
@@ -190,7 +193,7 @@ class MineDifferences:
     def _search_of(self, data: BasketDataset) -> "DifferenceSearch":
         from mql.families.associations.difference_search import DifferenceSearch
 
-        search = DifferenceSearch.of(self._context.job, data, self._support, self._scale)
+        search = DifferenceSearch.of(data.workspace.job, data, self._support, self._scale)
         required, excluded = self._items.required(data.vocabulary), self._items.excluded(data.vocabulary)
         return replace(search, required=required, excluded=excluded)
 
@@ -198,7 +201,7 @@ class MineDifferences:
         from mql.families.associations.difference_search import DifferenceSearch
 
         own_sizes = sizes[joined.partitions, :2]
-        return DifferenceSearch.of(self._context.job, joined.data, self._support, self._scale, own_sizes)
+        return DifferenceSearch.of(joined.data.workspace.job, joined.data, self._support, self._scale, own_sizes)
 
     def _wanted(self) -> "WantedDifferences":
         from mql.kernels.itemsets.differences import WantedDifferences

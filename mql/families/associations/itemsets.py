@@ -60,7 +60,7 @@ class AssociationMiner(PatternMiner):
     def itemset_search(self) -> "ItemsetSearch":
         from mql.families.associations.search import ItemsetSearch
 
-        return ItemsetSearch.of(self.context.job, self.data)
+        return ItemsetSearch.of(self.job, self.data)
 
     def with_values(self, wanted: WantedItemsets) -> WantedItemsets:
         """With HAVING's bound on the value."""
@@ -162,7 +162,7 @@ class MineItemsets(AssociationMiner):
     def search(self, top: int, min_count: int) -> PatternArrays:
         from mql.kernels.itemsets.listing import list_itemsets
 
-        search, job = self.itemset_search, self.context.job
+        search, job = self.itemset_search, self.job
         wanted = self.with_values(replace(self._wanted(top, min_count), is_by_value=self.ranking == "value"))
         if wanted.needs_values:
             from mql.families.associations.utility import mine_by_value

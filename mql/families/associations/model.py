@@ -30,6 +30,7 @@ from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
 from mql.mining.checking import has_nulls, require, require_columns
 from mql.mining.models import BATCH_ROWS, BoundModel, Fitted
+from mql.mining.patterns.batches import each_partition
 from mql.mining.patterns.measures import rule_measures
 from mql.mining.patterns.spec import RULE_MEASURES
 from mql.syntax.tree import Command
@@ -121,11 +122,11 @@ class RuleModel:
 
             def recount(part: BasketDataset) -> list[pa.Array]:
                 both, left, right = (count_itemsets(part, some) for some in itemsets)
-                return [*self._rules.table.columns[:2], *rule_measures(job, both, left, right, part.size)]
+                return list(rule_measures(part.workspace.job, both, left, right, part.size))
 
-            parts = data.split()
-            job.check_patterns(len(parts) * len(self._rules), "rules")
-            return data.partitions.gather(source, columns, data.blocks.each("counting rules", recount, parts))
+            job.check_patterns((len(data.partitions.bounds) - 1) * len(self._rules), "rules")
+            sides, found = self._rules.table.columns[:2], each_partition(data, "counting rules", recount)
+            return data.partitions.gather(source, columns, [[*sides, *measures] for measures in found])
 
         return BoundModel(columns, run)
 

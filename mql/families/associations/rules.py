@@ -73,7 +73,7 @@ class MineRules(AssociationMiner):
         search = self._last_search = self._search(min_count)
         ways = {"count": search.first_by_count, "leverage": search.first_by_leverage, "value": search.first_by_value}
         table, rules = ways[self.ranking](top) if top else search.all()
-        job, labels = self.context.job, self.data.vocabulary.labels
+        job, labels = self.job, self.data.vocabulary.labels
         sides = [list_array(*spell(job, table, np.ascontiguousarray(rules[side]), labels)) for side in self.sides]
         return self._measured(search, sides, table, rules)
 
@@ -170,7 +170,7 @@ class MineRules(AssociationMiner):
     def _measured(
         self, search: "RuleSearch", sides: PatternArrays, table: "ItemsetTable | None", rules: Array
     ) -> PatternArrays:
-        job, totals = self.context.job, self.totals(sides[0])
+        job, totals = self.job, self.totals(sides[0])
         counts = rules["count"], rules["lhs_count"], rules["rhs_count"]
 
         def added(name: str) -> pa.Array:

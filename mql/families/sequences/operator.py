@@ -52,7 +52,7 @@ class SequenceMiner(PatternMiner):
     ) -> "SequenceForest":
         from mql.families.sequences.search import frequent_sequences
 
-        return frequent_sequences(self.context.job, data or self.data, self.limits, wanted, excluded)
+        return frequent_sequences(self.job, data or self.data, self.limits, wanted, excluded)
 
     def first_by_count(
         self, wanted: WantedSequences, top: int, choose: Callable[["SequenceForest"], Array]
@@ -140,7 +140,7 @@ class MineSequences(SequenceMiner):
             chosen = by_count(forest, forest.meeting(wanted))[: top or None]
         else:
             forest, chosen = self._closed_or_maximal(top, min_count)
-        self.context.job.check_memory(24 * forest.lengths[chosen].sum())
+        self.job.check_memory(24 * forest.lengths[chosen].sum())
         return self.with_counts(as_lists(forest.spell(chosen, self.data.vocabulary.labels)), forest.counts[chosen])
 
     def recount(self, patterns: PatternArrays) -> PatternArrays:

@@ -77,7 +77,7 @@ class MineSequenceRules(SequenceMiner):
         if followed and self._least_lift_by_rate:
             kept = self._meets_lift(followed)
             chosen, followed = chosen[kept], followed.only(kept)
-        self.context.job.check_memory(24 * forest.lengths[chosen].sum())
+        self.job.check_memory(24 * forest.lengths[chosen].sum())
         lhs, rhs = (as_lists(forest.spell(nodes[chosen], self.data.vocabulary.labels)) for nodes in (before, alone))
         counts = forest.counts[chosen], forest.counts[before[chosen]], forest.counts[alone[chosen]]
         return self._measured([lhs, rhs.flatten()], counts, followed)
@@ -136,7 +136,7 @@ class MineSequenceRules(SequenceMiner):
     def _measured(
         self, sides: PatternArrays, counts: tuple[Array, Array, Array], followed: "Followed | None"
     ) -> PatternArrays:
-        job, totals = self.context.job, self.totals(sides[0])
+        job, totals = self.job, self.totals(sides[0])
         usual = dict(zip((name for name, _ in RULE_MEASURES), rule_measures(job, *counts, totals), strict=True))
 
         def measure(name: str) -> pa.Array:

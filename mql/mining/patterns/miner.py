@@ -22,6 +22,7 @@ from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import BasketInput
 from mql.inputs.partitions import with_partition_keys
 from mql.kernels.job import Array, Job, LimitError
+from mql.mining.patterns.batches import without
 from mql.mining.patterns.constraints import Constraints
 from mql.mining.patterns.partitioned import Owned, PartitionedSearch, PatternArrays
 from mql.mining.patterns.small_partitions import JoinedPartitions, first_items
@@ -140,6 +141,11 @@ class PatternMiner(ABC):
         return miner
 
     @property
+    def job(self) -> Job:
+        """That of the place where the search runs. A search must not use `context`, which stays behind."""
+        return self.data.workspace.job
+
+    @property
     def total(self) -> int:
         return self.data.size
 
@@ -248,12 +254,13 @@ class PatternMiner(ABC):
     def _search_partitions(self, data: BasketDataset) -> Owned:
         sizes, places = np.unique(np.diff(data.partitions.bounds), return_inverse=True)
         min_counts = np.array([self.constraints.min_count(self.support, size) for size in sizes.tolist()])[places]
+        miner = self._portable()
 
         def search(joins: bool) -> Owned:
             return PartitionedSearch(data, self.noun, self.pattern_columns).search(
                 min_counts,
-                lambda part, min_count: self.on(part)._search_partition(min_count),
-                (lambda joined, min_count: self._on_joined(joined).search(0, min_count)) if joins else None,
+                lambda part, min_count: miner.on(part)._search_partition(min_count),
+                (lambda joined, min_count: miner._on_joined(joined).search(0, min_count)) if joins else None,
             )
 
         if self.can_join_partitions() and self._loosened():
@@ -261,6 +268,12 @@ class PatternMiner(ABC):
                 return search(joins=True)
             return search(joins=False)
         return search(self.can_join_partitions())
+
+    def _portable(self) -> Self:
+        """A copy that can search and count on another machine."""
+        miner = without(self, "context", "input", "result_clauses", "step")
+        miner.constraints = without(self.constraints, "_context")
+        return miner
 
     def _on_joined(self, joined: JoinedPartitions) -> Self:
         miner = self.on(joined.data)
@@ -287,10 +300,11 @@ class PatternMiner(ABC):
         return loosened
 
     def _recount_partitions(self, data: BasketDataset, patterns: PatternArrays) -> Owned:
+        miner = self._portable()
         return PartitionedSearch(data, self.noun, self.pattern_columns).recount(
             patterns,
-            lambda part: self.on(part).recount(patterns),
-            (lambda joined, own: self._on_joined(joined).recount(own)) if self.can_join_partitions() else None,
+            lambda part: miner.on(part).recount(patterns),
+            (lambda joined, own: miner._on_joined(joined).recount(own)) if self.can_join_partitions() else None,
         )
 
     def _union(self, found: PatternArrays) -> PatternArrays:

@@ -1,5 +1,6 @@
 """A search for patterns in each partition, and COMPARE's count of the same patterns in all."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,13 +11,19 @@ import pyarrow as pa
 
 from mql.data.arrow import chained, from_numpy
 from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
-from mql.kernels.job import Array, LimitError
+from mql.kernels.job import Array, Job, LimitError
+from mql.mining.patterns.batches import in_batches
 from mql.mining.patterns.small_partitions import JoinedPartitions, first_items, items_of, small_partitions
 
 _PARTS_AFTER_A_LIMIT = 16
 
 # A result's own columns. Those that hold patterns come first, with the vocabulary's labels for items.
 PatternArrays = list[pa.Array]
+# A search gets the least count, and a count of joined partitions gets the patterns in their codes.
+SearchAlone = Callable[[BasketDataset, int], PatternArrays]
+SearchTogether = Callable[[JoinedPartitions, int], PatternArrays]
+CountAlone = Callable[[BasketDataset], PatternArrays]
+CountTogether = Callable[[JoinedPartitions, PatternArrays], PatternArrays]
 
 
 class Owned(NamedTuple):
@@ -25,20 +32,48 @@ class Owned(NamedTuple):
     owners: Array
 
 
-class PartitionedSearch:
-    """Each partition is taken alone, unless it is small and there is a way to take such ones together."""
+class PartitionedSearch(NamedTuple):
+    """Each partition is taken alone, unless it is small and there is a way to take such ones together.
 
-    def __init__(self, data: BasketDataset, noun: str, pattern_columns: int) -> None:
-        self._data, self._noun, self._pattern_columns = data, noun, pattern_columns
+    Both ways run where the baskets lie, so they must be able to travel: see `Dataset`.
+    """
+
+    data: BasketDataset
+    noun: str
+    pattern_columns: int
+
+    def search(self, min_counts: Array, alone: SearchAlone, together: SearchTogether | None) -> Owned:
+        return self._in_batches("mining partitions", lambda batch: batch.search(min_counts, alone, together))
+
+    def recount(self, patterns: PatternArrays, alone: CountAlone, together: CountTogether | None) -> Owned:
+        self.data.workspace.job.check_patterns(len(patterns[0]) * len(self.data.entries), self.noun)
+        return self._in_batches("comparing partitions", lambda batch: batch.recount(patterns, alone, together))
+
+    def _in_batches(self, stage: str, work: Callable[["_Batch"], list[Owned]]) -> Owned:
+        data, noun, pattern_columns = self
+        most, ways_out = data.workspace.job.max_patterns, data.workspace.job.ways_out
+
+        def merge(some: list[Owned], others: list[Owned]) -> list[Owned]:
+            pieces = some + others
+            # The statement's own job cannot travel.
+            Job(1, most, math.inf).check_patterns(sum(len(piece.owners) for piece in pieces), noun, ways_out)
+            return pieces
+
+        return _in_order(
+            in_batches(data, stage, lambda some, numbers: work(_Batch(some, numbers, noun, pattern_columns)), merge)
+        )
+
+
+class _Batch:
+    """The work on some of the partitions."""
+
+    def __init__(self, data: BasketDataset, numbers: Array, noun: str, pattern_columns: int) -> None:
+        self._data, self._numbers, self._noun, self._pattern_columns = data, numbers, noun, pattern_columns
         self._pieces, self._found, self._lock = list[Owned](), 0, threading.Lock()
-        self._is_left = np.ones(len(data.entries), bool)
+        self._is_left = np.zeros(len(data.entries), bool)
+        self._is_left[numbers] = True
 
-    def search(
-        self,
-        min_counts: Array,
-        alone: Callable[[BasketDataset, int], PatternArrays],
-        together: Callable[[JoinedPartitions, int], PatternArrays] | None,
-    ) -> Owned:
+    def search(self, min_counts: Array, alone: SearchAlone, together: SearchTogether | None) -> list[Owned]:
         def take_alone(numbers: Array) -> None:
             self._take_alone("mining partitions", lambda part, at: alone(part, int(min_counts[at])), numbers)
 
@@ -46,9 +81,8 @@ class PartitionedSearch:
             if not together or len(numbers) == 1:
                 return take_alone(numbers)
             joined, found = JoinedPartitions(self._data, block, numbers), []
-            with suppress(
-                LimitError
-            ):  # What a search needs on the way is bounded for each partition, not for their sum.
+            # What a search needs on the way is bounded for each partition, not for their sum.
+            with suppress(LimitError):
                 found = together(joined, int(min_counts[numbers[0]]))
             if found:
                 return self._add_apart(joined, numbers, found)
@@ -56,27 +90,21 @@ class PartitionedSearch:
                 take_together(some, block)
             return None
 
-        for small, block in small_partitions(self._data) if together else ():
+        for small, block in small_partitions(self._data, self._numbers) if together else ():
             for min_count in np.unique(min_counts[small]):
                 take_together(small[min_counts[small] == min_count], block)
         take_alone(np.flatnonzero(self._is_left))
-        return _in_order(self._pieces)
+        return self._pieces
 
-    def recount(
-        self,
-        patterns: PatternArrays,
-        alone: Callable[[BasketDataset], PatternArrays],
-        together: Callable[[JoinedPartitions, PatternArrays], PatternArrays] | None,
-    ) -> Owned:
+    def recount(self, patterns: PatternArrays, alone: CountAlone, together: CountTogether | None) -> list[Owned]:
         data = self._data
-        data.workspace.job.check_patterns(len(patterns[0]) * len(data.entries), self._noun)
         if together:
             items = np.unique(np.searchsorted(data.vocabulary.labels, np.concatenate(list(map(items_of, patterns)))))
-            for small, block in small_partitions(data):
+            for small, block in small_partitions(data, self._numbers):
                 joined = JoinedPartitions(data, block, small, also=items.tolist())
                 self._add_apart(joined, small, together(joined, [joined.in_each(side, small) for side in patterns]))
         self._take_alone("comparing partitions", lambda part, _: alone(part), np.flatnonzero(self._is_left))
-        return _in_order(self._pieces)
+        return self._pieces
 
     def _add_apart(self, joined: JoinedPartitions, numbers: Array, arrays: PatternArrays) -> None:
         first, self._is_left[numbers] = self._pattern_columns, False

@@ -12,8 +12,8 @@ import pyarrow as pa
 from mql.data.arrow import from_numpy, list_array, to_numpy, whole
 from mql.data.rows import NO_ROWS
 from mql.data.types import INTEGER
-from mql.execution.dataset import MemoryDataset, by_place
-from mql.inputs.baskets.dataset import PARTITION, BasketBlock, BasketDataset
+from mql.execution.dataset import MemoryDataset
+from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.items import ItemVocabulary
 from mql.inputs.partitions import Partitions
 from mql.kernels.itemsets.model import Baskets
@@ -23,28 +23,13 @@ from mql.kernels.links import Links, ranges
 _TABLE_PLACES_A_NUMBER = 4
 # A search of its own costs a partition about as much as this many entries of baskets do.
 _MOST_ENTRIES_JOINED, _FEWEST_JOINED = 10_000, 4
-_BYTES_AN_ENTRY = 200
 
 
-def small_partitions(data: BasketDataset) -> Iterator[tuple[Array, BasketBlock]]:
-    """The numbers of the partitions that are worth joining, in batches, each with a block that holds them."""
-    small = np.flatnonzero(data.entries <= _MOST_ENTRIES_JOINED)
-    if len(small) < _FEWEST_JOINED or not data.blocks.can_stream:
-        return
-    if (table := data.blocks.as_table()) is not None:
+def small_partitions(data: BasketDataset, numbers: Array) -> Iterator[tuple[Array, BasketBlock]]:
+    """Those of some partitions that are worth joining, with the block that holds them, if there is such a block."""
+    small = numbers[data.entries[numbers] <= _MOST_ENTRIES_JOINED]
+    if len(small) >= _FEWEST_JOINED and (table := data.blocks.as_table()) is not None:
         yield small, data.read(data.workspace, table)
-        return
-    loads = np.cumsum((data.entries + np.diff(data.partitions.bounds))[small]) * _BYTES_AN_ENTRY
-    batches = np.unique(loads // data.blocks.capacity, return_inverse=True)[1]
-    count = int(batches[-1]) + 1
-    homes = np.full(len(data.entries), count)
-    homes[small] = batches
-    regrouped = data.blocks.shuffle(
-        "regrouping baskets", lambda _, rows: by_place(rows, homes[to_numpy(rows[PARTITION])], count), count
-    )
-    for batch, rows in enumerate(regrouped.stream()):
-        yield small[batches == batch], BasketBlock.from_table(rows.sort_by(PARTITION), len(data.vocabulary))
-    regrouped.release()
 
 
 class JoinedPartitions:
