@@ -25,9 +25,19 @@ def partitions(db, _data, noun, more):
     "Clusters of 2,000 partitions of 50 rows", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t WITH K 3"
 )
 @CONTESTS.add("BIRCH of the same", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t USING BIRCH WITH K 3")
+@CONTESTS.add("A choice of K in the same", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t")
 @CONTESTS.add("DBSCAN of the same", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t USING DBSCAN")
 @CONTESTS.add("HDBSCAN of the same", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t USING HDBSCAN")
 @CONTESTS.add("Networks of the same", "No partitions", TARGET, "MINE NETWORK OF x0, x1, x2, y FROM t")
+@CONTESTS.add(
+    "Networks of baskets of the same", "No partitions", TARGET, "MINE NETWORK OF [hash(x0) % 6, hash(x1) % 6] FROM t"
+)
+@CONTESTS.add(
+    "Nearest neighbours of the same",
+    "No partitions",
+    TARGET,
+    "MINE MODEL PREDICTING y OF x0, x1 FROM t USING NEAREST NEIGHBORS",
+)
 @CONTESTS.add("Trees of the same", "No partitions", TARGET, "MINE TREE PREDICTING y OF x0, x1 FROM t")
 @CONTESTS.add("Outliers of the same", "No partitions", TARGET, "MINE OUTLIERS OF x0, x1 FROM t")
 @CONTESTS.add("Features of the same", "No partitions", TARGET, "MINE FEATURES PREDICTING y OF x0, x1 FROM t")

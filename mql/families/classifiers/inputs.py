@@ -11,7 +11,7 @@ from mql.data.types import DOUBLE, Column
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding, snapped
 from mql.mining.checking import are_places, require
-from mql.mining.supervised.examples import Examples, unit_of
+from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.schema import Schema
 
 # So many deviations are as good as infinite, and their squares still fit.
@@ -20,11 +20,26 @@ FARTHEST = 1e6
 
 def centre_and_spread(values: Array) -> tuple[float, float]:
     """Of the finite values, and right at any magnitude. Values that differ only by rounding get a spread of 1."""
-    values = np.sort(values[np.isfinite(values)])
-    if not len(values) or differ_by_rounding(values[0], values[-1]):
-        return float(values[0]) if len(values) else 0.0, 1.0
-    unit = unit_of(values[[0, -1]])
-    return float((values / unit).mean() * unit), float((values / unit).std() * unit)
+    ((centre,), (spread,)) = centres_and_spreads(values, np.array([0, len(values)]))
+    return float(centre), float(spread)
+
+
+def centres_and_spreads(values: Array, bounds: Array) -> Array:
+    """As `centre_and_spread`, for each stretch between two bounds. Those of one size are the rows of a matrix."""
+    is_finite, found = np.isfinite(values), np.array([[0.0], [1.0]]).repeat(len(bounds) - 1, axis=1)
+    values, sizes = values[is_finite], np.diff(bounds - np.searchsorted(np.flatnonzero(~is_finite), bounds))
+    starts = np.cumsum(sizes) - sizes
+    for size in set(sizes.tolist()) - {0}:
+        alike = np.flatnonzero(sizes == size)
+        is_all = len(alike) * size == len(values)
+        matrix = values.reshape(-1, size) if is_all else values[starts[alike, None] + np.arange(size)]
+        matrix.sort(axis=1)
+        lows, highs = matrix[:, [0, -1]].T
+        units = np.ldexp(0.5, np.frexp(np.maximum(-lows, highs))[1])
+        matrix /= units[:, None]
+        figures = matrix.mean(axis=1) * units, matrix.std(axis=1) * units
+        found[:, alike] = np.where(differ_by_rounding(lows, highs), [lows, np.ones(len(alike))], figures)
+    return found
 
 
 def standardised(values: Array, mean: float | Array, deviation: float | Array) -> Array:

@@ -13,7 +13,7 @@ from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, BOOLEAN, Column
 from mql.errors import Error
-from mql.families.classifiers.inputs import Inputs, as_matrix, as_rows
+from mql.families.classifiers.inputs import Inputs, as_matrix, as_rows, centres_and_spreads
 from mql.families.classifiers.spec import NEIGHBOUR_COLUMNS
 from mql.families.classifiers.vectors import LARGEST, Comparison, VectorInputs
 from mql.inputs.vectors import band_of
@@ -21,7 +21,7 @@ from mql.kernels.job import Array, Job
 from mql.kernels.rounding import precision_of
 from mql.mining.checking import are_places, require
 from mql.mining.supervised.examples import Examples, unit_of
-from mql.mining.supervised.miner import PredictionMiner
+from mql.mining.supervised.miner import Findings, PredictionMiner
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
 
@@ -281,26 +281,50 @@ class MineNeighbours(PredictionMiner[Neighbours]):
         settings += [f"dynamic time warping in a band of {100 * options['WARP']:g}%"] if options["WARP"] else []
         return [f"the {options['K']} nearest neighbours", *settings]
 
+    def found(self) -> Findings:
+        if not self.input.source.partition.columns:
+            return super().found()
+        # No model is kept of a partition, so its scales are all that there is to learn.
+        partitions, examples = self.input.read()
+        bounds, schema = np.array(partitions.bounds), examples.schema
+        if not len(examples):
+            return Findings(partitions, [], dict)
+
+        def scales_of(span: slice) -> Array:
+            return centres_and_spreads(examples.values[span.start], bounds)
+
+        with self.step.timed():
+            self._check(examples, int(np.diff(bounds).min()))
+            scales = np.stack(self.context.job.map("learning", scales_of, schema.spans), axis=-1)
+            columns = self._columns(schema, scales, np.diff(bounds))
+        return Findings(partitions, [columns], dict, [len(schema.attributes)] * (len(bounds) - 1))
+
     def learn(self, examples: Examples) -> Neighbours:
-        if self.options["K"] > len(examples):
-            self.context.note("K is more than the number of rows, so all are neighbours")
-        schema, k = examples.schema, min(self.options["K"], len(examples))
-        length = next((one.shape[-1] for one in schema.attributes if one.shape), 1)
+        self._check(examples, len(examples))
+        length = next((one.shape[-1] for one in examples.schema.attributes if one.shape), 1)
         how = Comparison(bool(self.options["NORMALIZE"]), band_of(self.options["WARP"], length))
-        if not how.normalize and (name := _too_large(schema, examples.values)):
+        examples, k = examples.shuffled(self.context.job, self.options["SEED"]), min(self.options["K"], len(examples))
+        return Neighbours(Inputs.of(examples), k, how, examples.values, examples.targets)
+
+    def findings(self, learnt: Neighbours, examples: Examples) -> list[pa.Array]:
+        return self._columns(examples.schema, learnt.inputs.scales.T[:2, None], np.array([len(examples)]))
+
+    def _check(self, examples: Examples, fewest_rows: int) -> None:
+        if self.options["K"] > fewest_rows:
+            self.context.note("K is more than the number of rows, so all are neighbours")
+        if not self.options["NORMALIZE"] and (name := _too_large(examples.schema, examples.values)):
             message = f"{name} has a number beyond {LARGEST:g}, too large to measure distances with"
             raise Error(
                 message,
                 f"scale it down, as in OF [x / {LARGEST:g} FOR x IN {name}], or add NORMALIZE",
                 code="bad_value",
             )
-        examples = examples.shuffled(self.context.job, self.options["SEED"])
-        return Neighbours(Inputs.of(examples), k, how, examples.values, examples.targets)
 
-    def findings(self, learnt: Neighbours, examples: Examples) -> list[pa.Array]:
-        attributes = examples.schema.attributes
-        scales = np.where(
-            [one.is_category or bool(one.shape) for one in attributes], np.nan, learnt.inputs.scales.T[:2]
-        )
-        constants = (from_numpy(np.full(len(attributes), number)) for number in (learnt.k, len(examples)))
-        return [from_texts([attribute.name for attribute in attributes]), *map(defined, scales), *constants]
+    def _columns(self, schema: Schema, scales: Array, sizes: Array) -> list[pa.Array]:
+        """From the means and the deviations, each as [partition, attribute], and the partitions' rows."""
+        attributes = schema.attributes
+        scales = np.where([one.is_category or bool(one.shape) for one in attributes], np.nan, scales)
+        places = from_numpy(np.tile(np.arange(len(attributes)), len(sizes)))
+        constants = (from_numpy(own.repeat(len(attributes))) for own in (sizes.clip(max=self.options["K"]), sizes))
+        names = from_texts([attribute.name for attribute in attributes]).take(places)
+        return [names, *map(defined, scales.reshape(2, -1)), *constants]

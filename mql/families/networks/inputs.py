@@ -1,6 +1,6 @@
 """A source as cases: each column of a wide table is a variable, and so is each item of baskets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -22,13 +22,14 @@ from mql.inputs.partitions import Partitions, read_partitioned
 from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array
-from mql.kernels.networks.model import Cases
+from mql.kernels.networks.model import MOST_VARIABLES, Cases
 from mql.mining.models import refuse_regrouping
 from mql.syntax.tree import Command
 from mql.wording import cell_text, counted, listing
 
 WIDE = "wide"
 _LESS = "use fewer rows, as by WITH SAMPLE, or fewer variables"
+_FEWER_ITEMS = "each item is one, so keep fewer with WHERE, or mine their categories with OF"
 # Partitions of up to so many rows are coded and searched together, about `ROWS_TOGETHER` rows at a time.
 FEW_ROWS, ROWS_TOGETHER = 1000, 1 << 13
 
@@ -59,16 +60,12 @@ class ColumnInput:
         named = [(field.name, column) for field, column in zip(fields, table.columns, strict=True)]
         if gaps := [name for name, column in named if column.null_count]:
             self._context.note(f"NULL counts as a value of its own in {listing(gaps)}")
-        found, bounds = list[Observed](), np.array(partitions.bounds)
-        is_small = (np.diff(bounds) <= FEW_ROWS) & bool(partitions.keys.columns)
-        tasks = np.where(is_small, bounds[1:] // ROWS_TOGETHER, -1).tolist()
-        for task, numbers in groupby(range(len(tasks)), tasks.__getitem__):
-            run = list(numbers)
-            own = bounds[run[0] : run[-1] + 2]
-            if task < 0:
-                found += self._each_alone(table, own)
+        found = list[Observed]()
+        for are_small, bounds in _runs(partitions):
+            if are_small:
+                found += self._context.job.run("coding values", partial(self._together, table, bounds))
             else:
-                found += self._context.job.run("coding values", partial(self._together, table, own))
+                found += self._each_alone(table, bounds)
         return partitions, found
 
     def _each_alone(self, table: pa.Table, bounds: Array) -> list[Observed]:
@@ -123,27 +120,48 @@ class ItemInput:
         return BasketSettings.of(self._command, self._input)
 
     def discover(self) -> tuple[Partitions, list[Observed]]:
-        (data, parts), found = self._read(), []
+        (data, baskets), found = self._read(), list[Observed]()
         variable = cache(lambda item: Variable(cell_text(data.vocabulary.values[item].as_py()), ["false", "true"]))
-        for baskets in parts:
-            held = _held(baskets)
-            check_count(len(held), "each item is one, so keep fewer with WHERE, or mine their categories with OF")
-            found.append(Observed(list(map(variable, held)), Cases(self._presence(baskets, held), [2] * len(held))))
+        for are_small, bounds in _runs(data.partitions):
+            for held, codes in (self._together if are_small else self._each_alone)(baskets, bounds):
+                found.append(Observed(list(map(variable, held)), Cases(codes, [2] * len(held))))
         return data.partitions, found
 
+    def _each_alone(self, baskets: Baskets, bounds: Array) -> Iterator[tuple[list[int], Array]]:
+        """The items that each partition holds, and their presence in its baskets."""
+        for start, stop in pairwise(bounds.tolist()):
+            held = _held(own := _between(baskets, start, stop))
+            check_count(len(held), _FEWER_ITEMS)
+            yield held, self._presence(own, held)
+
+    def _together(self, baskets: Baskets, bounds: Array) -> Iterator[tuple[list[int], Array]]:
+        baskets, sizes = _between(baskets, bounds[0], bounds[-1]), np.diff(bounds)
+        rows, items = baskets.owners()[baskets.items >= 0], baskets.items[baskets.items >= 0]
+        owners, item_count = np.repeat(np.arange(len(sizes)), sizes)[rows], int(items.max(initial=0)) + 1
+        pairs, places = np.unique(owners * item_count + items, return_inverse=True)
+        firsts = np.searchsorted(pairs, np.arange(len(bounds)) * item_count)
+        counts = np.diff(firsts)
+        check_count(int(counts[(counts > MOST_VARIABLES).argmax()]), _FEWER_ITEMS)
+        # The partitions' matrices lie end to end.
+        cells = np.append(0, np.cumsum(counts * sizes))
+        self._source.context.job.check_memory(4 * (counts * sizes).max(), _LESS)
+        codes, held = np.zeros(cells[-1], np.int32), (pairs % item_count).tolist()
+        codes[cells[owners] + (places - firsts[owners]) * sizes[owners] + rows - (bounds - bounds[0])[owners]] = 1
+        for first, count, cell, size in np.column_stack([firsts[:-1], counts, cells[:-1], sizes]).tolist():
+            yield held[first : first + count], codes[cell : cell + count * size].reshape(count, size)
+
     def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, list[Array]]:
-        (data, parts), names = self._read(), [variable.name for variable in variables]
-        held = sorted({item for baskets in parts for item in _held(baskets)})
-        items = {cell_text(data.vocabulary.values[item].as_py()): item for item in held}
+        (data, baskets), names = self._read(), [variable.name for variable in variables]
+        items = {cell_text(data.vocabulary.values[item].as_py()): item for item in _held(baskets)}
         if strangers := sorted(items.keys() - names):
             self._source.context.warn(f"passed over the items that the model lacks: {listing(strangers)}")
-        wanted = [items.get(name, UNKNOWN) for name in names]
-        return data.partitions, [self._presence(baskets, wanted) for baskets in parts]
+        wanted, parts = [items.get(name, UNKNOWN) for name in names], pairwise(data.partitions.bounds)
+        return data.partitions, [self._presence(_between(baskets, *part), wanted) for part in parts]
 
-    def _read(self) -> tuple[BasketDataset, list[Baskets]]:
-        """The baskets, and those of each partition. The search needs all of them at once."""
+    def _read(self) -> tuple[BasketDataset, Baskets]:
+        """The search needs all the baskets at once. They are in the order of their partitions."""
         data = self._input.read(as_one_block=True)
-        return data, [part.coalesce("reading baskets", lambda _, block: block.baskets) for part in data.split()]
+        return data, data.coalesce("reading baskets", lambda _, block: block.baskets)
 
     def _presence(self, baskets: Baskets, items: Sequence[int]) -> Array:
         self._source.context.job.check_memory(4 * len(items) * baskets.size, _LESS)
@@ -202,6 +220,21 @@ def _codes(variables: Sequence[Variable], table: pa.Table) -> Array:
     for at, variable in enumerate(variables):
         codes[at] = variable.codes(table.column(at))
     return codes
+
+
+def _runs(partitions: Partitions) -> Iterator[tuple[bool, Array]]:
+    """The bounds of runs of partitions, each with whether they are small ones, to be coded together."""
+    bounds = np.array(partitions.bounds)
+    is_small = (np.diff(bounds) <= FEW_ROWS) & bool(partitions.keys.columns)
+    tasks = np.where(is_small, bounds[1:] // ROWS_TOGETHER, -1).tolist()
+    for task, numbers in groupby(range(len(tasks)), tasks.__getitem__):
+        run = list(numbers)
+        yield task >= 0, bounds[run[0] : run[-1] + 2]
+
+
+def _between(baskets: Baskets, start: int, stop: int) -> Baskets:
+    starts = baskets.starts[start : stop + 1]
+    return Baskets.of(starts - starts[0] if starts[0] else starts, baskets.items[starts[0] : starts[-1]])
 
 
 def _held(baskets: Baskets) -> list[int]:

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from itertools import chain, permutations
 from operator import attrgetter
 from typing import NamedTuple
@@ -94,22 +94,24 @@ class MineNetwork:
             names = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(present))))
             knowledge = read_knowledge(self._options, names) if names else Knowledge(0)
 
-            def places(number: int) -> Array:
-                return np.array([names.index(name) for name in present[number]], np.int64)
+            place_of_name = {name: at for at, name in enumerate(names)}
+            places = cache(lambda own: np.array([place_of_name[name] for name in own], np.int64))
+            known_in = cache(partial(narrowed, knowledge, place_of_name))
 
             def learn(number: int) -> tuple[_Learnt, _Edges]:
-                known = narrowed(knowledge, names, present[number])
+                known = known_in(present[number])
                 parents, strengths = self._learn(parts[number], known)
-                ends = places(number)[np.array(edges_of(parents), np.int64).reshape(-1, 2).T]
+                ends = places(present[number])[np.array(edges_of(parents), np.int64).reshape(-1, 2).T]
                 edges = _Edges(np.full(len(strengths), number), ends[0], ends[1], strengths)
                 return _Learnt(parts[number], known, parents), edges
 
             def learn_together(numbers: list[int]) -> _Edges:
-                known, own = narrowed(knowledge, names, present[numbers[0]]), places(numbers[0])
+                known, own = known_in(present[numbers[0]]), np.array([places(present[at]) for at in numbers])
                 owners, parents, children, strengths = self._learn_together([parts[at].cases for at in numbers], known)
-                return _Edges(np.array(numbers)[owners], own[parents], own[children], strengths)
+                return _Edges(np.array(numbers)[owners], own[owners, parents], own[owners, children], strengths)
 
-            alone, together = _tasks(parts, present) if self._source.partition.columns else ([0], [])
+            is_partitioned = self._source.partition.columns
+            alone, together = _tasks(parts, list(map(known_in, present))) if is_partitioned else ([0], [])
             job = self._context.job
             found = job.each("learning networks", learn, alone)
             edges = job.map("learning networks", learn_together, together) if together else []
@@ -170,8 +172,8 @@ class MineNetwork:
         return Rows.of(self.columns, [*keys, *ends, from_numpy(edges.strengths[order])])
 
 
-def _tasks(parts: Sequence[Observed], names: Sequence[tuple[str, ...]]) -> tuple[list[int], list[list[int]]]:
-    """The partitions to search alone, and the small ones in groups that have the same variables."""
+def _tasks(parts: Sequence[Observed], known: Sequence[Knowledge]) -> tuple[list[int], list[list[int]]]:
+    """The partitions to search alone, and the small ones, grouped by their knowledge and number of variables."""
     from mql.kernels.networks.exact import MOST_CELLS
 
     alone, together, so_far = list[int](), defaultdict[object, list[int]](list), 0
@@ -179,7 +181,7 @@ def _tasks(parts: Sequence[Observed], names: Sequence[tuple[str, ...]]) -> tuple
         count, rows = codes.shape
         if 0 < count <= MOST_EXACT and 0 < rows <= FEW_ROWS and math.prod(sizes) < MOST_CELLS:
             so_far += rows
-            together[names[number], so_far // ROWS_TOGETHER].append(number)
+            together[count, known[number], so_far // ROWS_TOGETHER].append(number)
         else:
             alone.append(number)
     return alone, list(together.values())
@@ -212,9 +214,9 @@ def read_knowledge(options: Options, names: Sequence[str]) -> Knowledge:
     return Knowledge(most, required, forbidden)
 
 
-def narrowed(knowledge: Knowledge, names: Sequence[str], present: Sequence[str]) -> Knowledge:
+def narrowed(knowledge: Knowledge, place_of_name: Mapping[str, int], present: Sequence[str]) -> Knowledge:
     """The knowledge in a partition, whose baskets may lack some of the items."""
-    places = {names.index(name): at for at, name in enumerate(present)}
+    places = {place_of_name[name]: at for at, name in enumerate(present)}
     required, forbidden = (
         frozenset((places[parent], places[child]) for parent, child in edges if parent in places and child in places)
         for edges in (knowledge.required, knowledge.forbidden)

@@ -308,3 +308,16 @@ def test_one_huge_value_leaves_other_classes_their_deviation(db):
 def test_a_target_may_begin_with_a_number(db):
     text = "SELECT coefficient FROM (MINE MODEL PREDICTING VALUE 100 * x OF x FROM range(5) r(x) USING LINEAR)"
     assert db.execute(text).fetchall()[1][0] == pytest.approx(100)
+
+
+@given(st.integers(0, 1000))
+@settings(max_examples=5)
+def test_the_neighbours_of_many_partitions_show_what_each_would_alone(db, seed):
+    random = np.random.default_rng(seed)
+    keys, x = np.minimum(random.geometric(0.5, 400), 7), random.normal(size=400) * 10.0 ** (seed % 600 - 300)
+    odd = np.where(keys % 2, random.choice([0.3, 0.1 + 0.2, np.inf], 400), random.integers(0, 9, 400))
+    columns = {"p": keys, "x": x, "odd": pa.array(odd, mask=keys == 2), "kind": random.choice(["a", "b"], 400)}
+    db.register("t", pa.table(columns))
+    statement = "MINE MODEL PREDICTING kind OF x, odd, x > 0 AS sign, [p, 1] AS v FROM t USING NEAREST NEIGHBORS"
+    alone = [(key, *row) for key in np.unique(keys) for row in db.execute(f"{statement} WHERE p = {key}").fetchall()]
+    assert db.execute(f"{statement} PARTITION BY p").fetchall() == alone

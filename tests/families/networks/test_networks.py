@@ -48,6 +48,24 @@ def test_small_partitions_together_get_the_edges_of_each_alone(db, monkeypatch, 
     assert edges(40) == edges(0) != []
 
 
+@pytest.mark.parametrize("rest", ["", "WITH REQUIRE [['2', '0']] FORBID [['0', '1']]", "WITH EDGES [['0', '1']]"])
+@given(st.integers(0, 1000))
+@settings(max_examples=6)
+def test_small_partitions_of_baskets_together_get_the_edges_of_each_alone(db, monkeypatch, rest, seed):
+    random = np.random.default_rng(seed)
+    keys = random.geometric(0.2, 200).tolist()
+    baskets = [[(key + item) % 6 for item in range(random.integers(key % 5 + 1))] for key in keys]
+    db.register("t", pa.table({"p": keys, "items": baskets}))
+
+    def edges(few_rows):
+        for module in (inputs, operator):
+            monkeypatch.setattr(module, "FEW_ROWS", few_rows)
+            monkeypatch.setattr(module, "ROWS_TOGETHER", 100)
+        return db.execute(f"MINE NETWORK OF items FROM t PARTITION BY p {rest}").fetchall()
+
+    assert edges(35) == edges(0) != []
+
+
 def test_a_probability_meets_its_own_threshold(db):
     db.execute("LOAD NETWORK n FROM $p", {"p": EXAMPLES / "data/burglary.bif"})
     rows = db.execute("INFER john, mary GIVEN alarm = 'yes' USING n").fetchall()
