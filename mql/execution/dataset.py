@@ -278,7 +278,8 @@ def weight_of(columns: Sequence[Column]) -> str:
     def weight(value: str, kind: SqlType, depth: int) -> str:
         if kind.is_list:
             if (inner := weight(f"e{depth}", kind.element, depth + 1)) == "8":
-                return f"8 + 8 * coalesce(len({value}), 0)"
+                # An array's type tells its length, so its values need not be read.
+                return f"8 + 8 * {kind.size or f'coalesce(len({value}), 0)'}"
             return f"8 + coalesce(list_sum([{inner} FOR e{depth} IN {value}]), 0)"
         if kind.id in ("varchar", "blob") or kind.children:
             return f"8 + coalesce(strlen({value}::VARCHAR), 0)"

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from mql.binder.context import Context
-from mql.binder.options import Amount, Options
+from mql.binder.options import Options
 from mql.binder.workspace import Workspace
 from mql.data.arrow import to_numpy
 from mql.data.frames import Frame
@@ -24,6 +24,7 @@ from mql.errors import Error, Span, located
 from mql.execution.dataset import Dataset
 from mql.execution.placement import Placement, beyond_memory, dataset_of
 from mql.inputs.conditions import OfEntry, conjuncts
+from mql.inputs.sampling import Sampler
 from mql.syntax.paths import table_names
 from mql.syntax.tokens import NUMBER, QUOTED, STRING, WORD
 from mql.syntax.tree import Clause, Command, Sql
@@ -101,13 +102,11 @@ class Source:
             source._conditions.append(in_calendar(source, command.clauses["during"]))
         if amount := options.get("SAMPLE"):
             source.is_sampled = True
-            keys = command.parts("group_by")
-            drawn = draw(source, keys, options["SEED"])
-            chosen = Query(drawn, f" <= {highest_draw(source, keys, drawn, amount)}")
-            if keys:
-                source._conditions.append(chosen)
-            else:  # A window leaves rows in no fixed order.
-                source._ending = Query(" QUALIFY ", chosen, " ORDER BY ", drawn, " ASC")
+            sampler = Sampler(context, source.select_unsampled, amount, options["SEED"])
+            if keys := [context.sql(key.without_alias()) for key in command.parts("group_by")]:
+                source._conditions.append(sampler.of_groups(keys))
+            else:
+                source._ending = sampler.of_rows(source.columns)
         source.partition = source.group_keys(command, "partition_by")
         source.partition_names = {
             key.name().lower()
@@ -352,39 +351,6 @@ def beside(theirs: Sequence[Column], own: Sequence[Column], context: Context) ->
             context.note(f"the source's column {original} is named {name} in the result")
         renamed.append(Column(name, kind))
     return renamed
-
-
-def draw(source: Source, keys: Sequence[Sql], seed: int) -> Query:
-    """SQL for a number that is as good as random, and the same for all rows of a group."""
-    if keys:
-        identity = joined(source.context.sql(key.without_alias()) for key in keys)
-    else:
-        # Identical rows are told apart by their number, and it does not matter which has which.
-        names = [column.name for column in source.columns]
-        columns = (
-            ", ".join(quoted(name) for name in names if [other.lower() for other in names].count(name.lower()) == 1)
-            or "1"
-        )
-        identity = Query(f"{columns}, row_number() OVER (PARTITION BY {columns})")
-    return Query("hash(xor(hash(", identity, f"), hash({seed + 1}::UBIGINT)))")
-
-
-def highest_draw(source: Source, keys: Sequence[Sql], drawn: Query, amount: Amount) -> int:
-    if source.context.dry:
-        return 0
-    # Rows with a NULL key form no group, so they must not take a place in the sample.
-    present = (Query("(", source.context.sql(key.without_alias()), ") IS NOT NULL") for key in keys)
-    rows = source.select("DISTINCT ", drawn, " AS drawn, ", joined(present, " AND ") if keys else "true", " AS keyed")
-    draws = Query("(SELECT drawn FROM (", rows, ") WHERE keyed)")
-    database = source.context.database
-    ((total, before),) = database.fetch("SELECT count(*), bit_xor(drawn) FROM ", draws)
-    lowest = f"(FROM {PRIVATE}draws ORDER BY 1 ASC LIMIT {amount.at_least(total)})"
-    figures = f" SELECT (SELECT max(drawn) FROM {lowest}), bit_xor(drawn) FROM {PRIVATE}draws"
-    ((highest, again),) = database.fetch(f"WITH {PRIVATE}draws AS MATERIALIZED ", draws, figures)
-    if again != before:
-        hint = "name it in a WITH clause before the statement, which reads it once"
-        raise Error("SAMPLE needs a source that gives the same rows each time", hint)
-    return highest or 0
 
 
 # What a calendar's condition sees.
