@@ -80,3 +80,9 @@ def test_no_family_asks_where_its_rows_lie(modules):
     }
     assert "mql.execution.placement" in askers
     assert not {module for module in askers if module.startswith("mql.families.")}
+
+
+def test_only_the_methods_that_use_scikit_learn_import_it():
+    program = "import sys, mql.families.classifiers.operator; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert not {"pandas", "sklearn"} & set(loaded.stdout.split())

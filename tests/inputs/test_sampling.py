@@ -54,4 +54,6 @@ def test_rows_that_could_not_be_sorted_in_memory_are_sampled(db, value):
     columns = ", ".join(f"sin({value} + {at}) AS x{at}" for at in range(10))
     db.execute("SET threads = 2; SET memory_limit = '40MB'")
     source = f"(SELECT {columns} FROM range(600000) r(i))"
-    assert db.execute(f"MINE ICEBERG count(*) FROM {source} HAVING count(*) > 0 WITH SAMPLE COUNT 50").fetchall() == [(50,)]
+    assert db.execute(f"MINE ICEBERG count(*) FROM {source} HAVING count(*) > 0 WITH SAMPLE COUNT 50").fetchall() == [
+        (50,)
+    ]

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from sklearn.neighbors import KDTree
 
 from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
@@ -160,6 +159,8 @@ class _Index:
 
 def _kd_tree(points: Array) -> tuple[Array, "KdTree"]:
     """The points' order in the tree, and the tree."""
+    from sklearn.neighbors import KDTree
+
     from mql.kernels.neighbours import KdTree
 
     _, order, nodes, boxes = KDTree(points, leaf_size=16).get_arrays()

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from mql.data.arrow import from_numpy, from_texts
@@ -125,6 +124,8 @@ class MineNeuralNetwork(PredictionMiner[NeuralNetwork]):
 
     def _train(self, inputs: Inputs, values: Array, targets: Array) -> Any:
         """In short runs of batches, so that it can show progress and be stopped."""
+        from sklearn.neural_network import MLPClassifier, MLPRegressor
+
         job, size, class_count = self.context.job, len(targets), inputs.schema.class_count
         batch, random = min(_BATCH, size), np.random.default_rng(self.options["SEED"])
         model = (MLPClassifier if class_count else MLPRegressor)(
