@@ -48,6 +48,12 @@ def wide_file(folder, columns):
     return text_file(folder, "".join(",".join(line) + "\n" for line in lines))
 
 
+def wide_arff(folder, attributes):
+    header = "".join(f"@attribute g{at} numeric\n" for at in range(attributes))
+    lines = (",".join(str(at + line) for at in range(attributes)) + "\n" for line in range(100))
+    return text_file(folder, f"@relation genes\n{header}@data\n{''.join(lines)}")
+
+
 def sparse_sheet(folder, rows):
     """A table of two rows, and a stray value far below it."""
     with xlsxwriter.Workbook(folder / "f.xlsx") as workbook:
@@ -77,6 +83,7 @@ LIMITS = {
     "Rows of a hierarchical clustering": (20_000, lambda _, n: f"MINE CLUSTERS OF sin(i) FROM range({n}) r(i) USING HIERARCHICAL WITH K 2 LINKAGE AVERAGE"),
     "Characters of a line": (2_000_000, lambda folder, n: text_file(folder, "ab," * (n // 3) + "c" * (n % 3) + "\n", "BASKETS")),
     "Columns of a text file": (2_000, wide_file),
+    "Attributes of an ARFF file": (60_000, wide_arff),
     "Cells of a sheet: rows of 100": (1_000_000, sparse_sheet),
     "Rows written to a sheet": (1_048_575, lambda _, n: f"COPY (FROM range({n})) TO 'out.xlsx'"),
 }  # fmt: skip

@@ -9,11 +9,13 @@ import zipfile
 from datetime import date, datetime
 from functools import reduce
 from pathlib import Path
+from random import Random
 
 import pyarrow as pa
 import pytest
 
 import mql
+from mql.data.files import declared
 from mql.data.files.layout import MAX_COLUMNS
 
 
@@ -182,6 +184,29 @@ def test_a_faulty_arff_file_is_refused(load, content, words):
         load("TABLE", content)
 
 
+def test_sparse_entries_come_in_any_order_and_the_first_of_two_counts(load):
+    header = "@relation r\n" + "".join(f"@attribute a{at} integer\n" for at in range(9)) + "@data\n"
+    rows = [
+        [(random.randrange(9), value) for value in range(1, size)] for size in range(30) for random in [Random(size)]
+    ]
+    lines = "".join("{" + ",".join(f"{at} {value}" for at, value in row) + "}\n" for row in rows)
+    assert load("TABLE", header + lines)[1] == [tuple(dict(row[::-1]).get(at, 0) for at in range(9)) for row in rows]
+
+
+def test_arff_may_be_wider_than_delimited_text(load):
+    kinds = ["real", "integer", "integer", "{a, b}"] * (MAX_COLUMNS // 4 + 1)
+    header = "@relation r\n" + "".join(f"@attribute g{at} {kind}\n" for at, kind in enumerate(kinds)) + "@data\n"
+    (row,) = load("TABLE", header + ",".join(["1,2,2.5,b"] * (len(kinds) // 4)))[1]
+    assert repr(row) == repr((1.0, 2, 2.5, "b") * (len(kinds) // 4))
+
+
+def test_the_way_out_for_too_many_attributes_works(db, load, monkeypatch):
+    monkeypatch.setattr(declared, "MAX_ATTRIBUTES", 5)
+    with pytest.raises(mql.Error, match="more than 5 attributes") as refusal:
+        load("TABLE", "@relation 'r'\n% why\n\n" + "@attribute a real\n" * 6 + "@data\n1,2,3,4,5,6\n", name="f.arff")
+    assert db.execute(refusal.value.hint.partition(": ")[2]).fetchall() == [(list("123456"),)]
+
+
 def test_orange(load):
     content = "doors\ttemp\tplay\tname\nd\tcontinuous\tyes no\tstring\n\t\tclass\tmeta\n2\t30.5\tno\t007\n?\t\t~\tx\n"
     assert load("TABLE", content, name="f.tab")[:2] == (
@@ -330,7 +355,6 @@ def zipped(**members):
         r"packed more than \d times",
     ),
     ("TABLE", zipped(**{"__MACOSX/._f.csv": "a"}), "", "the archive f.txt is empty"),
-    ("TABLE", "@relation r\n" + "@attribute a numeric\n" * (MAX_COLUMNS + 1), "", "more than [0-9,]+ columns"),
     ("BASKETS", "['a', 'b']\n" * 1500 + "c and d\n", "", "basket 1501 is not a list, as the others are: c and d"),
     ("BASKETS", "1,a,b\n,c,d\n3,a\n", "KEY true", "1 line of f.txt had no key"),
     ("SERIES", "@problemName none\n@data\n", "", "the file holds no series"),

@@ -1,20 +1,28 @@
 """Text files that declare their columns' types: Weka's ARFF and Orange's .tab."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
+from mql.data.arrow import from_numpy, from_texts
 from mql.data.files.clean_copy import SAMPLE_LINES, copy_lines
 from mql.data.files.quoting import QUOTED, unquoted, unquoted_sql
-from mql.data.files.reading import MAX_COLUMNS, ReadOptions, Report, unique_names
+from mql.data.files.reading import ReadOptions, Report, unique_names
 from mql.data.files.records import records
 from mql.data.files.text import TextFile
 from mql.data.query import literal, quoted
+from mql.data.rows import Rows
 from mql.data.scratch import Scratch
+from mql.data.types import BIGINT, VARCHAR, Column
 from mql.errors import Error
 from mql.wording import counted, shortened
+
+# Above the 54,675 probe sets of a whole-genome expression array. DuckDB is slow to bind much wider tables.
+MAX_ATTRIBUTES = 60_000
 
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({QUOTED}|[^\s{{]+)\s*(.*)")
 # Commas or blanks part the values. One that has a space in it should be quoted, but between commas need not be.
@@ -29,6 +37,8 @@ _DATE_FIELDS = (
     | {"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%g", "a": "%p"}
     | {"EEEE": "%A", "EEE": "%a", "XXX": "%z", "X": "%z", "Z": "%z", "%": "%%"}
 )
+_DESCRIBED = [Column(name, BIGINT) for name in ("place", "kind", "is_integer")]
+_DECLARED = [Column("owner", BIGINT), Column("value", VARCHAR)]
 _ORANGE_TEXT = {"d", "discrete", "s", "string", "text"}
 _ORANGE_TYPES = {*_ORANGE_TEXT, "c", "continuous", "n", "numeric", "t", "time"}
 _ORANGE_FLAGS = re.compile(r"((class|c|meta|m|ignore|i|weight|w|\S+=\S*)( +|$))*")
@@ -42,6 +52,8 @@ class _Attribute(NamedTuple):
     # What a sparse row means by leaving it out.
     zero: str | None
     is_integer: bool = False
+    # The values that a nominal attribute may have.
+    declared: Sequence[str] | None = None
 
 
 def is_arff(text: TextFile) -> bool:
@@ -74,7 +86,11 @@ def read_arff(scratch: Scratch, text: TextFile, options: ReadOptions, report: Re
         f"NOT is_sparse OR regexp_full_match(line, {literal(_SPARSE_ROW)}) AS is_whole "
         f"FROM ({lines}) WHERE line != ''"
     )
-    filled_in = f"list_transform([{zeros}], lambda zero, at_ : coalesce(given[list_position(places, at_ - 1)], zero))"
+    # Sorted together, each attribute's own entry comes just before the first value that the row gives it, if any.
+    merged = f"list_grade_up(range(0, {width << 32}, {1 << 32}) || [place * {1 << 32} + at_ FOR place, at_ IN places])"
+    parts = f"SELECT *, if(is_sparse, {merged}, []) AS merged FROM ({parts})"
+    taken = f"[if(merged[at_ + 1] > {width}, merged[at_ + 1], own) FOR own, at_ IN merged IF own <= {width}]"
+    filled_in = f"list_select([{zeros}] || given, {taken})"
     rows = scratch.table(
         f"SELECT number, if(is_sparse, {filled_in}, given) AS fields, "
         f"is_whole AND if(is_sparse, coalesce(list_max(places), 0) < {width}, len(given) = {width}) AS fits "
@@ -89,26 +105,51 @@ def read_arff(scratch: Scratch, text: TextFile, options: ReadOptions, report: Re
     spell = unquoted_sql(scratch, f"SELECT unnest(fields) AS text FROM {rows}")
     cells = f"SELECT number, [if(field IN ('?', ''), NULL, {spell('field')}) FOR field IN fields] AS cells FROM {rows}"
     table = scratch.table(cells)
-    values = {
-        at: f"cells[{at}]" if options.keeps_as_text(name) else one.convert.replace("{}", f"cells[{at}]", 1)
-        for at, (name, one) in enumerate(zip(names, attributes, strict=True), 1)
-    }
-    checks = [f"min((number, cells[{at}])) FILTER (cells[{at}] NOTNULL AND {sql} ISNULL)" for at, sql in values.items()]
-    for one, misfit in zip(
-        attributes, scratch.database.fetch(f"SELECT {', '.join(checks)} FROM {table}")[0], strict=True
-    ):
+    typed = {at: one for at, one in enumerate(attributes, 1) if not options.keeps_as_text(names[at - 1])}
+    fractional = _check_cells(scratch, text, table, typed)
+    selected = []
+    for at, name in enumerate(names, 1):
+        convert = typed[at].convert if at in typed else "{}"
+        if at in typed and typed[at].is_integer and at not in fractional:
+            convert = "{}::BIGINT"
+        selected.append(f"{convert.replace('{}', f'cells[{at}]', 1)} AS {quoted(name)}")
+    return f"SELECT {', '.join(selected)} FROM {table}"
+
+
+def _check_cells(scratch: Scratch, text: TextFile, table: str, attributes: Mapping[int, _Attribute]) -> set[int]:
+    """Refuse a value that does not fit its type. Gives the places of the `integer` attributes that hold other numbers.
+
+    The cells are taken as one long column, so that the query does not grow with the attributes.
+    """
+    tests, kinds, places, values = dict[str, int](), list[int](), list[int](), list[str]()
+    for at, one in attributes.items():
+        fits = "value NOTNULL" if one.declared is not None else f"{one.convert.replace('{}', 'cell', 1)} NOTNULL"
+        kinds.append(tests.setdefault(fits, len(tests)))
+        places += [at] * len(one.declared or ())
+        values += one.declared or ()
+    if not tests:
+        return set()
+    figures = [list(attributes), kinds, [one.is_integer for one in attributes.values()]]
+    described = Rows.of(_DESCRIBED, [from_numpy(np.array(column, np.int64)) for column in figures])
+    declared = Rows.of(_DECLARED, [from_numpy(np.array(places, np.int64)), from_texts(values)])
+    cases = " ".join(f"WHEN {kind} THEN {fits}" for fits, kind in tests.items())
+    found = scratch.database.fetch(
+        f"SELECT place, min((number, cell)) FILTER (NOT fits) FROM (SELECT *, CASE kind {cases} END AS fits "
+        f"FROM (SELECT number, unnest(cells) AS cell, generate_subscripts(cells, 1) AS place FROM {table}) "
+        f"JOIN ({scratch.view(described)}) USING (place) "
+        f"LEFT JOIN ({scratch.view(declared)}) ON place = owner AND cell = value WHERE cell NOTNULL) "
+        # Weka takes `integer` for any number.
+        "WHERE NOT fits OR (is_integer = 1 AND NOT regexp_full_match(cell, '[-+]?[0-9]{1,18}')) "
+        "GROUP BY place ORDER BY place ASC"
+    )
+    for at, misfit in found:
         if misfit:
             raise Error(
-                f'line {misfit[0]} of {text.name} has "{shortened(misfit[1], 40)}" for {one.name}, '
-                f"which is not {one.expected}",
-                f"mend that line, or LOAD the file WITH TEXT {literal(one.name)}",
+                f'line {misfit[0]} of {text.name} has "{shortened(misfit[1], 40)}" for {attributes[at].name}, '
+                f"which is not {attributes[at].expected}",
+                f"mend that line, or LOAD the file WITH TEXT {literal(attributes[at].name)}",
             )
-    for at, one in enumerate(attributes, 1):  # Weka takes `integer` for any number.
-        fraction = f"SELECT 1 FROM {table} WHERE NOT regexp_full_match(cells[{at}], '[-+]?[0-9]{{1,18}}') LIMIT 1"
-        if one.is_integer and not options.keeps_as_text(one.name) and not scratch.database.fetch(fraction):
-            values[at] = f"cells[{at}]::BIGINT"
-    selected = (f"{sql} AS {quoted(name)}" for sql, name in zip(values.values(), names, strict=True))
-    return f"SELECT {', '.join(selected)} FROM {table}"
+    return {at for at, _ in found}
 
 
 def _arff_header(text: TextFile) -> tuple[list[_Attribute], int]:
@@ -129,8 +170,10 @@ def _arff_header(text: TextFile) -> tuple[list[_Attribute], int]:
             hint = "an attribute is numeric, integer, real, string, date or a list such as {a, b}, and @data follows"
             raise Error(f"line {number} of {text.name} cannot be read as ARFF: {shortened(line)}", hint)
         attributes.append(attribute)
-        if len(attributes) > MAX_COLUMNS:
-            raise Error(f"the file has more than {MAX_COLUMNS:,} columns", "keep fewer attributes")
+        if len(attributes) > MAX_ATTRIBUTES:
+            lines = f"read_csv({literal(text.name)}, sep = '', quote = '', header = false, names = ['line'])"
+            query = f"SELECT string_split(line, ',') FROM {lines} WHERE line[1] NOT IN ('@', '%')"
+            raise Error(f"the file has more than {MAX_ATTRIBUTES:,} attributes", f"read each row as one list: {query}")
     raise Error(f"{text.name} has no line @data", "check that the file is whole")
 
 
@@ -138,9 +181,8 @@ def _attribute(name: str, kind: str) -> _Attribute | None:
     word, _, rest = " ".join(kind.split(None, 1)).partition(" ")
     if kind.startswith("{"):
         listed = re.findall(_VALUE_BETWEEN_COMMAS if "," in kind else _VALUE, kind[1:-1])
-        known = ", ".join(literal(unquoted(value)) for value in listed) or "NULL"
-        convert = f"[value FOR value IN [{{}}] IF value IN ({known})][1]"
-        return _Attribute(name, convert, "among its declared values", listed[0] if listed else None)
+        zero = listed[0] if listed else None
+        return _Attribute(name, "{}", "among its declared values", zero, declared=list(map(unquoted, listed)))
     if word.lower() in ("numeric", "real", "integer"):
         return _Attribute(name, "TRY_CAST({} AS DOUBLE)", "a number", "0", is_integer=word.lower() == "integer")
     if word.lower() == "string":
