@@ -82,6 +82,8 @@ class StatementSpec:
     needs_trust: bool = False
     # For the methods and kernels that `example` does not reach. They are compiled ahead, and tested as it is.
     more_examples: Sequence[str] = ()
+    # What its page of help says below the syntax.
+    remark: str = ""
 
     @property
     def opening(self) -> str:

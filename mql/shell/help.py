@@ -69,6 +69,9 @@ def _page(spec: StatementSpec) -> None:
     # A clause is split over two lines only if it does not fit on one.
     clauses = " ".join(line.replace(" ", "\0") if len(line) + 4 <= _columns() else line for line in spec.syntax)
     print(_filled(clauses, "  ", "    ").replace("\0", " "))
+    if spec.remark:
+        print()
+        _paragraph(spec.remark, "  ")
     if spec.methods:
         _heading("\nMethods")
         _paragraph(", ".join(name + (" source" if name == "HIERARCHY" else "") for name in spec.methods), "  ")

@@ -69,6 +69,8 @@ SPECS = (
             f"CREATE MODEL why AS {_TREE};\nPREDICT FROM insurance USING why WITH CLASS true THRESHOLD 0.3 REASONS 2;",
             f"PREDICT ({_TREE}) WITH FOLDS 3;",
         ],
+        remark="From a Spark table, a stored model is applied on Spark, and the rows stay there: "
+        "keep them with CREATE TEMP TABLE or COPY ... TO SPARK('path'), or fetch some with LIMIT.",
     ),
     StatementSpec(
         "evaluate",
