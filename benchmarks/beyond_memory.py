@@ -21,7 +21,7 @@ TILL, SERIES = "FROM 'till.parquet' GROUP BY basket", "FROM 'series.parquet' GRO
 WIDE, VECTORS = "FROM 'wide.parquet'", "FROM 'vectors.parquet'"
 STORED = f"CREATE MODEL m AS MINE MODEL PREDICTING y FROM ({WIDE} LIMIT 20000) WITH TREES 10"
 QUERIES = "(SELECT i, [sin(i + j / 9) FOR j IN range(32)] FROM range(20) r(i))"
-FEW = "WHERE x9 < 0.002"
+FEW = "WITH SAMPLE COUNT 10000"
 # A statement has {} where the way out of its refusal goes, if it has one.
 STATEMENTS = {
     "Itemsets by value": (f"MINE ITEMSETS OF item {TILL} MEASURE step ORDER BY value DESC LIMIT 20", ""),
@@ -39,15 +39,15 @@ STATEMENTS = {
     "`CURVE CALIBRATION`": (f"{STORED}; EVALUATE {WIDE} USING m WITH CLASS true CURVE CALIBRATION", ""),
     "`IMPORTANCE`": (f"{STORED}; EVALUATE {WIDE} USING m WITH IMPORTANCE", ""),
     "`REASONS`, into `COPY`": (f"{STORED}; COPY (SELECT reasons FROM (PREDICT {WIDE} USING m WITH REASONS 2)) TO 'out.parquet'", ""),
-    "`PREDICT` in folds": (f"PREDICT (MINE MODEL PREDICTING y {WIDE} {{}} USING LINEAR) WITH FOLDS 3", FEW),
+    "`PREDICT` in folds": (f"PREDICT (MINE MODEL PREDICTING y {WIDE} USING LINEAR {{}}) WITH FOLDS 3", FEW),
     "Motifs": ("FIND MOTIFS OF a FROM 'series.parquet' {} GROUP BY id SEQUENCE BY t WITH LENGTH 50 LIMIT 3", "WHERE id < 20"),
     "Discords": ("FIND DISCORDS OF a FROM 'series.parquet' {} GROUP BY id SEQUENCE BY t WITH LENGTH 50 LIMIT 3", "WHERE id < 20"),
     "`NEAR EACH`": (f"FIND SUBSEQUENCES OF a {SERIES} NEAR EACH {QUERIES} WITH TOP 3", ""),
     "Channels": (f"FIND SUBSEQUENCES OF a, b {SERIES} NEAR [range(20), range(20)] WITH NORMALIZE LIMIT 3", ""),
-    "DBSCAN": (f"MINE CLUSTERS OF x0, x1, x2 {WIDE} {{}} USING DBSCAN", FEW),
-    "HDBSCAN": (f"MINE CLUSTERS OF x0, x1, x2 {WIDE} {{}} USING HDBSCAN", FEW),
+    "DBSCAN": (f"MINE CLUSTERS OF x0, x1, x2 {WIDE} USING DBSCAN {{}}", FEW),
+    "HDBSCAN": (f"MINE CLUSTERS OF x0, x1, x2 {WIDE} USING HDBSCAN {{}}", FEW),
     "k-means of vectors": (f"MINE CLUSTERS OF v {VECTORS} WITH K 8", ""),
-    "Neighbours of vectors": (f"MINE MODEL PREDICTING y OF v {VECTORS} {{}} USING NEAREST NEIGHBORS", "WHERE v[64] < 0.01"),
+    "Neighbours of vectors": (f"MINE MODEL PREDICTING y OF v {VECTORS} USING NEAREST NEIGHBORS {{}}", FEW),
 }  # fmt: skip
 
 
