@@ -20,7 +20,7 @@ FARTHEST = 1e6
 
 def centre_and_spread(values: Array) -> tuple[float, float]:
     """Of the finite values, and right at any magnitude. Values that differ only by rounding get a spread of 1."""
-    ((centre,), (spread,)) = centres_and_spreads(values, np.array([0, len(values)]))
+    ((centre,), (spread,)) = centres_and_spreads(np.asarray(values, float), np.array([0, len(values)]))
     return float(centre), float(spread)
 
 
