@@ -18,7 +18,7 @@ from mql.kernels.nearest import replace_greatest, squared_lengths
 from mql.kernels.sorting import shell_sort
 
 _CELLS_AT_ONCE, _FEWEST_AT_ONCE = 1 << 22, 16
-# In a tree, categories lie so far apart that it splits by them first, and no distance in the other inputs compares.
+# In a tree, categories lie so far apart that it splits by them first, unless a vector's numbers are as large.
 _CATEGORY_STEP = 1e9
 
 
@@ -131,11 +131,8 @@ class Scan:
 
     def vote(self, queries: QueryPoints, slacks: Array) -> Votes:
         voters, size = self._voters, len(self._lengths)
-        votes, work, (lengths, _) = (
-            Votes.empty(len(slacks), voters),
-            VoteWork.of(voters),
-            squared_lengths(queries.numbers),
-        )
+        votes, work = Votes.empty(len(slacks), voters), VoteWork.of(voters)
+        lengths, _ = squared_lengths(queries.numbers)
         step, apart = max(_CELLS_AT_ONCE // size, _FEWEST_AT_ONCE), np.empty(size, np.int32)
         for start in range(0, len(slacks), step):
             own = slice(start, start + step)
@@ -215,7 +212,7 @@ def _search_keys(
             while depth >= 0:
                 node, gap = nodes[depth], gaps[depth]
                 depth -= 1
-                if gap + floor > bound or gap >= _CATEGORY_STEP**2:
+                if gap + floor > bound or not tree.lows[node, -1] <= point[-1] <= tree.highs[node, -1]:
                     continue
                 if 2 * node + 1 < len(tree.starts):
                     depth = _push_children(point, tree, node, nodes, gaps, depth)

@@ -89,11 +89,8 @@ def _search(
                 near = keep_voter(voters, voter, unwarped[voter], slack, work, voter)
 
         lower, upper = queries.lower[row], queries.upper[row]
-        query, size, bound = (
-            ChannelQuery(queries.points[row], lower, upper, order, queries.band, False, order[0]),
-            0,
-            near,
-        )
+        query = ChannelQuery(queries.points[row], lower, upper, order, queries.band, False, order[0])
+        size, bound = 0, near
         clear(work.heap, math.inf)
         for sweep in range(2):
             for voter in range(len(series)):

@@ -222,6 +222,21 @@ def test_trees_of_categories_find_the_neighbours_that_a_scan_does(db, seed, targ
         assert db.execute(text).arrow() == by_trees
 
 
+def test_trees_of_categories_reach_across_a_vector_of_huge_numbers(db):
+    db.execute("CREATE TABLE t AS SELECT 'c' || i % 30 AS c, [1e12 * i, 0] AS v, i + 0.5 AS y FROM range(300) r(i)")
+    db.execute("CREATE MODEL m AS MINE MODEL PREDICTING y OF c, v FROM t USING NEAREST NEIGHBORS WITH K 1")
+    asked = "SELECT 'c1' AS c, [unnest([7.2e12, 1e15]), 1e12] AS v"
+    assert db.execute(f"SELECT prediction FROM (PREDICT FROM ({asked}) USING m)").fetchall() == [(7.5,), (299.5,)]
+
+
+def test_neighbours_say_how_to_use_a_stored_series(db):
+    db.execute("CREATE SERIES s OF i FROM range(20) r(i) GROUP BY i % 4 AS id SEQUENCE BY i")
+    with pytest.raises(mql.Error, match="no column that suits") as refusal:
+        db.execute("MINE MODEL PREDICTING id FROM s USING NEAREST NEIGHBORS")
+    assert "OF points" in refusal.value.hint
+    assert db.execute("MINE MODEL PREDICTING id OF points FROM s USING NEAREST NEIGHBORS").fetchall()
+
+
 @pytest.mark.parametrize("learner", ["TREE", "RULES"])
 @pytest.mark.parametrize("collation", ["VARCHAR COLLATE nocase", "VARCHAR COLLATE noaccent", "default"])
 def test_conditions_and_sql_hold_under_a_collation(db, learner, collation):
