@@ -55,6 +55,8 @@ _PATTERN_METHODS = "FP[-_ ]?GROWTH|ECLAT|PREFIXSPAN|C?SPADE|GSP"
 _OTHER_NAMES = {"antecedents?": "lhs", "consequents?": "rhs", "itemsets?": "items", "zhangs_metric": "zhang"}
 # Columns of a result that a source is unlikely to have.
 _OF_RESULTS = {"SUPPORT", "CONFIDENCE", "LIFT", "LEVERAGE", "CONVICTION", "LHS", "RHS", "LHS_COUNT", "RHS_COUNT"}
+_SQL_WORDS = {"AND", "OR", "NOT", "IN", "IS", "BETWEEN", "LIKE", "NULL", "TRUE", "FALSE"}
+_SQL_WORDS |= {"CASE", "WHEN", "THEN", "ELSE", "END"}
 _LEAST_IS_BEST = ("P_VALUE", "IMBALANCE", "DELAY")
 _LAST_CLAUSES = ("WITH", "HAVING", "ORDER BY", "LIMIT", "OFFSET")
 
@@ -318,6 +320,8 @@ class _Draft:
                 if (is_needed or not is_sql) and self._take(setting):
                     self._supplies_a_need |= is_needed and words == "HAVING"
                     continue
+            if is_of_result and set(_names(term)) - self._columns - _SQL_WORDS:
+                raise Error("a condition names columns of both the source and the result", "write two conditions")
             self._slips += [span_of(term)] if is_of_result else []
             self._clauses.setdefault("HAVING" if is_of_result else words, []).append(_text(term))
 

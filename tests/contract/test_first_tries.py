@@ -54,6 +54,7 @@ RULES, BOTH = f"MINE RULES {BASKETS}", f"MINE RULES {BASKETS} WITH SUPPORT 0.5 C
             f"{RULES} WITH SUPPORT 0.5 HAVING support > 0.5 AND lift > 1 AND (count = 2 OR count = 3)",
         ),
         (f"{RULES} WITH SUPPORT 0.5 LIFT > 1", f"{RULES} WITH SUPPORT 0.5 HAVING lift > 1"),
+        (f"{RULES} WHERE lift > 1 OR 'ink' IN lhs LIMIT 3", f"{RULES} HAVING lift > 1 OR 'ink' IN lhs LIMIT 3"),
         (f"{RULES} WITH MIN_COUNT 2", f"{RULES} WITH SUPPORT COUNT 2"),
         (f"{RULES} USING FPGROWTH WITH SUPPORT 0.5", f"{RULES} WITH SUPPORT 0.5"),
         (
@@ -111,6 +112,8 @@ def test_corrected(shop, written, meant):
             "mean qty?",
         ),
         (f"MINE SEQUENCES {HISTORIES} SEQUENCE BY date WITH SUPPORT 0.5 MAXGAP >= 3", "MAXGAP and a number"),
+        (f"{RULES} WHERE lift > 1 OR qty > 0", "WHERE filters the source's rows"),
+        (f"{RULES} WHERE lift > qty", "WHERE filters the source's rows"),
         (f"MINE SEQUENTIAL RULES {HISTORIES} WITH SUPPORT 0.5", "SEQUENCE BY"),
         (f"{RULES} WITH SUPPORT 0.5 TOP 10 PERCENT", "the options here"),
         (f"MINE TOP 5 RULES {BASKETS} LIMIT 3", "expected"),
