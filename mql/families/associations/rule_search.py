@@ -14,7 +14,7 @@ from mql.kernels.fisher import p_values
 from mql.kernels.itemsets import rule_tests
 from mql.kernels.itemsets.listing import list_itemsets
 from mql.kernels.itemsets.model import UNBOUNDED, Baskets, LevelTrace, Splits, WantedItemsets
-from mql.kernels.itemsets.rules import RULE, RuleFilter, split_itemsets
+from mql.kernels.itemsets.rules import RULE, RuleFilter, leverage_of, split_itemsets
 from mql.kernels.itemsets.subsets import ItemsetTable
 from mql.kernels.job import Array, Job, LimitError
 from mql.mining.patterns.measures import strongest_first
@@ -270,4 +270,4 @@ class _LeadingLeverages:
 
 def _leverages(rules: Array, total: int) -> Array:
     count, lhs_count = rules["count"].astype(np.int64), rules["lhs_count"].astype(np.int64)
-    return (count * total - lhs_count * rules["rhs_count"]) / (total * total)
+    return np.asarray(leverage_of(count, lhs_count, rules["rhs_count"], total))

@@ -25,6 +25,9 @@ from mql.kernels.intrinsics import prefetch
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
 
+# The ways of `count_level`: make no histograms, count those of all nodes, or count that of the smaller of two siblings
+# and subtract it from their parent's.
+MOVE, COUNT, SUBTRACT = range(3)
 # Totals count in units of one over this.
 _FINE = 2.0**28
 _AHEAD = np.uint64(16)
@@ -40,8 +43,8 @@ def square_scale(size: int) -> float:
 @inline
 def scales(size: int, totals: Array) -> tuple[float, float]:
     """The factors for gradients and for hessians at which their sums just fit in half a word."""
-    room = (2.0**31 - 1) * _FINE / 2  # Rounding can at most double a number.
-    return room / (totals[SIZES] + size), 2 * room / (totals[HESSIANS] + size)
+    capacity = (2.0**31 - 1) * _FINE / 2  # Rounding can at most double a number.
+    return capacity / (totals[SIZES] + size), 2 * capacity / (totals[HESSIANS] + size)
 
 
 @inline
@@ -109,14 +112,11 @@ def _softmax_gradients(scores: Array, targets: Array, sums: Array, gradients: Ar
 
 @kernel
 def count_level(settings: Settings, part: Part, output: int, totals: Array, tree: Array, level: int, way: int) -> None:
-    """Move the rows down to this level, and make the histograms of its nodes in one of three ways.
-
-    0 makes none. 1 counts every node. 2 counts the smaller of two siblings, and subtracts it from their parent.
-    """
+    """Move the rows down to this level, and make the histograms of its nodes in the given way."""
     bounds, histograms = part.bounds, part.histograms
     if level == 0:
         _start_tree(settings, part, part.gradients[output], totals)
-        if way:
+        if way != MOVE:
             _count(settings.starts, part.by_row, part.packed, part.order, histograms[1])
         return
     for parent in range(1 << level - 1, 1 << level):
@@ -127,9 +127,9 @@ def count_level(settings: Settings, part: Part, output: int, totals: Array, tree
         middle = start + _partition(codes, tree[parent], part.order[start:stop], part.spare)
         bounds[left, 0], bounds[left, 1], bounds[left + 1, 0], bounds[left + 1, 1] = start, middle, middle, stop
         smaller = left + (stop - middle < middle - start)
-        for turn in range(2 if way else 0):
+        for turn in range(2 if way != MOVE else 0):
             node = smaller ^ turn
-            if turn and way == 2:
+            if turn and way == SUBTRACT:
                 whole, some, rest = histograms[parent], histograms[smaller], histograms[node]
                 for at in range(len(rest)):
                     rest[at] = whole[at] - some[at]

@@ -17,7 +17,7 @@ from mql.kernels.boosting.model import (
     Part,
     Settings,
 )
-from mql.kernels.boosting.passes import add_tree, count_level, differentiate, scales, square_scale
+from mql.kernels.boosting.passes import SUBTRACT, add_tree, count_level, differentiate, scales, square_scale
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
 
@@ -40,19 +40,20 @@ class Limits(NamedTuple):
     chance: float
 
 
-def scratch() -> Array:
-    """Room for the categories of a column, and for their sort keys."""
+def sort_buffer() -> Array:
+    """For the categories of a column, and for their sort keys."""
     return np.empty((2, 256))
 
 
 @inline
-def _worth(sums: int, penalty: float) -> float:
+def _score(sums: int, penalty: float) -> float:
+    """XGBoost's structure score of a leaf. A split gains by how much its two leaves score more."""
     gradient = np.float64(sums >> 32)
     return gradient * gradient / ((sums & _LOW) + penalty)
 
 
 @inline
-def _split_worth(left: int, limits: Limits) -> float:
+def _split_score(left: int, limits: Limits) -> float:
     right = limits.total - left
     if min(left & _LOW, right & _LOW) < limits.least:
         return 0.0
@@ -63,7 +64,7 @@ def _split_worth(left: int, limits: Limits) -> float:
 
 @helper
 def _best_cut(bins: Array, limits: Limits) -> tuple[float, int, int]:
-    """Of a number: the worth, the last code on the left, and the sums on the left. The code is negated if missing
+    """Of a number: the score, the last code on the left, and the sums on the left. The code is negated if missing
     values go right. Where the node has none, they go with the heavier side."""
     best, cut, best_left = 0.0, 0, 0
     for turn in range(2 if bins[0] else 1):
@@ -71,19 +72,19 @@ def _best_cut(bins: Array, limits: Limits) -> tuple[float, int, int]:
         for code in range(1, len(bins)):
             if bins[code]:
                 left += bins[code]
-                worth = _split_worth(left, limits)
-                if worth > best:
-                    best, cut, best_left = worth, code if turn else -code, left
+                score = _split_score(left, limits)
+                if score > best:
+                    best, cut, best_left = score, code if turn else -code, left
     if not bins[0] and 2 * (best_left & _LOW) >= limits.total & _LOW:
         cut = -cut
     return best, cut, best_left
 
 
 @helper
-def _best_subset(bins: Array, limits: Limits, room: Array) -> tuple[float, int, int]:
-    """Of categories, which are left in order in room[0] (Fisher, 1958). Those on the left are the first `cut` of them,
+def _best_subset(bins: Array, limits: Limits, buffer: Array) -> tuple[float, int, int]:
+    """Of categories, which are left in order in buffer[0] (Fisher, 1958). The first `cut` of them go left,
     or if it is negative, those from place -cut - 1 up to a code of 0. Missing values always go right."""
-    codes, keys, count = room[0], room[1], 0
+    codes, keys, count = buffer[0], buffer[1], 0
     for code in range(1, len(bins)):
         if bins[code] & _LOW:
             key, place = (bins[code] >> 32) / ((bins[code] & _LOW) + limits.prior), count
@@ -99,9 +100,9 @@ def _best_subset(bins: Array, limits: Limits, room: Array) -> tuple[float, int, 
         for taken in range(count):
             place = count - 1 - taken if turn else taken
             left += bins[np.int64(codes[place])]
-            worth = _split_worth(left, limits)
-            if worth > best:
-                best, cut, best_left = worth, -place - 1 if turn else place + 1, left
+            score = _split_score(left, limits)
+            if score > best:
+                best, cut, best_left = score, -place - 1 if turn else place + 1, left
     return best - limits.chance * max(count - 2, 0), cut, best_left
 
 
@@ -115,12 +116,12 @@ def is_drawn(number: int, node: int, column: int, share: float) -> Any:
 
 @kernel
 def split_level(
-    settings: Settings, histograms: Array, totals: Array, number: int, tree: Array, level: int, room: Array
+    settings: Settings, histograms: Array, totals: Array, number: int, tree: Array, level: int, buffer: Array
 ) -> bool:
     """Split the nodes of one level of the tree with this number. Gives whether any was split."""
     gradient_scale, hessian_scale = scales(settings.size, totals)
     starts, penalty, has_split = settings.starts, settings.penalty * hessian_scale, False
-    # From a ratio of packed sums to a step, and from a worth to a fall in the loss.
+    # From a ratio of packed sums to a step, and from a score to a fall in the loss.
     to_step, to_gain = hessian_scale / gradient_scale, hessian_scale / gradient_scale**2
     hessians = 1.0 + (_total(histograms[1], starts[1]) & _LOW)
     chance = totals[SQUARES] / square_scale(settings.size) * gradient_scale**2 / hessians
@@ -136,16 +137,16 @@ def split_level(
         least = max((settings.fewest_in_leaf - 0.5) * a_row, LEAST_HESSIAN * hessian_scale, 1.0)
         if total & _LOW < 2 * least:
             continue
-        limits, unsplit = Limits(total, least, penalty, PRIOR_ROWS * a_row, chance), _worth(total, penalty)
+        limits, unsplit = Limits(total, least, penalty, PRIOR_ROWS * a_row, chance), _score(total, penalty)
         best, best_left = unsplit * (1 + 1e-9), 0
         for column in range(len(starts) - 1):
             if not is_drawn(number, at, column, settings.column_share):
                 continue
             bins, is_category = histogram[starts[column] : starts[column + 1]], settings.is_category[column]
-            worth, cut, left = _best_subset(bins, limits, room) if is_category else _best_cut(bins, limits)
-            if worth > best:
-                best, best_left, node[COLUMN] = worth, left, column
-                _set_sides(node, cut, is_category, room[0])
+            score, cut, left = _best_subset(bins, limits, buffer) if is_category else _best_cut(bins, limits)
+            if score > best:
+                best, best_left, node[COLUMN] = score, left, column
+                _set_sides(node, cut, is_category, buffer[0])
         if node[COLUMN] >= 0:
             has_split, node[GAIN] = True, np.float64((best - unsplit) * to_gain).view(np.int64)
             _make_leaf(tree[2 * at], best_left, penalty, to_step, settings.rate)
@@ -190,8 +191,7 @@ def grow_rounds(
     first: int,
     trees: Array,
     totals: Array,
-    room: Array,
-    way: int,
+    buffer: Array,
     share: tuple[int, int],
     cancelled: Array,
 ) -> None:
@@ -199,6 +199,7 @@ def grow_rounds(
 
     The share (i, n) takes every nth output from i on. Unless that is all, it is one round, whose gradients are given.
     """
+    way = int(np.int64(SUBTRACT))  # A literal would have `count_level` compiled for it too.
     for turn in range(len(trees)):
         if share[1] == 1:
             differentiate(settings, part, totals[turn])
@@ -208,6 +209,6 @@ def grow_rounds(
                 return
             for level in range(settings.depth):
                 count_level(settings, part, output, own, tree, level, way)
-                if not split_level(settings, part.histograms, own, number, tree, level, room):
+                if not split_level(settings, part.histograms, own, number, tree, level, buffer):
                     break
             add_tree(part, output, tree)

@@ -63,17 +63,16 @@ def search(
 ) -> list[Array]:
     """The forest, in pieces, of the itemsets of the first `addable` ranks. Later ranks are only witnesses."""
     counts = counted.counts[ranked]
-    dense = counts.min() >= DENSE_SHARE * baskets.size
-    index = (bitset_index if dense else list_index)(job, baskets, counted, ranked)
+    index = (bitset_index if suits_bitsets(counts, baskets) else list_index)(job, baskets, counted, ranked)
     workers = threading.local()
     found: list[int] = []
 
     def explore(ranks: tuple[int, int]) -> Array:
         if not hasattr(workers, "own"):
-            workers.own = _Worker(job, index, counts, baskets.size, wanted, conflicts)
+            workers.own = SearchBuffers(job, index, counts, baskets.size, conflicts)
         # A top-k search keeps only k, though it meets more on the way.
         budget = UNBOUNDED if wanted.top else job.max_patterns - sum(found)
-        nodes, number = workers.own.explore(ranks, budget)
+        nodes, number = _explore(workers.own, wanted, ranks, budget)
         if not wanted.top:
             found.append(number)
             job.check_patterns(sum(found), "itemsets")
@@ -85,15 +84,19 @@ def search(
     return job.map("searching itemsets", explore, parts)
 
 
-class _Worker:
-    """A thread's buffers. When the kernel finds one too small, it grows and the part starts again."""
+def suits_bitsets(counts: Array, baskets: Baskets) -> bool:
+    """Whether the covers of items with these counts are to be bitsets from the start."""
+    return bool(counts.min() >= DENSE_SHARE * baskets.size)
 
-    def __init__(
-        self, job: Job, index: Index, counts: Array, basket_count: int, wanted: WantedItemsets, conflicts: Links
-    ) -> None:
-        self.job, self.index, self.counts, self.wanted = job, index, counts, wanted
+
+class SearchBuffers:
+    """A thread's stack and nodes. When a kernel finds a buffer too small, it grows and the part starts again."""
+
+    def __init__(self, job: Job, index: Index, counts: Array, basket_count: int, conflicts: Links) -> None:
+        self.job, self.index, self.counts = job, index, counts
         self.basket_count, self.conflicts = basket_count, conflicts
         self.spare_words = words_for(basket_count)
+        # By the status with which a kernel says that each is full.
         self.buffers = {
             CANDIDATES_FULL: np.empty(len(counts) + INITIAL_CAPACITY, CANDIDATE),
             LISTS_FULL: np.empty(INITIAL_CAPACITY, np.uint32),
@@ -102,22 +105,16 @@ class _Worker:
         }
         self.stack = self._new_stack()
 
-    def explore(self, ranks: tuple[int, int], budget: int) -> tuple[Array, int]:
-        wanted = self.wanted
-        terms = (wanted.kind, wanted.min_count, wanted.min_length, wanted.max_length, wanted.top, budget, 0, 0, 0)
-        while True:
-            root = (0, *ranks, len(self.counts), 0, self.basket_count, self.index.width, 1, self.spare_words, 0, 0)
-            self.stack.levels[0] = root
-            goal = np.array([terms], _GOAL)
-            histogram = np.zeros(self.counts.max() + 2 if wanted.top else 0, np.int64)
-            output = _Output(self.buffers[NODES_FULL], histogram)
-            status = _search(self.index, self.stack, goal, output, self.job.cancelled)
-            if status not in self.buffers:
-                return output.nodes[: goal["size"][0]].view(np.int32).copy().view(NODE), int(goal["found"][0])
-            full = self.buffers[status]
-            self.job.check_memory(4 * full.nbytes)
-            self.buffers[status] = np.empty(4 * len(full), full.dtype)
-            self.stack = self._new_stack()
+    def start(self, ranks: tuple[int, int]) -> None:
+        """At the empty itemset, with this range of ranks to try."""
+        root = (0, *ranks, len(self.counts), 0, self.basket_count, self.index.width, 1, self.spare_words, 0, 0)
+        self.stack.levels[0] = root
+
+    def grow(self, status: int) -> None:
+        full = self.buffers[status]
+        self.job.check_memory(4 * full.nbytes)
+        self.buffers[status] = np.empty(4 * len(full), full.dtype)
+        self.stack = self._new_stack()
 
     def _new_stack(self) -> ItemsetStack:
         ranks, mean_length = len(self.counts), len(self.index.rows) // max(self.basket_count, 1)
@@ -139,8 +136,22 @@ class _Worker:
             skipped=np.empty(MOST_SKIPPED + 1, np.int64),
             reads_per_basket=READS_PER_LOOK_UP * mean_length,
             ones_a_word=ONES_A_WORD,
-            least_lazy_width=UNBOUNDED if len(self.conflicts.targets) else LEAST_LAZY_WIDTH,
+            least_lazy_width=LEAST_LAZY_WIDTH,
         )
+
+
+def _explore(own: SearchBuffers, wanted: WantedItemsets, ranks: tuple[int, int], budget: int) -> tuple[Array, int]:
+    terms = (wanted.kind, wanted.min_count, wanted.min_length, wanted.max_length, wanted.top, budget, 0, 0, 0)
+    while True:
+        own.start(ranks)
+        stack = own.stack._replace(least_lazy_width=UNBOUNDED) if len(own.conflicts.targets) else own.stack
+        goal = np.array([terms], _GOAL)
+        histogram = np.zeros(own.counts.max() + 2 if wanted.top else 0, np.int64)
+        output = _Output(own.buffers[NODES_FULL], histogram)
+        status = _search(own.index, stack, goal, output, own.job.cancelled)
+        if status not in own.buffers:
+            return output.nodes[: goal["size"][0]].view(np.int32).copy().view(NODE), int(goal["found"][0])
+        own.grow(status)
 
 
 @kernel

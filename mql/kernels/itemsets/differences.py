@@ -13,14 +13,11 @@ import numpy as np
 
 from mql.kernels.forests import joined
 from mql.kernels.intrinsics import LANES, intersect, popcount
-from mql.kernels.itemsets import depth_first
 from mql.kernels.itemsets.closure import drop_conflicting
 from mql.kernels.itemsets.covers import (
     BITS_FULL,
     CANDIDATE,
-    CANDIDATES_FULL,
     DONE,
-    LEVEL,
     LISTS_FULL,
     NODES_FULL,
     TOO_MANY,
@@ -29,7 +26,8 @@ from mql.kernels.itemsets.covers import (
     extend_by_bits,
     extend_by_lists,
 )
-from mql.kernels.itemsets.index import END, Index, bitset_index, count_items, list_index, words_for
+from mql.kernels.itemsets.depth_first import SearchBuffers, suits_bitsets
+from mql.kernels.itemsets.index import END, Index, bitset_index, count_items, list_index
 from mql.kernels.itemsets.model import NODE, UNBOUNDED
 from mql.kernels.itemsets.sides import (
     FALL,
@@ -138,7 +136,7 @@ def search(
     nothing = np.empty(0, np.uint32)
     index = Index(np.zeros(rank_count, np.int64), nothing, nothing, np.empty(0, np.uint64), 0)
     if wanted.max_length > 1:
-        is_dense = not len(sums) and totals.min() >= depth_first.DENSE_SHARE * baskets.size
+        is_dense = not len(sums) and suits_bitsets(totals, baskets)
         counted = count_items(job, baskets, rank_count + 1)
         index = (bitset_index if is_dense else list_index)(job, baskets, counted, np.arange(rank_count))
     basket_at = np.cumsum(index.rows[: None if len(sums) else 0] == END, dtype=np.int32)
@@ -151,12 +149,7 @@ def search(
     goal["other_row"] = counts[:, HOLDS].sum() + split
     goal["most_nodes"], goal["most_steps"] = allowed, STEPS_A_PATTERN * allowed + STEPS_AN_ENTRY * len(baskets.items)
     roots, standings = np.zeros(rank_count, CANDIDATE), np.zeros(rank_count, _STANDING)
-    roots["item"], roots["count"], roots["at"], standings["count"] = (
-        np.arange(rank_count),
-        totals,
-        index.at,
-        counts[:, 0],
-    )
+    roots["item"], roots["count"], standings["count"] = np.arange(rank_count), totals, counts[:, HOLDS]
     standings["best"] = -1
     if len(base) and not wanted.is_all:  # The base alone is a subset of every itemset.
         terms = [split * own.sizes[0, OTHER], (baskets.size - split) * own.sizes[0, HOLDS]]
@@ -167,7 +160,7 @@ def search(
 
     def explore(part: tuple[int, int]) -> tuple[Array, Array]:
         if not hasattr(workers, "own"):
-            workers.own = _Worker(job, problem, roots, standings, baskets.size, conflicts)
+            workers.own = _Worker(SearchBuffers(job, index, totals, baskets.size, conflicts), problem, standings)
         nodes, figures, steps = workers.own.explore(part, goal)
         with lock:
             goal["most_nodes"] -= len(nodes)
@@ -184,59 +177,38 @@ def search(
 
 
 class _Worker:
-    """A thread's buffers. When the kernel finds one too small, it grows and the part starts again."""
+    """A thread's buffers, with a standing beside each candidate and figures beside each node."""
 
-    def __init__(
-        self, job: Job, problem: _Problem, roots: Array, standings: Array, basket_count: int, conflicts: Links
-    ) -> None:
-        self.job, self.problem, self.roots, self.standings = job, problem, roots, standings
-        self.basket_count, self.conflicts, self.spare_words = basket_count, conflicts, words_for(basket_count)
-        spare = {CANDIDATES_FULL: len(roots), LISTS_FULL: 0, BITS_FULL: self.spare_words, NODES_FULL: 0}
-        self.sizes = {status: size + depth_first.INITIAL_CAPACITY for status, size in spare.items()}
+    def __init__(self, own: SearchBuffers, problem: _Problem, standings: Array) -> None:
+        self.own, self.problem, self.standings = own, problem, standings
         self._allocate()
 
     def explore(self, ranks: tuple[int, int], wanted: Array) -> tuple[Array, Array, int]:
+        own = self.own
         while True:
-            root = (0, *ranks, len(self.roots), 0, self.basket_count, self.problem.covers.width, 1, self.spare_words)
-            self.stack.levels[0], goal = (*root, 0, 0), wanted.copy()
-            status = _search(self.problem, self.stack, self.scratch, goal, self.job.cancelled)
-            if status not in self.sizes:
+            own.start(ranks)
+            goal = wanted.copy()
+            status = _search(self.problem, self.stack, self.scratch, goal, own.job.cancelled)
+            if status not in own.buffers:
                 size = goal["size"][0]
                 return joined([self.scratch.nodes[:size]]), self.scratch.figures[:size].copy(), int(goal["steps"][0])
-            self.sizes[status] *= 4
-            self.job.check_memory(self.sizes[status] * (8 if status in (LISTS_FULL, BITS_FULL) else 64))
+            own.job.check_memory(4 * len(own.buffers[status]) * (8 if status in (LISTS_FULL, BITS_FULL) else 64))
+            own.grow(status)
             self._allocate()
 
     def _allocate(self) -> None:
-        ranks, sizes, problem = len(self.roots), self.sizes, self.problem
-        candidates, standings = (np.empty(sizes[CANDIDATES_FULL], kind) for kind in (CANDIDATE, _STANDING))
-        candidates[:ranks], standings[:ranks] = self.roots, self.standings
-        has_amounts = len(problem.amounts.starts) > 0
-        self.stack = ItemsetStack(
-            levels=np.empty(ranks + 2, LEVEL),
-            path=np.empty(ranks + 1, np.uint32),
-            candidates=candidates,
-            lists=np.empty(sizes[LISTS_FULL], np.uint32),
-            bits=np.empty(sizes[BITS_FULL], np.uint64),
-            counts=np.zeros(ranks, np.int32),
-            touched=np.empty(ranks + 1, np.uint32),
-            cursors=np.zeros(ranks, np.uint64),
-            # Amounts are found by way of the baskets, which only covers that stay lists still name.
-            words_per_item=0 if has_amounts else depth_first.WORDS_PER_ITEM,
-            conflicts=self.conflicts,
-            marks=np.zeros(ranks + 1, np.int64),
-            skipped=np.empty(depth_first.MOST_SKIPPED + 1, np.int64),
-            reads_per_basket=depth_first.READS_PER_LOOK_UP * (len(problem.covers.rows) // self.basket_count),
-            ones_a_word=depth_first.ONES_A_WORD,
-            least_lazy_width=depth_first.LEAST_LAZY_WIDTH,
-        )
+        ranks, stack, nodes = len(self.standings), self.own.stack, self.own.buffers[NODES_FULL]
+        standings, has_amounts = np.empty(len(stack.candidates), _STANDING), len(self.problem.amounts.starts) > 0
+        standings[:ranks] = self.standings
+        # Amounts are found by way of the baskets, which only covers that stay lists still name.
+        self.stack = stack._replace(words_per_item=0) if has_amounts else stack
         self.scratch = _Scratch(
             standings=standings,
             splits=np.empty(ranks + 2, np.int64),
             sums=np.empty((ranks * has_amounts, 4), np.int64),
-            is_taken=np.zeros(problem.amounts.rows.max(initial=0) + 1, bool),
-            nodes=np.empty(sizes[NODES_FULL], NODE),
-            figures=np.empty(sizes[NODES_FULL], _FIGURES),
+            is_taken=np.zeros(self.problem.amounts.rows.max(initial=0) + 1, bool),
+            nodes=nodes,
+            figures=np.empty(len(nodes), _FIGURES),
         )
 
 

@@ -44,6 +44,14 @@ class _Terms(NamedTuple):
     min_leverage: Array
 
 
+def leverage_of(count: Any, lhs_count: Any, rhs_count: Any, total: Any) -> Any:
+    """One division, so that bounds and results agree to the last bit. Arrays of counts must have 64 bits."""
+    return (count * total - lhs_count * rhs_count) / (total * total)
+
+
+_leverage_of = inline(leverage_of)
+
+
 def split_itemsets(
     job: Job,
     table: ItemsetTable,
@@ -130,7 +138,7 @@ def _split(
                 rule.count, rule.lhs_count, rule.rhs_count = node.count, lhs.count, rhs.count
                 lift = (node.count * basket_count) / (lhs.count * rhs.count)
                 cursor.best_lift = max(cursor.best_lift, lift)
-                leverage = (node.count * basket_count - lhs.count * rhs.count) / (basket_count * basket_count)
+                leverage = _leverage_of(node.count, lhs.count, rhs.count, basket_count)
                 size += lift >= terms.min_lift and leverage >= terms.min_leverage[0]
             # The right side is never rarer than the whole, so lift is at most confidence over support.
             hopeless = confidence < terms.min_confidence or basket_count / lhs.count * (1 + 1e-9) < min(

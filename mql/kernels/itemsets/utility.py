@@ -125,7 +125,7 @@ def search(
         own = _Search(job, problem, len(ranked), addable, longest)
         if wanted.top and wanted.is_by_value:
             own.raise_threshold(wanted)
-        own.plant(wanted)
+        own.project_root(wanted)
         return numbers, own
 
     numbers, own = job.run("searching itemsets", prepare)
@@ -154,13 +154,13 @@ class _Search:
         self._workers = threading.local()
         self._steps, self._found = list[int](), list[int]()
 
-    def plant(self, wanted: WantedItemsets) -> None:
+    def project_root(self, wanted: WantedItemsets) -> None:
         """Make the database of the empty itemset."""
         worker, root, source = self._worker(), self._root, self.problem.source
         root.transactions.view(np.int64)[:] = source.transactions.view(np.int64)
         levels = worker.path.levels
         levels[0] = (0, 0, 0, 0, 0, self.baskets, 0, 0)
-        worker.aim(wanted)
+        worker.set_goal(wanted)
         _search(self.problem, root, worker.path, worker.scratch, worker.goal, worker.needs, True)
         candidates = root.candidates[: levels["candidates_end"][0]]
         self.problem = self.problem._replace(root=root._replace(candidates=candidates))
@@ -170,7 +170,7 @@ class _Search:
         if wanted.top * _STEPS_A_NODE > most:
             return
         for length in [*range(shortest, min(shortest + 3, wanted.max_length)), wanted.max_length]:
-            self.plant(replace(wanted, max_length=length))
+            self.project_root(replace(wanted, max_length=length))
             worker = self._worker()
             worker.goal["is_best_first"] = True
             worker.start(self.problem.root.candidates)
@@ -182,12 +182,12 @@ class _Search:
         most_steps = STEPS_A_PATTERN * max(job.max_patterns, FEWEST_PATTERNS) + STEPS_AN_ENTRY * self.entries
         # A top-k search meets itemsets that better ones displace later.
         spare = job.max_patterns + FEWEST_PATTERNS if wanted.top else 0
-        aimed = set[_Worker]()
+        ready = set[_Worker]()
 
         def work(part: tuple[int, int]) -> tuple[Array, Array]:
-            if (worker := self._worker()) not in aimed:
-                aimed.add(worker)
-                worker.aim(wanted)
+            if (worker := self._worker()) not in ready:
+                ready.add(worker)
+                worker.set_goal(wanted)
             worker.start(candidates[slice(*part)])
             goal, is_going = worker.goal[0], True
             while is_going:
@@ -227,7 +227,7 @@ class _Worker:
         self.store, self.needs = _store(*[INITIAL_CAPACITY] * 4), np.zeros(5, np.int64)
         self.goal = np.zeros(1, GOAL)
         self.scratch = ProjectionBuffers(
-            tallies=np.zeros(ranks, CANDIDATE),
+            by_item=np.zeros(ranks, CANDIDATE),
             touched=np.empty(ranks, np.int64),
             dropped=np.where(np.arange(ranks) < search.addable, 0, np.iinfo(np.int64).max),
             rows=np.zeros(longest + 1, np.int64),
@@ -243,7 +243,7 @@ class _Worker:
             values=np.empty(INITIAL_CAPACITY),
         )
 
-    def aim(self, wanted: WantedItemsets) -> None:
+    def set_goal(self, wanted: WantedItemsets) -> None:
         terms = (wanted.min_count, wanted.min_length, wanted.max_length, wanted.kind == Kind.CLOSED)
         self.goal[0] = (*terms, wanted.top, wanted.is_by_value, 0, 0, 0, 0, 0, 0, self.goal["stamp"][0] + 1)
         self.job.check_memory(8 * wanted.top)
@@ -310,7 +310,7 @@ def _search(
             goal.depth -= 1
             continue
         if goal.is_best_first:
-            _bring_best_forward(store.candidates[level.next : level.candidates_end], scratch.tallies)
+            _bring_best_forward(store.candidates[level.next : level.candidates_end], scratch.by_item)
             goal.steps += (level.candidates_end - level.next) // 8
         chosen = store.candidates[level.next]
         if chosen.bound < limits[0] or chosen.count < goal.min_count:

@@ -58,7 +58,7 @@ class Store(NamedTuple):
 
 
 class ProjectionBuffers(NamedTuple):
-    tallies: Array  # A `CANDIDATE` for each rank, of count 0 between uses.
+    by_item: Array  # A `CANDIDATE` for each rank, of count 0 between uses.
     touched: Array
     dropped: Array  # For each rank, the stamp of the last projection that dropped it.
     rows: Array  # For each shared amount, the stamp of the last loop that met it.
@@ -112,49 +112,49 @@ def project(
 
     Items that `scratch.dropped` stamps with `dropping` or more are left out.
     """
-    tallies, start, slots = scratch.tallies, level.entries_end, goal.max_length - length
+    by_item, start, slots = scratch.by_item, level.entries_end, goal.max_length - length
     is_last = slots == 1  # The sub-tree utility of the last item is exact.
     while True:
         level.entries_end = start
         _sweep(entries, store, level, goal, max(goal.min_length - length, 1), dropping, scratch)
         entries, transactions = store.entries, store.transactions[level.first : level.transactions_end]
-        touched = scratch.touched[: _tally(entries, transactions, goal, slots, is_last, scratch)]
+        touched = scratch.touched[: _sum_by_item(entries, transactions, goal, slots, is_last, scratch)]
         if is_last:
             break
         lost = 0
         for item in touched:
-            if tallies[item].bound < least or tallies[item].count < goal.min_count:
+            if by_item[item].bound < least or by_item[item].count < goal.min_count:
                 scratch.dropped[item] = dropping
-                lost += tallies[item].last
-            tallies[item].count = 0
+                lost += by_item[item].last
+            by_item[item].count = 0
         is_last = lost * WORTH_ANOTHER_ROUND <= level.entries_end - start
 
     kept = 0
     for item in touched:
-        if tallies[item].bound >= least and tallies[item].count >= goal.min_count:
+        if by_item[item].bound >= least and by_item[item].count >= goal.min_count:
             touched[kept] = item
             kept += 1
         else:
-            tallies[item].count = 0
+            by_item[item].count = 0
     shell_sort(touched[:kept])
     for item in touched[:kept]:
-        tally = tallies[item]
-        tally.item, tally.first = item, level.occurrences_end
-        level.occurrences_end += tally.last
-        tally.last, tally.size = tally.first, 0
+        totals = by_item[item]
+        totals.item, totals.first = item, level.occurrences_end
+        level.occurrences_end += totals.last
+        totals.last, totals.size = totals.first, 0
     for number in range(level.first, level.transactions_end if kept else 0):
         own, previous = store.transactions[number], -1
         for at in range(own.start, own.stop):
-            tally = tallies[np.uint32(entries[np.uint64(at)].item)]
-            if tally.count and tally.item != previous:
-                occurrence = store.occurrences[np.uint64(tally.last)]
-                occurrence.transaction, occurrence.offset, previous = number, at - own.start, tally.item
-                tally.last += 1
-                tally.size += at - own.start
+            totals = by_item[np.uint32(entries[np.uint64(at)].item)]
+            if totals.count and totals.item != previous:
+                occurrence = store.occurrences[np.uint64(totals.last)]
+                occurrence.transaction, occurrence.offset, previous = number, at - own.start, totals.item
+                totals.last += 1
+                totals.size += at - own.start
     for item in touched[:kept]:
-        store.candidates[level.candidates_end] = tallies[item]
+        store.candidates[level.candidates_end] = by_item[item]
         level.candidates_end += 1
-        tallies[item].count = 0
+        by_item[item].count = 0
 
 
 @inline
@@ -214,7 +214,7 @@ def _sweep(
 
 
 @inline
-def _tally(
+def _sum_by_item(
     entries: Array, transactions: Array, goal: Any, slots: int, by_subtree: bool, scratch: ProjectionBuffers
 ) -> int:
     """Each item's count, value and local or sub-tree utility, and in `last` its transactions. Returns how many."""
@@ -240,16 +240,16 @@ def _tally(
                     elif scratch.rows[entry.row] != goal.stamp:
                         fresh, scratch.rows[entry.row] = fresh + max(entry.value, 0.0), goal.stamp
                 if turn:
-                    tally = scratch.tallies[np.uint32(item)]
-                    if not tally.count:
-                        tally.value, tally.bound, tally.last, scratch.touched[touched] = 0.0, -np.inf, 0, item
+                    totals = scratch.by_item[np.uint32(item)]
+                    if not totals.count:
+                        totals.value, totals.bound, totals.last, scratch.touched[touched] = 0.0, -np.inf, 0, item
                         touched += 1
                     bound = own.value + min(gain, top_gain) + (value if by_subtree else 0.0)
                     # A larger itemset may lose any of the transactions but one.
-                    tally.bound = max(tally.bound, 0.0) + bound if bound > 0 else max(tally.bound, bound)
-                    tally.value += own.value + value
-                    tally.count += own.count
-                    tally.last += 1
+                    totals.bound = max(totals.bound, 0.0) + bound if bound > 0 else max(totals.bound, bound)
+                    totals.value += own.value + value
+                    totals.count += own.count
+                    totals.last += 1
                 if by_subtree or not turn:
                     gain += fresh
                     if is_limited and places and positive > largest[0]:

@@ -30,7 +30,7 @@ _BRANCH = np.dtype([(name, np.int32) for name in ("step", "child", "sibling")])
 # An occurrence, which can be reached from the ends numbered from `low` up to `high`, and itself reaches up to `reach`.
 _MATCH = np.dtype([(name, np.uint32) for name in ("at", "horizon", "low", "high", "reach")])
 # A node has `size` matches. The latest lies just before the place `after`, and has this `high`.
-_TALLY = np.dtype([("cursor", np.int64), *((name, np.uint32) for name in ("size", "hits", "high", "after"))])
+_COUNTER = np.dtype([("cursor", np.int64), *((name, np.uint32) for name in ("size", "hits", "high", "after"))])
 _LEVEL = np.dtype([(name, np.int64) for name in ("next", "used", "start", "stop", "lhs_start", "lhs_stop")])
 
 
@@ -73,7 +73,7 @@ class _Delays(NamedTuple):
 
 class _Walk(NamedTuple):
     branches: Array
-    tallies: Array
+    counters: Array
     delays: _Delays
     # For each step, the child that it leads to from the current node, or 0.
     children: Array
@@ -98,9 +98,9 @@ class Followers:
         self.element_groups = self._timelines.elements["group"]
         self._sources = np.empty((len(self.element_groups), 2), np.uint32)
         job.run("measuring rules", lambda: _find_sources(self._timelines, self._sources))
-        tallies = self._walk(branches, np.empty(0, np.int64), np.empty(0, np.uint64))
+        counters = self._walk(branches, np.empty(0, np.int64), np.empty(0, np.uint64))
         self.hits, self.ends, self.base_hits = (
-            tallies[name][nodes].astype(np.int64)
+            counters[name][nodes].astype(np.int64)
             for name, nodes in (("hits", tree.wholes), ("size", tree.lhs), ("hits", tree.rhs))
         )
 
@@ -146,12 +146,12 @@ class Followers:
         job, timelines, times, workers = self._job, self._timelines, self._times, threading.local()
         float_times = times if times.dtype.kind == "f" else np.empty(0)
         delays = _Delays(starts, times.view(np.uint64), out, float_times, out.view(np.float64))
-        tallies, firsts = np.zeros(len(branches), _TALLY), np.flatnonzero(self._tree.parents == 0)[1:]
+        counters, firsts = np.zeros(len(branches), _COUNTER), np.flatnonzero(self._tree.parents == 0)[1:]
         firsts = firsts[branches["step"][firsts] != 0]
 
         def new_walk(capacity: int) -> _Walk:
             children, levels = np.zeros(2 * self._item_count, np.int32), np.zeros(timelines.longest + 2, _LEVEL)
-            return _Walk(branches, tallies, delays, children, levels, np.empty(capacity, _MATCH))
+            return _Walk(branches, counters, delays, children, levels, np.empty(capacity, _MATCH))
 
         def walk(part: tuple[int, int]) -> None:
             if not hasattr(workers, "walk"):
@@ -162,7 +162,7 @@ class Followers:
                 workers.walk = new_walk(2 * len(workers.walk.matches))
 
         job.map("measuring rules", walk, job.ranges(len(firsts), 1, per_thread=32))
-        return tallies
+        return counters
 
 
 @kernel
@@ -199,29 +199,29 @@ def _walk(timelines: Timelines, roots: Roots, sources: Array, firsts: Array, wal
     branches, levels = walk.branches, walk.levels
     for done in range(len(firsts)):
         first = np.int64(firsts[done])
-        item, tally = branches[first].step >> 1, walk.tallies[first]
+        item, counter = branches[first].step >> 1, walk.counters[first]
         occurrences = roots.occurrences[roots.starts[item] : roots.starts[item + 1]]
         if len(occurrences) > len(walk.matches):
             return done
-        tally.cursor, tally.size, tally.hits, tally.high, tally.after = len(occurrences), 0, 0, 0, 0
+        counter.cursor, counter.size, counter.hits, counter.high, counter.after = len(occurrences), 0, 0, 0, 0
         for number in range(len(occurrences)):
             match, element = walk.matches[number], timelines.element_of[occurrences[number].at]
             match.at, match.horizon = occurrences[number].at, occurrences[number].horizon
             match.low, match.high = sources[element, 0], sources[element, 1]
-            _tally(timelines, walk, walk.matches[:0], first, match.at, np.int64(match.low), np.int64(match.high))
+            _count_match(timelines, walk, walk.matches[:0], first, match.at, np.int64(match.low), np.int64(match.high))
         levels[0].next, levels[0].used, depth = first, len(occurrences), 0
         while depth >= 0 and not cancelled[0]:
             level, node = levels[depth], levels[depth].next
             if node == 0:
                 depth -= 1
                 continue
-            branch, tally = branches[node], walk.tallies[node]
+            branch, counter = branches[node], walk.counters[node]
             level.next = branch.sibling if depth else 0
-            if branch.child and tally.size:
+            if branch.child and counter.size:
                 depth += 1
                 own, opens = levels[depth], branch.step & 1
                 own.next, own.used = branch.child, level.used
-                own.start, own.stop = tally.cursor - tally.size, tally.cursor
+                own.start, own.stop = counter.cursor - counter.size, counter.cursor
                 own.lhs_start = level.start if opens else level.lhs_start
                 own.lhs_stop = level.stop if opens else level.lhs_stop
                 if not _extend(timelines, walk, own):
@@ -235,13 +235,13 @@ def _extend(timelines: Timelines, walk: _Walk, level: Any) -> bool:
     for turn in range(2):
         is_listing, child, widens, follows = turn == 1, np.int64(level.next), False, False
         while child:
-            branch, tally = walk.branches[child], walk.tallies[child]
+            branch, counter = walk.branches[child], walk.counters[child]
             if is_listing:
-                tally.cursor = level.used
-                level.used += tally.size if branch.child else 0
+                counter.cursor = level.used
+                level.used += counter.size if branch.child else 0
             else:
-                tally.size, tally.hits, tally.high, tally.after = 0, 0, 0, 0
-            if not is_listing or (branch.child and tally.size):
+                counter.size, counter.hits, counter.high, counter.after = 0, 0, 0, 0
+            if not is_listing or (branch.child and counter.size):
                 walk.children[branch.step] = child
                 widens, follows = widens or branch.step & 1 == 0, follows or branch.step & 1 == 1
             child = np.int64(branch.sibling)
@@ -268,7 +268,7 @@ def _scan_elements(timelines: Timelines, walk: _Walk, level: Any, is_listing: bo
             if child and is_listing:
                 _list(walk, child, np.uint32(at), match.horizon, np.int64(match.low), np.int64(match.high))
             elif child:
-                _tally(timelines, walk, ends, child, np.uint32(at), np.int64(match.low), np.int64(match.high))
+                _count_match(timelines, walk, ends, child, np.uint32(at), np.int64(match.low), np.int64(match.high))
 
 
 @inline
@@ -287,44 +287,44 @@ def _scan_onward(timelines: Timelines, walk: _Walk, level: Any, is_listing: bool
                 if is_listing:
                     _list(walk, child, np.uint32(at), horizon, low, number + 1)
                 else:
-                    _tally(timelines, walk, ends, child, np.uint32(at), low, number + 1)
+                    _count_match(timelines, walk, ends, child, np.uint32(at), low, number + 1)
 
 
 @inline
 def _list(walk: _Walk, node: Any, at: Any, horizon: Any, low: Any, high: Any) -> None:
-    match = walk.matches[walk.tallies[node].cursor]
+    match = walk.matches[walk.counters[node].cursor]
     match.at, match.horizon, match.low, match.high = at, horizon, low, high
-    walk.tallies[node].cursor += 1
+    walk.counters[node].cursor += 1
 
 
 @inline
-def _tally(timelines: Timelines, walk: _Walk, ends: Array, node: Any, at: Any, low: Any, high: Any) -> None:
+def _count_match(timelines: Timelines, walk: _Walk, ends: Array, node: Any, at: Any, low: Any, high: Any) -> None:
     """Count a match, and the ends for which it is the first. No `ends` stands for all the elements."""
-    tally, out = walk.tallies[node], walk.delays.starts[node] if len(walk.delays.starts) else -1
+    counter, out = walk.counters[node], walk.delays.starts[node] if len(walk.delays.starts) else -1
     if len(timelines.uneven) or out >= 0:
-        _tally_each(timelines, walk.delays, ends, tally, out, at, low, high)
+        _count_ends(timelines, walk.delays, ends, counter, out, at, low, high)
     else:
-        tally.hits += max(high - max(low, np.int64(tally.high)), 0)
-    tally.size, tally.high, tally.after = tally.size + 1, high, at + 1
+        counter.hits += max(high - max(low, np.int64(counter.high)), 0)
+    counter.size, counter.high, counter.after = counter.size + 1, high, at + 1
 
 
 @helper
-def _tally_each(
-    timelines: Timelines, delays: _Delays, ends: Array, tally: Any, out: Any, at: Any, low: Any, high: Any
+def _count_ends(
+    timelines: Timelines, delays: _Delays, ends: Array, counter: Any, out: Any, at: Any, low: Any, high: Any
 ) -> None:
     later = timelines.element_of[at]
-    for number in range(low if len(timelines.uneven) else max(low, np.int64(tally.high)), high):
+    for number in range(low if len(timelines.uneven) else max(low, np.int64(counter.high)), high):
         earlier = np.int64(timelines.element_of[ends[number].at]) if len(ends) else number
         if len(timelines.uneven):
             element = timelines.uneven[earlier]
             horizon = ends[number].horizon if len(ends) else element.horizon
-            if not tally.after <= element.first <= at < min(element.last, horizon):
+            if not counter.after <= element.first <= at < min(element.last, horizon):
                 continue
         if out >= 0 and len(delays.float_times):
-            delays.float_out[out + tally.hits] = delays.float_times[later] - delays.float_times[earlier]
+            delays.float_out[out + counter.hits] = delays.float_times[later] - delays.float_times[earlier]
         elif out >= 0:
-            delays.out[out + tally.hits] = delays.times[later] - delays.times[earlier]
-        tally.hits += 1
+            delays.out[out + counter.hits] = delays.times[later] - delays.times[earlier]
+        counter.hits += 1
 
 
 @kernel

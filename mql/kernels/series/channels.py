@@ -132,7 +132,10 @@ def load_channels(channels: Array, position: int, normalize: bool, window: Array
 
 @helper
 def squared_channel_distance(window: Array, query: ChannelQuery, bound: float, scratch: Array) -> float:
-    """As `squared_distance`, where matching two points costs their squares in all channels."""
+    """As `squared_distance`, where matching two points costs their squares in all channels.
+
+    The loop is written again, since one body for both compiles to a longer inner loop for a single channel.
+    """
     count, length = window.shape
     if query.band == 0:
         total = 0.0

@@ -64,6 +64,8 @@ def interest_measure(
 
 def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array, totals: int | Array) -> list[pa.Array]:
     """`totals` is the number of baskets, for all the rules or for each."""
+    from mql.kernels.itemsets.rules import leverage_of
+
     job.check_memory(8 * len(RULE_MEASURES) * len(counts))
     wholes, ratios = np.empty((3, len(counts)), np.int64), np.empty((5, len(counts)))
 
@@ -76,7 +78,7 @@ def rule_measures(job: Job, counts: Array, lhs_counts: Array, rhs_counts: Array,
             np.divide(count, total, out=support)
             np.divide(count, lhs, out=confidence)
             np.divide(count * total, lhs * rhs, out=lift)
-            np.divide(count * total - lhs * rhs, total * total, out=leverage)
+            leverage[:] = leverage_of(count, lhs, rhs, total)
             np.divide(lhs * (total - rhs), (lhs - count) * total, out=conviction)
 
     job.map("measuring rules", measure, range(0, len(counts), _ROWS_AT_ONCE))

@@ -13,9 +13,9 @@ from mql.binder.workspace import Workspace
 from mql.data.arrow import from_numpy, to_numpy
 from mql.execution.dataset import Dataset
 from mql.kernels.boosting.model import HELD_SQUARES, TOTALS, Forest, Part, Settings
-from mql.kernels.boosting.passes import add_tree, count_level, differentiate
+from mql.kernels.boosting.passes import COUNT, MOVE, SUBTRACT, add_tree, count_level, differentiate
 from mql.kernels.boosting.routing import BLOCK, add_scores
-from mql.kernels.boosting.splits import grow_rounds, scratch, split_level
+from mql.kernels.boosting.splits import grow_rounds, sort_buffer, split_level
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import FOLD
 
@@ -24,8 +24,6 @@ STAGE = "boosting"
 CODES_FOR_A_THREAD = 1 << 19
 # Of the histograms, as the check of memory allows for.
 _MOST_COPIES = 4
-# The ways of `count_level`.
-_MOVE, _COUNT, _SUBTRACT = range(3)
 _TARGET, _SCORE = "target", "score"
 
 
@@ -72,10 +70,10 @@ class Booster(ABC):
 
     def _grow_tree(self, number: int, tree: Array, totals: Array, count: Callable[[int], Array]) -> None:
         """`count` gives the histograms of a level's nodes, over all the rows."""
-        histograms, room = np.empty(self.settings.histogram_shape, np.int64), scratch()
+        histograms, buffer = np.empty(self.settings.histogram_shape, np.int64), sort_buffer()
         for level in range(self.settings.depth):
             histograms[1 << level : 2 << level] = count(level)
-            arguments = self.settings, histograms, totals, number, tree, level, room
+            arguments = self.settings, histograms, totals, number, tree, level, buffer
             # The first call may have to compile, which only a worker can do while Ctrl-C is heard.
             if not (split_level(*arguments) if number else self.job.run(STAGE, partial(split_level, *arguments))):
                 return
@@ -100,7 +98,7 @@ class _OnOneThread(Booster):
         self._part = part
 
     def _grow(self, first: int, trees: Array, totals: Array) -> None:
-        arguments = self.settings, self._part, first, trees, totals, scratch(), _SUBTRACT, (0, 1), self.job.cancelled
+        arguments = self.settings, self._part, first, trees, totals, sort_buffer(), (0, 1), self.job.cancelled
         self.job.run(STAGE, partial(grow_rounds, *arguments))
 
 
@@ -114,7 +112,7 @@ class _ByOutputs(Booster):
     def _grow(self, first: int, trees: Array, totals: Array) -> None:
         def grow(turn: int, share: int) -> None:
             own = self._parts[share], first + turn * trees.shape[1], trees[turn : turn + 1], totals[turn : turn + 1]
-            grow_rounds(self.settings, *own, scratch(), _SUBTRACT, (share, len(self._parts)), self.job.cancelled)
+            grow_rounds(self.settings, *own, sort_buffer(), (share, len(self._parts)), self.job.cancelled)
 
         for turn in range(len(trees)):
             self.job.run(STAGE, partial(differentiate, self.settings, self._parts[0], totals[turn]))
@@ -140,7 +138,7 @@ class _OnThreads(Booster):
 
     def _count(self, output: int, totals: Array, tree: Array, level: int) -> Array:
         def count(part: Part) -> Array:
-            count_level(self.settings, part, output, totals, tree, level, _SUBTRACT)
+            count_level(self.settings, part, output, totals, tree, level, SUBTRACT)
             return part.histograms[1 << level : 2 << level]
 
         return reduce(add, self._each(count))
@@ -209,7 +207,7 @@ def _count_from_root(settings: Settings, output: int, totals: Array, tree: Array
     histograms = part.histograms[1 << level : 2 << level]
     histograms[:] = 0
     for above in range(level + 1):
-        count_level(settings, part, output, totals, tree, above, _COUNT if above == level else _MOVE)
+        count_level(settings, part, output, totals, tree, above, COUNT if above == level else MOVE)
     return histograms
 
 
