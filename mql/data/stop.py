@@ -131,15 +131,9 @@ TICK = 0.1
 
 def started(work: Callable[[], Outcome]) -> Future[Outcome]:
     """On a thread that is not waited for at exit, since a server may never answer."""
-    future = Future[Outcome]()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="mql-call", daemon=True).start()
+    pool = DaemonPool(1, "mql-call", is_awaited_at_exit=False)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
     return future
 
 

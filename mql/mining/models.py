@@ -15,6 +15,7 @@ from mql.data.catalog import StoredObject
 from mql.data.database import Database
 from mql.data.pinning import SESSION, Pinning, current_settings
 from mql.data.query import PRIVATE, Piece, Query, quoted
+from mql.data.reader import BATCH_ROWS
 from mql.data.rows import Rows
 from mql.data.spark.tables import SparkResult
 from mql.data.stop import awaited
@@ -28,7 +29,6 @@ from mql.threads import DaemonPool
 
 Outcome = TypeVar("Outcome")
 
-BATCH_ROWS = 1 << 16
 _ROW_NUMBER = "row_number() OVER ()"
 # A batch of fewer rows is not worth a thread.
 _FEW_ROWS = 256

@@ -15,12 +15,12 @@ from mql.data.arrow import from_texts
 from mql.data.catalog import StoredObject
 from mql.data.pinning import SESSION, session_part
 from mql.data.query import Query
+from mql.data.reader import BATCH_ROWS
 from mql.data.rows import Rows
 from mql.data.spark.tables import SparkResult
 from mql.errors import Error, located
 from mql.inputs.source import Source
 from mql.mining.models import (
-    BATCH_ROWS,
     BoundModel,
     CrossValidated,
     Learner,

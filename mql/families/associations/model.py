@@ -13,6 +13,7 @@ from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.data.arrow import defined, from_numpy, to_numpy, whole
 from mql.data.query import Query, quoted
+from mql.data.reader import BATCH_ROWS
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.data.untrusted_sql import check_expressions
@@ -29,7 +30,7 @@ from mql.kernels.itemsets.model import UNBOUNDED, Baskets
 from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
 from mql.mining.checking import has_nulls, require, require_columns
-from mql.mining.models import BATCH_ROWS, BoundModel, Fitted
+from mql.mining.models import BoundModel, Fitted
 from mql.mining.patterns.batches import each_partition
 from mql.mining.patterns.measures import rule_measures
 from mql.mining.patterns.spec import RULE_MEASURES
