@@ -9,6 +9,7 @@ from typing import Protocol, runtime_checkable
 from mql.data.query import Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import Column
+from mql.wording import counted
 
 
 class Operator(Protocol):
@@ -33,12 +34,24 @@ class Step:
     method: str = ""
     # For a step that reads baskets: the OF that was left out, where other clauses helped to decide it.
     implied_items: str = ""
+    # For a search with COMPARE: the number of partitions, each of which has a row for every pattern.
+    compared: int = 0
 
     @contextmanager
     def timed(self) -> Iterator[None]:
         start = time.perf_counter()
         yield
         self.seconds = (self.seconds or 0) + time.perf_counter() - start
+
+
+def size_in_words(rows: int, noun: str, steps: Sequence[Step]) -> str:
+    """Of a result whose rows are each one `noun`, unless COMPARE has repeated them for every partition."""
+    step = next((step for step in steps if step.compared > 1), None)
+    if not step or noun == "row":
+        return counted(rows, noun)
+    if rows != step.rows:
+        return counted(rows, "row")
+    return f"{counted(rows, 'row')} ({counted(rows // step.compared, noun)} in each of {step.compared:,} partitions)"
 
 
 @dataclass(frozen=True)

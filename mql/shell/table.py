@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mql.binder.operator import size_in_words
 from mql.data.arrow import from_numpy, to_numpy
 from mql.data.rows import Rows
 from mql.data.texts import (
@@ -275,7 +276,7 @@ def _wrapped(lines: Sequence[str], space: int) -> list[str]:
 
 
 def summary(result: Result, shown: int, seconds: float | None) -> str:
-    count = counted(len(result), noun(result))
+    count = size_in_words(len(result), noun(result), result.steps)
     parts = [f"the first {shown:,} of {count}" if shown < len(result) else count]
     steps = [] if result.columns[:2] == ["step", "detail"] else result.steps
     inputs = [counted(step.rows, step.unit) for step in steps if step.unit and step.rows]

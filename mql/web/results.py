@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mql.binder.operator import size_in_words
 from mql.charts.page import EMBED_OPTIONS
 from mql.charts.picture import Picture
 from mql.charts.table import ChartTable, Sort
@@ -63,7 +64,8 @@ def told_kind(result: Result) -> Json:
     table = ChartTable(result.rows, result.rows.chart_data)
     kind = registry.kind_of(table)
     opens_on_picture = kind.opens_on_picture or bool(kind.preferred(table))
-    return {"kind": kind.name, "noun": kind.noun, "opens_on_picture": opens_on_picture}
+    size = size_in_words(len(result), kind.noun, result.steps)
+    return {"kind": kind.name, "noun": kind.noun, "size": size, "opens_on_picture": opens_on_picture}
 
 
 _EXACT_IN_A_DOUBLE = 2**53

@@ -199,3 +199,10 @@ def test_output_to_a_full_disk_is_an_error(typed):
 def test_the_summary_names_what_was_found_and_in_what(shop, monkeypatch):
     last = on_terminal(shop, "MINE ITEMSETS FROM Purchases GROUP BY transid WITH SUPPORT 0.7", monkeypatch)[-1]
     assert "5 itemsets from 4 baskets" in last
+
+
+def test_the_summary_counts_a_compared_pattern_once(shop, monkeypatch):
+    compared = "MINE ITEMSETS FROM Purchases GROUP BY transid PARTITION BY month(date) WITH SUPPORT 1 COMPARE"
+    last = on_terminal(shop, f"{compared} HAVING len(items) = 2", monkeypatch)[-1]
+    assert "4 rows (2 itemsets in each of 2 partitions)" in last
+    assert "1 row " in on_terminal(shop, f"FROM ({compared}) LIMIT 1", monkeypatch)[-1]

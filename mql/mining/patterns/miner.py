@@ -248,7 +248,7 @@ class PatternMiner(ABC):
         with self.step.timed():
             patterns = [side.take(from_numpy(places)) for side in found.arrays[: self.pattern_columns]]
             rows = decoded(self._recount_partitions(data, self._union(patterns)))
-        self.step.rows = len(rows)
+        self.step.rows, self.step.compared = len(rows), count
         return rows
 
     def _search_partitions(self, data: BasketDataset) -> Owned:

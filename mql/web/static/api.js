@@ -40,6 +40,13 @@ export async function perform(path, query, body, onprogress) {
   return job;
 }
 
+/** As `perform`, but a job that fails throws its error. */
+export async function succeed(path, query, body, onprogress = () => {}) {
+  const job = await perform(path, query, body, onprogress);
+  if (job.error) throw job.error;
+  return job;
+}
+
 /** Through a blob, so that the token stays out of the browser's list of downloads. */
 export async function download(path, query, name) {
   const href = URL.createObjectURL(await (await request("GET", path, query)).blob());

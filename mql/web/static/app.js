@@ -1,6 +1,6 @@
 // Which table and task are in sight. Each keeps its form, statement and result while another is shown, and through a reload.
 
-import { cancel, get, perform } from "./api.js";
+import { cancel, get, succeed } from "./api.js";
 import { element, fill, sentence, switcher } from "./dom.js";
 import { notePlace, placeInAddress, recallPanes, rememberPanes } from "./memory.js";
 import { failureView, Meter } from "./messages.js";
@@ -173,8 +173,6 @@ export class App {
     const meter = new Meter("Looking at the columns");
     fill(stage, element("div.outcome", {}, meter.view));
     const onprogress = (job) => (isWanted() ? job.state === "waiting" && meter.show(job) : cancel(job.id));
-    const job = await perform("describe", { table: this.place.table }, undefined, onprogress);
-    if (job.error) throw job.error;
-    return job;
+    return succeed("describe", { table: this.place.table }, undefined, onprogress);
   }
 }

@@ -1,6 +1,6 @@
 // Values as a person reads them best. A column's name and type decide.
 
-import { counted, element } from "./dom.js";
+import { counted, element, withCommas } from "./dom.js";
 
 const NUMBER = /^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]+\))$/;
 const MOST_ITEMS = 40;
@@ -60,7 +60,7 @@ function items(list) {
   const shown = list.slice(0, MOST_ITEMS).map((item) => {
     return Array.isArray(item) ? element("span.step", {}, items(item)) : element("span.item", { title: isStruct(item) && textOf(item) }, cut(brief(item)));
   });
-  return [shown, list.length > MOST_ITEMS && element("small", {}, `${list.length.toLocaleString("en")} in all`)];
+  return [shown, list.length > MOST_ITEMS && element("small", {}, `${withCommas(list.length)} in all`)];
 }
 
 /** The marked items and the first few others, in their order. */
@@ -69,7 +69,7 @@ function around(list, marked, mostOthers = MOST_OTHERS) {
   const isMarked = (item) => marked.has(textOf(item));
   const kept = list.filter((item) => isMarked(item) || others++ < mostOthers).slice(0, MOST_ITEMS);
   const shown = kept.map((item) => element(isMarked(item) ? "mark.item" : "span.item", {}, cut(textOf(item, true))));
-  return [shown, list.length > kept.length && element("small", {}, `and ${(list.length - kept.length).toLocaleString("en")} more`)];
+  return [shown, list.length > kept.length && element("small", {}, `and ${withCommas(list.length - kept.length)} more`)];
 }
 
 /** A history's steps in order. Of a long one only the steps that match are shown, and those between them are counted. */

@@ -59,5 +59,6 @@ export function drawer(title, actions, ...content) {
   return dialog;
 }
 
-export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const withCommas = (number) => number.toLocaleString("en");
+export const counted = (number, noun) => `${withCommas(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);

@@ -4,7 +4,7 @@ import { post } from "./api.js";
 import { element, sentence } from "./dom.js";
 
 /** `task` is a task's name or a statement's title. `values` are SQL, by the names of fields. */
-export const fetchForm = ({ task, table, values = {} }) => post("form", { task, table: table ?? "" }, JSON.stringify({ values }));
+const fetchForm = ({ task, table, values = {} }) => post("form", { task, table: table ?? "" }, JSON.stringify({ values }));
 
 const following = new WeakMap();
 

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { cellsOf, isNumber, wholeText } from "./cells.js";
-import { button, element, fill, roving } from "./dom.js";
+import { button, element, fill, roving, withCommas } from "./dom.js";
 
 const PAGE = 50;
 
@@ -64,7 +64,7 @@ export class Grid {
     };
     fill(this.#body, rows.map(line));
     this.scroller.scrollTop = 0;
-    const [first, last, all] = [offset + 1, offset + rows.length, total].map((number) => number.toLocaleString("en"));
+    const [first, last, all] = [offset + 1, offset + rows.length, total].map(withCommas);
     this.#cut.textContent = is_cut ? `This sorts only these ${all} rows, which LIMIT kept. To sort all, change ORDER BY or LIMIT and run again.` : "";
     this.#range.textContent = total ? `${first}–${last} of ${all}` : "No rows";
     // Not `disabled`, which would drop the keyboard's focus.

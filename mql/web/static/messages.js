@@ -1,5 +1,6 @@
 // Notes, failures and progress.
 
+import { cancel } from "./api.js";
 import { button, element, fill, sentence } from "./dom.js";
 
 export const notesView = (notes) => notes.length > 0 && element("ul.notes", {}, notes.map((note) => element("li", {}, note)));
@@ -50,5 +51,23 @@ export class Meter {
     fill(this.#time, seconds >= 1 && duration(seconds));
     if (progress?.fraction >= 0.01) this.#bar.value = progress.fraction;
     else this.#bar.removeAttribute("value");
+  }
+}
+
+/** With a button that cancels the job, even if it is pressed before the server has named that. */
+export class CancellableMeter extends Meter {
+  isCancelled = false;
+  #job = null;
+
+  constructor(stage) {
+    const stop = button("Cancel", () => (this.#job ? cancel(this.#job) : (this.isCancelled = true)));
+    super(stage, stop);
+    this.stop = stop;
+  }
+
+  show(job) {
+    this.#job = job.id;
+    if (this.isCancelled) cancel(job.id);
+    super.show(job);
   }
 }

@@ -1,7 +1,7 @@
 // A table at a glance: how its file was read, and what each column holds.
 
 import { textOf } from "./cells.js";
-import { button, counted, element } from "./dom.js";
+import { button, counted, element, withCommas } from "./dom.js";
 import { listing } from "./editor.js";
 import { offersView } from "./messages.js";
 import { stepsView } from "./steps.js";
@@ -37,9 +37,9 @@ function card(column, rows) {
     element(
       "footer",
       {},
-      element("span", {}, `${distinct.toLocaleString("en")} distinct${type.endsWith("]") ? " items" : ""}`),
+      element("span", {}, `${withCommas(distinct)} distinct${type.endsWith("]") ? " items" : ""}`),
       Boolean(column.period) && element("span", {}, `by ${column.period}`),
-      gaps > 0 && element("span.gaps", {}, `${gaps.toLocaleString("en")} missing`),
+      gaps > 0 && element("span.gaps", {}, `${withCommas(gaps)} missing`),
     ),
   );
 }
@@ -67,7 +67,7 @@ const dateOf = (text, period) => text.replace(/^([\d-]{10}) ([\d:]{8}).*/, /seco
 function commonest({ commonest }) {
   const line = ([value, count]) => {
     const row = bar("li", count / commonest[0][1]);
-    row.append(element("span", { title: textOf(value) }, textOf(value, true)), element("span", {}, count.toLocaleString("en")));
+    row.append(element("span", { title: textOf(value) }, textOf(value, true)), element("span", {}, withCommas(count)));
     return row;
   };
   return element("ol.commonest", {}, commonest.map(line));

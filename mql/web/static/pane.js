@@ -1,10 +1,10 @@
 // A statement with its Run button and what came of it, and beside it the form that writes it, if there is one.
 
-import { cancel, get, perform } from "./api.js";
+import { get, perform } from "./api.js";
 import { button, element, fill } from "./dom.js";
 import { Editor } from "./editor.js";
 import { formView, settled } from "./form.js";
-import { Meter } from "./messages.js";
+import { CancellableMeter } from "./messages.js";
 import { outcomeView, whyOld } from "./outcome.js";
 import { statementOf } from "./statement.js";
 
@@ -110,9 +110,7 @@ export class Pane {
   async run(mayDiscard = false) {
     if (this.rereads && !mayDiscard && (await this.#asksBeforeRereading())) return false;
     if (this.#run.ariaDisabled === "true") return false;
-    let [id, isUnwanted] = [null, false];
-    const stop = button("Cancel", () => (id ? cancel(id) : (isUnwanted = true)));
-    const meter = new Meter("Running", stop);
+    const meter = new CancellableMeter("Running");
     this.#run.ariaDisabled = true;
     this.editor.mark(null);
     this.#lastRun = null;
@@ -120,13 +118,10 @@ export class Pane {
     fill(this.#outcome, meter.view);
     await settled(this.#form);
     const text = this.editor.text;
-    const job = await perform("run", { keeps: this.#form?.keeps ?? "" }, JSON.stringify({ text }), (job) => {
-      id = job.id;
-      if (isUnwanted) cancel(id);
-      meter.show(job);
-    }).catch((error) => ({ error }));
+    const query = { keeps: this.#form?.keeps ?? "" };
+    const job = await perform("run", query, JSON.stringify({ text }), (job) => meter.show(job)).catch((error) => ({ error }));
     this.#run.ariaDisabled = false;
-    if (document.activeElement === stop) this.#run.focus();
+    if (document.activeElement === meter.stop) this.#run.focus();
     if (text === this.editor.text && !job.error) this.isUnsaved = false;
     this.#show({ ...job, text });
     await this.app.afterRun();

@@ -1,7 +1,7 @@
 // One result: its table, its picture, its downloads, and its next steps.
 
 import { download } from "./api.js";
-import { button, counted, element, fill, switcher } from "./dom.js";
+import { button, element, fill, switcher } from "./dom.js";
 import { Grid } from "./grid.js";
 import { duration, notesView } from "./messages.js";
 import { pictureView } from "./picture.js";
@@ -36,12 +36,11 @@ export function resultView(result, seconds, notes, pane) {
     const own = element("button.save", { "aria-label": `Download ${format}`, onclick }, format);
     return own;
   };
-  const size = counted(result.rows, result.noun);
   const head = element(
     "header",
     {},
     switcher("Show the result as", faces, face, (chosen) => show((pane.face = chosen))),
-    element("p", { role: "status" }, element("b", {}, size), ` in ${duration(seconds)}`),
+    element("p", { role: "status" }, element("b", {}, result.size), ` in ${duration(seconds)}`),
     save("xlsx"),
     save("csv"),
   );

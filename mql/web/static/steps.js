@@ -1,18 +1,13 @@
 // The next steps after a result, a row, a model or a table. The server lists them, and gives the form of each.
 
-import { perform } from "./api.js";
+import { succeed } from "./api.js";
 import { button, drawer, element, fill, switcher } from "./dom.js";
 import { failureView, Meter } from "./messages.js";
-import { showForm } from "./opening.js";
 import { Pane } from "./pane.js";
 import { statementOf } from "./statement.js";
 
 /** `about` says what is followed: a `table`, or a `result` and perhaps a row or a stretch of it. */
-export async function fetchSteps(about) {
-  const job = await perform("steps", about, undefined, () => {});
-  if (job.error) throw job.error;
-  return job;
-}
+export const fetchSteps = (about) => succeed("steps", about);
 
 export const stepsAfter = ({ steps }, occasion) => steps.filter(({ after }) => after === occasion);
 
@@ -42,6 +37,16 @@ async function take({ name, warning }, about, app) {
   const pane = showForm(app, { ...form, keeps: warning && about.result }, ondone);
   if (warning) pane.say(`${warning} Press Run to go ahead.`);
   else pane.run();
+}
+
+/** Opens it in the place of what is in sight, and gives its pane, which has a way back. `ondone` follows each run that succeeds. */
+function showForm(app, form, ondone) {
+  const [place, view] = [app.place, document.getElementById("pane").firstElementChild];
+  const goBack = () => (place.task === "apart" ? app.showApart(view, place.table) : app.go(place));
+  const pane = new Pane(app, ondone).setForm(form, button("Back", goBack, ".link.back"));
+  app.showApart(pane.view, place.table);
+  (pane.view.querySelector("fieldset > .field :is(input, select, textarea, summary)") ?? pane.view.querySelector(".primary")).focus();
+  return pane;
 }
 
 /** Shows a step's pane in `place`, and runs it. Of several calls, the last wins. */

@@ -1,8 +1,8 @@
 // Files, chosen or dropped, become LOAD statements. Each ends as a table or as a failure in the list of uploads.
 
-import { cancel, Failure, perform, post } from "./api.js";
+import { Failure, post, succeed } from "./api.js";
 import { button, counted, element, fill } from "./dom.js";
-import { failureView, Meter, showTrouble } from "./messages.js";
+import { CancellableMeter, failureView, showTrouble } from "./messages.js";
 
 export function acceptFiles(app) {
   const input = document.getElementById("files");
@@ -83,19 +83,13 @@ class Upload {
 
   /** With the server's own statement, or with another that it has offered. */
   async read(offered = null) {
-    let [id, isUnwanted] = [null, false];
-    const meter = new Meter("Uploading", button("Cancel", () => (id ? cancel(id) : (isUnwanted = true))));
+    const meter = new CancellableMeter("Uploading");
     this.state = "busy";
     fill(this.#ending, meter.view);
     try {
       this.#text = offered ?? (await this.#send());
-      if (isUnwanted) throw new Failure({ message: "the upload was cancelled" });
-      const job = await perform("run", {}, JSON.stringify({ text: this.#text }), (job) => {
-        id = job.id;
-        if (isUnwanted) cancel(id);
-        meter.show(job);
-      });
-      if (job.error) throw job.error;
+      if (meter.isCancelled) throw new Failure({ message: "the upload was cancelled" });
+      const job = await succeed("run", {}, JSON.stringify({ text: this.#text }), (job) => meter.show(job));
       await this.app.afterRun();
       this.state = "done";
       const open = button(`Open ${this.table}`, () => this.app.go({ table: this.table, task: "columns" }));
