@@ -299,3 +299,9 @@ def test_an_upload_that_cannot_be_kept_says_why(web, monkeypatch):
         507,
         "the upload could not be kept: No space left on device",
     )
+
+
+def test_a_compared_pattern_is_counted_once(web):
+    rows = "(SELECT range AS b, range % 3 AS p, range % 2 AS item FROM range(12))"
+    result = web.run(f"MINE ITEMSETS OF item FROM {rows} GROUP BY b PARTITION BY p WITH SUPPORT 0.5 COMPARE")
+    assert result["size"] == "6 rows (2 itemsets in each of 3 partitions)"
