@@ -46,14 +46,13 @@ class Sums(NamedTuple):
 
     def over(self, divisors: Array) -> Array:
         """Each group's sums divided by a whole number, and rounded once."""
-
-        def divided(cell: list[int], divisor: int) -> float:
-            top, *digits = cell
-            total = sum(digit << _BITS * (top + _PLACES - below) for below, digit in enumerate(digits))
-            return total / (max(divisor, 1) << _LEAST_EXPONENT + _BITS * _PLACES)
-
-        groups = zip(self.cells.tolist(), divisors.tolist(), strict=True)
-        return np.array([[divided(cell, divisor) for cell in cells] for cells, divisor in groups])
+        # Python's whole numbers, whose true division rounds once.
+        totals: Any = 0
+        for place in range(1, CELL):
+            totals = (totals << _BITS) + self.cells[..., place].astype(object)
+        powers = _BITS * (self.cells[..., 0] - _PLACES + 1) - _LEAST_EXPONENT
+        above, below = np.maximum(powers, 0).astype(object), np.maximum(-powers, 0).astype(object)
+        return np.asarray((totals << above) / (np.maximum(divisors, 1).astype(object)[:, None] << below), np.float64)
 
 
 @inline

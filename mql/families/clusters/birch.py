@@ -28,6 +28,7 @@ from mql.kernels.clusters.birch import CfTree, ColumnMoments, moments_of_each, s
 from mql.kernels.clusters.choosing_each import MOST_POINTS, labels_by_chosen_k
 from mql.kernels.clusters.kmeans import kmeans, kmeans_of_each
 from mql.kernels.clusters.model import Metric, Summaries, summarise
+from mql.kernels.clusters.projected import most_unprojected
 from mql.kernels.job import Array, Job
 from mql.kernels.links import ranges
 from mql.wording import counted
@@ -94,7 +95,7 @@ def birch_together(settings: ClusterSettings) -> Together[Clusters]:
             labels = labels_by_chosen_k(job, samples, bounds, points, ends, seed, found.counts)
         return each_ranked(_joined(space.of_points(bounds[owners[members(labels)]]), found, labels), labels, ends)
 
-    most_rows = min(settings.most_summaries, MOST_ROWS_TOGETHER)
+    most_rows = int(min(settings.most_summaries, MOST_ROWS_TOGETHER, most_unprojected(settings.width)))
     return Together(most_rows if settings.k or settings.lists_summaries else min(most_rows, MOST_POINTS), work)
 
 

@@ -29,12 +29,15 @@ from mql.kernels.clusters.distances import nearest
 from mql.kernels.clusters.kmeans import kmeans, kmeans_of_each, most_unsampled, seeds_for
 from mql.kernels.clusters.lloyd import Bounds, WeightedPoints, nearest_centres
 from mql.kernels.clusters.model import Measure, Metric
+from mql.kernels.clusters.projected import most_unprojected
 from mql.kernels.clusters.sampling import PrioritySample, hashes_of, repeats, sketch_of, sorted_within, without_noise
 from mql.kernels.job import Array, Job
 from mql.kernels.sums import Sums
 
 # k-means holds a sample of so many rows; or of fewer, if they are wide; or of more, for very many clusters.
 MOST_HELD, _MOST_VALUES_HELD, _HELD_PER_CENTRE = 100_000, 1 << 20, 150
+# Each seed of that sample reads so many numbers at most.
+_MOST_VALUES_SEEDED = 1 << 21
 
 # Few rounds, since the sample has brought the centres close and each round reads all the rows.
 _MOST_ROUNDS, _LEAST_GAIN = 20, 2e-5
@@ -75,7 +78,8 @@ def kmeans_together(settings: ClusterSettings) -> Together[Clusters]:
             labels = labels_by_chosen_k(job, points, bounds, points, bounds, seed)
         return each_ranked(labelled(space, raw, labels), labels, bounds)
 
-    return Together(min(_most_held(settings), most_unsampled(k) if k else MOST_POINTS), work)
+    most = min(_most_held(settings), most_unsampled(k) if k else MOST_POINTS, most_unprojected(settings.width))
+    return Together(int(most), work)
 
 
 def _most_held(settings: ClusterSettings) -> int:
@@ -86,7 +90,7 @@ def _most_held(settings: ClusterSettings) -> int:
 def _through_a_sample(settings: ClusterSettings, job: Job, size: int, held: int) -> Passes[Clusters]:
     width, seed = settings.width, settings.seed
     means, deviations, sampler, uniform = yield from _moments_and_sample(
-        size, seed, max(min(SILHOUETTE_ROWS, held), held // 10)
+        size, seed, max(min(SILHOUETTE_ROWS, held), held // 10), bool(np.any(settings.standardises))
     )
     space = yield from standard_space(*np.where(settings.standardises, [means, deviations], 0))
     rows = uniform.rows()
@@ -153,12 +157,13 @@ def hashes_in(job: Job, block: Block, seed: int) -> Array:
 
 
 def _moments_and_sample(
-    size: int, seed: int, sample_size: int
+    size: int, seed: int, sample_size: int, wants_moments: bool
 ) -> Passes[tuple[Array, Array, HashSampler, PrioritySample]]:
-    """Each column's mean and deviation, and a uniform sample."""
+    """Each column's mean and deviation, which are 0 if they are not wanted, and a uniform sample."""
 
     def total(job: Job, block: Block, origins: Array | None = None) -> Sums:
         def own(_: int, raw: Array) -> Sums:
+            raw = raw if wants_moments else raw[:0]
             return Sums.of(raw if origins is None else (raw - origins) ** 2, np.zeros(len(raw), np.int32), 1)
 
         return reduce(Sums.merged, block.map(job, "standardising", own))
@@ -182,6 +187,8 @@ def _importance_sample(
 ) -> Passes[PrioritySample]:
     """Half the chance goes by distance from some seeds, so that small, remote clusters are not missed."""
     raw, weights = uniform.weighted()
+    step = -(-raw.size // _MOST_VALUES_SEEDED)
+    raw, weights = raw[::step], weights[::step]
     seeds, squares = seeds_for(job, WeightedPoints.of(space.scaled(raw), weights), k, sampler.seed)
     usual = float(np.average(squares, weights=weights))
 

@@ -45,7 +45,12 @@ class Space:
         return Measure(int(self.metric), np.array([values is not None for values in self.categories]))
 
     def scaled(self, raw: Array) -> Array:
-        return (self.without_rounding(raw) - self.origins) / self.units
+        """The same array if no column is scaled."""
+        if not self.origins.any() and (self.units == 1).all():
+            return raw
+        points: Array = self.without_rounding(raw) - self.origins
+        points /= self.units
+        return points
 
     def without_rounding(self, raw: Array) -> Array:
         return without_rounding(raw, self.origins, self.units)

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mql.kernels.clusters.lloyd import LloydState, WeightedPoints, lloyd, pairwise_sum, refine
+from mql.kernels.clusters.projected import pays_to_project, rough_centres
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 
@@ -93,7 +94,15 @@ def kmeans(job: Job, coordinates: Array, k: int, seed: int, weights: Array | Non
         ahead = _draws_ahead(starts, dimensions, most)
         return _with_draws(random, ahead, lambda draws: _search(sample, state, work, starts, draws, job.cancelled))
 
-    refine(job, points, state, count := job.run("k-means", search), 10 * _ROUGH if quick else _FINE)
+    def label(projected: Array) -> Array:
+        return kmeans(job, projected, k, seed, weights, quick).labels
+
+    # Single precision may fail to tell points apart, and then gives too few centres.
+    if pays_to_project(size, dimensions, most) and len(rough := rough_centres(job, points, most, seed, label)) == most:
+        state.centres[:most], count = rough, most
+    else:
+        count = job.run("k-means", search)
+    refine(job, points, state, count, 10 * _ROUGH if quick else _FINE)
     used = np.flatnonzero(sizes := np.bincount(state.labels, minlength=count))
     return Solution(state.centres[used], (np.cumsum(sizes > 0) - 1)[state.labels], state.errors[used])
 
@@ -101,7 +110,7 @@ def kmeans(job: Job, coordinates: Array, k: int, seed: int, weights: Array | Non
 def kmeans_of_each(
     job: Job, coordinates: Array, bounds: Array, k: int, seed: int, weights: Array | None = None
 ) -> Array:
-    """The labels of `kmeans` in each partition, numbered on through them all. None is empty or needs a sample."""
+    """The labels of `kmeans` in each partition, numbered on through them all. None is empty, sampled or projected."""
     points, sizes, dimensions = WeightedPoints.of(coordinates, weights), np.diff(bounds), coordinates.shape[1]
     size, labels = int(sizes.max()), np.empty(len(coordinates), np.int32)
     starts, k = _starts(sizes, k), min(k, size)

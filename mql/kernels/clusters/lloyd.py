@@ -11,7 +11,7 @@ from mql.kernels.jit import helper, kernel
 from mql.kernels.job import Array, Job
 
 # Sums are formed block by block, so they round the same way on any number of threads.
-POINTS_PER_BLOCK = 1 << 14
+POINTS_PER_BLOCK, _NUMBERS_PER_BLOCK = 1 << 14, 1 << 22
 # From so many blocks, a round repays being shared among the threads.
 BLOCKS_FOR_THREADS = 3
 # If this is off, every point is compared with every centre in every round.
@@ -70,9 +70,10 @@ class LloydState(NamedTuple):
     @staticmethod
     def of(size: int, dimensions: int, k: int, bounds: Bounds | None = None) -> "LloydState":
         bounds, columns = bounds or Bounds.of(size), np.empty((dimensions, k + -k % CENTRE_LANES))
-        totals = np.empty((-(-size // POINTS_PER_BLOCK), k, dimensions + 2))
+        block_size = min(POINTS_PER_BLOCK, -(-_NUMBERS_PER_BLOCK // dimensions))
+        totals = np.empty((-(-size // block_size), k, dimensions + 2))
         of_centres = np.zeros((k, dimensions)), columns, np.zeros(k), np.zeros(k), totals
-        return LloydState(*of_centres, bounds.labels, bounds.runner_up, np.empty(size), POINTS_PER_BLOCK, USE_BOUNDS)
+        return LloydState(*of_centres, bounds.labels, bounds.runner_up, np.empty(size), block_size, USE_BOUNDS)
 
 
 def nearest_centres(job: Job, coordinates: Array, centres: Array, bounds: Bounds | None = None) -> tuple[Array, Array]:
