@@ -39,13 +39,15 @@ TABLES = {
 LONG_TIMES = "a time has more than 18 digits"
 _NOTHING = "there (are no (complete )?rows|is nothing) to learn from"
 _NO_VALUES = "no row has a value in"
+# In a text file, a column without values is text.
+_NO_NUMBERS = "the source has no column that suits"
 _LONG_SUMS = "a sum of MEASURE is too large to be exact"
 
 # The errors that each table may cause. Any other, and any on another table, fails the test.
 ERRORS = {
-    "no rows": [_NOTHING],
+    "no rows": [_NOTHING, _NO_NUMBERS],
     "one row": ["1 row cannot make 2 folds"],
-    "all NULL": [_NOTHING, _NO_VALUES, "y has no value no"],
+    "all NULL": [_NOTHING, _NO_VALUES, _NO_NUMBERS, "y has no value no"],
     "NULL values": [_NOTHING, _NO_VALUES],
     "huge doubles": ["too large for a neural network", "too large to measure distances with", "MEASURE is infinite"],
     "infinite values": ["MEASURE is infinite"],
