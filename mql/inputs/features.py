@@ -1,6 +1,7 @@
 """The columns that a model learns from, and finds again in new rows."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from mql.data.types import Column, SqlType
 from mql.errors import Error, located
 from mql.inputs.profiles import few_valued_among, identifiers_among
 from mql.inputs.source import Field, Selection, Source, is_star, named_beside_stars
-from mql.inputs.vectors import measured
+from mql.inputs.vectors import is_vector, measured
 from mql.syntax.tree import Sql
 from mql.wording import listing
 
@@ -65,7 +66,7 @@ class Features:
                 source.context.warn(f"left out as identifiers: {left_out}")
             if not fields:
                 besides = left_out and f", but for the identifiers {left_out}"
-                raise Error(f"the source has no column that suits{besides}", "name columns or expressions with OF")
+                raise Error(f"the source has no column that suits{besides}", _hint_for_of(source))
             if wants_measures and len(fields) > _FEWEST_MEASURES:
                 coarse = few_valued_among(source, rows, [one for one in fields if one.name.lower() not in named])
                 if coarse and len(fields) - len(coarse) >= _FEWEST_MEASURES:
@@ -73,8 +74,8 @@ class Features:
                     names_left_out = listing(field.name for field in coarse)
                     source.context.warn(f"left out {names_left_out}, whose few values would split every cluster")
             source.context.note(f"the columns used are {listing((field.name for field in fields), most=40)}")
-        names = [field.name.lower() for field in fields]
-        if repeated := next((field.name for field in fields if names.count(field.name.lower()) > 1), None):
+        times = Counter(field.name.lower() for field in fields)
+        if repeated := next((field.name for field in fields if times[field.name.lower()] > 1), None):
             raise Error(f"two of the columns are named {repeated}", "tell them apart with OF ... AS")
         return Features(source, selection, fields, written)
 
@@ -131,6 +132,12 @@ class Features:
     def _places(self) -> list[int]:
         aliases = {field.alias for field in self.fields}
         return [at for at, field in enumerate(self._selection.fields("feature")) if field.alias in aliases]
+
+
+def _hint_for_of(source: Source) -> str:
+    if vector := next((name for name, kind in source.columns if is_vector(kind, may_have_channels=True)), None):
+        return f"a list of numbers is used only if OF names it, as in OF {_as_operand(quoted(vector), source)}"
+    return "name columns or expressions with OF"
 
 
 def kept_select_list(source: Source, written: Sequence[Sql], places: Container[int] | None = None) -> str:

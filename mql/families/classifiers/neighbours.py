@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from mql.binder.context import Context
-from mql.binder.options import Options
 from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, BOOLEAN, Column
@@ -25,7 +23,6 @@ from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.miner import Findings, PredictionMiner
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
-from mql.syntax.tree import Command
 
 if TYPE_CHECKING:
     from mql.kernels.neighbours import KdTree, Votes
@@ -265,14 +262,6 @@ class Neighbours:
 class MineNeighbours(PredictionMiner[Neighbours]):
     method = "nearest neighbors"
     takes_vectors = True
-
-    def __init__(self, command: Command, options: Options, context: Context) -> None:
-        try:
-            super().__init__(command, options, context)
-        except Error as error:
-            if error.message.startswith("the source has no column that suits"):
-                error.hint = "a list of numbers is used only if OF names it: for a stored series, write OF points"
-            raise
 
     def result_columns(self) -> list[Column]:
         vectors, spans = [field.name for field in self.input.features.fields if field.type.is_list], self.options.spans

@@ -13,8 +13,9 @@ from mql.data.database import Database
 from mql.data.parse_trees import Node, comparisons, walk
 from mql.data.query import PRIVATE, Query
 from mql.data.rows import Rows
+from mql.data.scopes import function_name
 from mql.families.iceberg.grouping import GroupBy
-from mql.families.iceberg.select import CannotPruneError, PlainSelect, function_name, whole_number
+from mql.families.iceberg.select import CannotPruneError, PlainSelect, whole_number
 
 # A margin for rounding, in sums and in a comparison with a FLOAT. HAVING itself has the last word.
 _SLACK = 1 - 1e-6

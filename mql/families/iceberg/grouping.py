@@ -6,11 +6,11 @@ from typing import Any
 
 from mql.data.parse_trees import Node, bare_name, reference, rewritten, spell, spell_list, walk
 from mql.data.query import PRIVATE, Query, literal
+from mql.data.scopes import function_name
 from mql.families.iceberg.select import (
     CannotPruneError,
     PlainSelect,
     columns_in,
-    function_name,
     identity,
     parse,
     whole_number,

@@ -16,10 +16,11 @@ from mql.data.arrow import to_numpy
 from mql.data.parse_trees import walk
 from mql.data.plans import is_random, most_rows, operators
 from mql.data.query import joined
+from mql.data.scopes import function_name
 from mql.families.iceberg.apriori import Apriori, Bound, find_bound
 from mql.families.iceberg.buc import Buc
 from mql.families.iceberg.grouping import COMMON_AGGREGATES, GroupBy
-from mql.families.iceberg.select import CannotPruneError, PlainSelect, Unpruned, function_name
+from mql.families.iceberg.select import CannotPruneError, PlainSelect, Unpruned
 from mql.families.iceberg.two_phase import TwoPhase
 from mql.kernels.iceberg.model import Threshold
 from mql.kernels.job import Array, Job

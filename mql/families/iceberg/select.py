@@ -149,7 +149,3 @@ def columns_in(tree: Node | Sequence[Node]) -> list[Node]:
 def whole_number(node: Node) -> int | None:
     is_whole = node["class"] == "CONSTANT" and node["value"]["type"]["id"] in ("INTEGER", "BIGINT")
     return node["value"].get("value") if is_whole else None
-
-
-def function_name(node: Node) -> str:
-    return node["function_name"].lower() if node["class"] == "FUNCTION" else ""

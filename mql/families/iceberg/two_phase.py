@@ -20,12 +20,13 @@ from mql.data.parse_trees import Node, reference, walk
 from mql.data.plans import collated_columns
 from mql.data.query import PRIVATE, Piece, Query, joined
 from mql.data.rows import Rows
+from mql.data.scopes import function_name
 from mql.data.spark.replica import Replica
 from mql.data.types import BIGINT, Column
 from mql.errors import Error
 from mql.execution.dataset import Dataset
 from mql.families.iceberg.grouping import COUNT, GROUPS, Stages, TwoPhaseGroupBy
-from mql.families.iceberg.select import CannotPruneError, PlainSelect, columns_in, function_name, parse
+from mql.families.iceberg.select import CannotPruneError, PlainSelect, columns_in, parse
 from mql.kernels.job import check_memory
 from mql.wording import counted
 
