@@ -13,6 +13,8 @@ from mql.data.database import Database
 from mql.data.failures import is_conflict
 from mql.data.json_columns import to_json_arrays, values_sql
 from mql.data.query import Piece, Query, literal, quoted
+from mql.data.rows import Rows
+from mql.data.scratch import Scratch
 from mql.errors import Error
 from mql.wording import did_you_mean, listing, without_passwords
 
@@ -139,21 +141,24 @@ class Catalog:
                 time.sleep(0.05)
 
     def create(
-        self, name: str, kind: str, method: str, statement: str, parts: Mapping[str, Piece], hidden: str = ""
+        self, name: str, kind: str, method: str, statement: str, parts: Mapping[str, Rows | Piece], hidden: str = ""
     ) -> StoredObject:
-        """Store the parts, and show the one called `rows`, less its hidden column, under the name."""
+        """Store the parts, and show the one called `rows`, less its hidden column, under the name.
+
+        A part that is given as a query becomes a table, to which more rows can be added.
+        """
         stored = StoredObject(name, f"o{uuid.uuid4().hex}", kind, method, without_passwords(statement))
         database = self._database
         self.prepare()
         shown = f"SELECT * {f'EXCLUDE ({hidden})' if hidden else ''} FROM {SCHEMA}.{stored.id}_rows"
-        with database.atomically():
-            for part, query in parts.items():
-                # More rows are added to those of a series.
-                if kind != "series" and (spelt := self._spelt(query)):
+        with Scratch(database) as scratch, database.atomically():
+            for part, rows in parts.items():
+                if isinstance(rows, Rows) and (spelt := _spelt(rows)):
                     database.fetch(f"CREATE VIEW {stored.table(part)} AS {spelt}")
                     if part == "rows":  # EXPORT DATABASE may write a view before another that it reads.
                         shown = f"{spelt} FROM (SELECT 1) AS {stored.id}_rows"
                 else:
+                    query = scratch.view(rows) if isinstance(rows, Rows) else rows
                     database.fetch(f"CREATE TABLE {stored.table(part)} AS ", query)
             # Unlike an update, this cannot conflict with another connection's.
             database.fetch(
@@ -178,21 +183,6 @@ class Catalog:
         names = self._database.recall(f"SELECT name FROM {_PARTS} WHERE starts_with(name, {literal(prefix)})")
         return sorted(name.removeprefix(prefix) for (name,) in names)
 
-    def _spelt(self, query: Piece) -> str | None:
-        """A query that has the same rows written into it, if they are few."""
-        rows = self._database.run("FROM (", query, f") LIMIT {_MOST_SPELT_ROWS + 1}")
-        leaves = [leaf for _, kind in rows.columns for leaf in kind.leaves]
-        if (
-            len(rows) > _MOST_SPELT_ROWS
-            or rows.table.nbytes > _MOST_SPELT_BYTES
-            or not all(leaf.id in _SPELT_TYPES or (leaf.is_native and leaf.id != "null") for leaf in leaves)
-            or " COLLATE " in Query(query).text
-        ):
-            return None
-        pairs = zip(rows.columns, to_json_arrays(rows), strict=True)
-        sql = ", ".join(f"{values_sql(literal(array), kind)} AS {quoted(name)}" for (name, kind), array in pairs)
-        return f"SELECT {sql}" if len(sql) <= _MOST_SPELT_BYTES else None
-
     def _qualified(self, name: str) -> str:
         (place,) = self._database.fetch("SELECT current_database(), current_schema()")
         return ".".join(map(quoted, (*place, name)))
@@ -205,3 +195,18 @@ class Catalog:
             f"AND name[:33] NOT IN (SELECT id FROM {SCHEMA}.objects)"
         ):
             self._database.fetch(f"DROP {form} {SCHEMA}.{quoted(name)}")
+
+
+def _spelt(rows: Rows) -> str | None:
+    """A query that has the same rows written into it, if they are few."""
+    leaves = [leaf for _, kind in rows.columns for leaf in kind.leaves]
+    if (
+        len(rows) > _MOST_SPELT_ROWS
+        or rows.table.nbytes > _MOST_SPELT_BYTES
+        or not all(leaf.id in _SPELT_TYPES or (leaf.is_native and leaf.id != "null") for leaf in leaves)
+        or any(kind.collation for _, kind in rows.columns)
+    ):
+        return None
+    pairs = zip(rows.columns, rows.distinct_names(), to_json_arrays(rows), strict=True)
+    sql = ", ".join(f"{values_sql(literal(array), kind)} AS {quoted(name)}" for (_, kind), name, array in pairs)
+    return f"SELECT {sql}" if len(sql) <= _MOST_SPELT_BYTES else None

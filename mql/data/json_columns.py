@@ -1,6 +1,7 @@
 """Columns as JSON arrays that keep every value exactly: the form of a model's file, and of its small stored parts."""
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -28,13 +29,20 @@ def to_json_arrays(rows: Rows) -> list[str]:
 
 def values_sql(array: str, kind: SqlType) -> str:
     """SQL for a column's values, from SQL for its JSON array."""
-    return f"CAST(unnest(from_json_strict({array}, {literal(json.dumps([_written_type(kind)]))})) AS {kind.sql})"
+    return f"CAST(unnest({_parsed(array, kind)}) AS {kind.sql})"
 
 
-def from_json_array(array: str, kind: SqlType) -> pa.ChunkedArray:
+def from_json_arrays(arrays: Sequence[str], kinds: Sequence[SqlType]) -> list[pa.ChunkedArray]:
+    """In one query, which gives each column as one list."""
+    texts = Rows.of([Column(f"c{at}", VARCHAR) for at in range(len(arrays))], [from_texts([one]) for one in arrays])
+    lists = (f"CAST({_parsed(f'c{at}', kind)} AS {kind.list_of().sql})" for at, kind in enumerate(kinds))
     with translated(), isolated() as connection:
-        text = connection.from_arrow(Rows.of([Column("text", VARCHAR)], [from_texts([array])]).table)
-        return rows_of(text.project(values_sql("text", kind))).table.column(0)
+        table = rows_of(connection.from_arrow(texts.table).project(", ".join(lists))).table
+    return [pa.chunked_array([whole(column).flatten()]) for column in table.columns]
+
+
+def _parsed(array: str, kind: SqlType) -> str:
+    return f"from_json_strict({array}, {literal(json.dumps([_written_type(kind)]))})"
 
 
 def _written_type(kind: SqlType) -> str:

@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from mql.data.failures import translated
-from mql.data.json_columns import from_json_array, to_json_arrays
+from mql.data.json_columns import from_json_arrays, to_json_arrays
 from mql.data.opening import isolated
 from mql.data.rows import Rows
 from mql.data.types import Column
@@ -45,7 +47,7 @@ def write_model(model: ModelFile, path: Path) -> None:
             for at, ((name, kind), array) in enumerate(zip(rows.columns, to_json_arrays(rows), strict=True)):
                 # Only the value tells which type each of these holds, and its text may not.
                 is_open = any(leaf.id in ("union", "variant") for leaf in kind.leaves)
-                if is_open and not from_json_array(array, kind).equals(rows.table.column(at)):
+                if is_open and not from_json_arrays([array], [kind])[0].equals(rows.table.column(at)):
                     hint = "cast them to a plain type, and make the model again"
                     raise Error(
                         f"a model's file cannot hold these values of the type {kind.sql} exactly",
@@ -107,16 +109,26 @@ def _is_whole(fields: Any) -> bool:
 def _rows(part: str, listed: list[Any]) -> Rows:
     if not 0 < len(listed) <= _MOST_COLUMNS or not all(map(_is_whole, listed)):
         raise damaged(f"the part {part} lacks the names, types or values of its columns")
-    columns, arrays = [], []
+    columns = []
     for one in listed:
-        where = f"the column {shortened(one['name'], 40)} of the part {part}"
         if not one["name"] or "\0" in one["name"] or (kind := checked_type(one["type"])) is None:
-            raise damaged(f"{where} has no proper name or type")
-        try:
-            arrays.append(from_json_array(one["values"], kind))
-        except Error:
-            raise damaged(f"{where} has values that are not of its type") from None
+            raise damaged(f"{_where(one['name'], part)} has no proper name or type")
         columns.append(Column(one["name"], kind))
+    arrays = _values(part, columns, [one["values"] for one in listed])
     if len(set(map(len, arrays))) > 1 or len({name.lower() for name, _ in columns}) < len(columns):
         raise damaged(f"the columns of the part {part} differ in length, or share a name")
     return Rows.of(columns, arrays)
+
+
+def _values(part: str, columns: Sequence[Column], texts: Sequence[str]) -> list[pa.ChunkedArray]:
+    try:
+        return from_json_arrays(texts, [kind for _, kind in columns])
+    except Error:
+        if len(columns) == 1:
+            raise damaged(f"{_where(columns[0].name, part)} has values that are not of its type") from None
+    # One at a time, to name the column at fault.
+    return [_values(part, [column], [text])[0] for column, text in zip(columns, texts, strict=True)]
+
+
+def _where(column: str, part: str) -> str:
+    return f"the column {shortened(column, 40)} of the part {part}"

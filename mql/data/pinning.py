@@ -7,12 +7,14 @@ import re
 from collections.abc import Mapping, Sequence
 from operator import is_
 
+from mql.data.arrow import from_texts
 from mql.data.catalog import Catalog, StoredObject
 from mql.data.database import Database
 from mql.data.parse_trees import Node, bare_name, walk
 from mql.data.query import literal, quoted
+from mql.data.rows import Rows
 from mql.data.scopes import Scope, function_name, operands, with_operands
-from mql.data.types import Column, SqlType
+from mql.data.types import VARCHAR, Column, SqlType
 from mql.errors import Error
 
 # The settings that change an expression's value.
@@ -61,10 +63,9 @@ def current_settings(database: Database) -> dict[str, str]:
     return {name: "ASC" if value == "ASCENDING" else value for name, value in zip(DEFAULTS, values, strict=True)}
 
 
-def session_part(database: Database) -> str:
-    """A query for the part."""
-    rows = (f"({literal(name)}, {literal(value)})" for name, value in current_settings(database).items())
-    return f"FROM (VALUES {', '.join(rows)}) AS settings(name, value)"
+def session_part(database: Database) -> Rows:
+    settings, columns = current_settings(database), [Column("name", VARCHAR), Column("value", VARCHAR)]
+    return Rows.of(columns, [from_texts(list(settings)), from_texts(list(settings.values()))])
 
 
 def cast_in_zone(value: str, kind: SqlType, wanted: str, zone: str) -> str:

@@ -48,4 +48,5 @@ def require_same(written: Mapping[str, Rows], part: Callable[[str], Rows]) -> No
     for name, rows in written.items():
         what = f"the values of the part {name}"
         require_columns(part(name), rows.columns, what, may_be_null=rows.table.column_names)
-        require(to_json_arrays(part(name)) == to_json_arrays(rows), what)
+        # To Arrow, NaN equals nothing.
+        require(part(name).table.equals(rows.table) or to_json_arrays(part(name)) == to_json_arrays(rows), what)

@@ -14,7 +14,7 @@ from mql.binder.options import Options
 from mql.data.catalog import StoredObject
 from mql.data.database import Database
 from mql.data.pinning import SESSION, Pinning, current_settings
-from mql.data.query import PRIVATE, Piece, Query, quoted
+from mql.data.query import PRIVATE, Query, quoted
 from mql.data.reader import BATCH_ROWS
 from mql.data.rows import Rows
 from mql.data.spark.tables import SparkResult
@@ -174,7 +174,7 @@ def new_model_name(command: Command, context: Context) -> str:
     return written.name()
 
 
-def store_model(context: Context, name: str, method: str, statement: str, parts: Mapping[str, Piece]) -> None:
+def store_model(context: Context, name: str, method: str, statement: str, parts: Mapping[str, Rows]) -> None:
     catalog, kept = context.workspace.catalog, context.workspace.state.models
     if kept and (replaced := catalog.find(name, "model")):
         kept.pop(replaced.id, None)

@@ -80,7 +80,7 @@ def _writer(command: Command, path: str, context: Context) -> Callable[[Path], N
 
 
 def load_model(command: Command, _: Options, context: Context) -> Action:
-    (file,), workspace = command.parts("path"), context.workspace
+    (file,) = command.parts("path")
     token = file.tokens[0]
     given = context.parameter(token.value, token.span) if token.kind == PARAMETER else None
     # A file's own bytes need no path, so a sandbox takes them.
@@ -91,8 +91,7 @@ def load_model(command: Command, _: Options, context: Context) -> Action:
     def load() -> None:
         with step.timed(), located(file.span), coded("bad_file"):
             model = _checked(_contents(source, context), context)
-        parts = {part: workspace.view(rows) for part, rows in model.parts.items()}
-        store_model(context, name, model.method, model.statement, parts)
+        store_model(context, name, model.method, model.statement, model.parts)
         context.note(f"loaded a {model.method} model into {name}")
 
     return Action(load)

@@ -77,8 +77,7 @@ def create_model(command: Command, _: Options, context: Context) -> Action:
     def create() -> None:
         with located(subject.span):
             fitted = learner.fit()
-        parts = {part: context.workspace.view(rows) for part, rows in {"rows": fitted.result, **fitted.parts}.items()}
-        parts[SESSION] = session_part(context.database)
+        parts = {"rows": fitted.result, **fitted.parts, SESSION: session_part(context.database)}
         store_model(context, name, fitted.method, subject.span.text, parts)
 
     return Action(create)

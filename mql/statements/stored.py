@@ -8,7 +8,6 @@ from mql.binder.options import Options
 from mql.data.arrow import from_texts
 from mql.data.inlining import Inliner
 from mql.data.pinning import SESSION, session_part
-from mql.data.query import literal
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column
 from mql.errors import Error, located
@@ -61,6 +60,9 @@ def create_calendar(command: Command, _: Options, context: Context) -> Action:
     database = context.database
     with located(written.span):
         condition = Inliner(database, DATE_COLUMN).inlined_as_written(for_keeping(written, context))
-    parts = {"rows": f"SELECT {literal(condition)} AS condition", SESSION: session_part(database)}
+    parts = {
+        "rows": Rows.of([Column("condition", VARCHAR)], [from_texts([condition])]),
+        SESSION: session_part(database),
+    }
     context.step("store", f"the calendar {name.name()}")
     return Action(lambda: catalog.create(name.name(), "calendar", "condition", command.span.text, parts))

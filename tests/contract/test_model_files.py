@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import mql
-from mql.data.json_columns import from_json_array, to_json_arrays
+from mql.data.json_columns import from_json_arrays, to_json_arrays
 from mql.data.rows import Rows
 from mql.data.untrusted_sql import checked_type
 
@@ -39,7 +39,7 @@ def test_values_of_every_type_survive(db, values):
     rows = db.execute(f"SELECT unnest(list_append({values}, NULL)) AS v").rows
     (array,), kind = to_json_arrays(rows), checked_type(rows.columns[0].type.sql)
     assert len(json.loads(array, parse_constant=pytest.fail)) == len(rows)
-    back = Rows.of(rows.columns, [from_json_array(array, kind).cast(rows.table[0].type)])
+    back = Rows.of(rows.columns, [from_json_arrays([array], [kind])[0].cast(rows.table[0].type)])
     assert repr(list(back.tuples(for_display=True))) == repr(list(rows.tuples(for_display=True)))
 
 

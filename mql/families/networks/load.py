@@ -44,8 +44,7 @@ def load_network(command: Command, options: Options, context: Context) -> Action
                 stored = _read("".join(text.chunks()), context.job)
         edges = edges_of(stored.network.parents)
         rows = Rows.of(EDGE_COLUMNS, [*edge_ends(stored.variables, edges), pa.nulls(len(edges), pa.float64())])
-        parts = {part: workspace.view(table) for part, table in {"rows": rows, **stored.parts()}.items()}
-        store_model(context, name, METHOD, command.span.text, parts)
+        store_model(context, name, METHOD, command.span.text, {"rows": rows, **stored.parts()})
         step.rows = len(edges)
         context.note(
             f"loaded {counted(len(stored.variables), 'variable')} and {counted(len(edges), 'edge')} into {name}"
