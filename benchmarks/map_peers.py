@@ -108,7 +108,7 @@ def _folds(setting, _text):
 
 def _points(setting):
     points = setting.tables["customers"].select(["age", "salary"]).to_pandas().to_numpy(float)
-    return (points - points.mean(axis=0)) / points.std(axis=0)
+    return np.ascontiguousarray((points - points.mean(axis=0)) / points.std(axis=0))
 
 
 def _clusters(setting, _text):

@@ -218,18 +218,22 @@ def identifiers_among(source: Source, rows: Piece, fields: Sequence[Field], most
     if not fields:
         return []
     most, aliases = most_values or _MOST_VALUES, [field.alias for field in fields]
-    numbers = [alias if kind.is_small_integer else "NULL::INTEGER" for _, kind, alias in fields]
+    wholes = [field.alias for field in fields if field.type.is_small_integer]
+    others = [alias for alias in aliases if alias not in wholes]
     selected = ", ".join(f"{_known(field)} AS {field.alias}" for field in fields)
     with closing(ColumnStatistics(source, Query(f"SELECT {selected} FROM ", rows))) as statistics:
-        ends = [f"{end}({alias})::HUGEINT" for end in ("max", "-min") for alias in numbers]
-        sums = [f"{count}({alias})" for count in ("count", "approx_count_distinct") for alias in aliases]
-        size, *figures = statistics.figures(["count(*)", *sums], ends)
+        sums = ["count(*)", *(f"count({one})" for one in aliases), *(f"approx_count_distinct({one})" for one in others)]
+        ends = [f"{end}({alias})::HUGEINT" for alias in wholes for end in ("max", "-min")]
+        figures = dict(zip([*sums, *ends], statistics.figures(sums, ends), strict=True))
         suspects = []
-        for at, field in enumerate(fields):
-            filled, roughly, greatest, less_least = figures[at :: len(fields)]
-            counts = Counts(size, filled, filled, None if greatest is None else greatest + less_least + 1)
+        for field, alias in zip(fields, aliases, strict=True):
+            filled, extent = figures[f"count({alias})"], None
+            if filled and alias in wholes:
+                extent = figures[f"max({alias})::HUGEINT"] + figures[f"-min({alias})::HUGEINT"] + 1
+            counts = Counts(figures["count(*)"], filled, filled, extent)
             # Whole numbers cannot all differ if there are more of them than their range holds.
-            if verdict(field, counts) and filled <= min(counts.extent or filled, _MOST_REPEATS * roughly):
+            at_most = extent or _MOST_REPEATS * figures.get(f"approx_count_distinct({alias})", 0)
+            if verdict(field, counts) and filled <= at_most:
                 suspects.append((field, counts))
         drawn = statistics.sampled([(field.alias, min(most / counts.filled, 1)) for field, counts in suspects])
     return [

@@ -24,6 +24,7 @@ LARGEST = 1e140
 SILHOUETTE_ROWS = 10_000
 # A note names so many of a column's unseen categories.
 _MOST_NAMED = 5
+_FEW_COLUMNS = 16
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,9 @@ def _scales(raw: Array, by_range: bool) -> tuple[Array, Array]:
     """Of a matrix of rows, or of each in a stack of them."""
     if by_range and (gaps := np.isnan(raw)).any():  # A column's least value fills its gaps, and leaves its range alone.
         raw = np.where(gaps, np.nan_to_num(np.fmin.reduce(raw, axis=-2, keepdims=True)), raw)
-    offsets, lows, highs = raw - raw[..., :1, :], raw.min(axis=-2), raw.max(axis=-2)
+    # numpy is slow to reduce over rows that are short.
+    columns = np.ascontiguousarray(raw.swapaxes(-1, -2)) if raw.shape[-1] <= _FEW_COLUMNS else raw.swapaxes(-1, -2)
+    offsets, lows, highs = raw - raw[..., :1, :], columns.min(axis=-1), columns.max(axis=-1)
     spreads = highs - lows if by_range else offsets.std(axis=-2)
     return scales_of(raw[..., 0, :] + offsets.mean(axis=-2), spreads, lows, highs)
 

@@ -51,6 +51,7 @@ class BinnedExamples:
             self.bins[:, at] = self.starts[at] + np.where(np.isnan(values), 0, 1 + np.searchsorted(tops[at], values))
 
         job.map("binning", place, attributes)
+        self.rows = np.arange(len(examples), dtype=np.int32)
         owners = np.repeat(attributes, np.diff(self.starts))
         self._category_bins = np.flatnonzero(np.array(self._is_category)[owners] & ~np.isnan(self._tops))
         self._category_owners = owners[self._category_bins]
@@ -94,15 +95,26 @@ class BinnedExamples:
             return Range(attribute, float(self._tops[last - 1]), math.inf, with_missing)
         return Range(attribute, None, float(self._tops[last]), with_missing)
 
+    def within(self, rows: Array, terms: Terms) -> Array:
+        """Those of the rows that meet terms which were made here, and so never part the values of a bin."""
+        from mql.kernels.prediction_rules.cuts import keep_rows
+
+        for term in terms:
+            first, end = self.starts[term.attribute : term.attribute + 2]
+            kept = np.empty(len(rows), np.int32)
+            rows = kept[: keep_rows(self.bins, term.attribute, first, term.holds(self._tops[first:end]), rows, kept)]
+        return rows
+
     def _among(self, histogram: Array, attribute: int, run: Array, with_missing: bool) -> Among:
         """Categories that none of the rule's rows have may go either way, and go the way that is shorter to write."""
-        missing, every = self.starts[attribute], np.arange(self.starts[attribute] + 1, self.starts[attribute + 1])
-        kept = run[histogram[run, COUNT] > 0]
-        dropped = np.setdiff1d(every[histogram[every, COUNT] > 0], kept)
+        missing, end = self.starts[attribute : attribute + 2]
+        is_dropped = histogram[missing:end, COUNT] > 0
+        kept = run[is_dropped[run - missing]]
+        is_dropped[0] = is_dropped[run - missing] = False
         # A set that takes in missing values is written as NOT IN, with a test for NULL that is about four names long.
-        is_shorter = not histogram[missing, COUNT] and len(dropped) + 4 < len(kept)
+        is_shorter = not histogram[missing, COUNT] and np.count_nonzero(is_dropped) + 4 < len(kept)
         if is_shorter or (with_missing and len(kept)):
-            kept, with_missing = np.setdiff1d(every, dropped), True
+            kept, with_missing = missing + 1 + np.flatnonzero(~is_dropped[1:]), True
         return Among(attribute, frozenset(self._tops[kept].astype(int).tolist()), with_missing)
 
 
@@ -146,7 +158,7 @@ class Beam:
     def search(self, depth: int, width: int, least_worth: float) -> None:
         """A rule must be worth `least_worth` for each of its tests, and once more for itself."""
         self._least_worth = least_worth
-        beam = [_Candidate(0.0, (), np.arange(len(self._targets)))]
+        beam = [_Candidate(0.0, (), self._binned.rows)]
         for _ in range(depth - 1):
             beam = self._most_promising([child for parent in beam for child in self._narrow(parent, width)], width)
         for parent in beam:
@@ -161,7 +173,7 @@ class Beam:
         for term in before or ():
             if self.best and term in self.best:
                 others = tuple(other for other in self.best if other != term)
-                self._narrow(_Candidate(0.0, others, np.flatnonzero(covered(others, self._binned.values))), 0)
+                self._narrow(_Candidate(0.0, others, self._binned.within(self._binned.rows, others)), 0)
         return self.best is not before
 
     def _most_promising(self, children: list[_Candidate], width: int) -> list[_Candidate]:
@@ -169,37 +181,34 @@ class Beam:
         kept: dict[frozenset[Term], _Candidate] = {}
         for child in sorted(children, key=lambda child: -child.gain):
             if len(kept) < width and (key := frozenset(merged(child.terms))) not in kept:
-                kept[key] = child._replace(rows=self._within(child.rows, child.terms[-1]))
+                kept[key] = child._replace(rows=self._binned.within(child.rows, child.terms[-1:]))
         return list(kept.values())
 
     def _narrow(self, parent: _Candidate, width: int) -> list[_Candidate]:
         """Consider the parent as it is and with one more test, and give its most promising children."""
         histogram, order, cuts, worth = self._job.run("searching", lambda: self._find_cuts(parent.rows))
 
-        def leading(merit: int, number: int) -> Iterator[Scored]:
+        def leading(merit: int, number: int, is_wanted: Callable[[float], bool] = lambda _: True) -> Iterator[Scored]:
             for at in np.argsort(-cuts.score[merit], kind="stable")[:number].tolist():
-                score, last, from_top, with_missing = (array[merit, at].item() for array in cuts)
-                if score > -math.inf:
+                score, last, from_top, with_missing = (array.item(merit, at) for array in cuts)
+                if score > -math.inf and is_wanted(score):
                     term = self._binned.term(histogram, order, at, last, from_top, with_missing)
                     yield Scored(score, (*parent.terms, term))
 
-        if self._would_win(worth, parent.terms):
+        tests = len(parent.terms)
+        if self._would_win(worth, tests):
             self._offer(worth, parent.terms, parent.rows)
-        for worth, terms in leading(WORTH, 2):
-            if self._would_win(worth, terms):
-                self._offer(worth, terms, self._within(parent.rows, terms[-1]))
-        self.purest = max([self.purest, *leading(PURITY, 1)], key=lambda rule: rule.score)
+        for worth, terms in leading(WORTH, 2, lambda worth: self._would_win(worth, tests + 1)):
+            self._offer(worth, terms, self._binned.within(parent.rows, terms[-1:]))
+        self.purest = next(leading(PURITY, 1, lambda purity: purity > self.purest.score), self.purest)
         return [_Candidate(parent.gain + gain, terms, parent.rows) for gain, terms in leading(GAIN, width)]
 
-    def _would_win(self, worth: float, terms: Terms) -> bool:
-        return worth > self._least_worth * (1 + len(terms)) and _penalised(worth, terms) > self._to_beat
+    def _would_win(self, worth: float, tests: int) -> bool:
+        return worth > self._least_worth * (1 + tests) and _penalised(worth, tests) > self._to_beat
 
     def _offer(self, worth: float, terms: Terms, rows: Array) -> None:
         if self._qualifies(rows):
-            self.best, self._to_beat = terms, _penalised(worth, terms)
-
-    def _within(self, rows: Array, term: Term) -> Array:
-        return rows[term.holds(self._binned.values[term.attribute][rows])]
+            self.best, self._to_beat = terms, _penalised(worth, len(terms))
 
     def _find_cuts(self, rows: Array) -> tuple[Array, Array, Cuts, float]:
         from mql.kernels.prediction_rules.cuts import fill_histogram, find_cuts
@@ -226,8 +235,8 @@ class Beam:
         return Spread(error, 1.0, float(whole[NEW_COUNT]) / error - 6 if error else 0.0)
 
 
-def _penalised(worth: float, terms: Terms) -> float:
-    return worth / _PENALTY_FOR_A_TEST ** len(terms)
+def _penalised(worth: float, tests: int) -> float:
+    return worth / _PENALTY_FOR_A_TEST**tests
 
 
 class RuleThresholds(NamedTuple):
@@ -275,7 +284,7 @@ def _cover(
     uncovered, rules = np.ones(len(examples), bool), list[Rule]()
 
     def judged(terms: Terms) -> Rule:
-        return judge(examples, terms, covered(terms, examples.values), label)
+        return judge(examples, terms, binned.within(binned.rows, terms), label)
 
     def search(goal: Goal, least_worth: float) -> Beam:
         beam = Beam(
@@ -288,7 +297,7 @@ def _cover(
     closest = min(judged(()), judged(beam.purest.terms), key=Rule.rank)
     while beam.best is not None:
         rules.append(judged(beam.best))
-        uncovered &= ~covered(beam.best, examples.values)
+        uncovered[binned.within(binned.rows, beam.best)] = False
         beam = search(goal._replace(least_new=least_new), least_new * least_gain)
     return FoundRules(rules, closest)
 

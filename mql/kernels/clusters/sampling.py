@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mql.kernels.grouping import EqualHashes
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array
 
@@ -24,7 +25,9 @@ def hashes_of(points: Array, seed: int) -> Array:
 
 def sketch_of(hashes: Array) -> Array:
     """A count-min sketch (Cormode and Muthukrishnan, 2005). Sketches merge by addition."""
-    return np.stack([np.bincount(_buckets(hashes, line), minlength=_SKETCH_MASK + 1) for line in range(_SKETCH_LINES)])
+    sketch = np.zeros((_SKETCH_LINES, _SKETCH_MASK + 1), np.int64)
+    _count_all(hashes, sketch)
+    return sketch
 
 
 def without_noise(sketch: Array) -> Array:
@@ -33,8 +36,9 @@ def without_noise(sketch: Array) -> Array:
 
 
 def repeats(sketch: Array, hashes: Array) -> Array:
-    estimates: Array = np.minimum.reduce([line[_buckets(hashes, at)] for at, line in enumerate(sketch)])
-    return estimates.astype(np.float64)
+    estimates = np.empty(len(hashes))
+    _least_counts(sketch, hashes, estimates)
+    return estimates
 
 
 class PrioritySample(NamedTuple):
@@ -53,11 +57,14 @@ class PrioritySample(NamedTuple):
         priorities = _priorities(hashes, importances)
         levels = np.unique(priorities)
         chosen = np.flatnonzero(priorities >= levels[-size - 1 :][:1].sum())
-        _, firsts, places = np.unique(hashes[chosen], return_index=True, return_inverse=True)
-        totals = np.bincount(places, None if counts is None else counts[chosen]).astype(np.int64)
-        order = np.argsort(-priorities[chosen[firsts]], kind="stable")[: size + 1]
-        kept = chosen[firsts[order]]
-        return PrioritySample(size, points[kept], hashes[kept], importances[kept], totals[order])
+        equal = EqualHashes.of(hashes[chosen])
+        firsts = np.flatnonzero(equal.counts)
+        firsts = firsts[np.argsort(-priorities[chosen[firsts]])[: size + 1]]
+        totals = equal.counts if counts is None else np.bincount(equal.firsts, counts[chosen])
+        kept = chosen[firsts]
+        return PrioritySample(
+            size, points.take(kept, 0), hashes[kept], importances[kept], totals[firsts].astype(np.int64)
+        )
 
     def merged(self, other: "PrioritySample") -> "PrioritySample":
         return PrioritySample.of(self.size, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
@@ -120,8 +127,25 @@ def _priorities(hashes: Array, importances: Array) -> Array:
     return priorities
 
 
-def _buckets(hashes: Array, line: int) -> Array:
-    return hashes.view(np.int64) >> line * (_SKETCH_BITS - 2) & _SKETCH_MASK
+@kernel
+def _count_all(hashes: Array, sketch: Array) -> None:
+    for hashed in hashes:
+        for line in range(_SKETCH_LINES):
+            sketch[line, _bucket(hashed, line)] += 1
+
+
+@kernel
+def _least_counts(sketch: Array, hashes: Array, estimates: Array) -> None:
+    for at in range(len(hashes)):
+        least = sketch[0, _bucket(hashes[at], 0)]
+        for line in range(1, _SKETCH_LINES):
+            least = min(least, sketch[line, _bucket(hashes[at], line)])
+        estimates[at] = least
+
+
+@inline
+def _bucket(hashed: np.uint64, line: int) -> np.uint64:
+    return hashed >> np.uint64(line * (_SKETCH_BITS - 2)) & np.uint64(_SKETCH_MASK)
 
 
 @kernel

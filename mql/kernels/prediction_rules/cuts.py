@@ -5,6 +5,8 @@ Attribute a has the bins from starts[a] up to starts[a + 1], and the first of th
 
 import math
 
+import numpy as np
+
 from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array
 from mql.kernels.prediction_rules.model import (
@@ -30,18 +32,29 @@ def fill_histogram(
     bins: Array, targets: Array, uncovered: Array, rows: Array, centre: float, histogram: Array, cancelled: Array
 ) -> None:
     """Add the rows to the histogram of their bins[row, attribute], with targets measured from `centre`."""
-    for row in rows:
+    for signed in rows:
         if cancelled[0]:
             return
+        row = np.uint64(signed)
         target, weight = targets[row] - centre, 1.0 if uncovered[row] else 0.0
         for attribute in range(bins.shape[1]):
-            at = bins[row, attribute]
+            at = np.uint64(bins[row, attribute])
             histogram[at, COUNT] += 1
             histogram[at, SUM] += target
             histogram[at, SQUARES] += target * target
             histogram[at, NEW_COUNT] += weight
             histogram[at, NEW_SUM] += weight * target
             histogram[at, NEW_SQUARES] += weight * target * target
+
+
+@kernel
+def keep_rows(bins: Array, attribute: int, first: int, is_kept: Array, rows: Array, kept: Array) -> int:
+    """Copy the rows whose bin, counted from the attribute's `first`, is kept. Writing each saves a branch."""
+    count = 0
+    for row in rows:
+        kept[np.uint64(count)] = row
+        count += is_kept[np.uint64(bins[np.uint64(row), attribute] - first)]
+    return count
 
 
 @kernel

@@ -48,7 +48,10 @@ class Among(NamedTuple):
     with_missing: bool
 
     def holds(self, values: Array) -> Array:
-        return np.isin(values, list(self.categories)) | (np.isnan(values) & self.with_missing)
+        # A table of the codes, then one place for any higher code, and one for a missing value.
+        table = np.zeros(max(self.categories, default=-1) + 3, bool)
+        table[list(self.categories)], table[-1] = True, self.with_missing
+        return table[np.fmax(np.minimum(values, len(table) - 2), -1).astype(np.intp)]
 
 
 Term = Range | Among

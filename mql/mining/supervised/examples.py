@@ -139,12 +139,13 @@ def _drawn(hashes: Array) -> Array:
 
 def _numbers(hashes: Array) -> tuple[Array, Array]:
     """Each row's number among its equals, and how many they are."""
-    numbers, equals, ordered = np.zeros(len(hashes), np.int64), np.ones(len(hashes), np.int64), np.sort(hashes)
-    if (is_repeat := ordered[1:] == ordered[:-1]).any():
-        order, starts = np.argsort(hashes), np.flatnonzero(np.append(True, ~is_repeat))
-        lengths = np.diff(starts, append=len(hashes))
-        numbers[order], equals[order] = np.arange(len(hashes)) - np.repeat(starts, lengths), np.repeat(lengths, lengths)
-    return numbers, equals
+    from mql.kernels.grouping import EqualHashes
+
+    ordered = np.sort(hashes)  # Where all differ, a sort shows it sooner than a hash table would.
+    if not (ordered[1:] == ordered[:-1]).any():
+        return np.zeros(len(hashes), np.int32), np.ones(len(hashes), np.int32)
+    firsts, numbers, counts = EqualHashes.of(hashes)
+    return numbers, counts[firsts]
 
 
 class TrainingSet:

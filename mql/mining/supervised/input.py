@@ -216,6 +216,8 @@ class ExampleInput:
         with closing(ColumnStatistics(self.source, labels)) as statistics:
             if may_be_value and not kind.is_integer and statistics.any(has_fraction("label", kind)):
                 return None
+            if kind.id == "boolean":
+                return sum(map(bool, statistics.figures(["count_if(label)", "count_if(NOT label)"])))
             rows, distinct = statistics.distinct("label", MOST_WHOLE_CLASSES if may_be_value else MOST_CLASSES)
         if may_be_value and (distinct is None or not are_classes(rows, distinct)):
             return None
