@@ -28,6 +28,7 @@ from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.pruning import ALPHAS, best_alpha, critical_alphas, pruned, pruning_path
 from mql.kernels.trees.subtrees import grow_forest
 from mql.mining.supervised.examples import Examples, unit_of
+from mql.mining.supervised.folds import told_apart
 from mql.mining.supervised.schema import CLASSES, Schema
 from mql.mining.supervised.sums import ExactSums
 
@@ -122,7 +123,7 @@ def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, siz
     alphas, prunes = np.full(count, -np.inf), learner.prunes & (sizes >= FEWEST_TO_PRUNE)
     if prunes.any():
         # As `Folds` deals the rows of a small table: in turn, ordered by class and hash.
-        order = row_hashes(values, targets, learner.seed).argsort()
+        order = told_apart(row_hashes(values, targets, learner.seed), owners).argsort()
         if classes:
             order = order[coded[CLASSES].codes[order].argsort(kind="stable")]
         folds = np.empty(len(owners), np.int64)

@@ -28,7 +28,8 @@ from mql.kernels.trees.binning import EXACT_VALUES, QUANTILES, SAMPLE_ROWS, choo
 from mql.kernels.trees.model import Bins, DecisionTree, SplitRules
 from mql.kernels.trees.pruning import ALPHAS, best_alpha
 from mql.mining.supervised.conditions import class_literals, value_literal
-from mql.mining.supervised.examples import LARGE_TABLE, Examples, TrainingSet, unit_of
+from mql.mining.supervised.examples import Examples, TrainingSet, unit_of
+from mql.mining.supervised.folds import LARGE_TABLE
 from mql.mining.supervised.schema import Attribute, Schema
 from mql.mining.supervised.sums import ExactSums
 from mql.wording import listing, shortened

@@ -1,15 +1,11 @@
-"""The rows that a model learns from: a block of them as arrays, all of them as a `TrainingSet`, and their folds.
-
-Folds are for k-fold cross-validation, stratified by class in a small table. A row's fold depends on its hash and on its
-number among the rows equal to it, and so neither on the order of rows nor on how they are cut into blocks.
-"""
+"""The rows that a model learns from: a block of them as arrays, and all of them as a `TrainingSet`."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import add
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +14,7 @@ from mql.binder.workspace import Workspace
 from mql.data.arrow import from_numpy, to_numpy
 from mql.execution.dataset import Dataset, MemoryDataset, Merge
 from mql.kernels.job import Array, Job
+from mql.mining.supervised.folds import Folds, home_blocks
 from mql.mining.supervised.schema import CLASSES, Codes, Schema
 
 Summary = TypeVar("Summary")
@@ -28,9 +25,7 @@ Encode = Callable[[Job, "Examples"], pa.Table]
 GROWTH = 4
 # The column of an encoded table that has each row's fold.
 FOLD = "fold"
-# From so many rows, chance spreads the classes evenly enough, and one fold is enough to prune by.
-LARGE_TABLE = 100_000
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_ABSENT = "absent"
 _HASHED_AT_ONCE = 1 << 16
 _ASSIGNING = "assigning rows to folds"
 
@@ -101,53 +96,6 @@ def unit_of(values: Array) -> float:
     return math.ldexp(0.5, math.frexp(np.abs(values).max())[1])
 
 
-class Folds(NamedTuple):
-    number: int
-    # The table's rows. As a salt, it keeps the folds of a part of the table from falling in with those of the whole.
-    size: int
-    # For a small table: its distinct hashes, and each one's first place when the rows are ordered by class and hash.
-    ranks: tuple[Array, Array] | None = None
-
-    @staticmethod
-    def of(number: int, size: int, fold_keys: Callable[[], Array]) -> "Folds":
-        """Only a small table is asked for the `fold_keys` of its rows."""
-        if size >= LARGE_TABLE:
-            return Folds(number, size)
-        hashes, classes = fold_keys()
-        distinct, firsts = np.unique(hashes[np.lexsort([hashes, classes])], return_index=True)
-        return Folds(number, size, (distinct, firsts))
-
-    def of_rows(self, hashes: Array) -> Array:
-        """Each row's fold. Rows that are equal must be given together, or in multiples of the number of folds."""
-        if self.ranks:
-            firsts = self.ranks[1][np.searchsorted(self.ranks[0], hashes)]
-        else:
-            firsts = _drawn(hashes ^ np.uint64(self.size))
-        return ((firsts + _numbers(hashes)[0]) % self.number).astype(np.uint16)
-
-    def homes(self, hashes: Array, blocks: int) -> Array:
-        """A block for each row, such that `of_rows` can take a block at a time, even if most rows are equal."""
-        numbers, equals = _numbers(hashes)
-        rounds = np.where(numbers < equals - equals % self.number, numbers // self.number + 1, 0)
-        return _drawn(hashes + rounds.astype(np.uint64)) * blocks >> 31
-
-
-def _drawn(hashes: Array) -> Array:
-    """Numbers below 2**31."""
-    return (hashes * _MIXER >> np.uint64(33)).view(np.int64)
-
-
-def _numbers(hashes: Array) -> tuple[Array, Array]:
-    """Each row's number among its equals, and how many they are."""
-    from mql.kernels.grouping import EqualHashes
-
-    ordered = np.sort(hashes)  # Where all differ, a sort shows it sooner than a hash table would.
-    if not (ordered[1:] == ordered[:-1]).any():
-        return np.zeros(len(hashes), np.int32), np.ones(len(hashes), np.int32)
-    firsts, numbers, counts = EqualHashes.of(hashes)
-    return numbers, counts[firsts]
-
-
 class TrainingSet:
     """All the examples for one model, which a learner reads in passes over their blocks."""
 
@@ -203,19 +151,24 @@ class TrainingSet:
         all_keys = partial(self.fold, _ASSIGNING, lambda _, some: some.fold_keys(seed), partial(np.append, axis=1))
         decode, folds = self._decode, Folds.of(number, self._size, all_keys)
         count = math.ceil(self._size * row_bytes / self._dataset.capacity)
+        is_in_parts = self._dataset.block_count > 1
 
         def with_hashes(site: Workspace, block: pa.Table) -> pa.Table:
             examples = decode(site, block)
-            hashes = examples.hashes_on_threads(site.job, _ASSIGNING, seed)
-            return encode(site.job, examples).append_column(FOLD, from_numpy(hashes))
+            hashes, rows = examples.hashes_on_threads(site.job, _ASSIGNING, seed), encode(site.job, examples)
+            if is_in_parts:
+                hashes, absent = site.job.run(_ASSIGNING, partial(folds.spread, hashes))
+                rows = rows.append_column(_ABSENT, from_numpy(absent.astype(np.int32)))
+            return rows.append_column(FOLD, from_numpy(hashes))
 
         def assign(site: Workspace, rows: pa.Table) -> tuple[pa.Table, Array]:
-            own = site.job.run(_ASSIGNING, lambda: folds.of_rows(to_numpy(rows[FOLD])))
-            rows = rows.drop_columns(FOLD).combine_chunks().append_column(FOLD, from_numpy(own))
+            added = [FOLD, _ABSENT] if is_in_parts else [FOLD]
+            own = site.job.run(_ASSIGNING, lambda: folds.of_rows(*(to_numpy(rows[name]) for name in added)))
+            rows = rows.drop_columns(added).combine_chunks().append_column(FOLD, from_numpy(own))
             return rows, np.bincount(own, minlength=number)
 
         def homes(rows: pa.Table) -> Array:
-            return folds.homes(to_numpy(rows[FOLD]), count)
+            return home_blocks(to_numpy(rows[FOLD]), count)
 
         return self._dataset.map_regrouped(_ASSIGNING, with_hashes, homes, count, assign, add)
 

@@ -15,7 +15,8 @@ from mql.inputs.partitions import pass_on, rows_by_number
 from mql.kernels.job import Array
 from mql.mining.models import BoundModel
 from mql.mining.supervised.evaluation import check_folds
-from mql.mining.supervised.examples import Examples, Folds, TrainingSet
+from mql.mining.supervised.examples import Examples, TrainingSet
+from mql.mining.supervised.folds import Folds
 from mql.mining.supervised.input import ExampleInput
 from mql.mining.supervised.predictor import Learn
 from mql.mining.supervised.request import Request, check_reasons, check_request, prediction_columns

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import mql
 from mql.families.trees import learning, rows
 from mql.families.trees import operator as mine
-from mql.mining.supervised import examples
-from mql.mining.supervised.examples import Folds
+from mql.mining import supervised
+from mql.mining.supervised.folds import Folds, home_blocks
 from mql.mining.supervised.sums import ExactSums
 from tests.support.scale import little_capacity, outcome, plan_of
 
@@ -41,7 +41,7 @@ def shrink(monkeypatch, large_table):
     """Let a small table take the ways of a large one."""
     monkeypatch.setattr(mine, "SMALL_NODE", 250)
     monkeypatch.setattr(rows, "LEVELS_BETWEEN_PLACES", 2)
-    for module in (examples, learning):
+    for module in (supervised.folds, learning):
         monkeypatch.setattr(module, "LARGE_TABLE", large_table)
 
 
@@ -114,15 +114,28 @@ def test_a_tight_limit_holds_the_rows_but_not_every_result(tmp_path):
             db.execute("MINE TREE PREDICTING noise OF x, hash(x) / 1 AS h FROM t WITH PRUNE NONE")
 
 
-@given(st.lists(st.integers(0, 3), min_size=1, max_size=80), st.integers(2, 5), st.integers(0, 80), st.integers(1, 6))
-def test_equal_rows_are_spread_over_the_folds_whatever_the_shards(keys, number, cut, count):
-    hashes, folds = np.array(keys, np.uint64) * np.uint64(2**40 + 1), Folds(number, len(keys))
-    homes = np.concatenate([folds.homes(part, count) for part in (hashes[:cut], hashes[cut:])])
-    shards = [hashes[homes == home] for home in range(count)]
-    found = [pair for own in shards for pair in zip(own, folds.of_rows(own), strict=True)]
-    assert sorted(found) == sorted(zip(hashes, folds.of_rows(hashes), strict=True))
-    for one in hashes:
-        assert np.ptp(np.bincount([fold for other, fold in found if other == one], minlength=number)) <= 1
+@given(st.lists(st.integers(1, 3000), min_size=1, max_size=4), st.integers(2, 5), st.integers(1, 9), st.integers(1, 6))
+def test_equal_rows_get_the_same_folds_whatever_the_shards(copies, number, parts, count):
+    hashes = np.repeat(np.arange(len(copies), dtype=np.uint64) << np.uint64(40), copies)
+    hashes, folds = np.random.default_rng(parts).permutation(hashes), Folds(number, len(hashes))
+    moved, absent = map(np.concatenate, zip(*map(folds.spread, np.array_split(hashes, parts)), strict=True))
+    found, homes = np.empty(len(hashes), int), home_blocks(moved, count)
+    for home in range(count):
+        found[homes == home] = folds.of_rows(moved[homes == home], absent[homes == home])
+    assert sorted(zip(hashes, found, strict=True)) == sorted(zip(hashes, folds.of_rows(hashes), strict=True))
+
+
+def test_the_copies_of_one_row_do_not_all_go_to_one_shard():
+    moved, _ = Folds(5, 100_000).spread(np.zeros(100_000, np.uint64))
+    assert np.bincount(home_blocks(moved, 10)).max() < 15_000
+
+
+@pytest.mark.parametrize("copies", [5, 100, 1000])
+def test_equal_rows_fall_into_folds_as_by_chance(copies):
+    hashes = np.repeat(np.random.default_rng(0).integers(2**63, size=500, dtype=np.uint64), copies)
+    folds = Folds.of(5, len(hashes), lambda: np.array([hashes, 0 * hashes])).of_rows(hashes).reshape(500, copies)
+    shares = (folds[..., None] == np.arange(5)).sum(axis=1)
+    assert shares.var() == pytest.approx(copies * 0.2 * 0.8, rel=0.15)
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False)))

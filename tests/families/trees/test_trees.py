@@ -178,6 +178,17 @@ def test_pruning_keeps_the_signal_and_drops_the_noise(db):
     assert len(db.execute("MINE TREE OF a, b PREDICTING 2 * a + 1 FROM t WITH LEAVES LINEAR")) == 1
 
 
+@pytest.mark.parametrize("size", [5000, 60_000, 400_000])
+def test_repeated_rows_do_not_pass_noise_off_as_signal(db, size):
+    db.execute(
+        "CREATE TABLE t AS SELECT hash(i) % 60 AS age, (hash(i, 1) % 8)::VARCHAR AS car, md5(i::VARCHAR) < '8' AS coin, "
+        f"(age < 10) != (md5((-i)::VARCHAR) < '2') AS y FROM range({size}) r(i)"
+    )
+    assert len(db.execute("MINE TREE OF age, car PREDICTING y FROM t")) <= 4
+    unpruned = "EVALUATE (MINE TREE OF age, car PREDICTING coin FROM t WITH PRUNE NONE)"
+    assert db.execute(f"SELECT accuracy FROM ({unpruned})").fetchall()[0][0] == pytest.approx(0.5, abs=2 / size**0.5)
+
+
 @given(st.integers(0, 1000), st.integers(2, 4), st.integers(1, 5))
 @settings(max_examples=15)
 def test_the_shortcuts_for_classes_change_no_tree(db, seed, classes, min_leaf):
