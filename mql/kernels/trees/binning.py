@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mql.kernels.jit import kernel
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.sketches import DistinctSketch
 from mql.kernels.trees.model import Bins
@@ -12,7 +12,7 @@ from mql.kernels.trees.model import Bins
 EXACT_VALUES = 10_000
 QUANTILES = 512
 SAMPLE_ROWS = 16 * QUANTILES
-_BLOCK = 256
+_BLOCK, _MOST_CELLS = 256, 8192
 
 
 def choose_bins(columns: Sequence[DistinctSketch | Array | int], sample: Array, common: Array) -> Bins:
@@ -43,7 +43,8 @@ def coded(job: Job, bins: Bins, values: Array) -> Array:
     codes: Array = np.empty(values.shape, bins.code_type)
 
     def encode(at: int) -> None:
-        _encode(values[at], bins.tops[bins.starts[at] : bins.starts[at + 1]], codes[at])
+        guide = np.zeros(min(_MOST_CELLS, values.shape[1] // 4 + 1) + 1, np.uint32)
+        _encode(values[at], bins.tops[bins.starts[at] : bins.starts[at + 1]], guide, codes[at])
 
     job.map("encoding rows", encode, range(len(values)))
     return codes
@@ -54,21 +55,36 @@ def quantiles(ordered: Array, count: int) -> Array:
 
 
 @kernel
-def _encode(values: Array, tops: Array, codes: Array) -> None:
-    """Binary searches for a block of rows in step, so that none waits for its own last read.
+def _encode(values: Array, tops: Array, guide: Array, codes: Array) -> None:
+    """A guide table (Chen and Asau, 1974) gives the thresholds below a value's cell, and a binary search those in it.
 
-    Each comparison sets a bit of the code. Written as a choice it would compile to a branch, eight times as slow.
+    A block of rows is searched in step, so that none waits for its own last read. Each comparison adds to the code.
+    Written as a choice it would compile to a branch, eight times as slow.
     """
-    last, bits = np.uint64(len(tops) - 1), 0
-    while 1 << bits < len(tops) - 1:
-        bits += 1
+    last, cells, bits = np.uint64(len(tops) - 1), len(guide) - 1, 0
+    # The outermost thresholds may lie far from the others.
+    low, high = tops[min(2, len(tops) - 1)], tops[max(len(tops) - 2, 0)]
+    scale = cells / (high - low) if high > low else 0.0
+    for top in tops[1:]:
+        guide[_cell(top, low, scale, cells) + np.uint64(1)] += 1
+    for cell in range(cells):
+        while 1 << bits <= guide[cell + 1]:
+            bits += 1
+        guide[cell + 1] += guide[cell]
     for start in range(0, len(values), _BLOCK):
         block, found = values[start : start + _BLOCK], codes[start : start + _BLOCK]
         for row in range(len(block)):
-            found[row] = 0
+            found[row] = guide[_cell(block[row], low, scale, cells)]
         for bit in range(bits - 1, -1, -1):
             for row in range(len(block)):
                 top = tops[min(np.uint64(found[row] + (1 << bit)), last)]
-                found[row] |= np.int64(top < block[row]) << bit
+                found[row] += np.int64(top < block[row]) << bit
         for row in range(len(block)):
             found[row] += not np.isnan(block[row])
+
+
+@inline
+def _cell(value: float, low: float, scale: float, cells: int) -> np.uint64:
+    """It never falls as the value rises. NaN is in the first."""
+    place = (value - low) * scale
+    return np.uint64(np.int64(min(place, cells - 1.0) if place > 0 else 0.0))

@@ -164,7 +164,10 @@ class ExampleInput:
             as_array(field) if attribute.shape else attribute.as_input(field.alias)
             for attribute, field in zip(attributes, fields, strict=True)
         ]
-        target = target_input(self._target.fields("target")[0].alias, self.prediction.type, self.is_regression)
+        _, kind, target = self._target.fields("target")[0]
+        # Arrow spells these classes as DuckDB does, so only the distinct ones need be spelt.
+        if self.is_regression or not (kind.id == "boolean" or kind.is_small_integer):
+            target = target_input(target, self.prediction.type, self.is_regression)
         return attributes, ", ".join([target, *inputs])
 
     def _labelled(self, dataset: Dataset, attributes: list[Attribute]) -> tuple[LabelledRows, Decoder]:

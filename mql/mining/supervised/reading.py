@@ -96,13 +96,13 @@ class Decoder(NamedTuple):
                 completed.append(attribute._replace(categories=known.take(pc.sort_indices(known))))
         if isinstance(labels, bool):
             return Decoder(Schema(completed, None), None)
-        texts = workspace.view(Rows.of([Column("text", VARCHAR)], [labels]))
+        texts = workspace.view(Rows.of([Column("text", VARCHAR)], [labels.cast(pa.string())]))
         classes = workspace.database.run(f"SELECT text::{kind.sql} AS class, text FROM ({texts}) ORDER BY 1 ASC")
         return Decoder(Schema(completed, classes.select([0])), whole(classes.table["text"]))
 
     def examples(self, site: Workspace, table: pa.Table) -> Examples:
         labels, *columns = with_target(table).columns[: 1 + len(self.schema.attributes)]
-        targets = labels if self.labels is None else pc.index_in(labels, value_set=self.labels)
+        targets = labels if self.labels is None else pc.index_in(labels, value_set=self.labels.cast(labels.type))
         return Examples(self.schema, self.schema.encode(site.job, columns), to_numpy(targets))
 
 

@@ -1,6 +1,7 @@
 import io
 import sqlite3
 from concurrent.futures import CancelledError
+from contextlib import closing
 from datetime import date
 from types import SimpleNamespace
 
@@ -269,6 +270,15 @@ def test_sums_of_products_give_least_squares(seed, cut):
     slopes, misses = twin.least_squares(values, targets, ~held)
     assert found.slopes == pytest.approx(slopes)
     assert (found.error, found.held_error) == pytest.approx([np.square(misses[rows]).sum() for rows in (~held, held)])
+
+
+@given(st.lists(st.floats() | st.integers(-9, 9).map(float), min_size=1), st.integers(1, 3), st.sampled_from([1, 40]))
+def test_a_code_counts_the_thresholds_below_its_value(numbers, step, copies):
+    values = np.tile(numbers, copies)
+    tops = np.unique(values[~np.isnan(values)])[::-step][::-1]
+    with closing(Job(1, 0, 1e9)) as job:
+        (codes,) = binning.coded(job, binning.choose_bins([tops], *np.empty((2, 1, 0))), values[None])
+    assert codes.tolist() == [0 if np.isnan(value) else 1 + sum(tops < value) for value in values]
 
 
 def test_thresholds_are_bounded_and_observed():
