@@ -88,6 +88,9 @@ class Discover:
         self._read_step.rows = len(arrays.starts) - 1
         if short := np.count_nonzero(np.diff(arrays.starts) < self._length):
             self._context.warn(f"passed over {short:,} series shorter than LENGTH {self._length}")
+        windows = int(np.maximum(np.diff(arrays.stretches) - self._length + 1, 0).sum())
+        if spoilt := windows - packed.windows(self._length):
+            self._context.warn(f"passed over {spoilt:,} of {counted(windows, 'window')}, for a NULL, NaN or infinity")
         with self._search_step.timed():
             rows = self._search(arrays, packed) if len(packed.origins) else self._context.database.no_rows(self.columns)
         return self._result_clauses.arrange(rows)
@@ -128,12 +131,16 @@ class Discover:
                 break
             asked *= 4  # HAVING has removed some.
 
-        windows = len(origins) - (len(packed.runs) - 1) * (self._length - 1)
+        windows = packed.windows(self._length)
         if wanted and not len(rows) and math.isinf(self._radius):
             self._context.note("no window has another to be compared with; a shorter LENGTH may help")
         self._search_step.rows = len(rows)
         self._search_step.detail += f" of {counted(windows, 'window')}{', pruned' if ranking.is_pruned else ''}"
         shown = passing[clauses.offset : clauses.wanted]
+        exact = found.positions[shown][found.distances[shown] == 0]
+        if not self._discords and (flat := _count_flat(arrays.channels, exact, self._length)):
+            what = f"{counted(flat, 'motif')} in which the values do not change"
+            self._context.note(f"found {what}; HAVING distance > 0 passes over all exact repeats")
         distances = np.full(arrays.channels.shape[1], np.nan)
         distances[origins] = ranking.distances()
         self.chart_data = ProfileChartData(
@@ -166,6 +173,16 @@ class _Packed(NamedTuple):
     # Where each run and each partition begins, and the end.
     runs: Array
     partitions: Array
+
+    def windows(self, length: int) -> int:
+        return len(self.origins) - (len(self.runs) - 1) * (length - 1)
+
+
+def _count_flat(channels: Array, positions: Array, length: int) -> int:
+    if not len(positions):
+        return 0
+    changes = np.append(0, np.cumsum((channels[:, 1:] != channels[:, :-1]).any(axis=0)))
+    return int(np.count_nonzero(changes[positions] == changes[positions + length - 1]))
 
 
 def _packed(scratch: Scratch, arrays: SeriesArrays, partition_count: int, length: int) -> _Packed:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
@@ -21,6 +23,8 @@ from mql.wording import counted
 
 if TYPE_CHECKING:
     from mql.families.similarity.search import Finder, SearchCounts
+
+_OWN_MATCH = "HAVING filters after TOP, so write TOP 2 to pass over each query's match with itself"
 
 
 def find(command: Command, options: Options, context: Context) -> "Find | FindEach":
@@ -68,8 +72,11 @@ class FindEach(SeriesSearch):
             found = self._search(queries, series)
 
         rows = self._result_clauses.filter(found)
-        if self._top == 1 and len(found) > len(rows) == 0 and not to_numpy(found.table["distance"]).any():
-            self._context.note("HAVING filters after TOP, so write TOP 2 to pass over each query's match with itself")
+        if self._top == 1 and len(rows) < len(found):
+            # In a self-join each query has an exact match. A copy of it may stay, as may other partitions' rows.
+            exact = _exact_matches(found)
+            if exact >= min(self._query_step.rows, len(found)) and 2 * _exact_matches(rows) <= exact:
+                self._context.note(_OWN_MATCH)
         return self._result_clauses.arrange(rows)
 
     def _search(self, queries: Queries, series: Series) -> Rows:
@@ -106,3 +113,7 @@ class FindEach(SeriesSearch):
         checked = f"{counted(sum(own.candidates for own in counts), 'candidate')} of {pairs:,}"
         self._read_step.rows, self._search_step.rows, self._search_step.method = series, found, method
         self._search_step.detail = f"{method}: {checked}, {found:,} {'match' if found == 1 else 'matches'}"
+
+
+def _exact_matches(rows: Rows) -> int:
+    return int(np.count_nonzero(to_numpy(rows.table["distance"]) == 0))

@@ -139,3 +139,17 @@ def test_a_long_job_says_so_before_it_begins():
         job.map = lambda stage, *_: stages.append(stage) or [None]
         matrix_profile.MatrixProfile(job, np.zeros((1, 300)), ends, ends, 4, False)
     assert stages[0] == "comparing all windows, which may take 3 hours"
+
+
+def test_windows_with_a_null_are_counted(db):
+    series = "OF if(i IN (10, 12), NULL, sin(i)) FROM range(30) t(i) SEQUENCE BY i"
+    notes = db.execute(f"FIND DISCORDS {series} WITH LENGTH 5 LIMIT 1").notes
+    assert notes == ["passed over 7 of 26 windows, for a NULL, NaN or infinity"]
+
+
+def test_motifs_of_a_stuck_sensor_are_noted(db):
+    finding = "FIND MOTIFS OF if(i < 8, 3, sin(i)) FROM range(40) t(i) SEQUENCE BY i WITH LENGTH 5 LIMIT 3"
+    assert db.execute(finding).notes == [
+        "found 1 motif in which the values do not change; HAVING distance > 0 passes over all exact repeats"
+    ]
+    assert not db.execute(f"{finding} HAVING distance > 0").notes

@@ -136,3 +136,18 @@ def test_the_picture_has_the_query_of_the_first_row(db):
     assert "query c" in text
     assert "b (8.49)" in text
     assert "a (" not in text
+
+
+@pytest.mark.parametrize(
+    ("queries", "clauses", "is_noted"),
+    [
+        ("FROM s", "HAVING id <> query_id", True),
+        ("FROM s", "PARTITION BY kind HAVING id <> query_id", True),
+        ("FROM s", "PARTITION BY kind HAVING distance < 1", False),
+        ("SELECT id, [x + 0.5 FOR x IN v] FROM s", "PARTITION BY kind HAVING id <> query_id", False),
+    ],
+)
+def test_a_self_join_that_loses_its_top_1_is_noted(db, queries, clauses, is_noted):
+    db.execute("CREATE TABLE s AS SELECT i AS id, i // 3 AS kind, [greatest(i, 1), 0] AS v FROM range(6) t(i)")
+    notes = db.execute(f"FIND SEQUENCES FROM s NEAR EACH ({queries}) WITH TOP 1 {clauses}").notes
+    assert any("write TOP 2" in note for note in notes) == is_noted
