@@ -133,6 +133,8 @@ def _hdbscan(
     if found.is_whole[0]:
         why = "no group stands out by more than chance" if chooses else "no two groups of MINSIZE rows lie apart"
         notes.append(f"{why}, so all the rows are one cluster")
+    elif found.is_raised.any():
+        notes.append("rows were not parted within one step of a rounded column; giving MINSIZE allows that")
     return found.clusters, notes
 
 

@@ -32,6 +32,13 @@ from mql.wording import counted, listing
 # BIRCH's memory must not grow with the rows, even to tell identifiers.
 _BIRCH_LOOKS_AT = 20_000
 
+# A few remote rows give the best silhouette by themselves, whatever groups the others form.
+_NEARLY_ALL = 0.99
+_LOPSIDED = (
+    f"one cluster has over {_NEARLY_ALL:.0%} of the rows, and may hide groups; "
+    "leave out the remote rows with WHERE, take logarithms of skewed columns, or try USING HDBSCAN"
+)
+
 
 class MineClusters:
     def __init__(self, command: Command, options: Options, context: Context) -> None:
@@ -183,9 +190,15 @@ class MineClusters:
                 notes += only.notes
                 if len(only.counts) < k:
                     notes.append(f"K is {k}, but only {counted(len(only.counts), 'cluster')} can be told apart")
+                if self._chooses_k() and len(only.counts) > 1 and only.counts.max() > _NEARLY_ALL * only.counts.sum():
+                    notes.append(Caution(_LOPSIDED))
         for note in notes:
             context.note(note)
         return self._result_clauses.apply(rows), found
+
+    def _chooses_k(self) -> bool:
+        is_told = any(name in self._options.spans for name in ("K", "THRESHOLD", "MAXCLUSTERS"))
+        return self._method in ("KMEANS", "BIRCH") and not is_told
 
     def _find(self) -> PartitionResults:
         features, options, source = self._features, self._options, self._features.source

@@ -18,6 +18,8 @@ from mql.kernels.segments import sort_segments
 _SIZE_POWER, _LEAST_SIZE = 0.4, 5
 # Up to so many distinct points, each that is often repeated may be a cluster. More are taken for a grid's cells.
 _MOST_STACKS = 20
+# A rounded column repeats its values, and has so many steps between them, of which this share are of one length.
+_FEWEST_STEPS, _EVEN_SHARE = 10, 1 / 3
 # Clusters in uniform or normal noise stand out by up to about 1.2 standard errors.
 _LEAST_CONTRAST = 1.5
 # A chosen radius has two digits, from the E24 series. It is sought so many steps below and above the median edge.
@@ -93,13 +95,17 @@ class Hierarchy(NamedTuple):
     clusters: DensityClusters
     # For each partition, whether its rows are one cluster because nothing in them stands out.
     is_whole: Array
+    # For each point, whether its core distance was raised to the step of a rounded column.
+    is_raised: Array
 
 
 def hdbscan(job: Job, points: DistinctPoints, min_sizes: Array, min_points: Array, doubts: bool) -> Hierarchy:
-    """Both figures are for each partition. With `doubts`, none is split into what chance alone would give."""
+    """Both figures are for each partition. With `doubts`, none is split into what chance or rounding would give."""
     forest, weights, _, owners = points
     ks, count = np.minimum(min_points, points.rows + 1), len(min_sizes)
     cores = core_distances(job, forest, weights, ks[owners])
+    least = _coarsest_steps(points)[owners] ** 2 if doubts else 0
+    cores, is_raised = np.maximum(cores, least), cores * (1 + TOLERANCE) < least
     edges, _ = spanning_forest(job, forest, cores, np.full(len(cores), np.inf))
     tree, homes, exits = condense(job, edges, cores, weights, owners, min_sizes[owners])
     # The last place serves the points that have no home.
@@ -111,8 +117,11 @@ def hdbscan(job: Job, points: DistinctPoints, min_sizes: Array, min_points: Arra
     cluster_owners[labels] = owners
     is_whole = np.bincount(cluster_owners[clusters], minlength=count) == 1
     if doubts:
+        # A lone peak stands out from its own tails, so only clusters beside the largest show that there are more.
+        ranked = clusters[np.lexsort((tree.masses[clusters], tree.sizes[clusters], cluster_owners[clusters]))]
+        lesser = ranked[:-1][np.diff(cluster_owners[ranked]) == 0]
         masses, bases = (
-            np.bincount(cluster_owners[clusters], values[clusters], count)
+            np.bincount(cluster_owners[lesser], values[lesser], count)
             for values in (tree.masses, tree.sizes / tree.heights)
         )
         # The spacing of n rows varies by chance by a share of about 1 / (columns * sqrt(n)).
@@ -120,7 +129,8 @@ def hdbscan(job: Job, points: DistinctPoints, min_sizes: Array, min_points: Arra
     tops = np.maximum.reduceat(heights[homes], points.bounds[:-1])
     labels = np.where(is_whole[owners], len(chosen) + owners, labels)
     reaches = np.where(is_whole[owners], tops[owners], heights[chosen[homes]])
-    return Hierarchy(cores, edges, exits, DensityClusters(labels, np.ones(len(labels), bool), reaches), is_whole)
+    found = DensityClusters(labels, np.ones(len(labels), bool), reaches)
+    return Hierarchy(cores, edges, exits, found, is_whole, is_raised)
 
 
 def default_min_sizes(points: DistinctPoints, least: Array | int = _LEAST_SIZE) -> Array:
@@ -148,7 +158,7 @@ def default_figures(job: Job, points: DistinctPoints, min_points: Array, may_rai
 
 
 def _coarsest_steps(points: DistinctPoints) -> Array:
-    """For each partition, the greatest median step between a column's values, among columns that repeat theirs.
+    """For each partition, the greatest median step between a column's values, among columns that are rounded.
 
     Whole ages, say, lay the rows out in stripes, which a smaller radius would take for clusters.
     """
@@ -158,9 +168,12 @@ def _coarsest_steps(points: DistinctPoints) -> Array:
         sort_segments(values, points.bounds[:-1], sizes)
         steps = np.diff(values)
         is_step = (steps > 0) & (points.owners[1:] == points.owners[:-1])
-        counts = np.bincount(points.owners[1:][is_step], minlength=len(sizes))
-        is_rounded = (counts >= _MOST_STACKS) & (2 * counts < sizes)
-        coarsest = np.maximum(coarsest, is_rounded * _quantiles(steps[is_step], counts, 0.5))
+        steps, owners = steps[is_step], points.owners[1:][is_step]
+        counts = np.bincount(owners, minlength=len(sizes))
+        medians = _quantiles(steps, counts, 0.5)
+        even = np.bincount(owners, np.isclose(steps, medians[owners], rtol=1e-3, atol=0), len(sizes))
+        is_rounded = (counts >= _FEWEST_STEPS) & (2 * counts < sizes) & (even >= _EVEN_SHARE * counts)
+        coarsest = np.maximum(coarsest, is_rounded * medians)
     return coarsest
 
 
@@ -172,7 +185,7 @@ def _best_radii(job: Job, points: DistinctPoints, min_points: Array, fragment_co
     """
     owners, count, steps = points.owners, len(points.bounds) - 1, _STEPS_BELOW + _STEPS_ABOVE
     min_sizes = default_min_sizes(points, np.maximum(min_points, 2))
-    cores, edges, exits, clusters, is_whole = hdbscan(job, points, min_sizes, min_points, doubts=True)
+    cores, edges, exits, clusters, is_whole, _ = hdbscan(job, points, min_sizes, min_points, doubts=True)
     edge_owners, limits = owners[edges.firsts], within(_RADII)
     by_owner, sizes = edges.weights[np.argsort(edge_owners, kind="stable")], np.bincount(edge_owners, minlength=count)
     # Rows that have no edges are alike under any radius.

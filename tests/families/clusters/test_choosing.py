@@ -126,3 +126,12 @@ def test_a_sample_chooses_as_all_the_rows_do_and_keeps_a_small_remote_cluster(jo
     full = choosing.choose_k(job, points, 0)
     assert quick.k == full.k == 6
     assert quick.silhouette == pytest.approx(full.silhouette, abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["KMEANS", "BIRCH"])
+def test_a_remote_row_that_decides_k_is_warned_of(db, method):
+    mining = f"MINE CLUSTERS OF if(i = 0, 1e6, i % 2 * 10 + sin(i)) AS x FROM range(300) t(i) USING {method}"
+    chosen = db.execute(mining)
+    assert [row[1] for row in chosen.fetchall()] == [299, 1]
+    assert chosen.notes[-1].startswith("one cluster has over 99% of the rows")
+    assert not db.execute(f"{mining} WITH K 2").notes

@@ -135,6 +135,37 @@ def test_a_chosen_radius_does_not_cut_whole_numbers_into_stripes(db):
     assert set(labels[fares < 11]) == {1}
 
 
+@pytest.mark.parametrize("method", ["DBSCAN", "HDBSCAN"])
+def test_a_rounded_column_of_a_dozen_values_makes_no_stripes(db, method):
+    points, truth = datasets.make_blobs(2100, centers=CENTRES[:3], random_state=0)
+    points[:, 0] = points[:, 0].round()
+    assert adjusted_rand_score(truth, labels_of(db, points, method)) > 0.99
+
+
+def test_a_given_min_size_may_part_the_steps_of_a_rounded_column(db):
+    points, _ = datasets.make_blobs(2100, centers=CENTRES[:3], random_state=0)
+    points[:, 0] = points[:, 0].round()
+    mining = f"MINE CLUSTERS OF {register(db, points)} FROM t USING HDBSCAN"
+    assert db.execute(mining).notes == [
+        "chose MINSIZE 21",
+        "rows were not parted within one step of a rounded column; giving MINSIZE allows that",
+    ]
+    assert len(db.execute(f"{mining} WITH MINSIZE 21").fetchall()) > 10
+
+
+def test_a_dozen_places_are_not_taken_for_a_rounded_column(db):
+    places = np.repeat([0, 1, 11, 23, 36, 50, 65, 81, 98, 116, 135, 155], 50)
+    points = np.column_stack([places, np.random.default_rng(0).normal(0, 0.01, 600)])
+    assert adjusted_rand_score(places, labels_of(db, points, "HDBSCAN WITH SCALE NONE")) == 1
+
+
+@pytest.mark.parametrize("method", ["DBSCAN", "HDBSCAN"])
+def test_skewed_amounts_with_one_peak_are_one_cluster(db, method):
+    for seed in range(4):
+        labels = labels_of(db, np.random.default_rng(seed).lognormal(size=(2000, 2)), method)
+        assert (labels == 1).mean() > 0.98
+
+
 def test_the_noted_radius_gives_the_same_clusters(db):
     mining = f"MINE CLUSTERS OF {register(db, shapes()['blobs in noise'][0])} FROM t USING DBSCAN"
     chosen = db.execute(mining)
