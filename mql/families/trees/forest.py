@@ -16,6 +16,8 @@ from mql.families.trees.learning import (
     LearntTree,
     TreeLearner,
     class_errors,
+    has_long_tail,
+    has_rare_class,
     node_statistics,
     trial_alphas,
 )
@@ -96,8 +98,8 @@ def learn_together(
     return trees
 
 
-def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, sizes: Array) -> list[LearntTree]:
-    """For partitions that lie end to end, and have so many classes each."""
+def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, sizes: Array) -> list[LearntTree | None]:
+    """For partitions that lie end to end, and have so many classes each. A forest has one size of leaves."""
     rules, count = learner.rules._replace(class_count=classes), len(sizes)
     owners, bounds = np.arange(count).repeat(sizes), np.append(0, sizes.cumsum())
     if not classes:  # The order in which a single tree adds up its targets.
@@ -121,6 +123,7 @@ def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, siz
 
     categories = np.column_stack([np.diff(own.starts) for own in ranks]) * bins.is_category
     alphas, prunes = np.full(count, -np.inf), learner.prunes & (sizes >= FEWEST_TO_PRUNE)
+    is_alone = np.zeros(count, bool)
     if prunes.any():
         # As `Folds` deals the rows of a small table: in turn, ordered by class and hash.
         order = told_apart(row_hashes(values, targets, learner.seed), owners).argsort()
@@ -129,7 +132,7 @@ def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, siz
         folds = np.empty(len(owners), np.int64)
         folds[_within_partitions(order, owners)] = (np.arange(len(owners)) - bounds[owners]) % FOLDS
         rows = np.flatnonzero(prunes[owners])
-        alphas[prunes] = _chosen_alphas(
+        alphas[prunes], is_alone[prunes] = _chosen_alphas(
             job, batch.take(rows), categories[prunes], bins, rules, sizes[prunes], folds[rows]
         )
 
@@ -154,20 +157,27 @@ def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, siz
         TreePredictor(schema, DecisionTree(nodes[span], forest.listed), counts[span], means[span], rmse[span], None)
         for schema, span in zip(schemas, spans, strict=True)
     )
-    return [LearntTree(predictor, missing, ()) for predictor, missing in zip(predictors, has_missing, strict=True)]
+    return [
+        None if alone and learner.chooses_min_leaf else LearntTree(predictor, missing, ())
+        for predictor, missing, alone in zip(predictors, has_missing, is_alone.tolist(), strict=True)
+    ]
 
 
 def _chosen_alphas(
     job: Job, batch: Batch, categories: Array, bins: Bins, rules: SplitRules, sizes: Array, folds: Array
-) -> Array:
-    """Each partition's, by cross-validation. The trial of fold f of partition p is tree f * len(sizes) + p."""
+) -> tuple[Array, list[bool]]:
+    """Each partition's, by cross-validation, and whether it has a far row.
+
+    The trial of fold f of partition p is tree f * len(sizes) + p.
+    """
     count, classes = len(sizes), rules.class_count
     owners = np.arange(count).repeat(sizes)
     if classes:
         counts = np.bincount(owners * classes + batch.targets.astype(np.int64), minlength=count * classes)
-        errors = class_errors(counts.reshape(count, classes))
+        errors, has_far = class_errors(counts.reshape(count, -1)), has_rare_class(counts.reshape(count, -1))
     else:
-        errors = [float(ExactSums.of(own).error) for own in np.split(batch.targets, sizes.cumsum()[:-1])]
+        each = [(ExactSums.of(ordered), ordered) for ordered in np.split(batch.targets, sizes.cumsum()[:-1])]
+        errors, has_far = [float(sums.error) for sums, _ in each], [has_long_tail(*one) for one in each]
     alphas, roots = np.outer(errors, ALPHAS), folds * count + owners
     own = batch.take(np.nonzero(folds != np.arange(FOLDS)[:, None])[1])
     bounds = np.append(0, np.cumsum(np.tile(sizes, FOLDS) - np.bincount(roots, minlength=FOLDS * count)))
@@ -175,7 +185,7 @@ def _chosen_alphas(
     figures, held_errors = fit_nodes(job, forest, bins, classes, own, leaves, batch, roots)
     own_errors, tried = figures[:, 1].copy(), np.tile(trial_alphas(alphas), (FOLDS, 1))
     path = pruning_path(forest, own_errors, held_errors, critical_alphas(forest, own_errors), tried)
-    return alphas[np.arange(count), best_alpha(path.held_errors.reshape(FOLDS, count, -1).sum(axis=0))]
+    return alphas[np.arange(count), best_alpha(path.held_errors.reshape(FOLDS, count, -1).sum(axis=0))], has_far
 
 
 def _within_partitions(order: Array, owners: Array) -> Array:

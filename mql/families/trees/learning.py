@@ -6,6 +6,7 @@ is grown from all the rows and pruned at that alpha.
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import partial
 from operator import add
 from typing import NamedTuple
@@ -36,6 +37,12 @@ from mql.wording import listing, shortened
 
 FOLDS = 5
 FEWEST_TO_PRUNE = 30
+# A row is *far* if it lies so many deviations from the mean, and alone makes one part in so many of the squared error.
+# A split that sets it apart can gain more than any true split. No alpha then removes the one and keeps the other, so
+# pruning leaves either both or a single leaf. Larger leaves rule such splits out.
+_FAR_DEVIATIONS, _FAR_PARTS = 5, 1000
+# With fewer rows outside the commonest class, a second size of leaves would mostly win by luck.
+_FEWEST_RARE = 30
 # So many rows stay in a core's cache while their subtree grows.
 SMALL_NODE = 1 << 16
 _CHOOSING = "choosing thresholds"
@@ -56,6 +63,8 @@ class TreeLearner(NamedTuple):
     rules: SplitRules
     is_linear: bool
     prunes: bool
+    # Whether leaves larger than the rules ask for are tried too, if there is a far row.
+    chooses_min_leaf: bool
     seed: int
     explains: bool
     small: int
@@ -71,11 +80,18 @@ class TreeLearner(NamedTuple):
         layout, prunes = RowLayout(bins, len(numeric)), self.prunes and len(examples) >= FEWEST_TO_PRUNE
         encode, weight = partial(_encoded, bins, unit, numeric), GROWTH * row_bytes(bins, len(numeric))
         dataset = examples.encoded(encode, weight, (FOLDS, self.seed) if prunes else None)
-        alphas = ALPHAS * _whole_error(examples, unit) if prunes else np.array([-np.inf])
+        alphas, has_far = np.array([-np.inf]), False
+        if prunes and (classes := rules.class_count):
+            counts = examples.fold("pruning", lambda _, some: np.bincount(some.targets, minlength=classes), add)
+            alphas, has_far = ALPHAS * class_errors(counts[None])[0], has_rare_class(counts[None])[0]
+        elif prunes:
+            sums = examples.fold("pruning", lambda _, some: ExactSums.of(some.targets / unit), ExactSums.merged)
+            alphas, has_far = ALPHAS * float(sums.error), has_long_tail(sums, summary.ends / unit)
+        min_leaves = [1, math.isqrt(len(examples))] if has_far and self.chooses_min_leaf else [rules.min_leaf]
         plan = GrowthPlan(bins, rules, self.small, job.memory_limit, alphas)
         working_bytes = weight * len(examples)
         is_large = len(examples) >= LARGE_TABLE
-        work = partial(_grow_pruned, layout, plan, is_large, working_bytes, self.explains)
+        work = partial(_grow_pruned, layout, plan, min_leaves, is_large, working_bytes, self.explains)
         grown, root = dataset.run_passes(STAGE, work, working_bytes)
         dataset.release()
         steps = []
@@ -118,6 +134,23 @@ def trial_alphas(alphas: Array) -> Array:
     return alphas * (1 - 1 / FOLDS)
 
 
+def has_long_tail(sums: ExactSums, ends: Array) -> bool:
+    """Whether there is a far row. `ends` begins with the least target, and ends with the greatest."""
+    mean = sums.total / sums.size
+    furthest = max(mean - Fraction(ends[0]), Fraction(ends[-1]) - mean)
+    return furthest**2 > sums.error * max(Fraction(_FAR_DEVIATIONS**2, sums.size), Fraction(1, _FAR_PARTS))
+
+
+def has_rare_class(counts: Array) -> list[bool]:
+    """The same for each row of counts of classes, with the classes written as 0 and 1."""
+    sizes = counts.sum(axis=1, dtype=np.float64)
+    squares, rarest = np.square(counts, dtype=np.float64).sum(axis=1), np.where(counts, counts, np.inf).min(axis=1)
+    # Both are times the square of the size, which keeps them whole.
+    furthest, variance = sizes**2 - 2 * rarest * sizes + squares, sizes**2 - squares
+    has_far = furthest > variance * np.maximum(_FAR_DEVIATIONS**2, sizes / _FAR_PARTS)
+    return list(has_far & (sizes - counts.max(axis=1) >= _FEWEST_RARE))
+
+
 def class_errors(counts: Array) -> list[float]:
     """The squared error of a single leaf, for each row of counts of classes."""
     sizes = counts.sum(axis=1)
@@ -128,13 +161,14 @@ def class_errors(counts: Array) -> list[float]:
 def _grow_pruned(
     layout: RowLayout,
     plan: GrowthPlan,
+    min_leaves: Sequence[int],
     is_large: bool,
     working_bytes: float,
     explains: bool,
     job: Job,
     dataset: Dataset,
 ) -> tuple[Subtree, Array | None]:
-    """The tree at the best of the plan's alphas, and if it is to be explained, the AVC group of its root."""
+    """The tree at the best alpha and size of leaves, and if it is to be explained, the AVC group of its root."""
     whole, folds = None, np.empty(0)
     # If the root is a small node, one reading serves all the trees.
     if sum(dataset.sizes) <= plan.small and dataset.can_coalesce(working_bytes):
@@ -153,18 +187,20 @@ def _grow_pruned(
         return subtree
 
     if plan.is_trial:
-        trial = plan._replace(alphas=trial_alphas(plan.alphas))
+        plans = [plan._replace(rules=plan.rules._replace(min_leaf=fewest)) for fewest in min_leaves]
+        trials = [one._replace(alphas=trial_alphas(plan.alphas)) for one in plans]
 
         def losses_on(fold: int) -> Array:
             if whole is not None and fold == FOLDS:
                 early.append(job.run(STAGE, partial(plan.unpruned, job, whole, 0)))
                 return np.zeros(len(plan.alphas))
-            return grow_without(fold, trial).path.held_errors
+            return np.concatenate([grow_without(fold, trial).path.held_errors for trial in trials])
 
         # A small table gives one tree too little work for all the threads, so its trees grow side by side.
-        trees = 1 if is_large else FOLDS + (whole is not None)
+        trees = 1 if is_large else FOLDS + (whole is not None and len(plans) == 1)
         losses = np.sum(dataset.each("pruning", losses_on, range(trees), max(trees, FOLDS) * working_bytes), 0)
-        plan = plan._replace(alphas=plan.alphas[[best_alpha(losses)]])
+        best, place = divmod(int(best_alpha(losses)), len(plan.alphas))
+        plan = plans[best]._replace(alphas=plan.alphas[[place]])
         # A split is kept only if it and those below it remove more than alpha. Stopping short changes how errors are
         # rounded, which in a small table could decide an exact tie with alpha.
         if is_large and not explains:
@@ -174,14 +210,6 @@ def _grow_pruned(
         return grown, None
     rows = CodedRows(dataset, layout)
     return grown, avc_groups(rows, DecisionTree.blank(), {0: OpenNode.of_root(rows)}, plan.rules)[0][0]
-
-
-def _whole_error(examples: TrainingSet, unit: float) -> float:
-    """The squared error of a tree that is a single leaf."""
-    if classes := examples.schema.class_count:
-        counts = examples.fold("pruning", lambda _, some: np.bincount(some.targets, minlength=classes), add)
-        return class_errors(counts[None])[0]
-    return float(examples.fold("pruning", lambda _, some: ExactSums.of(some.targets / unit), ExactSums.merged).error)
 
 
 def _encoded(bins: Bins, unit: float, numeric: list[int], job: Job, examples: Examples) -> pa.Table:

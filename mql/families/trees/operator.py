@@ -75,8 +75,9 @@ class MineTree(Predicting):
     def _learner(self, explains: bool) -> TreeLearner:
         options = self.options
         depth = _NO_BOUND if options["DEPTH"] is None else options["DEPTH"]
-        rules = SplitRules(0, options["CRITERION"] == "ENTROPY", depth, options["MINLEAF"])
-        return TreeLearner(rules, self._is_linear, options["PRUNE"] == "AUTO", options["SEED"], explains, SMALL_NODE)
+        rules = SplitRules(0, options["CRITERION"] == "ENTROPY", depth, options["MINLEAF"] or 1)
+        prunes, chooses_min_leaf = options["PRUNE"] == "AUTO", options["MINLEAF"] is None
+        return TreeLearner(rules, self._is_linear, prunes, chooses_min_leaf, options["SEED"], explains, SMALL_NODE)
 
     def _findings(self, trees: Sequence[LearntTree]) -> list[pa.Array]:
         """The leaves of all the trees."""

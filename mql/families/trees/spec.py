@@ -12,7 +12,7 @@ FORMULA = Column("formula", VARCHAR)
 _OPTIONS = (
     Option("CRITERION", choice("GINI", "ENTROPY"), "the impurity of classes that a split lowers", "GINI"),
     Option("DEPTH", whole(0), "the most splits on the way to a leaf"),
-    Option("MINLEAF", whole(1), "the fewest rows in a leaf", 1),
+    Option("MINLEAF", whole(1), "the fewest rows in a leaf; by default 1, or more for a long tail or a rare class"),
     Option("LEAVES", choice("CONSTANT", "LINEAR"), "whether a regression leaf holds a mean or a formula", "CONSTANT"),
     Option("PRUNE", choice("AUTO", "NONE"), "whether splits that fail on rows held out are removed", "AUTO"),
     *SAMPLE_OPTIONS,

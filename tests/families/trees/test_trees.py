@@ -179,6 +179,45 @@ def test_pruning_keeps_the_signal_and_drops_the_noise(db):
     assert len(db.execute("MINE TREE OF a, b PREDICTING 2 * a + 1 FROM t WITH LEAVES LINEAR")) == 1
 
 
+def spending(sizes):
+    """A shop for each size. The mean is 1 up to the age of 49, and then 2."""
+    random, size = np.random.default_rng(0), sum(sizes)
+    ages, noise = random.integers(0, 100, size), random.lognormal(-1.125, 1.5, size)
+    columns = {"shop": np.arange(len(sizes)).repeat(sizes), "age": ages, "spent": (1 + (ages >= 50)) * noise}
+    return pa.table(columns | {name: random.random(size) for name in "uv"})
+
+
+def test_a_long_tail_does_not_prune_the_signal_away(db):
+    db.register("t", spending([5000]))
+    mining = "SELECT prediction, lhs_count FROM (MINE TREE OF age, u, v PREDICTING spent FROM t {})"
+    means, sizes = zip(*db.execute(mining.format("")).fetchall(), strict=True)
+    assert means == pytest.approx((1, 2), rel=0.1)
+    assert sizes == pytest.approx((2500, 2500), rel=0.1)
+    assert len(db.execute(mining.format("WITH MINLEAF 1"))) == 1
+
+
+def test_a_long_tail_that_the_columns_explain_keeps_its_small_leaf(db):
+    db.execute("CREATE TABLE t AS SELECT i % 100 AS x, if(x = 99, 1000, 1) AS y FROM range(1000) r(i)")
+    found = db.execute("SELECT prediction, lhs_count FROM (MINE TREE PREDICTING VALUE y FROM t)").fetchall()
+    assert found == [(1, 990), (1000, 10)]
+
+
+def test_a_rare_class_does_not_prune_the_signal_away(db):
+    db.register("t", spending([10_000]))
+    mining = "SELECT lhs_count FROM (MINE TREE OF age, u, spent PREDICTING v < if(age < 50, 0.001, 0.008) FROM t {})"
+    assert [size for (size,) in db.execute(mining.format("")).fetchall()] == pytest.approx([5000, 5000], rel=0.15)
+    assert len(db.execute(mining.format("WITH MINLEAF 1"))) == 1
+
+
+@pytest.mark.parametrize("target", ["spent", "v < age / 1600"])
+def test_a_partition_with_a_far_row_gets_the_tree_that_it_would_alone(db, target):
+    db.register("t", spending([20, 40, 100, 300, 1400, 1500, 1600]))
+    mining = f"SELECT condition, lhs_count FROM (MINE TREE OF age, u PREDICTING {target} FROM t {{}})"
+    alone = [leaf for shop in range(7) for leaf in db.execute(mining.format(f"WHERE shop = {shop}")).fetchall()]
+    assert db.execute(mining.format("PARTITION BY shop")).fetchall() == alone
+    assert db.execute(mining.format("PARTITION BY shop WITH MINLEAF 1")).fetchall() != alone
+
+
 @pytest.mark.parametrize("size", [5000, 60_000, 400_000])
 def test_repeated_rows_do_not_pass_noise_off_as_signal(db, size):
     db.execute(
