@@ -199,6 +199,8 @@ PEERS = {
 
 # Why a cell is far behind, by a pattern for its statement, size, labels and interface.
 REASONS = {
-    "LOAD MODEL, .*, table to Arrow": "A file is untrusted, so its SQL is first parsed in a database of its own.",
-    "MINE RULES PREDICTING, large, .*, table to Arrow": "A beam search reads the rows again for each term of each rule.",
+    "DBSCAN, .*, table to Arrow": "It chooses RADIUS and MINPOINTS from two hierarchies, and the peer is told them.",
+    "LOAD MODEL, .*, table to Arrow": "A file is untrusted, so each part is checked before it is stored.",
+    "MINE RULES PREDICTING, .*, table to Arrow": "A beam search reads the rows again for each term of each rule.",
+    "MINE TREE, .*, table to Arrow": "It grows six trees to choose the pruning, and the peer one of 31 leaves.",
 }

@@ -5,6 +5,7 @@
 
 import re
 import tempfile
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -44,7 +45,7 @@ WORKLOADS = {
 }
 SHARD_BYTES = 2_000_000
 # The timed shards are so many times that size.
-TIMED_SHARDS, TIMED_SCALE = 20, 3
+TIMED_SHARDS, TIMED_SCALES = 20, (3, 20)
 
 
 def run(data):
@@ -78,12 +79,12 @@ def in_one_shard(db, folder, data):
 def in_many_shards(db, folder, names):
     """One run of each after a warm-up. MLlib gets its baskets and sequences ready made, and MQL a row for each item."""
     header("Workload", "Rows", "Shards", "Results", "MQL (s)", "MLlib's results", "MLlib (s)", "Ratio")
-    for name in names:
+    for name, scale in product(names, TIMED_SCALES):
         generate, shard_rows, text = WORKLOADS[name]
-        rows = TIMED_SHARDS * TIMED_SCALE * shard_rows
+        rows = TIMED_SHARDS * scale * shard_rows
         db.execute(f"CREATE OR REPLACE TABLE lines AS {generate(rows)}")
         path = written(db, folder, "FROM lines")
-        with shards_of(TIMED_SCALE * SHARD_BYTES):
+        with shards_of(scale * SHARD_BYTES):
             seconds, result = after_warm_up(db.execute, text.format(f"SPARK('{path}')"))
         if generate is BASKETS:
             path = written(db, folder, AS_SEQUENCES if name == "Sequences" else AS_LISTS)
