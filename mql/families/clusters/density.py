@@ -128,7 +128,7 @@ def _hdbscan(
     count, chooses = len(points.rows), settings.min_size is None
     min_sizes = density.default_min_sizes(points) if chooses else np.full(count, settings.min_size)
     min_points = min_sizes if settings.min_points is None else np.full(count, settings.min_points)
-    found = density.hdbscan(job, points, min_sizes, min_points, doubts=chooses)
+    found = density.hdbscan(job, points, min_sizes, min_points, density.coarsest_steps(points) if chooses else None)
     notes = [f"chose MINSIZE {min_sizes[0]}"] if chooses else []
     if found.is_whole[0]:
         why = "no group stands out by more than chance" if chooses else "no two groups of MINSIZE rows lie apart"

@@ -99,12 +99,12 @@ class Hierarchy(NamedTuple):
     is_raised: Array
 
 
-def hdbscan(job: Job, points: DistinctPoints, min_sizes: Array, min_points: Array, doubts: bool) -> Hierarchy:
-    """Both figures are for each partition. With `doubts`, none is split into what chance or rounding would give."""
+def hdbscan(job: Job, points: DistinctPoints, min_sizes: Array, min_points: Array, grains: Array | None) -> Hierarchy:
+    """All figures are for each partition. Given `coarsest_steps`, none is split by chance or by rounding."""
     forest, weights, _, owners = points
     ks, count = np.minimum(min_points, points.rows + 1), len(min_sizes)
     cores = core_distances(job, forest, weights, ks[owners])
-    least = _coarsest_steps(points)[owners] ** 2 if doubts else 0
+    least = 0 if grains is None else grains[owners] ** 2
     cores, is_raised = np.maximum(cores, least), cores * (1 + TOLERANCE) < least
     edges, _ = spanning_forest(job, forest, cores, np.full(len(cores), np.inf))
     tree, homes, exits = condense(job, edges, cores, weights, owners, min_sizes[owners])
@@ -116,7 +116,7 @@ def hdbscan(job: Job, points: DistinctPoints, min_sizes: Array, min_points: Arra
     cluster_owners = np.zeros(len(chosen), np.int64)
     cluster_owners[labels] = owners
     is_whole = np.bincount(cluster_owners[clusters], minlength=count) == 1
-    if doubts:
+    if grains is not None:
         # A lone peak stands out from its own tails, so only clusters beside the largest show that there are more.
         ranked = clusters[np.lexsort((tree.masses[clusters], tree.sizes[clusters], cluster_owners[clusters]))]
         lesser = ranked[:-1][np.diff(cluster_owners[ranked]) == 0]
@@ -146,18 +146,17 @@ def default_figures(job: Job, points: DistinctPoints, min_points: Array, may_rai
     Among many rows, a few lie close together by chance at any radius, in the noise or at the clusters' edges. Only
     asking for more neighbours gets rid of those fragments.
     """
-    radii, fragments = _best_radii(job, points, min_points)
+    grains = coarsest_steps(points)
+    radii, fragments = _best_radii(job, points, min_points, grains)
     if may_raise and (is_raised := fragments >= MANY_FRAGMENTS).any():
         more = np.maximum((_RAISED_SHARE * default_min_sizes(points)).astype(np.int64), min_points)
         min_points = np.where(is_raised, more, min_points)
-        radii = np.where(is_raised, _best_radii(job, points, min_points, _FRAGMENT_COST)[0], radii)
-    least = _RADII[
-        np.searchsorted(within(_RADII), _coarsest_steps(points) ** 2, side="right").clip(max=len(_RADII) - 1)
-    ]
+        radii = np.where(is_raised, _best_radii(job, points, min_points, grains, _FRAGMENT_COST)[0], radii)
+    least = _RADII[np.searchsorted(within(_RADII), grains**2, side="right").clip(max=len(_RADII) - 1)]
     return np.maximum(radii, least), min_points
 
 
-def _coarsest_steps(points: DistinctPoints) -> Array:
+def coarsest_steps(points: DistinctPoints) -> Array:
     """For each partition, the greatest median step between a column's values, among columns that are rounded.
 
     Whole ages, say, lay the rows out in stripes, which a smaller radius would take for clusters.
@@ -177,7 +176,9 @@ def _coarsest_steps(points: DistinctPoints) -> Array:
     return coarsest
 
 
-def _best_radii(job: Job, points: DistinctPoints, min_points: Array, fragment_cost: int = 0) -> tuple[Array, Array]:
+def _best_radii(
+    job: Job, points: DistinctPoints, min_points: Array, grains: Array, fragment_cost: int = 0
+) -> tuple[Array, Array]:
     """For each partition, the least radius that best parts the stable clusters of DBSCAN's own hierarchy.
 
     A radius scores the rows that it gives to those clusters while they are apart. Each cluster that it makes lowers
@@ -185,7 +186,7 @@ def _best_radii(job: Job, points: DistinctPoints, min_points: Array, fragment_co
     """
     owners, count, steps = points.owners, len(points.bounds) - 1, _STEPS_BELOW + _STEPS_ABOVE
     min_sizes = default_min_sizes(points, np.maximum(min_points, 2))
-    cores, edges, exits, clusters, is_whole, _ = hdbscan(job, points, min_sizes, min_points, doubts=True)
+    cores, edges, exits, clusters, is_whole, _ = hdbscan(job, points, min_sizes, min_points, grains)
     edge_owners, limits = owners[edges.firsts], within(_RADII)
     by_owner, sizes = edges.weights[np.argsort(edge_owners, kind="stable")], np.bincount(edge_owners, minlength=count)
     # Rows that have no edges are alike under any radius.
