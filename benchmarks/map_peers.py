@@ -202,5 +202,6 @@ REASONS = {
     "DBSCAN, .*, table to Arrow": "It chooses RADIUS and MINPOINTS from two hierarchies, and the peer is told them.",
     "LOAD MODEL, .*, table to Arrow": "A file is untrusted, so each part is checked before it is stored.",
     "MINE RULES PREDICTING, .*, table to Arrow": "A beam search reads the rows again for each term of each rule.",
+    "NEAR EACH, large, .*, table to Arrow": "The floor only sorts the rows, and this also compares 1,000 series with each other.",
     "MINE TREE, .*, table to Arrow": "It grows six trees to choose the pruning, and the peer one of 31 leaves.",
 }
