@@ -5,7 +5,6 @@ from unittest import mock
 
 import pytest
 
-from mql.data.spark.blocks import BlockFrame
 from mql.execution.disk import DiskDataset
 from tests.support.scale import little_capacity, outcome
 
@@ -17,6 +16,8 @@ RULES = "MINE RULES OF item MEASURE step FROM t GROUP BY basket PARTITION BY sho
 
 
 def test_small_partitions_share_their_passes_on_spark(db, twice):
+    from mql.data.spark.blocks import BlockFrame
+
     twice(f"FROM ({LINES}) WHERE shop < {SHOPS}")
     expected = outcome(db, RULES.replace("FROM t", "FROM here"))
     with (
@@ -40,7 +41,7 @@ def test_small_partitions_share_their_passes_on_spark(db, twice):
         "EVALUATE FROM t USING m GROUP BY basket PARTITION BY shop",
     ],
 )
-def test_the_work_on_small_partitions_can_travel(db, statement):
+def test_the_work_on_small_partitions_can_travel_to_spark(db, statement):
     """Shards on disk stand in for Spark, which takes far longer."""
     cloudpickle, fold = pytest.importorskip("pyspark.cloudpickle"), DiskDataset.fold
 
