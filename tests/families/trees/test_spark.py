@@ -21,7 +21,7 @@ def test_passes_on_spark_give_the_same_rows(db, twice, monkeypatch, statement):
     twice(ROWS, files=2)
     shrink(monkeypatch, 500)  # The executors do not see this, so no table that is pruned may be small enough for one.
     expected = outcome(db, statement.format("here"))
-    with little_capacity(160_000):
+    with little_capacity(120_000):
         assert outcome(db, statement.format("there")) == expected
 
 
