@@ -244,8 +244,8 @@ def identifiers_among(source: Source, rows: Piece, fields: Sequence[Field], most
 
 
 def few_valued_among(source: Source, rows: Piece, fields: Sequence[Field]) -> list[Field]:
-    """Those that sort many rows into a few classes, as a year, a grade or a flag does."""
-    if not fields:
+    """Those that sort many rows into a few classes, as a year, a grade or a flag does. A stream is not looked at."""
+    if not (fields and source.can_be_read_again):
         return []
     selected = Query(f"SELECT {', '.join(f'{_known(one)} AS {one.alias}' for one in fields)} FROM ", rows)
     # The first rows clear most columns, without a pass over all.

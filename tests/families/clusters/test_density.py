@@ -125,6 +125,12 @@ def test_a_column_of_few_values_is_not_used_unless_named(db, method):
         assert "year" in db.execute(f"MINE CLUSTERS {others} USING {method}").columns
 
 
+def test_a_stream_is_not_used_up_by_the_look_for_few_values(db):
+    table = pa.table(list(np.random.default_rng(0).normal(size=(3, 300))), names=list("xyz"))
+    db.register("t", table.to_reader(50))
+    assert db.execute("SELECT sum(count) FROM (MINE CLUSTERS FROM t USING HDBSCAN)").fetchall() == [(300,)]
+
+
 def test_a_chosen_radius_does_not_cut_whole_numbers_into_stripes(db):
     random = np.random.default_rng(0)
     ages, fares = (
