@@ -4,7 +4,6 @@ A split depends only on the order of values. So a value's code is its rank withi
 share one set of bins, and the thresholds are turned back into values at the end.
 """
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,6 +31,7 @@ from mql.kernels.trees.subtrees import grow_forest
 from mql.mining.supervised.examples import Examples, unit_of
 from mql.mining.supervised.folds import told_apart
 from mql.mining.supervised.schema import CLASSES, Schema
+from mql.mining.supervised.stacks import Stack
 from mql.mining.supervised.sums import ExactSums
 
 # The working memory of one forest, if every row got a leaf of its own.
@@ -64,37 +64,28 @@ class _Ranks(NamedTuple):
         return [tuple(known[start:stop]) for start, stop in pairwise(self.starts.tolist())]
 
 
-def learn_together(
-    learner: TreeLearner, job: Job, examples: Examples, parts: Sequence[Array | slice]
-) -> list[LearntTree | None]:
-    """The tree of each part, or None where it must be learnt alone."""
-    trees: list[LearntTree | None] = [None] * len(parts)
+def learn_together(learner: TreeLearner, job: Job, stack: Stack) -> list[LearntTree | None]:
+    """The tree of each set, or None where it must be learnt alone."""
+    trees: list[LearntTree | None] = [None] * len(stack)
     if learner.is_linear or learner.explains:
         return trees
-    sizes = np.array([len(examples.targets[part]) for part in parts])
-    row_bytes = 200 + 64 * (np.minimum(sizes, examples.schema.class_count) + 2) + 8 * len(examples.values)
-    weights, budget = FOLDS * (sizes * row_bytes + 48 * len(ALPHAS)), min(FOREST_BYTES, job.capacity / job.threads / 2)
-    chosen = np.flatnonzero((weights <= budget) & (sizes <= learner.small))
-
-    def rows_of(places: Array) -> Examples:
-        own = (parts[at] for at in places.tolist())
-        rows = [np.arange(part.start, part.stop) if isinstance(part, slice) else part for part in own]
-        return examples.take(np.concatenate(rows))
-
-    def learn(run: Array) -> None:
-        some, classes = rows_of(run), np.zeros(len(run), np.int64)
-        if count := examples.schema.class_count:
-            pairs = np.arange(len(run)).repeat(sizes[run]) * count + some.targets
-            classes = np.count_nonzero(np.bincount(pairs, minlength=len(run) * count).reshape(-1, count), axis=1)
-        # How a sum over the classes is rounded depends on their number, so a forest has only one such number.
-        for count in np.unique(classes).tolist():
-            alike = run[classes == count]
-            own = some.take(np.flatnonzero((classes == count).repeat(sizes[run])))
-            for at, tree in zip(alike.tolist(), _learn(learner, count, job, own, sizes[alike]), strict=True):
+    row_bytes = 200 + 64 * (stack.class_count + 2) + 8 * len(stack.values)
+    weights = FOLDS * (stack.sizes * row_bytes + 48 * len(ALPHAS))
+    budget = min(FOREST_BYTES, job.capacity / job.threads / 2)
+    suits = (weights <= budget) & (stack.sizes <= learner.small)
+    for run in stack.runs(weights * suits, budget):
+        if len(run := run[suits[run]]):
+            some = stack.only(run)
+            values, targets = some.values, some.targets
+            for at, codes in some.codes.items():
+                if at == CLASSES:
+                    targets = codes[some.owners, targets].astype(np.int32)
+                else:
+                    known = ~np.isnan(values[at])
+                    values[at, known] = codes[some.owners[known], values[at, known].astype(np.int64)]
+            learnt = _learn(learner, some.class_count, job, Examples(some.schema, values, targets), some.sizes)
+            for at, tree in zip(run.tolist(), learnt, strict=True):
                 trees[at] = tree
-
-    if len(chosen):
-        job.map("learning", learn, np.split(chosen, np.flatnonzero(np.diff(weights[chosen].cumsum() // budget)) + 1))
     return trees
 
 

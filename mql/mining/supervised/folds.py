@@ -91,6 +91,16 @@ def home_blocks(hashes: Array, blocks: int) -> Array:
     return _drawn(hashes) * blocks >> 31
 
 
+def dealt_within(groups: Array, hashes: Array, classes: Array | None, number: int) -> Array:
+    """The folds of small tables that lie end to end. Each deals its rows in turn, ordered by class and hash."""
+    order = told_apart(hashes, groups).argsort()
+    for keys in (groups,) if classes is None else (classes, groups):  # Small integers are sorted by radix.
+        order = order[keys.astype(np.min_scalar_type(keys.max()))[order].argsort(kind="stable")]
+    folds = np.empty(len(groups), np.int64)
+    folds[order] = (np.arange(len(groups)) - groups.searchsorted(groups)) % number
+    return folds
+
+
 def told_apart(hashes: Array, groups: Array | None = None) -> Array:
     """With a hash of its own for each repetition of a row within its group."""
     keys = hashes if groups is None else hashes + _mixed(groups)

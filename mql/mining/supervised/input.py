@@ -135,10 +135,12 @@ class ExampleInput:
         rows.dataset.release()
         return rows.keys.partitions, decoder.schema, outcomes
 
-    def each_in_memory(self, task_for: TaskFor[Outcome], step: Step) -> tuple[Partitions, Schema, list[Outcome]]:
+    def each_in_memory(
+        self, task_for: TaskFor[Outcome], step: Step, in_bulk: BulkTask[Outcome] | None = None
+    ) -> tuple[Partitions, Schema, list[Outcome]]:
         """As `each_for`, for a task that needs its rows as one block, and cannot travel to another machine."""
         (partitions, examples), site = self.read(), self.source.context.workspace
-        task = self._isolated(task_for(examples.schema))
+        task = self._isolated(task_for(examples.schema), in_bulk)
         with step.timed():
             outcomes = each_part(site, task, examples, partitions.slices)
         return partitions, examples.schema, outcomes

@@ -29,6 +29,7 @@ from mql.mining.supervised.reading import PartitionTask
 from mql.mining.supervised.request import Request
 from mql.mining.supervised.schema import PORTABLE, Schema
 from mql.mining.supervised.spec import CONDITION_COLUMNS, REGRESSION_COLUMNS
+from mql.mining.supervised.stacks import LearnStack, Lines, joined
 from mql.mining.supervised.trials import Assessment
 from mql.syntax.tree import Command
 
@@ -44,6 +45,13 @@ class Findings(NamedTuple):
     parts: Callable[[], Mapping[str, Rows]]
     # If the findings are those of all the partitions together: how many rows each has.
     sizes: Sequence[int] = ()
+
+    @staticmethod
+    def of(partitions: Partitions, lines: Sequence[Lines], parts: Callable[[], Mapping[str, Rows]]) -> "Findings":
+        if not lines:
+            return Findings(partitions, [], parts)
+        columns, sizes = joined(lines)
+        return Findings(partitions, [columns], parts, sizes)
 
 
 class Predicting(ABC):
@@ -76,6 +84,10 @@ class Predicting(ABC):
     @abstractmethod
     def fold_learner(self) -> Learn:
         """What learns each fold's model. It runs where the rows lie, so it must not refer to the operator."""
+
+    def stack_learner(self) -> LearnStack | None:
+        """As `fold_learner`, for the folds of many small partitions at once."""
+        return None
 
     def each_partition(self, task_for: TaskFor[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
         return self.input.each_for(task_for, self.step)

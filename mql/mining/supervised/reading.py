@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,18 +20,21 @@ from mql.inputs.source import Source
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import GROWTH, Examples, TrainingSet
 from mql.mining.supervised.schema import Attribute, Schema, each_column
+from mql.mining.supervised.stacks import Stack, batches, stacks
 from mql.wording import counted
 
 Outcome = TypeVar("Outcome")
 # Both run where the rows lie. The second may refuse the outcomes so far, for their size.
 PartitionTask = Callable[[Job, TrainingSet], Outcome]
 SizeCheck = Callable[[Iterable[Outcome]], None]
-# What a task would give for each of many small partitions, or None for one that is better left to the task.
-BulkTask = Callable[[Job, Examples, Sequence[Array | slice]], Sequence[Outcome | None]]
+# What a task would give for each set of a stack, or None for one that is left to the task. It runs on one thread.
+BulkTask = Callable[[Job, Stack], Sequence[Outcome | None]]
 
 _LISTING, _LEARNING = "listing classes", "learning"
 # A partition of fewer rows is too little work to share among threads.
 _FEW_ROWS = 1000
+# Partitions of fewer rows are stacked, since a learner's Python calls would cost as much as their rows.
+STACKED_ROWS = 5000
 # Gives the rows whose target is known.
 with_target = with_first_value
 
@@ -194,19 +196,23 @@ def each_part(
     site: Workspace, task: PartitionTask[Outcome], examples: Examples, parts: Iterable[Array | slice]
 ) -> list[Outcome]:
     """The task for each of some parts of the examples. Small ones stay on one worker, and so never wait for another."""
-    job, outcomes = site.job, list[Outcome]()
+    job, parts = site.job, list(parts)
+    sizes = np.array([part.stop - part.start if isinstance(part, slice) else len(part) for part in parts])
+    small, found = np.flatnonzero(sizes < STACKED_ROWS), dict[int, Outcome]()
 
-    def learn(rows: Array | slice) -> Outcome:
-        return task(job, TrainingSet.of(site, examples.take(rows)))
+    def learn(at: int) -> Outcome:
+        return task(job, TrainingSet.of(site, examples.take(parts[at])))
 
-    for is_small, group in groupby(parts, lambda rows: len(examples.targets[rows]) < _FEW_ROWS):
-        run = list(group)
-        if is_small and len(run) > 1:
-            in_bulk = task.in_bulk if isinstance(task, IsolatedTask) else None
-            found = in_bulk(job, examples, run) if in_bulk else [None] * len(run)
-            left = [rows for rows, outcome in zip(run, found, strict=True) if outcome is None]
-            others = iter(job.run(_LEARNING, partial(job.map, _LEARNING, learn, left)))
-            outcomes += [next(others) if outcome is None else outcome for outcome in found]
-        else:
-            outcomes += map(learn, run)
-    return outcomes
+    def learn_together(in_bulk: BulkTask[Outcome], batch: Array) -> None:
+        places = small[batch]
+        own = (parts[at] for at in places.tolist())
+        rows = np.concatenate([np.arange(part.start, part.stop) if isinstance(part, slice) else part for part in own])
+        for alike, stack in stacks(examples.take(rows), sizes[places]):
+            pairs = zip(places[alike].tolist(), in_bulk(job, stack), strict=True)
+            found.update((at, outcome) for at, outcome in pairs if outcome is not None)
+
+    if len(small) > 1 and isinstance(task, IsolatedTask) and task.in_bulk:
+        job.map(_LEARNING, partial(learn_together, task.in_bulk), batches(job, sizes[small], len(examples.values)))
+    if len(left := [at for at in np.flatnonzero(sizes < _FEW_ROWS).tolist() if at not in found]) > 1:
+        found.update(zip(left, job.run(_LEARNING, partial(job.map, _LEARNING, learn, left)), strict=True))
+    return [found[at] if at in found else learn(at) for at in range(len(parts))]

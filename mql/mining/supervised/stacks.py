@@ -1,0 +1,222 @@
+"""Many small training sets as one set of arrays, so that a learner makes no Python call for each of them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+import pyarrow as pa
+
+from mql.data.arrow import chained, from_numpy
+from mql.kernels.job import Array, Job
+from mql.mining.supervised.examples import Examples
+from mql.mining.supervised.folds import dealt_within
+from mql.mining.supervised.predictor import Predictions
+from mql.mining.supervised.schema import CLASSES, Schema
+
+# About so many values make a stack, which is one thread's task.
+STACK_VALUES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Sets of examples, end to end. All have the same number of classes, but each has its own codes.
+
+    A set's categories and classes are those of its partition. So a fold may have no row of some of them.
+    """
+
+    # That of all the partitions.
+    schema: Schema
+    # As in `Examples`.
+    values: Array
+    targets: Array
+    # Set s is the rows from bounds[s] up to bounds[s + 1].
+    bounds: Array
+    # For each attribute of categories, and under CLASSES: codes[set, its own code] is the schema's code, or else -1.
+    codes: Mapping[int, Array]
+
+    @staticmethod
+    def of(examples: Examples) -> "Stack":
+        """One set, with all the categories and classes of its schema."""
+        schema = examples.schema
+        counts = {at: len(one.categories) for at, one in enumerate(schema.attributes) if one.categories is not None}
+        counts |= {CLASSES: schema.class_count} if schema.class_count else {}
+        codes = {at: np.arange(count)[None] for at, count in counts.items()}
+        return Stack(schema, examples.values, examples.targets, np.array([0, len(examples)]), codes)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def class_count(self) -> int:
+        """0 for regression."""
+        return self.codes[CLASSES].shape[1] if CLASSES in self.codes else 0
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.diff(self.bounds)
+
+    @cached_property
+    def owners(self) -> Array:
+        """Each row's set."""
+        return np.arange(len(self)).repeat(self.sizes)
+
+    @cached_property
+    def category_counts(self) -> Array:
+        """[set, attribute], with 0 for a number."""
+        counts = np.zeros((len(self), len(self.schema.attributes)), np.int64)
+        for at in self.codes.keys() - {CLASSES}:
+            counts[:, at] = np.count_nonzero(self.codes[at] >= 0, axis=1)
+        return counts
+
+    def examples(self, at: int) -> Examples:
+        """One set, with a schema of its own."""
+        rows, codes = slice(*self.bounds[at : at + 2]), {key: own[at, own[at] >= 0] for key, own in self.codes.items()}
+        return Examples(self.schema.within(codes), np.ascontiguousarray(self.values[:, rows]), self.targets[rows])
+
+    def rows_of(self, sets: Array) -> Array:
+        return ranges(self.bounds[sets], self.sizes[sets])
+
+    def only(self, sets: Array) -> "Stack":
+        """These sets in this order, in which one may come several times."""
+        codes = {at: own[sets] for at, own in self.codes.items()}
+        return replace(self.take(self.rows_of(sets), self.sizes[sets]), codes=codes)
+
+    def take(self, rows: Array, sizes: Array) -> "Stack":
+        """The same sets, with so many of these rows each."""
+        return Stack(self.schema, self.values.take(rows, axis=1), self.targets[rows], _bounds(sizes), self.codes)
+
+    def runs(self, weights: Array, budget: float) -> list[Array]:
+        """The sets, cut into runs that weigh about the budget. A run is over it by less than its first set."""
+        return np.split(np.arange(len(self)), np.flatnonzero(np.diff(weights.cumsum() // budget)) + 1)
+
+    def hashes(self, seed: int) -> Array:
+        from mql.kernels.sketches import row_hashes
+
+        return row_hashes(self.values, self.targets, seed)
+
+    def shuffled(self, seed: int) -> "Stack":
+        """Each set as `Examples.shuffled` has it."""
+        return self.take(self.within_sets(self.hashes(seed).argsort()), self.sizes)
+
+    def within_sets(self, order: Array) -> Array:
+        """The rows by set, and then in this order. Small integers are sorted by radix."""
+        return order[self.owners.astype(np.min_scalar_type(len(self)))[order].argsort(kind="stable")]
+
+    def folds(self, number: int, seed: int) -> Array:
+        """Each row's fold, just as if its set were split alone."""
+        return dealt_within(self.owners, self.hashes(seed), self.targets if self.class_count else None, number)
+
+    def splits(self, number: int, seed: int) -> "Splits":
+        """Fold f of set s becomes set s * number + f."""
+        folds, sets = self.folds(number, seed), np.arange(len(self)).repeat(number)
+        places = self.owners * number + folds
+        held, held_sizes = places.argsort(kind="stable"), np.bincount(places, minlength=len(sets))
+        rows = self.rows_of(sets)
+        others = rows[places[rows] != np.arange(len(sets)).repeat(self.sizes[sets])]
+        each = replace(self, codes={at: own[sets] for at, own in self.codes.items()})
+        return Splits(each.take(others, self.sizes[sets] - held_sizes), each.take(held, held_sizes), held)
+
+
+class Splits(NamedTuple):
+    # For each fold: the other rows, and its own, both in the order that they had.
+    others: Stack
+    held: Stack
+    # Where the rows of `held` were.
+    rows: Array
+
+
+class StackedPredictor(Protocol):
+    """A model for each set of a stack."""
+
+    def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
+        """Model s predicts the rows from bounds[s] up to bounds[s + 1], if any, which are coded as set s is."""
+
+
+@runtime_checkable
+class HasStackedContributions(Protocol):
+    def contributions(self, job: Job, values: Array, bounds: Array, classes: Array) -> Array:
+        """As `HasContributions`, with the rows shared out as in `predict`."""
+
+
+# Learns what `Learn` would of each set, none of which is empty. It runs on one thread.
+LearnStack = Callable[[Job, Stack], StackedPredictor]
+
+
+class Lines(NamedTuple):
+    """A partition's rows of the result, within columns that it may share with other partitions."""
+
+    columns: Sequence[pa.Array]
+    start: int
+    stop: int
+
+    @staticmethod
+    def of(columns: Sequence[pa.Array]) -> "Lines":
+        return Lines(columns, 0, len(columns[0]))
+
+    @staticmethod
+    def cut(columns: Sequence[pa.Array], sizes: Array) -> list["Lines"]:
+        return [Lines(columns, start, stop) for start, stop in pairwise(_bounds(sizes).tolist())]
+
+
+def joined(lines: Sequence[Lines]) -> tuple[list[pa.ChunkedArray], list[int]]:
+    """The columns of them all, and how many rows each has. There must be some."""
+    tables = {id(own.columns): own.columns for own in lines}
+    offsets = dict(zip(tables, _bounds([len(own[0]) for own in tables.values()]).tolist(), strict=False))
+    starts = np.array([offsets[id(own.columns)] + own.start for own in lines])
+    sizes = [own.stop - own.start for own in lines]
+    columns = [chained(parts) for parts in zip(*tables.values(), strict=True)]
+    if len(tables) < len(lines) or sum(sizes) < len(columns[0]):
+        rows = from_numpy(ranges(starts, np.array(sizes)))
+        columns = [column.take(rows) for column in columns]
+    return columns, sizes
+
+
+def batches(job: Job, sizes: Array, width: int) -> list[Array]:
+    """Places of sets, in batches for the threads. Within one the sizes are alike, so padding them costs little."""
+    order, most = sizes.argsort(kind="stable"), min(STACK_VALUES, job.capacity / job.threads / 1024)
+    weights = sizes[order] * (width + 1)
+    return np.split(order, np.flatnonzero(np.diff(weights.cumsum() // most) + np.diff(np.frexp(sizes[order])[1])) + 1)
+
+
+def stacks(examples: Examples, sizes: Array) -> Iterator[tuple[Array, Stack]]:
+    """Of partitions that lie end to end: the places of those that have as many classes, and their stack."""
+    schema, owners = examples.schema, np.arange(len(sizes)).repeat(sizes)
+    values, targets, codes = examples.values.copy(), examples.targets, {}
+    for at, attribute in enumerate(schema.attributes):
+        if attribute.is_category:
+            column = values[schema.spans[at].start]
+            known = np.flatnonzero(~np.isnan(column))
+            codes[at], column[known] = _own_codes(column[known].astype(np.int64), owners[known], len(sizes))
+    if not schema.class_count:
+        yield np.arange(len(sizes)), Stack(schema, values, targets, _bounds(sizes), codes)
+        return
+    codes[CLASSES], targets = _own_codes(targets, owners, len(sizes))
+    whole = Stack(schema, values, targets.astype(np.int32), _bounds(sizes), codes)
+    counts = np.count_nonzero(codes[CLASSES] >= 0, axis=1)
+    for count in np.unique(counts).tolist():
+        alike = np.flatnonzero(counts == count)
+        own = whole if len(alike) == len(sizes) else whole.only(alike)
+        yield alike, replace(own, codes={**own.codes, CLASSES: own.codes[CLASSES][:, :count]})
+
+
+def ranges(starts: Array, sizes: Array) -> Array:
+    """So many whole numbers from each start, end to end."""
+    return np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
+
+
+def _own_codes(codes: Array, owners: Array, count: int) -> tuple[Array, Array]:
+    """The table for `Stack.codes`, and each row's code within its set."""
+    width = int(codes.max(initial=0)) + 1
+    pairs, places = np.unique(owners * width + codes, return_inverse=True)
+    sets, known = np.divmod(pairs, width)
+    own = np.arange(len(pairs)) - sets.searchsorted(sets)
+    table = np.full((count, own.max(initial=-1) + 1), -1)
+    table[sets, own] = known
+    return table, own[places]
+
+
+def _bounds(sizes: Array | Sequence[int]) -> Array:
+    return np.append(0, np.cumsum(sizes))
