@@ -90,7 +90,7 @@ class Stack:
 
     def runs(self, weights: Array, budget: float) -> list[Array]:
         """The sets, cut into runs that weigh about the budget. A run is over it by less than its first set."""
-        return np.split(np.arange(len(self)), np.flatnonzero(np.diff(weights.cumsum() // budget)) + 1)
+        return np.split(np.arange(len(self)), np.flatnonzero(np.diff(weights.cumsum() // max(budget, 1))) + 1)
 
     def hashes(self, seed: int) -> Array:
         from mql.kernels.sketches import row_hashes
