@@ -1,10 +1,10 @@
-"""The trees of many small partitions, grown and pruned as one forest. Each is the tree that its rows would give alone.
+"""The trees of many small sets, grown and pruned as one forest. Each is the tree that its rows would give alone.
 
-A split depends only on the order of values. So a value's code is its rank within its partition, all the partitions
-share one set of bins, and the thresholds are turned back into values at the end.
+A split depends only on the order of values. So a number's code is its rank within its set, all the sets share one
+set of bins, and the thresholds are turned back into values at the end.
 """
 
-from itertools import pairwise
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,178 +17,224 @@ from mql.families.trees.learning import (
     class_errors,
     has_long_tail,
     has_rare_class,
-    node_statistics,
     trial_alphas,
 )
-from mql.families.trees.model import TreePredictor
-from mql.families.trees.subtrees import fit_nodes
+from mql.families.trees.linear import Slopes
+from mql.families.trees.model import ForestPredictor, TreePredictor
+from mql.families.trees.subtrees import TreePart, check_size, fit_nodes, node_bytes, summing_order
 from mql.kernels.job import Array, Job
-from mql.kernels.sketches import row_hashes
 from mql.kernels.trees.binning import choose_bins
-from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
+from mql.kernels.trees.model import NODE, Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.pruning import ALPHAS, best_alpha, critical_alphas, pruned, pruning_path
 from mql.kernels.trees.subtrees import grow_forest
-from mql.mining.supervised.examples import Examples, unit_of
-from mql.mining.supervised.folds import told_apart
-from mql.mining.supervised.schema import CLASSES, Schema
-from mql.mining.supervised.stacks import Stack
-from mql.mining.supervised.sums import ExactSums
+from mql.mining.supervised.stacks import Stack, ranges
 
 # The working memory of one forest, if every row got a leaf of its own.
 FOREST_BYTES = 1 << 24
+# The products of two digits of so many bits add up in a word, for any set of a stack.
+_DIGIT_BITS = 22
 
 
 class _Ranks(NamedTuple):
-    """A column's values, numbered within each partition."""
+    """A column's values, numbered within each set."""
 
     # From 1, and 0 for a missing value.
     codes: Array
-    # Partition p has the sorted values distinct[starts[p] : starts[p + 1]].
+    # Set s has the sorted values distinct[starts[s] : starts[s + 1]].
     distinct: Array
     starts: Array
 
     @staticmethod
-    def of(values: Array, owners: Array) -> "_Ranks":
-        order = _within_partitions(values.argsort(), owners)
+    def of(stack: Stack, values: Array) -> "_Ranks":
+        order, owners = stack.within_sets(values.argsort()), stack.owners
         ordered = values[order] + 0.0
         is_known = ~np.isnan(ordered)
         is_new = is_known & np.append(True, (ordered[1:] != ordered[:-1]) | (owners[1:] != owners[:-1]))
-        starts = np.append(0, np.bincount(owners[is_new], minlength=owners[-1] + 1).cumsum())
-        codes = np.empty(len(values), np.uint16)
+        starts = np.append(0, np.bincount(owners[is_new], minlength=len(stack)).cumsum())
+        codes = np.empty(len(values), np.int64)
         codes[order] = (is_new.cumsum() - starts[owners]) * is_known
         return _Ranks(codes, ordered[is_new], starts)
 
-    def by_partition(self) -> list[tuple[int, ...]]:
-        """For categories or classes."""
-        known = self.distinct.astype(np.int64).tolist()
-        return [tuple(known[start:stop]) for start, stop in pairwise(self.starts.tolist())]
+
+class _CodedSets(NamedTuple):
+    """Sets of coded rows, end to end."""
+
+    batch: Batch
+    bins: Bins
+    # Each row's fold.
+    folds: Array
+    # For each set: its rows, and the categories of each attribute.
+    sizes: Array
+    categories: Array
+
+    def only(self, sets: Array) -> "_CodedSets":
+        """These, which are in order."""
+        if len(sets) == len(self.sizes):
+            return self
+        rows = ranges((self.sizes.cumsum() - self.sizes)[sets], self.sizes[sets])
+        return _CodedSets(self.batch.take(rows), self.bins, self.folds[rows], self.sizes[sets], self.categories[sets])
+
+    def grown(self, job: Job, rules: SplitRules, held_fold: int | None = None) -> tuple[DecisionTree, Array, Array]:
+        """The unpruned forest, with what `fit_nodes` gives."""
+        own, held, sizes, roots = self.batch, self.batch.part(0, 0), self.sizes, np.empty(0, np.int64)
+        if held_fold is not None:
+            is_held = self.folds == held_fold
+            own, held = own.take((~is_held).nonzero()[0]), own.take(is_held.nonzero()[0])
+            roots = np.arange(len(sizes)).repeat(sizes)[is_held]
+            sizes = sizes - np.bincount(roots, minlength=len(sizes))
+        forest, leaves = grow_forest(job, own, np.append(0, sizes.cumsum()), self.categories, self.bins, rules)
+        return forest, *fit_nodes(job, forest, self.bins, rules.class_count, own, leaves, held, roots)
+
+    def losses(self, job: Job, rules: SplitRules, alphas: Array) -> Array:
+        """By cross-validation, for each of alphas[set, place]."""
+        losses, tried = np.zeros(alphas.shape), trial_alphas(alphas)
+        for fold in range(FOLDS):
+            forest, figures, held_errors = self.grown(job, rules, fold)
+            errors = figures[:, 1].copy()
+            losses += pruning_path(forest, errors, held_errors, critical_alphas(forest, errors), tried).held_errors
+        return losses
+
+
+def suits_forest(learner: TreeLearner, job: Job, stack: Stack) -> Array:
+    """For each set, whether it is small enough to gain from a forest."""
+    return (_weights(stack) <= _budget(job)) & (stack.sizes <= learner.small)
 
 
 def learn_together(learner: TreeLearner, job: Job, stack: Stack) -> list[LearntTree | None]:
     """The tree of each set, or None where it must be learnt alone."""
-    trees: list[LearntTree | None] = [None] * len(stack)
-    if learner.is_linear or learner.explains:
-        return trees
-    row_bytes = 200 + 64 * (stack.class_count + 2) + 8 * len(stack.values)
-    weights = FOLDS * (stack.sizes * row_bytes + 48 * len(ALPHAS))
-    budget = min(FOREST_BYTES, job.capacity / job.threads / 2)
-    suits = (weights <= budget) & (stack.sizes <= learner.small)
-    for run in stack.runs(weights * suits, budget):
-        if len(run := run[suits[run]]):
-            some = stack.only(run)
-            values, targets = some.values, some.targets
-            for at, codes in some.codes.items():
-                if at == CLASSES:
-                    targets = codes[some.owners, targets].astype(np.int32)
-                else:
-                    known = ~np.isnan(values[at])
-                    values[at, known] = codes[some.owners[known], values[at, known].astype(np.int64)]
-            learnt = _learn(learner, some.class_count, job, Examples(some.schema, values, targets), some.sizes)
-            for at, tree in zip(run.tolist(), learnt, strict=True):
-                trees[at] = tree
-    return trees
+    found: list[LearntTree | None] = [None] * len(stack)
+    if learner.explains or not len(sets := np.flatnonzero(suits_forest(learner, job, stack))):
+        return found
+    trees, roots = learn_forest(learner, job, stack.only(sets))
+    lefts = trees.tree.nodes["left"].tolist()
+    for at, root in zip(sets.tolist(), roots.tolist(), strict=True):
+        own, examples = [root], stack.examples(at)
+        for node in own:
+            own += [lefts[node], lefts[node] + 1] if lefts[node] else []
+        tree = DecisionTree(trees.tree.nodes[own], trees.tree.listed)
+        splits = np.flatnonzero(tree.nodes["left"])
+        tree.nodes["left"][splits] = 1 + 2 * np.arange(len(splits))
+        slopes = trees.slopes and Slopes(trees.slopes.slopes[own], trees.slopes.centres[own])
+        predictor = TreePredictor(examples.schema, tree, trees.sizes[own], trees.means[own], trees.rmse[own], slopes)
+        found[at] = LearntTree(predictor, np.isnan(examples.values.min(axis=1)), ())
+    return found
 
 
-def _learn(learner: TreeLearner, classes: int, job: Job, examples: Examples, sizes: Array) -> list[LearntTree | None]:
-    """For partitions that lie end to end, and have so many classes each. A forest has one size of leaves."""
-    rules, count = learner.rules._replace(class_count=classes), len(sizes)
-    owners, bounds = np.arange(count).repeat(sizes), np.append(0, sizes.cumsum())
-    if not classes:  # The order in which a single tree adds up its targets.
-        examples = examples.take(_within_partitions(examples.targets.argsort(), owners))
-    attributes, values, targets = examples.schema.attributes, examples.values.copy(), examples.targets
-    ranks = [_Ranks.of(column, owners) for column in values]
-    coded = {at: ranks[at] for at, attribute in enumerate(attributes) if attribute.is_category}
-    for at, own in coded.items():
-        np.subtract(own.codes, 1.0, out=values[at], where=own.codes > 0)
-    if classes:
-        coded[CLASSES] = _Ranks.of(targets, owners)
-        targets, units = coded[CLASSES].codes - 1.0, np.ones(count)
-    else:
-        units = np.array([unit_of(own) for own in np.split(targets, bounds[1:-1])])
-    widths = [int(own.codes.max()) for own in ranks]
-    columns: list[Array | int] = [width if at in coded else np.arange(width) for at, width in enumerate(widths)]
-    bins, scaled = choose_bins(columns, *np.empty((2, len(columns), 0))), targets / units[owners] + 0.0
-    batch = Batch(
-        np.array([own.codes for own in ranks]), scaled, np.empty((0, len(owners))), np.zeros(len(owners), bool)
-    )
+def learn_forest(learner: TreeLearner, job: Job, stack: Stack) -> ForestPredictor:
+    parts, owners, units = list[TreePart](), list[Array](), _units(stack)
+    for run in stack.runs(_weights(stack), _budget(job)):
+        for part, own in _learn(learner, job, stack if len(run) == len(stack) else stack.only(run), units[run]):
+            parts.append(part)
+            owners.append(run[own])
+    forest, figures = _joined([part.tree for part in parts]), np.vstack([part.figures for part in parts])
+    owner = np.concatenate(owners)
+    check_size(node_bytes(figures) * int(np.bincount(owner).max()), job.memory_limit)
+    trees = learner.fitted(stack.schema, forest, figures, units[owner])
+    roots = np.flatnonzero(trees.parents < 0)
+    return ForestPredictor(trees, roots[owner[roots].argsort()])
 
-    categories = np.column_stack([np.diff(own.starts) for own in ranks]) * bins.is_category
-    alphas, prunes = np.full(count, -np.inf), learner.prunes & (sizes >= FEWEST_TO_PRUNE)
-    is_alone = np.zeros(count, bool)
-    if prunes.any():
-        # As `Folds` deals the rows of a small table: in turn, ordered by class and hash.
-        order = told_apart(row_hashes(values, targets, learner.seed), owners).argsort()
-        if classes:
-            order = order[coded[CLASSES].codes[order].argsort(kind="stable")]
-        folds = np.empty(len(owners), np.int64)
-        folds[_within_partitions(order, owners)] = (np.arange(len(owners)) - bounds[owners]) % FOLDS
-        rows = np.flatnonzero(prunes[owners])
-        alphas[prunes], is_alone[prunes] = _chosen_alphas(
-            job, batch.take(rows), categories[prunes], bins, rules, sizes[prunes], folds[rows]
-        )
 
-    forest, leaves = grow_forest(job, batch, bounds, categories, bins, rules)
-    figures, _ = fit_nodes(job, forest, bins, classes, batch, leaves, batch.part(0, 0))
-    tree_of = forest.owners(count)
-    forest, kept = pruned(forest, critical_alphas(forest, figures[:, 1].copy()) > alphas[tree_of], count)
-    tree_of, nodes = tree_of[kept], forest.nodes
-    has_rank = (nodes["left"] > 0) & np.isfinite(nodes["threshold"])
-    for at, own in enumerate(ranks):
-        splits = np.flatnonzero(has_rank & (nodes["attribute"] == at))
-        places = own.starts[tree_of[splits]] + nodes["threshold"][splits].astype(np.int64)
-        nodes["threshold"][splits] = own.distinct[places]
+def _joined(forests: list[DecisionTree]) -> DecisionTree:
+    nodes = np.concatenate([one.nodes for one in forests], dtype=NODE)
+    lengths = np.array([[len(one.nodes), len(one.listed)] for one in forests])
+    earlier_nodes, earlier_listed = (lengths.cumsum(axis=0) - lengths).repeat(lengths[:, 0], axis=0).T
+    nodes["left"] += earlier_nodes * (nodes["left"] > 0)
+    nodes["first"] += earlier_listed
+    nodes["last"] += earlier_listed
+    return DecisionTree(nodes, np.concatenate([one.listed for one in forests]))
 
-    # Each root is put before the rest of its tree.
-    order, firsts = tree_of.argsort(kind="stable"), np.append(0, np.bincount(tree_of).cumsum())
-    nodes["left"] = np.where(nodes["left"] > 0, order.argsort()[nodes["left"]] - firsts[tree_of], 0)
-    nodes, (counts, means, rmse) = nodes[order], node_statistics(figures[kept][order], rules, units[tree_of[order]])
-    has_missing = np.logical_or.reduceat(batch.codes.T == 0, bounds[:-1])
-    spans, schemas = [slice(*pair) for pair in pairwise(firsts.tolist())], _schemas(examples.schema, coded, count)
-    predictors = (
-        TreePredictor(schema, DecisionTree(nodes[span], forest.listed), counts[span], means[span], rmse[span], None)
-        for schema, span in zip(schemas, spans, strict=True)
-    )
-    return [
-        None if alone and learner.chooses_min_leaf else LearntTree(predictor, missing, ())
-        for predictor, missing, alone in zip(predictors, has_missing, is_alone.tolist(), strict=True)
+
+def _weights(stack: Stack) -> Array:
+    return stack.sizes * (200 + 64 * (stack.class_count + 2) + 8 * len(stack.values)) + 96 * len(ALPHAS)
+
+
+def _budget(job: Job) -> float:
+    return min(FOREST_BYTES, job.capacity / job.threads / 2)
+
+
+def _units(stack: Stack) -> Array:
+    """Each set's `unit_of` its targets."""
+    if stack.class_count:
+        return np.ones(len(stack))
+    return np.ldexp(0.5, np.frexp(np.maximum.reduceat(np.abs(stack.targets), stack.bounds[:-1]))[1])
+
+
+def _learn(learner: TreeLearner, job: Job, stack: Stack, units: Array) -> Iterator[tuple[TreePart, Array]]:
+    """A pruned forest for each size of leaves, with the set of each of its nodes."""
+    rules = learner.rules._replace(class_count=stack.class_count)
+    ranks = {at: _Ranks.of(stack, column) for at, column in enumerate(stack.values) if at not in stack.codes}
+    prunes = np.flatnonzero(learner.prunes & (stack.sizes >= FEWEST_TO_PRUNE))
+    folds = stack.folds(FOLDS, learner.seed) if len(prunes) else np.zeros(len(stack.targets), np.int64)
+    coded = _coded(stack, ranks, units, learner.numeric(stack.schema), folds)
+    alphas, min_leaves = np.full(len(stack), -np.inf), np.full(len(stack), rules.min_leaf)
+    if len(prunes):
+        alphas[prunes], min_leaves[prunes] = _chosen(job, coded.only(prunes), rules, learner.chooses_min_leaf)
+
+    for min_leaf in np.unique(min_leaves).tolist():
+        sets = np.flatnonzero(min_leaves == min_leaf)
+        forest, figures, _ = coded.only(sets).grown(job, rules._replace(min_leaf=min_leaf))
+        owners = sets[forest.owners(len(sets))]
+        forest, kept = pruned(forest, critical_alphas(forest, figures[:, 1].copy()) > alphas[owners], len(sets))
+        owners, nodes = owners[kept], forest.nodes
+        has_rank = (nodes["left"] > 0) & np.isfinite(nodes["threshold"])
+        for at, own in ranks.items():
+            splits = np.flatnonzero(has_rank & (nodes["attribute"] == at))
+            places = own.starts[owners[splits]] + nodes["threshold"][splits].astype(np.int64)
+            nodes["threshold"][splits] = own.distinct[places]
+        yield TreePart(forest, figures[kept]), owners
+
+
+def _coded(stack: Stack, ranks: dict[int, _Ranks], units: Array, numeric: list[int], folds: Array) -> _CodedSets:
+    columns: list[Array | int] = [
+        np.arange(ranks[at].codes.max()) if at in ranks else int(counts.max())
+        for at, counts in enumerate(stack.category_counts.T)
     ]
+    bins = choose_bins(columns, *np.empty((2, len(columns), 0)))
+    codes = [ranks[at].codes if at in ranks else np.fmax(column + 1, 0) for at, column in enumerate(stack.values)]
+    targets = stack.targets / units[stack.owners] + 0.0
+    batch = Batch(np.array(codes, bins.code_type), targets, stack.values[numeric] + 0.0, np.zeros(len(targets), bool))
+    if not stack.class_count:
+        order = stack.within_sets(summing_order(batch))
+        batch, folds = batch.take(order), folds[order]
+    return _CodedSets(batch, bins, folds, stack.sizes, stack.category_counts)
 
 
-def _chosen_alphas(
-    job: Job, batch: Batch, categories: Array, bins: Bins, rules: SplitRules, sizes: Array, folds: Array
-) -> tuple[Array, list[bool]]:
-    """Each partition's, by cross-validation, and whether it has a far row.
-
-    The trial of fold f of partition p is tree f * len(sizes) + p.
-    """
-    count, classes = len(sizes), rules.class_count
-    owners = np.arange(count).repeat(sizes)
+def _chosen(job: Job, coded: _CodedSets, rules: SplitRules, chooses_min_leaf: bool) -> tuple[Array, Array]:
+    """Each set's alpha and size of leaves."""
+    count, classes, targets = len(coded.sizes), rules.class_count, coded.batch.targets
     if classes:
-        counts = np.bincount(owners * classes + batch.targets.astype(np.int64), minlength=count * classes)
-        errors, has_far = class_errors(counts.reshape(count, -1)), has_rare_class(counts.reshape(count, -1))
+        cells = np.arange(count).repeat(coded.sizes) * classes + targets.astype(np.int64)
+        counts = np.bincount(cells, minlength=count * classes).reshape(count, -1)
+        errors, has_far = np.array(class_errors(counts)), has_rare_class(counts)
     else:
-        each = [(ExactSums.of(ordered), ordered) for ordered in np.split(batch.targets, sizes.cumsum()[:-1])]
-        errors, has_far = [float(sums.error) for sums, _ in each], [has_long_tail(*one) for one in each]
-    alphas, roots = np.outer(errors, ALPHAS), folds * count + owners
-    own = batch.take(np.nonzero(folds != np.arange(FOLDS)[:, None])[1])
-    bounds = np.append(0, np.cumsum(np.tile(sizes, FOLDS) - np.bincount(roots, minlength=FOLDS * count)))
-    forest, leaves = grow_forest(job, own, bounds, np.tile(categories, (FOLDS, 1)), bins, rules)
-    figures, held_errors = fit_nodes(job, forest, bins, classes, own, leaves, batch, roots)
-    own_errors, tried = figures[:, 1].copy(), np.tile(trial_alphas(alphas), (FOLDS, 1))
-    path = pruning_path(forest, own_errors, held_errors, critical_alphas(forest, own_errors), tried)
-    return alphas[np.arange(count), best_alpha(path.held_errors.reshape(FOLDS, count, -1).sum(axis=0))], has_far
+        errors, has_far = _errors_and_tails(targets, coded.sizes)
+    alphas, larger = np.outer(errors, ALPHAS), np.sqrt(coded.sizes).astype(np.int64) * (has_far & chooses_min_leaf)
+    losses = coded.losses(job, rules, alphas)
+    if larger.any():
+        losses = np.hstack([losses, np.full(alphas.shape, np.inf)])
+    for min_leaf in np.unique(larger[larger > 0]).tolist():
+        sets = np.flatnonzero(larger == min_leaf)
+        losses[sets, len(ALPHAS) :] = coded.only(sets).losses(job, rules._replace(min_leaf=min_leaf), alphas[sets])
+    takes_larger, places = np.divmod(best_alpha(losses), len(ALPHAS))
+    return alphas[np.arange(count), places], np.where(takes_larger, larger, rules.min_leaf)
 
 
-def _within_partitions(order: Array, owners: Array) -> Array:
-    """The rows by partition, and then in this order. Small integers are sorted by radix."""
-    return order[owners.astype(np.min_scalar_type(owners[-1]))[order].argsort(kind="stable")]
+def _errors_and_tails(targets: Array, sizes: Array) -> tuple[Array, Array]:
+    """Each set's squared error, and whether it has a long tail. Its targets are sorted, and within 2 of 0.
 
+    The sums are exact. The targets are cut into digits, which add up in words, and only the totals are long integers.
+    """
+    digits, rest, starts = list[Array](), targets, sizes.cumsum() - sizes
+    while not digits or rest.any():
+        rest, digit = np.modf(rest * 2.0**_DIGIT_BITS)
+        digits.insert(0, digit.astype(np.int64))
 
-def _schemas(schema: Schema, coded: dict[int, _Ranks], count: int) -> list[Schema]:
-    """Each partition's, with only its own categories and classes. Those that have the same share one."""
-    keys = list(zip(*(ranks.by_partition() for ranks in coded.values()), strict=True)) or [()] * count
-    narrowed = {
-        key: schema.within({at: np.array(codes, np.int64) for at, codes in zip(coded, key, strict=True)})
-        for key in set(keys)
-    }
-    return [narrowed[key] for key in keys]
+    def whole(parts: list[Array]) -> Array:
+        return np.sum([part.astype(object) << at * _DIGIT_BITS for at, part in enumerate(parts)], axis=0)
+
+    total = whole([np.add.reduceat(digit, starts) for digit in digits])
+    squares = whole([whole([np.add.reduceat(one * other, starts) for other in digits]) for one in digits])
+    least, greatest = (whole([digit[rows] for digit in digits]) for rows in (starts, starts + sizes - 1))
+    size = sizes.astype(object)
+    errors = (size * squares - total * total) / (size << 2 * len(digits) * _DIGIT_BITS)
+    return errors.astype(np.float64), has_long_tail(size, total, squares, least, greatest)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -75,7 +75,7 @@ class TreeLearner(NamedTuple):
         bins = summary.bins(examples)
         # Dividing by a power of two loses nothing, and keeps squares from overflowing.
         unit = 1.0 if rules.class_count else unit_of(summary.ends)
-        numeric = [at for at, one in enumerate(schema.attributes) if self.is_linear and one.kind in ("number", "float")]
+        numeric = self.numeric(schema)
 
         layout, prunes = RowLayout(bins, len(numeric)), self.prunes and len(examples) >= FEWEST_TO_PRUNE
         encode, weight = partial(_encoded, bins, unit, numeric), GROWTH * row_bytes(bins, len(numeric))
@@ -86,7 +86,7 @@ class TreeLearner(NamedTuple):
             alphas, has_far = ALPHAS * class_errors(counts[None])[0], has_rare_class(counts[None])[0]
         elif prunes:
             sums = examples.fold("pruning", lambda _, some: ExactSums.of(some.targets / unit), ExactSums.merged)
-            alphas, has_far = ALPHAS * float(sums.error), has_long_tail(sums, summary.ends / unit)
+            alphas, has_far = ALPHAS * float(sums.error), has_long_tail(*sums, *map(Fraction, summary.ends / unit))
         min_leaves = [1, math.isqrt(len(examples))] if has_far and self.chooses_min_leaf else [rules.min_leaf]
         plan = GrowthPlan(bins, rules, self.small, job.memory_limit, alphas)
         working_bytes = weight * len(examples)
@@ -99,34 +99,31 @@ class TreeLearner(NamedTuple):
             steps = _root_steps(schema, bins, root, summary.ends)
             steps.append(Step("grow", "leaves before pruning", grown.grown_leaves))
 
-        tree, figures = assembled(grown.parts)
-        (sizes, means, rmse), slopes = node_statistics(figures, rules, unit), None
-        if self.is_linear:
-            slopes = Slopes(*np.zeros((2, len(sizes), len(schema.attributes))))
-            with np.errstate(over="ignore"):
-                slopes.slopes[:, numeric] = figures[:, 3 : 3 + len(numeric)] * unit
-            slopes.centres[:, numeric] = figures[:, 3 + len(numeric) :]
-        if slopes and np.isinf(slopes.slopes).any():
-            raise Error(
-                "a slope is too steep for a double",
-                "scale the target down, or leave out LEAVES LINEAR",
-                code="bad_value",
-            )
-        return LearntTree(TreePredictor(schema, tree, sizes, means, rmse, slopes), summary.has_missing, steps)
+        return LearntTree(self.fitted(schema, *assembled(grown.parts), unit), summary.has_missing, steps)
 
     def predictor(self, job: Job, examples: TrainingSet) -> TreePredictor:
         return self.learn(job, examples).predictor
 
+    def numeric(self, schema: Schema) -> list[int]:
+        """The attributes that the leaves' formulas may use."""
+        return [at for at, one in enumerate(schema.attributes) if self.is_linear and one.kind in ("number", "float")]
 
-def node_statistics(figures: Array, rules: SplitRules, units: Array | float) -> tuple[Array, Array, Array]:
-    """The sizes, means and errors that a `TreePredictor` has. The targets were divided by the nodes' `units`."""
-    sizes = figures[:, 0].astype(np.int64)
-    with np.errstate(over="ignore"):
-        means = figures[:, 2 : 1 + rules.cell_width] * np.reshape(units, (-1, 1))
-        rmse = np.sqrt(np.maximum(figures[:, 1], 0) / sizes) * units
-    if rules.class_count:  # Shares that were merged from those of children have been rounded more than once.
-        means = np.rint(means * sizes[:, None]) / sizes[:, None]
-    return sizes, means, rmse
+    def fitted(self, schema: Schema, tree: DecisionTree, figures: Array, units: Array | float) -> TreePredictor:
+        """From the figures of a `TreePart`, for which the targets were divided by the nodes' `units`."""
+        sizes, numeric, slopes = figures[:, 0].astype(np.int64), self.numeric(schema), None
+        centres_from = figures.shape[1] - len(numeric)
+        with np.errstate(over="ignore"):
+            scaled = figures[:, 2:centres_from] * np.reshape(units, (-1, 1))
+            rmse = np.sqrt(np.maximum(figures[:, 1], 0) / sizes) * units
+        if schema.class_count:  # Shares that were merged from those of children have been rounded more than once.
+            return TreePredictor(schema, tree, sizes, np.rint(scaled * sizes[:, None]) / sizes[:, None], rmse, None)
+        if self.is_linear:
+            slopes = Slopes(*np.zeros((2, len(sizes), len(schema.attributes))))
+            slopes.slopes[:, numeric], slopes.centres[:, numeric] = scaled[:, 1:], figures[:, centres_from:]
+            if np.isinf(slopes.slopes).any():
+                hint = "scale the target down, or leave out LEAVES LINEAR"
+                raise Error("a slope is too steep for a double", hint, code="bad_value")
+        return TreePredictor(schema, tree, sizes, scaled[:, :1].copy(), rmse, slopes)
 
 
 def trial_alphas(alphas: Array) -> Array:
@@ -134,21 +131,21 @@ def trial_alphas(alphas: Array) -> Array:
     return alphas * (1 - 1 / FOLDS)
 
 
-def has_long_tail(sums: ExactSums, ends: Array) -> bool:
-    """Whether there is a far row. `ends` begins with the least target, and ends with the greatest."""
-    mean = sums.total / sums.size
-    furthest = max(mean - Fraction(ends[0]), Fraction(ends[-1]) - mean)
-    return furthest**2 > sums.error * max(Fraction(_FAR_DEVIATIONS**2, sums.size), Fraction(1, _FAR_PARTS))
+def has_long_tail(size: Any, total: Any, squares: Any, least: Any, greatest: Any) -> Any:
+    """Whether there is a far row, from exact sums and ends of the targets, or from arrays of them."""
+    # Both are times the square of the size, which spares any division.
+    furthest, variance = np.maximum(total - size * least, size * greatest - total) ** 2, size * squares - total**2
+    return (furthest > variance * _FAR_DEVIATIONS**2) & (furthest * _FAR_PARTS > variance * size)
 
 
-def has_rare_class(counts: Array) -> list[bool]:
+def has_rare_class(counts: Array) -> Array:
     """The same for each row of counts of classes, with the classes written as 0 and 1."""
     sizes = counts.sum(axis=1, dtype=np.float64)
     squares, rarest = np.square(counts, dtype=np.float64).sum(axis=1), np.where(counts, counts, np.inf).min(axis=1)
     # Both are times the square of the size, which keeps them whole.
     furthest, variance = sizes**2 - 2 * rarest * sizes + squares, sizes**2 - squares
     has_far = furthest > variance * np.maximum(_FAR_DEVIATIONS**2, sizes / _FAR_PARTS)
-    return list(has_far & (sizes - counts.max(axis=1) >= _FEWEST_RARE))
+    return has_far & (sizes - counts.max(axis=1) >= _FEWEST_RARE)
 
 
 def class_errors(counts: Array) -> list[float]:

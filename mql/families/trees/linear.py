@@ -76,7 +76,8 @@ def _rows_by_node(
 ) -> Iterator[tuple[int, Array]]:
     from mql.kernels.trees.routing import lay_out
 
-    starts = np.zeros_like(sizes)
+    starts, roots = np.zeros_like(sizes), len(sizes) - 2 * np.count_nonzero(tree.nodes["left"])
+    starts[1:roots] = sizes[: roots - 1].cumsum()
     lay_out(tree.nodes, sizes, starts)
     order = np.argsort(starts[leaves], kind="stable")
     for node in np.flatnonzero(wanted).tolist():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -56,10 +57,11 @@ class TreePredictor:
     rmse: Array
     slopes: Slopes | None
 
-    def predict(self, job: Job, values: Array) -> Predictions:
+    def predict(self, job: Job, values: Array, roots: Array | int = 0) -> Predictions:
+        """If the nodes are those of a forest, each row starts from its own root."""
         from mql.kernels.trees.routing import leaves_of
 
-        leaves = leaves_of(job, self.tree, values)
+        leaves = leaves_of(job, self.tree, values, roots)
         if self.schema.class_count:
             return Predictions(self.means, self._winners, leaves)
         means = self.means[leaves, 0]
@@ -122,28 +124,29 @@ class TreePredictor:
         terms = self.slopes.terms_sql(schema, node, may_be_missing) if self.slopes else []
         return " ".join([double_literal(self.means[node, 0]), *terms])
 
-    def contributions(self, job: Job, values: Array, classes: Array) -> Array:
+    def contributions(self, job: Job, values: Array, classes: Array, roots: Array | int = 0) -> Array:
         """Saabas's method: each step of a row's path gives the attribute that it tests the change in the mean."""
         from mql.kernels.trees.routing import leaves_of
 
-        nodes, rows = leaves_of(job, self.tree, values), np.arange(len(classes))
+        nodes, rows = leaves_of(job, self.tree, values, roots), np.arange(len(classes))
         found = np.zeros((len(rows), len(values) + 1))
-        found[:, -1] = self.means[0, classes]
+        found[:, -1] = self.means[roots, classes]
         with np.errstate(all="ignore"):
             if self.slopes:
                 slopes, offsets = self.slopes.slopes[nodes], values.T - self.slopes.centres[nodes]
                 found[:, :-1] = np.where(np.isnan(offsets) | (slopes == 0), 0, slopes * offsets)
-            while len(rows := rows[nodes > 0]):
-                nodes, own = nodes[nodes > 0], classes[rows]
-                parents = self._parents[nodes]
+            while len(rows := rows[goes_on := self.parents[nodes] >= 0]):
+                nodes, own = nodes[goes_on], classes[rows]
+                parents = self.parents[nodes]
                 found[rows, self.tree.nodes["attribute"][parents]] += self.means[nodes, own] - self.means[parents, own]
                 nodes = parents
         return found
 
     @cached_property
-    def _parents(self) -> Array:
+    def parents(self) -> Array:
+        """-1 for a root."""
         lefts = self.tree.nodes["left"]
-        splits, parents = np.flatnonzero(lefts), np.zeros(len(lefts), np.intp)
+        splits, parents = np.flatnonzero(lefts), np.full(len(lefts), -1)
         parents[lefts[splits]] = parents[lefts[splits] + 1] = splits
         return parents
 
@@ -220,6 +223,19 @@ class TreePredictor:
         )
         linear = Slopes(slopes, centres) if slopes.size else None
         return TreePredictor(schema, tree, to_numpy(table["count"]), means, to_numpy(table["rmse"]), linear)
+
+
+class ForestPredictor(NamedTuple):
+    """A tree for each set of a stack. Its categories and classes have the codes of that set."""
+
+    trees: TreePredictor
+    roots: Array
+
+    def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
+        return self.trees.predict(job, np.ascontiguousarray(values), self.roots.repeat(np.diff(bounds)))
+
+    def contributions(self, job: Job, values: Array, bounds: Array, classes: Array) -> Array:
+        return self.trees.contributions(job, np.ascontiguousarray(values), classes, self.roots.repeat(np.diff(bounds)))
 
 
 def _plain(schema: Schema, term: Term, has_missing: Array) -> Term:

@@ -14,7 +14,7 @@ from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error
 from mql.families.trees.charts import TreeChartData
-from mql.families.trees.forest import learn_together
+from mql.families.trees.forest import learn_forest, learn_together
 from mql.families.trees.learning import SMALL_NODE, LearntTree, TreeLearner
 from mql.families.trees.model import tree_chart_data
 from mql.families.trees.spec import FORMULA
@@ -23,6 +23,7 @@ from mql.kernels.job import Array
 from mql.kernels.trees.model import SplitRules
 from mql.mining.supervised.miner import Findings, Learn, Predicting
 from mql.mining.supervised.schema import Schema
+from mql.mining.supervised.stacks import LearnStack
 from mql.syntax.tree import Command
 
 _NO_BOUND = 2**31
@@ -71,6 +72,9 @@ class MineTree(Predicting):
 
     def fold_learner(self) -> Learn:
         return self._learner(False).predictor
+
+    def stack_learner(self) -> LearnStack:
+        return partial(learn_forest, self._learner(False))
 
     def _learner(self, explains: bool) -> TreeLearner:
         options = self.options

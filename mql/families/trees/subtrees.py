@@ -76,14 +76,11 @@ class GrowthPlan(NamedTuple):
         return self.prune(self.unpruned(job, batch, depth))
 
     def unpruned(self, job: Job, batch: Batch, depth: int) -> UnprunedTree:
-        if not self.rules.class_count:  # Sums of doubles depend on their order, so the rows get one of their own.
-            batch = batch.take(
-                np.lexsort([*batch.values, batch.targets]) if len(batch.values) else batch.targets.argsort()
-            )
+        if not self.rules.class_count:
+            batch = batch.take(summing_order(batch))
         held = batch.take(batch.held.nonzero()[0])
         own = batch.take((~batch.held).nonzero()[0]) if len(held.targets) else batch
         tree, leaves = grow_subtree(job, own, self.bins, self.rules, depth, self.least_error)
-        job.check_memory(24 * len(tree.nodes) * self.rules.cell_width, "bound the tree with DEPTH or MINLEAF")
         figures, held_errors = fit_nodes(job, tree, self.bins, self.rules.class_count, own, leaves, held)
         if self.rules.class_count:
             return UnprunedTree(tree, figures, held_errors, self.counts(batch))
@@ -135,6 +132,11 @@ class GrowthPlan(NamedTuple):
         return Subtree(whole.sums, whole.error, found, parts, left.grown_leaves + right.grown_leaves)
 
 
+def summing_order(batch: Batch) -> Array:
+    """Sums of doubles depend on their order, so the rows of a regression get one of their own."""
+    return np.lexsort([*batch.values, batch.targets]) if len(batch.values) else batch.targets.argsort()
+
+
 def fit_nodes(
     job: Job,
     tree: DecisionTree,
@@ -146,6 +148,7 @@ def fit_nodes(
     roots: Array | int = 0,
 ) -> tuple[Array, Array]:
     """Each node's figures, and its squared error on the rows held out, which in a forest start from their `roots`."""
+    job.check_memory(24 * len(tree.nodes) * (1 + max(classes, 1)), "bound the tree with DEPTH or MINLEAF")
     sizes, means, errors = node_moments(tree, leaves, own.targets, classes)
     slopes = fit_slopes(job, tree, own, leaves, sizes) if len(own.values) else None
     held_errors = np.zeros(len(sizes))
@@ -171,7 +174,11 @@ def check_size(size: int, memory_limit: float) -> None:
 
 def size_of(subtree: Subtree) -> int:
     """The bytes that it will take in the result."""
-    return sum(BYTES_A_NODE * len(part.figures) + 2 * part.figures.nbytes for part in subtree.parts)
+    return sum(node_bytes(part.figures) * len(part.figures) for part in subtree.parts)
+
+
+def node_bytes(figures: Array) -> int:
+    return BYTES_A_NODE + 2 * figures[0].nbytes
 
 
 def assembled(parts: Sequence[TreePart]) -> TreePart:

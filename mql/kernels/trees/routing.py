@@ -28,9 +28,9 @@ def goes_left(node: Any, listed: Array, value: float) -> bool:
     return listed[low] == value
 
 
-def leaves_of(job: Job, tree: DecisionTree, values: Array) -> Array:
+def leaves_of(job: Job, tree: DecisionTree, values: Array, roots: Array | int = 0) -> Array:
     """For a few thousand rows, which are too little work to hand to a worker unless the kernel must be compiled."""
-    leaves = np.zeros(values.shape[1], np.int32)
+    leaves = np.full(values.shape[1], roots, np.int32)
     descend = partial(_descend_in_step, tree, None, values, leaves, np.empty(_BLOCK, np.uint32))
     if _is_compiled.is_set():
         descend()
@@ -86,7 +86,7 @@ def group_rows(places: Array, group_of: Array, starts: Array, rows: Array) -> No
 
 @kernel
 def lay_out(nodes: Array, sizes: Array, starts: Array) -> None:
-    """Where each node's rows begin, once they are ordered by leaf from left to right. `starts` comes zeroed."""
+    """Where each node's rows begin, once they are ordered by leaf from left to right. The roots' are given."""
     for at in range(len(nodes)):
         left = nodes[at].left
         if left:

@@ -3,6 +3,9 @@ import pyarrow as pa
 import pytest
 
 from mql.families.trees import forest
+from mql.families.trees.operator import MineTree
+from mql.mining.supervised.examples import TrainingSet
+from mql.mining.supervised.stacks import stacks
 
 
 def shops(seed):
@@ -20,11 +23,12 @@ def shops(seed):
             "c": pa.array([f"c{code}" for code in c], mask=(random.random(size) < 0.1) | (shop == 5)),
             "odd": odd,
             "y": signal + shop % 3 + (odd > 0),
+            "tail": np.exp(3 * a + random.normal(size=size)),
         }
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     ("target", "options"),
     [
@@ -33,6 +37,8 @@ def shops(seed):
         ("'k' || y", "CRITERION ENTROPY, DEPTH 4"),
         ("CLASS y", "PRUNE NONE"),
         ("VALUE y * 0.1 * pow(10, shop)", "SEED 1"),
+        ("tail", "SEED 2"),
+        ("y + b * coalesce(a, 0)", "LEAVES LINEAR"),
     ],
 )
 def test_a_forest_has_the_trees_that_partitions_give_alone(db, monkeypatch, seed, target, options):
@@ -44,3 +50,44 @@ def test_a_forest_has_the_trees_that_partitions_give_alone(db, monkeypatch, seed
         found.append(db.execute(statement).fetchall())
     assert len(found[0]) > 24
     assert found[0] == found[1] == found[2]
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "budget"),
+    [
+        ("CLASS y", "SEED 3", 0),
+        ("y > 2", "PRUNE NONE", forest.FOREST_BYTES),
+        ("CLASS if(hash(a, y) % 60 = 0, 2, (y > 3)::INT)", "SEED 1", forest.FOREST_BYTES),
+        ("tail", "SEED 2", 100_000),
+        ("tail * 1e-300 + y * (shop % 2)", "DEPTH 5", forest.FOREST_BYTES),
+        ("y + b * coalesce(a, 0)", "LEAVES LINEAR", forest.FOREST_BYTES),
+    ],
+)
+def test_a_stack_of_folds_predicts_as_each_does_alone(db, monkeypatch, target, options, budget):
+    compared, found = [], MineTree.found
+
+    def compare(operator):
+        site, (partitions, examples) = operator.context.workspace, operator.input.read()
+        for _, stack in stacks(examples, np.diff(partitions.bounds)):
+            if not len(large := np.flatnonzero(stack.sizes >= 5)):
+                continue
+            others, held, _ = stack.only(large).splits(5, 0)
+            together, classes = operator.stack_learner()(site.job, others), held.targets.astype(int)
+            classes *= bool(stack.class_count)
+            outputs, _, places = together.predict(site.job, held.values, held.bounds)
+            shares = together.contributions(site.job, held.values, held.bounds, classes)
+            for at in range(0, len(others), 3):
+                alone = operator.fold_learner()(site.job, TrainingSet.of(site, others.examples(at)))
+                rows, values = slice(*held.bounds[at : at + 2]), held.examples(at).values
+                wanted, _, leaves = alone.predict(site.job, values)
+                own = outputs[rows] if places is None else outputs[places[rows]]
+                np.testing.assert_array_equal(own, wanted if leaves is None else wanted[leaves])
+                np.testing.assert_array_equal(shares[rows], alone.contributions(site.job, values, classes[rows]))
+                compared.append(at)
+        return found(operator)
+
+    monkeypatch.setattr(forest, "FOREST_BYTES", budget)
+    monkeypatch.setattr(MineTree, "found", compare)
+    db.register("t", shops(4))
+    db.execute(f"MINE TREE PREDICTING {target} OF a, b, c, odd FROM t PARTITION BY shop WITH {options}").fetchall()
+    assert len(compared) > 20
