@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mql
 from mql.mining.reasons import reasons_of
-from mql.mining.supervised import curves, importance
+from mql.mining.supervised import curves, importance, stacks
 from tests.support.scale import little_capacity, outcome, plan_of
 
 ROWS = """
@@ -153,6 +153,7 @@ def test_a_column_that_decides_alone_loses_all_above_chance(db):
 @pytest.mark.parametrize("form", ["CLASS true CURVE GAINS", "CLASS true CURVE CALIBRATION", "IMPORTANCE"])
 def test_shards_give_the_same_rows(db, monkeypatch, way, clause, form):
     monkeypatch.setattr(importance, "MOST_ROWS", 150)
+    monkeypatch.setattr(stacks, "STACKED_ROWS", 150)
     asked = way.format("y").replace("FROM t", f"FROM t {clause}").replace("DEPTH 3", "DEPTH 1")
     statement = f"EVALUATE {asked} WITH {form} {'' if 'USING' in way else 'FOLDS 2'}"
     expected = outcome(db, statement)

@@ -8,30 +8,22 @@ from mql.data.arrow import defined, from_numpy
 from mql.data.types import BIGINT, DOUBLE, Column
 from mql.errors import Error
 from mql.kernels.job import Array, Job
-from mql.mining.supervised.examples import Examples
-from mql.mining.supervised.predictor import Predictor
-from mql.mining.supervised.request import Request
-from mql.mining.supervised.scores import BYTES_A_LEVEL, KeyCounts
-from mql.mining.supervised.sums import ExactSums
+from mql.mining.supervised.scores import BYTES_A_LEVEL, Judged, KeyCounts, share
+from mql.mining.supervised.sums import GroupSums
 from mql.mining.supervised.trials import Assess, Assessment, Trials
 
 _TENTHS = np.arange(11) / 10
-# For each range of probability: the sums of its probabilities, and its rows of the class.
-_Ranges = list[tuple[ExactSums, int]]
+# For each partition and range of probability: the sums of its probabilities, and its rows of the class.
+_Ranges = tuple[GroupSums, Array]
 
 
-def _probabilities(request: Request, predictor: Predictor, job: Job, some: Examples) -> tuple[Array, Array]:
-    """Each row's probability of the class, and whether it is of that class."""
-    return request.answers(job, predictor, some.schema, some.values).probabilities, some.targets == request.of_class
-
-
-def _ranking(job: Job, trials: Trials) -> tuple[Array, Array, Array]:
-    """The distinct probabilities from the highest down, and the misses and the hits that reach each."""
+def _ranking(job: Job, trials: Trials) -> KeyCounts:
+    """The misses and the hits of each distinct probability. The keys are negated, so the highest comes first."""
     request, most = trials.request, job.memory_limit / BYTES_A_LEVEL
 
-    def count(predictor: Predictor, job: Job, some: Examples) -> KeyCounts:
-        probabilities, is_hit = _probabilities(request, predictor, job, some)
-        return KeyCounts.of(probabilities, [~is_hit, is_hit])
+    def count(judged: Judged) -> KeyCounts:
+        is_hit = judged.truth == request.of_class
+        return KeyCounts.of(judged.owners, -judged.answers.probabilities, [~is_hit, is_hit])
 
     def merge(some: KeyCounts, others: KeyCounts) -> KeyCounts:
         if len((both := some.merged(others)).keys) > most:
@@ -39,51 +31,51 @@ def _ranking(job: Job, trials: Trials) -> tuple[Array, Array, Array]:
             raise Error(message, "score fewer rows, with SAMPLE, or SET memory_limit higher", code="memory")
         return both
 
-    levels, counts = trials.fold(count, merge)
-    misses, hits = counts[:, ::-1].cumsum(axis=1)
-    return levels[::-1], misses, hits
+    return trials.fold(job, request.answers, count, merge)
 
 
-def _share(parts: Array, wholes: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        return np.divide(parts, wholes)
-
-
-def gains(job: Job, trials: Trials) -> Assessment:
+def gains(job: Job, trials: Trials) -> list[Assessment]:
     """Each decile has exactly a tenth of the rows. Rows that tie across a boundary are shared out in proportion."""
-    _, misses, hits = _ranking(job, trials)
-    rows, hits = np.append(0, misses + hits), np.append(0, hits)
-    deciles = np.arange(1, 11 if rows[-1] else 1)
-    reached = np.interp(deciles * rows[-1], 10 * rows, hits)
-    gain = _share(reached, hits[-1])
-    figures = [np.full(len(deciles), rows[-1] / 10), np.diff(reached, prepend=0), gain, gain * 10 / deciles]
-    return Assessment([from_numpy(deciles), *map(defined, figures)])
+    ranking = _ranking(job, trials)
+    rows, hits = ranking.counts.sum(axis=0), ranking.counts[1]
+    sizes = ranking.totals(rows, trials.partitions)
+    totals, deciles = sizes[sizes > 0, None], np.arange(1, 11)
+    # In tenths of a row, and through all the partitions: where each decile ends, and where each level does.
+    ends, through = 10 * (totals.cumsum(axis=0) - totals) + deciles * totals, 10 * rows.cumsum()
+    last = through.searchsorted(ends)
+    inside, after = ends - through[last] + 10 * rows[last], ranking.running(hits)[last]
+    reached = np.where(ends == through[last], after, hits[last] / (10 * rows[last]) * inside + (after - hits[last]))
+    gain = share(reached, reached[:, -1:])
+    figures = [(totals / 10).repeat(10), np.diff(reached, prepend=0), gain, gain * 10 / deciles]
+    columns = [from_numpy(np.tile(deciles, len(totals))), *(defined(own.ravel()) for own in figures)]
+    return Assessment.each(columns, 10 * (sizes > 0))
 
 
-def roc(job: Job, trials: Trials) -> Assessment:
-    levels, misses, hits = _ranking(job, trials)
-    return Assessment([from_numpy(levels), *(defined(_share(rows, rows[-1:])) for rows in (misses, hits))])
+def roc(job: Job, trials: Trials) -> list[Assessment]:
+    ranking, count = _ranking(job, trials), trials.partitions
+    rates = (share(ranking.running(own), ranking.totals(own, count)[ranking.owners]) for own in ranking.counts)
+    columns = [from_numpy(-ranking.keys.astype(np.float64)), *map(defined, rates)]
+    return Assessment.each(columns, np.bincount(ranking.owners, minlength=count))
 
 
-def calibration(_: Job, trials: Trials) -> Assessment:
+def calibration(job: Job, trials: Trials) -> list[Assessment]:
     """A range holds its lower bound, and the last also holds 1."""
-    request = trials.request
+    request, count = trials.request, 10 * trials.partitions
 
-    def add_up(predictor: Predictor, job: Job, some: Examples) -> _Ranges:
-        probabilities, is_hit = _probabilities(request, predictor, job, some)
-        places = np.searchsorted(_TENTHS[1:-1], probabilities, side="right")
-        hits = np.bincount(places[is_hit], minlength=10).tolist()
-        return [(ExactSums.of(probabilities[places == at]), hits[at]) for at in range(10)]
+    def add_up(judged: Judged) -> _Ranges:
+        probabilities = judged.answers.probabilities
+        places = 10 * judged.owners + np.searchsorted(_TENTHS[1:-1], probabilities, side="right")
+        hits = np.bincount(places[judged.truth == request.of_class], minlength=count)
+        return GroupSums.of(probabilities, places, count), hits
 
     def merge(some: _Ranges, others: _Ranges) -> _Ranges:
-        return [(one[0].merged(two[0]), one[1] + two[1]) for one, two in zip(some, others, strict=True)]
+        return some[0].merged(others[0]), some[1] + others[1]
 
-    ranges = trials.fold(add_up, merge)
-    counts = np.array([sums.size for sums, _ in ranges])
-    predicted = np.array([float(sums.total / sums.size) if sums.size else np.nan for sums, _ in ranges])
-    observed = _share(np.array([hits for _, hits in ranges]), counts)
-    arrays = [*map(from_numpy, (_TENTHS[:-1], _TENTHS[1:], counts)), defined(predicted), defined(observed)]
-    return Assessment(arrays if counts.any() else [array[:0] for array in arrays])
+    sums, hits = trials.fold(job, request.answers, add_up, merge)
+    counts, tenths = sums.sizes.astype(np.int64), np.arange(count) % 10
+    columns = [*map(from_numpy, (_TENTHS[tenths], _TENTHS[tenths + 1], counts))]
+    columns += map(defined, (sums.means(), share(hits, counts)))
+    return Assessment.each(columns, np.where(counts.reshape(-1, 10).any(axis=1), 10, 0))
 
 
 def _doubles(names: str) -> list[Column]:

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from mql.binder.options import Options
 from mql.data.rows import Rows
@@ -9,17 +12,21 @@ from mql.data.types import Column
 from mql.errors import Error
 from mql.inputs.partitions import Partitions, with_partition_keys
 from mql.inputs.source import Source
-from mql.kernels.job import Job
+from mql.kernels.job import Array, Job
 from mql.mining.models import BoundModel
 from mql.mining.supervised.curves import CURVES
-from mql.mining.supervised.examples import Examples, TrainingSet
+from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.importance import IMPORTANCE_COLUMNS, permutation_importance
-from mql.mining.supervised.predictor import Learn, Predictor
+from mql.mining.supervised.predictor import Learn
 from mql.mining.supervised.request import Request, check_request
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.scores import ScoreSums, score_columns
+from mql.mining.supervised.scores import ScoreSums, merged, score_arrays, score_columns, score_sums
+from mql.mining.supervised.stacks import LearnStack, Stack, cut_by_weight, joined
 from mql.mining.supervised.trials import Assess, Assessment, Trial, Trials
 from mql.wording import counted
+
+# The training sets of all the folds that are learnt at once have about so many values.
+_FOLDED_VALUES = 1 << 20
 
 
 class Evaluation:
@@ -50,7 +57,10 @@ class Evaluation:
             chart_data = each[0].chart_data if each else None
             for note in dict.fromkeys(note for one in each for note in one.notes):
                 self._source.context.note(note)
-            return partitions.gather(self._source, self.columns, [one.arrays for one in each])
+            if not each:
+                return self._source.context.database.no_rows(self.columns)
+            columns, sizes = joined([one.lines for one in each])
+            return Rows.of(self.columns, [*partitions.lead(sizes), *columns])
 
         return BoundModel(self.columns, run, chart_data=lambda: chart_data)
 
@@ -67,33 +77,52 @@ def check_folds(rows: int, folds: int) -> None:
         raise Error(f"{counted(rows, 'row')} cannot make {folds} folds", "lower FOLDS, or use more rows")
 
 
-def cross_validated(
-    assess: Assess,
-    request: Request,
-    whole: Schema,
-    learn: Learn,
-    folds: int,
-    seed: int,
-    job: Job,
-    examples: TrainingSet,
-) -> Assessment:
+def foldable(job: Job, stack: Stack, request: Request, folds: int) -> Iterator[tuple[Array, Request]]:
+    """Runs of sets that have one request, and whose folds are small enough to stack. Too few rows are left out."""
+    weights = stack.sizes * folds * (len(stack.values) + 1)
+    budget = min(_FOLDED_VALUES, job.capacity / job.threads / 128)
+    for sets, own in request.by_stack(stack):
+        sets = sets[(stack.sizes[sets] >= folds) & (weights[sets] <= budget)]
+        if len(sets):
+            yield from ((sets[run], own) for run in cut_by_weight(weights[sets], budget))
+
+
+class CrossValidation(NamedTuple):
     """k-fold cross-validation: each row is predicted by a model that was learnt from the other folds."""
-    check_folds(len(examples), folds)
 
-    def each() -> Iterator[Trial]:
-        for others, held in examples.splits(folds, seed):
-            yield learn(job, others), held
+    assess: Assess
+    request: Request
+    # That of all the partitions.
+    schema: Schema
+    learn: Learn
+    learn_stack: LearnStack | None
+    folds: int
+    seed: int
 
-    return assess(job, Trials(examples, request.within(whole, examples.schema), each()))
+    def alone(self, job: Job, examples: TrainingSet) -> Assessment:
+        check_folds(len(examples), self.folds)
+        each = (Trial(self.learn(job, others), held) for others, held in examples.splits(self.folds, self.seed))
+        return self.assess(job, Trials(examples, self.request.within(self.schema, examples.schema), each))[0]
+
+    def in_bulk(self, job: Job, stack: Stack) -> list[Assessment | None]:
+        found = dict[int, Assessment]()
+        for sets, request in foldable(job, stack, self.request, self.folds) if self.learn_stack else ():
+            assert self.learn_stack
+            others, held, _ = (some := stack.only(sets)).splits(self.folds, self.seed)
+            trials = Trials(some, request, [Trial.stacked(self.learn_stack(job, others), held)])
+            found.update(zip(sets.tolist(), self.assess(job, trials), strict=True))
+        return list(map(found.get, range(len(stack))))
 
 
-def _scores(class_count: int | None, target: str | None, job: Job, trials: Trials) -> Assessment:
+def assessed_sums(
+    class_count: int | None, target: str | None, request: Request, schema: Schema, sums: ScoreSums
+) -> list[Assessment]:
     """With the target's name, it also gives the chart data."""
-    request, schema = trials.request, trials.examples.schema
-
-    def score(predictor: Predictor, job: Job, some: Examples) -> ScoreSums:
-        return ScoreSums.of(schema.class_count, some.targets, request.to_score(job, predictor, schema, some.values))
-
-    sums = trials.fold(score, ScoreSums.merged)
+    arrays = score_arrays(sums, class_count, request.of_class)
     chart_data = None if target is None else sums.chart_data(target, schema)
-    return Assessment(sums.scores(class_count, request.of_class), chart_data)
+    return Assessment.each(arrays, np.ones(len(arrays[0]), np.int64), chart_data)
+
+
+def _scores(class_count: int | None, target: str | None, job: Job, trials: Trials) -> list[Assessment]:
+    sums = trials.fold(job, trials.request.to_score, partial(score_sums, trials.class_count), merged)
+    return assessed_sums(class_count, target, trials.request, trials.examples.schema, sums)

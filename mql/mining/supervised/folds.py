@@ -94,11 +94,15 @@ def home_blocks(hashes: Array, blocks: int) -> Array:
 def dealt_within(groups: Array, hashes: Array, classes: Array | None, number: int) -> Array:
     """The folds of small tables that lie end to end. Each deals its rows in turn, ordered by class and hash."""
     order = told_apart(hashes, groups).argsort()
-    for keys in (groups,) if classes is None else (classes, groups):  # Small integers are sorted by radix.
-        order = order[keys.astype(np.min_scalar_type(keys.max()))[order].argsort(kind="stable")]
+    order = by_group(order if classes is None else by_group(order, classes), groups)
     folds = np.empty(len(groups), np.int64)
     folds[order] = (np.arange(len(groups)) - groups.searchsorted(groups)) % number
     return folds
+
+
+def by_group(order: Array, groups: Array) -> Array:
+    """The rows by their groups, and then in this order. Small integers are sorted by radix."""
+    return order[groups.astype(np.min_scalar_type(groups.max(initial=0)))[order].argsort(kind="stable")]
 
 
 def told_apart(hashes: Array, groups: Array | None = None) -> Array:

@@ -14,10 +14,11 @@ from mql.data.types import DOUBLE, VARCHAR, Column
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.charts import Shuffled
 from mql.mining.supervised.examples import Examples, TrainingSet
-from mql.mining.supervised.predictor import Predictor
+from mql.mining.supervised.predictor import Predictor, Stacked
 from mql.mining.supervised.request import Request
-from mql.mining.supervised.scores import ScoreSums
-from mql.mining.supervised.trials import Assessment, Trials
+from mql.mining.supervised.scores import ScoreSums, merged, score_sums
+from mql.mining.supervised.stacks import Stack
+from mql.mining.supervised.trials import Assessment, Trials, judged
 
 IMPORTANCE_COLUMNS = (Column("feature", VARCHAR), Column("importance", DOUBLE))
 # About so many rows are predicted for each column. A larger table is sampled, and a smaller one shuffled several times.
@@ -28,52 +29,73 @@ _MOST_VALUES = 1 << 22
 _MOST_PARTS = 2**16 - 1
 
 
-def permutation_importance(class_count: int | None, seed: int, job: Job, trials: Trials) -> Assessment:
-    examples, schema = trials.examples, trials.examples.schema
+def permutation_importance(class_count: int | None, seed: int, job: Job, trials: Trials) -> list[Assessment]:
+    examples, schema, count = trials.examples, trials.examples.schema, trials.partitions
     score = "r2" if class_count is None else "auc" if class_count == 2 else "accuracy"
     notes = [f"importance is the {score} that is lost when a column is shuffled"]
-    if not len(examples):
-        return Assessment([from_texts([]), from_numpy(np.empty(0))], Shuffled(score), notes)
-    if (parts := min(math.ceil(len(examples) / MOST_ROWS), _MOST_PARTS)) > 1:
+    sizes = examples.sizes if isinstance(examples, Stack) else np.array([len(examples)])
+    if not sizes.any():
+        return Assessment.each([from_texts([]), from_numpy(np.empty(0))], sizes, Shuffled(score), notes)
+    if (parts := min(math.ceil(sizes.max() / MOST_ROWS), _MOST_PARTS)) > 1:
         notes.append(f"the columns are shuffled in a sample of up to about {MOST_ROWS:,} rows")
-    shuffles = min(max(MOST_ROWS // len(examples), 1), _MOST_SHUFFLES)
+    shuffles = (MOST_ROWS // sizes).clip(1, _MOST_SHUFFLES)
     if schema.has_vectors:
-        shuffles = min(shuffles, max(_MOST_VALUES // (len(examples) * schema.width), 1))
-    donors, random = _sample(job, examples, parts, seed), np.random.default_rng(seed)
-    totals = [ScoreSums.none(schema.class_count)] * (1 + len(schema.attributes))
+        shuffles = np.minimum(shuffles, (_MOST_VALUES // (sizes * schema.width)).clip(1))
+    donors = _sample(job, examples, parts, seed)
+    # Partitions of one size draw alike, as each would alone.
+    _, firsts, kinds = np.unique(sizes, return_index=True, return_inverse=True)
+    randoms, totals = [np.random.default_rng(seed) for _ in firsts], list[ScoreSums]()
     for predictor, held in trials.each:
-        if len(rows := donors if held is examples else _sample(job, held, parts, seed)):
-            drawn = [np.resize(random.permutation(len(donors)), len(rows)) for _ in range(shuffles)]
-            for at, sums in enumerate(_scored(job, predictor, rows, donors, np.concatenate(drawn))):
-                totals[at] = totals[at].merged(sums)
-    usual, *shuffled = (sums.figures(class_count)[score] for sums in totals)
+        rows = donors if held is examples else _sample(job, held, parts, seed)
+        if not len(rows.targets):
+            continue
+        set_sizes = rows.sizes.reshape(count, -1)
+        draws = [
+            _drawn(random, donors.sizes[at], set_sizes[at].repeat(shuffles[at]))
+            for at, random in zip(firsts.tolist(), randoms, strict=True)
+        ]
+        drawn = np.concatenate([draws[kind] for kind in kinds.tolist()])
+        drawn += donors.bounds[:-1].repeat(set_sizes.sum(axis=1) * shuffles)
+        found = _scored(job, predictor, rows, shuffles.repeat(set_sizes.shape[1]), donors, drawn)
+        totals = list(map(merged, totals, found) if totals else found)
+    usual, *shuffled = (sums.figures()[score] for sums in totals)
     with np.errstate(invalid="ignore"):
-        lost = usual - np.array(shuffled)
+        lost = (usual - np.array(shuffled)).T
     order = np.argsort(-lost, kind="stable")
-    names = from_texts([schema.attributes[at].name for at in order.tolist()])
-    return Assessment([names, defined(lost[order])], Shuffled(score), notes)
+    names = from_texts([attribute.name for attribute in schema.attributes]).take(from_numpy(order.ravel()))
+    columns = [names, defined(np.take_along_axis(lost, order, axis=1).ravel())]
+    return Assessment.each(columns, np.full(count, len(shuffled)), Shuffled(score), notes)
 
 
-def _scored(job: Job, predictor: Predictor, rows: Examples, donors: Examples, drawn: Array) -> Iterator[ScoreSums]:
-    """The rows as they are, and then repeated with each column in turn taken from the donors that were drawn."""
-    schema, times = rows.schema, len(drawn) // len(rows)
-
-    def score(values: list[Array] | Array, truth: Array) -> ScoreSums:
-        return ScoreSums.of(schema.class_count, truth, Request().to_score(job, predictor, schema, values))
-
-    yield score(rows.values, rows.targets)
-    columns, truth = list(np.tile(rows.values, times)), np.tile(rows.targets, times)
-    for span in schema.spans:
-        yield score([*columns[: span.start], *donors.values[span, drawn], *columns[span.stop :]], truth)
+def _drawn(random: np.random.Generator, donors: int, sizes: Array) -> Array:
+    """For each size, so many places among the donors."""
+    return np.concatenate([np.resize(random.permutation(donors), size) for size in sizes.tolist()])
 
 
-def _sample(job: Job, examples: TrainingSet, parts: int, seed: int) -> Examples:
+def _scored(
+    job: Job, predictor: Predictor | Stacked, rows: Stack, times: Array, donors: Stack, drawn: Array
+) -> Iterator[ScoreSums]:
+    """The rows as they are, and then each set so many times, with each column in turn from the drawn donors."""
+
+    def score(rows: Stack, values: list[Array] | None = None) -> ScoreSums:
+        return score_sums(rows.class_count, judged(job, Request().to_score, predictor, rows, len(donors), values))
+
+    yield score(rows)
+    repeated = rows.take(rows.rows_of(np.arange(len(rows)).repeat(times)), rows.sizes * times)
+    columns = list(repeated.values)
+    for span in rows.schema.spans:
+        yield score(repeated, [*columns[: span.start], *donors.values[span, drawn], *columns[span.stop :]])
+
+
+def _sample(job: Job, examples: TrainingSet | Stack, parts: int, seed: int) -> Stack:
     """One of so many parts of the rows. They are dealt as folds are, so that equal rows get their fair share."""
+    if isinstance(examples, Stack):  # Its sets are smaller than a sample.
+        return examples.shuffled(seed)
 
-    def gathered(rows: TrainingSet) -> Examples:
+    def gathered(rows: TrainingSet) -> Stack:
         blocks = rows.fold("sampling", lambda _, some: [some], lambda some, others: some + others)
         values, targets = np.hstack([one.values for one in blocks]), np.concatenate([one.targets for one in blocks])
-        return Examples(examples.schema, values, targets).shuffled(job, seed)
+        return Stack.of(Examples(examples.schema, values, targets).shuffled(job, seed))
 
     if parts == 1 or not len(examples):
         return gathered(examples)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -25,9 +26,9 @@ from mql.mining.supervised.reading import (
     BulkTask,
     Decoder,
     Inventory,
-    IsolatedTask,
     LabelledRows,
     PartitionTask,
+    PartitionWork,
     SizeCheck,
     each_part,
     labelled_query,
@@ -39,8 +40,8 @@ from mql.syntax.tree import Command, Sql
 from mql.wording import counted
 
 Outcome = TypeVar("Outcome")
-# For a task that depends on the schema of all the partitions.
-TaskFor = Callable[[Schema], PartitionTask[Outcome]]
+# For work that depends on the schema of all the partitions.
+WorkFor = Callable[[Schema], PartitionWork[Outcome]]
 
 MOST_CLASSES = 1000
 _FEWER_ROWS = "learn from fewer rows, with SAMPLE"
@@ -117,38 +118,35 @@ class ExampleInput:
         in_bulk: BulkTask[Outcome] | None = None,
     ) -> tuple[Partitions, Schema, list[Outcome]]:
         """The task's outcome for each partition, however many its rows are and wherever they lie."""
-        return self.each_for(lambda _: task, step, check, in_bulk)
+        return self.each_for(lambda _: PartitionWork(task, in_bulk), step, check)
 
     def each_for(
-        self,
-        task_for: TaskFor[Outcome],
-        step: Step,
-        check: SizeCheck[Outcome] = lambda _: None,
-        in_bulk: BulkTask[Outcome] | None = None,
+        self, work_for: WorkFor[Outcome], step: Step, check: SizeCheck[Outcome] = lambda _: None
     ) -> tuple[Partitions, Schema, list[Outcome]]:
         attributes, query = self._selected()
         with self._step.timed():
             rows, decoder = self._labelled(self.source.dataset(query, growth=GROWTH), attributes)
-        task = task_for(decoder.schema)
+        work = self._isolated(work_for(decoder.schema))
         with step.timed():
-            outcomes = rows.each_partition(self.source.context.job, decoder, self._isolated(task, in_bulk), check)
+            outcomes = rows.each_partition(self.source.context.job, decoder, work, check)
         rows.dataset.release()
         return rows.keys.partitions, decoder.schema, outcomes
 
     def each_in_memory(
-        self, task_for: TaskFor[Outcome], step: Step, in_bulk: BulkTask[Outcome] | None = None
+        self, task_for: Callable[[Schema], PartitionTask[Outcome]], step: Step, in_bulk: BulkTask[Outcome] | None = None
     ) -> tuple[Partitions, Schema, list[Outcome]]:
-        """As `each_for`, for a task that needs its rows as one block, and cannot travel to another machine."""
+        return self.each_in_memory_for(lambda schema: PartitionWork(task_for(schema), in_bulk), step)
+
+    def each_in_memory_for(self, work_for: WorkFor[Outcome], step: Step) -> tuple[Partitions, Schema, list[Outcome]]:
+        """As `each_for`, for work that needs its rows as one block, and cannot travel to another machine."""
         (partitions, examples), site = self.read(), self.source.context.workspace
-        task = self._isolated(task_for(examples.schema), in_bulk)
+        work = self._isolated(work_for(examples.schema))
         with step.timed():
-            outcomes = each_part(site, task, examples, partitions.slices)
+            outcomes = each_part(site, work, examples, partitions.slices)
         return partitions, examples.schema, outcomes
 
-    def _isolated(
-        self, task: PartitionTask[Outcome], in_bulk: BulkTask[Outcome] | None = None
-    ) -> PartitionTask[Outcome]:
-        return IsolatedTask(task, in_bulk) if self.source.partition.columns else task
+    def _isolated(self, work: PartitionWork[Outcome]) -> PartitionWork[Outcome]:
+        return replace(work, is_isolated=bool(self.source.partition.columns))
 
     def _selected(self) -> tuple[list[Attribute], Query]:
         """The attributes, and the query for the rows."""

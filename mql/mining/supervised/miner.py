@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -19,13 +18,13 @@ from mql.inputs.partitions import Partitions, with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.job import Job
 from mql.mining.models import BoundModel, Fitted
-from mql.mining.supervised.evaluation import Evaluation, cross_validated
+from mql.mining.supervised.evaluation import CrossValidation, Evaluation
 from mql.mining.supervised.examples import Examples, TrainingSet
-from mql.mining.supervised.input import ExampleInput, TaskFor
+from mql.mining.supervised.input import ExampleInput, WorkFor
 from mql.mining.supervised.out_of_fold import out_of_fold
 from mql.mining.supervised.predictor import Learn as Learn
 from mql.mining.supervised.predictor import Predictor
-from mql.mining.supervised.reading import PartitionTask
+from mql.mining.supervised.reading import PartitionWork
 from mql.mining.supervised.request import Request
 from mql.mining.supervised.schema import PORTABLE, Schema
 from mql.mining.supervised.spec import CONDITION_COLUMNS, REGRESSION_COLUMNS
@@ -89,8 +88,8 @@ class Predicting(ABC):
         """As `fold_learner`, for the folds of many small partitions at once."""
         return None
 
-    def each_partition(self, task_for: TaskFor[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
-        return self.input.each_for(task_for, self.step)
+    def each_partition(self, work_for: WorkFor[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
+        return self.input.each_for(work_for, self.step)
 
     def condition_columns(self) -> list[Column]:
         """For findings that are leaves or rules."""
@@ -113,16 +112,17 @@ class Predicting(ABC):
 
     def cross_validate(self, options: Options) -> BoundModel:
         evaluation = Evaluation(self.input.source, options, self.input.name, self.input.class_count)
-        learn = self.fold_learner()
+        learners = self.fold_learner(), self.stack_learner()
 
-        def task_for(schema: Schema) -> PartitionTask[Assessment]:
+        def work_for(schema: Schema) -> PartitionWork[Assessment]:
             request, folds, seed = Request.of(options, schema, self.context), options["FOLDS"], options["SEED"]
-            return partial(cross_validated, evaluation.assess, request, schema, learn, folds, seed)
+            validation = CrossValidation(evaluation.assess, request, schema, *learners, folds, seed)
+            return PartitionWork(validation.alone, validation.in_bulk)
 
-        return evaluation.bound(lambda: self.each_partition(task_for)[::2])
+        return evaluation.bound(lambda: self.each_partition(work_for)[::2])
 
     def predict_own_rows(self, command: Command, options: Options) -> BoundModel:
-        return out_of_fold(self.input, self.fold_learner(), options, self.step)
+        return out_of_fold(self.input, self.fold_learner(), self.stack_learner(), options, self.step)
 
     def _result(self, found: Findings) -> Rows:
         if found.sizes:
@@ -158,5 +158,5 @@ class PredictionMiner(Predicting, Generic[Learnt]):
     def fold_learner(self) -> Learn:
         return lambda _, some: self.learn(some.only_block())
 
-    def each_partition(self, task_for: TaskFor[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
-        return self.input.each_in_memory(task_for, self.step)
+    def each_partition(self, work_for: WorkFor[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
+        return self.input.each_in_memory_for(work_for, self.step)

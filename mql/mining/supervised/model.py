@@ -29,19 +29,21 @@ from mql.mining.checking import require_columns, require_same
 from mql.mining.models import BoundModel, StoredParts, read_and_map, refuse_regrouping, streamed
 from mql.mining.reasons import REASONS
 from mql.mining.supervised.conditions import for_any_rows
-from mql.mining.supervised.evaluation import Evaluation
+from mql.mining.supervised.evaluation import Evaluation, assessed_sums
 from mql.mining.supervised.examples import GROWTH, TrainingSet
 from mql.mining.supervised.predictor import Answers, HasCheck, HasProbabilitySql, HasSql, Predictor
 from mql.mining.supervised.reading import (
     Decoder,
     LabelledRows,
+    PartitionWork,
     labelled_query,
     target_input,
 )
 from mql.mining.supervised.request import Request, check_reasons, class_texts, prediction_columns
 from mql.mining.supervised.schema import PORTABLE, Attribute, Schema, kind_of
 from mql.mining.supervised.scores import score_partitions
-from mql.mining.supervised.trials import Assessment, Trials
+from mql.mining.supervised.stacks import Stack
+from mql.mining.supervised.trials import Assessment, Trial, Trials
 from mql.syntax.tokens import split_statements
 from mql.syntax.tree import Command
 
@@ -208,29 +210,25 @@ class PredictiveModel(ABC):
         (classes, *columns), partitions = labelled.inventory.columns, labelled.keys.partitions
         decoder = Decoder(schema, self._labels(name, classes) if schema.class_count else None)
 
-        def assess(job: Job, examples: TrainingSet) -> Assessment:
-            return form(job, Trials(examples, request, [(predictor, examples)]))
+        def assess(job: Job, examples: TrainingSet | Stack) -> list[Assessment]:
+            return form(job, Trials(examples, request, [Trial(predictor, examples)]))
 
         def judge(job: Job, table: pa.Table) -> tuple[Array, Answers]:
             truth = table.column(0) if decoder.labels is None else pc.index_in(table.column(0), decoder.labels)
             values, unseen = _encoded(schema, table.columns[1 : 1 + len(schema.attributes)])
             if note:
                 note(unseen)
-            return to_numpy(truth), request.to_score(job, predictor, schema, values)
+            return to_numpy(truth), request.to_score(job, predictor, schema.class_count, values)
 
         if not note:
             met = [(one, found) for one, found in zip(schema.attributes, columns, strict=True) if one.is_category]
             self.note_oddities({one.name: new for one, found in met if (new := _unseen(found, one.categories))})
         if not evaluation.is_scores:
-            return partitions, labelled.each_partition(job, decoder, assess, lambda _: None)
+            work = PartitionWork(lambda job, examples: assess(job, examples)[0], assess)
+            return partitions, labelled.each_partition(job, decoder, work, lambda _: None)
         # Scores need no regrouping by partition, and the AUC can be ranked on disk.
-        return partitions, [
-            Assessment(
-                sums.scores(schema.class_count or None, request.of_class, pairs),
-                None if source.partition.columns else sums.chart_data(name, schema),
-            )
-            for sums, pairs in score_partitions(labelled, schema.class_count, judge)
-        ]
+        sums, target = score_partitions(labelled, schema.class_count, judge), None if source.partition.columns else name
+        return partitions, assessed_sums(schema.class_count or None, target, request, schema, sums)
 
     def _inputs(self, source: Source, command: Command) -> tuple[Features, list[str]]:
         refuse_regrouping(command, "this model")
@@ -288,9 +286,9 @@ class PredictiveModel(ABC):
                 batch = pa.RecordBatch.from_struct_array(whole(columns[-1]))
                 values[number_rows] = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
             self.note_oddities(unseen)
-            answers = request.answers(self._job, self._predictor, self._schema, values)
+            answers = request.answers(self._job, self._predictor, class_count, values)
             arrays = list(map(from_numpy, answers if class_count else answers[:1]))
-            arrays += request.explained(self._job, self._predictor, self._schema, values, answers)
+            arrays += request.explained(self._job, self._predictor, self._schema, class_count, values, answers)
             return pa.StructArray.from_arrays(arrays, list(fields)) if len(arrays) > 1 else arrays[0]
 
         kinds = [array_type(attributes[at].shape) if attributes[at].shape else "VARCHAR" for at in apart]

@@ -64,13 +64,37 @@ class HasContributions(Protocol):
         """
 
 
+class StackedPredictor(Protocol):
+    """A model for each set of a `Stack`."""
+
+    def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
+        """Model s predicts the rows from bounds[s] up to bounds[s + 1], if any, which are coded as set s is."""
+
+
+@runtime_checkable
+class HasStackedContributions(Protocol):
+    def contributions(self, job: Job, values: Array, bounds: Array, classes: Array) -> Array:
+        """As `HasContributions`, with the rows shared out as in `predict`."""
+
+
+class Stacked(NamedTuple):
+    """Models that know which rows are whose, and so can stand for one predictor."""
+
+    models: StackedPredictor
+    bounds: Array
+
+    def predict(self, job: Job, values: Array) -> Predictions:
+        return self.models.predict(job, values, self.bounds)
+
+    def contributions(self, job: Job, values: Array, classes: Array) -> Array:
+        assert isinstance(self.models, HasStackedContributions)
+        return self.models.contributions(job, values, self.bounds, classes)
+
+
 class Answers(NamedTuple):
     predicted: Array
     # Unused for regression.
     probabilities: Array
-
-    def take(self, rows: Array | slice) -> "Answers":
-        return Answers(self.predicted[rows], self.probabilities[rows])
 
 
 class Cutoff(NamedTuple):
@@ -80,20 +104,25 @@ class Cutoff(NamedTuple):
     threshold: float
 
 
-def runs(job: Job, class_count: int, columns: Sequence[Array] | Array) -> Iterator[tuple[slice, Array]]:
-    """Some rows at a time, with their values[attribute, row]."""
+def runs(
+    job: Job, predictor: Predictor | Stacked, class_count: int, columns: Sequence[Array] | Array
+) -> Iterator[tuple[slice, Predictor | Stacked, Array]]:
+    """Some rows at a time, with their predictor and their values[attribute, row]."""
     step = max(_CELLS_AT_ONCE // max(class_count, len(columns)) // _FEWEST_AT_ONCE, 1) * _FEWEST_AT_ONCE
     for start in range(0, len(columns[0]), step):
         if job.cancelled[0]:
             raise CancelledError
         rows = slice(start, start + step)
         some = columns[:, rows] if isinstance(columns, np.ndarray) else [column[rows] for column in columns]
-        yield rows, np.array(some, np.float64, order="C")
+        values, own = np.array(some, np.float64, order="C"), predictor
+        if isinstance(own, Stacked):
+            own = own._replace(bounds=(own.bounds - start).clip(0, values.shape[1]))
+        yield rows, own, values
 
 
 def answer(
     job: Job,
-    predictor: Predictor,
+    predictor: Predictor | Stacked,
     class_count: int,
     columns: Sequence[Array] | Array,
     of_class: int | None = None,
@@ -105,8 +134,8 @@ def answer(
     """
     size = len(columns[0])
     answers = Answers(np.empty(size, np.int32 if class_count else np.float64), np.zeros(size))
-    for rows, values in runs(job, class_count, columns):
-        outputs, winners, places = predictor.predict(job, values)
+    for rows, own, values in runs(job, predictor, class_count, columns):
+        outputs, winners, places = own.predict(job, values)
         if not class_count:
             answers.predicted[rows] = outputs
             continue

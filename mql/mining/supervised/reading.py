@@ -33,21 +33,19 @@ BulkTask = Callable[[Job, Stack], Sequence[Outcome | None]]
 _LISTING, _LEARNING = "listing classes", "learning"
 # A partition of fewer rows is too little work to share among threads.
 _FEW_ROWS = 1000
-# Partitions of fewer rows are stacked, since a learner's Python calls would cost as much as their rows.
-STACKED_ROWS = 5000
 # Gives the rows whose target is known.
 with_target = with_first_value
 
 
 @dataclass(frozen=True)
-class IsolatedTask(Generic[Outcome]):
-    """What another partition holds must not change a model, as one more category would change its smoothing."""
-
+class PartitionWork(Generic[Outcome]):
     task: PartitionTask[Outcome]
-    in_bulk: BulkTask[Outcome] | None
+    in_bulk: BulkTask[Outcome] | None = None
+    # Whether each partition has only its own categories and classes. One more would change a model's smoothing.
+    is_isolated: bool = False
 
-    def __call__(self, job: Job, examples: TrainingSet) -> Outcome:
-        return self.task(job, examples.narrowed())
+    def alone(self, job: Job, examples: TrainingSet) -> Outcome:
+        return self.task(job, examples.narrowed() if self.is_isolated else examples)
 
 
 class Inventory(NamedTuple):
@@ -139,22 +137,22 @@ class LabelledRows(NamedTuple):
         )
 
     def each_partition(
-        self, job: Job, decoder: Decoder, task: PartitionTask[Outcome], check: SizeCheck[Outcome]
+        self, job: Job, decoder: Decoder, work: PartitionWork[Outcome], check: SizeCheck[Outcome]
     ) -> list[Outcome]:
         """A partition that fits in memory is given to the task as one block, and a larger one as several."""
         dataset, inventory, keys = self
         if keys.columns:
-            return self._regrouped(job, decoder, task, check) if inventory.size else []
+            return self._regrouped(job, decoder, work, check) if inventory.size else []
         if not dataset.can_coalesce(GROWTH * inventory.nbytes):
-            return [task(job, TrainingSet(decoder.schema, dataset, inventory.size, decoder.examples))]
+            return [work.alone(job, TrainingSet(decoder.schema, dataset, inventory.size, decoder.examples))]
 
         def of_slices(site: Workspace, table: pa.Table) -> list[Outcome]:
-            return each_part(site, task, decoder.examples(site, table), keys.partitions.slices)
+            return each_part(site, work, decoder.examples(site, table), keys.partitions.slices)
 
         return dataset.coalesce(_LEARNING, of_slices, with_target)
 
     def _regrouped(
-        self, job: Job, decoder: Decoder, task: PartitionTask[Outcome], check: SizeCheck[Outcome]
+        self, job: Job, decoder: Decoder, work: PartitionWork[Outcome], check: SizeCheck[Outcome]
     ) -> list[Outcome]:
         """Small partitions share the first new blocks, and each large one is spread over blocks of its own."""
         dataset, inventory, keys = self
@@ -175,7 +173,7 @@ class LabelledRows(NamedTuple):
 
         def of_small(site: Workspace, table: pa.Table) -> dict[int, Outcome]:
             parts = dict(rows_by_number(to_numpy(table.columns[-1])))
-            return dict(zip(parts, each_part(site, task, decoder.examples(site, table), parts.values()), strict=True))
+            return dict(zip(parts, each_part(site, work, decoder.examples(site, table), parts.values()), strict=True))
 
         def merge(some: dict[int, Outcome], others: dict[int, Outcome]) -> dict[int, Outcome]:
             some |= others
@@ -187,32 +185,34 @@ class LabelledRows(NamedTuple):
         found = {} if is_large.all() else regrouped.only(range(shared)).fold(_LEARNING, of_small, merge)
         for at in np.flatnonzero(is_large).tolist():
             own = regrouped.only(range(firsts[at], firsts[at] + spans[at]))
-            found = merge(found, {at: task(job, TrainingSet(decoder.schema, own, int(sizes[at]), decoder.examples))})
+            found = merge(
+                found, {at: work.alone(job, TrainingSet(decoder.schema, own, int(sizes[at]), decoder.examples))}
+            )
         regrouped.release()
         return [found[at] for at in range(len(sizes))]
 
 
 def each_part(
-    site: Workspace, task: PartitionTask[Outcome], examples: Examples, parts: Iterable[Array | slice]
+    site: Workspace, work: PartitionWork[Outcome], examples: Examples, parts: Iterable[Array | slice]
 ) -> list[Outcome]:
     """The task for each of some parts of the examples. Small ones stay on one worker, and so never wait for another."""
     job, parts = site.job, list(parts)
     sizes = np.array([part.stop - part.start if isinstance(part, slice) else len(part) for part in parts])
-    small, found = np.flatnonzero(sizes < STACKED_ROWS), dict[int, Outcome]()
+    found = dict[int, Outcome]()
 
     def learn(at: int) -> Outcome:
-        return task(job, TrainingSet.of(site, examples.take(parts[at])))
+        return work.alone(job, TrainingSet.of(site, examples.take(parts[at])))
 
-    def learn_together(in_bulk: BulkTask[Outcome], batch: Array) -> None:
-        places = small[batch]
+    def learn_together(in_bulk: BulkTask[Outcome], places: Array) -> None:
         own = (parts[at] for at in places.tolist())
         rows = np.concatenate([np.arange(part.start, part.stop) if isinstance(part, slice) else part for part in own])
-        for alike, stack in stacks(examples.take(rows), sizes[places]):
+        some = examples.take(rows), sizes[places]
+        for alike, stack in stacks(*some) if work.is_isolated else [(np.arange(len(places)), Stack.of(*some))]:
             pairs = zip(places[alike].tolist(), in_bulk(job, stack), strict=True)
             found.update((at, outcome) for at, outcome in pairs if outcome is not None)
 
-    if len(small) > 1 and isinstance(task, IsolatedTask) and task.in_bulk:
-        job.map(_LEARNING, partial(learn_together, task.in_bulk), batches(job, sizes[small], len(examples.values)))
+    if work.in_bulk and (together := batches(job, sizes, len(examples.values))):
+        job.map(_LEARNING, partial(learn_together, work.in_bulk), together)
     if len(left := [at for at in np.flatnonzero(sizes < _FEW_ROWS).tolist() if at not in found]) > 1:
         found.update(zip(left, job.run(_LEARNING, partial(job.map, _LEARNING, learn, left)), strict=True))
     return [found[at] if at in found else learn(at) for at in range(len(parts))]

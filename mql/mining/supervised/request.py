@@ -1,6 +1,6 @@
 """What CLASS, THRESHOLD and REASONS ask of a predictor, and the columns of PREDICT that answer them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,23 @@ from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
 from mql.kernels.job import Array, Job
 from mql.mining.reasons import REASONS, reasons_of
-from mql.mining.supervised.predictor import Answers, Cutoff, HasContributions, Predictor, answer, runs
-from mql.mining.supervised.schema import Schema
+from mql.mining.supervised.predictor import (
+    Answers,
+    Cutoff,
+    HasContributions,
+    HasStackedContributions,
+    Predictor,
+    Stacked,
+    StackedPredictor,
+    answer,
+    runs,
+)
+from mql.mining.supervised.schema import CLASSES, Schema
+from mql.mining.supervised.stacks import Stack
 from mql.wording import listing
+
+# [attribute][row]
+_Values = Sequence[Array] | Array
 
 
 class Request(NamedTuple):
@@ -50,40 +64,63 @@ class Request(NamedTuple):
     def cutoff(self) -> Cutoff | None:
         return None if self.of_class is None or self.threshold is None else Cutoff(self.of_class, self.threshold)
 
-    def answers(self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array) -> Answers:
-        return answer(job, predictor, schema.class_count, values, self.of_class, self.cutoff)
+    def by_stack(self, stack: Stack) -> Iterator[tuple[Array, "Request"]]:
+        """As `within`, for the sets of a stack: those that have one request, and that request."""
+        if self.of_class is None or stack.class_count == stack.schema.class_count:
+            yield np.arange(len(stack)), self
+            return
+        is_named = stack.codes[CLASSES] == self.of_class
+        places = np.where(is_named.any(axis=1), is_named.argmax(axis=1), stack.class_count)
+        for place in np.unique(places).tolist():
+            yield np.flatnonzero(places == place), Request(place, None, self.reasons)
 
-    def to_score(self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array) -> Answers:
-        """For `ScoreSums`, which ranks the rows by the last class."""
-        return answer(job, predictor, schema.class_count, values, schema.class_count - 1, self.cutoff)
+    def answers(self, job: Job, predictor: Predictor | Stacked, class_count: int, values: _Values) -> Answers:
+        return answer(job, predictor, class_count, values, self.of_class, self.cutoff)
+
+    def to_score(self, job: Job, predictor: Predictor | Stacked, class_count: int, values: _Values) -> Answers:
+        """For `ClassSums`, which ranks the rows by the last class."""
+        return answer(job, predictor, class_count, values, class_count - 1, self.cutoff)
 
     def explained(
-        self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array, answers: Answers
+        self,
+        job: Job,
+        predictor: Predictor | Stacked,
+        schema: Schema,
+        class_count: int,
+        values: _Values,
+        answers: Answers,
     ) -> list[pa.Array]:
         """The column of reasons, if it is asked for. They are for the named class, or else the predicted one."""
         if not self.reasons:
             return []
-        assert isinstance(predictor, HasContributions)
         names, size = [attribute.name for attribute in schema.attributes], len(answers.predicted)
-        if self.of_class == schema.class_count or not size:
+        if self.of_class == class_count or not size:
             return [reasons_of(names, np.empty((size, 0)), self.reasons)]
-        classes = np.full(size, self.of_class or 0, np.int32)
-        if schema.class_count and self.of_class is None:
+        classes, parts = np.full(size, self.of_class or 0, np.int32), []
+        if class_count and self.of_class is None:
             classes = answers.predicted
-        parts = [
-            reasons_of(names, predictor.contributions(job, some, classes[rows])[:, :-1], self.reasons)
-            for rows, some in runs(job, schema.class_count, values)
-        ]
+        for rows, own, some in runs(job, predictor, class_count, values):
+            assert isinstance(own, HasContributions)
+            parts.append(reasons_of(names, own.contributions(job, some, classes[rows])[:, :-1], self.reasons))
         return [whole(pa.chunked_array(parts))]
 
-    def arrays(self, job: Job, predictor: Predictor, schema: Schema, values: Sequence[Array] | Array) -> list[pa.Array]:
+    def arrays(self, job: Job, predictor: Predictor, schema: Schema, values: _Values) -> list[pa.Array]:
         """In the `prediction_columns`."""
-        answers = self.answers(job, predictor, schema, values)
-        return [
-            whole(schema.predictions(answers.predicted)),
-            *([from_numpy(answers.probabilities)] if schema.class_count else []),
-            *self.explained(job, predictor, schema, values, answers),
-        ]
+        answers = self.answers(job, predictor, schema.class_count, values)
+        return [*_shown(schema, answers), *self.explained(job, predictor, schema, schema.class_count, values, answers)]
+
+    def stacked_arrays(self, job: Job, models: StackedPredictor, rows: Stack) -> list[pa.Array]:
+        predictor, count = Stacked(models, rows.bounds), rows.class_count
+        answers = self.answers(job, predictor, count, rows.values)
+        reasons = self.explained(job, predictor, rows.schema, count, rows.values, answers)
+        if count:
+            answers = answers._replace(predicted=rows.codes[CLASSES][rows.owners, answers.predicted])
+        return [*_shown(rows.schema, answers), *reasons]
+
+
+def _shown(schema: Schema, answers: Answers) -> list[pa.Array]:
+    probabilities = [from_numpy(answers.probabilities)] if schema.class_count else []
+    return [whole(schema.predictions(answers.predicted)), *probabilities]
 
 
 def prediction_columns(class_type: SqlType | None, options: Options) -> list[Column]:
@@ -105,8 +142,8 @@ def check_request(options: Options, class_count: int | None) -> None:
         raise Error(message, "predict one class against the rest, as in PREDICTING y = 'a'", spans["THRESHOLD"])
 
 
-def check_reasons(options: Options, predictor: Predictor) -> None:
-    if "REASONS" in options.spans and not isinstance(predictor, HasContributions):
+def check_reasons(options: Options, predictor: Predictor | StackedPredictor) -> None:
+    if "REASONS" in options.spans and not isinstance(predictor, HasContributions | HasStackedContributions):
         raise no_reasons(options)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +12,13 @@ import pyarrow as pa
 from mql.data.arrow import chained, from_numpy
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import Examples
-from mql.mining.supervised.folds import dealt_within
-from mql.mining.supervised.predictor import Predictions
+from mql.mining.supervised.folds import by_group, dealt_within
+from mql.mining.supervised.predictor import HasStackedContributions as HasStackedContributions
+from mql.mining.supervised.predictor import StackedPredictor as StackedPredictor
 from mql.mining.supervised.schema import CLASSES, Schema
 
+# Partitions of fewer rows are stacked, since a learner's Python calls would cost as much as their rows.
+STACKED_ROWS = 5000
 # About so many values make a stack, which is one thread's task.
 STACK_VALUES = 1 << 16
 
@@ -38,13 +41,14 @@ class Stack:
     codes: Mapping[int, Array]
 
     @staticmethod
-    def of(examples: Examples) -> "Stack":
-        """One set, with all the categories and classes of its schema."""
+    def of(examples: Examples, sizes: Array | None = None) -> "Stack":
+        """One set, or sets of these sizes. Each has all the categories and classes of the schema."""
         schema = examples.schema
         counts = {at: len(one.categories) for at, one in enumerate(schema.attributes) if one.categories is not None}
         counts |= {CLASSES: schema.class_count} if schema.class_count else {}
-        codes = {at: np.arange(count)[None] for at, count in counts.items()}
-        return Stack(schema, examples.values, examples.targets, np.array([0, len(examples)]), codes)
+        bounds = _bounds([len(examples)] if sizes is None else sizes)
+        codes = {at: np.broadcast_to(np.arange(count), (len(bounds) - 1, count)) for at, count in counts.items()}
+        return Stack(schema, examples.values, examples.targets, bounds, codes)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -88,9 +92,21 @@ class Stack:
         """The same sets, with so many of these rows each."""
         return Stack(self.schema, self.values.take(rows, axis=1), self.targets[rows], _bounds(sizes), self.codes)
 
+    def beside(self, values: Array, sizes: Array) -> "Stack":
+        """The same sets with other rows, which have the schema's codes and no targets. A new category is missing."""
+        others = Stack(self.schema, values.copy(), np.zeros(values.shape[1], np.int32), _bounds(sizes), self.codes)
+        for at in self.codes.keys() - {CLASSES}:
+            column, (sets, own) = others.values[self.schema.spans[at].start], np.nonzero(self.codes[at] >= 0)
+            # A complex number stands for a pair, since numpy orders them by their real parts first.
+            known = np.append(sets + 1j * self.codes[at][sets, own], np.inf)
+            pairs = others.owners + 1j * np.nan_to_num(column, nan=-1)
+            places = known.searchsorted(pairs)
+            column[:] = np.where(known[places] == pairs, np.append(own, 0)[places], np.nan)
+        return others
+
     def runs(self, weights: Array, budget: float) -> list[Array]:
         """The sets, cut into runs that weigh about the budget. A run is over it by less than its first set."""
-        return np.split(np.arange(len(self)), np.flatnonzero(np.diff(weights.cumsum() // max(budget, 1))) + 1)
+        return cut_by_weight(weights, budget)
 
     def hashes(self, seed: int) -> Array:
         from mql.kernels.sketches import row_hashes
@@ -102,8 +118,8 @@ class Stack:
         return self.take(self.within_sets(self.hashes(seed).argsort()), self.sizes)
 
     def within_sets(self, order: Array) -> Array:
-        """The rows by set, and then in this order. Small integers are sorted by radix."""
-        return order[self.owners.astype(np.min_scalar_type(len(self)))[order].argsort(kind="stable")]
+        """The rows by set, and then in this order."""
+        return by_group(order, self.owners)
 
     def folds(self, number: int, seed: int) -> Array:
         """Each row's fold, just as if its set were split alone."""
@@ -126,19 +142,6 @@ class Splits(NamedTuple):
     held: Stack
     # Where the rows of `held` were.
     rows: Array
-
-
-class StackedPredictor(Protocol):
-    """A model for each set of a stack."""
-
-    def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
-        """Model s predicts the rows from bounds[s] up to bounds[s + 1], if any, which are coded as set s is."""
-
-
-@runtime_checkable
-class HasStackedContributions(Protocol):
-    def contributions(self, job: Job, values: Array, bounds: Array, classes: Array) -> Array:
-        """As `HasContributions`, with the rows shared out as in `predict`."""
 
 
 # Learns what `Learn` would of each set, none of which is empty. It runs on one thread.
@@ -174,9 +177,16 @@ def joined(lines: Sequence[Lines]) -> tuple[list[pa.ChunkedArray], list[int]]:
     return columns, sizes
 
 
+def cut_by_weight(weights: Array, budget: float) -> list[Array]:
+    """The places, in runs that weigh about the budget. A run is over it by less than its first weight."""
+    return np.split(np.arange(len(weights)), np.flatnonzero(np.diff(weights.cumsum() // max(budget, 1))) + 1)
+
+
 def batches(job: Job, sizes: Array, width: int) -> list[Array]:
-    """Places of sets, in batches for the threads. Within one the sizes are alike, so padding them costs little."""
-    order, most = sizes.argsort(kind="stable"), min(STACK_VALUES, job.capacity / job.threads / 1024)
+    """Places of the partitions to stack, in batches for the threads. A batch's sizes are alike, so padding is cheap."""
+    if len(small := np.flatnonzero((sizes > 0) & (sizes < STACKED_ROWS))) < 2:
+        return []
+    order, most = small[sizes[small].argsort(kind="stable")], min(STACK_VALUES, job.capacity / job.threads / 1024)
     weights = sizes[order] * (width + 1)
     return np.split(order, np.flatnonzero(np.diff(weights.cumsum() // most) + np.diff(np.frexp(sizes[order])[1])) + 1)
 
