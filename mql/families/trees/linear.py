@@ -1,7 +1,9 @@
 """Linear leaves, as in a model tree: each has a least-squares formula over the numeric attributes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from concurrent.futures import CancelledError
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from mql.kernels.rounding import differ_by_rounding
 from mql.kernels.trees.model import Batch, DecisionTree
 from mql.mining.supervised.conditions import number_literal
 from mql.mining.supervised.schema import Schema
+
+if TYPE_CHECKING:
+    from mql.kernels.trees.least_squares import NodeRows
 
 # Directions, and terms, that are smaller than this beside the largest are only rounding.
 _NEGLIGIBLE = 1e-9
@@ -51,55 +56,69 @@ def fewest_rows(attributes: int) -> int:
     return _ROWS_A_COEFFICIENT * (attributes + 1)
 
 
-def fit_slopes(job: Job, tree: DecisionTree, batch: Batch, leaves: Array, sizes: Array) -> Slopes:
-    """Over the batch's numeric attributes, from each row's leaf and each node's number of rows."""
-    shape = (len(sizes), len(batch.values))
-    job.check_memory(32 * shape[0] * shape[1], "bound the tree with DEPTH or MINLEAF")
-    fitted = Slopes(np.zeros(shape), np.zeros(shape))
-    for node, rows in _rows_by_node(job, tree, leaves, sizes, sizes >= fewest_rows(shape[1])):
-        fitted.slopes[node], fitted.centres[node] = _least_squares(batch.values[:, rows], batch.targets[rows])
-    return fitted
+def node_rows(tree: DecisionTree, batch: Batch, leaves: Array, sizes: Array) -> "NodeRows":
+    """From each row's leaf and each node's number of rows."""
+    from mql.kernels.trees.least_squares import NodeRows
+    from mql.kernels.trees.routing import row_starts
+
+    starts = row_starts(tree, sizes, np.arange(len(sizes) - 2 * np.count_nonzero(tree.nodes["left"])))
+    order = starts[leaves].astype(np.min_scalar_type(len(leaves))).argsort(kind="stable")
+    return NodeRows(batch.values.take(order, 1), batch.targets.take(order), starts, sizes)
 
 
-def formula_errors(
-    job: Job, tree: DecisionTree, batch: Batch, leaves: Array, sizes: Array, means: Array, slopes: Slopes, errors: Array
-) -> None:
-    """Overwrite the squared errors of the nodes that have slopes."""
-    for node, rows in _rows_by_node(job, tree, leaves, sizes, slopes.slopes.any(axis=1) & (sizes > 0)):
-        misses = slopes.added_to(means[node] - batch.targets[rows], node, batch.values[:, rows])
-        with np.errstate(over="ignore"):
-            errors[node] = min(np.where(np.isnan(misses), np.inf, np.square(misses)).sum(), _HOPELESS)
+def fit_slopes(job: Job, rows: "NodeRows") -> Slopes:
+    """An attribute that is constant, or too large to square, gets no slope."""
+    from mql.kernels.trees.least_squares import Centring, centre, standardise
 
-
-def _rows_by_node(
-    job: Job, tree: DecisionTree, leaves: Array, sizes: Array, wanted: Array
-) -> Iterator[tuple[int, Array]]:
-    from mql.kernels.trees.routing import lay_out
-
-    starts, roots = np.zeros_like(sizes), len(sizes) - 2 * np.count_nonzero(tree.nodes["left"])
-    starts[1:roots] = sizes[: roots - 1].cumsum()
-    lay_out(tree.nodes, sizes, starts)
-    order = np.argsort(starts[leaves], kind="stable")
-    for node in np.flatnonzero(wanted).tolist():
-        if not job.cancelled[0]:
-            yield node, order[starts[node] : starts[node] + sizes[node]]
-
-
-def _least_squares(values: Array, targets: Array) -> tuple[Array, Array]:
-    """Slopes and centres. An attribute that is constant, or too large to square, gets no slope."""
+    sizes, count = rows.sizes, len(rows.values)
+    job.check_memory(32 * len(sizes) * count, "bound the tree with DEPTH or MINLEAF")
+    slopes = np.zeros((len(sizes), count))
+    fitted = np.flatnonzero(sizes >= fewest_rows(count))
+    rows, found = rows._replace(starts=rows.starts[fitted], sizes=sizes[fitted]), Centring.blank(len(fitted), count)
+    centre(rows, found, np.empty(len(rows.targets)), job.cancelled)
     with np.errstate(all="ignore"):
-        known, lowest = ~np.isnan(values), np.fmin.reduce(values, axis=1, keepdims=True)
-        centres = lowest + np.where(known, values - lowest, 0).sum(axis=1, keepdims=True) / known.sum(1, keepdims=True)
-        offsets = np.where(known, values - centres, 0)
-        scales = np.linalg.norm(offsets, axis=1)
-        is_constant = differ_by_rounding(lowest[:, 0], np.fmax.reduce(values, axis=1))
-    usable = np.isfinite(scales) & (scales > 0) & ~is_constant & np.isfinite(centres[:, 0])
-    deviations = targets - targets[0]
-    deviations -= deviations.mean()
-    weights = np.linalg.lstsq(offsets[usable].T / scales[usable], deviations, rcond=_NEGLIGIBLE)[0]
-    slopes = np.zeros(len(values))
-    slopes[usable] = np.where(abs(weights) > _NEGLIGIBLE * np.linalg.norm(deviations), weights / scales[usable], 0)
-    return slopes, np.where(slopes != 0, centres[:, 0], 0)
+        usable = np.isfinite(found.scales) & (found.scales > 0) & np.isfinite(found.centres)
+        usable &= ~differ_by_rounding(found.lows, found.highs)
+    found.scales[~usable] = 0
+
+    # Problems of one shape are solved in one call. Nodes of one size share no rows, so these take little memory.
+    columns, weights = usable.sum(axis=1), np.zeros(usable.shape)
+    shapes = rows.sizes * (count + 1) + columns
+    order = shapes.argsort()
+    for start, stop in pairwise([*np.unique(shapes[order], return_index=True)[1].tolist(), len(order)]):
+        if job.cancelled[0]:
+            raise CancelledError
+        nodes = order[start:stop]
+        if width := columns[nodes[0]]:
+            size = rows.sizes[nodes[0]]
+            designs, deviations = np.empty((len(nodes), width, size)), np.empty((len(nodes), size))
+            standardise(rows, nodes, found, designs, deviations)
+            weights[nodes, :width] = _solved(designs.mT, deviations)
+    own, places = usable.nonzero()
+    weights = weights[np.arange(count) < columns[:, None]]
+    matters = abs(weights) > _NEGLIGIBLE * found.lengths[own]
+    slopes[fitted[own], places] = np.where(matters, weights / found.scales[usable], 0)
+    centres = np.zeros(slopes.shape)
+    centres[fitted] = np.where(slopes[fitted] != 0, found.centres, 0)
+    return Slopes(slopes, centres)
+
+
+def formula_errors(job: Job, rows: "NodeRows", means: Array, slopes: Slopes, errors: Array) -> None:
+    """Overwrite the squared errors of the nodes that have slopes."""
+    from mql.kernels.trees.least_squares import measure_errors
+
+    nodes = np.flatnonzero(slopes.slopes.any(axis=1) & (rows.sizes > 0))
+    measure_errors(rows, nodes, means, *slopes, errors, np.empty(len(rows.targets)), job.cancelled)
+    errors[nodes] = np.fmin(errors[nodes], _HOPELESS)
+
+
+def _solved(designs: Array, deviations: Array) -> Array:
+    """`np.linalg.lstsq` for each of many. It takes only one, but the function behind it takes a stack."""
+    solve = getattr(getattr(np.linalg, "_umath_linalg", None), "lstsq", None)
+    if solve is None:  # Another numpy may have other internals.
+        return np.array([np.linalg.lstsq(*one, rcond=_NEGLIGIBLE)[0] for one in zip(designs, deviations, strict=True)])
+    with np.errstate(all="ignore"):
+        return solve(designs, deviations[..., None], _NEGLIGIBLE)[0][..., 0]
 
 
 def _signed(number: float) -> str:

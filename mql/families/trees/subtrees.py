@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.errors import Error
-from mql.families.trees.linear import fewest_rows, fit_slopes, formula_errors
+from mql.families.trees.linear import fewest_rows, fit_slopes, formula_errors, node_rows
 from mql.kernels.job import Array, Job
 from mql.kernels.trees.model import Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.pruning import PruningPath, critical_alphas, node_moments, pruned, pruning_path
@@ -150,17 +150,17 @@ def fit_nodes(
     """Each node's figures, and its squared error on the rows held out, which in a forest start from their `roots`."""
     job.check_memory(24 * len(tree.nodes) * (1 + max(classes, 1)), "bound the tree with DEPTH or MINLEAF")
     sizes, means, errors = node_moments(tree, leaves, own.targets, classes)
-    slopes = fit_slopes(job, tree, own, leaves, sizes) if len(own.values) else None
-    held_errors = np.zeros(len(sizes))
-    if slopes:
-        formula_errors(job, tree, own, leaves, sizes, means, slopes, errors)
+    slopes, held_errors = None, np.zeros(len(sizes))
+    if len(own.values):
+        slopes = fit_slopes(job, rows := node_rows(tree, own, leaves, sizes))
+        formula_errors(job, rows, means, slopes, errors)
     if len(held.targets):
         leaves = np.full(len(held.targets), roots, np.int32)
         descend_coded(tree, bins, held.codes, leaves)
         moments = node_moments(tree, leaves, held.targets, classes)
         held_errors = moments.errors_about(means)
         if slopes:
-            formula_errors(job, tree, held, leaves, moments.sizes, means, slopes, held_errors)
+            formula_errors(job, node_rows(tree, held, leaves, moments.sizes), means, slopes, held_errors)
     return np.column_stack([sizes, errors, means, *(slopes or [])]), held_errors
 
 

@@ -84,9 +84,16 @@ def group_rows(places: Array, group_of: Array, starts: Array, rows: Array) -> No
             rows[starts[group]] = row
 
 
+def row_starts(forest: DecisionTree, sizes: Array, roots: Array) -> Array:
+    """Where each node's rows begin, once they are ordered by tree and then by leaf from left to right."""
+    starts = np.zeros_like(sizes)
+    starts[roots] = sizes[roots].cumsum() - sizes[roots]
+    _lay_out(forest.nodes, sizes, starts)
+    return starts
+
+
 @kernel
-def lay_out(nodes: Array, sizes: Array, starts: Array) -> None:
-    """Where each node's rows begin, once they are ordered by leaf from left to right. The roots' are given."""
+def _lay_out(nodes: Array, sizes: Array, starts: Array) -> None:
     for at in range(len(nodes)):
         left = nodes[at].left
         if left:

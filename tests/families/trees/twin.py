@@ -7,6 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
+from mql.kernels.rounding import differ_by_rounding
+
 
 def impurity(rows, criterion):
     targets = [target for _, target in rows]
@@ -111,3 +113,20 @@ def shrunken_split(rows, criterion, doubt):
 
     cut = max(range(1, len(names)), key=lambda cut: purity(order[:cut]) + purity(order[cut:]))
     return {names[at] for at in order[:cut]}
+
+
+def node_formula(values, targets):
+    """One node's slopes and centres."""
+    with np.errstate(all="ignore"):
+        known, lowest = ~np.isnan(values), np.fmin.reduce(values, axis=1, keepdims=True)
+        centres = lowest + np.where(known, values - lowest, 0).sum(axis=1, keepdims=True) / known.sum(1, keepdims=True)
+        offsets = np.where(known, values - centres, 0)
+        scales = np.linalg.norm(offsets, axis=1)
+        is_constant = differ_by_rounding(lowest[:, 0], np.fmax.reduce(values, axis=1))
+    usable = np.isfinite(scales) & (scales > 0) & ~is_constant & np.isfinite(centres[:, 0])
+    deviations = targets - targets[0]
+    deviations -= deviations.mean()
+    weights = np.linalg.lstsq(offsets[usable].T / scales[usable], deviations, rcond=1e-9)[0]
+    slopes = np.zeros(len(values))
+    slopes[usable] = np.where(abs(weights) > 1e-9 * np.linalg.norm(deviations), weights / scales[usable], 0)
+    return slopes, np.where(slopes != 0, centres[:, 0], 0)
