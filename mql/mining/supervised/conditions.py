@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -80,11 +80,36 @@ def term_sql(schema: Schema, term: Term) -> str:
     """True for the rows that meet the term, and false or NULL for the others."""
     attribute = schema.attributes[term.attribute]
     test = _range_sql(attribute, term) if isinstance(term, Range) else _among_sql(attribute, term)
+    return with_null_test(attribute.sql, test, term.with_missing)
+
+
+def with_null_test(sql: str, test: str, with_missing: bool) -> str:
+    """A test of the values that are known, made to take in the missing ones or to leave them out."""
     if test == "true":
-        return test if term.with_missing else f"{attribute.sql} IS NOT NULL"
-    if not term.with_missing:
+        return test if with_missing else f"{sql} IS NOT NULL"
+    if not with_missing:
         return test
-    return f"{attribute.sql} IS NULL" if test == "false" else f"({test} OR {attribute.sql} IS NULL)"
+    return f"{sql} IS NULL" if test == "false" else f"({test} OR {sql} IS NULL)"
+
+
+def range_test(sql: str, low: str | None, high: str | None) -> str:
+    tests = [f"{sql} {sign} {bound}" for sign, bound in ((">", low), ("<=", high)) if bound]
+    return " AND ".join(tests) or "true"
+
+
+def list_test(sql: str, values: str, count: int, negated: bool) -> str:
+    """`values` has so many literals, with commas between them."""
+    if not count:
+        return "true" if negated else "false"
+    if count == 1:
+        return f"{sql} {'<>' if negated else '='} {values}"
+    return f"{sql} {'NOT IN' if negated else 'IN'} ({values})"
+
+
+def category_literals(attribute: Attribute, codes: Iterable[int]) -> list[str]:
+    assert attribute.categories is not None
+    texts = [attribute.categories[at].as_py() for at in codes]
+    return list(map(literal, texts)) if attribute.kind == "text" else texts
 
 
 def for_any_rows(schema: Schema) -> Schema:
@@ -121,9 +146,8 @@ def number_literal(number: float) -> str:
 def _range_sql(attribute: Attribute, term: Range) -> str:
     if term.low is not None and term.low >= term.high:
         return "false"
-    tests = [] if term.low is None else [f"{attribute.sql} > {value_literal(attribute.kind, term.low)}"]
-    tests += [] if term.high == math.inf else [f"{attribute.sql} <= {value_literal(attribute.kind, term.high)}"]
-    return " AND ".join(tests) or "true"
+    low = None if term.low is None else value_literal(attribute.kind, term.low)
+    return range_test(attribute.sql, low, None if term.high == math.inf else value_literal(attribute.kind, term.high))
 
 
 def _among_sql(attribute: Attribute, term: Among) -> str:
@@ -131,13 +155,7 @@ def _among_sql(attribute: Attribute, term: Among) -> str:
     # Only NOT IN can take in the categories that no one has seen.
     negated = term.with_missing and attribute.kind == "text"
     listed = sorted(set(range(len(attribute.categories))) - term.categories if negated else term.categories)
-    if not listed:
-        return "true" if negated else "false"
-    texts: Sequence[str] = [attribute.categories[at].as_py() for at in listed]
-    values = ", ".join(map(literal, texts) if attribute.kind == "text" else texts)
-    if len(listed) == 1:
-        return f"{attribute.sql} {'<>' if negated else '='} {values}"
-    return f"{attribute.sql} {'NOT IN' if negated else 'IN'} ({values})"
+    return list_test(attribute.sql, ", ".join(category_literals(attribute, listed)), len(listed), negated)
 
 
 def value_literal(kind: str, value: float) -> str:
