@@ -43,6 +43,33 @@ class Settings(NamedTuple):
         return 1 << self.depth, int(self.starts[-1]) + 1
 
 
+class StackSettings(NamedTuple):
+    """The settings of several models. Each array has a row for each, and its `starts` need not begin at 0."""
+
+    starts: Array
+    is_category: Array
+    is_regression: bool
+    sizes: Array
+    depth: int
+    rate: float
+    fewest_in_leaf: Array
+    penalty: float
+    column_shares: Array
+
+    @property
+    def most_nodes(self) -> Array:
+        """In a tree of each model."""
+        return 2 * np.minimum(self.sizes, 1 << self.depth) - 1
+
+    def single(self) -> Settings:
+        """Those of the only model."""
+        return Settings(*(own[0] if isinstance(own, np.ndarray) else own for own in self))  # type: ignore[arg-type]
+
+    def only(self, models: slice) -> "StackSettings":
+        arrays = {name: own[models] for name, own in self._asdict().items() if isinstance(own, np.ndarray)}
+        return self._replace(**arrays)  # type: ignore[arg-type]
+
+
 class Part(NamedTuple):
     """The rows that one thread works on."""
 
@@ -79,6 +106,23 @@ class Part(NamedTuple):
             np.empty(size, np.uint32),
             np.zeros((2 << settings.depth, 2), np.int64),
             np.empty(settings.histogram_shape, np.int64),
+        )
+
+    @staticmethod
+    def of_sets(by_column: Array, targets: Array, weights: Array, shape: tuple[int, int]) -> "Part":
+        """For `grow_sets`, which needs no histograms. `shape` is that of the scores of the largest set."""
+        return Part(
+            np.empty((0, 0), np.uint8),
+            by_column,
+            targets,
+            weights.astype(np.uint8),
+            np.empty(shape),
+            np.empty(shape, np.float32),
+            np.empty(shape[1], np.int64),
+            np.empty(shape[1], np.uint32),
+            np.empty(shape[1], np.uint32),
+            np.empty((2, 2), np.int64),
+            np.empty((0, 0), np.int64),
         )
 
     def with_own_buffers(self) -> "Part":
@@ -120,7 +164,16 @@ class Forest(NamedTuple):
         )
 
     @staticmethod
+    def blank(trees: int, nodes: int) -> "Forest":
+        """With room for so many, for a kernel to fill."""
+        places, numbers = np.empty((2, nodes), np.uint32), np.empty((2, nodes))
+        rights, cuts = np.empty((nodes, 4), np.uint64), np.empty(nodes, np.uint8)
+        return Forest(np.zeros(trees + 1, np.int64), places[0], places[1], rights, cuts, numbers[0], numbers[1])
+
+    @staticmethod
     def joined(forests: Sequence["Forest"]) -> "Forest":
+        if len(forests) == 1:
+            return forests[0]
         firsts = np.cumsum([0, *(len(one.lefts) for one in forests)]).tolist()
         moved = [
             one._replace(roots=one.roots[1:] + first, lefts=one.lefts + first)

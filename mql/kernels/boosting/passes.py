@@ -115,7 +115,7 @@ def count_level(settings: Settings, part: Part, output: int, totals: Array, tree
     """Move the rows down to this level, and make the histograms of its nodes in the given way."""
     bounds, histograms = part.bounds, part.histograms
     if level == 0:
-        _start_tree(settings, part, part.gradients[output], totals)
+        start_tree(settings, part, part.gradients[output], totals)
         if way != MOVE:
             _count(settings.starts, part.by_row, part.packed, part.order, histograms[1])
         return
@@ -124,7 +124,7 @@ def count_level(settings: Settings, part: Part, output: int, totals: Array, tree
             continue
         start, stop, left = bounds[parent, 0], bounds[parent, 1], 2 * parent
         codes = part.by_column[tree[parent, COLUMN]]
-        middle = start + _partition(codes, tree[parent], part.order[start:stop], part.spare)
+        middle = start + partition(codes, tree[parent], part.order[start:stop], part.spare)
         bounds[left, 0], bounds[left, 1], bounds[left + 1, 0], bounds[left + 1, 1] = start, middle, middle, stop
         smaller = left + (stop - middle < middle - start)
         for turn in range(2 if way != MOVE else 0):
@@ -139,7 +139,7 @@ def count_level(settings: Settings, part: Part, output: int, totals: Array, tree
 
 
 @inline
-def _start_tree(settings: Settings, part: Part, gradients: Array, totals: Array) -> None:
+def start_tree(settings: Settings, part: Part, gradients: Array, totals: Array) -> None:
     gradient_scale, hessian_scale = scales(settings.size, totals)
     packed, order, weights, is_regression = part.packed, part.order, part.weights, settings.is_regression
     for row in range(len(packed)):
@@ -181,7 +181,7 @@ def _goes_right(node: Array, code: Any) -> Any:
 
 
 @helper
-def _partition(codes: Array, node: Array, rows: Array, spare: Array) -> int:
+def partition(codes: Array, node: Array, rows: Array, spare: Array) -> int:
     """Stable, so that a node's rows are read in the order of memory, and with no branch. Gives how many go left."""
     lefts, rights = np.uint64(0), np.uint64(0)
     for place in range(len(rows)):

@@ -29,6 +29,19 @@ LEAST_HESSIAN = 1e-3
 PRIOR_ROWS = 10.0
 
 
+class TreeUnits(NamedTuple):
+    """For one tree: its settings in the units of its packed sums, and the factors that lead back from those."""
+
+    rate: float
+    fewest_in_leaf: float
+    least_hessian: float
+    penalty: float
+    chance: float
+    # From a ratio of packed sums to a step, and from a score to a fall in the loss.
+    to_step: float
+    to_gain: float
+
+
 class Limits(NamedTuple):
     """For one node, in the units of its packed sums."""
 
@@ -53,6 +66,50 @@ def _score(sums: int, penalty: float) -> float:
 
 
 @inline
+def units_of(settings: Settings, totals: Array, root_sums: int) -> TreeUnits:
+    gradient_scale, hessian_scale = scales(settings.size, totals)
+    return TreeUnits(
+        settings.rate,
+        settings.fewest_in_leaf,
+        LEAST_HESSIAN * hessian_scale,
+        settings.penalty * hessian_scale,
+        totals[SQUARES] / square_scale(settings.size) * gradient_scale**2 / (1.0 + (root_sums & _LOW)),
+        hessian_scale / gradient_scale,
+        hessian_scale / gradient_scale**2,
+    )
+
+
+@inline
+def limits_of(units: TreeUnits, total: int, rows: int) -> Limits:
+    """Bins do not count their rows, so a side's rows are judged by its share of the hessian."""
+    a_row = (total & _LOW) / max(rows, 1)
+    least = max((units.fewest_in_leaf - 0.5) * a_row, units.least_hessian, 1.0)
+    return Limits(total, least, units.penalty, PRIOR_ROWS * a_row, units.chance)
+
+
+@inline
+def can_split(limits: Limits) -> bool:
+    return limits.total & _LOW >= 2 * limits.least
+
+
+@inline
+def score_to_beat(limits: Limits) -> float:
+    """A split must gain more than rounding could."""
+    return _score(limits.total, limits.penalty) * (1 + 1e-9)
+
+
+@inline
+def gain_of(units: TreeUnits, limits: Limits, score: float) -> float:
+    return (score - _score(limits.total, limits.penalty)) * units.to_gain
+
+
+@inline
+def leaf_value(units: TreeUnits, sums: int) -> np.int64:
+    step = -(sums >> 32) / max((sums & _LOW) + units.penalty, 1.0) * units.to_step
+    return np.int64(np.rint(min(max(step, -LONGEST_STEP), LONGEST_STEP) * units.rate / STEP))
+
+
+@inline
 def _split_score(left: int, limits: Limits) -> float:
     right = limits.total - left
     if min(left & _LOW, right & _LOW) < limits.least:
@@ -63,7 +120,7 @@ def _split_score(left: int, limits: Limits) -> float:
 
 
 @helper
-def _best_cut(bins: Array, limits: Limits) -> tuple[float, int, int]:
+def best_cut(bins: Array, limits: Limits) -> tuple[float, int, int]:
     """Of a number: the score, the last code on the left, and the sums on the left. The code is negated if missing
     values go right. Where the node has none, they go with the heavier side."""
     best, cut, best_left = 0.0, 0, 0
@@ -81,7 +138,7 @@ def _best_cut(bins: Array, limits: Limits) -> tuple[float, int, int]:
 
 
 @helper
-def _best_subset(bins: Array, limits: Limits, buffer: Array) -> tuple[float, int, int]:
+def best_subset(bins: Array, limits: Limits, buffer: Array) -> tuple[float, int, int]:
     """Of categories, which are left in order in buffer[0] (Fisher, 1958). The first `cut` of them go left,
     or if it is negative, those from place -cut - 1 up to a code of 0. Missing values always go right."""
     codes, keys, count = buffer[0], buffer[1], 0
@@ -119,38 +176,31 @@ def split_level(
     settings: Settings, histograms: Array, totals: Array, number: int, tree: Array, level: int, buffer: Array
 ) -> bool:
     """Split the nodes of one level of the tree with this number. Gives whether any was split."""
-    gradient_scale, hessian_scale = scales(settings.size, totals)
-    starts, penalty, has_split = settings.starts, settings.penalty * hessian_scale, False
-    # From a ratio of packed sums to a step, and from a score to a fall in the loss.
-    to_step, to_gain = hessian_scale / gradient_scale, hessian_scale / gradient_scale**2
-    hessians = 1.0 + (_total(histograms[1], starts[1]) & _LOW)
-    chance = totals[SQUARES] / square_scale(settings.size) * gradient_scale**2 / hessians
+    starts, has_split = settings.starts, False
+    units = units_of(settings, totals, _total(histograms[1], starts[1]))
     for at in range(1 << level, 2 << level):
         node, histogram = tree[at], histograms[at]
         if level and node[COLUMN] == ABSENT:
             continue
         total = _total(histogram, starts[1])
         if not level:
-            _make_leaf(node, total, penalty, to_step, settings.rate)
-        # Bins do not count their rows, so a side's rows are judged by its share of the hessian.
-        a_row = (total & _LOW) / max(histogram[-1], 1)
-        least = max((settings.fewest_in_leaf - 0.5) * a_row, LEAST_HESSIAN * hessian_scale, 1.0)
-        if total & _LOW < 2 * least:
+            node[COLUMN], node[VALUE] = LEAF, leaf_value(units, total)
+        limits = limits_of(units, total, histogram[-1])
+        if not can_split(limits):
             continue
-        limits, unsplit = Limits(total, least, penalty, PRIOR_ROWS * a_row, chance), _score(total, penalty)
-        best, best_left = unsplit * (1 + 1e-9), 0
+        best, best_left = score_to_beat(limits), 0
         for column in range(len(starts) - 1):
             if not is_drawn(number, at, column, settings.column_share):
                 continue
             bins, is_category = histogram[starts[column] : starts[column + 1]], settings.is_category[column]
-            score, cut, left = _best_subset(bins, limits, buffer) if is_category else _best_cut(bins, limits)
+            score, cut, left = best_subset(bins, limits, buffer) if is_category else best_cut(bins, limits)
             if score > best:
                 best, best_left, node[COLUMN] = score, left, column
-                _set_sides(node, cut, is_category, buffer[0])
+                set_sides(node, cut, is_category, buffer[0])
         if node[COLUMN] >= 0:
-            has_split, node[GAIN] = True, np.float64((best - unsplit) * to_gain).view(np.int64)
-            _make_leaf(tree[2 * at], best_left, penalty, to_step, settings.rate)
-            _make_leaf(tree[2 * at + 1], total - best_left, penalty, to_step, settings.rate)
+            has_split, node[GAIN] = True, np.float64(gain_of(units, limits, best)).view(np.int64)
+            tree[2 * at, COLUMN], tree[2 * at, VALUE] = LEAF, leaf_value(units, best_left)
+            tree[2 * at + 1, COLUMN], tree[2 * at + 1, VALUE] = LEAF, leaf_value(units, total - best_left)
     return has_split
 
 
@@ -163,13 +213,7 @@ def _total(histogram: Array, first_width: int) -> int:
 
 
 @helper
-def _make_leaf(node: Array, sums: int, penalty: float, to_step: float, rate: float) -> None:
-    step = -(sums >> 32) / max((sums & _LOW) + penalty, 1.0) * to_step
-    node[COLUMN], node[VALUE] = LEAF, np.rint(min(max(step, -LONGEST_STEP), LONGEST_STEP) * rate / STEP)
-
-
-@helper
-def _set_sides(node: Array, cut: int, is_category: bool, ordered: Array) -> None:
+def set_sides(node: Array, cut: int, is_category: bool, ordered: Array) -> None:
     node[CUT] = 0 if is_category else abs(cut)
     for word in range(4):
         lefts = 0 if is_category else abs(cut) + 1 - 64 * word

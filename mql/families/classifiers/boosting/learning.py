@@ -1,8 +1,8 @@
 """From examples to boosted trees: the defaults, and early stopping by the squared error of rows held out."""
 
-import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
+from itertools import pairwise
 from operator import add
 from typing import NamedTuple
 
@@ -10,12 +10,24 @@ import numpy as np
 import pyarrow as pa
 
 from mql.execution.dataset import Dataset
-from mql.families.classifiers.boosting.coding import Coding, ColumnSurvey
+from mql.families.classifiers.boosting.coding import AttributeSurvey, Coding, ColumnSurvey, survey_sets
 from mql.families.classifiers.boosting.model import BoostedTrees
-from mql.families.classifiers.boosting.rounds import STAGE, Booster, InPasses, Start, as_table, in_memory
-from mql.kernels.boosting.model import NODE_WIDTH, STEP, Forest, Settings
+from mql.families.classifiers.boosting.rounds import (
+    CODES_FOR_A_THREAD,
+    STAGE,
+    Booster,
+    InPasses,
+    StackBooster,
+    Start,
+    as_table,
+    in_memory,
+)
+from mql.kernels.boosting.model import NODE_WIDTH, STEP, Forest, StackSettings
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import Examples, TrainingSet
+from mql.mining.supervised.predictor import Predictions
+from mql.mining.supervised.schema import Schema
+from mql.mining.supervised.stacks import Stack, ranges
 
 # A table of fewer rows has none to spare, and gets the default number of rounds.
 FEWEST_TO_HOLD_OUT, DEFAULT_ROUNDS = 50, 100
@@ -36,8 +48,33 @@ LARGE_RATE = 0.15
 FEWEST_IN_LEAF, ROWS_FOR_ONE_IN_LEAF = 20, 100
 PENALTY_FOR_VALUES, PENALTY_FOR_TWO, PENALTY_FOR_MANY = 1.0, 1.0, 0.1
 COLUMN_SHARE = 0.5
+# A single table of fewer rows is learnt as a stack of one, since its nodes would leave most of a histogram empty.
+FEW_ROWS = 1000
 # The bytes of a node of a finished tree.
 _NODE_BYTES = 60
+# A stack is learnt in runs of sets, whose scores or trees take up to about so much.
+_RUN_BYTES = 1 << 24
+
+
+class BoostingPlan(NamedTuple):
+    """What is settled before the first round, for each of some models."""
+
+    coding: Coding
+    settings: StackSettings
+    # As in `BoostedTrees`.
+    class_count: int
+    bases: Array
+    centres: Array
+    units: Array
+
+    def only(self, models: slice) -> "BoostingPlan":
+        scales = (own[models] for own in (self.bases, self.centres, self.units))
+        return BoostingPlan(self.coding.only(models), self.settings.only(models), self.class_count, *scales)
+
+    def with_trees(self, forest: Forest, counts: Array) -> BoostedTrees:
+        """The models have so many of the trees each."""
+        firsts = np.append(0, counts.cumsum())
+        return BoostedTrees(self.coding, forest, firsts, self.class_count, self.bases, self.centres, self.units)
 
 
 class BoostingLearner(NamedTuple):
@@ -49,58 +86,185 @@ class BoostingLearner(NamedTuple):
     seed: int
 
     def learn(self, job: Job, examples: TrainingSet) -> BoostedTrees:
-        size, classes, survey = len(examples), examples.schema.class_count, ColumnSurvey.of(examples)
-        # Each of many classes has only its share of the rows to make leaves of.
-        fewest = min(max(size // (ROWS_FOR_ONE_IN_LEAF * (3 if classes > 2 else 1)), 1), FEWEST_IN_LEAF)
-        coding = Coding.of(survey, examples.schema, size, min(fewest, 3))
-        # Targets are brought within 1 of 0, where no gradient can overflow.
-        centre = 0.0 if classes else survey.low / 2 + survey.high / 2
-        unit = 1.0 if classes else max(survey.high - centre, centre - survey.low) or 1.0
-        bases = _bases(examples, centre, unit)
-
-        rounds = self.rounds or (DEFAULT_ROUNDS if size < FEWEST_TO_HOLD_OUT else None)
+        size, schema, classes = len(examples), examples.schema, examples.schema.class_count
         is_small = size < SMALL_TABLE
-        settings = Settings(
+        is_for_one_thread = size * schema.width * (classes if classes > 2 else 1) < CODES_FOR_A_THREAD
+        if is_small and size < FEW_ROWS and is_for_one_thread:
+            values, targets = examples.fold(STAGE, lambda _, some: (some.values, some.targets), _appended)
+            ((_, model),) = self.learn_stack(job, Stack.of(Examples(schema, values, targets))).grown(job)
+            return model
+
+        survey, sizes = ColumnSurvey.of(examples), np.array([size])
+        centres, units = _scales(classes, np.array([survey.low]), np.array([survey.high]))
+        sums = examples.fold(STAGE, partial(_target_sums, centres.item(), units.item()), add)
+        coding, settings = self._settings(job, schema, classes, survey.attributes(), sizes)
+        plan = BoostingPlan(coding, settings, classes, _bases(classes, sums[None], sizes), centres, units)
+
+        rounds = int(self._fixed_rounds(sizes)[0]) or None
+        row_bytes = 3 * coding.attributes.size + 12 * plan.bases.size + 40
+        folds = None if rounds else (FOLDS if is_small else HELD_ONE_IN, self.seed)
+        dataset = examples.encoded(partial(_encoded, plan), row_bytes, folds)
+        # The codes of a small table are always taken together, since its many passes would cost far more than its rows.
+        working_bytes = 0 if is_small else row_bytes * size
+        work = partial(_boost, Start(settings.single(), plan.bases[0], None), rounds, is_small)
+        forest = dataset.run_passes(STAGE, work, working_bytes)
+        dataset.release()
+        return plan.with_trees(forest, np.array([len(forest.roots) - 1]))
+
+    def learn_stack(self, job: Job, stack: Stack) -> "BoostedSets":
+        classes, owners, sizes, firsts = stack.class_count, stack.owners, stack.sizes, stack.bounds[:-1]
+        centres, units = _scales(classes, *(ends.reduceat(stack.targets, firsts) for ends in (np.minimum, np.maximum)))
+        targets = (stack.targets - centres[owners]) / units[owners]
+        if classes:
+            width = max(classes, 2)
+            sums = np.bincount(owners * width + stack.targets, minlength=len(stack) * width).reshape(-1, width)
+        else:
+            sums = np.add.reduceat(_in_steps(targets), firsts)[:, None]
+        surveys = job.run(STAGE, lambda: list(survey_sets(stack)))
+        coding, settings = self._settings(job, stack.schema, classes, surveys, sizes)
+        plan = BoostingPlan(coding, settings, classes, _bases(classes, sums, sizes), centres, units)
+        codes = coding.codes(job, stack.values, stack.bounds)
+        sets = BoostedSets(plan, codes, targets, stack.bounds, self._fixed_rounds(sizes))
+        if not sets.rounds.all():
+            sets.choose_rounds(job, job.run(STAGE, partial(stack.folds, FOLDS, self.seed)))
+        return sets
+
+    def _fixed_rounds(self, sizes: Array) -> Array:
+        """0 where rows held out are to choose them."""
+        return np.full(len(sizes), self.rounds) if self.rounds else DEFAULT_ROUNDS * (sizes < FEWEST_TO_HOLD_OUT)
+
+    def _settings(
+        self, job: Job, schema: Schema, classes: int, surveys: Iterable[AttributeSurvey], sizes: Array
+    ) -> tuple[Coding, StackSettings]:
+        """For one table, or for several small ones."""
+        # Each of many classes has only its share of the rows to make leaves of.
+        fewest = np.clip(sizes // (ROWS_FOR_ONE_IN_LEAF * (3 if classes > 2 else 1)), 1, FEWEST_IN_LEAF)
+        coding = Coding.of(schema, surveys, sizes, np.minimum(fewest, 3))
+        is_small, has_rounds = sizes[0] < SMALL_TABLE, self._fixed_rounds(sizes) > 0
+        settings = StackSettings(
             coding.starts,
             coding.is_category,
             not classes,
-            size,
+            sizes,
             self.depth,
-            self.rate or (RATE if rounds or is_small else LARGE_RATE),
-            float(fewest),
+            float(self.rate or (RATE if has_rounds[0] or is_small else LARGE_RATE)),
+            fewest.astype(np.float64),
             PENALTY_FOR_MANY if classes > 2 else PENALTY_FOR_TWO if classes else PENALTY_FOR_VALUES,
-            COLUMN_SHARE if is_small and size >= FEWEST_TO_HOLD_OUT else 1.0,
+            np.where(is_small & (sizes >= FEWEST_TO_HOLD_OUT), COLUMN_SHARE, 1.0),
         )
-        copies = FOLDS if is_small and not rounds else min(job.threads, 1 if is_small else 4) + 1
-        growing = (ROUNDS_AT_ONCE * len(bases) * NODE_WIDTH << settings.depth + 1) + math.prod(settings.histogram_shape)
-        job.check_memory(8 * copies * growing, "lower DEPTH, or name fewer columns with OF")
-
-        row_bytes = 3 * len(coding.tops) + 12 * len(bases) + 40
-        folds = None if rounds else (FOLDS if is_small else HELD_ONE_IN, self.seed)
-        dataset = examples.encoded(partial(_encoded, coding, centre, unit), row_bytes, folds)
-        # The codes of a small table are always taken together, since its many passes would cost far more than its rows.
-        working_bytes = 0 if is_small else row_bytes * size
-        work = partial(_boost, Start(settings, bases, None), rounds, is_small)
-        forest = dataset.run_passes(STAGE, work, working_bytes)
-        dataset.release()
-        return BoostedTrees(coding, forest, bases, centre, unit)
+        copies = np.where(is_small & ~has_rounds, FOLDS, min(job.threads, 1 if is_small else 4) + 1)
+        trees = ROUNDS_AT_ONCE * (classes if classes > 2 else 1) * NODE_WIDTH << self.depth + 1
+        histograms = coding.starts[:, -1] - coding.starts[:, 0] + 1 << self.depth
+        job.check_memory(8 * (copies * (trees + histograms)).max(), "lower DEPTH, or name fewer columns with OF")
+        return coding, settings
 
 
-def _encoded(coding: Coding, centre: float, unit: float, job: Job, examples: Examples) -> pa.Table:
-    return as_table(coding.codes(job, examples.values), (examples.targets - centre) / unit)
+class BoostedSets(NamedTuple):
+    """The models of a stack. Trees take far more room than their few rows, so they are grown only when asked for."""
+
+    plan: BoostingPlan
+    codes: Array
+    # Brought within 1 of 0.
+    targets: Array
+    bounds: Array
+    rounds: Array
+
+    def choose_rounds(self, job: Job, folds: Array) -> None:
+        """Fill in those that are 0, by holding out each fold in turn."""
+        for run, rows in _runs(job, 8 * FOLDS * self.plan.bases.shape[1] * np.diff(self.bounds), self.bounds):
+            trials = [self._booster(job, run, rows, folds[rows] != fold) for fold in range(FOLDS)]
+            rounds = self.rounds[run]
+            sets = np.flatnonzero(rounds == 0)
+            rounds[sets] = _best_rounds(partial(_errors_of_sets, job, trials, sets), len(sets))
+
+    def grown(self, job: Job) -> Iterator[tuple[slice, BoostedTrees]]:
+        """Some of the sets at a time, and their models."""
+        outputs = self.plan.bases.shape[1]
+        round_bytes = _NODE_BYTES * outputs * self.plan.settings.most_nodes
+        for run, rows in _runs(job, round_bytes * self.rounds + 8 * outputs * np.diff(self.bounds), self.bounds):
+            booster, rounds = self._booster(job, run, rows, np.ones(rows.stop - rows.start, bool)), self.rounds[run]
+            forest = _forest_of_sets(job, booster, rounds, round_bytes[run], outputs)
+            yield run, self.plan.only(run).with_trees(forest, rounds * outputs)
+
+    def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
+        found = [models.predict(job, values[:, rows], own) for models, rows, own in self._for_rows(job, bounds)]
+        winners = [own.winners for own in found if own.winners is not None]
+        return Predictions(np.concatenate([own.outputs for own in found]), np.concatenate(winners) if winners else None)
+
+    def contributions(self, job: Job, values: Array, bounds: Array, classes: Array) -> Array:
+        runs = self._for_rows(job, bounds)
+        return np.vstack([models.contributions(job, values[:, rows], classes[rows], own) for models, rows, own in runs])
+
+    def _for_rows(self, job: Job, bounds: Array) -> Iterator[tuple[BoostedTrees, slice, Array]]:
+        """Some models at a time, with their rows and the bounds within those. A model without rows gets no trees."""
+        for run, models in self._replace(rounds=self.rounds * (np.diff(bounds) > 0)).grown(job):
+            own = bounds[run.start : run.stop + 1]
+            yield models, slice(own[0], own[-1]), own - own[0]
+
+    def _booster(self, job: Job, run: slice, rows: slice, weights: Array) -> StackBooster:
+        codes = np.ascontiguousarray(self.codes[:, rows])
+        return StackBooster(job, self.plan.settings.only(run), self.plan.bases[run], codes, self.targets[rows], weights)
 
 
-def _bases(examples: TrainingSet, centre: float, unit: float) -> Array:
-    """The best constant score for each output."""
-    if not (classes := examples.schema.class_count):
+def _runs(job: Job, weights: Array, bounds: Array) -> Iterator[tuple[slice, slice]]:
+    """The sets and their rows, in runs of a weight that one thread may hold."""
+    return ((run, slice(bounds[run.start], bounds[run.stop])) for run in _cut(job, weights))
 
-        def total(_: Job, some: Examples) -> int:
-            return int(np.rint((some.targets - centre) / unit / STEP).astype(np.int64).sum())
 
-        return np.rint([examples.fold(STAGE, total, add) / len(examples)])
-    counts = examples.fold(STAGE, lambda _, some: np.bincount(some.targets, minlength=max(classes, 2)), add)
-    logs = np.log(np.maximum(counts, 1e-3) / len(examples))
-    return np.rint((logs if classes > 2 else logs[1:] - logs[0]) / STEP)
+def _cut(job: Job, weights: Array) -> list[slice]:
+    budget = max(min(_RUN_BYTES, job.capacity / job.threads / 4), 1)
+    cuts = np.flatnonzero(np.diff(weights.cumsum() // budget)) + 1
+    return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(weights)])]
+
+
+def _forest_of_sets(job: Job, booster: StackBooster, rounds: Array, round_bytes: Array, outputs: int) -> Forest:
+    """So many rounds for each set. A set of very many takes several calls, between which its size is checked."""
+    counts = -(-rounds // ROUNDS_AT_ONCE)
+    sets, firsts = np.arange(len(rounds)).repeat(counts), ROUNDS_AT_ONCE * ranges(np.zeros_like(counts), counts)
+    tasks = np.column_stack([sets, firsts, np.minimum(rounds[sets] - firsts, ROUNDS_AT_ONCE)])
+    # A run may be over its budget by one set, and should still take only one call.
+    calls, forests, nodes = _cut(job, tasks[:, 2] * round_bytes[sets] // 2), [], np.zeros(len(rounds))
+    for call in job.through(STAGE, calls, len(calls)):
+        forests.append(forest := booster.trees(tasks[call]))
+        ends = forest.roots[outputs * tasks[call, 2].cumsum()]
+        nodes += np.bincount(sets[call], np.diff(ends, prepend=0), len(rounds))
+        _check_size(job, nodes.max())
+    return Forest.joined(forests)
+
+
+def _appended(some: tuple[Array, Array], others: tuple[Array, Array]) -> tuple[Array, Array]:
+    return np.hstack([some[0], others[0]]), np.append(some[1], others[1])
+
+
+def _encoded(plan: BoostingPlan, job: Job, examples: Examples) -> pa.Table:
+    return as_table(plan.coding.codes(job, examples.values), (examples.targets - plan.centres[0]) / plan.units[0])
+
+
+def _scales(classes: int, lows: Array, highs: Array) -> tuple[Array, Array]:
+    """The centres and units that bring targets within 1 of 0, where no gradient can overflow."""
+    if classes:
+        return np.zeros(len(lows)), np.ones(len(lows))
+    centres = lows / 2 + highs / 2
+    units = np.maximum(highs - centres, centres - lows)
+    return centres, np.where(units, units, 1.0)
+
+
+def _in_steps(targets: Array) -> Array:
+    return np.rint(targets / STEP).astype(np.int64)
+
+
+def _target_sums(centre: float, unit: float, _: Job, some: Examples) -> Array:
+    if classes := some.schema.class_count:
+        return np.bincount(some.targets, minlength=max(classes, 2))
+    return _in_steps((some.targets - centre) / unit).sum(keepdims=True)
+
+
+def _bases(classes: int, sums: Array, sizes: Array) -> Array:
+    """The best constant score for each model and output, from the rows of each class or the sum of the targets."""
+    if not classes:
+        return np.rint(sums / sizes[:, None])
+    logs = np.log(np.maximum(sums, 1e-3) / sizes[:, None])
+    return np.rint((logs if classes > 2 else logs[:, 1:] - logs[:, :1]) / STEP)
 
 
 def _boost(start: Start, rounds: int | None, is_small: bool, job: Job, dataset: Dataset) -> Forest:
@@ -112,41 +276,53 @@ def _boost(start: Start, rounds: int | None, is_small: bool, job: Job, dataset: 
     (table,) = dataset.scan(STAGE, lambda _, block: block)
     if is_small and not rounds:
         trials = [in_memory(job, start._replace(held_fold=fold), table) for fold in range(FOLDS)]
-        rounds = _best_rounds(job, trials)
+        (rounds,) = _best_rounds(partial(_errors_of_folds, job, trials), 1).tolist()
         del trials
     return _grown(job, in_memory(job, start._replace(held_fold=None if rounds else 0), table), rounds)
 
 
 def _grown(job: Job, booster: Booster, rounds: int | None) -> Forest:
+    def advance(count: int) -> Array:
+        errors = booster.advance(count)
+        _check_size(job, sum(len(forest.lefts) for forest in booster.forests))
+        return errors
+
     if rounds:
         for done in job.through(STAGE, range(0, rounds, ROUNDS_AT_ONCE), -(-rounds // ROUNDS_AT_ONCE)):
-            booster.advance(min(ROUNDS_AT_ONCE, rounds - done))
-            _check_size(job, booster)
+            advance(min(ROUNDS_AT_ONCE, rounds - done))
     fewest = 1 if booster.settings.is_regression else round(min(LEAST_RATES / booster.settings.rate, PATIENCE))
-    kept = rounds or max(_best_rounds(job, [booster]), fewest)
+    kept = rounds or max(_best_rounds(lambda *_: advance(ROUNDS_AT_ONCE)[None], 1).item(), fewest)
     return Forest.joined(booster.forests).first(kept * len(booster.start.bases))
 
 
-def _best_rounds(job: Job, boosters: Sequence[Booster]) -> int:
-    """Advance the boosters together, until their error on the rows that they hold out has stopped falling."""
-    errors = np.empty(0)
-    while len(errors) < MOST_ROUNDS:
-        if len(boosters) > 1:
-            found = job.map(STAGE, lambda booster: booster.advance(ROUNDS_AT_ONCE), boosters)
-        else:
-            found = [boosters[0].advance(ROUNDS_AT_ONCE)]
-            _check_size(job, boosters[0])
-        for booster in boosters if len(boosters) > 1 else ():
-            booster.forests.clear()
-        errors = np.append(errors, np.sum(found, axis=0))
-        if len(errors) > PATIENCE:
-            before, since = errors[:-PATIENCE].min(), errors[-PATIENCE:].min()
+def _errors_of_folds(job: Job, trials: Sequence[Booster], *_: object) -> Array:
+    found = job.map(STAGE, lambda booster: booster.advance(ROUNDS_AT_ONCE), trials)
+    for booster in trials:
+        booster.forests.clear()
+    return reduce(add, found)[None]
+
+
+def _errors_of_sets(job: Job, trials: Sequence[StackBooster], sets: Array, active: Array, done: int) -> Array:
+    return reduce(add, job.map(STAGE, lambda booster: booster.errors(sets[active], done, ROUNDS_AT_ONCE), trials))
+
+
+def _best_rounds(advance: Callable[[Array, int], Array], count: int) -> Array:
+    """Advance so many models, each until its error on the rows that it holds out has stopped falling.
+
+    `advance` is told which models go on, and after how many rounds. It gives their next errors[model, round].
+    """
+    best, active, errors = np.empty(count, np.int64), np.arange(count), np.empty((count, 0))
+    while len(active):
+        errors = np.hstack([errors, advance(active, errors.shape[1])])
+        has_ended = np.full(len(active), errors.shape[1] >= MOST_ROUNDS)
+        if errors.shape[1] > PATIENCE:
+            before, since = errors[:, :-PATIENCE].min(axis=1), errors[:, -PATIENCE:].min(axis=1)
             # The second bound ends a fit that is all but perfect, and would go on improving for ever.
-            if before - since <= max(LEAST_PROGRESS * before, 1e-4 * errors[0]):
-                break
-    return max(int(errors.argmin()), 1)
+            has_ended |= before - since <= np.maximum(LEAST_PROGRESS * before, 1e-4 * errors[:, 0])
+        best[active[has_ended]] = errors[has_ended].argmin(axis=1)
+        active, errors = active[~has_ended], errors[~has_ended]
+    return np.maximum(best, 1)
 
 
-def _check_size(job: Job, booster: Booster) -> None:
-    nodes = sum(len(forest.lefts) for forest in booster.forests)
+def _check_size(job: Job, nodes: float) -> None:
     job.check_memory(2 * _NODE_BYTES * nodes, "ask for fewer TREES, or a lower DEPTH")

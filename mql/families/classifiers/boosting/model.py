@@ -40,66 +40,90 @@ class BoostedTrees:
     """An output's raw score is `centre + unit * STEP * (its base + the values of its leaves)`.
 
     That is the value, or the log odds of the second of two classes, or the logit of one of many.
+
+    There may be several models. Then `bounds` shares the rows out among them, as for a `StackedPredictor`.
     """
 
     coding: Coding
     forest: Forest
+    # Model m has the trees from firsts[m] up to firsts[m + 1].
+    firsts: Array
+    # 0 for regression.
+    class_count: int
+    # [model, output]
     bases: Array
-    centre: float
-    unit: float
+    centres: Array
+    units: Array
 
     @property
-    def rounds(self) -> int:
-        return (len(self.forest.roots) - 1) // len(self.bases)
+    def rounds(self) -> Array:
+        return np.diff(self.firsts) // self.bases.shape[1]
 
     def importances(self) -> Array:
-        """Each attribute's share of the gain of all the splits. They are all 0 if there is no split."""
-        attributes = self.coding.attributes[self.forest.columns]
-        gains = np.bincount(attributes, self.forest.gains, len(self.coding.schema.attributes))
-        return gains / (gains.sum() or 1)
+        """[model, attribute]: its share of the gain of all the splits. They are all 0 if there is no split."""
+        attributes = self.coding.attributes
+        count, width = len(attributes), attributes.max() + 1
+        cells = attributes + width * np.arange(count)[:, None]
+        slots = np.arange(0, cells.size, cells.shape[1]).repeat(np.diff(self.forest.roots[self.firsts]))
+        slots += self.forest.columns
+        gains = np.bincount(cells.take(slots), self.forest.gains, count * width).reshape(count, width)
+        totals = gains.sum(axis=1, keepdims=True)
+        return gains / np.where(totals, totals, 1)
 
-    def predict(self, job: Job, values: Array) -> Predictions:
+    def predict(self, job: Job, values: Array, bounds: Array | None = None) -> Predictions:
         from mql.kernels.boosting.routing import BLOCK, add_scores
 
         def sums(rows: slice) -> Array:
-            codes = self.coding.codes(job, values[:, rows])
-            found = np.repeat(self.bases[:, None], codes.shape[1], axis=1)
-            add_scores(self.forest, codes, found, np.empty(BLOCK, np.uint32), job.cancelled)
+            spans, codes = self._coded(job, values[:, rows], bounds)
+            found = self.bases.T.repeat(spans[1, 1:] - spans[1, :-1], axis=1)
+            add_scores(self.forest, spans, codes, found, np.empty(BLOCK, np.uint32), job.cancelled)
             return found
 
-        scores = np.hstack(job.map(_PREDICTING, sums, self._shares(job, values.shape[1]))) * STEP
-        classes = self.coding.schema.class_count
-        if not classes:
+        scores = np.hstack(job.map(_PREDICTING, sums, self._shares(job, values.shape[1], bounds))) * STEP
+        if not (classes := self.class_count):
+            models = _models(bounds)
             with np.errstate(over="ignore"):
-                return Predictions(self.centre + self.unit * scores[0])
+                return Predictions(self.centres[models] + self.units[models] * scores[0])
         logits = scores if classes > 2 else np.vstack([np.zeros_like(scores), scores])[:classes]
         odds = np.exp(logits - logits.max(axis=0))
-        return Predictions(np.ascontiguousarray((odds / odds.sum(axis=0)).T), logits.argmax(axis=0))
+        totals = odds.sum(axis=0)
+        if bounds is not None:  # numpy adds up a lone row in another order, as it would if its model were alone.
+            lone = bounds[:-1][np.diff(bounds) == 1]
+            totals[lone] = np.ascontiguousarray(odds.T[lone]).sum(axis=1)
+        return Predictions(np.ascontiguousarray((odds / totals).T), logits.argmax(axis=0))
 
-    def contributions(self, job: Job, values: Array, classes: Array) -> Array:
+    def contributions(self, job: Job, values: Array, classes: Array, bounds: Array | None = None) -> Array:
         from mql.kernels.boosting.routing import add_contributions
 
-        count, found = len(self.bases), np.zeros((values.shape[1], len(values) + 1))
+        count, found = self.bases.shape[1], np.zeros((values.shape[1], len(values) + 1))
         outputs = classes.astype(np.int64) if count > 1 else np.zeros(len(classes), np.int64)
 
         def add(rows: slice) -> None:
-            codes, attributes = self.coding.codes(job, values[:, rows]), self.coding.attributes
-            add_contributions(self.forest, attributes, codes, outputs[rows], count, found[rows], job.cancelled)
+            (spans, codes), attributes = self._coded(job, values[:, rows], bounds), self.coding.attributes
+            add_contributions(self.forest, spans, attributes, codes, outputs[rows], count, found[rows], job.cancelled)
 
-        job.map(_PREDICTING, add, self._shares(job, len(found)))
-        found[:, -1] += self.bases[outputs]
-        found = found * STEP * self.unit
-        found[:, -1] += self.centre
-        is_first_of_two = (classes == 0) & (self.coding.schema.class_count in (1, 2))
+        job.map(_PREDICTING, add, self._shares(job, len(found), bounds))
+        models = _models(bounds)
+        found[:, -1] += self.bases[models, outputs]
+        found = found * STEP * self.units[models, None]
+        found[:, -1] += self.centres[models]
+        is_first_of_two = (classes == 0) & (self.class_count in (1, 2))
         return np.where(is_first_of_two[:, None], 0.0 - found, found)
 
-    def _shares(self, job: Job, size: int) -> list[slice]:
+    def _coded(self, job: Job, values: Array, bounds: Array | None) -> tuple[Array, Array]:
+        """The spans and the codes, as the kernels take them."""
+        spans = np.array([self.firsts, (0, values.shape[1]) if bounds is None else bounds])
+        return spans, self.coding.codes(job, values, bounds)
+
+    def _shares(self, job: Job, size: int, bounds: Array | None) -> list[slice]:
+        if bounds is not None:
+            return [slice(size)]
         return [slice(*span) for span in job.ranges(size, max(_VISITS_FOR_A_THREAD // len(self.forest.roots), 512))]
 
     def sql(self, schema: Schema) -> str:
         sums = self._sums_sql(schema)
         if not schema.class_count:
-            centre, unit, steps = map(double_literal, (self.centre, self.unit, 1 / STEP))
+            centre, unit, steps = map(double_literal, (self.centres.item(), self.units.item(), 1 / STEP))
             return f"{centre} + {unit} * ({sums[0]} / {steps})"
         labels = class_literals(schema)
         if len(labels) <= 2:
@@ -125,8 +149,8 @@ class BoostedTrees:
 
         @cache
         def test(column: int, cut: int, rights: bytes) -> str:
-            at, tops = int(coding.attributes[column]), coding.tops[column]
-            if not coding.is_category[column]:
+            at, tops = int(coding.attributes[0, column]), coding.columns[column]
+            if not coding.is_category[0, column]:
                 return term_sql(schema, Range(at, None, float(tops[cut - 1]), not rights[0] & 1))
             goes_left = np.unpackbits(np.frombuffer(rights, np.uint8), bitorder="little")[1 : len(tops) + 1] == 0
             return term_sql(schema, Among(at, frozenset(tops[goes_left].astype(int).tolist()), False))
@@ -139,21 +163,21 @@ class BoostedTrees:
                 node = lefts[node] + 1
             return f"CASE {' '.join(cases)} ELSE {values[node]:.0f}e0 END" if cases else f"{values[node]:.0f}e0"
 
-        roots, count = forest.roots[:-1].tolist(), len(self.bases)
+        roots, count = forest.roots[:-1].tolist(), self.bases.size
         return [
-            sum_sql([f"{base:.0f}e0", *map(branch, roots[output::count])]) for output, base in enumerate(self.bases)
+            sum_sql([f"{base:.0f}e0", *map(branch, roots[output::count])]) for output, base in enumerate(self.bases[0])
         ]
 
     def check(self, schema: Schema) -> None:
         """What is left after `restore`: numbers that would give no prediction, or no SQL."""
-        require(np.isfinite([self.centre, self.unit]), "the outputs")
-        require([(tops[1:] > tops[:-1]).all() for tops in self.coding.tops], "the bins")
+        require(np.isfinite([self.centres, self.units]), "the outputs")
+        require([(tops[1:] > tops[:-1]).all() for tops in self.coding.columns], "the bins")
 
     def parts(self) -> Mapping[str, Rows]:
-        forest, coding, count = self.forest, self.coding, len(self.bases)
+        forest, coding, count = self.forest, self.coding, self.bases.size
         trees = np.repeat(np.arange(len(forest.roots) - 1), np.diff(forest.roots))
         is_split = forest.lefts != np.arange(len(trees))
-        subsets = np.flatnonzero(is_split & coding.is_category[forest.columns])
+        subsets = np.flatnonzero(is_split & coding.is_category[0, forest.columns])
         owners, codes = np.nonzero(np.unpackbits(~forest.rights[subsets].view(np.uint8), axis=1, bitorder="little"))
         nodes = [
             *map(_integers, (trees, (forest.lefts - forest.roots[trees]) * is_split, forest.columns, forest.cuts)),
@@ -161,10 +185,10 @@ class BoostedTrees:
             list_array(np.searchsorted(subsets[owners], np.arange(len(trees) + 1)), codes.astype(np.int64)),
             _integers(forest.values),
         ]
-        scale = (from_numpy(np.full(count, number)) for number in (self.centre, self.unit))
+        scale = (from_numpy(own.repeat(count)) for own in (self.centres, self.units))
         return {
-            "bins": Rows.of(_BINS, [_integers(coding.attributes), lists_of(list(map(from_numpy, coding.tops)))]),
-            "outputs": Rows.of(_OUTPUTS, [_integers(self.bases), *scale]),
+            "bins": Rows.of(_BINS, [_integers(coding.attributes[0]), lists_of(list(map(from_numpy, coding.columns)))]),
+            "outputs": Rows.of(_OUTPUTS, [_integers(self.bases[0]), *scale]),
             "nodes": Rows.of(_NODES, nodes),
         }
 
@@ -180,7 +204,7 @@ class BoostedTrees:
             known = schema.attributes[at].categories
             _require(len(own) <= MOST_CODES)
             _require(own[-1:].tolist() == [np.inf] if known is None else are_places(own, len(known)))
-        coding = Coding(schema, attributes, tops)
+        coding = Coding.joined(schema, attributes[None], np.array([list(map(len, tops))]), np.concatenate(tops))
 
         trees, lefts, columns, cuts = (to_numpy(nodes[column.name]) for column in _NODES[:4])
         places, is_split, listed = np.arange(len(trees)), lefts != 0, whole(nodes["codes"])
@@ -190,7 +214,7 @@ class BoostedTrees:
         lefts = np.where(is_split, lefts + roots[trees], places)
         _require(((lefts > places) & (lefts < roots[trees + 1] - 1))[is_split].all())
         _require(are_places(columns, len(tops)) and are_places(codes, 256))
-        _require(are_places(cuts, np.diff(coding.starts)[columns]))
+        _require(are_places(cuts, np.diff(coding.starts[0])[columns]))
 
         rights = _ABOVE[cuts]
         rights[:, 0] |= ~to_numpy(nodes["missing_left"])
@@ -202,7 +226,13 @@ class BoostedTrees:
             roots, lefts.astype(np.uint32), columns.astype(np.uint32), rights, cuts.astype(np.uint8), values, gains
         )
         bases, centres, units = (to_numpy(outputs[column.name]).astype(np.float64) for column in _OUTPUTS)
-        return BoostedTrees(coding, forest, bases, float(centres[0]), float(units[0]))
+        firsts = np.array([0, len(roots) - 1])
+        return BoostedTrees(coding, forest, firsts, schema.class_count, bases[None], centres[:1], units[:1])
+
+
+def _models(bounds: Array | None) -> Array | int:
+    """Each row's model."""
+    return 0 if bounds is None else np.arange(len(bounds) - 1).repeat(np.diff(bounds))
 
 
 def _require(holds: object) -> None:

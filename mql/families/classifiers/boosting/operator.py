@@ -1,7 +1,7 @@
 """MINE MODEL USING BOOSTING."""
 
-from collections.abc import Iterable
 from functools import partial
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,14 +9,21 @@ import pyarrow as pa
 
 from mql.binder.operator import Step
 from mql.data.arrow import from_numpy, from_texts
+from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.families.classifiers.boosting.model import BoostedTrees
 from mql.families.classifiers.spec import BOOSTING_COLUMNS
-from mql.kernels.job import check_memory
+from mql.kernels.job import Array, Job
+from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.miner import Findings, Learn, Predicting
+from mql.mining.supervised.schema import Schema
+from mql.mining.supervised.stacks import LearnStack, Lines, Stack
 
 if TYPE_CHECKING:
     from mql.families.classifiers.boosting.learning import BoostingLearner
+
+# The findings, the rounds kept, and the model if it may be stored.
+_Outcome = tuple[Lines, int, BoostedTrees | None]
 
 
 class MineBoosting(Predicting):
@@ -30,15 +37,25 @@ class MineBoosting(Predicting):
         return ["gradient-boosted trees", *given, *([] if self.options["TREES"] else ["stopped by rows held out"])]
 
     def found(self) -> Findings:
-        check = partial(_check_models, self.context.job.memory_limit)
-        partitions, schema, models = self.input.each(self._learner().learn, self.step, check)
-        if models and self.context.analysed:
+        learner, is_kept = self._learner(), not self.input.source.partition.columns
+        task, in_bulk = partial(_of_table, learner, is_kept), partial(_of_stack, learner)
+        partitions, schema, found = self.input.each(task, self.step, in_bulk=in_bulk)
+        if found and self.context.analysed:
             at = next(at for at, step in enumerate(self.context.steps) if step is self.step)
-            self.context.steps.insert(at, Step("boost", "rounds kept", sum(model.rounds for model in models)))
-        return Findings(partitions, list(map(_findings, models)), lambda: {**schema.parts(), **models[0].parts()})
+            self.context.steps.insert(at, Step("boost", "rounds kept", sum(rounds for _, rounds, _ in found)))
+
+        def parts() -> dict[str, Rows]:
+            model = found[0][2]
+            assert model
+            return {**schema.parts(), **model.parts()}
+
+        return Findings.of(partitions, [lines for lines, _, _ in found], parts)
 
     def fold_learner(self) -> Learn:
         return self._learner().learn
+
+    def stack_learner(self) -> LearnStack:
+        return self._learner().learn_stack
 
     def _learner(self) -> "BoostingLearner":
         from mql.families.classifiers.boosting.learning import BoostingLearner
@@ -46,12 +63,18 @@ class MineBoosting(Predicting):
         return BoostingLearner(*(self.options[name] for name in ("TREES", "RATE", "DEPTH", "SEED")))
 
 
-def _findings(model: BoostedTrees) -> list[pa.Array]:
-    shares, attributes = model.importances(), model.coding.schema.attributes
-    order = np.argsort(-shares, kind="stable")
-    return [from_texts([attributes[at].name for at in order]), from_numpy(shares[order])]
+def _of_table(learner: "BoostingLearner", is_kept: bool, job: Job, examples: TrainingSet) -> _Outcome:
+    model = learner.learn(job, examples)
+    return Lines.of(_findings(examples.schema, model.importances())), model.rounds.item(), model if is_kept else None
 
 
-def _check_models(memory_limit: float, models: Iterable[BoostedTrees]) -> None:
-    size = sum(array.nbytes for model in models for array in model.forest)
-    check_memory(size, memory_limit, "ask for fewer TREES, or use fewer partitions")
+def _of_stack(learner: "BoostingLearner", job: Job, stack: Stack) -> list[_Outcome]:
+    sets = learner.learn_stack(job, stack)
+    shares = np.vstack([models.importances() for _, models in sets.grown(job)])
+    lines = Lines.cut(_findings(stack.schema, shares), np.full(len(stack), shares.shape[1]))
+    return list(zip(lines, sets.rounds.tolist(), repeat(None)))
+
+
+def _findings(schema: Schema, shares: Array) -> list[pa.Array]:
+    order, names = np.argsort(-shares, axis=1, kind="stable"), from_texts([one.name for one in schema.attributes])
+    return [names.take(from_numpy(order.ravel())), from_numpy(np.take_along_axis(shares, order, axis=1).ravel())]

@@ -1,4 +1,7 @@
-"""Rounds of boosting, in ways that give the same trees: on one thread, with rows or classes shared, and in passes."""
+"""Rounds of boosting, in ways that give the same trees.
+
+They run for many small sets at once, on one thread, with rows or classes shared among threads, or in passes.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,9 +15,10 @@ import pyarrow as pa
 from mql.binder.workspace import Workspace
 from mql.data.arrow import from_numpy, to_numpy
 from mql.execution.dataset import Dataset
-from mql.kernels.boosting.model import HELD_SQUARES, TOTALS, Forest, Part, Settings
+from mql.kernels.boosting.model import HELD_SQUARES, TOTALS, Forest, Part, Settings, StackSettings
 from mql.kernels.boosting.passes import COUNT, MOVE, SUBTRACT, add_tree, count_level, differentiate
 from mql.kernels.boosting.routing import BLOCK, add_scores
+from mql.kernels.boosting.small import NodeBuffers, grow_sets
 from mql.kernels.boosting.splits import grow_rounds, sort_buffer, split_level
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import FOLD
@@ -49,6 +53,40 @@ class Start(NamedTuple):
         return Part.of(self.settings, codes, to_numpy(table[_TARGET]), weights, scores)
 
 
+class StackBooster:
+    """For small sets that lie end to end. It keeps their scores from one call to the next."""
+
+    def __init__(
+        self, job: Job, settings: StackSettings, bases: Array, codes: Array, targets: Array, weights: Array
+    ) -> None:
+        self._job, self._settings, self._bounds = job, settings, np.append(0, settings.sizes.cumsum())
+        self._scores, most = bases.T.repeat(settings.sizes, axis=1), int(settings.sizes.max())
+        self._rows = Part.of_sets(codes, targets, weights, (len(self._scores), most))
+        self._buffers = NodeBuffers.of(settings.depth, most)
+
+    def errors(self, sets: Array, first: int, rounds: int) -> Array:
+        """As `Booster.advance` for each of these sets, whose trees are not kept."""
+        tasks = np.column_stack([sets, np.full((len(sets), 2), (first, rounds))])
+        return _held_errors(self._grow(tasks, Forest.blank(0, 2 << self._settings.depth)))
+
+    def trees(self, tasks: Array) -> Forest:
+        """Each task is a set, a first round and a number of rounds."""
+        counts = tasks[:, 2] * len(self._scores)
+        forest = Forest.blank(counts.sum(), counts @ self._settings.most_nodes[tasks[:, 0]])
+        self._grow(tasks, forest)
+        return forest.first(counts.sum())
+
+    def _grow(self, tasks: Array, forest: Forest) -> Array:
+        totals = np.empty((len(tasks), tasks[:, 2].max(initial=0), len(self._scores), TOTALS), np.int64)
+        given = self._settings, self._rows, self._bounds, self._scores, tasks
+        self._job.run(STAGE, partial(grow_sets, *given, totals, forest, self._buffers, self._job.cancelled))
+        return totals
+
+
+def _held_errors(totals: Array) -> Array:
+    return totals[..., HELD_SQUARES].astype(np.float64).sum(axis=-1)
+
+
 class Booster(ABC):
     def __init__(self, job: Job, start: Start) -> None:
         self.job, self.start, self.settings = job, start, start.settings
@@ -62,7 +100,7 @@ class Booster(ABC):
         self._grow(self._trees, trees, totals)
         self._trees += rounds * outputs
         self.forests.append(Forest.of(trees))
-        return totals[:, :, HELD_SQUARES].sum(axis=1, dtype=np.float64)
+        return _held_errors(totals)
 
     @abstractmethod
     def _grow(self, first: int, trees: Array, totals: Array) -> None:
@@ -192,7 +230,8 @@ def _totals(settings: Settings, part: Part) -> Array:
 
 def _read(start: Start, forest: Forest, job: Job, table: pa.Table) -> Part:
     part = start.part(table)
-    add_scores(forest, part.by_column, part.scores, np.empty(BLOCK, np.uint32), job.cancelled)
+    spans = np.array([[0, len(forest.roots) - 1], [0, len(table)]])
+    add_scores(forest, spans, part.by_column, part.scores, np.empty(BLOCK, np.uint32), job.cancelled)
     return part
 
 
