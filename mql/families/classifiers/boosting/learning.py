@@ -1,8 +1,8 @@
 """From examples to boosted trees: the defaults, and early stopping by the squared error of rows held out."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
-from itertools import pairwise
 from operator import add
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import Stack, ranges
+from mql.mining.supervised.stacks import Stack, cut_by_weight, ranges
 
 # A table of fewer rows has none to spare, and gets the default number of rounds.
 FEWEST_TO_HOLD_OUT, DEFAULT_ROUNDS = 50, 100
@@ -53,7 +53,7 @@ FEW_ROWS = 1000
 # The bytes of a node of a finished tree.
 _NODE_BYTES = 60
 # A stack is learnt in runs of sets, whose scores or trees take up to about so much.
-_RUN_BYTES = 1 << 24
+_RUN_BYTES, _KEPT_RUNS = 1 << 24, 4
 
 
 class BoostingPlan(NamedTuple):
@@ -91,8 +91,7 @@ class BoostingLearner(NamedTuple):
         is_for_one_thread = size * schema.width * (classes if classes > 2 else 1) < CODES_FOR_A_THREAD
         if is_small and size < FEW_ROWS and is_for_one_thread:
             values, targets = examples.fold(STAGE, lambda _, some: (some.values, some.targets), _appended)
-            ((_, model),) = self.learn_stack(job, Stack.of(Examples(schema, values, targets))).grown(job)
-            return model
+            return self.learn_stack(job, Stack.of(Examples(schema, values, targets))).grown(job, slice(0, 1))
 
         survey, sizes = ColumnSurvey.of(examples), np.array([size])
         centres, units = _scales(classes, np.array([survey.low]), np.array([survey.high]))
@@ -159,32 +158,32 @@ class BoostingLearner(NamedTuple):
         return coding, settings
 
 
-class BoostedSets(NamedTuple):
+class BoostedSets:
     """The models of a stack. Trees take far more room than their few rows, so they are grown only when asked for."""
 
-    plan: BoostingPlan
-    codes: Array
-    # Brought within 1 of 0.
-    targets: Array
-    bounds: Array
-    rounds: Array
+    def __init__(self, plan: BoostingPlan, codes: Array, targets: Array, bounds: Array, rounds: Array) -> None:
+        self._plan, self._codes, self._targets, self._bounds, self.rounds = plan, codes, targets, bounds, rounds
+        self._outputs = plan.bases.shape[1]
+        self._score_bytes = 8 * self._outputs * plan.settings.sizes
+        self._round_bytes = _NODE_BYTES * self._outputs * plan.settings.most_nodes
+        # By the first set of each run that has predicted: its models, if they are kept.
+        self._asked: dict[int, BoostedTrees | None] = {}
+        self._kept_bytes = 0
 
     def choose_rounds(self, job: Job, folds: Array) -> None:
         """Fill in those that are 0, by holding out each fold in turn."""
-        for run, rows in _runs(job, 8 * FOLDS * self.plan.bases.shape[1] * np.diff(self.bounds), self.bounds):
-            trials = [self._booster(job, run, rows, folds[rows] != fold) for fold in range(FOLDS)]
-            rounds = self.rounds[run]
-            sets = np.flatnonzero(rounds == 0)
-            rounds[sets] = _best_rounds(partial(_errors_of_sets, job, trials, sets), len(sets))
+        for run in _runs(job, FOLDS * self._score_bytes):
+            trials = [self._booster(job, run, folds[self._rows(run)] != fold) for fold in range(FOLDS)]
+            sets = np.flatnonzero(self.rounds[run] == 0)
+            self.rounds[run.start + sets] = _best_rounds(partial(_errors_of_sets, job, trials, sets), len(sets))
 
-    def grown(self, job: Job) -> Iterator[tuple[slice, BoostedTrees]]:
-        """Some of the sets at a time, and their models."""
-        outputs = self.plan.bases.shape[1]
-        round_bytes = _NODE_BYTES * outputs * self.plan.settings.most_nodes
-        for run, rows in _runs(job, round_bytes * self.rounds + 8 * outputs * np.diff(self.bounds), self.bounds):
-            booster, rounds = self._booster(job, run, rows, np.ones(rows.stop - rows.start, bool)), self.rounds[run]
-            forest = _forest_of_sets(job, booster, rounds, round_bytes[run], outputs)
-            yield run, self.plan.only(run).with_trees(forest, rounds * outputs)
+    def runs(self, job: Job) -> list[slice]:
+        return _runs(job, self._round_bytes * self.rounds + self._score_bytes)
+
+    def grown(self, job: Job, run: slice) -> BoostedTrees:
+        booster, rounds = self._booster(job, run, np.ones(self._plan.settings.sizes[run].sum(), bool)), self.rounds[run]
+        forest = _forest_of_sets(job, booster, rounds, self._round_bytes[run], self._outputs)
+        return self._plan.only(run).with_trees(forest, rounds * self._outputs)
 
     def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
         found = [models.predict(job, values[:, rows], own) for models, rows, own in self._for_rows(job, bounds)]
@@ -196,25 +195,38 @@ class BoostedSets(NamedTuple):
         return np.vstack([models.contributions(job, values[:, rows], classes[rows], own) for models, rows, own in runs])
 
     def _for_rows(self, job: Job, bounds: Array) -> Iterator[tuple[BoostedTrees, slice, Array]]:
-        """Some models at a time, with their rows and the bounds within those. A model without rows gets no trees."""
-        for run, models in self._replace(rounds=self.rounds * (np.diff(bounds) > 0)).grown(job):
+        """Some models at a time, with their rows and the bounds within those."""
+        runs = self.runs(job)
+        for run in [run for run in runs if bounds[run.start] < bounds[run.stop]] or runs[:1]:
             own = bounds[run.start : run.stop + 1]
-            yield models, slice(own[0], own[-1]), own - own[0]
+            yield self._asked.get(run.start) or self._grown_to_predict(job, run), slice(own[0], own[-1]), own - own[0]
 
-    def _booster(self, job: Job, run: slice, rows: slice, weights: Array) -> StackBooster:
-        codes = np.ascontiguousarray(self.codes[:, rows])
-        return StackBooster(job, self.plan.settings.only(run), self.plan.bases[run], codes, self.targets[rows], weights)
+    def _grown_to_predict(self, job: Job, run: slice) -> BoostedTrees:
+        """Models that are asked twice may be asked often, as for permutation importance, so a few runs are kept."""
+        models = self.grown(job, run)
+        is_kept = run.start in self._asked and self._kept_bytes < _KEPT_RUNS * _run_bytes(job)
+        if is_kept:
+            models = replace(models, forest=Forest(*map(np.copy, models.forest)))  # Without their spare room.
+            self._kept_bytes += _NODE_BYTES * len(models.forest.lefts)
+        self._asked[run.start] = models if is_kept else None
+        return models
+
+    def _rows(self, run: slice) -> slice:
+        return slice(self._bounds[run.start], self._bounds[run.stop])
+
+    def _booster(self, job: Job, run: slice, weights: Array) -> StackBooster:
+        rows, plan = self._rows(run), self._plan.only(run)
+        codes = np.ascontiguousarray(self._codes[:, rows])
+        return StackBooster(job, plan.settings, plan.bases, codes, self._targets[rows], weights)
 
 
-def _runs(job: Job, weights: Array, bounds: Array) -> Iterator[tuple[slice, slice]]:
-    """The sets and their rows, in runs of a weight that one thread may hold."""
-    return ((run, slice(bounds[run.start], bounds[run.stop])) for run in _cut(job, weights))
+def _run_bytes(job: Job) -> float:
+    return min(_RUN_BYTES, job.capacity / job.threads / (2 * _KEPT_RUNS))
 
 
-def _cut(job: Job, weights: Array) -> list[slice]:
-    budget = max(min(_RUN_BYTES, job.capacity / job.threads / 4), 1)
-    cuts = np.flatnonzero(np.diff(weights.cumsum() // budget)) + 1
-    return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(weights)])]
+def _runs(job: Job, sizes: Array) -> list[slice]:
+    """Of things that take so many bytes."""
+    return [slice(int(run[0]), int(run[-1]) + 1) for run in cut_by_weight(sizes, _run_bytes(job))]
 
 
 def _forest_of_sets(job: Job, booster: StackBooster, rounds: Array, round_bytes: Array, outputs: int) -> Forest:
@@ -223,7 +235,7 @@ def _forest_of_sets(job: Job, booster: StackBooster, rounds: Array, round_bytes:
     sets, firsts = np.arange(len(rounds)).repeat(counts), ROUNDS_AT_ONCE * ranges(np.zeros_like(counts), counts)
     tasks = np.column_stack([sets, firsts, np.minimum(rounds[sets] - firsts, ROUNDS_AT_ONCE)])
     # A run may be over its budget by one set, and should still take only one call.
-    calls, forests, nodes = _cut(job, tasks[:, 2] * round_bytes[sets] // 2), [], np.zeros(len(rounds))
+    calls, forests, nodes = _runs(job, tasks[:, 2] * round_bytes[sets] // 2), [], np.zeros(len(rounds))
     for call in job.through(STAGE, calls, len(calls)):
         forests.append(forest := booster.trees(tasks[call]))
         ends = forest.roots[outputs * tasks[call, 2].cumsum()]

@@ -70,7 +70,7 @@ def _of_table(learner: "BoostingLearner", is_kept: bool, job: Job, examples: Tra
 
 def _of_stack(learner: "BoostingLearner", job: Job, stack: Stack) -> list[_Outcome]:
     sets = learner.learn_stack(job, stack)
-    shares = np.vstack([models.importances() for _, models in sets.grown(job)])
+    shares = np.vstack([sets.grown(job, run).importances() for run in sets.runs(job)])
     lines = Lines.cut(_findings(stack.schema, shares), np.full(len(stack), shares.shape[1]))
     return list(zip(lines, sets.rounds.tolist(), repeat(None)))
 
