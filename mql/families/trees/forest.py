@@ -12,22 +12,21 @@ import numpy as np
 from mql.families.trees.learning import (
     FEWEST_TO_PRUNE,
     FOLDS,
-    LearntTree,
     TreeLearner,
     class_errors,
     has_long_tail,
     has_rare_class,
     trial_alphas,
 )
-from mql.families.trees.linear import Slopes
-from mql.families.trees.model import ForestPredictor, TreePredictor
+from mql.families.trees.leaves import leaves_of_forest
+from mql.families.trees.model import ForestPredictor
 from mql.families.trees.subtrees import TreePart, check_size, fit_nodes, node_bytes, summing_order
 from mql.kernels.job import Array, Job
 from mql.kernels.trees.binning import choose_bins
 from mql.kernels.trees.model import NODE, Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.pruning import ALPHAS, best_alpha, critical_alphas, pruned, pruning_path
 from mql.kernels.trees.subtrees import grow_forest
-from mql.mining.supervised.stacks import Stack, ranges
+from mql.mining.supervised.stacks import Lines, Stack, ranges
 
 # The working memory of one forest, if every row got a leaf of its own.
 FOREST_BYTES = 1 << 24
@@ -95,29 +94,15 @@ class _CodedSets(NamedTuple):
         return losses
 
 
-def suits_forest(learner: TreeLearner, job: Job, stack: Stack) -> Array:
-    """For each set, whether it is small enough to gain from a forest."""
-    return (_weights(stack) <= _budget(job)) & (stack.sizes <= learner.small)
-
-
-def learn_together(learner: TreeLearner, job: Job, stack: Stack) -> list[LearntTree | None]:
-    """The tree of each set, or None where it must be learnt alone."""
-    found: list[LearntTree | None] = [None] * len(stack)
-    if learner.explains or not len(sets := np.flatnonzero(suits_forest(learner, job, stack))):
-        return found
-    trees, roots = learn_forest(learner, job, stack.only(sets))
-    lefts = trees.tree.nodes["left"].tolist()
-    for at, root in zip(sets.tolist(), roots.tolist(), strict=True):
-        own, examples = [root], stack.examples(at)
-        for node in own:
-            own += [lefts[node], lefts[node] + 1] if lefts[node] else []
-        tree = DecisionTree(trees.tree.nodes[own], trees.tree.listed)
-        splits = np.flatnonzero(tree.nodes["left"])
-        tree.nodes["left"][splits] = 1 + 2 * np.arange(len(splits))
-        slopes = trees.slopes and Slopes(trees.slopes.slopes[own], trees.slopes.centres[own])
-        predictor = TreePredictor(examples.schema, tree, trees.sizes[own], trees.means[own], trees.rmse[own], slopes)
-        found[at] = LearntTree(predictor, np.isnan(examples.values.min(axis=1)), ())
-    return found
+def learn_together(learner: TreeLearner, job: Job, stack: Stack) -> list[Lines | None]:
+    """The leaves of each set's tree, or None where it must be learnt alone."""
+    sets = np.flatnonzero((_weights(stack) <= _budget(job)) & (stack.sizes <= learner.small))
+    if learner.explains or not len(sets):
+        return [None] * len(stack)
+    some = stack if len(sets) == len(stack) else stack.only(sets)
+    has_missing = np.logical_or.reduceat(np.isnan(some.values), some.bounds[:-1], axis=1).T
+    lines = leaves_of_forest(learn_forest(learner, job, some), has_missing, some.codes)
+    return list(map(dict(zip(sets.tolist(), lines, strict=True)).get, range(len(stack))))
 
 
 def learn_forest(learner: TreeLearner, job: Job, stack: Stack) -> ForestPredictor:

@@ -1,4 +1,4 @@
-"""A learnt tree: what it predicts, its leaves as conditions, and its stored form."""
+"""A learnt tree: what it predicts, its SQL, and its stored form."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,6 @@ from mql.wording import cell_text
 # SQL engines bound how deep an expression may nest, so below this depth the leaves are listed side by side.
 _NESTED_CASES = 10
 _LONG_LIST = 12
-_MOST_KNOWN_SPLITS = 4096
 _NODES = [
     Column("node", BIGINT),
     Column("left_child", BIGINT),
@@ -91,34 +90,6 @@ class TreePredictor:
                 waiting += [(child, merged([*terms, term])) for child, term in reversed(branches)]
             else:
                 yield node, terms
-
-    def conditions(self, has_missing: Array) -> dict[int, str]:
-        """Each leaf's condition as SQL, from left to right. A split changes only one attribute's test."""
-        nodes, found = self.tree.nodes.tolist(), {}
-        # For the term so far and a threshold on its attribute, which recur: each child's term, and its SQL.
-        known: dict[object, list[tuple[Term, str]]] = {}
-        waiting: list[tuple[int, dict[int, Term], dict[int, str]]] = [(0, {}, {})]
-        while waiting:
-            node, terms, texts = waiting.pop()
-            threshold, left, attribute, _, _, missing_left = nodes[node]
-            if not left:
-                found[node] = " AND ".join(filter("true".__ne__, texts.values())) or "true"
-                continue
-            earlier = terms.get(attribute)
-            key = earlier, attribute, threshold, missing_left
-            if self.schema.attributes[attribute].categories is not None:
-                both = [merged([earlier, term])[0] if earlier else term for _, term in self.branches(node)]
-                sides = [(term, term_sql(self.schema, _plain(self.schema, term, has_missing))) for term in both]
-            elif not (sides := known.get(key, [])):
-                if not isinstance(earlier, Range):
-                    earlier = Range(attribute, None, np.inf, bool(has_missing[attribute]))
-                sides = [(term, term_sql(self.schema, term)) for term in earlier.split(threshold, missing_left)]
-                if len(known) < _MOST_KNOWN_SPLITS:
-                    known[key] = sides
-            waiting.append((left + 1, {**terms, attribute: sides[1][0]}, {**texts, attribute: sides[1][1]}))
-            terms[attribute], texts[attribute] = sides[0]
-            waiting.append((left, terms, texts))
-        return found
 
     def formula(self, schema: Schema, node: int, may_be_missing: Array) -> str:
         terms = self.slopes.terms_sql(schema, node, may_be_missing) if self.slopes else []
@@ -238,12 +209,16 @@ class ForestPredictor(NamedTuple):
         return self.trees.contributions(job, np.ascontiguousarray(values), classes, self.roots.repeat(np.diff(bounds)))
 
 
+def is_long_list(listed: Array | int, known: Array | int) -> Array:
+    return listed > np.maximum(_LONG_LIST, known / 2)
+
+
 def _plain(schema: Schema, term: Term, has_missing: Array) -> Term:
     """NULL is not mentioned for a column that has none, unless a short NOT IN would become a long IN."""
     if has_missing[term.attribute] or not term.with_missing:
         return term
     known = len(schema.attributes[term.attribute].categories or ())
-    is_long = isinstance(term, Among) and len(term.categories) > max(_LONG_LIST, known / 2)
+    is_long = isinstance(term, Among) and is_long_list(len(term.categories), known)
     return term if is_long else term._replace(with_missing=False)
 
 

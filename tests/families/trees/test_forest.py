@@ -2,8 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from mql.families.trees import forest
-from mql.families.trees.operator import MineTree
+from mql.families.trees import forest, model, operator
+from mql.mining.supervised.conditions import conjunction_sql
 from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.stacks import stacks
 
@@ -64,30 +64,44 @@ def test_a_forest_has_the_trees_that_partitions_give_alone(db, monkeypatch, seed
     ],
 )
 def test_a_stack_of_folds_predicts_as_each_does_alone(db, monkeypatch, target, options, budget):
-    compared, found = [], MineTree.found
+    compared, found = [], operator.MineTree.found
 
-    def compare(operator):
-        site, (partitions, examples) = operator.context.workspace, operator.input.read()
+    def compare(miner):
+        site, (partitions, examples) = miner.context.workspace, miner.input.read()
         for _, stack in stacks(examples, np.diff(partitions.bounds)):
             if not len(large := np.flatnonzero(stack.sizes >= 5)):
                 continue
             others, held, _ = stack.only(large).splits(5, 0)
-            together, classes = operator.stack_learner()(site.job, others), held.targets.astype(int)
+            together, classes = miner.stack_learner()(site.job, others), held.targets.astype(int)
             classes *= bool(stack.class_count)
             outputs, _, places = together.predict(site.job, held.values, held.bounds)
             shares = together.contributions(site.job, held.values, held.bounds, classes)
             for at in range(0, len(others), 3):
-                alone = operator.fold_learner()(site.job, TrainingSet.of(site, others.examples(at)))
+                alone = miner.fold_learner()(site.job, TrainingSet.of(site, others.examples(at)))
                 rows, values = slice(*held.bounds[at : at + 2]), held.examples(at).values
                 wanted, _, leaves = alone.predict(site.job, values)
                 own = outputs[rows] if places is None else outputs[places[rows]]
                 np.testing.assert_array_equal(own, wanted if leaves is None else wanted[leaves])
                 np.testing.assert_array_equal(shares[rows], alone.contributions(site.job, values, classes[rows]))
                 compared.append(at)
-        return found(operator)
+        return found(miner)
 
     monkeypatch.setattr(forest, "FOREST_BYTES", budget)
-    monkeypatch.setattr(MineTree, "found", compare)
+    monkeypatch.setattr(operator.MineTree, "found", compare)
     db.register("t", shops(4))
     db.execute(f"MINE TREE PREDICTING {target} OF a, b, c, odd FROM t PARTITION BY shop WITH {options}").fetchall()
     assert len(compared) > 20
+
+
+@pytest.mark.parametrize("target", ["CLASS y", "VALUE hash(c) % 7 + y / 9"])
+@pytest.mark.parametrize("rows", ["true", "c IS NOT NULL AND a IS NOT NULL", "shop < 8"])
+def test_a_leafs_condition_is_the_conjunction_of_its_path(db, monkeypatch, target, rows):
+    learnt, leaves_of_tree = [], operator.leaves_of_tree
+    monkeypatch.setattr(operator, "leaves_of_tree", lambda tree: learnt.append(tree) or leaves_of_tree(tree))
+    db.register("t", shops(5))
+    columns = "a, c, odd, b > 0 AS f, DATE '2020-01-01' + b::INT AS \"{d}\""
+    found = db.execute(f"MINE TREE PREDICTING {target} OF {columns} FROM t WHERE {rows} WITH PRUNE NONE").fetchall()
+    ((tree, has_missing, _),) = learnt
+    paths = [[model._plain(tree.schema, term, has_missing) for term in terms] for _, terms in tree.leaves()]
+    assert len(paths) > 50
+    assert [row[0] for row in found] == [conjunction_sql(tree.schema, terms) for terms in paths]

@@ -42,6 +42,7 @@ STATEMENTS = [
 def shrink(monkeypatch, large_table):
     """Let a small table take the ways of a large one."""
     monkeypatch.setattr(mine, "SMALL_NODE", 250)
+    monkeypatch.setattr(supervised.stacks, "STACKED_ROWS", 250)
     monkeypatch.setattr(rows, "LEVELS_BETWEEN_PLACES", 2)
     for module in (supervised.folds, learning):
         monkeypatch.setattr(module, "LARGE_TABLE", large_table)
