@@ -4,8 +4,8 @@ Each other item splits the baskets into two strata, and each term of AMONG into 
 is that of the Cochran-Mantel-Haenszel test over them.
 """
 
+import math
 from functools import partial
-from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from mql.binder.context import Context
 from mql.binder.options import Options
 from mql.binder.result_clauses import ResultClauses
 from mql.binder.spec import typed
-from mql.data.arrow import defined, from_numpy, from_texts
+from mql.data.arrow import chained, defined, from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR
 from mql.errors import Error
@@ -24,10 +24,12 @@ from mql.inputs.baskets.dataset import BasketBlock, BasketDataset
 from mql.inputs.baskets.input import BasketInput, given_pattern
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
-from mql.kernels.itemsets.groups import merged_counts
+from mql.kernels.bounds import owners_of
+from mql.kernels.itemsets.groups import MarkedBaskets, Visits, count_by_group, merged_counts
+from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
 from mql.kernels.mantel_haenszel import moments, p_values
-from mql.mining.patterns.batches import each_partition
+from mql.mining.patterns.batches import PartitionRun, in_runs
 from mql.syntax.tree import Command
 
 _EXAMPLE = "FOR ['pencil'] => ['ink']"
@@ -61,15 +63,20 @@ class FindConfounders:
         elif set(lhs) & set(rhs):
             raise Error("the sides of the rule share an item", "leave it on one side", self._span)
         with self._step.timed():
-            if unknown:
+            if unknown or not len(data.entries):
                 rows = self._context.database.no_rows(self.columns)
             elif self._among.terms:
                 rows = self._test_terms(data, lhs, rhs)
             else:
-                results = each_partition(data, "stratifying", partial(_test_items, lhs, rhs))
-                rows = data.partitions.gather(self._input.source, self.columns, results)
+                rows = self._test_items(data, lhs, rhs)
         self._step.rows = len(rows)
         return self._result_clauses.apply(rows)
+
+    def _test_items(self, data: BasketDataset, lhs: list[int], rhs: list[int]) -> Rows:
+        costs = np.minimum(data.entries, len(data.vocabulary))
+        sizes, results = zip(*in_runs(data, "stratifying", partial(_test_run, lhs, rhs), costs), strict=True)
+        keys = data.partitions.lead(np.concatenate(sizes).tolist())
+        return Rows.of(self.columns, [*keys, *map(chained, zip(*results, strict=True))])
 
     def _test_terms(self, data: BasketDataset, lhs: list[int], rhs: list[int]) -> Rows:
         """All partitions at once."""
@@ -99,30 +106,46 @@ def _count_strata(strata: Strata, lhs: list[int], rhs: list[int], job: Job, data
     return np.column_stack([numbers // strata.per_partition, numbers, *counts])
 
 
-def _test_items(lhs: list[int], rhs: list[int], data: BasketDataset) -> list[pa.Array]:
-    counts = data.fold("stratifying", partial(_count_sides, lhs, rhs), add).astype(float)
-    _, left, right, both = totals = counts[:, -1]
-    # For each item, how many of all, of the left's and of the right's baskets hold it, and how many do not.
-    sizes, lefts, rights = (np.array([counts[at, :-1], totals[at] - counts[at, :-1]]) for at in range(3))
-    others = sizes[0] > 0
-    others[lhs + rhs] = False
+def _test_run(lhs: list[int], rhs: list[int], run: PartitionRun) -> tuple[Array, list[pa.Array]]:
+    """The number of other items in each partition, and the result's columns for them."""
+    data = run.data
+    count = partial(_count_sides, lhs, rhs, len(data.vocabulary))
+    rows = run.fold("stratifying", count, partial(merged_counts, math.inf))
+    is_other = np.append(np.ones(len(data.vocabulary), bool), False)
+    is_other[lhs + rhs] = False
     if data.conflicts:
-        others[data.conflicts.follow(np.array(lhs + rhs))[0]] = False
-    sizes, lefts, rights = sizes[:, others], lefts[:, others], rights[:, others]
+        is_other[data.conflicts.follow(np.array(lhs + rhs))[0]] = False
+    wholes, others = np.zeros((4, len(run.sizes))), rows[is_other[rows[:, 1]]].T
+    wholes[:, rows[rows[:, 1] < 0, 0]] = rows[rows[:, 1] < 0, 2:].T
+    owners, items, counts = others[0], others[1], others[2:]
+    size, left, right, both = totals = wholes[:, owners]
+    # For each item, how many of all, of the left's and of the right's baskets hold it, and how many do not.
+    sizes, lefts, rights = (np.array([counts[at], totals[at] - counts[at]]) for at in range(3))
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        lift = np.full(len(sizes[0]), both * data.size / (left * right))
+        lift = both * size / (left * right)
         divisors = np.maximum(sizes, 1)
         # Over one denominator, so that the ratio is one division.
         scale, expected = divisors.prod(axis=0), (lefts * rights * divisors[::-1]).sum(axis=0)
         adjusted = both * scale / expected
     chances = p_values((both * scale - expected) / scale, moments(sizes, lefts, rights)[1].sum(axis=0))
-    order = np.argsort(np.abs(adjusted - 1), kind="stable")
-    items = data.vocabulary.values.take(from_numpy(np.flatnonzero(others)[order]))
-    return [items, *(defined(figures[order]) for figures in (lift, adjusted, chances))]
+    order = np.lexsort((np.abs(adjusted - 1), owners))
+    names = data.vocabulary.values.take(from_numpy(items[order]))
+    figures = (defined(values[order]) for values in (lift, adjusted, chances))
+    return np.bincount(owners, minlength=len(run.sizes)), [names, *figures]
 
 
-def _count_sides(lhs: list[int], rhs: list[int], job: Job, data: BasketBlock) -> Array:
-    """For all baskets, and those with the left, the right and both sides: each item's count, then their number."""
-    chosen = (data.having(items) for items in ([], lhs, rhs, lhs + rhs))
-    return np.array([np.append(some.count_items(job).counts, some.size) for some in chosen])
+def _count_sides(lhs: list[int], rhs: list[int], item_count: int, job: Job, baskets: Baskets, bounds: Array) -> Array:
+    """Sorted rows of a partition, an item, its baskets, and those of them with the left, the right and both sides.
+
+    The item -1 stands for all the partition's baskets.
+    """
+    # A partition has four groups, by the sides that its baskets hold.
+    visits = Visits.of(owners_of(bounds) << 2 | baskets.holding(rhs) * np.int8(2) | baskets.holding(lhs))
+    groups, items, counts, _ = count_by_group(job, MarkedBaskets.of(baskets), visits, np.ones(item_count, bool)).T
+    keys, places = np.unique((groups >> 2) * (item_count + 1) + items + 1, return_inverse=True)
+    by_sides = np.zeros((4, len(keys)), np.int64)
+    by_sides[groups & 3, places] = counts
+    _, left, right, both = by_sides
+    owners, codes = np.divmod(keys, item_count + 1)
+    return np.column_stack([owners, codes - 1, by_sides.sum(axis=0), left + both, right + both, both])

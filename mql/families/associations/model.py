@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from mql.binder.context import Context
 from mql.binder.options import Options
-from mql.data.arrow import defined, from_numpy, to_numpy, whole
+from mql.data.arrow import chained, defined, from_numpy, to_numpy, whole
 from mql.data.query import Query, quoted
 from mql.data.reader import BATCH_ROWS
 from mql.data.rows import Rows
@@ -31,11 +31,13 @@ from mql.kernels.job import Array, Job
 from mql.kernels.links import Links
 from mql.mining.checking import has_nulls, require, require_columns
 from mql.mining.models import BoundModel, Fitted
-from mql.mining.patterns.batches import each_partition
+from mql.mining.patterns.batches import PartitionRun, in_runs
 from mql.mining.patterns.measures import rule_measures
 from mql.mining.patterns.spec import RULE_MEASURES
 from mql.syntax.tree import Command
 from mql.wording import listing
+
+_ROWS_A_CHUNK = 1 << 15
 
 # Gives the places of some baskets, and columns with a suggestion for each place.
 _Suggest = Callable[[Job, BasketBlock], tuple[Array, list[pa.Array]]]
@@ -115,19 +117,27 @@ class RuleModel:
         columns = with_partition_keys(source, [*self._rules.columns[:2], *RULE_MEASURES])
 
         def run() -> Rows:
-            from mql.families.associations.search import count_itemsets
+            from mql.kernels.itemsets.matching import count_in_groups
 
             data, (lhs, rhs, vocabulary) = baskets.read(), self._encoded(self._rules)
             recoded = data.vocabulary.recoding(vocabulary.keys)
             itemsets = [Baskets.of(starts, recoded[items]) for starts, items in (lhs.joined(rhs), lhs, rhs)]
+            partition_count, rule_count, item_count = len(data.entries), len(self._rules), len(data.vocabulary)
 
-            def recount(part: BasketDataset) -> list[pa.Array]:
-                both, left, right = (count_itemsets(part, some) for some in itemsets)
-                return list(rule_measures(part.workspace.job, both, left, right, part.size))
+            def count(site: Job, some: Baskets, bounds: Array) -> Array:
+                return np.array([count_in_groups(site, some, bounds, own, item_count).ravel() for own in itemsets])
 
-            job.check_patterns((len(data.partitions.bounds) - 1) * len(self._rules), "rules")
-            sides, found = self._rules.table.columns[:2], each_partition(data, "counting rules", recount)
-            return data.partitions.gather(source, columns, [[*sides, *measures] for measures in found])
+            def recount(run: PartitionRun) -> list[pa.Array]:
+                both, left, right = run.fold("counting patterns", count, add)
+                totals = np.repeat(run.sizes, rule_count) if len(run.sizes) > 1 else int(run.sizes[0])
+                return rule_measures(run.data.workspace.job, both, left, right, totals)
+
+            job.check_patterns(partition_count * rule_count, "rules")
+            if not (found := in_runs(data, "counting rules", recount, np.full(partition_count, rule_count))):
+                return self._context.database.no_rows(columns)
+            sides = (_repeated(side, partition_count) for side in self._rules.table.columns[:2])
+            keys = data.partitions.lead([rule_count] * partition_count)
+            return Rows.of(columns, [*keys, *sides, *map(chained, zip(*found, strict=True))])
 
         return BoundModel(columns, run)
 
@@ -207,6 +217,13 @@ class RuleModel:
             Baskets.of(starts[len(rules) :] - middle, codes[middle:]),
         )
         return lhs, rhs, vocabulary
+
+
+def _repeated(column: pa.ChunkedArray, times: int) -> pa.ChunkedArray:
+    """The chunks share their memory. Short ones are joined first, since each chunk costs its reader a step."""
+    copies = min(max(_ROWS_A_CHUNK // max(len(column), 1), 1), times)
+    chunk = pa.concat_arrays([whole(column)] * copies) if copies > 1 else column
+    return chained([chunk] * -(-times // copies))[: times * len(column)]
 
 
 def _partitions(block: BasketBlock) -> Array:

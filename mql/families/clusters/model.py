@@ -20,7 +20,7 @@ from mql.data.untrusted_sql import check_expressions
 from mql.errors import Error
 from mql.families.clusters.charts import ClusterChartData
 from mql.families.clusters.clustering import Clusters
-from mql.families.clusters.passes import Block, Pass, Passes, pairwise_merge, run_method, sorted_rows
+from mql.families.clusters.passes import Block, Pass, Passes, Together, pairwise_merge, run_method, sorted_rows
 from mql.families.clusters.portable import nearest_sql
 from mql.families.clusters.space import SILHOUETTE_ROWS, InputProblems, Space, as_input, raw_points
 from mql.families.clusters.spec import BY_DENSITY
@@ -28,6 +28,7 @@ from mql.inputs.features import Features
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Field, Source
 from mql.inputs.vectors import LONGEST, Shape, array_type, for_model, widths_of
+from mql.kernels.bounds import bounds_of_kept, owners_of, sums_between
 from mql.kernels.clusters.model import Metric
 from mql.kernels.job import Array, Job
 from mql.mining.checking import are_distinct, are_places, require, require_columns
@@ -50,6 +51,10 @@ _POINTS = [Column("cluster", BIGINT), Column("point", DOUBLE.list_of())]
 _REACHES = [Column("cluster", BIGINT), Column("reach", DOUBLE)]
 PREDICTION = [Column("cluster", BIGINT), Column("distance", DOUBLE)]
 _EVALUATION = [Column("count", BIGINT), Column("inertia", DOUBLE), Column("silhouette", DOUBLE)]
+# Partitions of up to so many rows, and so many numbers, are scored together. One thread scores each of those.
+_MOST_ROWS_TOGETHER, _MOST_NUMBERS_TOGETHER = 2000, 1 << 15
+# Where there are not two clusters, as `silhouette_of_each` has it.
+_NO_SILHOUETTE = -math.inf
 
 
 def model_parts(clusters: Clusters, fields: Sequence[Field], select_list: str) -> dict[str, Rows]:
@@ -175,18 +180,24 @@ class ClusterModel:
         context, columns = self._context, with_partition_keys(source, _EVALUATION)
 
         def run() -> Rows:
+            most_rows = min(_MOST_ROWS_TOGETHER, _MOST_NUMBERS_TOGETHER // len(self._space.categories))
             partitions, scores, problems, _ = run_method(
                 features,
                 self._space.categories,
                 self._assigner.evaluate,
+                together=Together(most_rows, self._assigner.evaluate_each),
                 inputs=inputs,
                 keeps_gaps=self._space.keeps_gaps,
             )
             for note in problems.notes(self._names, keeps_gaps=self._space.keeps_gaps):
                 context.note(note)
-            if any(score.rows > SILHOUETTE_ROWS for score in scores):
+            if not scores:
+                return context.database.no_rows(columns)
+            sizes, inertias, silhouettes = map(np.array, zip(*scores, strict=True))
+            if sizes.max() > SILHOUETTE_ROWS:
                 context.note(f"the silhouette is that of a sample of {SILHOUETTE_ROWS:,} rows")
-            return partitions.gather(source, columns, list(map(_figures, scores)))
+            figures = from_numpy(sizes), from_numpy(inertias), from_numpy(silhouettes, silhouettes != _NO_SILHOUETTE)
+            return Rows.of(columns, [*partitions.lead([1] * len(scores)), *figures])
 
         return BoundModel(columns, run)
 
@@ -236,7 +247,7 @@ class ClusterModel:
 class ClusterScores(NamedTuple):
     rows: int
     inertia: float
-    silhouette: float | None
+    silhouette: float
 
 
 class Assigner(NamedTuple):
@@ -271,7 +282,23 @@ class Assigner(NamedTuple):
             rows, inertia = yield from self._sample_and_inertia()
         labels = self.assign(job, rows)[0]
         rows, labels = rows[labels >= 0], labels[labels >= 0]
-        return ClusterScores(size, inertia, silhouette(job, self.space.scaled(rows), labels, self.space.measure))
+        score = silhouette(job, self.space.scaled(rows), labels, self.space.measure)
+        return ClusterScores(size, inertia, _NO_SILHOUETTE if score is None else score)
+
+    def evaluate_each(self, job: Job, raw: Array, bounds: Array) -> list[ClusterScores]:
+        """As `evaluate` to the last digit, for small partitions that lie end to end."""
+        from mql.kernels.clusters.choosing_each import silhouette_of_each
+        from mql.kernels.clusters.sampling import sorted_within
+
+        rows = raw[sorted_within(raw, np.arange(len(raw)), bounds)]
+        labels, distances = self.assign(job, rows)
+        kept = labels >= 0
+        own = np.unique((owners_of(bounds) * len(self.centres) + labels)[kept], return_inverse=True)[1]
+        scores = silhouette_of_each(
+            self.space.scaled(rows[kept]), bounds_of_kept(kept, bounds), own, self.space.measure
+        )
+        inertias = sums_between(distances**2, bounds)
+        return list(map(ClusterScores, np.diff(bounds).tolist(), inertias.tolist(), scores.tolist()))
 
     def _sample_and_inertia(self) -> Passes[tuple[Array, float]]:
         from mql.families.clusters.kmeans import HashSampler, hashes_in
@@ -290,8 +317,3 @@ class Assigner(NamedTuple):
             "sampling", lambda job, block: sampler.sample(job, block, SILHOUETTE_ROWS), PrioritySample.merged
         )
         return sample.rows(), squares.over(np.ones(1, int)).item()
-
-
-def _figures(score: ClusterScores) -> list[pa.Array]:
-    figures = [from_numpy(np.array([figure])) for figure in (score.rows, score.inertia)]
-    return [*figures, from_numpy(np.array([score.silhouette or 0.0]), np.array([score.silhouette is not None]))]

@@ -20,6 +20,7 @@ from mql.inputs.conditions import OfEntry
 from mql.inputs.features import Features
 from mql.inputs.partitions import Partitions, read_partitioned
 from mql.inputs.source import NOTHING, Field, Selection, Source, item_lists
+from mql.kernels.bounds import bounds_of_kept, runs_of
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array
 from mql.kernels.networks.model import MOST_VARIABLES, Cases
@@ -32,6 +33,11 @@ _LESS = "use fewer rows, as by WITH SAMPLE, or fewer variables"
 _FEWER_ITEMS = "each item is one, so keep fewer with WHERE, or mine their categories with OF"
 # Partitions of up to so many rows are coded and searched together, about `ROWS_TOGETHER` rows at a time.
 FEW_ROWS, ROWS_TOGETHER = 1000, 1 << 13
+# A network is judged on runs of partitions that have about so many rows.
+_ROWS_JUDGED_TOGETHER = 1 << 15
+
+# The codes of a run of partitions, and the partitions' bounds among them.
+Recognised = Iterator[tuple[Array, Array]]
 
 
 class Observed(NamedTuple):
@@ -60,12 +66,11 @@ class ColumnInput:
         named = [(field.name, column) for field, column in zip(fields, table.columns, strict=True)]
         if gaps := [name for name, column in named if column.null_count]:
             self._context.note(f"NULL counts as a value of its own in {listing(gaps)}")
-        found = list[Observed]()
-        for are_small, bounds in _runs(partitions):
-            if are_small:
-                found += self._context.job.run("coding values", partial(self._together, table, bounds))
-            else:
-                found += self._each_alone(table, bounds)
+        runs, found = list(_runs(partitions)), list[Observed]()
+        small = [bounds for are_small, bounds in runs if are_small]
+        coded = iter(self._context.job.map("coding values", partial(self._together, table), small) if small else ())
+        for are_small, bounds in runs:
+            found += next(coded) if are_small else self._each_alone(table, bounds)
         return partitions, found
 
     def _each_alone(self, table: pa.Table, bounds: Array) -> list[Observed]:
@@ -85,8 +90,8 @@ class ColumnInput:
             for (start, stop), own in zip(pairwise(bounds.tolist()), np.transpose(sizes).tolist(), strict=True)
         ]
 
-    def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, list[Array]]:
-        """Each partition's codes, without the rows that have a value which the variables lack."""
+    def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, Recognised]:
+        """Without the rows that have a value which the variables lack."""
         for field, variable in zip(self._features.fields, variables, strict=True):
             if variable.kind != TEXT and not (field.type.is_number or field.type.id in ("boolean", "null")):
                 raise Error(f"{field.name} is {field.type.sql} here, and the model needs a number", "cast it in FROM")
@@ -100,7 +105,14 @@ class ColumnInput:
                 self._context.warn(
                     f"left out {counted(int(rows.sum()), 'row')} whose {variable.name} the model lacks: {values}"
                 )
-        return partitions, [codes[:, part][:, ~unknown[:, part].any(axis=0)] for part in partitions.slices]
+
+        def known_between(bounds: Array) -> tuple[Array, Array]:
+            rows, bounds = slice(bounds[0], bounds[-1]), bounds - bounds[0]
+            if (is_known := ~unknown[:, rows].any(axis=0)).all():
+                return codes[:, rows], bounds
+            return codes[:, rows][:, is_known], bounds_of_kept(is_known, bounds)
+
+        return partitions, map(known_between, _judged_together(partitions))
 
     def _read(self, as_numbers: Sequence[bool]) -> tuple[Partitions, pa.Table]:
         features = self._features
@@ -150,13 +162,15 @@ class ItemInput:
         for first, count, cell, size in np.column_stack([firsts[:-1], counts, cells[:-1], sizes]).tolist():
             yield held[first : first + count], codes[cell : cell + count * size].reshape(count, size)
 
-    def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, list[Array]]:
+    def recognise(self, variables: Sequence[Variable]) -> tuple[Partitions, Recognised]:
         (data, baskets), names = self._read(), [variable.name for variable in variables]
         items = {cell_text(data.vocabulary.values[item].as_py()): item for item in _held(baskets)}
         if strangers := sorted(items.keys() - names):
             self._source.context.warn(f"passed over the items that the model lacks: {listing(strangers)}")
-        wanted, parts = [items.get(name, UNKNOWN) for name in names], pairwise(data.partitions.bounds)
-        return data.partitions, [self._presence(_between(baskets, *part), wanted) for part in parts]
+        wanted, runs = [items.get(name, UNKNOWN) for name in names], _judged_together(data.partitions)
+        return data.partitions, (
+            (self._presence(_between(baskets, run[0], run[-1]), wanted), run - run[0]) for run in runs
+        )
 
     def _read(self) -> tuple[BasketDataset, Baskets]:
         """The search needs all the baskets at once. They are in the order of their partitions."""
@@ -230,6 +244,12 @@ def _runs(partitions: Partitions) -> Iterator[tuple[bool, Array]]:
     for task, numbers in groupby(range(len(tasks)), tasks.__getitem__):
         run = list(numbers)
         yield task >= 0, bounds[run[0] : run[-1] + 2]
+
+
+def _judged_together(partitions: Partitions) -> list[Array]:
+    """The bounds of each run of partitions."""
+    bounds = np.array(partitions.bounds)
+    return [bounds[first : last + 1] for first, last in pairwise(runs_of(np.diff(bounds), _ROWS_JUDGED_TOGETHER))]
 
 
 def _between(baskets: Baskets, start: int, stop: int) -> Baskets:

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
-import pyarrow as pa
 
 from mql.binder.context import Context
 from mql.binder.options import Options
@@ -22,7 +21,6 @@ from mql.families.networks.stored import VARIABLE_COLUMNS, StoredNetwork, networ
 from mql.families.networks.variables import NUMBER, RANGE, TEXT
 from mql.inputs.partitions import with_partition_keys
 from mql.inputs.source import Source
-from mql.kernels.job import Array
 from mql.kernels.networks.model import MOST_PARENTS, MOST_VARIABLES, cycle_in, edges_of
 from mql.mining.checking import are_distinct, are_shares, require, require_columns
 from mql.mining.models import BoundModel
@@ -96,14 +94,17 @@ class NetworkModel:
         cases = recall_input(command, source, stored.settings, stored.names)
 
         def run() -> Rows:
-            partitions, parts = cases.recognise(stored.variables)
-            return partitions.gather(source, columns, [self._judge(codes) for codes in parts])
+            partitions, runs = cases.recognise(stored.variables)
+            if not (
+                found := [(np.diff(bounds), stored.network.log_likelihoods(codes, bounds)) for codes, bounds in runs]
+            ):
+                return self._context.database.no_rows(columns)
+            counts, likelihoods = map(np.concatenate, zip(*found, strict=True))
+            # The last digit of numpy's logarithm differs from one processor to another.
+            distinct, places = np.unique(np.maximum(counts, 1), return_inverse=True)
+            logarithms = np.array(list(map(math.log, distinct.tolist())))[places]
+            bics = likelihoods - logarithms / 2 * stored.network.free_parameters
+            scores = (from_numpy(score, counts > 0) for score in (likelihoods, bics))
+            return Rows.of(columns, [*partitions.lead([1] * len(counts)), from_numpy(counts), *scores])
 
         return BoundModel(columns, run)
-
-    def _judge(self, codes: Array) -> list[pa.Array]:
-        network, count = self.stored.network, codes.shape[1]
-        likelihood = network.log_likelihood(codes)
-        bic = likelihood - math.log(max(count, 1)) / 2 * network.free_parameters
-        scores = [from_numpy(np.array([score]), np.array([count > 0])) for score in (likelihood, bic)]
-        return [from_numpy(np.array([count])), *scores]

@@ -74,10 +74,11 @@ def coded_by_partition(column: pa.ChunkedArray, bounds: Array, bins: int) -> tup
     """The codes that each partition's own `Variable` would give its rows, and how many values each of those has."""
     from mql.kernels.networks.coding import codes_of_each
 
+    if pa.types.is_floating(column.type):
+        return codes_of_each(to_numpy(column, math.nan), bounds, bins, MOST_UNBINNED)
     values = pc.unique(column).drop_null()
-    ranks = to_numpy(pc.index_in(column, value_set=values.take(pc.sort_indices(values))), len(values))
-    most_unbinned = MOST_UNBINNED if pa.types.is_floating(column.type) else len(values)
-    return codes_of_each(ranks, len(values), bounds, bins, most_unbinned)
+    ranks = pc.index_in(column, value_set=values.take(pc.sort_indices(values)))
+    return codes_of_each(to_numpy(ranks.cast(pa.float64()), math.nan), bounds, bins, len(values))
 
 
 def place_of(name: str, names: Sequence[str], span: Span) -> int:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mql.kernels.clusters.choosing import MOST_SMALL_K, POINTS_PER_CLUSTER
-from mql.kernels.clusters.distances import measure_tile
+from mql.kernels.clusters.distances import allowing_gaps, measure_tile, prepared
 from mql.kernels.clusters.kmeans import kmeans_of_each
 from mql.kernels.clusters.lloyd import pairwise_sum
 from mql.kernels.clusters.model import Measure
@@ -55,12 +55,13 @@ def _of_partitions(bounds: Array, is_wanted: Array) -> tuple[Array, Array]:
     return ranges(bounds[:-1][is_wanted], sizes), np.append(0, np.cumsum(sizes))
 
 
-def silhouette_of_each(points: Array, bounds: Array, labels: Array) -> Array:
+def silhouette_of_each(points: Array, bounds: Array, labels: Array, measure: Measure | None = None) -> Array:
     """As `silhouette` to the last digit, for labels that run on through the partitions. One cluster gives -inf."""
-    points = np.require(points[np.argsort(labels, kind="stable")], np.float64, ["C", "W"])
+    measure = allowing_gaps(measure or Measure.euclidean(points.shape[1]), points)
+    points = prepared(points[np.argsort(labels, kind="stable")], measure)
     starts, means = np.append(0, np.cumsum(np.bincount(labels))), np.empty(len(bounds) - 1)
     row, scores = np.empty((2, np.diff(bounds).max()))
-    columns, measure = np.ascontiguousarray(points.T), Measure.euclidean(points.shape[1])
+    columns = np.ascontiguousarray(points.T)
     _score_each(points, columns, measure, starts, np.searchsorted(starts, bounds), row, scores, means)
     return means
 

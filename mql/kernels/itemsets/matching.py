@@ -57,6 +57,7 @@ class _Entries(NamedTuple):
     starts: Array
     leads: Array
     amounts: Amounts  # Empty if there are none.
+    group_ends: Array  # Where each group of baskets ends.
 
 
 class _Path(NamedTuple):
@@ -69,24 +70,31 @@ class _Path(NamedTuple):
 
 class _Totals(NamedTuple):
     is_wanted: Array
-    counts: Array
+    counts: Array  # A row for each node, and a column for each group.
     sums: Array
     infinities: Array
 
 
 def count(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int) -> Array:
     """For each itemset, the baskets that hold it. The item -1 is in none."""
-    nodes, totals = _match(job, baskets, itemsets, item_count, Amounts(np.empty(0, np.int64), np.empty(0)))
-    return totals.counts[nodes]
+    return count_in_groups(job, baskets, np.array([0, baskets.size]), itemsets, item_count)[0]
+
+
+def count_in_groups(job: Job, baskets: Baskets, bounds: Array, itemsets: Baskets, item_count: int) -> Array:
+    """As `count`, with a row for the baskets between each two bounds."""
+    nodes, totals = _match(job, baskets, bounds, itemsets, item_count, Amounts(np.empty(0, np.int64), np.empty(0)))
+    return totals.counts.T.take(nodes, axis=1)
 
 
 def sum_amounts(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts) -> AmountSums:
     """For each itemset, the amounts of its items' rows in the baskets that hold it."""
-    nodes, totals = _match(job, baskets, itemsets, item_count, amounts)
+    nodes, totals = _match(job, baskets, np.array([0, baskets.size]), itemsets, item_count, amounts)
     return AmountSums(Sums(totals.sums[nodes, None]), totals.infinities[nodes])
 
 
-def _match(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amounts: Amounts) -> tuple[Array, _Totals]:
+def _match(
+    job: Job, baskets: Baskets, bounds: Array, itemsets: Baskets, item_count: int, amounts: Amounts
+) -> tuple[Array, _Totals]:
     def lay_out() -> tuple[_Trie, Array, _Entries]:
         is_wanted, ranks = np.zeros(item_count + 1, bool), np.empty(item_count + 1, np.int64)
         is_wanted[itemsets.items] = True
@@ -96,14 +104,15 @@ def _match(job: Job, baskets: Baskets, itemsets: Baskets, item_count: int, amoun
         sizes *= is_wanted
         by_rank = np.argsort(sizes, kind="stable")
         ranks[by_rank] = np.arange(len(ranks))
-        entries = _entries_of(baskets, np.where(is_wanted, ranks, -1), sizes[by_rank], amounts)
+        entries = _entries_of(baskets, bounds, np.where(is_wanted, ranks, -1), sizes[by_rank], amounts)
         return *_trie_of(job, itemsets, ranks), entries
 
     trie, nodes, entries = job.run("counting patterns", lay_out)
     size, depth = len(trie.ranks), np.diff(itemsets.starts).max(initial=0) + 1
-    job.check_memory(8 * (size + itemsets.size) * (CELL + 2))
+    job.check_memory(8 * (size + itemsets.size) * (CELL + len(bounds)))
     is_wanted = np.bincount(nodes, minlength=size) > 0
-    totals = _Totals(is_wanted, np.zeros(size, np.int64), np.zeros((size, CELL), np.int64), np.zeros(size))
+    counts = np.zeros((size, len(bounds) - 1), np.int64)
+    totals = _Totals(is_wanted, counts, np.zeros((size, CELL), np.int64), np.zeros(size))
     row_count = entries.amounts.rows.max(initial=0) + 1
 
     def walk(tops: tuple[int, int]) -> None:
@@ -129,16 +138,19 @@ def _trie_of(job: Job, itemsets: Baskets, ranks: Array) -> tuple[_Trie, Array]:
     return _Trie(steps & _LOW, np.searchsorted(steps, np.arange(size + 1) << 32)), nodes
 
 
-def _entries_of(baskets: Baskets, ranks: Array, sizes: Array, amounts: Amounts) -> _Entries:
+def _entries_of(baskets: Baskets, bounds: Array, ranks: Array, sizes: Array, amounts: Amounts) -> _Entries:
     """`sizes` has the number of entries of each rank. An item of rank -1 is left out."""
     total, cursors = sizes.sum(), np.cumsum(sizes) - sizes
     places = np.int32 if len(baskets.items) < 2**31 else np.int64  # Fresh memory costs more than the sorting does.
     own = Amounts(*(np.empty(total if len(array) else 0, array.dtype) for array in amounts))
     own_ranks, ends, leads = np.empty((3, total), places)
-    entries = _Entries(own_ranks, ends, np.empty(len(sizes) + 1, np.int64), leads, own)
+    entries = _Entries(
+        own_ranks, ends, np.empty(len(sizes) + 1, np.int64), leads, own, np.empty(len(bounds) - 1, np.int64)
+    )
     given = Amounts(*(np.require(array, requirements=["C", "W"]) for array in amounts))
-    by_rank, spans = np.empty((total, 2), places), np.empty((baskets.size, 2), places)
-    _sort_entries(baskets, ranks, given, cursors, by_rank, spans, entries)
+    by_rank, spans = np.empty((total, 2), places), np.zeros((baskets.size + 1, 2), places)
+    _sort_entries(baskets, ranks, given, cursors, by_rank, spans[1:], entries)
+    entries.group_ends[:] = spans[bounds[1:], 1]
     return entries
 
 
@@ -184,7 +196,10 @@ def _walk(
 ) -> None:
     levels = path.levels
     for top in range(start, stop):
+        group = 0
         for lead in entries.leads[entries.starts[trie.ranks[top]] : entries.starts[trie.ranks[top] + 1]]:
+            while lead >= entries.group_ends[group]:
+                group += 1
             levels[0].node, levels[0].last, levels[0].at = top, top + 1, lead
             depth, summed, end = 0, 0, entries.ends[lead]
             while depth >= 0 and not cancelled[0]:
@@ -200,7 +215,7 @@ def _walk(
                     level.node, level.at = node + 1, _gallop(entries.ranks, first, end, trie.ranks[node] + 1)
                     below.node, below.last, below.at = trie.firsts[node], trie.firsts[node + 1], level.at
                     depth += 1
-                    totals.counts[node] += 1
+                    totals.counts[node, group] += 1
                     below.start, below.stop, summed = first, level.at, min(summed, depth - 1)
                     if len(entries.amounts.rows) and totals.is_wanted[node]:
                         while summed < depth:  # Most paths lead to no itemset, so their sums wait until one does.

@@ -1,33 +1,58 @@
 """The codes of a column's values in many small partitions, each of which has its own values and ranges."""
 
+import math
+
 import numpy as np
 
 from mql.kernels.jit import kernel
-from mql.kernels.job import Array
+from mql.kernels.job import Array, read_only
 from mql.kernels.levels import keep_range_starts
+from mql.kernels.sorting import shell_sort
 
 
-def codes_of_each(ranks: Array, null: int, bounds: Array, bins: int, most_unbinned: int) -> tuple[Array, Array]:
+def codes_of_each(values: Array, bounds: Array, bins: int, most_unbinned: int) -> tuple[Array, Array]:
     """Each row's code, and the number of codes in each partition. None is empty.
 
-    `ranks` has each row's place among the sorted values, or else `null`, which is above them. A partition with more
-    than `most_unbinned` values has them cut into ranges.
+    NaN stands for NULL, which gets the last code. A partition with more than `most_unbinned` values has them cut into
+    ranges.
     """
-    owners = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-    values, places, counts = np.unique(owners * (null + 1) + ranks, return_inverse=True, return_counts=True)
-    firsts = np.searchsorted(values, np.arange(len(bounds)) * (null + 1))
-    ends, is_start = firsts[1:] - (values[firsts[1:] - 1] % (null + 1) == null), np.ones(len(values), bool)
-    if len(binned := np.flatnonzero(ends - firsts[:-1] > most_unbinned)):
-        _mark_ranges(counts, firsts[binned], ends[binned], bins, is_start)
-    numbers = np.append(0, np.cumsum(is_start))
-    return numbers[places + 1] - 1 - numbers[firsts][owners], np.diff(numbers[firsts])
+    codes, sizes, rows = np.empty(len(values), np.int32), np.empty(len(bounds) - 1, np.int64), np.diff(bounds).max()
+    _code_each(read_only(values), bounds, bins, most_unbinned, np.empty(rows), np.empty(rows, np.int64), codes, sizes)
+    return codes, sizes
 
 
 @kernel
-def _mark_ranges(counts: Array, firsts: Array, ends: Array, bins: int, is_start: Array) -> None:
-    for part in range(len(firsts)):
-        own, marks = counts[firsts[part] : ends[part]], is_start[firsts[part] :]
-        for at in range(len(own)):
-            marks[at] = False
-        for at in range(keep_range_starts(own, bins)):
-            marks[own[at]] = True
+def _code_each(
+    values: Array,
+    bounds: Array,
+    bins: int,
+    most_unbinned: int,
+    starts: Array,
+    counts: Array,
+    codes: Array,
+    sizes: Array,
+) -> None:
+    """`starts` gets a partition's sorted values, of which it keeps the least of each code."""
+    for part in range(len(sizes)):
+        own, known = values[bounds[part] : bounds[part + 1]], 0
+        for value in own:
+            starts[known] = value
+            known += not math.isnan(value)
+        shell_sort(starts[:known])
+        found = 0
+        for at in range(known):
+            if not found or starts[at] != starts[found - 1]:
+                starts[found], counts[found] = starts[at], 0
+                found += 1
+            counts[found - 1] += 1
+        if found > most_unbinned:
+            found = keep_range_starts(counts[:found], bins)
+            for at in range(found):
+                starts[at] = starts[counts[at]]
+        for row in range(len(own)):
+            code, left = 0, found
+            while left > 1:  # A binary search with no branch to mispredict.
+                code += left // 2 * (starts[code + left // 2] <= own[row])
+                left -= left // 2
+            codes[bounds[part] + row] = found if math.isnan(own[row]) else code
+        sizes[part] = found + (known < len(own))

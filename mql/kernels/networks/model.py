@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mql.kernels.bounds import owners_of, sums_between
 from mql.kernels.job import Array
 
 MOST_VARIABLES = 200
@@ -16,6 +17,8 @@ MOST_EXACT = 12
 MOST_PARENTS = 30
 # The weight of the prior, in rows spread evenly over a table. It keeps what was never seen from being impossible.
 PRIOR_ROWS = 1.0
+# Past this many cells for each row, the rows are sorted to be counted.
+_CELLS_PER_SORTED_ROW = 4
 
 # An edge, as (parent, child).
 Arc = tuple[int, int]
@@ -66,15 +69,22 @@ class Network(NamedTuple):
     def free_parameters(self) -> int:
         return sum(table.size - table.size // table.shape[-1] for table in self.tables)
 
-    def log_likelihood(self, codes: Array) -> float:
-        """Summed by cell, so that the order of rows cannot change the rounding."""
-        total = 0.0
+    def log_likelihoods(self, codes: Array, bounds: Array) -> Array:
+        """Of the cases between each two bounds. Summed by cell, so that the order of rows cannot change a digit."""
+        totals = np.zeros(len(bounds) - 1)
+        owners = owners_of(bounds) if len(totals) > 1 else 0
         for child, (family, table) in enumerate(zip(self.parents, self.tables, strict=True)):
-            counts = np.bincount(np.ravel_multi_index(tuple(codes[[*family, child]]), table.shape))
-            seen = np.flatnonzero(counts)
+            keys = np.ravel_multi_index(tuple(codes[[*family, child]]), table.shape)
+            keys += owners * table.size
+            if len(totals) * table.size > _CELLS_PER_SORTED_ROW * len(keys):
+                seen, counts = np.unique(keys, return_counts=True)
+            else:
+                seen = np.flatnonzero(counts := np.bincount(keys))
+                counts = counts[seen]
             with np.errstate(divide="ignore"):
-                total += float((counts[seen] * np.log(table.ravel()[seen])).sum())
-        return total
+                terms = counts * np.log(table.ravel()[seen % table.size])
+            totals += sums_between(terms, seen.searchsorted(np.arange(len(bounds)) * table.size))
+        return totals
 
 
 def edges_of(parents: Structure) -> list[Arc]:

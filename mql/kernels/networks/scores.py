@@ -75,7 +75,7 @@ def term_of(counts: Array, rows: int, cells: float, is_bic: bool) -> float:
     prior = PRIOR_ROWS / cells
     total, base = 0.0, 0.0 if is_bic else math.lgamma(prior)
     for count in counts:
-        if count:
+        if count > is_bic:  # Under BIC a single row adds nothing.
             total += count * math.log(count) if is_bic else math.lgamma(prior + count) - base
     if is_bic:
         total -= math.log(rows) / 2 * cells

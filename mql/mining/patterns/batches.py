@@ -6,8 +6,9 @@ Those that fit in memory are regrouped into batches, and each batch is worked on
 import copy
 from collections.abc import Callable
 from functools import reduce
+from itertools import pairwise
 from operator import add
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +16,17 @@ import pyarrow as pa
 from mql.binder.workspace import Workspace
 from mql.data.arrow import to_numpy
 from mql.execution.dataset import MemoryDataset, Merge, Summary, by_place
-from mql.inputs.baskets.dataset import PARTITION, BasketDataset
-from mql.kernels.job import Array
+from mql.inputs.baskets.dataset import PARTITION, BasketBlock, BasketDataset
+from mql.kernels.bounds import runs_of
+from mql.kernels.itemsets.model import Baskets
+from mql.kernels.job import Array, Job
 
 Owner = TypeVar("Owner")
 
 _BYTES_AN_ENTRY = 200
 # Regrouping costs about as much as the passes of so many partitions.
 _FEWEST_REGROUPED = 4
+_ROWS_A_RUN = 1 << 16
 
 
 def in_batches(
@@ -61,14 +65,48 @@ def in_batches(
     return reduce(merge, summaries if fits.all() else [*summaries, work(data, numbers[~fits])])
 
 
-def each_partition(data: BasketDataset, stage: str, work: Callable[[BasketDataset], Summary]) -> list[Summary]:
-    """What `work`, which may travel, gives for each partition in turn."""
+class PartitionRun(NamedTuple):
+    """The partitions from `first` up to `stop`."""
+
+    data: BasketDataset
+    first: int
+    stop: int
+
+    @property
+    def sizes(self) -> Array:
+        """The number of baskets in each."""
+        return np.diff(self.data.partitions.bounds[self.first : self.stop + 1])
+
+    def fold(self, stage: str, work: Callable[[Job, Baskets, Array], Summary], merge: Merge[Summary]) -> Summary:
+        """`work` gets the run's baskets in one block, and the partitions' bounds among them."""
+        data, first, stop = self
+
+        def of_block(job: Job, block: BasketBlock) -> Summary:
+            if block.partitions is None:
+                return work(job, block.baskets, np.array([0, block.size]))
+            bounds = block.partitions.searchsorted(np.arange(first, stop + 1, dtype=block.partitions.dtype))
+            starts = block.baskets.starts[bounds[0] : bounds[-1] + 1]
+            baskets = Baskets.of(starts - starts[0], block.baskets.items[starts[0] : starts[-1]])
+            return work(job, baskets, bounds - bounds[0])
+
+        return data.fold(stage, of_block, merge)
+
+
+def in_runs(data: BasketDataset, stage: str, work: Callable[[PartitionRun], Summary], costs: Array) -> list[Summary]:
+    """What `work`, which may travel, gives for each run of partitions in turn.
+
+    `costs` has about the number of rows that the work on each partition makes.
+    """
+    most = _ROWS_A_RUN
 
     def of_some(some: BasketDataset, numbers: Array) -> list[tuple[int, Summary]]:
-        return list(zip(numbers.tolist(), some.blocks.each(stage, work, some.split(numbers.tolist())), strict=True))
+        gaps = np.flatnonzero(np.diff(numbers) > 1) + 1
+        cuts = np.union1d(runs_of(costs[numbers], most), gaps).tolist()
+        runs = [PartitionRun(some, int(numbers[start]), int(numbers[stop - 1]) + 1) for start, stop in pairwise(cuts)]
+        return list(zip((run.first for run in runs), some.blocks.each(stage, work, runs), strict=True))
 
     found = dict(in_batches(data, stage, of_some, add))
-    return [found[number] for number in sorted(found)]
+    return [found[first] for first in sorted(found)]
 
 
 def without(owner: Owner, *names: str) -> Owner:
