@@ -2,6 +2,8 @@
 
 Every term lies within 1 of 0, and is rounded to a multiple of 2 ** -51 before it is added as a whole number. So the
 sums depend neither on the order of rows nor on how they are cut, as those of a matrix product would.
+
+Each kernel serves many models at once. Model m has the rows from bounds[m] up to bounds[m + 1].
 """
 
 import math
@@ -26,48 +28,159 @@ _LOW_MASK = (1 << _LOW_BITS) - 1
 class TermLayout(NamedTuple):
     """How attributes become terms. The intercept is term 0, the numbers follow, and then the terms that are 0 or 1."""
 
-    # The attributes that are numbers. A term is `value * scale - centre`, or 0 where the value is missing.
-    numbers: Array
+    is_category: Array
+    # Attribute i has the slots from starts[i] up to starts[i + 1]: one for its number or for each of its categories,
+    # and a last one for a missing value.
+    starts: Array
+    # [model, slot]: its term, or -1 for none.
+    terms: Array
+    # [model, attribute]: whether it has terms that are 0 or 1.
+    is_coded: Array
+    # [model, attribute and then the target]. A number's term is `value * scale - centre`, or 0 where it is missing.
     scales: Array
     centres: Array
-    # The attributes that have categories or missing values.
-    coded: Array
-    # terms[starts[i] : starts[i + 1]] has the term of each category and then that of a missing value, or -1 for none.
-    starts: Array
-    terms: Array
+    # [model, class]: the place of its score, or -1 for the class whose score is 0. Regression has no classes.
+    places: Array
+
+
+class RowArrays(NamedTuple):
+    values: Array
+    # Each row's class, or else its value. The other array is empty.
+    labels: Array
+    targets: Array
+    bounds: Array
 
 
 class NewtonSums(NamedTuple):
+    # [model]
     loss: Array
-    # [score, term]
+    # [model, score, term]
     gradient: Array
-    # The upper triangle of [term, term], for each pair of scores in the upper triangle. Empty if it is not wanted.
+    # For each model and each pair of scores in the upper triangle: the upper triangle of [term, term], if it is wanted.
     hessian: Array
 
 
 class Tile(NamedTuple):
     dense: Array
     codes: Array
+    targets: Array
     scores: Array
     residuals: Array
     weights: Array
 
     @staticmethod
-    def of(layout: TermLayout, scores: int) -> "Tile":
+    def of(attributes: int, scores: int) -> "Tile":
         # Products are taken four rows at a time, so three spare rows follow the intercept and the numbers.
-        dense, codes = np.zeros((len(layout.numbers) + 4, TILE)), np.empty((len(layout.coded), TILE), np.int64)
+        dense, codes = np.zeros((attributes + 4, TILE)), np.empty((attributes, TILE), np.int64)
         dense[0] = 1
-        return Tile(dense, codes, np.empty((scores, TILE)), np.empty((scores, TILE)), np.empty((2, TILE)))
+        shares, residuals = np.empty((2, scores, TILE))
+        return Tile(dense, codes, np.empty(TILE), shares, residuals, np.empty((2, TILE)))
 
 
-def totals(cells: Array) -> Array:
-    high, low = cells[..., 0] + (cells[..., 1] >> _LOW_BITS), cells[..., 1] & _LOW_MASK
-    return (high * 2.0**_LOW_BITS + low) * _STEP
+def totals(cells: Array) -> Any:
+    return _total(cells[..., 0], cells[..., 1])
+
+
+def _total(high: Any, low: Any) -> Any:
+    return ((high + (low >> _LOW_BITS)) * 2.0**_LOW_BITS + (low & _LOW_MASK)) * _STEP
+
+
+_compiled_total = inline(_total)
 
 
 @kernel
-def find_range(values: Array) -> tuple[float, float, int]:
-    """The least and the greatest of the finite values, and their number."""
+def count_classes(labels: Array, bounds: Array, counts: Array) -> None:
+    """Into counts[model, class]."""
+    for model in range(len(counts)):
+        for row in range(bounds[model], bounds[model + 1]):
+            counts[model, labels[row]] += 1
+
+
+@kernel
+def survey_column(values: Array, is_category: bool, labels: Array, bounds: Array, ranges: Array, counts: Array) -> None:
+    """Into counts[model, slot, class] go categories and missing values, and into ranges[model] a number's extremes."""
+    last = counts.shape[1] - 1
+    for model in range(len(counts)):
+        first, own = bounds[model], values[bounds[model] : bounds[model + 1]]
+        if not is_category and _find_range(own, ranges[model]) == len(own):
+            continue
+        for row in range(len(own)):
+            label = labels[first + row] if len(labels) else 0
+            if not abs(own[row]) < math.inf:
+                counts[model, last, label] += 1
+            elif is_category:
+                counts[model, int(own[row]), label] += 1
+
+
+@kernel
+def add_moments(values: Array, bounds: Array, scales: Array, centres: Array, cells: Array) -> None:
+    """For each model, of `value * scale - centre` over the finite values: the sum, and the sum of squares."""
+    for model in range(len(cells)):
+        scale, centre, stop = scales[model], centres[model], bounds[model + 1]
+        for start in range(bounds[model], stop, TILE):
+            tile, total, squares = values[start : min(start + TILE, stop)], np.uint64(0), np.uint64(0)
+            for at in range(len(tile)):
+                term = _term(tile[at], scale, centre)
+                total += _bits(term)
+                squares += _bits(term * term)
+            _add(cells[model, 0], total, len(tile))
+            _add(cells[model, 1], squares, len(tile))
+
+
+@kernel
+def add_rows(
+    rows: RowArrays,
+    layout: TermLayout,
+    models: Array,
+    coefficients: Array,
+    gains: Array,
+    buffers: Tile,
+    cells: NewtonSums,
+    cancelled: Array,
+) -> None:
+    """`coefficients`, `gains` and `cells` have an entry for each of `models`.
+
+    With a gain it is least squares, and residuals are multiplied by that. With 0 it is logistic regression.
+    """
+    weights, count = buffers.weights[0], coefficients.shape[1]
+    for at in range(len(models)):
+        gain, stop = gains[at], rows.bounds[models[at] + 1]
+        for start in range(rows.bounds[models[at]], stop, TILE):
+            size, block = min(TILE, stop - start), 0
+            tile = _read(rows, start, size, layout, models[at], buffers)
+            _score(coefficients[at], size, tile)
+            loss = _squared_loss(gain, tile) if gain else _logistic_loss(tile)
+            _add(cells.loss[at], loss, size)
+            for one in range(count):
+                if cancelled[0]:
+                    return
+                _add_gradient(tile.residuals[one], size, tile, cells.gradient[at, one])
+                for other in range(one, count if cells.hessian.shape[1] else 0):
+                    these, those, same = tile.scores[one], tile.scores[other], 1.0 if one == other else 0.0
+                    for row in range(size):
+                        weights[row] = 1.0 if gain else these[row] * (same - those[row])
+                    _add_hessian(size, tile, cells.hessian[at, block])
+                    block += 1
+
+
+@kernel
+def fill_hessians(cells: Array, hessians: Array) -> None:
+    """From `NewtonSums.hessian` to the whole of hessians[model, score, term, score, term]."""
+    count, width = hessians.shape[1], hessians.shape[2]
+    for model in range(len(hessians)):
+        own, block = hessians[model], 0
+        for one in range(count):
+            for other in range(one, count):
+                for row in range(width):
+                    for column in range(width):
+                        cell = cells[model, block, min(row, column), max(row, column)]
+                        own[one, row, other, column] = own[other, row, one, column] = _compiled_total(cell[0], cell[1])
+                block += 1
+
+
+@helper
+def _find_range(values: Array, extremes: Array) -> int:
+    """The least and the greatest of the finite values. It returns their number."""
     # As whole numbers in the doubles' order, which the processor compares several at a time.
     endless = 0x7FF << 52
     low, high, count = endless, -endless, 0
@@ -77,72 +190,40 @@ def find_range(values: Array) -> tuple[float, float, int]:
         key, is_finite = size if word >= 0 else -size, size < endless
         low, high = min(low, key if is_finite else endless), max(high, key if is_finite else -endless)
         count += is_finite
-    return _from_key(low), _from_key(high), count
-
-
-@kernel
-def add_moments(values: Array, scale: float, centre: float, cells: Array) -> None:
-    """Of `value * scale - centre` over the finite values: the sum, and the sum of squares."""
-    for start in range(0, len(values), TILE):
-        tile, total, squares = values[start : start + TILE], np.uint64(0), np.uint64(0)
-        for at in range(len(tile)):
-            term = _term(tile[at], scale, centre)
-            total += _bits(term)
-            squares += _bits(term * term)
-        _add(cells[0], total, len(tile))
-        _add(cells[1], squares, len(tile))
-
-
-@kernel
-def add_rows(
-    values: Array,
-    first: int,
-    targets: Array,
-    layout: TermLayout,
-    coefficients: Array,
-    gain: float,
-    tile: Tile,
-    cells: NewtonSums,
-    cancelled: Array,
-) -> None:
-    """The rows from `first` on, one for each target.
-
-    With a `gain` it is least squares, and residuals are multiplied by that. With 0 it is logistic regression, and
-    a target is the place of its class's score, or -1 for the class whose score is 0.
-    """
-    weights, count = tile.weights[0], len(coefficients)
-    for start in range(0, len(targets), TILE):
-        own = targets[start : start + TILE]
-        size, block = len(own), 0
-        _read(values, first + start, size, layout, tile)
-        _score(coefficients, size, tile)
-        _add(cells.loss, _squared_loss(own, gain, tile) if gain else _logistic_loss(own, tile), size)
-        for one in range(count):
-            _add_gradient(tile.residuals[one], size, tile, cells.gradient[one])
-            for other in range(one, count if len(cells.hessian) else 0):
-                if cancelled[0]:
-                    return
-                these, those, same = tile.scores[one], tile.scores[other], 1.0 if one == other else 0.0
-                for row in range(size):
-                    weights[row] = 1.0 if gain else these[row] * (same - those[row])
-                _add_hessian(size, tile, cells.hessian[block])
-                block += 1
+    extremes[0], extremes[1] = _from_key(low), _from_key(high)
+    return count
 
 
 @helper
-def _read(values: Array, first: int, size: int, layout: TermLayout, tile: Tile) -> None:
-    for at in range(len(layout.numbers)):
-        column, terms = values[layout.numbers[at]][first:], tile.dense[at + 1]
-        scale, centre = layout.scales[at], layout.centres[at]
+def _read(rows: RowArrays, first: int, size: int, layout: TermLayout, model: int, tile: Tile) -> Tile:
+    """It returns the part of the tile that it has filled."""
+    terms, scales, centres = layout.terms[model], layout.scales[model], layout.centres[model]
+    numbers = coded = 0
+    for at in range(len(layout.is_category)):
+        column, start, last = rows.values[at][first:], layout.starts[at], layout.starts[at + 1] - 1
+        is_category = layout.is_category[at]
+        if not is_category and terms[start] >= 0:
+            numbers += 1
+            dense, scale, centre = tile.dense[numbers], scales[at], centres[at]
+            for row in range(size):
+                dense[row] = _term(column[row], scale, centre)
+        if layout.is_coded[model, at]:
+            for row in range(size):
+                if not abs(column[row]) < math.inf:
+                    tile.codes[coded, row] = terms[last]
+                else:
+                    tile.codes[coded, row] = terms[start + int(column[row])] if is_category else -1
+            coded += 1
+    targets = tile.targets[:size]
+    if len(rows.labels):
+        labels, places = rows.labels[first:], layout.places[model]
         for row in range(size):
-            terms[row] = _term(column[row], scale, centre)
-    for at in range(len(layout.coded)):
-        column, start, last = values[layout.coded[at]][first:], layout.starts[at], layout.starts[at + 1] - 1
+            targets[row] = places[labels[row]]
+    else:
+        values, scale, centre = rows.targets[first:], scales[-1], centres[-1]
         for row in range(size):
-            if not abs(column[row]) < math.inf:
-                tile.codes[at, row] = layout.terms[last]
-            else:
-                tile.codes[at, row] = layout.terms[start + int(column[row])] if last > start else -1
+            targets[row] = values[row] * scale - centre
+    return Tile(tile.dense[: numbers + 4], tile.codes[:coded], targets, tile.scores, tile.residuals, tile.weights)
 
 
 @helper
@@ -162,8 +243,8 @@ def _score(coefficients: Array, size: int, tile: Tile) -> None:
 
 
 @helper
-def _squared_loss(targets: Array, gain: float, tile: Tile) -> Any:
-    scores, residuals, loss = tile.scores[0], tile.residuals[0], np.uint64(0)
+def _squared_loss(gain: float, tile: Tile) -> Any:
+    targets, scores, residuals, loss = tile.targets, tile.scores[0], tile.residuals[0], np.uint64(0)
     for row in range(len(targets)):
         residuals[row] = residual = max(-1.0, min((targets[row] - scores[row]) * gain, 1.0))
         loss += _bits(residual * residual)
@@ -171,9 +252,9 @@ def _squared_loss(targets: Array, gain: float, tile: Tile) -> Any:
 
 
 @helper
-def _logistic_loss(targets: Array, tile: Tile) -> Any:
+def _logistic_loss(tile: Tile) -> Any:
     """It turns the scores into probabilities."""
-    scores, loss = tile.scores, np.uint64(0)
+    targets, scores, loss = tile.targets, tile.scores, np.uint64(0)
     if len(scores) == 1:  # One exponential is enough, and nothing branches on the class.
         shares, residuals = scores[0], tile.residuals[0]
         for row in range(len(targets)):

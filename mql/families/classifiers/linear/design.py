@@ -1,17 +1,36 @@
-"""The design of a linear model: its terms, found in two passes over the rows, and the sums of a pass over those."""
+"""The design of linear models: their terms, found in two passes over the rows, and the sums of a pass over those.
 
-from collections.abc import Sequence
+Arrays have a leading axis of models, one for each set of a stack. A whole table is a stack of one.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mql.errors import Error
 from mql.kernels.job import Array, Job, read_only
-from mql.kernels.linear import MOST_LOSS, TILE, NewtonSums, TermLayout, Tile, add_moments, add_rows, find_range, totals
+from mql.kernels.linear import (
+    MOST_LOSS,
+    TILE,
+    NewtonSums,
+    RowArrays,
+    TermLayout,
+    Tile,
+    add_moments,
+    add_rows,
+    count_classes,
+    fill_hessians,
+    survey_column,
+    totals,
+)
 from mql.kernels.rounding import differ_by_rounding
 from mql.mining.supervised.examples import Examples, TrainingSet
-from mql.mining.supervised.schema import Schema
+from mql.mining.supervised.stacks import Stack
+
+Summary = TypeVar("Summary")
 
 # Each step of Newton's method solves so many equations, in a time that grows with their cube.
 MOST_COEFFICIENTS = 2500
@@ -22,127 +41,170 @@ _ROWS_AT_ONCE = 1 << 14
 # A thread's share of a pass is at least so many products.
 _LEAST_SHARE = 1 << 21
 _FITTING, _SURVEYING = "fitting", "measuring columns"
+_NO_LABELS, _NO_TARGETS = read_only(np.empty(0, np.int32)), read_only(np.empty(0))
+
+
+class ModelRows(NamedTuple):
+    """The rows of some models, to be read in passes."""
+
+    job: Job
+    rows: TrainingSet | Stack
+    # It has the models' categories and classes, but not always their rows.
+    outline: Stack
+    sizes: Array
+
+    @staticmethod
+    def of(job: Job, rows: TrainingSet | Stack) -> "ModelRows":
+        if isinstance(rows, Stack):
+            return ModelRows(job, rows, rows, rows.sizes)
+        outline = Stack.of(Examples(rows.schema, np.empty((rows.schema.width, 0)), _NO_TARGETS))
+        return ModelRows(job, rows, outline, np.array([len(rows)]))
+
+    def fold(
+        self, stage: str, work: Callable[[Job, Stack], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        if isinstance(self.rows, Stack):
+            return work(self.job, self.rows)
+        return self.rows.fold(stage, lambda job, examples: work(job, Stack.of(examples)), merge)
+
+    def sample_size(self) -> int:
+        """0 unless a model is large enough to start from a sample. Such a model must be learnt alone."""
+        wanted = min(SAMPLE_ROWS, _SAMPLE_CELLS // (len(self.outline.values) + 1))
+        return wanted if self.outline.class_count and self.sizes.max() >= _SAMPLES_A_TABLE * wanted else 0
 
 
 class _Survey(NamedTuple):
-    # For each attribute and then the target: the range of a number's finite values.
+    # [model, attribute and then the target]: the range of a number's finite values.
     lows: Array
     highs: Array
-    # For each of those, counts[category, class], with a last row for missing values. A number is one category.
-    counts: Sequence[Array]
+    # As in `Design`.
+    counts: Array
+    class_sizes: Array
 
     @staticmethod
-    def of(job: Job, examples: Examples) -> "_Survey":
-        schema, classes = examples.schema, max(examples.schema.class_count, 1)
-        labels = examples.targets if schema.class_count else np.zeros(len(examples), np.int32)
-        sizes = np.bincount(labels, minlength=classes)
-        categories = [*(one.categories for one in schema.attributes), None]
+    def of(starts: Array, job: Job, stack: Stack) -> "_Survey":
+        rows, classes, slots = _arrays(stack), max(stack.class_count, 1), [*np.diff(starts).tolist(), 2]
+        ranges, class_sizes = np.zeros((len(slots), len(stack), 2)), stack.sizes[:, None]
+        if stack.class_count:
+            count_classes(rows.labels, rows.bounds, class_sizes := np.zeros((len(stack), classes), np.int64))
 
-        def survey(at: int) -> tuple[float, float, Array]:
-            if (known := categories[at]) is not None:
-                codes = np.fmin(examples.values[at], len(known)).astype(np.int64) * classes + labels
-                return 0, 0, np.bincount(codes, minlength=(len(known) + 1) * classes).reshape(-1, classes)
-            if at == len(examples.values) and schema.class_count:
-                return 0, 0, np.array([sizes, 0 * sizes])
-            low, high, count = find_range(values := _column(examples, at))
-            gaps = np.bincount(labels[~np.isfinite(values)], minlength=classes) if count < len(values) else 0 * sizes
-            return low, high, np.array([sizes - gaps, gaps])
+        def survey(at: int) -> Array:
+            counts, is_category = np.zeros((len(stack), slots[at], classes), np.int64), at in stack.codes
+            survey_column(_column(rows, at), is_category, rows.labels, rows.bounds, ranges[at], counts)
+            if not is_category:
+                counts[:, 0] = class_sizes - counts[:, 1]
+            return counts
 
-        lows, highs, counts = zip(*job.map(_SURVEYING, survey, range(len(categories))), strict=True)
-        return _Survey(np.array(lows, float), np.array(highs, float), counts)
+        counts = job.map(_SURVEYING, survey, range(len(slots) - bool(stack.class_count)))[: len(rows.values)]
+        return _Survey(ranges[..., 0].T, ranges[..., 1].T, np.concatenate(counts, axis=1), class_sizes)
 
     def merged(self, other: "_Survey") -> "_Survey":
-        counts = list(map(np.add, self.counts, other.counts))
-        return _Survey(np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs), counts)
+        lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
+        return _Survey(lows, highs, self.counts + other.counts, self.class_sizes + other.class_sizes)
 
 
 class Derivatives(NamedTuple):
-    """Of the loss, which is the sum of squares or minus the log-likelihood. The gradient points downhill."""
+    """Of each model's loss, which is the sum of squares or minus the log-likelihood. The gradient points downhill."""
 
-    loss: float
+    loss: Array
     gradient: Array
     hessian: Array
 
 
 class Design(NamedTuple):
     layout: TermLayout
-    # For each attribute and then the target: a number's mean, and the power of two that brings it within 1 of that.
+    # [model, attribute and then the target]: a number's mean. Its scale, a power of two, brings it within 1 of that.
     means: Array
-    scales: Array
-    counts: Sequence[Array]
-    # For each attribute, the term of its number or of each of its categories, then that of a missing value; or -1.
-    terms: Sequence[Array]
-    # For each term: its attribute, or -1 for the intercept; and its deviation if it is a number, or else 1.
+    # The rows by [model, slot, class], and by [model, class]. Regression has one class here.
+    counts: Array
+    class_sizes: Array
+    # Each model's number of terms. In the three arrays below, those of fewer terms are padded.
+    widths: Array
+    # [model, term]: its attribute, or -1 for the intercept; its deviation if it is a number, or else 1; and its value
+    # in a row where all the numbers are 0 and all the categories are references.
     owners: Array
     spreads: Array
-    # The classes that have rows, of which the first is the reference. Empty for regression.
-    classes: Array
+    at_zero: Array
 
     @staticmethod
-    def of(examples: TrainingSet) -> tuple["Design", Examples | None]:
+    def of(rows: ModelRows) -> tuple["Design", ModelRows | None]:
         """With a sample of a large table of classes."""
-        schema = examples.schema
-        _check_size(schema, [1 if one.categories is None else len(one.categories) - 1 for one in schema.attributes])
-        lows, highs, counts = examples.fold(_SURVEYING, _Survey.of, _Survey.merged)
-        is_blank = lows > highs
+        outline, sizes = rows.outline, rows.sizes[:, None]
+        is_category = np.array([one.is_category for one in outline.schema.attributes])
+        _check_size(outline, np.where(is_category, outline.category_counts - 1, 1))
+        starts = np.cumsum([0, *(outline.codes[at].shape[1] + 1 if own else 2 for at, own in enumerate(is_category))])
+        lows, highs, counts, class_sizes = rows.fold(_SURVEYING, partial(_Survey.of, starts), _Survey.merged)
+        is_blank, slot_sizes = lows > highs, counts.sum(axis=2)
         lows, highs = np.where(is_blank, 0, lows), np.where(is_blank, 0, highs)
         varies = ~differ_by_rounding(lows, highs)
-        terms, owners, layout = _number_terms(schema, counts, varies)
-        _check_size(schema, np.bincount(owners[1:], minlength=len(terms)).tolist())
+        terms, is_coded = _number_terms(starts, slot_sizes, varies[:, :-1])
+        _check_size(outline, np.add.reduceat(terms >= 0, starts[:-1], axis=1))
 
         scales = np.where(varies, np.ldexp(0.5, -np.frexp(highs / 2 - lows / 2)[1].clip(-1000)), 1)
-        wanted = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(lows))
-        share = wanted / len(examples) if schema.class_count and len(examples) >= _SAMPLES_A_TABLE * wanted else 0
-        measure = partial(_Moments.of, np.flatnonzero(varies), scales, lows * scales, share, 2 * wanted)
-        cells, sample, _ = examples.fold(_SURVEYING, measure, _Moments.merged)
+        wanted, factors = rows.sample_size(), np.where(varies, scales, 0)
+        measure = partial(_Moments.of, factors.T.copy(), (lows * factors).T.copy(), wanted / sizes.max(), 2 * wanted)
+        cells, drawn, _ = rows.fold(_SURVEYING, measure, _Moments.merged)
         sums, squares = totals(cells).T
-        offsets = sums / np.maximum([own[:-1].sum() for own in counts], 1)
+        offsets = sums / np.maximum(np.hstack([sizes - slot_sizes[:, starts[1:] - 1], sizes]), 1)
         means = ((lows * scales + offsets) / scales).clip(lows, highs)
-        spreads, numbers = np.ones(len(owners)), layout.numbers
-        variances = np.maximum(squares - sums * offsets, 2.0**-52) / len(examples)
-        spreads[1 : 1 + len(numbers)] = np.sqrt(variances[numbers])
-        layout = layout._replace(scales=scales[numbers], centres=(means * scales)[numbers])
-        classes = np.flatnonzero(counts[-1][0]) if schema.class_count else np.empty(0, np.int64)
-        return Design(layout, means, scales, counts, terms, owners, spreads, classes), _joined(sample or [])
+        deviations, centres = np.sqrt(np.maximum(squares - sums * offsets, 2.0**-52) / sizes), means * scales
+        places = (class_sizes[:, : outline.class_count] > 0).cumsum(axis=1) - 2
+        arrays = is_category, starts, terms, is_coded, scales, centres, places
+        layout = TermLayout(*map(np.ascontiguousarray, arrays))
+
+        widths = 1 + np.count_nonzero(terms >= 0, axis=1)
+        owners, spreads, at_zero = (np.full((len(widths), widths.max()), blank) for blank in (-1, 1.0, 0.0))
+        models, slots = np.nonzero(terms >= 0)
+        owners[models, terms[models, slots]] = slot_attributes(starts)[slots]
+        models, numbers = np.nonzero(varies[:, :-1])
+        own = models, terms[models, starts[numbers]]
+        spreads[own], at_zero[own], at_zero[:, 0] = deviations[models, numbers], -centres[models, numbers], 1
+        design = Design(layout, means, counts, class_sizes, widths, owners, spreads, at_zero)
+        return design, _joined(rows.job, drawn or [])
 
     def derivatives(
-        self, rows: TrainingSet | Examples, job: Job, coefficients: Array, gain: float = 0, with_hessian: bool = True
+        self, rows: ModelRows, models: Array, coefficients: Array, gains: Array | None = None, with_hessian: bool = True
     ) -> Derivatives:
-        """One pass. With a `gain` it is least squares, and no residual times that may be beyond 1."""
-        count, width = coefficients.shape
-        work = partial(self._cells, coefficients, gain, with_hessian)
-        cells = work(job, rows) if isinstance(rows, Examples) else rows.fold(_FITTING, work, _added)
-        loss, gradient, blocks = map(totals, cells)
-        blocks += np.triu(blocks, 1).swapaxes(1, 2)
-        hessian = np.empty((count, len(blocks) and width) * 2)
+        """One pass for some models of one width, at coefficients[model, score * width + term].
+
+        With `gains` it is least squares, and no residual times its model's gain may be beyond 1.
+        """
+        shaped = np.ascontiguousarray(coefficients).reshape(len(models), -1, self.widths[models[0]])
+        work = partial(_sums, self.layout, models, shaped, np.zeros(len(models)) if gains is None else gains)
+        cells = rows.fold(_FITTING, partial(work, with_hessian), _added)
+        loss, gradient = totals(cells.loss), totals(cells.gradient).reshape(coefficients.shape)
+        hessian = np.empty((len(models), *2 * [coefficients.shape[1] if with_hessian else 0]))
         if with_hessian:
-            ones, others = np.triu_indices(count)
-            hessian[ones, :, others], hessian[others, :, ones] = blocks, blocks
-        hessian = hessian.reshape(2 * [count * hessian.shape[1]])
-        return Derivatives(float(loss / gain**2 if gain else loss * MOST_LOSS), gradient.ravel() / (gain or 1), hessian)
+            fill_hessians(cells.hessian, hessian.reshape(*shaped.shape, *shaped.shape[1:]))
+        if gains is None:
+            return Derivatives(loss * MOST_LOSS, gradient, hessian)
+        return Derivatives(loss / gains**2, gradient / gains[:, None], hessian)
 
-    def _cells(self, coefficients: Array, gain: float, with_hessian: bool, job: Job, examples: Examples) -> NewtonSums:
-        (count, width), values = coefficients.shape, read_only(np.ascontiguousarray(examples.values))
-        blocks = count * (count + 1) // 2 * with_hessian
-        places = np.zeros(examples.schema.class_count)
-        places[self.classes] = np.arange(len(self.classes)) - 1
 
-        def add_share(share: tuple[int, int]) -> NewtonSums:
-            cells = NewtonSums(
-                *(np.zeros((*shape, 2), np.int64) for shape in ((), (count, width), (blocks, width, width)))
-            )
-            tile = Tile.of(self.layout, count)
-            for start in range(*share, _ROWS_AT_ONCE):
-                own = examples.targets[start : min(start + _ROWS_AT_ONCE, share[1])]
-                targets = places[own] if len(places) else own * self.scales[-1] - self.means[-1] * self.scales[-1]
-                add_rows(values, start, targets, self.layout, coefficients, float(gain), tile, cells, job.cancelled)
-            return cells
+def slot_attributes(starts: Array) -> Array:
+    return np.arange(len(starts) - 1).repeat(np.diff(starts))
 
-        products = (count * (len(self.layout.numbers) + len(self.layout.coded) + 1)) ** 2
-        least = max(_LEAST_SHARE // products, TILE)
+
+def _sums(
+    layout: TermLayout, models: Array, coefficients: Array, gains: Array, with_hessian: bool, job: Job, stack: Stack
+) -> NewtonSums:
+    (_, count, width), rows, size = coefficients.shape, _arrays(stack), len(stack.targets)
+    blocks = count * (count + 1) // 2 if with_hessian else 0
+
+    def add_share(bounds: Array) -> NewtonSums:
+        shapes = (), (count, width), (blocks, width, width)
+        cells = NewtonSums(*[np.zeros((len(models), *shape, 2), np.int64) for shape in shapes])
+        tile = Tile.of(len(rows.values), count)
+        add_rows(rows._replace(bounds=bounds), layout, models, coefficients, gains, tile, cells, job.cancelled)
+        return cells
+
+    shares = [rows.bounds]
+    if len(stack) == 1:
+        least = max(_LEAST_SHARE // (count * (len(rows.values) + 1)) ** 2, TILE)
         # Each share has sums of its own, so a model of many terms may have to do with fewer threads.
-        least = max(least, int(len(examples) * 16 * blocks * width**2 / job.capacity))
-        return reduce(_added, job.map(_FITTING, add_share, job.ranges(len(examples), least)))
+        least = max(least, int(size * 16 * blocks * width**2 / job.capacity))
+        shares = list(np.array(job.ranges(size, least)))
+    return reduce(_added, job.map(_FITTING, add_share, shares))
 
 
 class _Moments(NamedTuple):
@@ -152,19 +214,21 @@ class _Moments(NamedTuple):
     most: int
 
     @staticmethod
-    def of(
-        columns: Array, scales: Array, centres: Array, share: float, most: int, job: Job, examples: Examples
-    ) -> "_Moments":
+    def of(scales: Array, centres: Array, share: float, most: int, job: Job, stack: Stack) -> "_Moments":
+        """From scales[column, model], which is 0 where a column does not vary."""
+        rows, columns = _arrays(stack), np.flatnonzero(scales.any(axis=1)).tolist()
+
         def measure(start: int) -> _Moments:
-            rows, cells = slice(start, start + _ROWS_AT_ONCE), np.zeros((len(scales), 2, 2), np.int64)
-            some = Examples(examples.schema, examples.values[:, rows], examples.targets[rows])
-            for at in columns.tolist():
-                add_moments(_column(some, at), scales[at], centres[at], cells[at])
+            stop, cells = start + _ROWS_AT_ONCE, np.zeros((*scales.shape, 2, 2), np.int64)
+            bounds = rows.bounds.clip(start, stop)
+            for at in columns:
+                add_moments(_column(rows, at), bounds, scales[at], centres[at], cells[at])
+            some = Examples(stack.schema, stack.values[:, start:stop], stack.targets[start:stop])
             drawn = [some.take(np.flatnonzero(some.hashes(0) < np.uint64(share * 2.0**64)))] if share else []
             return _Moments(cells, drawn, most)
 
-        none = _Moments(np.zeros((len(scales), 2, 2), np.int64), [], most)
-        return reduce(_Moments.merged, job.map(_SURVEYING, measure, range(0, len(examples), _ROWS_AT_ONCE)), none)
+        none = _Moments(np.zeros((*scales.shape, 2, 2), np.int64), [], most)
+        return reduce(_Moments.merged, job.map(_SURVEYING, measure, range(0, len(stack.targets), _ROWS_AT_ONCE)), none)
 
     def merged(self, other: "_Moments") -> "_Moments":
         sample = None if self.sample is None or other.sample is None else self.sample + other.sample
@@ -173,56 +237,53 @@ class _Moments(NamedTuple):
         )
 
 
-def _number_terms(schema: Schema, counts: Sequence[Array], varies: Array) -> tuple[list[Array], Array, TermLayout]:
-    """`Design.terms` and `Design.owners`, and the layout without its scales."""
-    numbers = np.flatnonzero(varies[:-1])
-    terms, owners, coded, lookups = [], [-1, *numbers.tolist()], [], []
-    for at, attribute in enumerate(schema.attributes):
-        sizes = counts[at].sum(axis=1)
-        has_term = sizes > 0
+def _number_terms(starts: Array, sizes: Array, varies: Array) -> tuple[Array, Array]:
+    """`TermLayout.terms` and `TermLayout.is_coded`, from the rows in each slot and the numbers that vary."""
+    has_term, models, firsts = sizes > 0, np.arange(len(sizes)), starts[:-1]
+    for start, stop in pairwise(starts.tolist()):
         # The commonest category is the reference. With no category at all, being missing tells nothing.
-        has_term[sizes[:-1].argmax() if has_term[:-1].any() else -1] = False
-        own = np.where(has_term, len(owners) + has_term.cumsum() - 1, -1)
-        owners += [at] * int(has_term.sum())
-        if has_term.any():
-            coded.append(at)
-            lookups.append(own if attribute.is_category else own[1:])
-        if varies[at]:
-            own[0] = 1 + numbers.searchsorted(at)
-        terms.append(own)
-    starts, lookup = np.cumsum([0, *map(len, lookups)]), np.concatenate([np.empty(0, np.int64), *lookups])
-    return (
-        terms,
-        np.array(owners),
-        TermLayout(numbers, np.empty(0), np.empty(0), np.array(coded, np.int64), starts, lookup),
-    )
+        known = sizes[:, start : stop - 1]
+        has_term[:, stop - 1] &= known.any(axis=1)
+        if known.size:
+            has_term[models, start + known.argmax(axis=1)] = False
+    numbers = varies.cumsum(axis=1)
+    terms = np.where(has_term, numbers[:, -1:] + has_term.cumsum(axis=1), -1)
+    terms[:, firsts] = np.where(varies, numbers, terms[:, firsts])
+    return terms, np.logical_or.reduceat(has_term, firsts, axis=1)
 
 
-def _check_size(schema: Schema, widths: Sequence[int]) -> None:
-    scores = max(schema.class_count - 1, 1)
-    if (size := scores * (1 + sum(widths))) > MOST_COEFFICIENTS:
-        widest = max(range(len(widths)), key=widths.__getitem__)
+def _check_size(stack: Stack, widths: Array) -> None:
+    """Of the terms by [model, attribute]."""
+    scores = max(stack.class_count - 1, 1)
+    sizes = scores * (1 + widths.sum(axis=1))
+    if sizes[model := (sizes > MOST_COEFFICIENTS).argmax()] > MOST_COEFFICIENTS:
+        widest = int(widths[model].argmax())
         hint = "predict from fewer columns, with OF"
-        if widths[widest] > 2:
-            hint = f"leave {schema.attributes[widest].name} out of OF, or merge its rare categories"
+        if widths[model, widest] > 2:
+            hint = f"leave {stack.schema.attributes[widest].name} out of OF, or merge its rare categories"
         raise Error(
-            f"a linear model would have {size:,} coefficients, and {MOST_COEFFICIENTS:,} is the most",
+            f"a linear model would have {sizes[model]:,} coefficients, and {MOST_COEFFICIENTS:,} is the most",
             f"{hint}{'; merge rare classes' if scores > 1 else ''}; or use another method",
             code="limit",
         )
 
 
-def _column(examples: Examples, at: int) -> Array:
-    return read_only(np.ascontiguousarray(examples.values[at] if at < len(examples.values) else examples.targets))
+def _arrays(stack: Stack) -> RowArrays:
+    values, own = read_only(np.ascontiguousarray(stack.values)), read_only(np.ascontiguousarray(stack.targets))
+    labels, targets = (own, _NO_TARGETS) if stack.class_count else (_NO_LABELS, own)
+    return RowArrays(values, labels, targets, stack.bounds)
+
+
+def _column(rows: RowArrays, at: int) -> Array:
+    return rows.values[at] if at < len(rows.values) else rows.targets
 
 
 def _added(some: NewtonSums, others: NewtonSums) -> NewtonSums:
     return NewtonSums(*map(np.add, some, others))
 
 
-def _joined(parts: Sequence[Examples]) -> Examples | None:
+def _joined(job: Job, parts: Sequence[Examples]) -> ModelRows | None:
     if not sum(map(len, parts)):
         return None
-    return Examples(
-        parts[0].schema, np.hstack([part.values for part in parts]), np.hstack([part.targets for part in parts])
-    )
+    values, targets = np.hstack([part.values for part in parts]), np.hstack([part.targets for part in parts])
+    return ModelRows.of(job, Stack.of(Examples(parts[0].schema, values, targets)))

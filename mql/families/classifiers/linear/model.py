@@ -1,6 +1,6 @@
 """A linear model as a predictor: its scores, what each attribute adds to them, and their SQL."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,62 @@ from mql.mining.supervised.schema import Schema
 _FARTHEST = 1e150
 
 
+class LinearModels(NamedTuple):
+    """A model for each set of a stack. The arrays are those of `LinearModel`, with a last axis of models."""
+
+    # For each attribute: the most categories that a model has, or None for a number.
+    category_counts: Sequence[int | None]
+    class_count: int
+    scales: Array
+    weights: Array
+
+    def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
+        weights = self.weights[:, 1:] - self.weights[:, :1] if self.class_count == 2 else self.weights
+        scores = weights[0].repeat(sizes := bounds[1:] - bounds[:-1], axis=1)
+        for effects in self._effects(weights, values, sizes):
+            scores += effects
+        if not self.class_count:
+            return Predictions(_unscaled(scores[0], _by_row(self.scales[-1, 1], sizes)))
+        if self.class_count == 2:
+            scores = np.vstack([np.zeros_like(scores), scores])
+        odds = np.exp(scores - scores.max(axis=0))
+        return Predictions((odds / sum(odds)).T, scores.argmax(axis=0))
+
+    def contributions(self, job: Job, values: Array, bounds: Array, classes: Array) -> Array:
+        """Of two classes the raw score is the log-odds. Of more, it is taken from the mean score of all."""
+        weights = self.weights - self.weights[:, ::-1] if self.class_count == 2 else self.weights
+        rows, sizes = np.arange(values.shape[1]), bounds[1:] - bounds[:-1]
+        columns = [effects[classes, rows] for effects in self._effects(weights, values, sizes)]
+        base = weights[0, classes, _by_row(np.arange(len(sizes)), sizes)]
+        return _unscaled(np.column_stack([*columns, base]), _by_row(self.scales[-1, 1], sizes)[:, None])
+
+    def by_attribute(self, weights: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Its rows of the weights, and for a number each model's mean, its scale and the farthest that it can be."""
+        at, means, scales = 1, self.scales[:, 0], self.scales[:, 1]
+        with np.errstate(over="ignore"):
+            limits = np.maximum(_FARTHEST, np.abs(means) + 1 / scales)
+        for count, mean, scale, farthest in zip(self.category_counts, means, scales, limits, strict=False):
+            size = 3 if count is None else count + 1
+            yield weights[at : at + size], mean, scale, farthest
+            at += size
+
+    def _effects(self, weights: Array, values: Array, sizes: Array) -> Iterator[Array]:
+        """For each attribute, effects[score, row]."""
+        for count, column, found in zip(self.category_counts, values, self.by_attribute(weights), strict=True):
+            if count is not None:
+                places = np.fmin(column, count).astype(np.intp)
+                if len(sizes) > 1:
+                    places += (np.arange(len(sizes)) * (count + 1)).repeat(sizes)
+                yield found[0].transpose(1, 2, 0).reshape(weights.shape[1], -1).take(places, axis=1)
+                continue
+            (slope, known, missing), mean, scale, farthest = (_by_row(own, sizes) for own in found)
+            with np.errstate(over="ignore", invalid="ignore"):
+                terms = (column.clip(-farthest, farthest) * scale - mean * scale).clip(-1e290, 1e290)
+                effects = slope * terms + known
+            is_known = np.isfinite(column)
+            yield effects if is_known.all() else np.where(is_known, effects, missing)
+
+
 class LinearModel(NamedTuple):
     schema: Schema
     # For each attribute and then the target: a number's mean, and the power of two by which it is multiplied.
@@ -49,27 +105,14 @@ class LinearModel(NamedTuple):
         return {"scales": as_rows(self.scales), "weights": as_rows(self.weights)}
 
     def predict(self, job: Job, values: Array) -> Predictions:
-        weights = self.weights[:, 1:] - self.weights[:, :1] if self.schema.class_count == 2 else self.weights
-        scores = np.repeat(weights[0][:, None], values.shape[1], axis=1)
-        for effects in self._effects(weights, values):
-            scores += effects
-        if not self.schema.class_count:
-            return Predictions(self._unscaled(scores[0]))
-        if self.schema.class_count == 2:
-            scores = np.vstack([np.zeros_like(scores), scores])
-        odds = np.exp(scores - scores.max(axis=0))
-        return Predictions((odds / sum(odds)).T, scores.argmax(axis=0))
+        return self._stacked().predict(job, values, np.array([0, values.shape[1]]))
 
     def contributions(self, job: Job, values: Array, classes: Array) -> Array:
-        """Of two classes the raw score is the log-odds. Of more, it is taken from the mean score of all."""
-        weights = self.weights - self.weights[:, ::-1] if self.schema.class_count == 2 else self.weights
-        rows = np.arange(values.shape[1])
-        columns = [effects[classes, rows] for effects in self._effects(weights, values)]
-        return self._unscaled(np.column_stack([*columns, weights[0, classes]]))
+        return self._stacked().contributions(job, values, np.array([0, values.shape[1]]), classes)
 
     def sql(self, schema: Schema) -> str:
         if not schema.class_count:
-            return self._score_sql(schema, self._unscaled(self.weights[:, 0]))
+            return self._score_sql(schema, _unscaled(self.weights[:, 0], self.scales[-1, 1]))
         leads = [self._score_sql(schema, own - self.weights[:, 0]) for own in self.weights.T]
         return argmax_sql(leads, class_literals(schema))
 
@@ -77,36 +120,14 @@ class LinearModel(NamedTuple):
         leads = np.delete(self.weights, of_class, axis=1).T - self.weights[:, of_class]
         return share_sql([self._score_sql(schema, lead) for lead in leads])
 
-    def _by_attribute(self, weights: Array) -> Iterator[tuple[Array, float, float, float]]:
-        """Its rows of the weights, and for a number its mean, its scale and the farthest that it can be."""
-        at = 1
-        for attribute, (mean, scale) in zip(self.schema.attributes, self.scales[:-1].tolist(), strict=True):
-            size = 3 if attribute.categories is None else len(attribute.categories) + 1
-            yield weights[at : at + size], mean, scale, max(_FARTHEST, abs(mean) + 1 / scale)
-            at += size
-
-    def _effects(self, weights: Array, values: Array) -> Iterator[Array]:
-        """For each attribute, effects[score, row]."""
-        for attribute, column, (own, mean, scale, farthest) in zip(
-            self.schema.attributes, values, self._by_attribute(weights), strict=True
-        ):
-            if attribute.is_category:
-                yield own.T.take(np.fmin(column, len(own) - 1).astype(np.intp), axis=1)
-                continue
-            slope, known, missing = own[:, :, None]
-            with np.errstate(over="ignore", invalid="ignore"):
-                terms = (column.clip(-farthest, farthest) * scale - mean * scale).clip(-1e290, 1e290)
-                effects = slope * terms + known
-            is_known = np.isfinite(column)
-            yield effects if is_known.all() else np.where(is_known, effects, missing)
-
-    def _unscaled(self, scores: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return scores / self.scales[-1, 1]
+    def _stacked(self) -> LinearModels:
+        counts = [None if one.categories is None else len(one.categories) for one in self.schema.attributes]
+        return LinearModels(counts, self.schema.class_count, self.scales[..., None], self.weights[..., None])
 
     def _score_sql(self, schema: Schema, weights: Array) -> str:
         base, terms = float(weights[0]), []
-        for attribute, (own, mean, scale, farthest) in zip(schema.attributes, self._by_attribute(weights), strict=True):
+        for attribute, (own, *numbers) in zip(schema.attributes, self._stacked().by_attribute(weights), strict=True):
+            mean, scale, farthest = (float(one[0]) for one in numbers)
             if not own.any():
                 continue
             if attribute.is_category:
@@ -124,3 +145,13 @@ class LinearModel(NamedTuple):
                 f"THEN sign({value}) * {double_literal(factor * farthest if factor else 0)} ELSE {otherwise} END"
             )
         return sum_sql([double_literal(base), *terms])
+
+
+def _by_row(by_model: Array, sizes: Array) -> Array:
+    """Along the last axis. One model is left to be broadcast."""
+    return by_model if len(sizes) == 1 else by_model.repeat(sizes, axis=-1)
+
+
+def _unscaled(scores: Array, scales: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return scores / scales
