@@ -55,7 +55,7 @@ def fit(rows: ModelRows, design: Design, sample: ModelRows | None) -> LinearFit:
     for models in _alike(rows.job, design, classes):
         group = _Group(rows, design, models)
         for padded, own in zip(whole, group.logistic(sample) if classes else group.least_squares(), strict=True):
-            padded[(models, *map(slice, own.shape[1:]))] = own
+            padded[tuple(map(slice, (None, *own.shape[1:])))][models] = own
     return whole
 
 
@@ -145,7 +145,7 @@ class _Group:
             start = rough.descend(self.models, origin, origin, least + math.inf, ridge(everyone)).coefficients
             newton = newton._replace(last_step=_LAST_STEP_OF_MANY)
         is_separating = self._lacking_a_class(scores + 1)
-        is_ridged, penalty = is_separating.any(axis=1), _kronecker(np.eye(scores), collinearity.penalty)
+        is_ridged, penalty = is_separating.sum(axis=1) > 0, _kronecker(np.eye(scores), collinearity.penalty)
         penalty[is_ridged] = ridge(is_ridged)
         found = newton.descend(self.models, start, origin, least, penalty, may_separate=~is_ridged)
         del penalty
@@ -201,7 +201,7 @@ class _Newton(NamedTuple):
         found = _Descent(np.empty(start.shape), np.empty(penalty.shape), np.empty(count, bool), np.empty(start.shape))
         going, coefficients, step, earlier = np.arange(count), start, start - best, np.full(count, math.inf)
         # One row on the wrong side would cost log 2.
-        floor = np.zeros(count) - math.inf if may_separate is None else np.where(may_separate, math.log(2), -math.inf)
+        floor = np.full(count, -math.inf) if may_separate is None else np.where(may_separate, math.log(2), -math.inf)
         for steps_left in reversed(range(_MOST_STEPS)):
             loss, gradient, hessian = self.design.derivatives(self.rows, models[going], coefficients)
             is_separated, pull = loss < floor, _times(penalty, coefficients)
