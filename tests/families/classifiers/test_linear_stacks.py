@@ -7,9 +7,8 @@ import pytest
 import mql
 from mql.families.classifiers.linear import design, fitting
 from mql.families.classifiers.linear.operator import MineLinear
-from mql.mining.supervised import reading
+from mql.mining.supervised import stacks
 from mql.mining.supervised.examples import TrainingSet
-from mql.mining.supervised.stacks import stacks
 from tests.support.scale import little_capacity, outcome
 
 TARGETS = ["VALUE y * pow(10, shop)", "y > 0.5", "CLASS least(abs(y) // 0.9, 3)::INT", "a > 0"]
@@ -43,7 +42,7 @@ def test_partitions_have_the_coefficients_and_notes_that_they_have_alone(db, mon
     assert together[2]
     with little_capacity(100_000):
         assert outcome(db, statement) == together
-    monkeypatch.setattr(reading, "STACKED_ROWS", 0)
+    monkeypatch.setattr(stacks, "STACKED_ROWS", 0)
     assert outcome(db, statement) == together
 
 
@@ -53,7 +52,7 @@ def test_a_stack_of_folds_predicts_as_each_does_alone(db, monkeypatch, target, s
 
     def compare(operator):
         site, (partitions, examples) = operator.context.workspace, operator.input.read()
-        for _, stack in stacks(examples, np.diff(partitions.bounds)):
+        for _, stack in stacks.stacks(examples, np.diff(partitions.bounds)):
             if not len(large := np.flatnonzero(stack.sizes >= 5)):
                 continue
             others, held, _ = stack.only(large).splits(5, 0)
