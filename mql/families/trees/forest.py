@@ -96,7 +96,7 @@ class _CodedSets(NamedTuple):
 
 def learn_together(learner: TreeLearner, job: Job, stack: Stack) -> list[Lines | None]:
     """The leaves of each set's tree, or None where it must be learnt alone."""
-    sets = np.flatnonzero((_weights(stack) <= _budget(job)) & (stack.sizes <= learner.small))
+    sets = np.flatnonzero((_weights(learner, stack) <= _budget(job)) & (stack.sizes <= learner.small))
     if learner.explains or not len(sets):
         return [None] * len(stack)
     some = stack if len(sets) == len(stack) else stack.only(sets)
@@ -107,7 +107,7 @@ def learn_together(learner: TreeLearner, job: Job, stack: Stack) -> list[Lines |
 
 def learn_forest(learner: TreeLearner, job: Job, stack: Stack) -> ForestPredictor:
     parts, owners, units = list[TreePart](), list[Array](), _units(stack)
-    for run in stack.runs(_weights(stack), _budget(job)):
+    for run in stack.runs(_weights(learner, stack), _budget(job)):
         for part, own in _learn(learner, job, stack if len(run) == len(stack) else stack.only(run), units[run]):
             parts.append(part)
             owners.append(run[own])
@@ -129,8 +129,10 @@ def _joined(forests: list[DecisionTree]) -> DecisionTree:
     return DecisionTree(nodes, np.concatenate([one.listed for one in forests]))
 
 
-def _weights(stack: Stack) -> Array:
-    return stack.sizes * (200 + 64 * (stack.class_count + 2) + 8 * len(stack.values)) + 96 * len(ALPHAS)
+def _weights(learner: TreeLearner, stack: Stack) -> Array:
+    """Each set's working memory."""
+    row_bytes = 200 + 64 * (stack.class_count + 2) + 8 * len(stack.values) + 128 * len(learner.numeric(stack.schema))
+    return stack.sizes * row_bytes + 96 * len(ALPHAS)
 
 
 def _budget(job: Job) -> float:
