@@ -84,6 +84,7 @@ SPECS = (
         form=FormDefaults("classifier", "Classifier", _form, ("OF", "K", "LAYERS"), Question.PREDICTS),
         more_examples=[
             "MINE MODEL PREDICTING highrisk FROM insurance;",
+            "MINE MODEL PREDICTING salary OF age FROM (SELECT c.* FROM customers c, range(10)) WITH TREES 2;",
             "EVALUATE (MINE MODEL PREDICTING salary FROM customers USING BOOSTING WITH TREES 3) WITH FOLDS 2;",
             "EVALUATE (MINE MODEL PREDICTING salary OF age FROM customers USING NEAREST NEIGHBORS) WITH FOLDS 2;",
             "EVALUATE (MINE MODEL PREDICTING salary OF age::VARCHAR FROM customers USING NEAREST NEIGHBORS) "
