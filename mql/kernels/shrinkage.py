@@ -10,9 +10,7 @@ A category's *cell* holds its number of rows, then its number in each class, or 
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.jit import helper, inline
 from mql.kernels.job import Array
 
 # A column with more categories is judged in this way. With so few, every subset can be tried, and none gains much by
@@ -28,13 +26,6 @@ class Spread(NamedTuple):
     # The trace of their squared covariance, and their excess kurtosis, both over the squared variance.
     concentration: float
     kurtosis: float
-
-    @staticmethod
-    def of(targets: Array) -> "Spread":
-        """Of numbers."""
-        squares = np.square(targets - targets.mean()) if len(targets) else targets
-        error = float(squares.sum())
-        return Spread(error, 1.0, len(targets) * float(np.square(squares / error).sum()) - 3 if error else 0.0)
 
 
 @inline
@@ -89,8 +80,3 @@ def prior_rows(cells: Array, present: Array, total: Array, spread: Spread, doubt
         effects = max(effects, (weighted / variance - by_chance) / pairs)
     noise = max(1 - effects, (spread.error - between) / (size - count) / variance, 0.0)
     return noise / effects if effects > 0 else math.inf
-
-
-@kernel
-def find_prior_rows(cells: Array, present: Array, total: Array, spread: Spread, doubt: float) -> float:
-    return prior_rows(cells, present, total, spread, doubt)

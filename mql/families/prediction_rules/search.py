@@ -1,328 +1,289 @@
-"""Sequential covering with a beam search, as in CN2 (Clark and Niblett, 1989).
+"""Sequential covering with a beam search, as in CN2 (Clark and Niblett, 1989), for all the sets of a stack at once.
 
 A beam search finds the best rule, adding one test at a time. The rows that the rule covers are then no longer new, and
 the search repeats. Values are put in bins first, so that one histogram of a rule's rows scores every further test.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from concurrent.futures import CancelledError
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from mql.families.prediction_rules.model import Rule, Terms, covered, judge
+from mql.binder.options import Amount
+from mql.families.prediction_rules.model import Matcher, PredictionRules, RuleFigures, RuleLists, sorted_within
+from mql.families.prediction_rules.terms import Conjunctions, bounds_of
 from mql.inputs.binning import equal_frequency
-from mql.kernels.job import Array, Job
-from mql.kernels.prediction_rules.model import COUNT, GAIN, NEW_COUNT, NEW_SUM, PURITY, SUM, WORTH, Cuts, Goal
-from mql.mining.supervised.conditions import Among, Range, Term, merged
-from mql.mining.supervised.examples import Examples, unit_of
-
-if TYPE_CHECKING:
-    from mql.kernels.shrinkage import Spread
+from mql.kernels.job import Array, Job, read_only
+from mql.kernels.prediction_rules.model import (
+    ATTRIBUTE,
+    CUT,
+    FIRST_OF_BEAM,
+    GOAL,
+    HIGH,
+    LOW,
+    MASK,
+    PAST_ALL_BINS,
+    TESTS,
+    Beam,
+    BinnedRows,
+    RuleHistogram,
+)
+from mql.mining.supervised.stacks import Stack
 
 # Each rule after the first must add this share of its class, which bounds their number however many rows there are.
 _LEAST_NEW_SHARE = 0.01
 # Breaking even lies a little below the threshold, so that a rule which just meets it is still worth having.
 _LEEWAY = 0.05
-# Each test must raise a rule's worth by this factor, which keeps out those that only fit noise.
-_PENALTY_FOR_A_TEST = 1.02
-_MOST_REVISIONS = 3
 MOST_BOUNDS = 1000
-# Many categories must differ by so many standard deviations more than by chance. A search gives them many tries.
-_DOUBT = 4.0
+# Fewer values are too little work to share among threads.
+_FEW_VALUES = 2000
+_FINDING = "finding rules"
 
 
-class BinnedExamples:
-    """Attribute a has the bins from starts[a] up to starts[a + 1]: first the missing values, then the others rising."""
-
-    def __init__(self, job: Job, examples: Examples) -> None:
-        self.values = examples.values
-        self._is_category = [attribute.is_category for attribute in examples.schema.attributes]
-        attributes = range(len(self.values))
-        job.check_memory(1.5 * self.values.nbytes, "learn from fewer rows, with SAMPLE")
-        tops = job.map("binning", lambda at: _tops(self.values[at], self._is_category[at]), attributes)
-        self.starts = np.cumsum([0, *(1 + len(own) for own in tops)])
-        # The largest value in each bin.
-        self._tops = np.concatenate([np.append(np.nan, own) for own in tops])
-        self.bins = np.empty((len(examples), len(tops)), np.int32)
-
-        def place(at: int) -> None:
-            values = self.values[at]
-            self.bins[:, at] = self.starts[at] + np.where(np.isnan(values), 0, 1 + np.searchsorted(tops[at], values))
-
-        job.map("binning", place, attributes)
-        self.rows = np.arange(len(examples), dtype=np.int32)
-        owners = np.repeat(attributes, np.diff(self.starts))
-        self._category_bins = np.flatnonzero(np.array(self._is_category)[owners] & ~np.isnan(self._tops))
-        self._category_owners = owners[self._category_bins]
-        self._category_counts = np.bincount(self._category_owners, minlength=len(tops))
-
-    def priors(self, histogram: Array, spread_of: Callable[[], "Spread"]) -> Array:
-        """For each attribute of many categories, how far their means are shrunken, as `prior_rows` gives it."""
-        from mql.kernels.shrinkage import FEW_CATEGORIES, find_prior_rows
-
-        priors, many = np.zeros(len(self.values)), np.flatnonzero(self._category_counts > FEW_CATEGORIES)
-        if not len(many):
-            return priors
-        spread = spread_of()
-        for at in many.tolist():
-            cells = np.ascontiguousarray(histogram[self.starts[at] : self.starts[at + 1], NEW_COUNT : NEW_SUM + 1])
-            priors[at] = find_prior_rows(cells, np.arange(1, len(cells)), cells.sum(axis=0), spread, _DOUBT)
-        return priors
-
-    def order(self, histogram: Array, priors: Array, centre: float) -> Array:
-        """The bins, with each attribute's categories sorted by their shrunken mean, so that good sets are runs."""
-        order, own = np.arange(len(histogram)), histogram[self._category_bins]
-        added = np.where(priors < np.inf, priors, 0.0)[self._category_owners]
-        new_means = (own[:, NEW_SUM] + added * centre) / np.maximum(own[:, NEW_COUNT] + added, 1)
-        means = np.where(own[:, NEW_COUNT] > 0, new_means, own[:, SUM] / np.maximum(own[:, COUNT], 1))
-        order[self._category_bins] = self._category_bins[np.lexsort((means, self._category_owners))]
-        return order
-
-    def term(
-        self, histogram: Array, order: Array, attribute: int, last: int, from_top: bool, with_missing: bool
-    ) -> Term:
-        """A cut, as `Cuts` describes it, in the attribute's own values."""
-        first, end = self.starts[attribute] + 1, self.starts[attribute + 1]
-        run = order[:0] if last < 0 else order[last:end] if from_top else order[first : last + 1]
-        if self._is_category[attribute]:
-            return self._among(histogram, attribute, run, with_missing)
-        if last < 0:
-            return Range(attribute, math.inf, math.inf, with_missing)
-        if histogram[run, COUNT].sum() == histogram[first:end, COUNT].sum():
-            return Range(attribute, None, math.inf, with_missing)
-        if from_top:
-            return Range(attribute, float(self._tops[last - 1]), math.inf, with_missing)
-        return Range(attribute, None, float(self._tops[last]), with_missing)
-
-    def within(self, rows: Array, terms: Terms) -> Array:
-        """Those of the rows that meet terms which were made here, and so never part the values of a bin."""
-        from mql.kernels.prediction_rules.cuts import keep_rows
-
-        for term in terms:
-            first, end = self.starts[term.attribute : term.attribute + 2]
-            kept = np.empty(len(rows), np.int32)
-            rows = kept[: keep_rows(self.bins, term.attribute, first, term.holds(self._tops[first:end]), rows, kept)]
-        return rows
-
-    def _among(self, histogram: Array, attribute: int, run: Array, with_missing: bool) -> Among:
-        """Categories that none of the rule's rows have may go either way, and go the way that is shorter to write."""
-        missing, end = self.starts[attribute : attribute + 2]
-        is_dropped = histogram[missing:end, COUNT] > 0
-        kept = run[is_dropped[run - missing]]
-        is_dropped[0] = is_dropped[run - missing] = False
-        # A set that takes in missing values is written as NOT IN, with a test for NULL that is about four names long.
-        is_shorter = not histogram[missing, COUNT] and np.count_nonzero(is_dropped) + 4 < len(kept)
-        if is_shorter or (with_missing and len(kept)):
-            kept, with_missing = missing + 1 + np.flatnonzero(~is_dropped[1:]), True
-        return Among(attribute, frozenset(self._tops[kept].astype(int).tolist()), with_missing)
-
-
-def _tops(values: Array, is_category: bool) -> Array:
-    # Adding 0 makes -0 into 0, or the order of rows would pick which is shown.
-    distinct, counts = np.unique(values[~np.isnan(values)] + 0.0, return_counts=True)
-    if is_category or len(distinct) <= MOST_BOUNDS:
-        return distinct
-    return distinct[np.array([*equal_frequency(counts, MOST_BOUNDS)[1:], len(distinct)]) - 1]
-
-
-class Scored(NamedTuple):
-    score: float
-    terms: Terms
-
-
-class _Candidate(NamedTuple):
-    gain: float
-    terms: Terms
-    rows: Array
-
-
-class Beam:
-    """After `search`, `best` is the worthiest rule that meets the goal, and `purest` the one of highest purity."""
-
-    def __init__(
-        self,
-        job: Job,
-        binned: BinnedExamples,
-        targets: Array,
-        uncovered: Array,
-        goal: Goal,
-        qualifies: Callable[[Array], bool],
-    ) -> None:
-        self._job, self._binned, self._targets, self._fresh, self._goal = job, binned, targets, uncovered, goal
-        self._qualifies = qualifies
-        self.best: Terms | None = None
-        self.purest = Scored(-math.inf, ())
-        self._least_worth = self._to_beat = 0.0
-
-    def search(self, depth: int, width: int, least_worth: float) -> None:
-        """A rule must be worth `least_worth` for each of its tests, and once more for itself."""
-        self._least_worth = least_worth
-        beam = [_Candidate(0.0, (), self._binned.rows)]
-        for _ in range(depth - 1):
-            beam = self._most_promising([child for parent in beam for child in self._narrow(parent, width)], width)
-        for parent in beam:
-            self._narrow(parent, 0)
-        for _ in range(_MOST_REVISIONS):
-            if not self._revise():
-                break
-
-    def _revise(self) -> bool:
-        """Drop or replace each test in turn, since an early one was chosen without knowing the later ones."""
-        before = self.best
-        for term in before or ():
-            if self.best and term in self.best:
-                others = tuple(other for other in self.best if other != term)
-                self._narrow(_Candidate(0.0, others, self._binned.within(self._binned.rows, others)), 0)
-        return self.best is not before
-
-    def _most_promising(self, children: list[_Candidate], width: int) -> list[_Candidate]:
-        """Children come with their parent's rows, and only those that are kept get their own."""
-        kept: dict[frozenset[Term], _Candidate] = {}
-        for child in sorted(children, key=lambda child: -child.gain):
-            if len(kept) < width and (key := frozenset(merged(child.terms))) not in kept:
-                kept[key] = child._replace(rows=self._binned.within(child.rows, child.terms[-1:]))
-        return list(kept.values())
-
-    def _narrow(self, parent: _Candidate, width: int) -> list[_Candidate]:
-        """Consider the parent as it is and with one more test, and give its most promising children."""
-        histogram, order, cuts, worth = self._job.run("searching", lambda: self._find_cuts(parent.rows))
-
-        def leading(merit: int, number: int, is_wanted: Callable[[float], bool] = lambda _: True) -> Iterator[Scored]:
-            for at in np.argsort(-cuts.score[merit], kind="stable")[:number].tolist():
-                score, last, from_top, with_missing = (array.item(merit, at) for array in cuts)
-                if score > -math.inf and is_wanted(score):
-                    term = self._binned.term(histogram, order, at, last, from_top, with_missing)
-                    yield Scored(score, (*parent.terms, term))
-
-        tests = len(parent.terms)
-        if self._would_win(worth, tests):
-            self._offer(worth, parent.terms, parent.rows)
-        for worth, terms in leading(WORTH, 2, lambda worth: self._would_win(worth, tests + 1)):
-            self._offer(worth, terms, self._binned.within(parent.rows, terms[-1:]))
-        self.purest = next(leading(PURITY, 1, lambda purity: purity > self.purest.score), self.purest)
-        return [_Candidate(parent.gain + gain, terms, parent.rows) for gain, terms in leading(GAIN, width)]
-
-    def _would_win(self, worth: float, tests: int) -> bool:
-        return worth > self._least_worth * (1 + tests) and _penalised(worth, tests) > self._to_beat
-
-    def _offer(self, worth: float, terms: Terms, rows: Array) -> None:
-        if self._qualifies(rows):
-            self.best, self._to_beat = terms, _penalised(worth, len(terms))
-
-    def _find_cuts(self, rows: Array) -> tuple[Array, Array, Cuts, float]:
-        from mql.kernels.prediction_rules.cuts import fill_histogram, find_cuts
-
-        binned, shape = self._binned, (3, len(self._binned.values))
-        # Sums of squares lose least when they are measured from among the values.
-        centre = self._targets[rows[0]] if self._goal.is_regression else 0.0
-        histogram = np.zeros((binned.starts[-1], 6))
-        fill_histogram(binned.bins, self._targets, self._fresh, rows, centre, histogram, self._job.cancelled)
-        whole = histogram[: binned.starts[1]].sum(axis=0)
-        priors = binned.priors(histogram, lambda: self._new_spread(rows, whole))
-        order = binned.order(histogram, priors, whole[NEW_SUM] / max(whole[NEW_COUNT], 1))
-        cuts = Cuts(np.full(shape, -np.inf), np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros(shape, bool))
-        worth = find_cuts(self._goal, histogram, binned.starts, order, whole, np.empty(6), cuts)
-        cuts.score[:, priors == np.inf] = -np.inf
-        return histogram, order, cuts, worth
-
-    def _new_spread(self, rows: Array, whole: Array) -> "Spread":
-        from mql.kernels.shrinkage import Spread
-
-        if self._goal.is_regression:
-            return Spread.of(self._targets[rows[self._fresh[rows]]])
-        error = float(whole[NEW_SUM] * (1 - whole[NEW_SUM] / max(whole[NEW_COUNT], 1)))
-        return Spread(error, 1.0, float(whole[NEW_COUNT]) / error - 6 if error else 0.0)
-
-
-def _penalised(worth: float, tests: int) -> float:
-    return worth / _PENALTY_FOR_A_TEST**tests
-
-
-class RuleThresholds(NamedTuple):
-    least_count: int
+class RuleOptions(NamedTuple):
+    # None where it is to be chosen for each set.
+    support: Amount | None
     least_confidence: float
-    most_rmse: float
+    most_rmse: float | None
     depth: int
     width: int
 
-    def met_by(self, rule: Rule) -> bool:
-        is_accurate = rule.accuracy >= self.least_confidence if rule.shares.size else rule.accuracy <= self.most_rmse
-        return rule.count >= self.least_count and is_accurate
+    def least_count(self, size: int) -> int:
+        # In a small table 1% is a row or two, and any accident would make a rule.
+        return self.support.at_least(size) if self.support else math.ceil(max(size / 100, math.sqrt(size) / 2))
 
 
 class FoundRules(NamedTuple):
-    rules: list[Rule]
-    # The most accurate rule that was seen with enough support, if any has that.
-    closest: Rule | None
+    # By set, and then the more accurate first, then the larger.
+    rules: PredictionRules
+    # For each set without a rule: the most accurate one that was seen with enough support, if any has that.
+    closest: PredictionRules
+    # For each set.
+    most_rmse: Array
 
 
-def find_rules(job: Job, examples: Examples, thresholds: RuleThresholds) -> FoundRules:
+def find_rules(job: Job, stack: Stack, options: RuleOptions) -> FoundRules:
     """A rule is judged by itself on all rows, so each class can be covered apart from the others."""
-    labels: list[int | None] = [None] if len(examples) >= thresholds.least_count else []
-    if examples.schema.class_count:
-        labels = [*np.flatnonzero(np.bincount(examples.targets) >= thresholds.least_count).tolist()]
-    else:  # Sums of doubles depend on their order.
-        examples = examples.shuffled(job, 0)
-    binned = BinnedExamples(job, examples)
-    each = job.map("finding rules", lambda label: _cover(job, binned, examples, label, thresholds), labels)
-    closest = min((found.closest for found in each if found.closest), key=Rule.rank, default=None)
-    rules = sorted((rule for found in each for rule in found.rules), key=Rule.rank)
-    if not rules and closest and thresholds.met_by(closest):
-        rules = [closest]
-    return FoundRules(_without_unused(rules, examples), closest)
+
+    def shuffled() -> Stack:
+        return stack.take(_order_by(stack.hashes(0), stack), stack.sizes)
+
+    def find() -> FoundRules:
+        job.check_memory(1.5 * 8 * len(stack.values) * int(stack.sizes.max()), "learn from fewer rows, with SAMPLE")
+        # Sums of doubles depend on their order.
+        own = stack if stack.class_count else job.run("shuffling rows", shuffled)
+        bins = _Bins(job, own)
+        covering = job.run(_FINDING, partial(_Covering, own, options))
+        each = job.map(_FINDING, partial(covering.cover, job, bins), covering.labels)
+        return job.run(_FINDING, partial(covering.finish, job, bins, [one for rounds in each for one in rounds]))
+
+    return job.run(_FINDING, find) if stack.values.size < _FEW_VALUES else find()
 
 
-def _cover(
-    job: Job, binned: BinnedExamples, examples: Examples, label: int | None, thresholds: RuleThresholds
-) -> FoundRules:
-    targets, goal = _goal_for(examples, label, thresholds)
-    size = len(examples) if label is None else int(targets.sum())
-    least_new = math.ceil(max(thresholds.least_count / 2, _LEAST_NEW_SHARE * size))
-    # The rows left over always hold some rule by chance, so each test of a later rule must add a least worth.
-    least_gain = -0.08 * goal.break_even if label is None else 0.3 * (1 - goal.break_even)
-    uncovered, rules = np.ones(len(examples), bool), list[Rule]()
+def learn_lists(options: RuleOptions, job: Job, stack: Stack) -> RuleLists:
+    """A model for each set, found in runs that fit in memory."""
+    # At worst each row has a rule, and each test a mask as long as any.
+    words = MASK + 1 + int(stack.sizes.max()) // 64
+    row_bytes = 8 * (3 * len(stack.values) + 16 + 3 * stack.class_count + options.depth * words)
+    conditions, figures = [], []
+    for run in stack.runs(stack.sizes * row_bytes, job.capacity / job.threads):
+        rules = find_rules(job, stack if len(run) == len(stack) else stack.only(run), options).rules
+        conditions.append(rules.conditions)
+        figures.append(rules.figures._replace(sets=run[rules.figures.sets]))
+    joined = Conjunctions(*map(np.concatenate, zip(*conditions, strict=True)))
+    return RuleLists.of(job, stack, PredictionRules(joined, RuleFigures.joined(figures)))
 
-    def judged(terms: Terms) -> Rule:
-        return judge(examples, terms, binned.within(binned.rows, terms), label)
 
-    def search(goal: Goal, least_worth: float) -> Beam:
-        beam = Beam(
-            job, binned, targets, uncovered, goal, lambda rows: thresholds.met_by(judge(examples, (), rows, label))
+class _Bins:
+    """As `BinnedRows` has them. Each set has its own."""
+
+    def __init__(self, job: Job, stack: Stack) -> None:
+        from mql.kernels.prediction_rules.matching import place_in_bins
+
+        self.is_category = np.array([attribute.is_category for attribute in stack.schema.attributes])
+        self.bins = np.empty(stack.values.shape[::-1], np.int32)
+
+        def place(at: int) -> tuple[Array, Array]:
+            values = np.ascontiguousarray(stack.values[at])
+            tops, bounds = _tops(values, stack, self.is_category[at])
+            place_in_bins(read_only(values), read_only(stack.bounds), tops, bounds, self.bins, at)
+            return tops, bounds[1:] - bounds[:-1]
+
+        tops, counts = zip(*job.map("binning", place, range(len(stack.values))), strict=True)
+        self.starts = np.zeros((len(stack), len(tops) + 1), np.int64)
+        self.starts[:, 1:] = (1 + np.array(counts)).cumsum(axis=0).T
+        self.words = int(np.max(counts)) // 64 + 1
+        # The largest value in bin b is tops[firsts[attribute, set] + b].
+        self._tops = np.concatenate([[np.nan], *tops])
+        self._firsts = bounds_of(np.concatenate(counts))[:-1].reshape(len(tops), -1)
+
+    def conjunctions(self, tests: Array, sizes: Array, sets: Array) -> Conjunctions:
+        """Rules of so many tests, as the kernels write them, in the attributes' own values."""
+        attributes, masks = tests[:, ATTRIBUTE].copy(), tests[:, MASK:]
+        firsts, is_category = self._firsts[attributes, sets.repeat(sizes)], self.is_category[attributes]
+        lows, highs = (
+            np.where(own == PAST_ALL_BINS, np.inf, self._tops[(firsts + own) * ((own > 0) & (own < PAST_ALL_BINS))])
+            for own in (tests[:, LOW], tests[:, HIGH])
         )
-        beam.search(thresholds.depth, thresholds.width, least_worth)
-        return beam
-
-    beam = search(goal, 0.0)
-    closest = min(judged(()), judged(beam.purest.terms), key=Rule.rank)
-    while beam.best is not None:
-        rules.append(judged(beam.best))
-        uncovered[binned.within(binned.rows, beam.best)] = False
-        beam = search(goal._replace(least_new=least_new), least_new * least_gain)
-    return FoundRules(rules, closest)
+        listing = is_category.nonzero()[0]
+        bits = np.unpackbits(masks[listing].astype("<i8").view(np.uint8), axis=1, bitorder="little")
+        places, members = bits[:, 1:].nonzero()
+        categories = self._tops[firsts[listing[places]] + 1 + members].astype(np.int64)
+        counts = np.bincount(listing[places], minlength=len(tests))
+        return Conjunctions(sizes, attributes, lows, highs, masks[:, 0] & 1 == 1, counts, categories)
 
 
-def _goal_for(examples: Examples, label: int | None, thresholds: RuleThresholds) -> tuple[Array, Goal]:
-    """The targets and the goal as the kernels take them. A rule is worth nothing unless it beats having no tests."""
-    if label is not None:
-        targets = (examples.targets == label).astype(np.float64)
-        break_even = max((1 - _LEEWAY) * thresholds.least_confidence, float(targets.mean()))
-        return targets, Goal(False, thresholds.least_count, 1, thresholds.least_confidence, break_even)
-    unit = unit_of(examples.targets)
-    targets = examples.targets / unit
-    # The targets are now within 2 of 0, so no error can be larger.
-    allowed, variance = min(thresholds.most_rmse / unit, 2.0) ** 2, float(targets.var())
-    # Even RMSE 0 must leave a perfect rule some worth.
-    break_even = max(min((1 + _LEEWAY) * allowed, variance), 1e-18 * variance, 1e-300)
-    return targets, Goal(True, thresholds.least_count, 1, -allowed, -break_even)
+def _tops(values: Array, stack: Stack, is_category: bool) -> tuple[Array, Array]:
+    """The largest value of each bin, and the bounds of each set's among them."""
+    ordered = sorted_within(values.copy(), stack.sizes)
+    is_top = np.append(ordered[:-1] != ordered[1:], True)
+    is_top[stack.bounds[1:] - 1] = True
+    places = (is_top & (ordered == ordered)).nonzero()[0]
+    bounds = places.searchsorted(stack.bounds)
+    if not is_category and len(crowded := (bounds[1:] - bounds[:-1] > MOST_BOUNDS).nonzero()[0]):
+        is_kept = np.ones(len(places), bool)
+        for at in crowded.tolist():
+            own = slice(*bounds[at : at + 2])
+            starts = equal_frequency(
+                np.ediff1d(places[own], to_begin=places[own][0] + 1 - stack.bounds[at]), MOST_BOUNDS
+            )
+            is_kept[own] = False
+            is_kept[own][np.array(starts) - 1] = True
+        places = places[is_kept]
+        bounds = places.searchsorted(stack.bounds)
+    # Adding 0 makes -0 into 0, or the order of rows would pick which is shown.
+    return ordered[places] + 0.0, bounds
 
 
-def _without_unused(rules: list[Rule], examples: Examples) -> list[Rule]:
-    """Leave out each rule that is not the first to match any row that it gets right."""
-    kept, uncovered = [], np.ones(len(examples), bool)
-    for rule in rules:
-        rows = covered(rule.terms, examples.values) & uncovered
-        if np.any(examples.targets[rows] == rule.prediction) if rule.shares.size else rows.any():
-            kept.append(rule)
-            uncovered &= ~rows
-    return kept
+def _order_by(keys: Array, stack: Stack) -> Array:
+    """The rows by set, and then by key."""
+    return keys.argsort() if len(stack) == 1 else stack.within_sets(keys.argsort())
+
+
+class _Round(NamedTuple):
+    """A rule for each of some sets."""
+
+    figures: RuleFigures
+    # The tests of all the rules, and how many each has.
+    tests: Array
+    sizes: Array
+    # Whether the search found it worth having. The others are only the closest to that.
+    is_worthy: Array
+
+
+class _Covering:
+    def __init__(self, stack: Stack, options: RuleOptions) -> None:
+        self._options, self._goals = options, np.zeros(len(stack), GOAL)
+        sizes, places = np.unique(stack.sizes, return_inverse=True)
+        least = np.array([min(options.least_count(size), size + 1) for size in sizes.tolist()])[places]
+        goals = self._goals
+        goals["set"], goals["first_row"], goals["size"] = np.arange(len(stack)), stack.bounds[:-1], stack.sizes
+        goals["least_count"], goals["least_new"], goals["purest"] = least, 1, -np.inf
+        self._stack = stack
+        self._all = RuleFigures.of(self._stack, np.ones(len(stack.targets), bool))
+        self._ordered, self._ranks, self._scaled = np.empty(0), np.empty(0, np.int32), np.empty(0)
+        if stack.class_count:
+            goals["least_purity"] = options.least_confidence
+            self._counts = np.rint(self._all.shares * stack.sizes[:, None])
+        else:
+            self._aim_at_values()
+            self._counts = stack.sizes[:, None]
+        self.labels: list[int] = (self._counts >= least[:, None]).any(axis=0).nonzero()[0].tolist()
+
+    def _aim_at_values(self) -> None:
+        from mql.kernels.prediction_rules.figures import summarise
+
+        stack, goals, most = self._stack, self._goals, self._options.most_rmse
+        order = _order_by(stack.targets, stack)
+        self._ordered, self._ranks = stack.targets[order], np.empty(len(order), np.int32)
+        self._ranks[order] = np.arange(len(order), dtype=np.int32)
+        largest = np.maximum(-self._ordered[stack.bounds[:-1]], self._ordered[stack.bounds[1:] - 1])
+        units = np.ldexp(0.5, np.frexp(largest)[1])
+        self._scaled = stack.targets / units.repeat(stack.sizes)
+        summarise(self._scaled.copy(), stack.bounds[1:].copy(), False, figures := np.empty((2, len(stack))))
+        goals["is_regression"], goals["most_rmse"] = 1, self._all.accuracies / 2 if most is None else most
+        # The targets are now within 2 of 0, so no error can be larger.
+        with np.errstate(over="ignore"):
+            allowed = np.float_power(np.minimum(goals["most_rmse"] / units, 2.0), 2)
+        variances = figures[1] / stack.sizes
+        # Even RMSE 0 must leave a perfect rule some worth.
+        break_even = np.maximum(np.minimum((1 + _LEEWAY) * allowed, variances), np.maximum(1e-18 * variances, 1e-300))
+        goals["least_purity"], goals["break_even"] = -allowed, -break_even
+
+    def cover(self, job: Job, bins: _Bins, label: int) -> list[_Round]:
+        """The rules for one class, or in regression all. Each round finds one more for each set that goes on."""
+        from mql.kernels.prediction_rules.beam import search_each
+
+        stack, goals, sizes = self._stack, self._goals.copy(), self._counts[:, label]
+        targets = (stack.targets == label).astype(np.float64) if stack.class_count else self._scaled
+        if stack.class_count:  # A rule is worth nothing unless it beats having no tests.
+            goals["break_even"] = np.maximum((1 - _LEEWAY) * goals["least_purity"], sizes / stack.sizes)
+        later = goals.copy()
+        later["least_new"] = np.ceil(np.maximum(goals["least_count"] / 2, _LEAST_NEW_SHARE * sizes))
+        # The rows left over always hold some rule by chance, so each test of a later rule must add a least worth.
+        least_gain = 0.3 * (1 - goals["break_even"]) if stack.class_count else -0.08 * goals["break_even"]
+        later["least_worth"], later["purest"] = later["least_new"] * least_gain, np.inf
+
+        goals, is_new, rounds = goals[sizes >= goals["least_count"]], np.ones(len(targets), bool), list[_Round]()
+        data = BinnedRows(bins.bins, bins.starts, bins.is_category, targets, is_new, self._ordered, self._ranks)
+        histogram, beam = self._buffers(job, bins)
+        while len(goals):
+            found, is_covered = np.empty((len(goals), *beam.rules.shape[1:]), np.int64), np.zeros(len(targets), bool)
+            search_each(goals, data, histogram, beam, found, is_covered, job.cancelled)
+            if job.cancelled[0]:
+                raise CancelledError
+            is_worthy = goals["to_beat"] > 0
+            if not rounds and not is_worthy.all():
+                rounds.append(self._without_tests(goals["set"][~is_worthy], label, found[0, :0]))
+            is_given = is_worthy | (goals["purest"] < np.inf)
+            if is_given.any():
+                counts = found[:, 0, TESTS] * is_given
+                tests = found[:, 1:][np.arange(self._options.depth) < counts[:, None]]
+                figures = RuleFigures.of(stack, is_covered, label)
+                rounds.append(_Round(figures, tests, counts[is_given], is_worthy[is_given]))
+            is_new &= ~is_covered
+            goals = later[goals["set"][is_worthy]]
+        return rounds
+
+    def finish(self, job: Job, bins: _Bins, rounds: list[_Round]) -> FoundRules:
+        stack, goals = self._stack, self._goals
+        rounds = rounds or [self._without_tests(np.arange(0), 0, np.empty((0, MASK + 1), np.int64))]
+        figures = RuleFigures.joined([own.figures for own in rounds])
+        tests, sizes, is_worthy = map(np.concatenate, zip(*(own[1:] for own in rounds), strict=True))
+        seen = PredictionRules(bins.conjunctions(tests, sizes, figures.sets), figures)
+        errors = -figures.accuracies if stack.class_count else figures.accuracies
+        order = np.lexsort((-figures.counts, errors, figures.sets))
+        sets, is_worthy = figures.sets[order], is_worthy[order]
+        is_closest = (np.diff(sets, prepend=-1) > 0) & (np.bincount(sets, is_worthy)[sets] == 0)
+        is_accurate = errors[order] <= (-goals["least_purity"] if stack.class_count else goals["most_rmse"])[sets]
+        rules = seen.take(order[is_worthy | (is_closest & is_accurate)])
+        # Leave out each rule that is not the first to match any row that it gets right.
+        must_get = (rules.figures.predictions.astype(np.int32), stack.targets) if stack.class_count else None
+        matcher = Matcher(rules.conditions, rules.figures.sets, len(stack))
+        is_used = np.zeros(len(rules.figures.sets) + 1, bool)
+        is_used[matcher.first(job, stack.values, stack.bounds, must_get)] = True
+        closest = seen.take(order[is_closest & ~is_accurate])
+        return FoundRules(rules.take(is_used[:-1].nonzero()[0]), closest, goals["most_rmse"])
+
+    def _without_tests(self, sets: Array, label: int, no_tests: Array) -> _Round:
+        figures = self._all.take(sets)
+        if self._stack.class_count:
+            labels, counts = np.full(len(sets), float(label)), self._counts[sets, label].astype(np.int64)
+            figures = figures._replace(predictions=labels, counts=counts, accuracies=figures.shares[:, label])
+        return _Round(figures, no_tests.copy(), np.zeros(len(sets), np.int64), np.zeros(len(sets), bool))
+
+    def _buffers(self, job: Job, bins: _Bins) -> tuple[RuleHistogram, Beam]:
+        """For one set at a time."""
+        size, bin_count, width = int(self._stack.sizes.max()), int(bins.starts[:, -1].max()), self._options.width
+        slots, words = FIRST_OF_BEAM + 2 * (width + 1), -(-size // 64)
+        shape = slots, self._options.depth + 1, MASK + bins.words
+        job.check_memory(8 * (2 * math.prod(shape) + slots * words), "lower BEAM or DEPTH")
+        rules, merged, covers = np.empty(shape, np.int64), np.empty(shape, np.int64), np.empty((slots, words), np.int64)
+        cuts, ranking = np.zeros((3, len(bins.is_category)), CUT), np.empty((2, width + 1), np.int64)
+        rows, spare = np.empty(size, np.int32), np.empty(0 if self._stack.class_count else size)
+        return (
+            RuleHistogram(np.empty((bin_count, 6)), np.empty(bin_count, np.int64), np.empty(bin_count), cuts),
+            Beam(rules, merged, np.empty(slots), covers, ranking, rows, spare),
+        )

@@ -7,7 +7,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from mql.data.arrow import from_texts
 from mql.data.query import literal
 from mql.kernels.job import Array
 from mql.mining.supervised.schema import Attribute, Schema
@@ -28,10 +31,6 @@ class Range(NamedTuple):
     high: float
     with_missing: bool
 
-    def holds(self, values: Array) -> Array:
-        inside = (values <= self.high) & (True if self.low is None else values > self.low)
-        return inside | np.isnan(values) if self.with_missing else inside
-
     def split(self, threshold: float, missing_left: bool) -> tuple["Range", "Range"]:
         """Its parts up to the threshold and above it."""
         attribute, low, high, with_missing = self
@@ -46,12 +45,6 @@ class Among(NamedTuple):
     attribute: int
     categories: frozenset[int]
     with_missing: bool
-
-    def holds(self, values: Array) -> Array:
-        # A table of the codes, then one place for any higher code, and one for a missing value.
-        table = np.zeros(max(self.categories, default=-1) + 3, bool)
-        table[list(self.categories)], table[-1] = True, self.with_missing
-        return table[np.fmax(np.minimum(values, len(table) - 2), -1).astype(np.intp)]
 
 
 Term = Range | Among
@@ -141,6 +134,13 @@ def number_literal(number: float) -> str:
     text = repr(number).removesuffix(".0")
     is_safe = "e" in text or len(text) - ("." in text) - ("-" in text) <= _SAFE_DIGITS
     return text if is_safe else f"{text}e0"
+
+
+def number_literals(numbers: Array) -> pa.Array:
+    """`number_literal` of each, without a call for each."""
+    spelt = repr(numbers.clip(-sys.float_info.max, sys.float_info.max).tolist())[1:-1]
+    texts = pc.split_pattern(from_texts([f"{spelt}, ".replace(".0, ", ", ")]), ", ").values[: len(numbers)]
+    return pc.replace_substring_regex(texts, rf"^-?(?:\d\.?){{{_SAFE_DIGITS + 1},}}$", r"\0e0")
 
 
 def _range_sql(attribute: Attribute, term: Range) -> str:

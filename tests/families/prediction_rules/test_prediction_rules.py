@@ -159,8 +159,9 @@ def test_a_model_is_the_same_after_reopening(folder):
 def test_ctrl_c_stops_the_search(db):
     db.execute(PLANTED.format(100_000))
     db.execute("MINE RULES PREDICTING y FROM t LIMIT 1")
+    noises = ", ".join(f"sin(noise * {number}e4) AS n{number}" for number in range(1, 21))
     with interrupted():
         db.execute(
-            "MINE RULES PREDICTING sin(noise * 1e6) > 0 OF x, kind, noise FROM t WITH DEPTH 20 BEAM 1000 SUPPORT COUNT 1"
+            f"MINE RULES PREDICTING sin(noise * 1e6) > 0 OF {noises} FROM t WITH DEPTH 20 BEAM 1000 SUPPORT 0.01"
         )
     assert column(db, "SELECT 1") == [1]
