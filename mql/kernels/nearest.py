@@ -6,24 +6,13 @@ distances. Its rounding is at most a known share of |a|^2 + |b|^2, whatever the 
 """
 
 import math
-from contextlib import AbstractContextManager
-from functools import cache
-from typing import cast
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from mql.kernels.jit import inline
 from mql.kernels.job import Array
 
 _FLOAT_ROUNDING, _UNDERFLOW = 2.0**-23, 1e-30
-# Finding the libraries takes longer than a small product does.
-_thread_pools = cache(ThreadpoolController)
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """For products on a job's workers, which keep all the threads busy as it is."""
-    return cast(AbstractContextManager[object], _thread_pools().limit(limits=1, user_api="blas"))
 
 
 def squared_lengths(points: Array) -> tuple[Array, Array]:

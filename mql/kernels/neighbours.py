@@ -2,8 +2,8 @@
 
 Narrow points are searched in a k-d tree (Bentley, 1975). Points that are wide only for a few attributes of many
 categories have a further tree for each of those. For other wide ones, a product of matrices estimates all the
-distances, and only the points that may be near are measured. All ways keep every point within the tolerance of the
-k-th distance, so they cannot disagree.
+distances, and only the points that may be near are measured. Where there are only a few points, all are measured.
+All ways keep every point within the tolerance of the k-th distance, so they cannot disagree.
 """
 
 import math
@@ -42,6 +42,31 @@ class Voters(NamedTuple):
     k: int
     # Distances tie if they differ by at most this share, plus the query's own slack.
     tolerance: float
+
+    def take(self, order: Array) -> "Voters":
+        each = self.numbers[order], self.weights[order], self.classes[order], self.totals[order]
+        return Voters(*each, self.ranks, self.k, self.tolerance)
+
+
+class VoterSets(NamedTuple):
+    """The voters of several models, end to end. Those of model s are from `bounds[s]` up to `bounds[s + 1]`."""
+
+    numbers: Array
+    # [voter, attribute], as in `QueryPoints`.
+    codes: Array
+    weights: Array
+    classes: Array
+    totals: Array
+    bounds: Array
+    # What `Voters` has once, for each model.
+    ranks: Array
+    ks: Array
+    tolerances: Array
+
+    def of_model(self, at: int) -> Voters:
+        own = slice(*self.bounds[at : at + 2])
+        each = self.numbers[own], self.weights[own], self.classes[own], self.totals[own]
+        return Voters(*each, self.ranks[at], int(self.ks[at]), float(self.tolerances[at]))
 
 
 class KdTree(NamedTuple):
@@ -85,6 +110,26 @@ def vote_by_tree(voters: Voters, tree: KdTree, queries: Array, slacks: Array) ->
     votes, depth = Votes.empty(len(queries), voters), len(tree.starts).bit_length() + 1
     _search_tree(voters, tree, queries, slacks, VoteWork.of(voters), np.empty(depth, np.int64), np.empty(depth), votes)
     return votes
+
+
+def vote_in_small_sets(sets: VoterSets, queries: QueryPoints, bounds: Array, slacks: Array) -> Votes:
+    """The queries between two bounds are measured against all the voters of their model."""
+    size, classes = int(np.diff(sets.bounds).max()), sets.ranks.shape[1]
+    votes = Votes(np.zeros((len(slacks), classes)), np.zeros(len(slacks), np.int64))
+    work = VoteWork(np.empty(size, np.int64), np.empty(size), np.empty(sets.ks.max()), *np.empty((2, classes)))
+    _search_sets(sets, queries.numbers, np.ascontiguousarray(queries.codes.T), bounds, slacks, work, votes)
+    return votes
+
+
+def class_ranks(points: Array, groups: Array, models: int, class_count: int) -> Array:
+    """[model, class], from the rows' points as rising numbers, and their model * class_count + class.
+
+    The commoner class comes first, and then that whose rows sort first. Only classes of equal rows go by name.
+    """
+    bounds = np.append(0, np.bincount(groups, minlength=models * class_count).cumsum())
+    ranks = np.zeros((models, class_count), np.int64)
+    _rank(points[groups.astype(np.min_scalar_type(len(bounds))).argsort(kind="stable")], bounds, ranks)
+    return ranks
 
 
 class CategoryTrees:
@@ -152,6 +197,37 @@ class _Estimates(NamedTuple):
     # For each voter: how many categories it has, and a buffer for its squared distance in them from one query.
     known: Array
     apart: Array
+
+
+@kernel
+def _rank(points: Array, bounds: Array, ranks: Array) -> None:
+    for model in range(len(ranks)):
+        own = bounds[model * ranks.shape[1] :]
+        for later in range(ranks.shape[1]):
+            for earlier in range(later):
+                size, at = own[later + 1] - own[later], 0
+                lead = size - (own[earlier + 1] - own[earlier])
+                while not lead and at < size:
+                    lead, at = points[own[earlier] + at] - points[own[later] + at], at + 1
+                ranks[model, earlier if lead > 0 else later] += 1
+
+
+@kernel
+def _search_sets(
+    sets: VoterSets, numbers: Array, codes: Array, bounds: Array, slacks: Array, buffers: VoteWork, votes: Votes
+) -> None:
+    for model in range(len(bounds) - 1):
+        k, tolerance = sets.ks[model], sets.tolerances[model]
+        voters = Voters(sets.numbers, sets.weights, sets.classes, sets.totals, sets.ranks[model], k, tolerance)
+        work = VoteWork(buffers.found, buffers.distances, buffers.heap[:k], buffers.tied, buffers.leads)
+        for query in range(bounds[model], bounds[model + 1]):
+            size, bound = 0, math.inf
+            clear(work.heap, math.inf)
+            for voter in range(sets.bounds[model], sets.bounds[model + 1]):
+                square = square_between(numbers[query], sets.numbers[voter]) + _apart(codes[query], sets.codes[voter])
+                if square <= bound:
+                    bound, size = keep_voter(voters, voter, square, slacks[query], work, size), size + 1
+            votes.winners[query] = count_votes(voters, slacks[query], work, size, votes.shares[query])
 
 
 @kernel

@@ -25,14 +25,17 @@ def differ_by_rounding(one: Array | float, other: Array | float) -> Array:
     return (as_doubles | as_floats) & ((one > 0) == (other > 0))
 
 
-def snapped(values: Array, constant: float) -> Array:
+def snapped(values: Array, constant: Array | float) -> Array:
     """With the constant in place of each value that differs from it only by rounding."""
     return np.where(np.isfinite(values) & differ_by_rounding(values, constant), constant, values)
 
 
-def precision_of(values: Array) -> float:
-    """The share by which finite values may be off from the numbers that were meant."""
-    if (np.abs(values) <= _EXACT).all() and not (values % 1).any():
-        return 0.0
-    are_floats = (values.clip(-_LARGEST_FLOAT, _LARGEST_FLOAT).astype(np.float32) == values).all()
-    return 2.0**-24 if are_floats and (values % FLOAT_STEP).any() else 2.0**-52
+def precisions_of(values: Array, starts: Array) -> Array:
+    """The share by which the finite values from each start on may be off from the numbers that were meant."""
+    values = np.where(np.isfinite(values), values, 0)
+    are_whole = np.logical_and.reduceat((np.abs(values) <= _EXACT) & (values == np.rint(values)), starts)
+    bounded = values.clip(-_LARGEST_FLOAT, _LARGEST_FLOAT)
+    are_floats = np.logical_and.reduceat(bounded.astype(np.float32) == values, starts)
+    steps = bounded / FLOAT_STEP
+    are_floats &= np.logical_or.reduceat(steps != np.rint(steps), starts)
+    return np.where(are_whole, 0.0, np.where(are_floats, 2.0**-24, 2.0**-52))

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mql.families.classifiers import neighbours
+from mql.families.classifiers import voting
 from mql.families.clusters import kmeans as kmeans_passes
 from tests.families.classifiers import twin
 from tests.families.similarity import twin as series_twin
@@ -19,7 +19,7 @@ tenths = st.none() | st.integers(0, 4).map(lambda number: Fraction(number, 10))
 row = st.tuples(tenths, tenths.map(lambda x: x if x is None else x + 1000), st.none() | st.sampled_from("abc"))
 examples = st.lists(st.tuples(row, st.integers(0, 2)), min_size=1, max_size=40)
 queries = st.lists(row, min_size=1, max_size=6)
-WIDTHS = pytest.mark.parametrize("widest", [0, 15], ids=["scan", "tree"])
+WIDTHS = pytest.mark.parametrize("widest", [0, 15], ids=["wide", "narrow"])
 
 
 def table(rows, kind="float64", **more):
@@ -42,7 +42,8 @@ def predicted(db, examples, queries, k, target="y::VARCHAR", of="x, z, g", wante
 @given(examples, queries, st.integers(1, 7))
 @settings(max_examples=settings.default.max_examples // 2)
 def test_votes_equal_the_twin(db, monkeypatch, widest, examples, queries, k):
-    monkeypatch.setattr(neighbours, "_MOST_INPUTS_FOR_A_TREE", widest)
+    monkeypatch.setattr(voting, "_MOST_INPUTS_FOR_A_TREE", widest)
+    monkeypatch.setattr(voting, "_MOST_UNINDEXED", 100 * (len(queries) % 2))
     rows, targets = zip(*examples, strict=True)
     classes, values = (predicted(db, examples, queries, k, target) for target in ("y::VARCHAR", "y + 0.5"))
     for query, (label, probability), (value,) in zip(queries, classes, values, strict=True):
@@ -58,7 +59,8 @@ def test_votes_equal_the_twin(db, monkeypatch, widest, examples, queries, k):
 def test_no_order_of_rows_columns_or_classes_changes_a_prediction(
     db, monkeypatch, widest, examples, queries, k, random
 ):
-    monkeypatch.setattr(neighbours, "_MOST_INPUTS_FOR_A_TREE", widest)
+    monkeypatch.setattr(voting, "_MOST_INPUTS_FOR_A_TREE", widest)
+    monkeypatch.setattr(voting, "_MOST_UNINDEXED", 100 * (len(queries) % 2))
     # A row of its own for each class, since nothing but their names tells classes of equal rows apart.
     examples = examples + [((Fraction(9 + label), None, None), label) for label in range(3)]
     shuffled = random.sample(examples, len(examples))

@@ -1,7 +1,6 @@
 """Naive Bayes: Gaussian for numbers, and with Laplace smoothing for categories. A missing value is passed over."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +8,19 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mql.binder.spec import typed
-from mql.data.arrow import chained, defined, from_numpy, from_texts
+from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error
 from mql.families.classifiers.inputs import FARTHEST, as_matrix, as_rows, standardised
+from mql.families.classifiers.perceptrons import softmax
 from mql.families.classifiers.spec import BAYES_COLUMNS
+from mql.families.classifiers.stacked import ContributingInRuns, StackMiner, for_rows, thread_capacity
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
 from mql.mining.checking import are_shares, require
 from mql.mining.supervised.conditions import class_literals
 from mql.mining.supervised.examples import Examples
-from mql.mining.supervised.miner import Findings, PredictionMiner
 from mql.mining.supervised.portable import (
     argmax_sql,
     double_literal,
@@ -31,12 +31,13 @@ from mql.mining.supervised.portable import (
     sum_sql,
 )
 from mql.mining.supervised.predictor import Predictions
-from mql.mining.supervised.schema import Attribute, Schema
+from mql.mining.supervised.schema import CLASSES, Attribute, Schema
+from mql.mining.supervised.stacks import LearnStack, Lines, Stack
 
 # A class with one value gets this share of the attribute's deviation, so that it does not rule out all others.
 _LEAST_SPREAD = 1e-9**0.5
-# Small partitions are fitted together, about so many rows at a time.
-ROWS_AT_ONCE = 1 << 16
+# The working memory for a parameter, while it is fitted or put in the result.
+_PARAMETER_BYTES = 128
 
 
 class NaiveBayes(NamedTuple):
@@ -67,25 +68,14 @@ class NaiveBayes(NamedTuple):
             yield attribute, self.parameters[at : at + size]
             at += size
 
+    def stacked(self) -> "_Models":
+        return _Models(self.schema, self.parameters[:1], [own[None] for _, own in self.by_attribute()])
+
     def predict(self, job: Job, values: Array) -> Predictions:
-        with np.errstate(divide="ignore"):
-            logs = np.tile(np.log(self.parameters[0]), (values.shape[1], 1))
-        for known, terms in self._log_likelihoods(values):
-            logs[known] += terms
-        odds = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return Predictions(odds / odds.sum(axis=1, keepdims=True))
+        return self.stacked().predict(job, values, np.array([0, values.shape[1]]))
 
     def contributions(self, job: Job, values: Array, classes: Array) -> Array:
-        """The log of how much likelier a value is in the class than in the other, or of more classes, than in all."""
-        result, is_binary = np.zeros((values.shape[1], len(values) + 1)), self.schema.class_count == 2
-        with np.errstate(divide="ignore"):
-            priors = np.log(self.parameters[0])
-        for at, (known, terms) in enumerate(self._log_likelihoods(values)):
-            rows, own = np.arange(len(terms)), classes[known]
-            others = terms[rows, 1 - own] if is_binary else np.logaddexp.reduce(terms + priors, axis=1)
-            result[known, at] = terms[rows, own] - others
-        result[:, -1] = priors[classes] - (priors[1 - classes] if is_binary else 0)
-        return result
+        return self.stacked().contributions(job, values, np.array([0, values.shape[1]]), classes)
 
     def sql(self, schema: Schema) -> str:
         if schema.class_count == 2:
@@ -94,16 +84,6 @@ class NaiveBayes(NamedTuple):
 
     def probability_sql(self, schema: Schema, of_class: int) -> str:
         return share_sql([self._score_sql(schema, at, of_class) for at in range(schema.class_count) if at != of_class])
-
-    def _log_likelihoods(self, values: Array) -> Iterator[tuple[Array, Array]]:
-        """For each attribute: which rows have a value, and terms[such row, class], of which the highest is 0."""
-        for (attribute, own), column in zip(self.by_attribute(), values, strict=True):
-            known = np.isfinite(column)
-            if attribute.is_category:
-                terms = np.log(own)[column[known].astype(np.int64)]
-            else:
-                terms = -0.5 * standardised(column[known, None], own[0], own[1]) ** 2 - np.log(own[1])
-            yield known, terms - terms.max(axis=1, keepdims=True)
 
     def _score_sql(self, schema: Schema, of_class: int, less: int | None = None) -> str:
         """A class's log-probability but for a constant. Another's is taken off term by term, which keeps the digits."""
@@ -132,7 +112,98 @@ def _log_density_sql(value: str, mean: float, deviation: float) -> str:
     return offset_sql(f"-0.5e0 * {square}", float(np.log(deviation))) if deviation != 1 else f"(-0.5e0 * {square})"
 
 
-class MineNaiveBayes(PredictionMiner[NaiveBayes]):
+class _Models(NamedTuple):
+    """A model for each set of a stack."""
+
+    schema: Schema
+    # [set, class]
+    priors: Array
+    # For each attribute: [set, line, class], with the lines of `NaiveBayes.parameters`, padded to the most categories.
+    tables: Sequence[Array]
+
+    @staticmethod
+    def of(job: Job, stack: Stack) -> "_Models":
+        groups, widths = _Groups.of(stack), stack.category_counts
+
+        def fit(at: int) -> Array:
+            if at in stack.codes:
+                return _likelihoods(stack.values[at], groups, widths[:, at])
+            return _gaussians(stack.values[at], groups).reshape(2, len(stack), -1).swapaxes(0, 1)
+
+        priors = groups.sizes.reshape(len(stack), -1) / stack.sizes[:, None]
+        return _Models(stack.schema, priors, job.map("fitting", fit, range(len(stack.values))))
+
+    def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
+        logs = self._log_priors(bounds)
+        for known, terms in self._log_likelihoods(values, bounds):
+            logs[known] += terms
+        return Predictions(softmax(logs))
+
+    def contributions(self, job: Job, values: Array, bounds: Array, classes: Array) -> Array:
+        """The log of how much likelier a value is in the class than in the other, or of more classes, than in all."""
+        result, is_binary = np.zeros((values.shape[1], len(values) + 1)), self.priors.shape[1] == 2
+        priors = self._log_priors(bounds)
+        for at, (known, terms) in enumerate(self._log_likelihoods(values, bounds)):
+            rows, own = np.arange(len(terms)), classes[known]
+            others = terms[rows, 1 - own] if is_binary else np.logaddexp.reduce(terms + priors[known], axis=1)
+            result[known, at] = terms[rows, own] - others
+        rows = np.arange(len(result))
+        result[:, -1] = priors[rows, classes] - (priors[rows, 1 - classes] if is_binary else 0)
+        return result
+
+    def findings(self, stack: Stack) -> list[Lines]:
+        """For each set and class: its prior, and then a row for each category and for each attribute of numbers."""
+        attributes, sets = self.schema.attributes, len(stack)
+        texts = [from_texts([one.name for one in attributes])]
+        # A set's rows for one class, with -1 for NULL: their feature and value as places among the texts.
+        features, values = [-1], [np.full((sets, 1), -1)]
+        is_shown = [np.ones((sets, 1), bool)]
+        lines: list[tuple[slice, Array]] = [(np.s_[:1], self.priors[None, :, None])]
+        for at, (attribute, table) in enumerate(zip(attributes, self.tables, strict=True)):
+            if attribute.categories is None:
+                values.append(values[0])
+                is_shown.append(is_shown[0])
+                lines.append((np.s_[1:], table.swapaxes(0, 1)[:, :, None]))
+            else:
+                codes = stack.codes[at][:, : table.shape[1]]
+                values.append(sum(map(len, texts)) + codes)
+                is_shown.append(codes >= 0)
+                lines.append((np.s_[:1], table[None]))
+                texts.append(attribute.categories.cast(pa.string()))
+            features += [at] * values[-1].shape[1]
+        # [probability, mean or deviation; set; line; class]
+        figures, start = np.full((3, sets, len(features), stack.class_count), np.nan), 0
+        for kinds, own in lines:
+            figures[kinds, :, start : (start := start + own.shape[2])] = own
+        owners, classes, places = np.hstack(is_shown)[:, None].repeat(stack.class_count, axis=1).nonzero()
+        known, names = pa.concat_arrays(texts), (np.array(features)[places], np.hstack(values)[owners, places])
+        columns = [
+            self.schema.predictions(stack.codes[CLASSES][owners, classes]),
+            *(known.take(from_numpy(own, own >= 0)) for own in names),
+            *(defined(own[owners, places, classes]) for own in figures),
+        ]
+        return Lines.cut(columns, np.bincount(owners))
+
+    def _log_priors(self, bounds: Array) -> Array:
+        """[row, class]"""
+        with np.errstate(divide="ignore"):
+            return np.log(self.priors).repeat(np.diff(bounds), axis=0)
+
+    def _log_likelihoods(self, values: Array, bounds: Array) -> Iterator[tuple[Array, Array]]:
+        """For each attribute: which rows have a value, and terms[such row, class], of which the highest is 0."""
+        owners = for_rows(np.arange(len(self.priors)), bounds)
+        for attribute, table, column in zip(self.schema.attributes, self.tables, values, strict=True):
+            known = np.isfinite(column)
+            sets = owners[known] if len(table) > 1 else 0
+            if attribute.is_category:
+                terms = np.log(table)[sets, column[known].astype(np.int64)]
+            else:
+                squares = standardised(column[known, None], table[sets, 0], table[sets, 1]) ** 2
+                terms = -0.5 * squares - np.log(table[:, 1])[sets]
+            yield known, terms - terms.max(axis=1, keepdims=True)
+
+
+class MineNaiveBayes(StackMiner[NaiveBayes]):
     method = "naive bayes"
 
     def result_columns(self) -> list[Column]:
@@ -145,125 +216,47 @@ class MineNaiveBayes(PredictionMiner[NaiveBayes]):
         return ["naive Bayes"]
 
     def learn(self, examples: Examples) -> NaiveBayes:
-        schema = examples.schema
-        groups = _Groups.of(examples.targets, np.array([schema.class_count]))
-
-        def fit(at: int) -> Array:
-            values, categories = examples.values[at], schema.attributes[at].categories
-            if categories is None:
-                return _gaussians(values, groups)
-            widths = np.full(schema.class_count, len(categories))
-            return _likelihoods(values, groups, widths).reshape(schema.class_count, len(categories)).T
-
-        fitted = self.context.job.map("fitting", fit, range(len(examples.values)))
-        return NaiveBayes(schema, np.vstack([groups.sizes / len(examples), *fitted]))
+        models = _Models.of(self.context.job, Stack.of(examples))
+        return NaiveBayes(examples.schema, np.vstack([models.priors, *(table[0] for table in models.tables)]))
 
     def findings(self, learnt: NaiveBayes, examples: Examples) -> list[pa.Array]:
-        classes, lines = np.arange(learnt.schema.class_count), []
-        for attribute, own in learnt.by_attribute():
-            if attribute.is_category:
-                lines.append(
-                    _Lines(classes.repeat(len(own)), np.tile(np.arange(len(own)), len(classes)), own.T.ravel())
-                )
-            else:
-                lines.append(_Lines(classes, None, own))
-        return _columns(learnt.schema, classes, learnt.parameters[0], lines)[0]
+        return list(learnt.stacked().findings(Stack.of(examples))[0].columns)
 
-    def found(self) -> Findings:
-        if not self.input.source.partition.columns:
-            return super().found()
-        partitions, examples = self.input.read()
-        bounds, findings, sizes = np.array(partitions.bounds), [], []
-        firsts = np.flatnonzero(np.diff((bounds[1:] - 1) // ROWS_AT_ONCE, prepend=-1)).tolist()
-        with self.step.timed():
-            for first, last in pairwise([*firsts, len(bounds) - 1]):
-                own = examples.take(slice(bounds[first], bounds[last]))
-                columns, lines = _of_partitions(self.context.job, own, np.diff(bounds[first : last + 1]))
-                findings.append(columns)
-                sizes += lines.tolist()
-        return Findings(partitions, [list(map(chained, zip(*findings, strict=True)))] if sizes else [], dict, sizes)
+    def stack_findings(self, job: Job, stack: Stack) -> list[Lines]:
+        runs = map(stack.only, _runs(job, stack)[0])
+        return [lines for run in runs for lines in _Models.of(job, run).findings(run)]
+
+    def stack_learner(self) -> LearnStack:
+        return lambda job, stack: ContributingInRuns(job, stack, *_runs(job, stack), _Models.of)
+
+
+def _runs(job: Job, stack: Stack) -> tuple[list[Array], int]:
+    """Runs of sets whose parameters fit in memory, and the bytes of them all."""
+    size = _PARAMETER_BYTES * stack.class_count * int(np.maximum(stack.category_counts.max(axis=0), 2).sum())
+    return stack.runs(np.full(len(stack), size), thread_capacity(job)), size * len(stack)
 
 
 class _Groups(NamedTuple):
-    """A group is the rows of one class in one partition. They are numbered by partition and then by class."""
+    """A group is the rows of one class in one set. They are numbered by set and then by class."""
 
     of_rows: Array
     sizes: Array
     # The rows in the order of their groups.
     order: Array
-    # Each group's partition, and each partition's first group.
+    # Each group's set, and each set's first group.
     owners: Array
     firsts: Array
 
     @staticmethod
-    def of(of_rows: Array, class_counts: Array) -> "_Groups":
-        owners = np.arange(len(class_counts)).repeat(class_counts)
+    def of(stack: Stack) -> "_Groups":
+        owners, firsts = np.arange(len(stack)).repeat(stack.class_count), np.arange(len(stack)) * stack.class_count
+        of_rows = stack.targets + firsts[stack.owners] if len(stack) > 1 else stack.targets
         order = np.argsort(of_rows.astype(np.min_scalar_type(len(owners))), kind="stable")
-        sizes = np.bincount(of_rows, minlength=len(owners))
-        return _Groups(of_rows, sizes, order, owners, class_counts.cumsum() - class_counts)
-
-
-class _Lines(NamedTuple):
-    """An attribute's rows of the result."""
-
-    groups: Array
-    categories: Array | None
-    # The probability of each category; or else a row of means and a row of deviations.
-    figures: Array
-
-
-def _of_partitions(job: Job, examples: Examples, sizes: Array) -> tuple[list[pa.Array], Array]:
-    """The findings of partitions that lie end to end, and how many each has. Each knows only its own categories."""
-    schema, owners = examples.schema, np.arange(len(sizes)).repeat(sizes)
-
-    def in_use(codes: Array, rows: Array | slice, count: int) -> tuple[Array, Array, Array]:
-        """Each partition's distinct codes in turn, how many it has, and each row's place among them all."""
-        pairs = owners[rows] * count + codes[rows].astype(np.int64)
-        distinct = np.unique(pairs)
-        return distinct % count, np.bincount(distinct // count, minlength=len(sizes)), distinct.searchsorted(pairs)
-
-    classes, class_counts, of_rows = job.run("fitting", lambda: in_use(examples.targets, np.s_[:], schema.class_count))
-    groups, numbers = _Groups.of(of_rows, class_counts), np.arange(len(classes))
-
-    def fit(at: int) -> _Lines:
-        values, categories = examples.values[at], schema.attributes[at].categories
-        if categories is None:
-            return _Lines(numbers, None, _gaussians(values, groups))
-        known, own = ~np.isnan(values), values.copy()
-        codes, counts, places = in_use(values, known, max(len(categories), 1))
-        starts, widths = counts.cumsum() - counts, counts[groups.owners]
-        own[known] = places - starts[owners[known]]
-        listed = np.arange(widths.sum()) + (starts[groups.owners] - widths.cumsum() + widths).repeat(widths)
-        return _Lines(numbers.repeat(widths), codes[listed], _likelihoods(own, groups, widths))
-
-    lines = job.map("fitting", fit, range(len(examples.values)))
-    columns, counts = _columns(schema, classes, groups.sizes / sizes[groups.owners], lines)
-    return columns, np.add.reduceat(counts, groups.firsts)
-
-
-def _columns(schema: Schema, classes: Array, priors: Array, lines: Sequence[_Lines]) -> tuple[list[pa.Array], Array]:
-    """For each group, its prior and then its lines of each attribute; and how many rows that makes."""
-    groups = np.concatenate([np.arange(len(classes)), *(own.groups for own in lines)])
-    figures, texts = np.full((3, len(groups)), np.nan), [from_texts([one.name for one in schema.attributes])]
-    features, values = np.full((2, len(groups)), -1)
-    figures[0, : len(classes)], start, text_count = priors, len(classes), len(lines)
-    for at, (attribute, own) in enumerate(zip(schema.attributes, lines, strict=True)):
-        rows = slice(start, start := start + len(own.groups))
-        features[rows] = at
-        if attribute.categories is None or own.categories is None:
-            figures[1:, rows] = own.figures
-        else:
-            figures[0, rows], values[rows] = own.figures, text_count + own.categories
-            texts.append(attribute.categories.cast(pa.string()))
-            text_count += len(attribute.categories)
-    order, known = groups.argsort(kind="stable"), pa.concat_arrays(texts)
-    named = (known.take(from_numpy(places[order], places[order] >= 0)) for places in (features, values))
-    columns = [schema.predictions(classes[groups[order]]), *named, *(defined(row[order]) for row in figures)]
-    return columns, np.bincount(groups)
+        return _Groups(of_rows, np.bincount(of_rows, minlength=len(owners)), order, owners, firsts)
 
 
 def _gaussians(values: Array, groups: _Groups) -> Array:
-    """Each group's mean and deviation. One that never has a value gets those of its whole partition."""
+    """Each group's mean and deviation. One that never has a value gets those of its whole set."""
     counts, lows, highs, fitted = _moments(values.take(groups.order), groups.sizes)
     is_known, is_constant = counts > 0, differ_by_rounding(lows, highs)
     if is_constant.any() or differ_by_rounding(*_ends(lows, highs, groups.firsts)).any():
@@ -310,9 +303,10 @@ def _moments(values: Array, sizes: Array) -> tuple[Array, Array, Array, Array]:
 
 
 def _likelihoods(values: Array, groups: _Groups, widths: Array) -> Array:
-    """For each group in turn, the probability of each of its categories. It has `widths` of them."""
-    known = np.isfinite(values)
-    own = groups.of_rows[known]
-    counts = np.bincount((widths.cumsum() - widths)[own] + values[known].astype(np.int64), minlength=widths.sum())
-    sizes, widths = np.bincount(own, minlength=len(widths)).repeat(widths), widths.repeat(widths).astype(float)
-    return np.where(sizes > 0, np.exp(np.log(counts + 1.0) - np.log(sizes + widths)), 1 / widths)
+    """[set, category, class]: its probability. The sets have `widths` categories."""
+    known, count, width = np.isfinite(values), len(groups.sizes), int(widths.max())
+    cells = groups.of_rows[known] * np.int64(width) + values[known].astype(np.int64)
+    counts = np.bincount(cells, minlength=count * width).reshape(count, width)
+    sizes, widths = counts.sum(axis=1, keepdims=True), np.maximum(widths, 1.0)[groups.owners, None]
+    shares = np.where(sizes > 0, np.exp(np.log(counts + 1.0) - np.log(sizes + widths)), 1 / widths)
+    return shares.reshape(len(groups.firsts), count // len(groups.firsts), width).swapaxes(1, 2)

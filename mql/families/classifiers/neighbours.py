@@ -1,8 +1,7 @@
 """k-nearest neighbours (Cover and Hart, 1967): the vote, or the mean, of the K nearest rows that the model has kept."""
 
-import math
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,175 +11,23 @@ from mql.data.arrow import defined, from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, BOOLEAN, Column
 from mql.errors import Error
-from mql.families.classifiers.inputs import Inputs, as_matrix, as_rows, centres_and_spreads
+from mql.families.classifiers.inputs import Inputs, StackedInputs, as_matrix, as_rows, centres_and_spreads
 from mql.families.classifiers.spec import NEIGHBOUR_COLUMNS
-from mql.families.classifiers.vectors import LARGEST, Comparison, VectorInputs
+from mql.families.classifiers.stacked import InRuns
+from mql.families.classifiers.vectors import LARGEST, Comparison
 from mql.inputs.vectors import band_of
 from mql.kernels.job import Array, Job
-from mql.kernels.rounding import precision_of
 from mql.mining.checking import are_places, require
-from mql.mining.supervised.examples import Examples, unit_of
+from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.miner import Findings, PredictionMiner
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
+from mql.mining.supervised.stacks import LearnStack, Stack, StackedPredictor
 
 if TYPE_CHECKING:
-    from mql.kernels.neighbours import KdTree, Votes
+    from mql.families.classifiers.voting import Index
 
-# A task's work, in rows asked about times numbers kept. It bounds the wait for Ctrl-C.
-_WORK_PER_TASK = 1 << 28
-# A matrix product gets through so many of a vector's numbers in a unit of that work.
-_PRODUCT_SPEED = 32
-# Queries under WARP differ widely in their cost, so a task takes only a few.
-_MOST_WARPED_AT_ONCE = 8
-_MOST_INPUTS_FOR_A_TREE = 15
-# So many attributes of many categories may have a tree each, if the others give at most so many inputs.
-_MOST_KEYS, _MOST_INPUTS_BESIDE_KEYS = 3, 8
-# Indexing holds so many copies of the rows at once.
-_COPIES = 4
-# Distances that differ by less than this share are equal but for the rounding of their sums.
-_TOLERANCE = 1e-12
 _COMPARISON = [Column("normalize", BOOLEAN), Column("band", BIGINT)]
-
-
-class _Index:
-    """The kept rows as voters. They are sorted, and their columns too, so that no order of either changes a sum."""
-
-    def __init__(self, job: Job, inputs: Inputs, k: int, how: Comparison, values: Array, targets: Array) -> None:
-        from mql.kernels.clusters.sampling import in_value_order
-        from mql.kernels.neighbours import CategoryTrees, Scan, Voters
-        from mql.kernels.warping import Warping
-
-        attributes, class_count = inputs.schema.attributes, inputs.schema.class_count
-        spans, by_name = inputs.schema.spans, sorted(range(len(attributes)), key=lambda at: attributes[at].name)
-        is_wide = len(inputs.names()) + len(values) - len(attributes) > _MOST_INPUTS_FOR_A_TREE and not how.band
-        if inputs.schema.has_vectors:
-            job.check_memory(_COPIES * values.nbytes, "learn from fewer rows, with SAMPLE")
-        self._rows = np.array([span.start for span in spans])
-        self._vectors = [
-            (spans[at], VectorInputs(attributes[at], how.normalize, values[spans[at]]))
-            for at in by_name
-            if attributes[at].shape
-        ]
-        warped = next(one.shape for one in attributes if one.shape) if how.band else ()
-        by_name = [at for at in by_name if not attributes[at].shape]
-        counts = {at: len(attributes[at].categories or ()) for at in by_name if is_wide and attributes[at].is_category}
-        self._coded = list(counts)
-        self._measured = [at for at in by_name if not (is_wide and attributes[at].is_category)]
-        self._inputs = Inputs(Schema([attributes[at] for at in self._measured], None), inputs.scales[self._measured])
-        numbers, codes = self._numbers(job, values), self._codes(values)
-        # A constant input adds as much to every distance, and could only drown their differences.
-        self._varies = numbers.min(axis=0) < numbers.max(axis=0)
-        self._varies[: math.prod(warped) if warped else 0] = True
-        numbers[:, ~self._varies] = 0
-        self._precisions, self._offsets = self._rounding(values)
-
-        rows = np.column_stack([numbers, codes.T, targets])
-        rows = rows[order := in_value_order(rows)]
-        differs = rows[1:] != rows[:-1]
-        is_new_point = np.append(True, differs[:, :-1].any(axis=1))
-        starts = np.flatnonzero(is_new_point | np.append(True, differs[:, -1]) if class_count else is_new_point)
-        del rows, differs
-        weights, targets, firsts = np.diff(starts, append=len(order)), targets[order], order[starts]
-        if class_count:
-            classes, totals, self.unit = targets[starts].astype(np.int64), weights.astype(np.float64), 1.0
-            ranks = _ranks(np.cumsum(is_new_point), targets, class_count)
-        else:
-            # Sums of huge values would overflow, and a power of two changes no digit.
-            self.unit = max(unit_of(targets) / 2.0**900, 1.0)
-            classes, totals = np.zeros(len(starts), np.int64), np.add.reduceat(targets / self.unit, starts)
-            ranks = np.zeros(1, np.int64)
-
-        own: Array | slice = slice(None)
-        if not (is_wide or warped):
-            own, self._tree = _kd_tree(numbers[firsts])
-        tolerance = max(_TOLERANCE, self._precisions.max())
-        self._voters = Voters(numbers[firsts[own]], weights[own], classes[own], totals[own], ranks, k, tolerance)
-        self._wide: CategoryTrees | Scan | None = None
-        self._warping = Warping(self._voters, warped, how.band) if warped else None
-        if is_wide:
-            self._coded.sort(key=lambda at: -counts[at])
-            codes = np.ascontiguousarray(self._codes(values)[:, firsts])
-            others = _beside_keys(
-                [counts[at] for at in self._coded], numbers.shape[1] if self._measured or self._vectors else 0
-            )
-            self._wide = (
-                Scan(self._voters, codes) if others is None else CategoryTrees(self._voters, codes, others, _kd_tree)
-            )
-        width = -(-numbers.shape[1] // _PRODUCT_SPEED) if is_wide and self._vectors else numbers.shape[1]
-        work_per_row = len(starts) * max(width + len(codes), k)
-        self.rows_per_task = _MOST_WARPED_AT_ONCE if warped else int(np.clip(_WORK_PER_TASK // work_per_row, 1, 1024))
-
-    def vote(self, job: Job, values: Array) -> "Votes":
-        from mql.kernels.neighbours import QueryPoints, vote_by_tree
-
-        numbers = self._numbers(job, values) * self._varies
-        slacks = np.linalg.norm(np.abs(numbers) * self._precisions + self._offsets, axis=1)
-        if self._warping:
-            return self._warping.vote(job, numbers, slacks)
-        if self._wide:
-            return self._wide.vote(QueryPoints(numbers, self._codes(values)), slacks)
-        return vote_by_tree(self._voters, self._tree, numbers, slacks)
-
-    def _numbers(self, job: Job, values: Array) -> Array:
-        """A row for each of the source's, with the vectors first."""
-        others = self._inputs.points(job, values[self._rows[self._measured]])
-        if not self._vectors:
-            return others
-        ends = np.cumsum([0, *(vector.width for _, vector in self._vectors)])
-        numbers = np.empty((len(others), ends[-1] + (others.shape[1] if self._measured else 0)))
-        numbers[:, ends[-1] :] = others
-        for start, (span, vector) in zip(ends, self._vectors, strict=False):
-            vector.fill(numbers[:, start : start + vector.width], values[span])
-        return numbers
-
-    def _codes(self, values: Array) -> Array:
-        return np.nan_to_num(values[self._rows[self._coded]], nan=-1).astype(np.int32)
-
-    def _rounding(self, values: Array) -> tuple[Array, Array]:
-        """How far rounding may move two distances apart in each input: a share of the input, and a fixed amount."""
-        precisions, offsets, place = np.zeros(len(self._varies)), np.zeros(len(self._varies)), 0
-        for _, vector in self._vectors:
-            own = slice(place, place := place + vector.width)
-            precisions[own], offsets[own] = vector.precision, vector.offset
-        for attribute, at, (mean, deviation, has_gaps) in zip(
-            self._inputs.schema.attributes, self._rows[self._measured], self._inputs.scales, strict=True
-        ):
-            if attribute.categories is not None:
-                place += len(attribute.categories)
-                continue
-            if self._varies[place]:
-                # Each of two distances is between two rounded values. Standardising rounds whole numbers too.
-                precision = 4 * precision_of(values[at, np.isfinite(values[at])])
-                precisions[place], offsets[place] = max(precision, 2.0**-50), precision * abs(mean / deviation)
-            place += 1 + int(has_gaps)
-        return precisions, offsets
-
-
-def _kd_tree(points: Array) -> tuple[Array, "KdTree"]:
-    """The points' order in the tree, and the tree."""
-    from sklearn.neighbors import KDTree
-
-    from mql.kernels.neighbours import KdTree
-
-    _, order, nodes, boxes = KDTree(points, leaf_size=16).get_arrays()
-    return order, KdTree(nodes["idx_start"].copy(), nodes["idx_end"].copy(), *np.array(boxes))
-
-
-def _beside_keys(counts: Sequence[int], numbers: int) -> Sequence[int] | None:
-    """Of the attributes' numbers of categories, highest first, those that are not keys. None if trees would not pay."""
-    for keys in range(1, min(_MOST_KEYS, len(counts)) + 1):
-        # Without numbers, most voters tie, and a scan is the quickest way through them all.
-        if numbers and numbers + sum(counts[keys:]) <= _MOST_INPUTS_BESIDE_KEYS:
-            return counts[keys:]
-    return None
-
-
-def _ranks(points: Array, targets: Array, class_count: int) -> Array:
-    """The commoner class comes first, and then that whose rows sort first. Only classes of equal rows go by name."""
-    sizes = np.bincount(targets.astype(np.int64), minlength=class_count)
-    rows = np.split(points[np.argsort(targets, kind="stable")].astype(">u8"), np.cumsum(sizes)[:-1])
-    return np.argsort(sorted(range(class_count), key=lambda label: (-sizes[label], rows[label].tobytes())))
 
 
 def _too_large(schema: Schema, values: Array) -> str | None:
@@ -195,8 +42,8 @@ def _too_large(schema: Schema, values: Array) -> str | None:
 class Neighbours:
     def __init__(self, inputs: Inputs, k: int, how: Comparison, values: Array, targets: Array) -> None:
         self.inputs, self.k, self._how, self._values, self._targets = inputs, k, how, values, targets
-        self._index: _Index | None = None
-        # One batch keeps all the threads busy, and the limit on those of BLAS is the whole process's.
+        self._index: Index | None = None
+        # The index is made once, and one batch keeps all the threads busy.
         self._turn = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -235,28 +82,15 @@ class Neighbours:
         }
 
     def predict(self, job: Job, values: Array) -> Predictions:
+        from mql.families.classifiers.voting import Index
+
         with self._turn:
-            return self._predict(job, values)
-
-    def _predict(self, job: Job, values: Array) -> Predictions:
-        from mql.kernels.nearest import one_blas_thread
-
-        if self._index is None:
-            self._index = job.run(
-                "indexing rows", lambda: _Index(job, self.inputs, self.k, self._how, self._values, self._targets)
-            )
-        index = self._index
-        step = index.rows_per_task
-        with one_blas_thread():
-            votes = job.map(
-                "finding neighbours",
-                lambda start: index.vote(job, values[:, start : start + step]),
-                range(0, values.shape[1], step),
-            )
-        shares, winners = map(np.concatenate, zip(*votes, strict=True))
-        if not self.inputs.schema.class_count:
-            return Predictions(shares[:, 0] * index.unit)
-        return Predictions(shares, winners)  # The shares alone cannot tell who won a tied vote.
+            if self._index is None:
+                stack = Stack.of(Examples(self.inputs.schema, self._values, self._targets))
+                self._index = job.run(
+                    "indexing rows", lambda: Index(job, stack, self.inputs.stacked(), self.k, self._how)
+                )
+            return self._index.predict(job, values, np.array([0, values.shape[1]]))
 
 
 class MineNeighbours(PredictionMiner[Neighbours]):
@@ -302,13 +136,30 @@ class MineNeighbours(PredictionMiner[Neighbours]):
 
     def learn(self, examples: Examples) -> Neighbours:
         self._check(examples, len(examples))
-        length = next((one.shape[-1] for one in examples.schema.attributes if one.shape), 1)
-        how = Comparison(bool(self.options["NORMALIZE"]), band_of(self.options["WARP"], length))
         examples, k = examples.shuffled(self.context.job, self.options["SEED"]), min(self.options["K"], len(examples))
-        return Neighbours(Inputs.of(examples), k, how, examples.values, examples.targets)
+        inputs = Inputs(examples.schema, StackedInputs.of(Stack.of(examples)).scales[0])
+        return Neighbours(inputs, k, self._comparison(examples.schema), examples.values, examples.targets)
+
+    def stack_learner(self) -> LearnStack:
+        from mql.families.classifiers.voting import Index, index_runs
+
+        def index(job: Job, run: Stack) -> Index:
+            return Index(job, run, StackedInputs.of(run), self.options["K"], self._comparison(run.schema))
+
+        def learn(job: Job, stack: Stack) -> StackedPredictor:
+            self._check(Examples(stack.schema, stack.values, stack.targets), int(stack.sizes.min()))
+            if stack.schema.has_vectors:  # Only their means depend on the order of the rows.
+                stack = stack.shuffled(self.options["SEED"])
+            return InRuns(job, stack, *index_runs(job, stack), index)
+
+        return learn
 
     def findings(self, learnt: Neighbours, examples: Examples) -> list[pa.Array]:
         return self._columns(examples.schema, learnt.inputs.scales.T[:2, None], np.array([len(examples)]))
+
+    def _comparison(self, schema: Schema) -> Comparison:
+        length = next((one.shape[-1] for one in schema.attributes if one.shape), 1)
+        return Comparison(bool(self.options["NORMALIZE"]), band_of(self.options["WARP"], length))
 
     def _check(self, examples: Examples, fewest_rows: int) -> None:
         if self.options["K"] > fewest_rows:

@@ -1,35 +1,49 @@
 """A multilayer perceptron of rectified linear units, trained by Adam (Kingma and Ba, 2015)."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from mql.data.arrow import from_numpy, from_texts
 from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error
-from mql.families.classifiers.inputs import Inputs, as_matrix, as_rows, centre_and_spread, z_scores
+from mql.families.classifiers.inputs import (
+    Inputs,
+    StackedInputs,
+    as_matrix,
+    as_rows,
+    centres_and_spreads,
+    check_points,
+    input_counts,
+    z_scores,
+)
+from mql.families.classifiers.perceptrons import Perceptrons, forward, softmax, weight_count
 from mql.families.classifiers.spec import NETWORK_COLUMNS
+from mql.families.classifiers.stacked import InRuns, StackMiner, alike_runs, thread_capacity
+from mql.kernels.blas import one_blas_thread
 from mql.kernels.job import Array, Job
 from mql.mining.checking import require
 from mql.mining.supervised.examples import Examples
-from mql.mining.supervised.miner import PredictionMiner
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
+from mql.mining.supervised.stacks import LearnStack, Lines, Stack, ranges
 
 _BATCH = 200
 # Beyond this, the last layer's weights and sums could overflow.
 _LARGEST_TARGET = 1e280
-_RATE = 0.003
 # Training takes 100 passes over the rows, within these bounds on its batches, but never less than two passes.
 _PASSES, _FEWEST_BATCHES, _MOST_BATCHES = 100, 1000, 10_000
 _BATCHES_AT_ONCE = 25
 # Weight decay over the whole table, so that it matters less as rows are added.
 _DECAY_FOR_CLASSES, _DECAY_FOR_VALUES = 1.0, 0.1
+_PREDICTED_AT_ONCE = 1024
+# Networks are trained together while their buffers take about so many bytes, which stay in a core's cache.
+_CACHE_BYTES = 1 << 20
 
 
 class NeuralNetwork(NamedTuple):
@@ -63,20 +77,45 @@ class NeuralNetwork(NamedTuple):
         }
 
     def predict(self, job: Job, values: Array) -> Predictions:
-        def forward(start: int) -> Array:
-            signals = self.inputs.points(job, values[:, start : start + 1024])
-            for layer in self.layers[:-1]:
-                signals = np.maximum(signals @ layer[:-1] + layer[-1], 0)
-            return signals @ self.layers[-1][:-1] + self.layers[-1][-1]
-
-        outputs = np.concatenate(job.run("predicting", lambda: list(map(forward, range(0, values.shape[1], 1024)))))
-        if not self.inputs.schema.class_count:
-            return Predictions(outputs[:, 0])
-        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-        return Predictions(odds / odds.sum(axis=1, keepdims=True))
+        networks = _Networks(
+            self.inputs.stacked(), [layer[None] for layer in self.layers], self.inputs.schema.class_count
+        )
+        return networks.predict(job, values, np.array([0, values.shape[1]]))
 
 
-class MineNeuralNetwork(PredictionMiner[NeuralNetwork]):
+class _Networks(NamedTuple):
+    """A network for each set of a stack. All have as many inputs."""
+
+    inputs: StackedInputs
+    # As in `NeuralNetwork`, with a first axis for the set.
+    layers: Sequence[Array]
+    class_count: int
+
+    def one(self, at: int, schema: Schema) -> NeuralNetwork:
+        return NeuralNetwork(Inputs(schema, self.inputs.scales[at]), [layer[at] for layer in self.layers])
+
+    def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
+        outputs = np.empty((values.shape[1], self.layers[-1].shape[2]))
+
+        def predict_from(start: int) -> None:
+            """The next rows of each set. A product's sums depend on its shape, so none is padded."""
+            sizes = (np.diff(bounds) - start).clip(0, _PREDICTED_AT_ONCE)
+            rows, own_bounds = ranges(bounds[:-1] + start, sizes), np.append(0, sizes.cumsum())
+            points = self.inputs.points(job, values.take(rows, axis=1), own_bounds)
+            if len(sizes) == 1:
+                outputs[rows] = forward(self.layers, points[None])[0]
+                return
+            for size in set(sizes.tolist()) - {0}:
+                sets = np.flatnonzero(sizes == size)
+                places = own_bounds[sets, None] + np.arange(size)
+                outputs[rows[places]] = forward([layer[sets] for layer in self.layers], points[places])
+
+        with one_blas_thread():
+            job.map("predicting", predict_from, range(0, np.diff(bounds).max(), _PREDICTED_AT_ONCE))
+        return Predictions(softmax(outputs) if self.class_count else outputs[:, 0])
+
+
+class MineNeuralNetwork(StackMiner[NeuralNetwork]):
     method = "neural network"
 
     def result_columns(self) -> list[Column]:
@@ -86,26 +125,22 @@ class MineNeuralNetwork(PredictionMiner[NeuralNetwork]):
         return [f"a neural network with LAYERS {list(self.options['LAYERS'])}", "standardised"]
 
     def learn(self, examples: Examples) -> NeuralNetwork:
-        job, class_count = self.context.job, examples.schema.class_count
-        examples = examples.shuffled(job, self.options["SEED"])
-        inputs = Inputs.of(examples)
-        sizes = [len(inputs.names()), *self.options["LAYERS"], class_count]
-        job.check_memory(64 * sum(fan_in * units for fan_in, units in pairwise(sizes)), "use smaller LAYERS")
-        if np.abs(examples.targets).max() > _LARGEST_TARGET:
-            message = f"{self.input.name} has a value beyond {_LARGEST_TARGET:g}, too large for a neural network"
-            raise Error(message, "scale it down in PREDICTING", code="bad_value")
-        mean, deviation = centre_and_spread(examples.targets)
-        targets = examples.targets if class_count else z_scores(examples.targets, mean, deviation)
-        with threadpool_limits(1):  # More threads would change the sums, and are slower on batches this small.
-            model = job.run("training", lambda: self._train(inputs, examples.values, targets))
+        job = self.context.job
+        stack = Stack.of(examples.shuffled(job, self.options["SEED"]))
+        return job.run("training", lambda: self._learn_alike(job, stack)).one(0, examples.schema)
 
-        layers = [np.vstack(pair) for pair in zip(model.coefs_, model.intercepts_, strict=True)]
-        if not class_count:
-            layers[-1] *= deviation
-            layers[-1][-1] += mean
-        elif class_count <= 2:  # scikit-learn has one unit here, for the second class.
-            layers[-1] = np.hstack([0 * layers[-1], layers[-1]])[:, :class_count]
-        return NeuralNetwork(inputs, layers)
+    def stack_findings(self, job: Job, stack: Stack) -> list[Lines]:
+        stack, lines = stack.shuffled(self.options["SEED"]), {}
+        for sets in self._runs(job, stack)[0]:
+            networks = self._learn_alike(job, stack.only(sets))
+            for place, at in enumerate(sets.tolist()):
+                examples = stack.examples(at)
+                lines[at] = Lines.of(self.findings(networks.one(place, examples.schema), examples))
+        return [lines[at] for at in range(len(stack))]
+
+    def stack_learner(self) -> LearnStack:
+        seed = self.options["SEED"]
+        return lambda job, stack: InRuns(job, stack.shuffled(seed), *self._runs(job, stack), self._learn_alike)
 
     def findings(self, learnt: NeuralNetwork, examples: Examples) -> list[pa.Array]:
         classes = examples.schema.classes
@@ -122,29 +157,68 @@ class MineNeuralNetwork(PredictionMiner[NeuralNetwork]):
             pieces.append([from_numpy(np.full(layer.size, at + 1)), *labels, from_numpy(layer.T.ravel())])
         return [pa.concat_arrays(column) for column in zip(*pieces, strict=True)]
 
-    def _train(self, inputs: Inputs, values: Array, targets: Array) -> Any:
-        """In short runs of batches, so that it can show progress and be stopped."""
-        from sklearn.neural_network import MLPClassifier, MLPRegressor
+    def _runs(self, job: Job, stack: Stack) -> tuple[list[Array], int]:
+        """Runs of sets that have as many rows and inputs, and the bytes of all their networks."""
+        widths, later = input_counts(stack), [*self.options["LAYERS"], max(stack.class_count, 1)]
+        weights = (widths + 1) * later[0] + weight_count(later)
+        buffers = 8 * (6 * weights + stack.sizes.clip(max=_BATCH) * (widths + sum(later)))
+        kinds = stack.sizes * (widths.max() + 1) + widths
+        return alike_runs(kinds, buffers, min(_CACHE_BYTES, thread_capacity(job))), 8 * int(weights.sum())
 
-        job, size, class_count = self.context.job, len(targets), inputs.schema.class_count
-        batch, random = min(_BATCH, size), np.random.default_rng(self.options["SEED"])
-        model = (MLPClassifier if class_count else MLPRegressor)(
-            hidden_layer_sizes=self.options["LAYERS"],
-            alpha=(_DECAY_FOR_CLASSES if class_count else _DECAY_FOR_VALUES) * batch / size,
-            batch_size=batch,
-            learning_rate_init=_RATE,
-            shuffle=False,
-            random_state=self.options["SEED"],
-        )
-        batches = max(np.clip(_PASSES * size // batch, _FEWEST_BATCHES, _MOST_BATCHES), 2 * size // batch)
-        runs, waiting, wanted = -(-batches // _BATCHES_AT_ONCE), np.empty(0, np.int64), _BATCHES_AT_ONCE * batch
-        classes = {"classes": np.arange(max(class_count, 2))} if class_count else {}
-        for run in range(runs):
-            if job.cancelled[0]:
-                break
-            while len(waiting) < wanted:
-                waiting = np.append(waiting, random.permutation(size))
-            rows, waiting = waiting[:wanted], waiting[wanted:]
-            model.partial_fit(inputs.points(job, values[:, rows]), targets[rows], **classes)
-            job.fraction = run / runs
-        return model
+    def _learn_alike(self, job: Job, stack: Stack) -> _Networks:
+        """Of sets that are shuffled, and have as many rows and inputs."""
+        inputs, class_count = StackedInputs.of(stack), stack.class_count
+        sizes = [int(inputs.widths[0].sum()), *self.options["LAYERS"], class_count]
+        job.check_memory(64 * sum(fan_in * units for fan_in, units in pairwise(sizes)), "use smaller LAYERS")
+        if np.abs(stack.targets).max() > _LARGEST_TARGET:
+            message = f"{self.input.name} has a value beyond {_LARGEST_TARGET:g}, too large for a neural network"
+            raise Error(message, "scale it down in PREDICTING", code="bad_value")
+        targets = stack.targets.reshape(len(stack), -1, 1)
+        if class_count:
+            layers = self._trained(job, stack, inputs, targets)
+            if class_count <= 2:  # One unit was trained, for the second class.
+                layers[-1] = np.concatenate([0 * layers[-1], layers[-1]], axis=2)[:, :, :class_count]
+        else:
+            means, deviations = centres_and_spreads(stack.targets, stack.bounds)[:, :, None, None]
+            layers = self._trained(job, stack, inputs, z_scores(targets, means, deviations))
+            layers[-1] *= deviations
+            layers[-1][:, -1:] += means
+        return _Networks(inputs, layers, class_count)
+
+    def _trained(self, job: Job, stack: Stack, inputs: StackedInputs, targets: Array) -> list[Array]:
+        """The layers, for targets[set, row, 1]."""
+        (count, size, _), class_count, width = targets.shape, stack.class_count, int(inputs.widths[0].sum())
+        batch, seed = min(_BATCH, size), self.options["SEED"]
+        check_points(job, _BATCHES_AT_ONCE * batch * width)
+        sizes = [max(width, 1), *self.options["LAYERS"], class_count if class_count > 2 else 1]
+        decay = (_DECAY_FOR_CLASSES if class_count else _DECAY_FOR_VALUES) * batch / size
+        networks = Perceptrons(count, sizes, batch, not class_count, decay, seed)
+
+        def examples_at(rows: Array) -> tuple[Array, Array]:
+            """Of each set: the inputs, and the outputs that are wanted."""
+            values = stack.values.take((stack.bounds[:-1, None] + rows).ravel(), axis=1)
+            points = inputs.points(job, values, np.arange(count + 1) * len(rows)).reshape(count, len(rows), -1)
+            return points, targets[:, rows] == np.arange(class_count) if class_count > 2 else targets[:, rows]
+
+        # A large table's inputs are made a few batches at a time, to save memory.
+        whole = examples_at(np.arange(size)) if size <= _BATCHES_AT_ONCE * batch else None
+        with one_blas_thread():
+            for rows in _schedule(job, size, batch, seed):
+                points, wanted = whole or examples_at(rows)
+                for own in (rows if whole else np.arange(len(rows))).reshape(-1, batch):
+                    if job.cancelled[0]:
+                        raise CancelledError
+                    networks.step(points.take(own, axis=1), wanted.take(own, axis=1))
+        return networks.layers
+
+
+def _schedule(job: Job, size: int, batch: int, seed: int) -> Iterator[Array]:
+    """The rows to learn from, a few batches at a time. Each pass has an order of its own."""
+    batches = max(np.clip(_PASSES * size // batch, _FEWEST_BATCHES, _MOST_BATCHES), 2 * size // batch)
+    runs, wanted = -(-batches // _BATCHES_AT_ONCE), _BATCHES_AT_ONCE * batch
+    random, waiting = np.random.default_rng(seed), np.empty(0, np.int64)
+    for run in range(runs):
+        if len(waiting) < wanted:
+            waiting = np.concatenate([waiting, *(random.permutation(size) for _ in range(len(waiting), wanted, size))])
+        yield waiting[:wanted]
+        waiting, job.fraction = waiting[wanted:], run / runs

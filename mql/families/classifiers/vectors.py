@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mql.kernels.job import Array
-from mql.kernels.rounding import precision_of
+from mql.kernels.rounding import precisions_of
 from mql.mining.supervised.schema import Attribute
 
 # Beyond this, the single precision in which distances are estimated would overflow.
@@ -35,7 +35,7 @@ class VectorInputs:
         """From values[position, row]."""
         self._length, self._normalize = attribute.shape[-1], normalize
         sample = values[:: max(values.size // _SAMPLE, 1)]
-        self.precision = max(4 * precision_of(sample[np.isfinite(sample)]), 2.0**-50)
+        self.precision = max(4 * precisions_of(sample.ravel(), np.array([0]))[0], 2.0**-50)
         self.offset = _NORMALISING_ERROR if normalize else 0.0
         numbers = self._numbers(values)
         known = np.isfinite(numbers)

@@ -12,9 +12,9 @@ from operator import add
 
 import numpy as np
 
+from mql.kernels.blas import one_blas_thread
 from mql.kernels.clusters.lloyd import WeightedPoints
 from mql.kernels.job import Array, Job
-from mql.kernels.nearest import one_blas_thread
 
 # With fewer columns or numbers than these, the search is as quick in the full space.
 FEWEST_COLUMNS, FEWEST_NUMBERS = 256, 1 << 20

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mql.kernels.blas import one_blas_thread
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
-from mql.kernels.nearest import one_blas_thread, replace_greatest, squared_lengths
+from mql.kernels.nearest import replace_greatest, squared_lengths
 from mql.kernels.series.channels import ChannelQuery, load_channels, squared_channel_distance
 from mql.kernels.series.distance import envelope
 from mql.kernels.series.model import FEWER_MATCHES, SLACK, TINY

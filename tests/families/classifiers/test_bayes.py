@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mql.families.classifiers import bayes
+from mql.mining.supervised import reading
 
 numbers = st.sampled_from([None, math.nan, math.inf, -math.inf, -0.0, 0.0, 1.0, 2.5, -7.0])
 
@@ -33,9 +34,10 @@ def test_parameters_pass_over_missing_values(db, rows):
             assert probability == pytest.approx(fmean(y == label for *_, y in rows))
 
 
-@pytest.mark.parametrize("rows_at_once", [1, 100, bayes.ROWS_AT_ONCE])
-def test_partitions_fitted_together_are_as_each_alone(db, monkeypatch, rows_at_once):
-    monkeypatch.setattr(bayes, "ROWS_AT_ONCE", rows_at_once)
+@pytest.mark.parametrize(("stacked_rows", "parameter_bytes"), [(100, 1), (1000, 1), (1000, 2**40)])
+def test_partitions_fitted_together_are_as_each_alone(db, monkeypatch, stacked_rows, parameter_bytes):
+    monkeypatch.setattr(reading, "STACKED_ROWS", stacked_rows)
+    monkeypatch.setattr(bayes, "_PARAMETER_BYTES", parameter_bytes)
     db.execute(
         """CREATE TABLE shops AS SELECT floor(ln(i))::INT AS shop, hash(i) % (2 + shop) AS y,
         if(hash(i, 1) % 3 > 0, sin(i), NULL) AS a, shop // 2 + (y > 2)::INT AS b,

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 
 import mql
-from mql.families.classifiers import neighbours
+from mql.families.classifiers import voting
 from mql.mining import models
 
 METHODS = ["NAIVE BAYES", "NEAREST NEIGHBORS", "NEURAL NETWORK"]
@@ -218,7 +218,7 @@ def test_trees_of_categories_find_the_neighbours_that_a_scan_does(db, seed, targ
     text = f"CREATE OR REPLACE MODEL m AS {learner} WITH K {k}; PREDICT FROM rows USING m"
     by_trees = db.execute(text).arrow()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "_MOST_KEYS", 0)
+        patch.setattr(voting, "_MOST_KEYS", 0)
         assert db.execute(text).arrow() == by_trees
 
 

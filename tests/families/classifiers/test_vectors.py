@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mql
-from mql.families.classifiers import neighbours
+from mql.families.classifiers import voting
 from tests.families.classifiers import twin
 from tests.support.changed_models import mutations
 from tests.support.scale import little_capacity, outcome
@@ -47,7 +47,7 @@ def test_votes_equal_the_twin(random, channels, length, k, normalize, gaps):
         {"v": pa.array([as_lists(one[0] if channels == 1 else one) for one in series], kind), "y": targets}
     )
     with mql.connect() as db, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "_MOST_INPUTS_FOR_A_TREE", random.choice([0, 100]))
+        patch.setattr(voting, "_MOST_INPUTS_FOR_A_TREE", random.choice([0, 100]))
         db.register("known", table[:-4])
         db.register("asked", table[-4:])
         options = f"K {k} WARP {warp}% {'NORMALIZE' if normalize else ''}"

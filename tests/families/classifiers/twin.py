@@ -1,4 +1,4 @@
-"""Nearest neighbours in exact fractions. A value is a Fraction, a text or None. And linear models."""
+"""Nearest neighbours in exact fractions. A value is a Fraction, a text or None. And linear models and networks."""
 
 from collections import Counter
 from fractions import Fraction
@@ -6,6 +6,7 @@ from statistics import mean, pvariance
 
 import numpy as np
 from scipy import stats
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 
 def squared_distances(rows, query):
@@ -92,3 +93,10 @@ def shares_by_squares(squares, targets, k):
     for target, weight in zip(targets, is_nearer + is_tied * (k - is_nearer.sum()) / is_tied.sum(), strict=True):
         shares[target] += weight / k
     return shares
+
+
+def perceptron_layers(points, targets, class_count, batch, **settings):
+    """scikit-learn's weights after one pass over the rows, each layer with a last row for its biases."""
+    model = (MLPClassifier if class_count else MLPRegressor)(batch_size=batch, shuffle=False, **settings)
+    model.partial_fit(points, targets, **({"classes": np.arange(max(class_count, 2))} if class_count else {}))
+    return [np.vstack(pair) for pair in zip(model.coefs_, model.intercepts_, strict=True)]

@@ -1,0 +1,107 @@
+"""Multilayer perceptrons of one shape, side by side. The first axis of every array is the network.
+
+They learn by back-propagation and Adam (Kingma and Ba, 2015), from the initial weights of Glorot and Bengio (2010).
+Each sum is taken in the order in which scikit-learn's MLP takes it, so the tests can compare the two exactly.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from mql.kernels.job import Array
+
+RATE = 0.003
+# How much of its running means of the gradient, and of its square, Adam keeps at each step.
+_BETA_1, _BETA_2 = 0.9, 0.999
+_EPSILON = 1e-8
+
+
+def forward(layers: Sequence[Array], signals: Array, buffers: Sequence[Array] | None = None) -> Array:
+    """From signals[network, row, input] to the last layer's sums. `buffers` would take each layer's signals."""
+    for at, layer in enumerate(layers):
+        signals = np.matmul(signals, layer[:, :-1], out=buffers[at] if buffers else None)
+        signals += layer[:, -1:]
+        if at < len(layers) - 1:
+            np.maximum(signals, 0.0, out=signals)
+    return signals
+
+
+def softmax(logits: Array) -> Array:
+    """Along the last axis, in place."""
+    logits -= logits.max(axis=-1, keepdims=True)
+    np.exp(logits, out=logits)
+    logits /= logits.sum(axis=-1, keepdims=True)
+    return logits
+
+
+def weight_count(sizes: Sequence[int]) -> int:
+    return sum((fan_in + 1) * units for fan_in, units in pairwise(sizes))
+
+
+class Perceptrons:
+    """Networks in training. They all start from the same weights, and a step allocates nothing of any size."""
+
+    def __init__(self, count: int, sizes: Sequence[int], batch: int, is_regression: bool, decay: float, seed: int):
+        """`sizes` has the numbers of inputs, of each hidden layer's units, and of outputs."""
+        self._batch, self._is_regression, self._steps = batch, is_regression, 0
+        shapes = [(count, fan_in + 1, units) for fan_in, units in pairwise(sizes)]
+        ends = list(accumulate((count * rows * units for _, rows, units in shapes), initial=0))
+
+        def by_layer(flat: Array) -> list[Array]:
+            return [
+                flat[start:stop].reshape(shape) for (start, stop), shape in zip(pairwise(ends), shapes, strict=True)
+            ]
+
+        # All the layers are views of one array, so that Adam takes them together.
+        self._weights = np.empty(ends[-1])
+        self._gradient, self._decays, self._means, self._squares, self._spare = np.zeros((5, ends[-1]))
+        # [network, input and then the bias, unit]
+        self.layers, self._gradients = by_layer(self._weights), by_layer(self._gradient)
+        random = np.random.RandomState(seed)
+        for layer, decays, (fan_in, units) in zip(self.layers, by_layer(self._decays), pairwise(sizes), strict=True):
+            bound = np.sqrt(6.0 / (fan_in + units))
+            layer[:], decays[:, :-1] = random.uniform(-bound, bound, layer.shape[1:]), decay
+        self._signals = [np.empty((count, batch, units)) for units in sizes[1:]]
+        self._are_active = [np.empty(signals.shape, bool) for signals in self._signals[:-1]]
+
+    def step(self, points: Array, wanted: Array) -> None:
+        """Learn from one batch: points[network, row, input] and wanted[network, row, output]."""
+        outputs = forward(self.layers, points, self._signals)
+        if outputs.shape[2] > 1:
+            softmax(outputs)
+        elif not self._is_regression:
+            from scipy.special import expit
+
+            expit(outputs, out=outputs)
+        outputs -= wanted
+        self._propagate(points, outputs)
+        self._descend()
+
+    def _propagate(self, points: Array, errors: Array) -> None:
+        """Sum the gradient over the rows. A layer's errors take the place of its signals, once those are used."""
+        for at in reversed(range(len(self.layers))):
+            signals, gradient = self._signals[at - 1] if at else points, self._gradients[at]
+            np.matmul(signals.mT, errors, out=gradient[:, :-1])
+            np.add.reduce(errors, axis=1, out=gradient[:, -1])
+            if at:
+                is_active = np.greater(signals, 0.0, out=self._are_active[at - 1])
+                # With one unit there is nothing to sum, and matmul would be slow.
+                product = np.multiply if errors.shape[2] == 1 else np.matmul
+                errors = product(errors, self.layers[at][:, :-1].mT, out=signals)
+                errors *= is_active
+
+    def _descend(self) -> None:
+        gradient, means, squares, spare = self._gradient, self._means, self._squares, self._spare
+        gradient += np.multiply(self._decays, self._weights, out=spare)
+        gradient /= self._batch
+        means *= _BETA_1
+        means += np.multiply(gradient, 1 - _BETA_1, out=spare)
+        squares *= _BETA_2
+        gradient *= gradient
+        squares += np.multiply(gradient, 1 - _BETA_2, out=spare)
+        self._steps += 1
+        rate = RATE * np.sqrt(1 - _BETA_2**self._steps) / (1 - _BETA_1**self._steps)
+        np.sqrt(squares, out=spare)
+        spare += _EPSILON
+        self._weights -= np.divide(np.multiply(means, rate, out=gradient), spare, out=spare)

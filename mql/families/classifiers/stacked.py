@@ -1,0 +1,100 @@
+"""What the learners that hold their rows in memory share, to learn from a stack of small partitions."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from mql.kernels.job import Array, Job
+from mql.mining.supervised.examples import TrainingSet
+from mql.mining.supervised.miner import Findings, Learnt, PredictionMiner
+from mql.mining.supervised.predictor import Predictions
+from mql.mining.supervised.stacks import HasStackedContributions, Lines, Stack, StackedPredictor, ranges
+
+
+class _Contributing(StackedPredictor, HasStackedContributions, Protocol):
+    pass
+
+
+Models = TypeVar("Models", bound=StackedPredictor)
+Contributing = TypeVar("Contributing", bound=_Contributing)
+
+
+class StackMiner(PredictionMiner[Learnt]):
+    """A statement that finds its result for many partitions at once."""
+
+    @abstractmethod
+    def stack_findings(self, job: Job, stack: Stack) -> list[Lines]:
+        """For each set, the `findings` of its model."""
+
+    def found(self) -> Findings:
+        if not self.input.source.partition.columns:
+            return super().found()
+
+        def alone(_: Job, examples: TrainingSet) -> Lines:
+            return Lines.of(self.findings(self.learn(own := examples.only_block()), own))
+
+        partitions, _, lines = self.input.each_in_memory(lambda _: alone, self.step, self.stack_findings)
+        return Findings.of(partitions, lines, dict)
+
+
+def for_rows(table: Array, bounds: Array) -> Array:
+    """From a line for each set to one for each row. An only set's line is left to broadcasting."""
+    return table if len(table) == 1 else table.repeat(np.diff(bounds), axis=0)
+
+
+def thread_capacity(job: Job) -> float:
+    return job.capacity / job.threads
+
+
+def alike_runs(kinds: Array, weights: Array, budget: float) -> list[Array]:
+    """The places of sets, in runs of one kind that weigh about the budget."""
+    order = kinds.argsort(kind="stable")
+    breaks = (np.diff(kinds[order]) != 0) | (np.diff(weights[order].cumsum() // max(budget, 1)) != 0)
+    return np.split(order, np.flatnonzero(breaks) + 1)
+
+
+class InRuns(Generic[Models]):
+    """The models of a stack, learnt a run of sets at a time.
+
+    They are kept if their `size` in bytes allows it, and otherwise learnt again whenever they are asked.
+    """
+
+    def __init__(
+        self, job: Job, stack: Stack, runs: Sequence[Array], size: float, learn: Callable[[Job, Stack], Models]
+    ) -> None:
+        self._stack, self._runs, self._learn = stack, runs, learn
+        is_kept = len(runs) == 1 or size <= thread_capacity(job)
+        self._kept = job.map("learning", lambda sets: learn(job, stack.only(sets)), runs) if is_kept else None
+
+    def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
+        size, class_count = values.shape[1], self._stack.class_count
+        outputs, winners = np.empty((size, class_count) if class_count else size), None
+        for models, rows, own_bounds in self._asked(job, bounds):
+            own = models.predict(job, values.take(rows, axis=1), own_bounds)
+            outputs[rows] = own.outputs
+            if own.winners is not None:
+                winners = np.empty(size, np.int64) if winners is None else winners
+                winners[rows] = own.winners
+        return Predictions(outputs, winners)
+
+    def _asked(self, job: Job, bounds: Array) -> Iterator[tuple[Models, Array, Array]]:
+        """For each run that has rows to predict: its models, those rows, and their bounds."""
+        sizes = np.diff(bounds)
+        for at, sets in enumerate(self._runs):
+            if len(rows := ranges(bounds[sets], sizes[sets])):
+                yield self._models(job, at), rows, np.append(0, sizes[sets].cumsum())
+
+    def _models(self, job: Job, run: int) -> Models:
+        """As a task, so that a cancelled job ends here."""
+        kept, sets = self._kept, self._runs[run]
+        return job.run("learning", lambda: kept[run] if kept else self._learn(job, self._stack.only(sets)))
+
+
+class ContributingInRuns(InRuns[Contributing]):
+    def contributions(self, job: Job, values: Array, bounds: Array, classes: Array) -> Array:
+        result = np.empty((values.shape[1], len(values) + 1))
+        for models, rows, own_bounds in self._asked(job, bounds):
+            result[rows] = models.contributions(job, values.take(rows, axis=1), own_bounds, classes[rows])
+        return result
