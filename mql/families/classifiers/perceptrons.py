@@ -40,7 +40,7 @@ def weight_count(sizes: Sequence[int]) -> int:
 
 
 class Perceptrons:
-    """Networks in training. They all start from the same weights, and a step allocates nothing of any size."""
+    """Networks in training. They all start from the same weights, and every step uses the same buffers."""
 
     def __init__(self, count: int, sizes: Sequence[int], batch: int, is_regression: bool, decay: float, seed: int):
         """`sizes` has the numbers of inputs, of each hidden layer's units, and of outputs."""
