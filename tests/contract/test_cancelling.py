@@ -16,6 +16,7 @@ import pytest
 import mql
 from mql.data import stop
 from mql.data.failures import translated
+from mql.families.classifiers.perceptrons import Perceptrons
 from tests.support.interrupting import interrupted
 
 # Neither would ever end.
@@ -193,15 +194,13 @@ def test_only_the_failures_of_duckdb_are_translated(raised, seen):
 
 
 def test_a_neural_network_stops_learning_when_it_is_cancelled(db, monkeypatch):
-    from sklearn.neural_network import MLPClassifier
-
     def cancel_and_wait(*_, **__):
         calls.append(db.cancel())
         while not db._workspace.job.cancelled[0]:
             time.sleep(0.001)
 
     calls = []
-    monkeypatch.setattr(MLPClassifier, "partial_fit", cancel_and_wait)
+    monkeypatch.setattr(Perceptrons, "step", cancel_and_wait)
     with pytest.raises(mql.Error, match="was cancelled"):
         db.execute(
             "MINE MODEL PREDICTING y FROM (SELECT i % 9 AS x, x > 4 AS y FROM range(99) r(i)) USING NEURAL NETWORK"

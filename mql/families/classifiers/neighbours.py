@@ -25,7 +25,7 @@ from mql.mining.supervised.schema import Schema
 from mql.mining.supervised.stacks import LearnStack, Stack, StackedPredictor
 
 if TYPE_CHECKING:
-    from mql.families.classifiers.voting import Index
+    from mql.families.classifiers.voting import VoterIndex
 
 _COMPARISON = [Column("normalize", BOOLEAN), Column("band", BIGINT)]
 
@@ -42,7 +42,7 @@ def _too_large(schema: Schema, values: Array) -> str | None:
 class Neighbours:
     def __init__(self, inputs: Inputs, k: int, how: Comparison, values: Array, targets: Array) -> None:
         self.inputs, self.k, self._how, self._values, self._targets = inputs, k, how, values, targets
-        self._index: Index | None = None
+        self._index: VoterIndex | None = None
         # The index is made once, and one batch keeps all the threads busy.
         self._turn = threading.Lock()
 
@@ -82,13 +82,13 @@ class Neighbours:
         }
 
     def predict(self, job: Job, values: Array) -> Predictions:
-        from mql.families.classifiers.voting import Index
+        from mql.families.classifiers.voting import VoterIndex
 
         with self._turn:
             if self._index is None:
                 stack = Stack.of(Examples(self.inputs.schema, self._values, self._targets))
                 self._index = job.run(
-                    "indexing rows", lambda: Index(job, stack, self.inputs.stacked(), self.k, self._how)
+                    "indexing rows", lambda: VoterIndex(job, stack, self.inputs.stacked(), self.k, self._how)
                 )
             return self._index.predict(job, values, np.array([0, values.shape[1]]))
 
@@ -141,10 +141,10 @@ class MineNeighbours(PredictionMiner[Neighbours]):
         return Neighbours(inputs, k, self._comparison(examples.schema), examples.values, examples.targets)
 
     def stack_learner(self) -> LearnStack:
-        from mql.families.classifiers.voting import Index, index_runs
+        from mql.families.classifiers.voting import VoterIndex, index_runs
 
-        def index(job: Job, run: Stack) -> Index:
-            return Index(job, run, StackedInputs.of(run), self.options["K"], self._comparison(run.schema))
+        def index(job: Job, run: Stack) -> VoterIndex:
+            return VoterIndex(job, run, StackedInputs.of(run), self.options["K"], self._comparison(run.schema))
 
         def learn(job: Job, stack: Stack) -> StackedPredictor:
             self._check(Examples(stack.schema, stack.values, stack.targets), int(stack.sizes.min()))

@@ -48,7 +48,7 @@ _Search = Callable[[Job, QueryPoints, Array], Votes]
 
 
 def index_runs(job: Job, stack: Stack) -> tuple[list[Array], int]:
-    """Runs of sets that can share an `Index`, and the bytes of all those."""
+    """Runs of sets that can share a `VoterIndex`, and the bytes of all those."""
     widths = input_counts(stack)
     is_wide = widths > _MOST_INPUTS_FOR_A_TREE
     kinds = np.arange(len(stack)) if stack.schema.has_vectors else 2 * is_wide + (stack.sizes > _MOST_UNINDEXED)
@@ -56,7 +56,7 @@ def index_runs(job: Job, stack: Stack) -> tuple[list[Array], int]:
     return alike_runs(kinds, sizes, thread_capacity(job)), int(sizes.sum())
 
 
-class Index:
+class VoterIndex:
     """Of each set of a stack. The rows are sorted, and their columns too, so that no order of either changes a sum."""
 
     def __init__(self, job: Job, stack: Stack, inputs: StackedInputs, k: int, how: Comparison) -> None:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mql.families.classifiers import bayes
-from mql.mining.supervised import reading
+from mql.mining.supervised import stacks
 
 numbers = st.sampled_from([None, math.nan, math.inf, -math.inf, -0.0, 0.0, 1.0, 2.5, -7.0])
 
@@ -36,7 +36,7 @@ def test_parameters_pass_over_missing_values(db, rows):
 
 @pytest.mark.parametrize(("stacked_rows", "parameter_bytes"), [(100, 1), (1000, 1), (1000, 2**40)])
 def test_partitions_fitted_together_are_as_each_alone(db, monkeypatch, stacked_rows, parameter_bytes):
-    monkeypatch.setattr(reading, "STACKED_ROWS", stacked_rows)
+    monkeypatch.setattr(stacks, "STACKED_ROWS", stacked_rows)
     monkeypatch.setattr(bayes, "_PARAMETER_BYTES", parameter_bytes)
     db.execute(
         """CREATE TABLE shops AS SELECT floor(ln(i))::INT AS shop, hash(i) % (2 + shop) AS y,
