@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mql.kernels.clusters.lloyd import LloydState, WeightedPoints, lloyd, pairwise_sum, refine
+from mql.kernels.clusters.lloyd import LloydState, WeightedPoints, is_tiled, lloyd, pairwise_sum, refine
 from mql.kernels.clusters.projected import pays_to_project, rough_centres
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
@@ -239,7 +239,8 @@ def _search(
                 break
             _add_centres(state, k, breath, math.sqrt(error / weight), draws)
             lloyd(points, state, k + breath, 10 * _ROUGH, cancelled)
-            lloyd(points, state, k + breath, math.inf, cancelled)
+            if not is_tiled(points, state):
+                lloyd(points, state, k + breath, math.inf, cancelled)
             _drop_centres(points, state, work, k + breath, breath)
     for centre in range(count):
         _copy(work.best[centre], state.centres[centre])

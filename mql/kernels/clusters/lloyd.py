@@ -6,8 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.clusters.lanes import CENTRE_LANES, OFFSET_LANES, add_offsets, two_least
-from mql.kernels.jit import helper, kernel
+from mql.kernels.clusters.lanes import (
+    CENTRE_LANES,
+    OFFSET_LANES,
+    POINT_LANES,
+    add_offsets,
+    two_least,
+    two_least_of_tile,
+)
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 
 # Sums are formed block by block, so they round the same way on any number of threads.
@@ -16,6 +23,8 @@ POINTS_PER_BLOCK, _NUMBERS_PER_BLOCK = 1 << 14, 1 << 22
 BLOCKS_FOR_THREADS = 3
 # If this is off, every point is compared with every centre in every round.
 USE_BOUNDS = True
+# For so few values it is quicker to compare them all, a tile of points at a time, than to keep bounds.
+MOST_VALUES_TILED = 1024
 
 _MOST_ROUNDS = 200
 # Bounds are widened by this, for rounding.
@@ -64,6 +73,8 @@ class LloydState(NamedTuple):
     labels: Array
     runner_up: Array
     squares: Array  # For each point, its squared distance from its centre.
+    tiles: Array  # [tile, dimension, point], and
+    found: Array  # what `two_least_of_tile` finds for each.
     block_size: int
     uses_bounds: bool
 
@@ -73,7 +84,12 @@ class LloydState(NamedTuple):
         block_size = min(POINTS_PER_BLOCK, -(-_NUMBERS_PER_BLOCK // dimensions))
         totals = np.empty((-(-size // block_size), k, dimensions + 2))
         of_centres = np.zeros((k, dimensions)), columns, np.zeros(k), np.zeros(k), totals
-        return LloydState(*of_centres, bounds.labels, bounds.runner_up, np.empty(size), block_size, USE_BOUNDS)
+        of_points, tiles = (
+            (bounds.labels, bounds.runner_up, np.empty(size)),
+            MOST_VALUES_TILED // dimensions // POINT_LANES,
+        )
+        of_tiles = np.empty((tiles, dimensions, POINT_LANES)), np.empty((tiles, 3, POINT_LANES))
+        return LloydState(*of_centres, *of_points, *of_tiles, block_size, USE_BOUNDS)
 
 
 def nearest_centres(job: Job, coordinates: Array, centres: Array, bounds: Bounds | None = None) -> tuple[Array, Array]:
@@ -109,18 +125,49 @@ def lloyd(points: WeightedPoints, state: LloydState, k: int, tolerance: float, c
 
     An infinite tolerance leaves the centres as they are, and gives each point the true distance of its runner-up.
     """
-    blocks, error, move = -(-len(points.weights) // state.block_size), math.inf, math.inf
+    size, error, move = len(points.weights), math.inf, math.inf
+    blocks, tiled = -(-size // state.block_size), is_tiled(points, state)
+    for at in range(size + -size % POINT_LANES if tiled else 0):
+        point, tile = points.coordinates[np.uint64(min(at, size - 1))], state.tiles[np.uint64(at // POINT_LANES)]
+        for dimension in range(len(point)):
+            tile[dimension, np.uint64(at % POINT_LANES)] = point[dimension]
     for rounds in range(_MOST_ROUNDS + 1):
-        _lay_out(state, k, move)
-        moved = np.int64(0)
-        for block in range(blocks):
-            moved += _assign_block(points, block, state, k, move, cancelled)
+        if tiled:
+            moved = _assign_tiles(points, state, k)
+        else:
+            _lay_out(state, k, move)
+            moved = np.int64(0)
+            for block in range(blocks):
+                moved += _assign_block(points, block, state, k, move, cancelled)
         if tolerance == math.inf or cancelled[0]:
             break
         error, move = _move_centres(state, k, blocks, int(moved), error, tolerance, rounds)
         if move == _SETTLED:
             break
+    for at in range(size if tiled else 0):
+        state.runner_up[at] = math.sqrt(state.found[np.uint64(at // POINT_LANES), 1, np.uint64(at % POINT_LANES)])
     return error
+
+
+@inline
+def is_tiled(points: WeightedPoints, state: LloydState) -> bool:
+    """If so, `lloyd` always leaves the true distances of the runners-up."""
+    return len(points.weights) <= POINT_LANES * len(state.tiles)
+
+
+@inline
+def _assign_tiles(points: WeightedPoints, state: LloydState, k: int) -> np.int64:
+    """As `_assign_block`, for points that are one block."""
+    size, moved = len(points.weights), np.int64(0)
+    for tile in range(-(-size // POINT_LANES)):
+        two_least_of_tile(state.tiles[tile], state.centres, k, state.found[tile])
+    for at in range(size):
+        found, lane = state.found[np.uint64(at // POINT_LANES)], np.uint64(at % POINT_LANES)
+        label = np.int32(found[2, lane])
+        moved += label != state.labels[at]
+        state.labels[at], state.squares[at] = label, found[0, lane]
+    _total(points, 0, size, state, k, state.totals[0])
+    return moved
 
 
 @kernel
@@ -135,11 +182,7 @@ def _lay_out(state: LloydState, k: int, move: float) -> None:
 @kernel
 def _assign_block(points: WeightedPoints, block: int, state: LloydState, k: int, move: float, cancelled: Array) -> int:
     """Label and total the points, when no centre has moved further than `move`. Returns how many changed centre."""
-    dimensions, totals, moved = points.coordinates.shape[1], state.totals[block], 0
-    in_lanes, start = dimensions - dimensions % OFFSET_LANES, block * state.block_size
-    for centre in range(k):
-        for column in range(dimensions + 2):
-            totals[centre, column] = 0.0
+    dimensions, start, moved = points.coordinates.shape[1], block * state.block_size, 0
     size = min(state.block_size, len(points.weights) - start)
     # Three loops, so that the processor can work on several points at once in the two that have no branch.
     for offset in range(size if move < math.inf else 0):
@@ -156,6 +199,17 @@ def _assign_block(points: WeightedPoints, block: int, state: LloydState, k: int,
             best, state.squares[at], second = two_least(points.coordinates[at], state.columns, k)
             moved += best != state.labels[at]
             state.labels[at], state.runner_up[at] = best, math.sqrt(second)
+    _total(points, start, size, state, k, state.totals[block])
+    return moved
+
+
+@inline
+def _total(points: WeightedPoints, start: int, size: int, state: LloydState, k: int, totals: Array) -> None:
+    dimensions = points.coordinates.shape[1]
+    in_lanes = dimensions - dimensions % OFFSET_LANES
+    for centre in range(k):
+        for column in range(dimensions + 2):
+            totals[centre, column] = 0.0
     for offset in range(size):
         at = np.uint64(start + offset)
         point, label, square = points.coordinates[at], np.uint64(state.labels[at]), state.squares[at]
@@ -166,7 +220,6 @@ def _assign_block(points: WeightedPoints, block: int, state: LloydState, k: int,
             own[last] += (point[last] - nearest[last]) * weight
         own[dimensions] += weight
         own[dimensions + 1] += square * weight
-    return moved
 
 
 @kernel
