@@ -32,7 +32,7 @@ from mql.mining.supervised.portable import (
 )
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import CLASSES, Attribute, Schema
-from mql.mining.supervised.stacks import LearnStack, Lines, Stack
+from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack
 
 # A class with one value gets this share of the attribute's deviation, so that it does not rule out all others.
 _LEAST_SPREAD = 1e-9**0.5
@@ -151,7 +151,7 @@ class _Models(NamedTuple):
         result[:, -1] = priors[rows, classes] - (priors[rows, 1 - classes] if is_binary else 0)
         return result
 
-    def findings(self, stack: Stack) -> list[Lines]:
+    def findings(self, stack: Stack) -> list[ResultSlice]:
         """For each set and class: its prior, and then a row for each category and for each attribute of numbers."""
         attributes, sets = self.schema.attributes, len(stack)
         texts = [from_texts([one.name for one in attributes])]
@@ -182,7 +182,7 @@ class _Models(NamedTuple):
             *(known.take(from_numpy(own, own >= 0)) for own in names),
             *(defined(own[owners, places, classes]) for own in figures),
         ]
-        return Lines.cut(columns, np.bincount(owners))
+        return ResultSlice.cut(columns, np.bincount(owners))
 
     def _log_priors(self, bounds: Array) -> Array:
         """[row, class]"""
@@ -222,7 +222,7 @@ class MineNaiveBayes(StackMiner[NaiveBayes]):
     def findings(self, learnt: NaiveBayes, examples: Examples) -> list[pa.Array]:
         return list(learnt.stacked().findings(Stack.of(examples))[0].columns)
 
-    def stack_findings(self, job: Job, stack: Stack) -> list[Lines]:
+    def stack_findings(self, job: Job, stack: Stack) -> list[ResultSlice]:
         runs = map(stack.only, _runs(job, stack)[0])
         return [lines for run in runs for lines in _Models.of(job, run).findings(run)]
 

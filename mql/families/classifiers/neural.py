@@ -31,7 +31,7 @@ from mql.mining.checking import require
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import LearnStack, Lines, Stack, ranges
+from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack, ranges
 
 _BATCH = 200
 # Beyond this, the last layer's weights and sums could overflow.
@@ -129,13 +129,13 @@ class MineNeuralNetwork(StackMiner[NeuralNetwork]):
         stack = Stack.of(examples.shuffled(job, self.options["SEED"]))
         return job.run("training", lambda: self._learn_alike(job, stack)).one(0, examples.schema)
 
-    def stack_findings(self, job: Job, stack: Stack) -> list[Lines]:
+    def stack_findings(self, job: Job, stack: Stack) -> list[ResultSlice]:
         stack, lines = stack.shuffled(self.options["SEED"]), {}
         for sets in self._runs(job, stack)[0]:
             networks = self._learn_alike(job, stack.only(sets))
             for place, at in enumerate(sets.tolist()):
                 examples = stack.examples(at)
-                lines[at] = Lines.of(self.findings(networks.one(place, examples.schema), examples))
+                lines[at] = ResultSlice.of(self.findings(networks.one(place, examples.schema), examples))
         return [lines[at] for at in range(len(stack))]
 
     def stack_learner(self) -> LearnStack:

@@ -10,7 +10,7 @@ from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.miner import Findings, Learnt, PredictionMiner
 from mql.mining.supervised.predictor import Predictions
-from mql.mining.supervised.stacks import HasStackedContributions, Lines, Stack, StackedPredictor, ranges
+from mql.mining.supervised.stacks import HasStackedContributions, ResultSlice, Stack, StackedPredictor, ranges
 
 
 class _Contributing(StackedPredictor, HasStackedContributions, Protocol):
@@ -25,15 +25,15 @@ class StackMiner(PredictionMiner[Learnt]):
     """A statement that finds its result for many partitions at once."""
 
     @abstractmethod
-    def stack_findings(self, job: Job, stack: Stack) -> list[Lines]:
+    def stack_findings(self, job: Job, stack: Stack) -> list[ResultSlice]:
         """For each set, the `findings` of its model."""
 
     def found(self) -> Findings:
         if not self.input.source.partition.columns:
             return super().found()
 
-        def alone(_: Job, examples: TrainingSet) -> Lines:
-            return Lines.of(self.findings(self.learn(own := examples.only_block()), own))
+        def alone(_: Job, examples: TrainingSet) -> ResultSlice:
+            return ResultSlice.of(self.findings(self.learn(own := examples.only_block()), own))
 
         partitions, _, lines = self.input.each_in_memory(lambda _: alone, self.step, self.stack_findings)
         return Findings.of(partitions, lines, dict)

@@ -16,7 +16,7 @@ from mql.mining.supervised.conditions import class_literals
 from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.miner import Findings, Learn, PredictionMiner
 from mql.mining.supervised.schema import CLASSES
-from mql.mining.supervised.stacks import LearnStack, Lines, Stack
+from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack
 from mql.wording import counted, shortened
 
 
@@ -63,7 +63,7 @@ class MinePredictionRules(PredictionMiner[MinedRuleList]):
             return super().found()
         in_bulk = partial(_lines, self._rule_options())
 
-        def alone(job: Job, examples: TrainingSet) -> Lines:
+        def alone(job: Job, examples: TrainingSet) -> ResultSlice:
             return in_bulk(job, Stack.of(examples.only_block()))[0]
 
         partitions, _, lines = self.input.each_in_memory(lambda _: alone, self.step, in_bulk)
@@ -118,9 +118,9 @@ def _what_was_reached(closest: PredictionRules, stack: Stack) -> str:
     return f"found no rule; the best with enough support reached {reached}, by predicting {prediction} {rows}"
 
 
-def _lines(options: RuleOptions, job: Job, stack: Stack) -> list[Lines]:
+def _lines(options: RuleOptions, job: Job, stack: Stack) -> list[ResultSlice]:
     rules = find_rules(job, stack, options).rules
-    return Lines.cut(_arrays(rules, stack), np.bincount(rules.figures.sets, minlength=len(stack)))
+    return ResultSlice.cut(_arrays(rules, stack), np.bincount(rules.figures.sets, minlength=len(stack)))
 
 
 def _arrays(rules: PredictionRules, stack: Stack) -> list[pa.Array]:

@@ -26,7 +26,7 @@ from mql.kernels.trees.binning import choose_bins
 from mql.kernels.trees.model import NODE, Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.pruning import ALPHAS, best_alpha, critical_alphas, pruned, pruning_path
 from mql.kernels.trees.subtrees import grow_forest
-from mql.mining.supervised.stacks import Lines, Stack, ranges
+from mql.mining.supervised.stacks import ResultSlice, Stack, ranges
 
 # The working memory of one forest, if every row got a leaf of its own.
 FOREST_BYTES = 1 << 24
@@ -94,7 +94,7 @@ class _CodedSets(NamedTuple):
         return losses
 
 
-def learn_together(learner: TreeLearner, job: Job, stack: Stack) -> list[Lines | None]:
+def learn_together(learner: TreeLearner, job: Job, stack: Stack) -> list[ResultSlice | None]:
     """The leaves of each set's tree, or None where it must be learnt alone."""
     sets = np.flatnonzero((_weights(learner, stack) <= _budget(job)) & (stack.sizes <= learner.small))
     if learner.explains or not len(sets):

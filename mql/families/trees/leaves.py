@@ -15,7 +15,7 @@ from mql.kernels.trees.paths import TERM, find_terms, list_categories, list_term
 from mql.kernels.trees.routing import row_starts
 from mql.mining.supervised.conditions import category_literals, list_test, range_test, value_literal, with_null_test
 from mql.mining.supervised.schema import CLASSES
-from mql.mining.supervised.stacks import Lines
+from mql.mining.supervised.stacks import ResultSlice
 
 _BOTH = False, True
 # The forms of a term, in which {0} is the attribute. By [with missing, is empty, has a low bound, has a high one]:
@@ -36,14 +36,14 @@ _LISTS = np.array(
 ).reshape(2, 2, 3)
 
 
-def leaves_of_tree(learnt: LearntTree) -> Lines:
+def leaves_of_tree(learnt: LearntTree) -> ResultSlice:
     tree, has_missing, _ = learnt
     counts = {at: len(one.categories) for at, one in enumerate(tree.schema.attributes) if one.categories is not None}
     codes = {at: np.arange(count)[None] for at, count in (counts | {CLASSES: tree.schema.class_count}).items()}
     return leaves_of_forest(ForestPredictor(tree, np.zeros(1, np.int64)), has_missing[None], codes)[0]
 
 
-def leaves_of_forest(forest: ForestPredictor, has_missing: Array, codes: Mapping[int, Array]) -> list[Lines]:
+def leaves_of_forest(forest: ForestPredictor, has_missing: Array, codes: Mapping[int, Array]) -> list[ResultSlice]:
     """Each tree's. `has_missing` is [tree, attribute], and `codes` are as a `Stack` has them."""
     trees, roots = forest
     starts = row_starts(trees.tree, trees.sizes, roots)
@@ -63,7 +63,7 @@ def leaves_of_forest(forest: ForestPredictor, has_missing: Array, codes: Mapping
     if trees.slopes:
         pairs = zip(leaves.tolist(), own.tolist(), strict=True)
         columns.append(from_texts([trees.formula(trees.schema, leaf, has_missing[tree]) for leaf, tree in pairs]))
-    return Lines.cut(columns, np.bincount(own))
+    return ResultSlice.cut(columns, np.bincount(own))
 
 
 def _conditions(

@@ -17,14 +17,14 @@ from mql.families.trees.subtrees import BYTES_A_NODE, check_size
 from mql.kernels.trees.model import SplitRules
 from mql.mining.supervised.miner import Findings, Learn, Predicting
 from mql.mining.supervised.reading import PartitionTask
-from mql.mining.supervised.stacks import LearnStack, Lines
+from mql.mining.supervised.stacks import LearnStack, ResultSlice
 from mql.syntax.tree import Command
 
 _NO_BOUND = 2**31
 # With these, the result is not the leaves of one whole tree.
 _NOT_DRAWN = {"partition_by", "having", "limit", "offset"}
 # A tree that has grown in a forest comes as its leaves.
-_Learnt = LearntTree | Lines
+_Learnt = LearntTree | ResultSlice
 
 
 class MineTree(Predicting):
@@ -67,7 +67,7 @@ class MineTree(Predicting):
             if not _NOT_DRAWN & self.command.clauses.keys():
                 self.chart_data = tree_chart_data(trees[0].predictor, self.input.name, trees[0].has_missing)
             listed = iter(self.context.job.map("listing leaves", leaves_of_tree, trees))
-            lines = [one if isinstance(one, Lines) else next(listed) for one in learnt]
+            lines = [one if isinstance(one, ResultSlice) else next(listed) for one in learnt]
         return Findings.of(partitions, lines, lambda: schema.parts() | trees[0].predictor.parts())
 
     def fold_learner(self) -> Learn:
@@ -85,5 +85,7 @@ class MineTree(Predicting):
 
 
 def _check_trees(memory_limit: float, learnt: Iterable[_Learnt]) -> None:
-    nodes = (2 * (one.stop - one.start) - 1 if isinstance(one, Lines) else len(one.predictor.sizes) for one in learnt)
+    nodes = (
+        2 * (one.stop - one.start) - 1 if isinstance(one, ResultSlice) else len(one.predictor.sizes) for one in learnt
+    )
     check_size(BYTES_A_NODE * sum(nodes), memory_limit)

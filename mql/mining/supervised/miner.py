@@ -28,7 +28,7 @@ from mql.mining.supervised.reading import PartitionWork
 from mql.mining.supervised.request import Request
 from mql.mining.supervised.schema import PORTABLE, Schema
 from mql.mining.supervised.spec import CONDITION_COLUMNS, REGRESSION_COLUMNS
-from mql.mining.supervised.stacks import LearnStack, Lines, joined
+from mql.mining.supervised.stacks import LearnStack, ResultSlice, joined
 from mql.mining.supervised.trials import Assessment
 from mql.syntax.tree import Command
 
@@ -46,7 +46,7 @@ class Findings(NamedTuple):
     sizes: Sequence[int] = ()
 
     @staticmethod
-    def of(partitions: Partitions, lines: Sequence[Lines], parts: Callable[[], Mapping[str, Rows]]) -> "Findings":
+    def of(partitions: Partitions, lines: Sequence[ResultSlice], parts: Callable[[], Mapping[str, Rows]]) -> "Findings":
         if not lines:
             return Findings(partitions, [], parts)
         columns, sizes = joined(lines)

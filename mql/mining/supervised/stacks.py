@@ -125,7 +125,7 @@ class Stack:
         """Each row's fold, just as if its set were split alone."""
         return dealt_within(self.owners, self.hashes(seed), self.targets if self.class_count else None, number)
 
-    def splits(self, number: int, seed: int) -> "Splits":
+    def splits(self, number: int, seed: int) -> "FoldStacks":
         """Fold f of set s becomes set s * number + f."""
         folds, sets = self.folds(number, seed), np.arange(len(self)).repeat(number)
         places = self.owners * number + folds
@@ -133,10 +133,10 @@ class Stack:
         rows = self.rows_of(sets)
         others = rows[places[rows] != np.arange(len(sets)).repeat(self.sizes[sets])]
         each = replace(self, codes={at: own[sets] for at, own in self.codes.items()})
-        return Splits(each.take(others, self.sizes[sets] - held_sizes), each.take(held, held_sizes), held)
+        return FoldStacks(each.take(others, self.sizes[sets] - held_sizes), each.take(held, held_sizes), held)
 
 
-class Splits(NamedTuple):
+class FoldStacks(NamedTuple):
     # For each fold: the other rows, and its own, both in the order that they had.
     others: Stack
     held: Stack
@@ -148,7 +148,7 @@ class Splits(NamedTuple):
 LearnStack = Callable[[Job, Stack], StackedPredictor]
 
 
-class Lines(NamedTuple):
+class ResultSlice(NamedTuple):
     """A partition's rows of the result, within columns that it may share with other partitions."""
 
     columns: Sequence[pa.Array]
@@ -156,15 +156,15 @@ class Lines(NamedTuple):
     stop: int
 
     @staticmethod
-    def of(columns: Sequence[pa.Array]) -> "Lines":
-        return Lines(columns, 0, len(columns[0]))
+    def of(columns: Sequence[pa.Array]) -> "ResultSlice":
+        return ResultSlice(columns, 0, len(columns[0]))
 
     @staticmethod
-    def cut(columns: Sequence[pa.Array], sizes: Array) -> list["Lines"]:
-        return [Lines(columns, start, stop) for start, stop in pairwise(_bounds(sizes).tolist())]
+    def cut(columns: Sequence[pa.Array], sizes: Array) -> list["ResultSlice"]:
+        return [ResultSlice(columns, start, stop) for start, stop in pairwise(_bounds(sizes).tolist())]
 
 
-def joined(lines: Sequence[Lines]) -> tuple[list[pa.ChunkedArray], list[int]]:
+def joined(lines: Sequence[ResultSlice]) -> tuple[list[pa.ChunkedArray], list[int]]:
     """The columns of them all, and how many rows each has. There must be some."""
     tables = {id(own.columns): own.columns for own in lines}
     offsets = dict(zip(tables, _bounds([len(own[0]) for own in tables.values()]).tolist(), strict=False))

@@ -12,11 +12,11 @@ from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.predictor import Answers, Predictor, Stacked, StackedPredictor
 from mql.mining.supervised.request import Request
 from mql.mining.supervised.scores import Judged
-from mql.mining.supervised.stacks import Lines, Stack
+from mql.mining.supervised.stacks import ResultSlice, Stack
 
 Summary = TypeVar("Summary")
 # `Request.answers` or `Request.to_score`.
-Ask = Callable[[Job, Predictor | Stacked, int, Sequence[Array] | Array], Answers]
+Answering = Callable[[Job, Predictor | Stacked, int, Sequence[Array] | Array], Answers]
 
 
 class Trial(NamedTuple):
@@ -46,7 +46,7 @@ class Trials(NamedTuple):
     def class_count(self) -> int:
         return (self.examples if isinstance(self.examples, Stack) else self.examples.schema).class_count
 
-    def fold(self, job: Job, ask: Ask, work: Callable[[Judged], Summary], merge: Merge[Summary]) -> Summary:
+    def fold(self, job: Job, ask: Answering, work: Callable[[Judged], Summary], merge: Merge[Summary]) -> Summary:
         """One pass, in which each row meets its predictor."""
         count = self.partitions
 
@@ -63,7 +63,12 @@ class Trials(NamedTuple):
 
 
 def judged(
-    job: Job, ask: Ask, predictor: Predictor | Stacked, rows: Stack, partitions: int, values: list[Array] | None = None
+    job: Job,
+    ask: Answering,
+    predictor: Predictor | Stacked,
+    rows: Stack,
+    partitions: int,
+    values: list[Array] | None = None,
 ) -> Judged:
     """`values` stand in for those of the rows."""
     if isinstance(predictor, Stacked):
@@ -75,7 +80,7 @@ def judged(
 class Assessment(NamedTuple):
     """A partition's part of the result."""
 
-    lines: Lines
+    lines: ResultSlice
     chart_data: object = None
     notes: Sequence[str] = ()
 
@@ -84,7 +89,7 @@ class Assessment(NamedTuple):
         columns: Sequence[pa.Array], sizes: Array, chart_data: object = None, notes: Sequence[str] = ()
     ) -> list["Assessment"]:
         """For partitions that have so many of the rows each."""
-        return [Assessment(lines, chart_data, notes) for lines in Lines.cut(columns, sizes)]
+        return [Assessment(lines, chart_data, notes) for lines in ResultSlice.cut(columns, sizes)]
 
 
 # It runs where the rows lie.

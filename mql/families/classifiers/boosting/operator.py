@@ -17,13 +17,13 @@ from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.miner import Findings, Learn, Predicting
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import LearnStack, Lines, Stack
+from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack
 
 if TYPE_CHECKING:
     from mql.families.classifiers.boosting.learning import BoostingLearner
 
 # The findings, the rounds kept, and the model if it may be stored.
-_Outcome = tuple[Lines, int, BoostedTrees | None]
+_Outcome = tuple[ResultSlice, int, BoostedTrees | None]
 
 
 class MineBoosting(Predicting):
@@ -65,13 +65,17 @@ class MineBoosting(Predicting):
 
 def _of_table(learner: "BoostingLearner", is_kept: bool, job: Job, examples: TrainingSet) -> _Outcome:
     model = learner.learn(job, examples)
-    return Lines.of(_findings(examples.schema, model.importances())), model.rounds.item(), model if is_kept else None
+    return (
+        ResultSlice.of(_findings(examples.schema, model.importances())),
+        model.rounds.item(),
+        model if is_kept else None,
+    )
 
 
 def _of_stack(learner: "BoostingLearner", job: Job, stack: Stack) -> list[_Outcome]:
     sets = learner.learn_stack(job, stack)
     shares = np.vstack([sets.grown(job, run).importances() for run in sets.runs(job)])
-    lines = Lines.cut(_findings(stack.schema, shares), np.full(len(stack), shares.shape[1]))
+    lines = ResultSlice.cut(_findings(stack.schema, shares), np.full(len(stack), shares.shape[1]))
     return list(zip(lines, sets.rounds.tolist(), repeat(None)))
 
 

@@ -15,7 +15,7 @@ from mql.families.classifiers.linear.model import LinearModel, LinearModels
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.schema import CLASSES
-from mql.mining.supervised.stacks import Lines, Stack
+from mql.mining.supervised.stacks import ResultSlice, Stack
 
 # The score of a class that had no rows, as in a fold. Its probability is then 0.
 _NEVER = -1000.0
@@ -34,7 +34,7 @@ class LinearNotes(NamedTuple):
 
 class LearntLinear(NamedTuple):
     # The result's columns are led by `class` if there are classes.
-    lines: Lines
+    lines: ResultSlice
     notes: LinearNotes
     # A partition of a stack has none, since it is never stored.
     model: LinearModel | None = None
@@ -121,7 +121,7 @@ class _Fitted(NamedTuple):
         }
         return [notes[key] for key in keys]
 
-    def lines(self) -> list[Lines]:
+    def lines(self) -> list[ResultSlice]:
         """For each score: the intercept, and then each attribute's terms. A reference has 0, and no test.
 
         Each class must have rows, as it has in a partition.
@@ -144,7 +144,7 @@ class _Fitted(NamedTuple):
         ]
         if outline.class_count:
             columns.insert(0, outline.schema.predictions(outline.codes[CLASSES][models, scores + 1]))
-        return Lines.cut(columns, is_shown.sum(axis=(1, 2)))
+        return ResultSlice.cut(columns, is_shown.sum(axis=(1, 2)))
 
     def _labels(self) -> tuple[pa.Array, Array]:
         """The texts of the column `value`, and their places by [model, intercept and then slot].
