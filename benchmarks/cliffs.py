@@ -21,31 +21,52 @@ def partitions(db, _data, noun, more):
     return arrow_of(db, f"{text} PARTITION BY shop WITH SUPPORT 50%"), arrow_of(db, f"{text} WITH SUPPORT 0.5%")
 
 
-@CONTESTS.add(
-    "Clusters of 2,000 partitions of 50 rows", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t WITH K 3"
-)
-@CONTESTS.add("BIRCH of the same", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t USING BIRCH WITH K 3")
-@CONTESTS.add("A choice of K in the same", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t")
-@CONTESTS.add("DBSCAN of the same", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t USING DBSCAN")
-@CONTESTS.add("HDBSCAN of the same", "No partitions", TARGET, "MINE CLUSTERS OF x0, x1 FROM t USING HDBSCAN")
-@CONTESTS.add("Networks of the same", "No partitions", TARGET, "MINE NETWORK OF x0, x1, x2, y FROM t")
-@CONTESTS.add(
-    "Networks of baskets of the same", "No partitions", TARGET, "MINE NETWORK OF [hash(x0) % 6, hash(x1) % 6] FROM t"
-)
-@CONTESTS.add(
-    "Nearest neighbours of the same",
-    "No partitions",
-    TARGET,
-    "MINE MODEL PREDICTING y OF x0, x1 FROM t USING NEAREST NEIGHBORS",
-)
-@CONTESTS.add("Trees of the same", "No partitions", TARGET, "MINE TREE PREDICTING y OF x0, x1 FROM t")
-@CONTESTS.add("Outliers of the same", "No partitions", TARGET, "MINE OUTLIERS OF x0, x1 FROM t")
-@CONTESTS.add("Features of the same", "No partitions", TARGET, "MINE FEATURES PREDICTING y OF x0, x1 FROM t")
-def partitioned_rows(db, _data, text):
-    db.execute(
-        f"CREATE TABLE t AS SELECT *, row_number() OVER () % 2000 AS shop FROM ({generated.labelled_rows_sql(100_000)})"
-    )
-    return arrow_of(db, f"{text} PARTITION BY shop"), arrow_of(db, text)
+LEARN = "PREDICTING y OF x0, x1, c FROM t {}"
+REGRESS = "PREDICTING v OF x0, x1, c FROM t {}"
+# For each statement, `{}` is the place of PARTITION BY.
+PARTITIONED = {
+    "Clusters": "MINE CLUSTERS OF x0, x1 FROM t {} WITH K 3",
+    "BIRCH": "MINE CLUSTERS OF x0, x1 FROM t {} USING BIRCH WITH K 3",
+    "A choice of K": "MINE CLUSTERS OF x0, x1 FROM t {}",
+    "DBSCAN": "MINE CLUSTERS OF x0, x1 FROM t {} USING DBSCAN",
+    "HDBSCAN": "MINE CLUSTERS OF x0, x1 FROM t {} USING HDBSCAN",
+    "Networks": "MINE NETWORK OF x0, x1, x2, y FROM t {}",
+    "Networks of baskets": "MINE NETWORK OF [hash(x0) % 6, hash(x1) % 6] FROM t {}",
+    "Outliers": "MINE OUTLIERS OF x0, x1 FROM t {}",
+    "Features": f"MINE FEATURES {LEARN}",
+    "Trees": f"MINE TREE {LEARN}",
+    "Trees of a long tail": "MINE TREE PREDICTING exp(3 * x0 + 4 * x4) OF x0, x1, c FROM t {}",
+    "Trees with linear leaves": f"MINE TREE {REGRESS} WITH LEAVES LINEAR",
+    "Prediction rules": f"MINE RULES {LEARN}",
+    "Least squares": f"MINE MODEL {REGRESS} USING LINEAR",
+    "Logistic regression": f"MINE MODEL {LEARN} USING LINEAR",
+    "Naive Bayes": f"MINE MODEL {LEARN} USING NAIVE BAYES",
+    "Nearest neighbours": f"MINE MODEL {LEARN} USING NEAREST NEIGHBORS",
+    "Boosting": f"MINE MODEL {LEARN} USING BOOSTING",
+    "Boosting with `TREES 50`": f"MINE MODEL {LEARN} USING BOOSTING WITH TREES 50",
+    "`EVALUATE` of trees in folds": f"EVALUATE (MINE TREE {LEARN})",
+    "`EVALUATE` of least squares in folds": f"EVALUATE (MINE MODEL {REGRESS} USING LINEAR)",
+    "`EVALUATE` of neighbours in folds": f"EVALUATE (MINE MODEL {LEARN} USING NEAREST NEIGHBORS)",
+    "`PREDICT` by trees in folds": f"PREDICT (MINE TREE {LEARN})",
+    "`EVALUATE` of a stored tree": "EVALUATE FROM t {} USING tree",
+    "`IMPORTANCE` of a stored tree": "EVALUATE FROM t {} USING tree WITH IMPORTANCE",
+}
+
+
+def partitioned_rows(db, _data, text, rows=100_000):
+    more = "x0 + 2 * x1 + x2 * x3 AS v, 'c' || hash(x3) % 4 AS c, (row_number() OVER () - 1) // 50 AS shop"
+    db.execute(f"CREATE TABLE t AS SELECT *, {more} FROM ({generated.labelled_rows_sql(rows)}) ORDER BY x9")
+    db.execute(f"CREATE MODEL tree AS MINE TREE {LEARN.format('')}")
+    return arrow_of(db, text.format("PARTITION BY shop")), arrow_of(db, text.format(""))
+
+
+for name, text in reversed(PARTITIONED.items()):
+    CONTESTS.add(f"{name}, 2,000 partitions of 50 rows", "No partitions", TARGET, text)(partitioned_rows)
+
+
+@CONTESTS.add("Neural networks, 100 partitions of 50 rows", "No partitions", TARGET)
+def partitioned_networks(db, data):
+    return partitioned_rows(db, data, f"MINE MODEL {LEARN} USING NEURAL NETWORK", 5000)
 
 
 @CONTESTS.add("`HIERARCHICAL` of 2,000 partitions of 8 rows", "k-means of the same", TARGET)
