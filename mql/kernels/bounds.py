@@ -1,8 +1,16 @@
 """Parts that lie end to end, such as partitions: part p is the places from `bounds[p]` up to `bounds[p + 1]`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mql.kernels.job import Array
+
+
+def bounds_of(sizes: Array | Sequence[int]) -> Array:
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=bounds[1:])
+    return bounds
 
 
 def owners_of(bounds: Array) -> Array:

@@ -20,9 +20,9 @@ from mql.kernels.job import Array, Job
 from mql.mining.checking import are_places, require
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.miner import Findings, PredictionMiner
-from mql.mining.supervised.predictor import Predictions
+from mql.mining.supervised.predictor import Predictions, StackedPredictor
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import LearnStack, Stack, StackedPredictor
+from mql.mining.supervised.stacks import LearnStack, Stack
 
 if TYPE_CHECKING:
     from mql.families.classifiers.voting import VoterIndex

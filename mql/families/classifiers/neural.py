@@ -27,11 +27,12 @@ from mql.families.classifiers.spec import NETWORK_COLUMNS
 from mql.families.classifiers.stacked import InRuns, StackMiner, alike_runs, thread_capacity
 from mql.kernels.blas import one_blas_thread
 from mql.kernels.job import Array, Job
+from mql.kernels.links import ranges
 from mql.mining.checking import require
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack, ranges
+from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack
 
 _BATCH = 200
 # Beyond this, the last layer's weights and sums could overflow.

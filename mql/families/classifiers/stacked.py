@@ -7,10 +7,11 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from mql.kernels.job import Array, Job
+from mql.kernels.links import ranges
 from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.miner import Findings, Learnt, PredictionMiner
-from mql.mining.supervised.predictor import Predictions
-from mql.mining.supervised.stacks import HasStackedContributions, ResultSlice, Stack, StackedPredictor, ranges
+from mql.mining.supervised.predictor import HasStackedContributions, Predictions, StackedPredictor
+from mql.mining.supervised.stacks import ResultSlice, Stack
 
 
 class _Contributing(StackedPredictor, HasStackedContributions, Protocol):

@@ -78,8 +78,8 @@ class MinePredictionRules(PredictionMiner[MinedRuleList]):
             raise Error("this picks rules across partitions, which are scored apart", hint, span)
         return super().fold_learner()
 
-    def stack_learner(self) -> LearnStack | None:
-        return None if self._result_clause() else partial(learn_lists, self._rule_options())
+    def stack_learner(self) -> LearnStack:
+        return partial(learn_lists, self._rule_options())
 
     def _rule_options(self) -> RuleOptions:
         return RuleOptions(*(self.options[name] for name in ("SUPPORT", "CONFIDENCE", "RMSE", "DEPTH", "BEAM")))

@@ -13,8 +13,9 @@ import numpy as np
 
 from mql.binder.options import Amount
 from mql.families.prediction_rules.model import Matcher, PredictionRules, RuleFigures, RuleLists, sorted_within
-from mql.families.prediction_rules.terms import Conjunctions, bounds_of
+from mql.families.prediction_rules.terms import Conjunctions
 from mql.inputs.binning import equal_frequency
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job, read_only
 from mql.kernels.prediction_rules.model import (
     ATTRIBUTE,

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.data.arrow import from_numpy, from_texts, list_array, too_large
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array
+from mql.kernels.links import ranges
 from mql.mining.supervised.conditions import list_test, number_literals, range_test, value_literal, with_null_test
 from mql.mining.supervised.schema import Attribute, Schema
-from mql.mining.supervised.stacks import ranges
 
 # It stands for a value in a term's SQL. Half a surrogate pair occurs in no valid text.
 _HOLE = "\ud800"
@@ -103,12 +104,6 @@ class Conjunctions(NamedTuple):
         if attribute.kind == "text":
             texts = pc.binary_join_element_wise(_text("'"), _text("'"), pc.replace_substring(texts, "'", "''"))
         return counts, texts
-
-
-def bounds_of(sizes: Array) -> Array:
-    bounds = np.zeros(len(sizes) + 1, np.int64)
-    sizes.cumsum(out=bounds[1:])
-    return bounds
 
 
 def _frame(attribute: Attribute, with_missing: bool, shape: int) -> str:

@@ -22,11 +22,12 @@ from mql.families.trees.leaves import leaves_of_forest
 from mql.families.trees.model import ForestPredictor
 from mql.families.trees.subtrees import TreePart, check_size, fit_nodes, node_bytes, summing_order
 from mql.kernels.job import Array, Job
+from mql.kernels.links import ranges
 from mql.kernels.trees.binning import choose_bins
 from mql.kernels.trees.model import NODE, Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.pruning import ALPHAS, best_alpha, critical_alphas, pruned, pruning_path
 from mql.kernels.trees.subtrees import grow_forest
-from mql.mining.supervised.stacks import ResultSlice, Stack, ranges
+from mql.mining.supervised.stacks import ResultSlice, Stack
 
 # The working memory of one forest, if every row got a leaf of its own.
 FOREST_BYTES = 1 << 24

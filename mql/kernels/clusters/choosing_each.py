@@ -7,11 +7,11 @@ import numpy as np
 from mql.kernels.clusters.choosing import MOST_SMALL_K, POINTS_PER_CLUSTER
 from mql.kernels.clusters.distances import allowing_gaps, measure_tile, prepared
 from mql.kernels.clusters.kmeans import kmeans_of_each
-from mql.kernels.clusters.lloyd import pairwise_sum
 from mql.kernels.clusters.model import Measure
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import ranges
+from mql.kernels.pairwise import pairwise_sum
 
 # Among more points, `choose_k` also tries large numbers.
 MOST_POINTS = (MOST_SMALL_K + 1) * POINTS_PER_CLUSTER - 1

@@ -11,10 +11,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mql.kernels.clusters.lloyd import LloydState, WeightedPoints, is_tiled, lloyd, pairwise_sum, refine
+from mql.kernels.clusters.lloyd import LloydState, WeightedPoints, is_tiled, lloyd, refine
 from mql.kernels.clusters.projected import pays_to_project, rough_centres
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
+from mql.kernels.pairwise import pairwise_sum
 
 Outcome = TypeVar("Outcome")
 

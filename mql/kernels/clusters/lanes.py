@@ -115,8 +115,8 @@ def _add_offsets(_: Any, totals: Any, point: Any, centre: Any, count: Any, weigh
 # The centres are the columns of a contiguous matrix, and infinite ones fill them up to a multiple of CENTRE_LANES.
 two_least: Callable[[Array, Array, int], tuple[int, float, float]] = intrinsic(_two_least)
 
-# two_least_of_tile(tile, centres, count, found) does that for the POINT_LANES points in tile[dimension, point], with the
-# centres as rows. The three rows of `found` get the least squares, the next least, and the nearest centres.
+# two_least_of_tile(tile, centres, count, found) does that for each point of tile[dimension, point], with the centres
+# as rows. The three rows of `found` get the least squares, the next least, and the nearest centres.
 two_least_of_tile: Callable[[Array, Array, int, Array], None] = intrinsic(_two_least_of_tile)
 
 # add_offsets(totals, point, centre, count, weight) adds (point - centre) * weight to the first `count` totals,

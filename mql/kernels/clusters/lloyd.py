@@ -14,8 +14,9 @@ from mql.kernels.clusters.lanes import (
     two_least,
     two_least_of_tile,
 )
-from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
+from mql.kernels.pairwise import pairwise_sum
 
 # Sums are formed block by block, so they round the same way on any number of threads.
 POINTS_PER_BLOCK, _NUMBERS_PER_BLOCK = 1 << 14, 1 << 22
@@ -23,8 +24,10 @@ POINTS_PER_BLOCK, _NUMBERS_PER_BLOCK = 1 << 14, 1 << 22
 BLOCKS_FOR_THREADS = 3
 # If this is off, every point is compared with every centre in every round.
 USE_BOUNDS = True
-# For so few values it is quicker to compare them all, a tile of points at a time, than to keep bounds.
-MOST_VALUES_TILED = 1024
+# With few points or few centres it is quicker to compare them all, a tile of points at a time, than to keep bounds.
+_FEW_POINTS, _FEW_CENTRES = 512, 25
+# The tiles are a copy of the points.
+MOST_VALUES_TILED = 1 << 18
 
 _MOST_ROUNDS = 200
 # Bounds are widened by this, for rounding.
@@ -84,10 +87,9 @@ class LloydState(NamedTuple):
         block_size = min(POINTS_PER_BLOCK, -(-_NUMBERS_PER_BLOCK // dimensions))
         totals = np.empty((-(-size // block_size), k, dimensions + 2))
         of_centres = np.zeros((k, dimensions)), columns, np.zeros(k), np.zeros(k), totals
-        of_points, tiles = (
-            (bounds.labels, bounds.runner_up, np.empty(size)),
-            MOST_VALUES_TILED // dimensions // POINT_LANES,
-        )
+        of_points = bounds.labels, bounds.runner_up, np.empty(size)
+        most = size if k <= _FEW_CENTRES else min(size, _FEW_POINTS)
+        tiles = min(most + POINT_LANES - 1, block_size, MOST_VALUES_TILED // dimensions) // POINT_LANES
         of_tiles = np.empty((tiles, dimensions, POINT_LANES)), np.empty((tiles, 3, POINT_LANES))
         return LloydState(*of_centres, *of_points, *of_tiles, block_size, USE_BOUNDS)
 
@@ -244,21 +246,3 @@ def _move_centres(
             square += (new - old) ** 2
         furthest = max(furthest, square)
     return error, math.sqrt(furthest) * _MARGIN if state.uses_bounds else math.inf
-
-
-@helper
-def pairwise_sum(values: Array) -> float:
-    """Rounded as numpy's `sum` rounds it: halves of up to 128 values, each in eight interleaved sums."""
-    size, total = len(values), 0.0
-    if size <= 128:
-        whole = size - size % 8
-        a = b = c = d = e = f = g = h = 0.0
-        for at in range(0, whole, 8):
-            a, b, c, d = a + values[at], b + values[at + 1], c + values[at + 2], d + values[at + 3]
-            e, f, g, h = e + values[at + 4], f + values[at + 5], g + values[at + 6], h + values[at + 7]
-        total = ((a + b) + (c + d)) + ((e + f) + (g + h))
-        for at in range(whole, size):
-            total += values[at]
-        return total
-    half = size // 16 * 8
-    return pairwise_sum(values[:half]) + pairwise_sum(values[half:])

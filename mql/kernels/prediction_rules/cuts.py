@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mql.kernels.clusters.lloyd import pairwise_sum
 from mql.kernels.jit import helper, inline
 from mql.kernels.job import Array
+from mql.kernels.pairwise import pairwise_sum
 from mql.kernels.prediction_rules.figures import mean_and_error
 from mql.kernels.prediction_rules.model import (
     COUNT,

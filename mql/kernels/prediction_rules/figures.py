@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mql.kernels.clusters.lloyd import pairwise_sum
 from mql.kernels.jit import helper, kernel
 from mql.kernels.job import Array
+from mql.kernels.pairwise import pairwise_sum
 
 _LEAST_NORMAL, _EXPONENT_BITS = 2.0**-1022, 0x7FF << 52
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mql.kernels.clusters.lloyd import pairwise_sum
 from mql.kernels.jit import helper, kernel
 from mql.kernels.job import Array
+from mql.kernels.pairwise import pairwise_sum
 
 
 class NodeRows(NamedTuple):

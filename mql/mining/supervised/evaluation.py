@@ -95,7 +95,7 @@ class CrossValidation(NamedTuple):
     # That of all the partitions.
     schema: Schema
     learn: Learn
-    learn_stack: LearnStack | None
+    learn_stack: LearnStack
     folds: int
     seed: int
 
@@ -106,8 +106,7 @@ class CrossValidation(NamedTuple):
 
     def in_bulk(self, job: Job, stack: Stack) -> list[Assessment | None]:
         found = dict[int, Assessment]()
-        for sets, request in foldable(job, stack, self.request, self.folds) if self.learn_stack else ():
-            assert self.learn_stack
+        for sets, request in foldable(job, stack, self.request, self.folds):
             others, held, _ = (some := stack.only(sets)).splits(self.folds, self.seed)
             trials = Trials(some, request, [Trial.stacked(self.learn_stack(job, others), held)])
             found.update(zip(sets.tolist(), self.assess(job, trials), strict=True))

@@ -84,9 +84,9 @@ class Predicting(ABC):
     def fold_learner(self) -> Learn:
         """What learns each fold's model. It runs where the rows lie, so it must not refer to the operator."""
 
-    def stack_learner(self) -> LearnStack | None:
+    @abstractmethod
+    def stack_learner(self) -> LearnStack:
         """As `fold_learner`, for the folds of many small partitions at once."""
-        return None
 
     def each_partition(self, work_for: WorkFor[Outcome]) -> tuple[Partitions, Schema, list[Outcome]]:
         return self.input.each_for(work_for, self.step)

@@ -14,6 +14,7 @@ from mql.data.arrow import chained, from_numpy, to_numpy
 from mql.data.rows import Rows
 from mql.inputs.partitions import pass_on, rows_by_number
 from mql.kernels.job import Array
+from mql.kernels.links import ranges
 from mql.mining.models import BoundModel
 from mql.mining.supervised.evaluation import check_folds, foldable
 from mql.mining.supervised.examples import Examples, TrainingSet
@@ -23,16 +24,14 @@ from mql.mining.supervised.predictor import Learn
 from mql.mining.supervised.reading import Decoder
 from mql.mining.supervised.request import Request, check_reasons, check_request, prediction_columns
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import LearnStack, Stack, batches, ranges, stacks
+from mql.mining.supervised.stacks import LearnStack, Stack, batches, stacks
 
 # Places of the source's rows, and their added columns.
 _Predicted = tuple[Array, list[pa.Array]]
 _STORE_IT = "store the model with CREATE MODEL, and PREDICT other rows with it"
 
 
-def out_of_fold(
-    given: ExampleInput, learn: Learn, learn_stack: LearnStack | None, options: Options, step: Step
-) -> BoundModel:
+def out_of_fold(given: ExampleInput, learn: Learn, learn_stack: LearnStack, options: Options, step: Step) -> BoundModel:
     source, context = given.source, given.source.context
     source.placement.require_local("PREDICT in folds cannot run on Spark, since it holds all the rows", _STORE_IT)
     check_request(options, given.class_count)
@@ -52,7 +51,7 @@ def out_of_fold(
             check_folds(size, options["FOLDS"])
         with step.timed():
             is_left = known.sizes > 0
-            if learn_stack and (together := batches(site.job, known.sizes, decoder.schema.width)):
+            if together := batches(site.job, known.sizes, decoder.schema.width):
                 for some in site.job.map("learning", partial(folding.in_bulk, learn_stack), together):
                     found += some
                 for rows, _ in found:

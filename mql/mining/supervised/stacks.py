@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from mql.data.arrow import chained, from_numpy
+from mql.kernels.bounds import bounds_of, owners_of
 from mql.kernels.job import Array, Job
+from mql.kernels.links import ranges
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.folds import by_group, dealt_within
-from mql.mining.supervised.predictor import HasStackedContributions as HasStackedContributions
-from mql.mining.supervised.predictor import StackedPredictor as StackedPredictor
+from mql.mining.supervised.predictor import StackedPredictor
 from mql.mining.supervised.schema import CLASSES, Schema
 
 # Partitions of fewer rows are stacked, since a learner's Python calls would cost as much as their rows.
@@ -46,7 +47,7 @@ class Stack:
         schema = examples.schema
         counts = {at: len(one.categories) for at, one in enumerate(schema.attributes) if one.categories is not None}
         counts |= {CLASSES: schema.class_count} if schema.class_count else {}
-        bounds = _bounds([len(examples)] if sizes is None else sizes)
+        bounds = bounds_of([len(examples)] if sizes is None else sizes)
         codes = {at: np.broadcast_to(np.arange(count), (len(bounds) - 1, count)) for at, count in counts.items()}
         return Stack(schema, examples.values, examples.targets, bounds, codes)
 
@@ -65,7 +66,7 @@ class Stack:
     @cached_property
     def owners(self) -> Array:
         """Each row's set."""
-        return np.arange(len(self)).repeat(self.sizes)
+        return owners_of(self.bounds)
 
     @cached_property
     def category_counts(self) -> Array:
@@ -90,11 +91,11 @@ class Stack:
 
     def take(self, rows: Array, sizes: Array) -> "Stack":
         """The same sets, with so many of these rows each."""
-        return Stack(self.schema, self.values.take(rows, axis=1), self.targets[rows], _bounds(sizes), self.codes)
+        return Stack(self.schema, self.values.take(rows, axis=1), self.targets[rows], bounds_of(sizes), self.codes)
 
     def beside(self, values: Array, sizes: Array) -> "Stack":
         """The same sets with other rows, which have the schema's codes and no targets. A new category is missing."""
-        others = Stack(self.schema, values.copy(), np.zeros(values.shape[1], np.int32), _bounds(sizes), self.codes)
+        others = Stack(self.schema, values.copy(), np.zeros(values.shape[1], np.int32), bounds_of(sizes), self.codes)
         for at in self.codes.keys() - {CLASSES}:
             column, (sets, own) = others.values[self.schema.spans[at].start], np.nonzero(self.codes[at] >= 0)
             # A complex number stands for a pair, since numpy orders them by their real parts first.
@@ -161,13 +162,13 @@ class ResultSlice(NamedTuple):
 
     @staticmethod
     def cut(columns: Sequence[pa.Array], sizes: Array) -> list["ResultSlice"]:
-        return [ResultSlice(columns, start, stop) for start, stop in pairwise(_bounds(sizes).tolist())]
+        return [ResultSlice(columns, start, stop) for start, stop in pairwise(bounds_of(sizes).tolist())]
 
 
 def joined(lines: Sequence[ResultSlice]) -> tuple[list[pa.ChunkedArray], list[int]]:
     """The columns of them all, and how many rows each has. There must be some."""
     tables = {id(own.columns): own.columns for own in lines}
-    offsets = dict(zip(tables, _bounds([len(own[0]) for own in tables.values()]).tolist(), strict=False))
+    offsets = dict(zip(tables, bounds_of([len(own[0]) for own in tables.values()]).tolist(), strict=False))
     starts = np.array([offsets[id(own.columns)] + own.start for own in lines])
     sizes = [own.stop - own.start for own in lines]
     columns = [chained(parts) for parts in zip(*tables.values(), strict=True)]
@@ -201,20 +202,15 @@ def stacks(examples: Examples, sizes: Array) -> Iterator[tuple[Array, Stack]]:
             known = np.flatnonzero(~np.isnan(column))
             codes[at], column[known] = _own_codes(column[known].astype(np.int64), owners[known], len(sizes))
     if not schema.class_count:
-        yield np.arange(len(sizes)), Stack(schema, values, targets, _bounds(sizes), codes)
+        yield np.arange(len(sizes)), Stack(schema, values, targets, bounds_of(sizes), codes)
         return
     codes[CLASSES], targets = _own_codes(targets, owners, len(sizes))
-    whole = Stack(schema, values, targets.astype(np.int32), _bounds(sizes), codes)
+    whole = Stack(schema, values, targets.astype(np.int32), bounds_of(sizes), codes)
     counts = np.count_nonzero(codes[CLASSES] >= 0, axis=1)
     for count in np.unique(counts).tolist():
         alike = np.flatnonzero(counts == count)
         own = whole if len(alike) == len(sizes) else whole.only(alike)
         yield alike, replace(own, codes={**own.codes, CLASSES: own.codes[CLASSES][:, :count]})
-
-
-def ranges(starts: Array, sizes: Array) -> Array:
-    """So many whole numbers from each start, end to end."""
-    return np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
 
 
 def _own_codes(codes: Array, owners: Array, count: int) -> tuple[Array, Array]:
@@ -226,7 +222,3 @@ def _own_codes(codes: Array, owners: Array, count: int) -> tuple[Array, Array]:
     table = np.full((count, own.max(initial=-1) + 1), -1)
     table[sets, own] = known
     return table, own[places]
-
-
-def _bounds(sizes: Array | Sequence[int]) -> Array:
-    return np.append(0, np.cumsum(sizes))

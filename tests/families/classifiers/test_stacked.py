@@ -11,7 +11,8 @@ import mql
 from mql.families.classifiers import bayes, neighbours, neural, perceptrons, stacked, voting
 from mql.kernels.blas import one_blas_thread
 from mql.mining.supervised.examples import TrainingSet
-from mql.mining.supervised.stacks import HasStackedContributions, stacks
+from mql.mining.supervised.predictor import HasStackedContributions
+from mql.mining.supervised.stacks import stacks
 from tests.families.classifiers import twin
 
 MINERS = {

@@ -91,6 +91,18 @@ def test_threads_bounds_and_row_order_change_nothing(db, monkeypatch, clauses, s
     assert outcomes[0] == outcomes[1]
 
 
+@given(seeds, st.integers(1, 70), st.integers(1, 9), st.integers(1, 12))
+def test_tiles_change_nothing(monkeypatch, seed, size, dimensions, k):
+    random, job = np.random.default_rng(seed), Job(1, 0, math.inf)
+    points, weights = random.integers(-3, 4, (size, dimensions)) / 3, random.integers(1, 4, size) / 1
+    outcomes = []
+    for most in (0, 1000):
+        monkeypatch.setattr(lloyd, "MOST_VALUES_TILED", most)
+        outcomes.append([array.tolist() for array in kmeans.kmeans(job, points, k, seed, weights)])
+    job.close()
+    assert outcomes[0] == outcomes[1]
+
+
 @given(seeds, st.integers(1, 11), st.integers(1, 20))
 def test_each_point_gets_the_first_of_its_nearest_centres(seed, dimensions, k):
     random, job = np.random.default_rng(seed), Job(1, 0, math.inf)

@@ -69,6 +69,7 @@ def test_shards_give_the_rows_and_notes_of_memory(points, clauses):
 def test_a_sample_hangs_on_no_order_thread_or_bound(points, monkeypatch):
     expected = outcome(points, "MINE CLUSTERS OF x, y FROM t WITH K 9")
     monkeypatch.setattr(lloyd, "USE_BOUNDS", False)
+    monkeypatch.setattr(lloyd, "MOST_VALUES_TILED", 0)
     monkeypatch.setattr(passes, "ROWS_PER_TASK", 999)
     assert outcome(points, "SET threads = 1; MINE CLUSTERS OF x, y FROM (FROM t ORDER BY y) WITH K 9") == expected
 

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mql.kernels.job import Array, Job, read_only
+from mql.kernels.links import ranges
 from mql.kernels.segments import sort_segments
 from mql.kernels.trees.model import Bins
 from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import Stack, ranges
+from mql.mining.supervised.stacks import Stack
 
 if TYPE_CHECKING:
     from mql.kernels.sketches import DistinctSketch, RowSample

@@ -24,10 +24,11 @@ from mql.families.classifiers.boosting.rounds import (
 )
 from mql.kernels.boosting.model import NODE_WIDTH, STEP, Forest, StackSettings
 from mql.kernels.job import Array, Job
+from mql.kernels.links import ranges
 from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import Stack, cut_by_weight, ranges
+from mql.mining.supervised.stacks import Stack, cut_by_weight
 
 # A table of fewer rows has none to spare, and gets the default number of rounds.
 FEWEST_TO_HOLD_OUT, DEFAULT_ROUNDS = 50, 100
