@@ -9,11 +9,11 @@ import numpy as np
 from mql.data.arrow import defined, from_numpy, list_array, rows_as_lists
 from mql.data.rows import Rows
 from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
-from mql.families.prediction_rules.terms import Conjunctions
 from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job, read_only
 from mql.mining.checking import are_places, are_shares, require
 from mql.mining.supervised.conditions import class_literals, number_literal
+from mql.mining.supervised.conjunctions import Conjunctions
 from mql.mining.supervised.model import PredictiveModel
 from mql.mining.supervised.portable import double_literal
 from mql.mining.supervised.predictor import Predictions

@@ -13,7 +13,6 @@ import numpy as np
 
 from mql.binder.options import Amount
 from mql.families.prediction_rules.model import Matcher, PredictionRules, RuleFigures, RuleLists, sorted_within
-from mql.families.prediction_rules.terms import Conjunctions
 from mql.inputs.binning import equal_frequency
 from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job, read_only
@@ -31,6 +30,7 @@ from mql.kernels.prediction_rules.model import (
     BinnedRows,
     RuleHistogram,
 )
+from mql.mining.supervised.conjunctions import Conjunctions
 from mql.mining.supervised.stacks import Stack
 
 # Each rule after the first must add this share of its class, which bounds their number however many rows there are.

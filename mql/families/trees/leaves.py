@@ -1,7 +1,6 @@
 """The result of MINE TREE: the leaves of a tree, or of a whole forest, from left to right."""
 
 from collections.abc import Mapping
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -10,30 +9,13 @@ import pyarrow.compute as pc
 from mql.data.arrow import from_numpy, from_texts, list_array, text_buffers, too_large
 from mql.families.trees.learning import LearntTree
 from mql.families.trees.model import ForestPredictor, TreePredictor, is_long_list
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array
 from mql.kernels.trees.paths import TERM, find_terms, list_categories, list_terms
 from mql.kernels.trees.routing import row_starts
-from mql.mining.supervised.conditions import category_literals, list_test, range_test, value_literal, with_null_test
+from mql.mining.supervised.conjunctions import Conjunctions
 from mql.mining.supervised.schema import CLASSES
 from mql.mining.supervised.stacks import ResultSlice
-
-_BOTH = False, True
-# The forms of a term, in which {0} is the attribute. By [with missing, is empty, has a low bound, has a high one]:
-_RANGES = np.array(
-    [
-        with_null_test("{0}", "false" if is_empty else range_test("{0}", low, high), with_missing)
-        for with_missing, is_empty, low, high in product(_BOTH, _BOTH, (None, "{1}"), (None, "{2}"))
-    ],
-    object,
-).reshape(2, 2, 2, 2)
-# By [with missing, is negated, lists no category or one or more]:
-_LISTS = np.array(
-    [
-        with_null_test("{0}", list_test("{0}", "{1}", count, is_negated), with_missing)
-        for with_missing, is_negated, count in product(_BOTH, _BOTH, range(3))
-    ],
-    object,
-).reshape(2, 2, 3)
 
 
 def leaves_of_tree(learnt: LearntTree) -> ResultSlice:
@@ -76,53 +58,39 @@ def _conditions(
         categories[:, at] = np.count_nonzero(codes[at] >= 0, axis=1)
     find_terms(nodes, parents, categories[owners, nodes["attribute"]], terms)
 
-    texts, children = np.full(len(nodes), "true", object), np.flatnonzero(parents >= 0)
-    children = children[terms["attribute"][children].argsort(kind="stable")]
-    used, firsts = np.unique(terms["attribute"][children], return_index=True)
-    for at, wanted in zip(used.tolist(), np.split(children, firsts)[1:], strict=True):
-        own, attribute = owners[wanted], attributes[at]
-        if attribute.is_category:
-            forms = _list_forms(trees, terms, wanted, has_missing[own, at], categories[own, at], own, codes[at])
-        else:
-            forms = _range_forms(trees, terms, wanted, has_missing[own, at])
-        texts[wanted] = list(map(str.format, forms[0], [attribute.sql] * len(wanted), *forms[1:]))
+    # The SQL of a node's term is made once, however many leaves lie below it.
+    cells = owners, terms["attribute"]
+    texts = _of_nodes(trees, terms, has_missing[cells], categories[cells]).sql(
+        trees.schema, codes, owners, negate=False
+    )
 
     # A tree of one leaf has the root's text.
     lengths = np.maximum(terms["mentioned"][leaves], 1)
-    listed, ends = leaves.repeat(lengths), lengths.cumsum(dtype=np.int64)
-    list_terms(parents, terms, leaves, ends, np.zeros(len(attributes), np.int64), listed)
-    return _joined(from_texts(texts.tolist()), listed, ends, " AND ")
-
-
-def _range_forms(trees: TreePredictor, terms: Array, wanted: Array, has_missing: Array) -> tuple[Array, ...]:
-    """For some terms on one number: their forms, and the bounds to fill in."""
-    own, parents = terms[wanted], np.unique(trees.parents[wanted])
-    lows, highs, thresholds = own["low"], own["high"], trees.tree.nodes["threshold"]
-    distinct, places = np.unique(thresholds[parents], return_inverse=True)
-    kind = trees.schema.attributes[own["attribute"][0]].kind
-    literals = np.array([value_literal(kind, threshold) for threshold in distinct.tolist()], object)[places]
-    is_empty = (lows >= 0) & (thresholds[lows] >= np.where(highs >= 0, thresholds[highs], np.inf))
-    forms = _RANGES[tuple(np.array([own["with_missing"] & has_missing, is_empty, lows >= 0, highs >= 0], np.intp))]
-    return forms, literals[parents.searchsorted(lows)], literals[parents.searchsorted(highs)]
-
-
-def _list_forms(
-    trees: TreePredictor, terms: Array, wanted: Array, has_missing: Array, known: Array, owners: Array, codes: Array
-) -> tuple[Array, ...]:
-    """The same for an attribute of categories, of which each term's tree has so many that are `known`."""
-    members, attribute = terms["members"][wanted], trees.schema.attributes[terms["attribute"][wanted[0]]]
-    with_missing = terms["with_missing"][wanted] & (has_missing | is_long_list(members, known))
-    is_negated = with_missing & (attribute.kind == "text")
-    counts = np.where(is_negated, known - members, members)
-    listed = np.empty(counts.sum(), np.int64)
-    list_categories(trees.tree, trees.parents, terms, wanted, known, is_negated, np.empty(known.max(), bool), listed)
-    distinct, places = np.unique(codes[owners.repeat(counts), listed], return_inverse=True)
-    lists = _joined(from_texts(category_literals(attribute, distinct.tolist())), places, counts.cumsum(), ", ")
-    return _LISTS[with_missing * 1, is_negated * 1, np.minimum(counts, 2)], np.array(lists.to_pylist(), object)
-
-
-def _joined(texts: pa.Array, places: Array, ends: Array, separator: str) -> pa.Array:
-    """The texts at these places, joined in runs that have these ends."""
-    if np.diff(text_buffers(texts)[0])[places].sum(dtype=np.int64) + len(separator) * len(places) >= 2**31:
+    listed, bounds = leaves.repeat(lengths), bounds_of(lengths)
+    list_terms(parents, terms, leaves, bounds[1:], np.zeros(len(attributes), np.int64), listed)
+    if np.diff(text_buffers(texts)[0])[listed].sum(dtype=np.int64) + len(" AND ") * len(listed) >= 2**31:
         raise too_large()
-    return pc.binary_join(list_array(np.append(0, ends), texts.take(from_numpy(places))), from_texts([separator])[0])
+    return pc.binary_join(list_array(bounds, texts.take(from_numpy(listed))), from_texts([" AND "])[0])
+
+
+def _of_nodes(trees: TreePredictor, terms: Array, has_missing: Array, known: Array) -> Conjunctions:
+    """For each node its one term, and for a root none. A term of NOT IN has the categories that it leaves out.
+
+    For each node, `has_missing` and `known` say whether its attribute has a NULL, and how many categories it has.
+    """
+    is_child, attributes = trees.parents >= 0, trees.schema.attributes
+    children, thresholds = np.flatnonzero(is_child), trees.tree.nodes["threshold"]
+    own, known = terms[children], known[children]
+    used, members = own["attribute"].astype(np.int64), own["members"]
+    is_list = np.array([one.is_category for one in attributes], bool)[used]
+    with_missing = own["with_missing"] & (has_missing[children] | (is_list & is_long_list(members, known)))
+    lows = np.where(~is_list & (own["low"] >= 0), thresholds[own["low"]], np.nan)
+    highs = np.where(is_list, np.nan, np.where(own["high"] >= 0, thresholds[own["high"]], np.inf))
+
+    is_negated = with_missing & np.array([one.kind == "text" for one in attributes], bool)[used]
+    counts = np.where(is_negated, known - members, members) * is_list
+    listed = np.empty(counts.sum(), np.int64)
+    if len(listed):
+        wanted, marks = children[is_list], np.empty(known.max(), bool)
+        list_categories(trees.tree, trees.parents, terms, wanted, known[is_list], is_negated[is_list], marks, listed)
+    return Conjunctions(is_child.astype(np.int64), used, lows, highs, with_missing, counts, listed)

@@ -99,12 +99,6 @@ def list_test(sql: str, values: str, count: int, negated: bool) -> str:
     return f"{sql} {'NOT IN' if negated else 'IN'} ({values})"
 
 
-def category_literals(attribute: Attribute, codes: Iterable[int]) -> list[str]:
-    assert attribute.categories is not None
-    texts = [attribute.categories[at].as_py() for at in codes]
-    return list(map(literal, texts)) if attribute.kind == "text" else texts
-
-
 def for_any_rows(schema: Schema) -> Schema:
     """The schema for SQL that must hold on new rows too, where any floating-point column may have a NaN."""
     attributes = [
@@ -155,7 +149,9 @@ def _among_sql(attribute: Attribute, term: Among) -> str:
     # Only NOT IN can take in the categories that no one has seen.
     negated = term.with_missing and attribute.kind == "text"
     listed = sorted(set(range(len(attribute.categories))) - term.categories if negated else term.categories)
-    return list_test(attribute.sql, ", ".join(category_literals(attribute, listed)), len(listed), negated)
+    texts = [attribute.categories[at].as_py() for at in listed]
+    values = ", ".join(map(literal, texts) if attribute.kind == "text" else texts)
+    return list_test(attribute.sql, values, len(listed), negated)
 
 
 def value_literal(kind: str, value: float) -> str:

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from mql.families.prediction_rules.model import Matcher
 from mql.families.prediction_rules.operator import MinePredictionRules
-from mql.families.prediction_rules.terms import Conjunctions
 from mql.kernels.job import Job
 from mql.mining.supervised.conditions import Among, Range, conjunction_sql, number_literal, number_literals
+from mql.mining.supervised.conjunctions import Conjunctions
 from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.schema import Attribute, Schema
 from mql.mining.supervised.stacks import stacks

@@ -1,4 +1,4 @@
-"""The conditions of many rules as arrays: their SQL, and the rows that meet them."""
+"""The conditions of many rules, or of the nodes of many trees, as arrays. Their SQL is made without a call for each."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -41,16 +41,21 @@ class Conjunctions(NamedTuple):
         attributes, lows, highs, with_missing = (column[terms] for column in self[1:5])
         return Conjunctions(sizes, attributes, lows, highs, with_missing, counts, categories)
 
-    def sql(self, schema: Schema, codes: Mapping[int, Array] | None = None, sets: Array | None = None) -> pa.Array:
-        """As `conjunction_sql` writes them. Those of a stack come with its codes, and the set of each."""
+    def sql(
+        self, schema: Schema, codes: Mapping[int, Array] | None = None, sets: Array | None = None, negate: bool = True
+    ) -> pa.Array:
+        """As `conjunction_sql` writes them. Those of a stack come with its codes, and the set of each.
+
+        Without `negate`, a term that is written with NOT IN already has the categories that it leaves out.
+        """
         if not len(self.attributes):
             return from_texts(["true"] * len(self.sizes))
         try:
-            return self._sql(schema, codes, sets)
+            return self._sql(schema, codes, sets, negate)
         except (pa.ArrowInvalid, pa.ArrowCapacityError):  # The offsets of some texts have overflowed.
             raise too_large() from None
 
-    def _sql(self, schema: Schema, codes: Mapping[int, Array] | None, sets: Array | None) -> pa.Array:
+    def _sql(self, schema: Schema, codes: Mapping[int, Array] | None, sets: Array | None, negate: bool) -> pa.Array:
         rules = np.arange(len(self.sizes)).repeat(self.sizes)
         # Terms of one shape differ only in the values that fill their holes, which are places among the texts.
         shapes, holes, texts = np.zeros(len(rules), np.int64), np.zeros((2, len(rules)), np.int64), [from_texts([""])]
@@ -72,7 +77,7 @@ class Conjunctions(NamedTuple):
         for at in (at for at in used if schema.attributes[at].is_category):
             attribute, own = schema.attributes[at], np.flatnonzero(self.attributes == at)
             table = np.arange(len(attribute.categories or ()))[None] if codes is None else codes[at]
-            counts, listed = self._listed(attribute, own, table, 0 * own if sets is None else sets[rules[own]])
+            counts, listed = self._listed(attribute, own, table, 0 * own if sets is None else sets[rules[own]], negate)
             shapes[own] = np.minimum(counts, 2)
             fill(0, own, pc.binary_join(list_array(bounds_of(counts), listed), _text(", ")))
 
@@ -89,12 +94,14 @@ class Conjunctions(NamedTuple):
         joined = pc.binary_join(list_array(bounds_of(sizes), shown), _text(" AND "))
         return joined if sizes.all() else pc.if_else(from_numpy(sizes > 0), joined, _text("true"))
 
-    def _listed(self, attribute: Attribute, terms: Array, codes: Array, sets: Array) -> tuple[Array, pa.Array]:
+    def _listed(
+        self, attribute: Attribute, terms: Array, codes: Array, sets: Array, negate: bool
+    ) -> tuple[Array, pa.Array]:
         """How many categories each of an attribute's terms names, and their literals."""
         counts, owners = self.category_counts[terms], np.arange(len(terms))
         members = self.categories[ranges(bounds_of(self.category_counts)[terms], counts)]
         keys = owners.repeat(counts) * codes.shape[1] + members
-        if attribute.kind == "text" and (is_negated := self.with_missing[terms]).any():
+        if negate and attribute.kind == "text" and (is_negated := self.with_missing[terms]).any():
             known = np.count_nonzero(codes >= 0, axis=1)[sets] * is_negated
             keys = np.setxor1d(keys, ranges(owners * codes.shape[1], known), assume_unique=True)
             counts = np.where(is_negated, known - counts, counts)
@@ -117,7 +124,9 @@ def _frame(attribute: Attribute, with_missing: bool, shape: int) -> str:
 
 
 def _bound_literals(kind: str, bounds: Array) -> pa.Array:
-    distinct, places = np.unique(bounds, return_inverse=True)
+    # By their bits, so that 0 and -0 each keep their spelling.
+    bits, places = np.unique(bounds.view(np.int64), return_inverse=True)
+    distinct = bits.view(np.float64)
     if kind == "number":
         return number_literals(distinct).take(from_numpy(places))
     return from_texts([value_literal(kind, bound) for bound in distinct.tolist()]).take(from_numpy(places))
