@@ -1,1 +1,1 @@
-"""MINE MODEL: naive Bayes, nearest neighbours and a neural network, learnt by scikit-learn and kept as arrays."""
+"""MINE MODEL: boosting, linear models, naive Bayes, nearest neighbours and a neural network, all kept as arrays."""

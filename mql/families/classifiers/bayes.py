@@ -15,7 +15,7 @@ from mql.errors import Error
 from mql.families.classifiers.inputs import FARTHEST, as_matrix, as_rows, standardised
 from mql.families.classifiers.perceptrons import softmax
 from mql.families.classifiers.spec import BAYES_COLUMNS
-from mql.families.classifiers.stacked import ContributingInRuns, StackMiner, for_rows, thread_capacity
+from mql.families.classifiers.stacked import ContributingInRuns, StackMiner, for_rows
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
 from mql.mining.checking import are_shares, require
@@ -32,7 +32,7 @@ from mql.mining.supervised.portable import (
 )
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import CLASSES, Attribute, Schema
-from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack
+from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack, cut_by_weight, thread_capacity
 
 # A class with one value gets this share of the attribute's deviation, so that it does not rule out all others.
 _LEAST_SPREAD = 1e-9**0.5
@@ -233,7 +233,7 @@ class MineNaiveBayes(StackMiner[NaiveBayes]):
 def _runs(job: Job, stack: Stack) -> tuple[list[Array], int]:
     """Runs of sets whose parameters fit in memory, and the bytes of them all."""
     size = _PARAMETER_BYTES * stack.class_count * int(np.maximum(stack.category_counts.max(axis=0), 2).sum())
-    return stack.runs(np.full(len(stack), size), thread_capacity(job)), size * len(stack)
+    return cut_by_weight(np.full(len(stack), size), thread_capacity(job)), size * len(stack)
 
 
 class _Groups(NamedTuple):

@@ -24,15 +24,16 @@ from mql.families.classifiers.inputs import (
 )
 from mql.families.classifiers.perceptrons import Perceptrons, forward, softmax, weight_count
 from mql.families.classifiers.spec import NETWORK_COLUMNS
-from mql.families.classifiers.stacked import InRuns, StackMiner, alike_runs, thread_capacity
+from mql.families.classifiers.stacked import InRuns, StackMiner
 from mql.kernels.blas import one_blas_thread
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job
 from mql.kernels.links import ranges
 from mql.mining.checking import require
 from mql.mining.supervised.examples import Examples
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack
+from mql.mining.supervised.stacks import LearnStack, ResultSlice, Stack, alike_runs, thread_capacity
 
 _BATCH = 200
 # Beyond this, the last layer's weights and sums could overflow.
@@ -101,7 +102,7 @@ class _Networks(NamedTuple):
         def predict_from(start: int) -> None:
             """The next rows of each set. A product's sums depend on its shape, so none is padded."""
             sizes = (np.diff(bounds) - start).clip(0, _PREDICTED_AT_ONCE)
-            rows, own_bounds = ranges(bounds[:-1] + start, sizes), np.append(0, sizes.cumsum())
+            rows, own_bounds = ranges(bounds[:-1] + start, sizes), bounds_of(sizes)
             points = self.inputs.points(job, values.take(rows, axis=1), own_bounds)
             if len(sizes) == 1:
                 outputs[rows] = forward(self.layers, points[None])[0]

@@ -6,12 +6,13 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job
 from mql.kernels.links import ranges
 from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.miner import Findings, Learnt, PredictionMiner
 from mql.mining.supervised.predictor import HasStackedContributions, Predictions, StackedPredictor
-from mql.mining.supervised.stacks import ResultSlice, Stack
+from mql.mining.supervised.stacks import ResultSlice, Stack, thread_capacity
 
 
 class _Contributing(StackedPredictor, HasStackedContributions, Protocol):
@@ -45,17 +46,6 @@ def for_rows(table: Array, bounds: Array) -> Array:
     return table if len(table) == 1 else table.repeat(np.diff(bounds), axis=0)
 
 
-def thread_capacity(job: Job) -> float:
-    return job.capacity / job.threads
-
-
-def alike_runs(kinds: Array, weights: Array, budget: float) -> list[Array]:
-    """The places of sets, in runs of one kind that weigh about the budget."""
-    order = kinds.argsort(kind="stable")
-    breaks = (np.diff(kinds[order]) != 0) | (np.diff(weights[order].cumsum() // max(budget, 1)) != 0)
-    return np.split(order, np.flatnonzero(breaks) + 1)
-
-
 class InRuns(Generic[Models]):
     """The models of a stack, learnt a run of sets at a time.
 
@@ -85,7 +75,7 @@ class InRuns(Generic[Models]):
         sizes = np.diff(bounds)
         for at, sets in enumerate(self._runs):
             if len(rows := ranges(bounds[sets], sizes[sets])):
-                yield self._models(job, at), rows, np.append(0, sizes[sets].cumsum())
+                yield self._models(job, at), rows, bounds_of(sizes[sets])
 
     def _models(self, job: Job, run: int) -> Models:
         """As a task, so that a cancelled job ends here."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mql.families.classifiers.inputs import StackedInputs, input_counts
-from mql.families.classifiers.stacked import alike_runs, for_rows, thread_capacity
+from mql.families.classifiers.stacked import for_rows
 from mql.families.classifiers.vectors import Comparison, VectorInputs
 from mql.kernels.blas import one_blas_thread
 from mql.kernels.clusters.sampling import in_value_order, sorted_within
@@ -25,7 +25,7 @@ from mql.kernels.neighbours import (
 )
 from mql.kernels.rounding import precisions_of
 from mql.mining.supervised.predictor import Predictions
-from mql.mining.supervised.stacks import Stack
+from mql.mining.supervised.stacks import Stack, alike_runs, thread_capacity
 
 # A task's work, in rows asked about times numbers kept. It bounds the wait for Ctrl-C.
 _WORK_PER_TASK = 1 << 28

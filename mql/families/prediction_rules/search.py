@@ -31,7 +31,7 @@ from mql.kernels.prediction_rules.model import (
     RuleHistogram,
 )
 from mql.mining.supervised.conjunctions import Conjunctions
-from mql.mining.supervised.stacks import Stack
+from mql.mining.supervised.stacks import Stack, cut_by_weight, thread_capacity
 
 # Each rule after the first must add this share of its class, which bounds their number however many rows there are.
 _LEAST_NEW_SHARE = 0.01
@@ -89,7 +89,7 @@ def learn_lists(options: RuleOptions, job: Job, stack: Stack) -> RuleLists:
     words = MASK + 1 + int(stack.sizes.max()) // 64
     row_bytes = 8 * (3 * len(stack.values) + 16 + 3 * stack.class_count + options.depth * words)
     conditions, figures = [], []
-    for run in stack.runs(stack.sizes * row_bytes, job.capacity / job.threads):
+    for run in cut_by_weight(stack.sizes * row_bytes, thread_capacity(job)):
         rules = find_rules(job, stack if len(run) == len(stack) else stack.only(run), options).rules
         conditions.append(rules.conditions)
         figures.append(rules.figures._replace(sets=run[rules.figures.sets]))

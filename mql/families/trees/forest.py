@@ -21,13 +21,14 @@ from mql.families.trees.learning import (
 from mql.families.trees.leaves import leaves_of_forest
 from mql.families.trees.model import ForestPredictor
 from mql.families.trees.subtrees import TreePart, check_size, fit_nodes, node_bytes, summing_order
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job
 from mql.kernels.links import ranges
 from mql.kernels.trees.binning import choose_bins
 from mql.kernels.trees.model import NODE, Batch, Bins, DecisionTree, SplitRules
 from mql.kernels.trees.pruning import ALPHAS, best_alpha, critical_alphas, pruned, pruning_path
 from mql.kernels.trees.subtrees import grow_forest
-from mql.mining.supervised.stacks import ResultSlice, Stack
+from mql.mining.supervised.stacks import ResultSlice, Stack, cut_by_weight, thread_capacity
 
 # The working memory of one forest, if every row got a leaf of its own.
 FOREST_BYTES = 1 << 24
@@ -50,7 +51,7 @@ class _Ranks(NamedTuple):
         ordered = values[order] + 0.0
         is_known = ~np.isnan(ordered)
         is_new = is_known & np.append(True, (ordered[1:] != ordered[:-1]) | (owners[1:] != owners[:-1]))
-        starts = np.append(0, np.bincount(owners[is_new], minlength=len(stack)).cumsum())
+        starts = bounds_of(np.bincount(owners[is_new], minlength=len(stack)))
         codes = np.empty(len(values), np.int64)
         codes[order] = (is_new.cumsum() - starts[owners]) * is_known
         return _Ranks(codes, ordered[is_new], starts)
@@ -82,7 +83,7 @@ class _CodedSets(NamedTuple):
             own, held = own.take((~is_held).nonzero()[0]), own.take(is_held.nonzero()[0])
             roots = np.arange(len(sizes)).repeat(sizes)[is_held]
             sizes = sizes - np.bincount(roots, minlength=len(sizes))
-        forest, leaves = grow_forest(job, own, np.append(0, sizes.cumsum()), self.categories, self.bins, rules)
+        forest, leaves = grow_forest(job, own, bounds_of(sizes), self.categories, self.bins, rules)
         return forest, *fit_nodes(job, forest, self.bins, rules.class_count, own, leaves, held, roots)
 
     def losses(self, job: Job, rules: SplitRules, alphas: Array) -> Array:
@@ -108,7 +109,7 @@ def learn_together(learner: TreeLearner, job: Job, stack: Stack) -> list[ResultS
 
 def learn_forest(learner: TreeLearner, job: Job, stack: Stack) -> ForestPredictor:
     parts, owners, units = list[TreePart](), list[Array](), _units(stack)
-    for run in stack.runs(_weights(learner, stack), _budget(job)):
+    for run in cut_by_weight(_weights(learner, stack), _budget(job)):
         for part, own in _learn(learner, job, stack if len(run) == len(stack) else stack.only(run), units[run]):
             parts.append(part)
             owners.append(run[own])
@@ -137,7 +138,7 @@ def _weights(learner: TreeLearner, stack: Stack) -> Array:
 
 
 def _budget(job: Job) -> float:
-    return min(FOREST_BYTES, job.capacity / job.threads / 2)
+    return min(FOREST_BYTES, thread_capacity(job) / 2)
 
 
 def _units(stack: Stack) -> Array:

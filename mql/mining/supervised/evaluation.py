@@ -21,7 +21,7 @@ from mql.mining.supervised.predictor import Learn
 from mql.mining.supervised.request import Request, check_request
 from mql.mining.supervised.schema import Schema
 from mql.mining.supervised.scores import ScoreSums, merged, score_arrays, score_columns, score_sums
-from mql.mining.supervised.stacks import LearnStack, Stack, cut_by_weight, joined
+from mql.mining.supervised.stacks import LearnStack, Stack, cut_by_weight, joined, thread_capacity
 from mql.mining.supervised.trials import Assess, Assessment, Trial, Trials
 from mql.wording import counted
 
@@ -80,7 +80,7 @@ def check_folds(rows: int, folds: int) -> None:
 def foldable(job: Job, stack: Stack, request: Request, folds: int) -> Iterator[tuple[Array, Request]]:
     """Runs of sets that have one request, and whose folds are small enough to stack. Too few rows are left out."""
     weights = stack.sizes * folds * (len(stack.values) + 1)
-    budget = min(_FOLDED_VALUES, job.capacity / job.threads / 128)
+    budget = min(_FOLDED_VALUES, thread_capacity(job) / 128)
     for sets, own in request.by_stack(stack):
         sets = sets[(stack.sizes[sets] >= folds) & (weights[sets] <= budget)]
         if len(sets):

@@ -105,10 +105,6 @@ class Stack:
             column[:] = np.where(known[places] == pairs, np.append(own, 0)[places], np.nan)
         return others
 
-    def runs(self, weights: Array, budget: float) -> list[Array]:
-        """The sets, cut into runs that weigh about the budget. A run is over it by less than its first set."""
-        return cut_by_weight(weights, budget)
-
     def hashes(self, seed: int) -> Array:
         from mql.kernels.sketches import row_hashes
 
@@ -183,13 +179,25 @@ def cut_by_weight(weights: Array, budget: float) -> list[Array]:
     return np.split(np.arange(len(weights)), np.flatnonzero(np.diff(weights.cumsum() // max(budget, 1))) + 1)
 
 
+def thread_capacity(job: Job) -> float:
+    """The bytes that one thread may work in."""
+    return job.capacity / job.threads
+
+
+def alike_runs(kinds: Array, weights: Array, budget: float) -> list[Array]:
+    """The places of sets, in runs of one kind that weigh about the budget."""
+    order = kinds.argsort(kind="stable")
+    breaks = (np.diff(kinds[order]) != 0) | (np.diff(weights[order].cumsum() // max(budget, 1)) != 0)
+    return np.split(order, np.flatnonzero(breaks) + 1)
+
+
 def batches(job: Job, sizes: Array, width: int) -> list[Array]:
     """Places of the partitions to stack, in batches for the threads. A batch's sizes are alike, so padding is cheap."""
     if len(small := np.flatnonzero((sizes > 0) & (sizes < STACKED_ROWS))) < 2:
         return []
-    order, most = small[sizes[small].argsort(kind="stable")], min(STACK_VALUES, job.capacity / job.threads / 1024)
-    weights = sizes[order] * (width + 1)
-    return np.split(order, np.flatnonzero(np.diff(weights.cumsum() // most) + np.diff(np.frexp(sizes[order])[1])) + 1)
+    order, most = small[sizes[small].argsort(kind="stable")], min(STACK_VALUES, thread_capacity(job) / 1024)
+    # Sizes are alike if they have as many binary digits.
+    return [order[run] for run in alike_runs(np.frexp(sizes[order])[1], sizes[order] * (width + 1), most)]
 
 
 def stacks(examples: Examples, sizes: Array) -> Iterator[tuple[Array, Stack]]:

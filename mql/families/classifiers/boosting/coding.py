@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job, read_only
 from mql.kernels.links import ranges
 from mql.kernels.segments import sort_segments
@@ -145,7 +146,7 @@ def _tops(survey: SortedValues, most: Array, is_number: bool) -> tuple[Array, Ar
     has_many = np.diff(bounds) > most
     is_top = ~has_many[sets]
     if has_many.any():
-        below = np.append(0, counts.cumsum())
+        below = bounds_of(counts)
         is_top[below.searchsorted(_quantiles(below[bounds], (most - 1) * has_many), "right") - 1] = True
         # Quantiles of the rows alone would leave few thresholds where one value fills most of the rows.
         is_top[_quantiles(bounds, (most - 1 - np.bincount(sets[is_top], minlength=len(most))) * has_many)] = True

@@ -23,12 +23,13 @@ from mql.families.classifiers.boosting.rounds import (
     in_memory,
 )
 from mql.kernels.boosting.model import NODE_WIDTH, STEP, Forest, StackSettings
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job
 from mql.kernels.links import ranges
 from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.predictor import Predictions
 from mql.mining.supervised.schema import Schema
-from mql.mining.supervised.stacks import Stack, cut_by_weight
+from mql.mining.supervised.stacks import Stack, cut_by_weight, thread_capacity
 
 # A table of fewer rows has none to spare, and gets the default number of rounds.
 FEWEST_TO_HOLD_OUT, DEFAULT_ROUNDS = 50, 100
@@ -74,7 +75,7 @@ class BoostingPlan(NamedTuple):
 
     def with_trees(self, forest: Forest, counts: Array) -> BoostedTrees:
         """The models have so many of the trees each."""
-        firsts = np.append(0, counts.cumsum())
+        firsts = bounds_of(counts)
         return BoostedTrees(self.coding, forest, firsts, self.class_count, self.bases, self.centres, self.units)
 
 
@@ -222,7 +223,7 @@ class BoostedSets:
 
 
 def _run_bytes(job: Job) -> float:
-    return min(_RUN_BYTES, job.capacity / job.threads / (2 * _KEPT_RUNS))
+    return min(_RUN_BYTES, thread_capacity(job) / (2 * _KEPT_RUNS))
 
 
 def _runs(job: Job, sizes: Array) -> list[slice]:

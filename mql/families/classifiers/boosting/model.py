@@ -13,6 +13,7 @@ from mql.data.rows import Rows
 from mql.data.types import BIGINT, BOOLEAN, DOUBLE, Column
 from mql.families.classifiers.boosting.coding import MOST_CODES, Coding
 from mql.kernels.boosting.model import STEP, Forest
+from mql.kernels.bounds import owners_of
 from mql.kernels.job import Array, Job
 from mql.mining.checking import are_places, require, require_columns
 from mql.mining.supervised.conditions import Among, Range, class_literals, term_sql
@@ -175,7 +176,7 @@ class BoostedTrees:
 
     def parts(self) -> Mapping[str, Rows]:
         forest, coding, count = self.forest, self.coding, self.bases.size
-        trees = np.repeat(np.arange(len(forest.roots) - 1), np.diff(forest.roots))
+        trees = owners_of(forest.roots)
         is_split = forest.lefts != np.arange(len(trees))
         subsets = np.flatnonzero(is_split & coding.is_category[0, forest.columns])
         owners, codes = np.nonzero(np.unpackbits(~forest.rights[subsets].view(np.uint8), axis=1, bitorder="little"))
@@ -232,7 +233,7 @@ class BoostedTrees:
 
 def _models(bounds: Array | None) -> Array | int:
     """Each row's model."""
-    return 0 if bounds is None else np.arange(len(bounds) - 1).repeat(np.diff(bounds))
+    return 0 if bounds is None else owners_of(bounds)
 
 
 def _require(holds: object) -> None:

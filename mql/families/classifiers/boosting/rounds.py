@@ -20,6 +20,7 @@ from mql.kernels.boosting.passes import COUNT, MOVE, SUBTRACT, add_tree, count_l
 from mql.kernels.boosting.routing import BLOCK, add_scores
 from mql.kernels.boosting.small import NodeBuffers, grow_sets
 from mql.kernels.boosting.splits import grow_rounds, sort_buffer, split_level
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import FOLD
 
@@ -59,7 +60,7 @@ class StackBooster:
     def __init__(
         self, job: Job, settings: StackSettings, bases: Array, codes: Array, targets: Array, weights: Array
     ) -> None:
-        self._job, self._settings, self._bounds = job, settings, np.append(0, settings.sizes.cumsum())
+        self._job, self._settings, self._bounds = job, settings, bounds_of(settings.sizes)
         self._scores, most = bases.T.repeat(settings.sizes, axis=1), int(settings.sizes.max())
         self._rows = Part.of_sets(codes, targets, weights, (len(self._scores), most))
         self._buffers = NodeBuffers.of(settings.depth, most)

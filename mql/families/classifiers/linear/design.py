@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mql.errors import Error
+from mql.kernels.bounds import owners_of
 from mql.kernels.job import Array, Job, read_only
 from mql.kernels.linear import (
     MOST_LOSS,
@@ -155,7 +156,7 @@ class Design(NamedTuple):
         widths = 1 + np.count_nonzero(terms >= 0, axis=1)
         owners, spreads, at_zero = (np.full((len(widths), widths.max()), blank) for blank in (-1, 1.0, 0.0))
         models, slots = np.nonzero(terms >= 0)
-        owners[models, terms[models, slots]] = slot_attributes(starts)[slots]
+        owners[models, terms[models, slots]] = owners_of(starts)[slots]
         models, numbers = np.nonzero(varies[:, :-1])
         own = models, terms[models, starts[numbers]]
         spreads[own], at_zero[own], at_zero[:, 0] = deviations[models, numbers], -centres[models, numbers], 1
@@ -179,10 +180,6 @@ class Design(NamedTuple):
         if gains is None:
             return Derivatives(loss * MOST_LOSS, gradient, hessian)
         return Derivatives(loss / gains**2, gradient / gains[:, None], hessian)
-
-
-def slot_attributes(starts: Array) -> Array:
-    return np.arange(len(starts) - 1).repeat(np.diff(starts))
 
 
 def _sums(

@@ -16,6 +16,7 @@ import numpy as np
 
 from mql.families.classifiers.linear.design import Design, ModelRows
 from mql.kernels.job import Array, Job
+from mql.mining.supervised.stacks import thread_capacity
 
 # On standardised numbers, and on categories as 0 and 1. It amounts to a normal prior with a deviation of 1.
 _RIDGE = 1.0
@@ -66,7 +67,7 @@ def _alike(job: Job, design: Design, classes: int) -> Iterator[Array]:
     job.check_memory(_CELL_BYTES * int(needs.max()), "leave out columns of many categories")
     for shape in np.unique(shapes[scores > 0]).tolist():
         models = np.flatnonzero(shapes == shape)
-        step = max(int(min(_BYTES_AT_ONCE, job.capacity / job.threads) / _CELL_BYTES / needs[models[0]]), 1)
+        step = max(int(min(_BYTES_AT_ONCE, thread_capacity(job)) / _CELL_BYTES / needs[models[0]]), 1)
         yield from (models[start : start + step] for start in range(0, len(models), step))
 
 

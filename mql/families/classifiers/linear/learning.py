@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from mql.data.arrow import defined, from_numpy, from_texts
 from mql.errors import Error
-from mql.families.classifiers.linear.design import Design, ModelRows, slot_attributes
+from mql.families.classifiers.linear.design import Design, ModelRows
 from mql.families.classifiers.linear.fitting import LinearFit, fit
 from mql.families.classifiers.linear.model import LinearModel, LinearModels
+from mql.kernels.bounds import owners_of
 from mql.kernels.job import Array, Job
 from mql.mining.supervised.examples import TrainingSet
 from mql.mining.supervised.schema import CLASSES
@@ -129,7 +130,7 @@ class _Fitted(NamedTuple):
         outline, layout, attributes = self.outline, self.design.layout, self.outline.schema.attributes
         texts, labels = self._labels()
         # The intercept is put before the slots, as if it belonged to an attribute before the first.
-        terms, owners = np.insert(layout.terms, 0, 0, axis=1), np.append(-1, slot_attributes(layout.starts))
+        terms, owners = np.insert(layout.terms, 0, 0, axis=1), np.append(-1, owners_of(layout.starts))
         units, sizes = np.ones(terms.shape), [_TIME_UNITS.get(one.kind, ("", 1))[1] for one in attributes]
         units[:, 1 + layout.starts[:-1]] = np.where(layout.is_category, 1, layout.scales[:, :-1] * sizes)
         is_shown = (labels >= 0)[:, None].repeat(self.fit.estimates.shape[1], axis=1)
