@@ -22,6 +22,7 @@ def one_blas_thread() -> Iterator[None]:
     with _lock:
         if not _holders:
             _limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            _release_control()
         _holders += 1
     try:
         yield
@@ -30,3 +31,11 @@ def one_blas_thread() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 _limit.close()
+                _release_control()
+
+
+def _release_control() -> None:
+    """threadpoolctl 3.8 heeds only the thread that first set OpenBLAS's limit, and another may have to lift it."""
+    for library in _thread_pools().lib_controllers:
+        if release := getattr(library, "clear_controlling_thread", None):
+            release()
