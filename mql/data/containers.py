@@ -71,8 +71,11 @@ def as_table(data: Any, columns: Iterable[object] | None = None) -> Any:
 
 
 def _is_a(value: object, module: str, *classes: str) -> bool:
-    """Without importing the module, which the program has done if the value is one of its own."""
-    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
+    """Without importing the module, which the program has done if the value is one of its own.
+
+    Another thread may be halfway through importing it.
+    """
+    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in classes)
 
 
 def _is_left_as_it_is(data: Any) -> bool:
@@ -87,7 +90,7 @@ def _is_left_as_it_is(data: Any) -> bool:
 
 
 def _is_sparse(value: object) -> bool:
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+    return _is_a(value, "scipy.sparse", "sparray", "spmatrix")
 
 
 def _has_stream(value: object) -> bool:

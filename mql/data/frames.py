@@ -89,7 +89,7 @@ def readable(data: Any) -> Frame:
     if isinstance(data, np.ndarray) and data.ndim == 2:  # DuckDB would take each row for a column.
         return Frame(np.ascontiguousarray(data.T))
     pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(data, pandas.DataFrame):
+    if pandas is None or not isinstance(data, getattr(pandas, "DataFrame", ())):  # It may be half imported.
         return Frame(data)
     if _holds_baskets(data, pandas):
         data = _as_baskets(data, pandas)

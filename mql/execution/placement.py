@@ -14,7 +14,16 @@ from mql.data.query import PRIVATE, Query, quoted
 from mql.data.rows import Rows
 from mql.data.spark.tables import SparkTable
 from mql.errors import Error
-from mql.execution.dataset import Dataset, MemoryDataset, Merge, Summary, block_capacity, most_at_once, weight_of
+from mql.execution.dataset import (
+    Dataset,
+    MemoryDataset,
+    Merge,
+    Remake,
+    Summary,
+    block_capacity,
+    most_at_once,
+    weight_of,
+)
 from mql.execution.disk import DiskDataset
 
 Answer = TypeVar("Answer")
@@ -152,6 +161,18 @@ class Placement(NamedTuple):
     def fits(self, rows: Query, growth: float) -> bool:
         """Whether a dataset would hold the query's rows in memory. It may count them, but stores none."""
         return not (self.spark_table or beyond_memory(self.workspace, rows, growth))
+
+    def mapped(
+        self, rows: Query, growth: float, stage: str, work: Remake[Summary], merge: Merge[Summary]
+    ) -> tuple[Dataset, Summary]:
+        """What `replace_blocks` would make of a dataset of the rows. On Spark that saves storing them first."""
+        if self.spark_table:
+            from mql.execution.spark import SparkDataset
+
+            made, summary = SparkDataset.mapped(self.workspace, self.spark_table, rows, growth, work, merge)
+            if summary is not None:
+                return made, summary
+        return dataset_of(*self, rows, growth).replace_blocks(stage, work, merge)
 
     def streamed(self, rows: Query, rows_at_once: int, cutting: Cutting) -> Dataset:
         """Local rows are read as a stream. A Spark table is cut where it lies, between any two rows."""

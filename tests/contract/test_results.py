@@ -102,3 +102,12 @@ def test_results_and_errors_cross_between_processes(method):
         error = pool.submit(mql.query, "SELECT 1;\nFROM nowhere").exception(60)
         assert pool.submit(mql.Result.fetchall, result).result(60) == result.fetchall() == [(timedelta(days=1),)]
     assert (type(error), error.code, error.line, error.column) == (mql.Error, "unknown_name", 2, 6)
+
+
+def test_a_library_that_another_thread_is_still_importing_is_passed_over(db, monkeypatch):
+    db.register("before", [{"a": 1}])
+    for name in ("pandas", "polars", "scipy.sparse"):
+        monkeypatch.setitem(sys.modules, name, type(sys)(name))
+    db.register("rows", pa.table({"a": [2]}))
+    db.register("listed", [{"a": 3}])
+    assert db.execute("FROM rows UNION ALL FROM listed").fetchall() == [(2,), (3,)]

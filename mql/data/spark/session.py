@@ -103,6 +103,8 @@ def _translated() -> Iterator[None]:
 
 _APPLICATION = "MQL"
 _QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
+# Blocks pass to Python about one at a time. Java would copy a large batch again and again as it grew.
+_SMALL_BATCHES = {"spark.sql.execution.arrow.maxBytesPerBatch": str(1 << 22)}
 # A cluster on this machine is for this machine's user alone.
 _LOOPBACK = {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
 
@@ -150,7 +152,7 @@ def _start(master: str) -> None:
             os.environ.setdefault("SPARK_SCALA_VERSION", jar.stem.rpartition("-")[2].rpartition(".")[0])
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):  # They would repeat each error as JSON.
         pyspark.logger.PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
-    settings = _QUIET | (_LOOPBACK if is_local else {})
+    settings = _QUIET | _SMALL_BATCHES | (_LOOPBACK if is_local else {})
     SparkSession.builder.master(master).appName(_APPLICATION).config(map=settings).getOrCreate()
     atexit.register(_stop)  # No thread can start by then.
 

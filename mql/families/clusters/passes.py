@@ -5,6 +5,7 @@ summary. So it is written once, however the rows are cut into blocks, and many p
 """
 
 import math
+import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
@@ -24,7 +25,7 @@ from mql.execution.dataset import Dataset
 from mql.families.clusters.space import InputProblems, as_input, raw_points
 from mql.inputs.features import Features
 from mql.inputs.partitions import PartitionKeys, Partitions, find_partitions, key_aliases
-from mql.inputs.source import Field, Source
+from mql.inputs.source import Field
 from mql.kernels.job import Array, Job
 
 Answer = TypeVar("Answer")
@@ -33,6 +34,7 @@ ROWS_PER_TASK = 1 << 15
 ROWS_PER_BATCH = 1 << 15
 # Wide rows, such as vectors, come in tasks and batches of at most so many numbers.
 _MOST_NUMBERS = 1 << 21
+_READING = "reading points"
 # Small partitions are clustered together, about so many rows in each task.
 ROWS_TOGETHER = 1 << 13
 # The working memory for a byte of points.
@@ -88,7 +90,7 @@ def sorted_rows() -> Passes[Array]:
     """For a partition that is no larger than a sample. Sorted rows give one result whatever order they came in."""
     from mql.kernels.clusters.sampling import in_value_order
 
-    raw: Array = yield Pass("reading points", lambda _, block: block.raw, lambda *both: np.concatenate(both))
+    raw: Array = yield Pass(_READING, lambda _, block: block.raw, lambda *both: np.concatenate(both))
     return raw[in_value_order(raw)]
 
 
@@ -123,16 +125,23 @@ def run_method(
     source, keys = features.source, key_aliases(features.source)
     named = [f"{sql} AS {field.alias}" for sql, field in zip(inputs, features.fields, strict=False)]
     named = named or [as_input(features.fields, [values is not None for values in categories], is_named=True)]
-    prefers_stream = prefers_stream and not keys
-    dataset = source.dataset(
-        f"SELECT {', '.join([*named, *keys])} FROM ", features.rows(), growth=0 if prefers_stream else _GROWTH
-    )
-
-    if prefers_stream and dataset.can_stream:
-        results = _over_stream(source.context.job, dataset, len(features.fields), categories, keeps_gaps, method)
+    query = Query(f"SELECT {', '.join([*named, *keys])} FROM ", features.rows())
+    encode = partial(_as_points, len(features.fields), categories, keeps_gaps)
+    merge = pairwise_merge(add, InputProblems.merged)
+    if not (keys or prefers_stream):
+        found = PartitionKeys.single(sys.maxsize)  # The rows are not counted yet.
+        points, summary = source.placement.mapped(query, _GROWTH, _READING, partial(encode, found), merge)
+        place = points.description
     else:
-        results = _over_blocks(source, dataset, len(features.fields), categories, keeps_gaps, method, together)
-    return results._replace(place=dataset.description)
+        dataset = source.dataset(query, growth=_GROWTH if keys else 0)
+        if not keys and dataset.can_stream:
+            return _over_stream(source.context.job, dataset, len(features.fields), categories, keeps_gaps, method)
+        place = dataset.description
+        dataset, found, _ = find_partitions(source, dataset, keeps_order=True)
+        points, summary = dataset.replace_blocks(_READING, partial(encode, found), merge)
+    sizes, problems = summary
+    each = _over_blocks(source.context.job, points, found, len(categories), sizes, method, together)
+    return PartitionResults(found.partitions, each, problems, place)
 
 
 def largest_partition(
@@ -231,18 +240,15 @@ def _over_stream(
 
 
 def _over_blocks(
-    source: Source,
-    dataset: Dataset,
-    fields: int,
-    categories: Sequence[pa.Array | None],
-    keeps_gaps: bool,
+    job: Job,
+    points: Dataset,
+    keys: PartitionKeys,
+    width: int,
+    sizes: Array,
     method: Method[Any],
     together: Together[Any] | None,
-) -> PartitionResults:
+) -> list[Any]:
     """A partition that fits is gathered and clustered whole. The larger ones share passes over all the blocks."""
-    job, width = source.context.job, len(categories)
-    dataset, keys, _ = find_partitions(source, dataset, keeps_order=True)
-    points, (sizes, problems) = _as_points(dataset, keys, fields, categories, keeps_gaps)
     needs = _GROWTH * 8.0 * (width + 1) * sizes
 
     def cluster_slices(site: Workspace, block: pa.Table) -> list[Any]:
@@ -250,7 +256,7 @@ def _over_blocks(
         return _each_whole(site.job, method, together, [raw[start:stop] for start, stop in pairwise(bounds)])
 
     if not keys.columns and points.can_coalesce(needs.sum()):
-        return PartitionResults(keys.partitions, points.coalesce("clustering", cluster_slices), problems)
+        return points.coalesce("clustering", cluster_slices)
     is_large = (needs > (2 * points.capacity if len(sizes) == 1 else points.capacity / 2)) | (not keys.columns)
     empty = np.flatnonzero(sizes == 0).tolist()
     answers = dict(zip(empty, _each_whole(job, method, None, [np.empty((0, width))] * len(empty)), strict=True))
@@ -273,26 +279,27 @@ def _over_blocks(
     for start in range(0, len(large), at_once):
         some = large[start : start + at_once]
         answers |= _run_in_step(points, {number: method(job, int(sizes[number]), points.can_stream) for number in some})
-    return PartitionResults(keys.partitions, [answers[number] for number in range(len(sizes))], problems)
+    return [answers[number] for number in range(len(sizes))]
 
 
 def _as_points(
-    dataset: Dataset, keys: PartitionKeys, fields: int, categories: Sequence[pa.Array | None], keeps_gaps: bool
-) -> tuple[Dataset, tuple[Array, InputProblems]]:
-    """Blocks of the complete rows' points, and each partition's count. Rows with keys are sorted by `partition`."""
-
-    def encode(site: Workspace, block: pa.Table) -> tuple[pa.Table, tuple[Array, InputProblems]]:
-        raw, complete, problems = read_points(site.job, block.columns[:fields], categories, keeps_gaps)
-        if keys.columns:
-            numbers = keys.numbers(site, block)[complete]
-            order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers, minlength=len(keys.partitions.keys))
-            raw, columns = raw[order], {"partition": from_numpy(numbers[order])}
-        else:
-            sizes, columns = np.diff(complete_bounds(keys.partitions, complete)), {}
-        columns["point"] = pa.FixedSizeListArray.from_arrays(from_numpy(raw.ravel()), len(categories))
-        return pa.table(columns), (sizes, problems)
-
-    return dataset.replace_blocks("reading points", encode, pairwise_merge(add, InputProblems.merged))
+    fields: int,
+    categories: Sequence[pa.Array | None],
+    keeps_gaps: bool,
+    keys: PartitionKeys,
+    site: Workspace,
+    block: pa.Table,
+) -> tuple[pa.Table, tuple[Array, InputProblems]]:
+    """A block of the complete rows' points, and each partition's count. Rows with keys are sorted by `partition`."""
+    raw, complete, problems = read_points(site.job, block.columns[:fields], categories, keeps_gaps)
+    if keys.columns:
+        numbers = keys.numbers(site, block)[complete]
+        order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers, minlength=len(keys.partitions.keys))
+        raw, columns = raw[order], {"partition": from_numpy(numbers[order])}
+    else:
+        sizes, columns = np.diff(complete_bounds(keys.partitions, complete)), {}
+    columns["point"] = pa.FixedSizeListArray.from_arrays(from_numpy(raw.ravel()), len(categories))
+    return pa.table(columns), (sizes, problems)
 
 
 def _run_in_turn(job: Job, passes: Passes[Answer], blocks: Callable[[], Iterable[Block]]) -> Answer:
