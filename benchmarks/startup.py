@@ -28,6 +28,7 @@ COLD = {
     "MINE CLUSTERS": "MINE CLUSTERS FROM 'insurance.csv'",
     "MINE CLUSTERS by BIRCH, with K": "MINE CLUSTERS FROM 'insurance.csv' USING BIRCH WITH K 2 MAXCLUSTERS 3",
     "MINE TREE": "MINE TREE PREDICTING highrisk FROM 'insurance.csv'",
+    "MINE RULES PREDICTING": "MINE RULES PREDICTING highrisk FROM 'insurance.csv'",
     "MINE MODEL": "MINE MODEL PREDICTING salary FROM 'customers.csv'",
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mql.kernels.clusters.choosing import MOST_SMALL_K, POINTS_PER_CLUSTER
 from mql.kernels.clusters.distances import allowing_gaps, measure_tile, prepared
-from mql.kernels.clusters.kmeans import kmeans_of_each
+from mql.kernels.clusters.kmeans import dense_labels, kmeans_of_each
 from mql.kernels.clusters.model import Measure
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
@@ -31,10 +31,8 @@ def labels_by_chosen_k(
     for k in np.unique(chosen).tolist():
         rows, own = _of_partitions(bounds, chosen == k)
         labels = kmeans_of_each(job, points[rows], own, k, seed, None if weights is None else weights[rows])
-        # Each cluster gets the number of one of its partition's rows, and the gaps are then closed.
         places[rows] = labels + np.repeat(rows[own[:-1]] - np.minimum.reduceat(labels, own[:-1]), sizes[chosen == k])
-    numbers: Array = (np.cumsum(np.bincount(places) > 0) - 1)[places]
-    return numbers
+    return dense_labels(places)
 
 
 def _k_of_each(job: Job, points: Array, bounds: Array, seed: int) -> Array:

@@ -123,10 +123,13 @@ def kmeans_of_each(
     job.run(
         "k-means", lambda: _with_draws(np.random.default_rng(seed), _draws_ahead(len(work.seeds), dimensions, k), label)
     )
-    # Each cluster gets the number of one of its partition's rows, and the gaps are then closed.
-    places = labels + np.repeat(bounds[:-1], sizes)
-    numbers: Array = (np.cumsum(np.bincount(places) > 0) - 1)[places]
-    return numbers
+    return dense_labels(labels + np.repeat(bounds[:-1], sizes))
+
+
+def dense_labels(places: Array) -> Array:
+    """Labels from 0 without gaps, for clusters that each have the number of one of their partition's rows."""
+    labels: Array = (np.cumsum(np.bincount(places) > 0) - 1)[places]
+    return labels
 
 
 def seeds_for(job: Job, points: WeightedPoints, k: int, seed: int) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from mql.kernels.clusters.lanes import (
     two_least,
     two_least_of_tile,
 )
-from mql.kernels.jit import inline, kernel
+from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.pairwise import pairwise_sum
 
@@ -157,7 +157,7 @@ def is_tiled(points: WeightedPoints, state: LloydState) -> bool:
     return len(points.weights) <= POINT_LANES * len(state.tiles)
 
 
-@inline
+@helper
 def _assign_tiles(points: WeightedPoints, state: LloydState, k: int) -> np.int64:
     """As `_assign_block`, for points that are one block."""
     size, moved = len(points.weights), np.int64(0)
@@ -168,7 +168,7 @@ def _assign_tiles(points: WeightedPoints, state: LloydState, k: int) -> np.int64
         label = np.int32(found[2, lane])
         moved += label != state.labels[at]
         state.labels[at], state.squares[at] = label, found[0, lane]
-    _total(points, 0, size, state, k, state.totals[0])
+    _total(points, np.int64(0), state, k)
     return moved
 
 
@@ -201,18 +201,18 @@ def _assign_block(points: WeightedPoints, block: int, state: LloydState, k: int,
             best, state.squares[at], second = two_least(points.coordinates[at], state.columns, k)
             moved += best != state.labels[at]
             state.labels[at], state.runner_up[at] = best, math.sqrt(second)
-    _total(points, start, size, state, k, state.totals[block])
+    _total(points, block, state, k)
     return moved
 
 
-@inline
-def _total(points: WeightedPoints, start: int, size: int, state: LloydState, k: int, totals: Array) -> None:
-    dimensions = points.coordinates.shape[1]
+@helper
+def _total(points: WeightedPoints, block: int, state: LloydState, k: int) -> None:
+    dimensions, start, totals = points.coordinates.shape[1], block * state.block_size, state.totals[block]
     in_lanes = dimensions - dimensions % OFFSET_LANES
     for centre in range(k):
         for column in range(dimensions + 2):
             totals[centre, column] = 0.0
-    for offset in range(size):
+    for offset in range(min(state.block_size, len(points.weights) - start)):
         at = np.uint64(start + offset)
         point, label, square = points.coordinates[at], np.uint64(state.labels[at]), state.squares[at]
         weight, own, nearest = points.weights[at], totals[label], state.centres[label]
