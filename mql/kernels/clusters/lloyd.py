@@ -14,7 +14,7 @@ from mql.kernels.clusters.lanes import (
     two_least,
     two_least_of_tile,
 )
-from mql.kernels.jit import helper, inline, kernel
+from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.pairwise import pairwise_sum
 
@@ -157,7 +157,7 @@ def is_tiled(points: WeightedPoints, state: LloydState) -> bool:
     return len(points.weights) <= POINT_LANES * len(state.tiles)
 
 
-@helper
+@inline
 def _assign_tiles(points: WeightedPoints, state: LloydState, k: int) -> np.int64:
     """As `_assign_block`, for points that are one block."""
     size, moved = len(points.weights), np.int64(0)
@@ -205,7 +205,7 @@ def _assign_block(points: WeightedPoints, block: int, state: LloydState, k: int,
     return moved
 
 
-@helper
+@inline
 def _total(points: WeightedPoints, block: int, state: LloydState, k: int) -> None:
     dimensions, start, totals = points.coordinates.shape[1], block * state.block_size, state.totals[block]
     in_lanes = dimensions - dimensions % OFFSET_LANES
