@@ -72,9 +72,14 @@ def _check_forms(options: Options) -> None:
                 raise Error(f"{form} has no use for {other}", f"leave {other} out", options.spans[other])
 
 
-def check_folds(rows: int, folds: int) -> None:
-    if rows < folds:
-        raise Error(f"{counted(rows, 'row')} cannot make {folds} folds", "lower FOLDS, or use more rows")
+def check_folds(rows: int, folds: int, is_partition: bool) -> None:
+    if rows >= folds:
+        return
+    shortfall = f"{counted(rows, 'row')} cannot make {folds} folds"
+    if not is_partition:
+        raise Error(shortfall, "lower FOLDS, or use more rows")
+    kept = f"FROM (FROM source QUALIFY count(target) OVER (PARTITION BY key) >= {folds})"
+    raise Error(f"a partition of {shortfall}", f"lower FOLDS, or leave such partitions out, as in {kept}")
 
 
 def foldable(job: Job, stack: Stack, request: Request, folds: int) -> Iterator[tuple[Array, Request]]:
@@ -98,9 +103,10 @@ class CrossValidation(NamedTuple):
     learn_stack: LearnStack
     folds: int
     seed: int
+    has_partitions: bool
 
     def alone(self, job: Job, examples: TrainingSet) -> Assessment:
-        check_folds(len(examples), self.folds)
+        check_folds(len(examples), self.folds, self.has_partitions)
         each = (Trial(self.learn(job, others), held) for others, held in examples.splits(self.folds, self.seed))
         return self.assess(job, Trials(examples, self.request.within(self.schema, examples.schema), each))[0]
 

@@ -112,11 +112,14 @@ class Predicting(ABC):
 
     def cross_validate(self, options: Options) -> BoundModel:
         evaluation = Evaluation(self.input.source, options, self.input.name, self.input.class_count)
-        learners = self.fold_learner(), self.stack_learner()
+        learners, has_partitions = (
+            (self.fold_learner(), self.stack_learner()),
+            bool(self.input.source.partition.columns),
+        )
 
         def work_for(schema: Schema) -> PartitionWork[Assessment]:
             request, folds, seed = Request.of(options, schema, self.context), options["FOLDS"], options["SEED"]
-            validation = CrossValidation(evaluation.assess, request, schema, *learners, folds, seed)
+            validation = CrossValidation(evaluation.assess, request, schema, *learners, folds, seed, has_partitions)
             return PartitionWork(validation.alone, validation.in_bulk)
 
         return evaluation.bound(lambda: self.each_partition(work_for)[::2])

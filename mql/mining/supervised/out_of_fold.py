@@ -36,19 +36,17 @@ def out_of_fold(given: ExampleInput, learn: Learn, learn_stack: LearnStack, opti
     source.placement.require_local("PREDICT in folds cannot run on Spark, since it holds all the rows", _STORE_IT)
     check_request(options, given.class_count)
     own = prediction_columns(None if given.is_regression else given.prediction.type, options)
-    passed = pass_on(source, own)
+    passed, has_partitions = pass_on(source, own), bool(source.partition.columns)
 
     def run() -> Rows:
         decoder, table, numbers, shown = given.read_beside(passed, f"use fewer rows, with SAMPLE, or {_STORE_IT}")
         request, is_known = Request.of(options, decoder.schema, context), to_numpy(table.column(0).is_valid())
         count, site = int(numbers.max(initial=-1)) + 1, context.workspace
         known, unknown = (_PartitionRows.of(np.flatnonzero(own), numbers, count) for own in (is_known, ~is_known))
-        folding, found = (
-            _Folding(site, decoder, table.combine_chunks(), known, unknown, request, options),
-            list[_Predicted](),
-        )
+        folding = _Folding(site, decoder, table.combine_chunks(), known, unknown, request, options)
+        found: list[_Predicted] = []
         for size in known.sizes[(known.sizes > 0) & (known.sizes < options["FOLDS"])][:1].tolist():
-            check_folds(size, options["FOLDS"])
+            check_folds(size, options["FOLDS"], has_partitions)
         with step.timed():
             is_left = known.sizes > 0
             if together := batches(site.job, known.sizes, decoder.schema.width):
@@ -57,7 +55,7 @@ def out_of_fold(given: ExampleInput, learn: Learn, learn_stack: LearnStack, opti
                 for rows, _ in found:
                     is_left[numbers[rows]] = False
             for at in np.flatnonzero(is_left).tolist():
-                found += folding.alone(learn, bool(source.partition.columns), at)
+                found += folding.alone(learn, has_partitions, at)
         if not found:
             added = [pa.nulls(len(table), column.type) for column in context.database.no_rows(own).table.columns]
             return Rows.of(passed.columns, [*shown, *added])
