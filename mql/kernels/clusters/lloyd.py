@@ -168,7 +168,7 @@ def _assign_tiles(points: WeightedPoints, state: LloydState, k: int) -> np.int64
         label = np.int32(found[2, lane])
         moved += label != state.labels[at]
         state.labels[at], state.squares[at] = label, found[0, lane]
-    _total(points, np.int64(0), state, k)
+    _total(points, 0, state, k)
     return moved
 
 
