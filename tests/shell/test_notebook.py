@@ -82,7 +82,8 @@ def test_a_real_kernel_without_ipywidgets(tmp_path, monkeypatch):
         messages = []
         reply = kernel.execute_interactive(cell, output_hook=messages.append, timeout=120)["content"]
         assert reply["status"] == status, reply
-        outputs = [message["content"] for message in messages]
+        # A cell that is slow, as on a busy machine, also has a line of progress. Only that has a display id.
+        outputs = [message["content"] for message in messages if not message["content"].get("transient")]
         return [one.get("data") or one["traceback"] for one in outputs if one.keys() & {"data", "traceback"}]
 
     with run_kernel(kernel_name="python3", cwd=tmp_path) as kernel:
