@@ -201,6 +201,10 @@ PEERS = {
 REASONS = {
     "DBSCAN, .*, table to Arrow": "It chooses RADIUS and MINPOINTS from two hierarchies, and the peer is told them.",
     "LOAD MODEL, .*, table to Arrow": "A file is untrusted, so each part is checked before it is stored.",
+    "COPY MODEL, .*, table to Arrow": "It finds the model in the catalog, and DuckDB turns each of its tables into JSON.",
+    "LOAD (NETWORK|SERIES), .*, table to Arrow": "Storing an object takes many small queries of the catalog, and the floor stores nothing.",
+    "CREATE CALENDAR, .*, table to Arrow": "It lists DuckDB's functions to find macros, and then stores an object.",
+    "EVALUATE, small, .*, table to Arrow": "Ten small queries look at the columns, and then each fold grows and scores a tree.",
     "MINE RULES PREDICTING, .*, table to Arrow": "A beam search reads the rows again for each term of each rule.",
     "NEAR EACH, large, .*, table to Arrow": "The floor only sorts the rows, and this also compares 1,000 series with each other.",
     "MINE TREE, .*, table to Arrow": "It grows six trees to choose the pruning, and the peer one of 31 leaves.",
