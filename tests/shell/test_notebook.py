@@ -95,7 +95,8 @@ def test_a_real_kernel_without_ipywidgets(tmp_path, monkeypatch):
         assert shown("db = mql.connect('a.duckdb', sandbox=True); len(db.execute('FROM range(3)'))") == [
             {"text/plain": "3"}
         ]
-        waiting, texts = kernel.execute(f"%mql {ENDLESS_SQL}"), []
+        # By default a kernel aborts whatever reaches it in the moments after an error.
+        waiting, texts = kernel.execute(f"%mql {ENDLESS_SQL}", stop_on_error=False), []
         while not any("running" in text for text in texts):
             texts += kernel.get_iopub_msg(timeout=60)["content"].get("data", {}).values()
         kernel.parent.interrupt_kernel()
