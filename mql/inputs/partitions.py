@@ -17,6 +17,7 @@ from mql.data.types import BIGINT, Column
 from mql.execution.dataset import Dataset
 from mql.inputs.source import Field, Selection, Source, beside
 from mql.kernels.job import Array
+from mql.wording import element_text, listing
 
 _PLACE = f"{PRIVATE}place"
 
@@ -38,6 +39,12 @@ class Partitions(NamedTuple):
         if not self.keys.columns:
             return Partitions(self.keys, bounds.tolist())
         return Partitions(self.keys.take(np.flatnonzero(np.diff(bounds))), np.unique(bounds).tolist())
+
+    def named(self, source: Source, number: int) -> str:
+        """A partition's keys, for a message."""
+        (values,) = self.keys.slice(number, 1).tuples(for_display=True)
+        pairs = zip(source.partition.columns, values, strict=True)
+        return listing(f"{column.name} = {element_text(value)}" for column, value in pairs)
 
     def lead(self, sizes: Sequence[int]) -> list[pa.ChunkedArray]:
         """The keys for a result that has so many rows for each partition in turn."""

@@ -58,13 +58,15 @@ def by_birch(settings: ClusterSettings, job: Job, size: int, can_stream: bool) -
     if settings.lists_summaries:  # Equal points can reach different leaves.
         labels = np.unique(centres, axis=0, return_inverse=True)[1].ravel()
         grew = f"THRESHOLD grew to {tree.threshold:.4g}, to keep within MAXCLUSTERS {settings.most_summaries}"
-        notes = [grew] if tree.rebuilds else []
+        notes, fits_well = [grew] if tree.rebuilds else [], True
     else:
-        k, notes = (settings.k, []) if settings.k else k_for(settings, job, _rows_like(found, settings.seed))
+        sample = centres[:0] if settings.k else _rows_like(found, settings.seed)
+        k, notes, fits_well = k_for(settings, job, sample)
         labels = kmeans(job, centres - centres[0], k, settings.seed, counts).labels
     some = spread(0 if settings.lists_summaries else len(labels))
     chart_data = ClusterChartData(space.units, space.unscaled(centres[some]), labels[some], "summaries")
-    return _joined(space, found, labels)._replace(chart_data=chart_data, notes=notes, detail=detail)
+    joined = _joined(space, found, labels)
+    return joined._replace(chart_data=chart_data, notes=notes, detail=detail, fits_well=fits_well)
 
 
 def _rows_like(found: Summaries, seed: int) -> Array:
@@ -86,14 +88,16 @@ def birch_together(settings: ClusterSettings) -> Together[Clusters]:
         found, ends = summaries_of_each(job, space.scaled(raw), bounds, settings.threshold)
         owners, centres = np.repeat(np.arange(len(ends) - 1), np.diff(ends)), found.centres
         points, seed = centres - centres[ends[owners]], settings.seed
+        fits_well: Array | bool = True
         if settings.lists_summaries:
             labels = np.unique(np.column_stack([owners, centres]), axis=0, return_inverse=True)[1].ravel()
         elif settings.k:
             labels = kmeans_of_each(job, points, ends, settings.k, seed, found.counts)
         else:
             samples = _rows_like_each(found, owners, bounds, seed)
-            labels = labels_by_chosen_k(job, samples, bounds, points, ends, seed, found.counts)
-        return each_ranked(_joined(space.of_points(bounds[owners[members(labels)]]), found, labels), labels, ends)
+            labels, fits_well = labels_by_chosen_k(job, samples, bounds, points, ends, seed, found.counts)
+        joined = _joined(space.of_points(bounds[owners[members(labels)]]), found, labels)
+        return each_ranked(joined, labels, ends, fits_well)
 
     most_rows = int(min(settings.most_summaries, MOST_ROWS_TOGETHER, most_unprojected(settings.width)))
     return Together(most_rows if settings.k or settings.lists_summaries else min(most_rows, MOST_POINTS), work)

@@ -13,6 +13,8 @@ from mql.kernels.clusters.model import Metric, summarise
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import FLOAT_ROUNDING
 
+NOT_ROUND = "the rows may form no round groups, so try USING HDBSCAN, or other columns"
+
 
 class ClusterSettings(NamedTuple):
     width: int
@@ -42,21 +44,27 @@ class Clusters(NamedTuple):
     # cluster, how far from its anchor a new row may lie.
     has_noise: bool = False
     reaches: Array | None = None
+    # False if K was chosen, and no number suits the rows.
+    fits_well: bool = True
 
     def ranked(self) -> "Clusters":
         """Largest first."""
         order = np.lexsort((*self.centres.T[::-1], -self.counts))
         ranks = np.argsort(order)
-        summary = self.counts[order], self.radii[order], self.centres[order]
         chart_data = self.chart_data._replace(labels=ranks[self.chart_data.labels])
-        return Clusters(
-            self.space, *summary, self.anchors, ranks[self.anchor_clusters], chart_data, self.notes, self.detail
+        return self._replace(
+            counts=self.counts[order],
+            radii=self.radii[order],
+            centres=self.centres[order],
+            anchor_clusters=ranks[self.anchor_clusters],
+            chart_data=chart_data,
         )
 
     def summary_only(self) -> "Clusters":
         """Only what the result shows. Each partition is scaled by itself, so no model or chart would hold for all."""
         nothing, no_labels = np.empty((0, self.centres.shape[1])), np.empty(0, np.int64)
-        return Clusters(*self[:4], nothing, no_labels, ClusterChartData(self.space.units, nothing, no_labels))
+        no_chart = ClusterChartData(self.space.units, nothing, no_labels)
+        return Clusters(*self[:4], nothing, no_labels, no_chart, fits_well=self.fits_well)
 
 
 def labelled(space: Space, raw: Array, labels: Array) -> Clusters:
@@ -90,15 +98,16 @@ def members(labels: Array) -> Array:
     return rows
 
 
-def each_ranked(found: Clusters, labels: Array, bounds: Array) -> list[Clusters]:
+def each_ranked(found: Clusters, labels: Array, bounds: Array, fits_well: Array | bool = True) -> list[Clusters]:
     """From the clusters of several partitions' labelled rows, what the result shows of each partition."""
     owners = np.searchsorted(bounds, members(labels), side="right") - 1
     order = np.lexsort((*found.centres.T[::-1], -found.counts, owners))
     counts, radii, centres = found.counts[order], found.radii[order], found.centres[order]
     space = found.space.of_points(owners[:0])
-    rest = found._replace(space=space).summary_only()[4:]
+    rest = found._replace(space=space).summary_only()[4:7]
     ends = np.searchsorted(owners[order], np.arange(len(bounds))).tolist()
-    return [Clusters(space, counts[own], radii[own], centres[own], *rest) for own in map(slice, ends, ends[1:])]
+    pairs = zip(map(slice, ends, ends[1:]), np.broadcast_to(fits_well, len(ends) - 1).tolist(), strict=True)
+    return [Clusters(space, counts[own], radii[own], centres[own], *rest, fits_well=flag) for own, flag in pairs]
 
 
 def may_be_rounding(means: Array, deviations: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from mql.charts.table import spread
 from mql.errors import Caution
 from mql.families.clusters.charts import ClusterChartData
-from mql.families.clusters.clustering import Clusters, ClusterSettings, each_ranked, labelled, standard_space
+from mql.families.clusters.clustering import NOT_ROUND, Clusters, ClusterSettings, each_ranked, labelled, standard_space
 from mql.families.clusters.passes import Block, Pass, Passes, Together, pairwise_merge, sorted_rows
 from mql.families.clusters.space import (
     SILHOUETTE_ROWS,
@@ -52,13 +52,14 @@ def by_kmeans(settings: ClusterSettings, job: Job, size: int, can_stream: bool) 
         return labelled(space, raw, np.empty(0, np.int64))
     raw = raw[order_without_rounding(space, raw)]
     points = space.scaled(raw)
-    k, notes = k_for(settings, job, points[silhouette_sample(size, settings.seed)])
+    k, notes, fits_well = k_for(settings, job, points[silhouette_sample(size, settings.seed)])
     found = kmeans(job, points, k, settings.seed)
     return labelled(space, raw, found.labels)._replace(
         anchors=found.centres,
         anchor_clusters=np.arange(len(found.centres)),
         notes=notes,
         detail=f"; error {found.error:.6g}",
+        fits_well=fits_well,
     )
 
 
@@ -72,11 +73,12 @@ def kmeans_together(settings: ClusterSettings) -> Together[Clusters]:
         if not np.array_equal(clean := space.without_rounding(raw), raw):
             raw = clean[sorted_within(clean, np.arange(len(raw)), bounds)]
         points = space.scaled(raw)
+        fits_well: Array | bool = True
         if k:
             labels = kmeans_of_each(job, points, bounds, k, seed)
         else:
-            labels = labels_by_chosen_k(job, points, bounds, points, bounds, seed)
-        return each_ranked(labelled(space, raw, labels), labels, bounds)
+            labels, fits_well = labels_by_chosen_k(job, points, bounds, points, bounds, seed)
+        return each_ranked(labelled(space, raw, labels), labels, bounds, fits_well)
 
     most = min(_most_held(settings), most_unsampled(k) if k else MOST_POINTS, most_unprojected(settings.width))
     return Together(int(most), work)
@@ -94,7 +96,7 @@ def _through_a_sample(settings: ClusterSettings, job: Job, size: int, held: int)
     )
     space = yield from standard_space(*np.where(settings.standardises, [means, deviations], 0))
     rows = uniform.rows()
-    k, notes = k_for(settings, job, space.scaled(rows))
+    k, notes, fits_well = k_for(settings, job, space.scaled(rows))
     held = _most_held(settings._replace(k=k))
     raw, weights = (yield from _importance_sample(job, space, sampler, uniform, k, held)).weighted()
     anchors, totals = yield from _lloyd(space, kmeans(job, space.scaled(raw), k, seed, weights).centres)
@@ -110,24 +112,22 @@ def _through_a_sample(settings: ClusterSettings, job: Job, size: int, held: int)
         space.units, some, nearest(job, space.scaled(some), anchors, Measure.euclidean(width))
     )
     detail = f"; error {counts @ squares:.6g}"
-    return Clusters(space, counts, radii, centres, anchors, np.arange(len(counts)), chart_data, notes, detail)
+    found = Clusters(space, counts, radii, centres, anchors, np.arange(len(counts)), chart_data, notes, detail)
+    return found._replace(fits_well=fits_well)
 
 
-def k_for(settings: ClusterSettings, job: Job, sample: Array) -> tuple[int, list[str]]:
-    """K as it was given, or as it is chosen for a sorted sample of the points, with the notes that say so."""
+def k_for(settings: ClusterSettings, job: Job, sample: Array) -> tuple[int, list[str], bool]:
+    """K as it was given, or as it is chosen for a sorted sample of the points; its notes; and whether it fits well."""
     if settings.k:
-        return settings.k, []
+        return settings.k, [], True
     k, score, most, fits_well, finer = choose_k(job, sample, settings.seed)
     if score is None:
-        return k, []
+        return k, [], True
     if fits_well:
         also = f"; the finer K {finer[0]} fits well too ({finer[1]:.2f})" if finer else ""
-        return k, [f"chose K {k}, which has the best silhouette ({score:.2f}) from 2 to {most}{also}"]
-    doubt = (
-        f"chose K {k} (silhouette {score:.2f}), but no number from 2 to {most} fits well; "
-        "the rows may form no round groups, so try USING HDBSCAN, or other columns"
-    )
-    return k, [Caution(doubt)]
+        return k, [f"chose K {k}, which has the best silhouette ({score:.2f}) from 2 to {most}{also}"], True
+    doubt = f"chose K {k} (silhouette {score:.2f}), but no number from 2 to {most} fits well; {NOT_ROUND}"
+    return k, [Caution(doubt)], False
 
 
 class ClusterSums(NamedTuple):

@@ -1,6 +1,6 @@
 """MINE CLUSTERS."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +13,14 @@ from mql.data.query import Query
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
 from mql.errors import Caution, Error
-from mql.families.clusters.clustering import Clusters, ClusterSettings
+from mql.families.clusters.clustering import NOT_ROUND, Clusters, ClusterSettings
 from mql.families.clusters.hierarchical import Agglomeration, merge_partitions
 from mql.families.clusters.model import PREDICTION, ClusterModel, model_parts
 from mql.families.clusters.passes import PartitionResults, Passes, run_method
 from mql.families.clusters.positions import centre_columns
 from mql.families.clusters.spec import BY_DENSITY, CLUSTER_COLUMNS, CLUSTER_OPTIONS, MERGE_COLUMNS, METHODS
 from mql.inputs.features import Features
-from mql.inputs.partitions import pass_on, with_partition_keys
+from mql.inputs.partitions import Partitions, pass_on, with_partition_keys
 from mql.inputs.source import Field, Source, beside
 from mql.inputs.vectors import is_vector, widths_of
 from mql.kernels.job import Array, Job
@@ -38,6 +38,7 @@ _LOPSIDED = (
     f"one cluster has over {_NEARLY_ALL:.0%} of the rows, and may hide groups; "
     "leave out the remote rows with WHERE, take logarithms of skewed columns, or try USING HDBSCAN"
 )
+_NO_FIT = f"no number of clusters fits well; {NOT_ROUND}"
 
 
 class MineClusters:
@@ -190,8 +191,10 @@ class MineClusters:
                 notes += only.notes
                 if len(only.counts) < k:
                     notes.append(f"K is {k}, but only {counted(len(only.counts), 'cluster')} can be told apart")
-                if self._chooses_k() and len(only.counts) > 1 and only.counts.max() > _NEARLY_ALL * only.counts.sum():
+                if self._chooses_k() and _is_lopsided(only):
                     notes.append(Caution(_LOPSIDED))
+        elif self._chooses_k():
+            notes += _doubts(source, found.partitions, found.each)
         for note in notes:
             context.note(note)
         return self._result_clauses.apply(rows), found
@@ -229,6 +232,19 @@ class MineClusters:
         in_bulk = birch_together if self._method == "BIRCH" else kmeans_together
         together = in_bulk(settings) if is_partitioned else None
         return run_method(features, [None] * width, method, self._method == "BIRCH", together)
+
+
+def _is_lopsided(clusters: Clusters) -> bool:
+    counts = clusters.counts.tolist()
+    return len(counts) > 1 and bool(max(counts) > _NEARLY_ALL * sum(counts))
+
+
+def _doubts(source: Source, partitions: Partitions, each: Sequence[Clusters]) -> Iterator[Caution]:
+    """One note for all the partitions in which the choice of K is doubtful for one reason."""
+    for doubt, flags in ((_NO_FIT, [not one.fits_well for one in each]), (_LOPSIDED, list(map(_is_lopsided, each)))):
+        if count := sum(flags):
+            others = f" and in {counted(count - 1, 'other partition')}" if count > 1 else ""
+            yield Caution(f"where {partitions.named(source, flags.index(True))}{others}, {doubt}")
 
 
 def _summaries(each: Sequence[Clusters], fields: Sequence[Field]) -> tuple[list[int], list[pa.Array]]:

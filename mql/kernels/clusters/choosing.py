@@ -11,26 +11,33 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mql.kernels.clusters.choosing_each import (
+    MARGIN,
+    MOST_POINTS,
+    MOST_SMALL_K,
+    POINTS_PER_CLUSTER,
+    STRONG,
+    are_plain,
+    choose_each,
+    first_of_equals,
+    luck,
+    noise_like,
+    room_for,
+)
 from mql.kernels.clusters.distances import each_block, silhouette
 from mql.kernels.clusters.kmeans import kmeans, seeds_for
 from mql.kernels.clusters.lloyd import Bounds, LloydState, WeightedPoints, nearest_centres, refine
 from mql.kernels.clusters.model import Measure, summarise
 from mql.kernels.job import Array, Job
 
-# Every number up to the first is tried. The second is the most that can be chosen.
-MOST_SMALL_K, MOST_K = 20, 500
-# A large number needs so many distinct points for each cluster, since repeats alone give a perfect silhouette.
-POINTS_PER_CLUSTER = 8
+# The most that can be chosen.
+MOST_K = 500
 # A silhouette is estimated from about so many points. The few best estimates are then worked out in full.
 PROBES, _FINALISTS, _ESTIMATE_ERROR = 1000, 3, 0.01
 # Among more values than the first, each small number's k-means, and its final silhouette, take about so many points.
 MOST_VALUES_SEARCHED, _SEARCHED = 60_000, 2000
 # Large numbers are first tried at this ratio, and then more closely around the best.
 _RATIO = 1.3
-# A silhouette this high needs no other evidence (Kaufman and Rousseeuw, 1990).
-_STRONG = 0.7
-# A smaller difference of two silhouettes means nothing, even among many points.
-_MARGIN = 0.03
 # A large number counts only if twice as many clusters lose this share of its silhouette.
 _PEAK = 0.15
 # Tolerances for Lloyd's algorithm.
@@ -41,7 +48,7 @@ class Choice(NamedTuple):
     k: int
     # None if the points are all alike.
     silhouette: float | None
-    # The largest number that was considered.
+    # No number up to this has a better silhouette.
     most: int
     fits_well: bool
     # A large number that fits well too, though less so, and its silhouette.
@@ -50,45 +57,53 @@ class Choice(NamedTuple):
 
 def choose_k(job: Job, points: Array, seed: int) -> Choice:
     """The points are in the order of their values."""
-    most = min(MOST_SMALL_K, max(len(points) - 1, 2))
-    k, score = _best_small(job, points, range(2, most + 1), seed)
+    bounds = np.array([0, len(points)])
+    if len(points) <= MOST_POINTS:
+        k, score, most, fits_well = (one.item() for one in choose_each(job, points, bounds, seed))
+        return Choice(k, score if math.isfinite(score) else None, most, fits_well)
+    is_first = first_of_equals(points, bounds)
+    k, score, most = _best_small(job, points, is_first, seed)
     if score is None:
         return Choice(k, None, most, True)
-    distinct = 1 + int((points[1:] != points[:-1]).any(axis=1).sum())
-    if distinct // POINTS_PER_CLUSTER > MOST_SMALL_K:
+    if (distinct := int(is_first.sum())) > MOST_POINTS:
         most = min(MOST_K, distinct // POINTS_PER_CLUSTER)
         labels, estimate, is_peak = _best_large(job, points, most, seed)
         large = int(labels.max()) + 1
         # A number near the small one, or near the start of the range, may just lie on the slope of that one's peak.
         is_apart = large > max(2 * k, _RATIO * MOST_SMALL_K)
-        if is_peak and (is_apart or estimate > score - _MARGIN):
+        if is_peak and (is_apart or estimate > score - MARGIN):
             other = _silhouette(job, points, labels)
             if _beats_noise(job, points, large, other, seed):
                 if other > score:
                     return Choice(large, other, most, True)
                 if is_apart:
                     return Choice(k, score, most, True, (large, other))
-        elif score < _STRONG and estimate > score + _MARGIN:  # Ever smaller pieces score ever better.
+        elif score < STRONG and estimate > score + MARGIN:  # Ever smaller pieces score ever better.
             return Choice(k, score, most, False)
     return Choice(k, score, most, _beats_noise(job, points, k, score, seed))
 
 
-def _best_small(job: Job, points: Array, choices: range, seed: int) -> tuple[int, float | None]:
+def _best_small(job: Job, points: Array, is_first: Array, seed: int) -> tuple[int, float | None, int]:
+    """The best small number, its silhouette, and up to what number none has a better one."""
     quick = _SEARCHED if points.size > MOST_VALUES_SEARCHED and len(points) > _SEARCHED else 0
     step = max(len(points) // (PROBES // 2 if quick else PROBES), 1)
+    choices, room, bounds = range(2, MOST_SMALL_K + 1), int(room_for(int(is_first.sum()))), np.array([0, len(points)])
 
-    def attempt(k: int) -> tuple[Array, float]:
+    def attempt(k: int) -> tuple[Array, float, bool]:
         labels = kmeans(job, points, k, seed, quick=quick).labels
-        return labels, _silhouette(job, points, labels, step)
+        score = _silhouette(job, points, labels, step)
+        return labels, score, k <= room or are_plain(is_first, points, bounds, labels, np.array([score])).item()
 
-    labels, estimates = zip(*job.map("choosing k", attempt, choices), strict=True)
+    labels, every, counts = zip(*job.map("choosing k", attempt, choices), strict=True)
+    estimates = np.where(counts, every, -math.inf).tolist()
     scores = dict(enumerate(estimates))
     if step > 1:
         best = sorted(scores, key=lambda at: -estimates[at])[:_FINALISTS]
         close = [at for at in sorted(best) if estimates[at] >= max(estimates) - _ESTIMATE_ERROR]
         scores = {at: _silhouette(job, points, labels[at], len(points) // quick if quick else 1) for at in close}
     at = max(scores, key=scores.__getitem__)
-    return choices[at], scores[at] if math.isfinite(scores[at]) else None
+    most = max(room, choices[at]) if max(every) > max(estimates) else MOST_SMALL_K
+    return choices[at], scores[at] if math.isfinite(scores[at]) else None, most
 
 
 def _best_large(job: Job, points: Array, most: int, seed: int) -> tuple[Array, float, bool]:
@@ -129,17 +144,11 @@ def _through_cells(job: Job, points: Array, number: int, seed: int) -> Callable[
 
 
 def _beats_noise(job: Job, points: Array, k: int, score: float, seed: int) -> bool:
-    """Even noise has a silhouette, the higher the fewer its dimensions.
-
-    As for the gap statistic (Tibshirani, Walther and Hastie, 2001), the noise fills a box along the principal axes.
-    """
-    if score >= _STRONG:
+    if score >= STRONG:
         return True
-    spreads = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
-    size = min(len(points), max(PROBES, 20 * k))
-    noise = np.random.default_rng(seed).random((size, len(spreads))) * (spreads / spreads[0])
+    noise = noise_like(points, size := min(len(points), max(PROBES, 20 * k)), seed)
     labels = _through_cells(job, noise, 2 * k, seed)(k, _CLOSE)
-    return score > _silhouette(job, noise, labels, max(size // PROBES, 1)) + _MARGIN + 0.7 / math.sqrt(len(points))
+    return bool(score > _silhouette(job, noise, labels, max(size // PROBES, 1)) + luck(len(points)))
 
 
 def ward_merges(job: Job, centres: Array, counts: Array) -> list[tuple[int, int]]:

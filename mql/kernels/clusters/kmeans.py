@@ -109,12 +109,15 @@ def kmeans(job: Job, coordinates: Array, k: int, seed: int, weights: Array | Non
 
 
 def kmeans_of_each(
-    job: Job, coordinates: Array, bounds: Array, k: int, seed: int, weights: Array | None = None
+    job: Job, coordinates: Array, bounds: Array, k: int, seed: int, weights: Array | None = None, is_quick: bool = False
 ) -> Array:
-    """The labels of `kmeans` in each partition, numbered on through them all. None is empty, sampled or projected."""
+    """The labels of `kmeans` in each partition, numbered on through them all. None is empty, sampled or projected.
+
+    A quick search has one start.
+    """
     points, sizes, dimensions = WeightedPoints.of(coordinates, weights), np.diff(bounds), coordinates.shape[1]
     size, labels = int(sizes.max()), np.empty(len(coordinates), np.int32)
-    starts, k = _starts(sizes, k), min(k, size)
+    starts, k = np.ones_like(sizes) if is_quick else _starts(sizes, k), min(k, size)
     state, work = LloydState.of(size, dimensions, k + DEEPEST_BREATH), _Search.of(int(starts.max()), dimensions, k)
 
     def label(draws: _Draws) -> None:

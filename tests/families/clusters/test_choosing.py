@@ -10,6 +10,7 @@ from scipy.cluster import hierarchy
 
 from mql.families.clusters import birch
 from mql.kernels.clusters import choosing, choosing_each
+from mql.kernels.clusters.kmeans import kmeans_of_each
 from mql.kernels.job import Job
 from tests.families.clusters import twin
 from tests.families.clusters.test_clusters import blobs, register, seeds
@@ -135,3 +136,56 @@ def test_a_remote_row_that_decides_k_is_warned_of(db, method):
     assert [row[1] for row in chosen.fetchall()] == [299, 1]
     assert chosen.notes[-1].startswith("one cluster has over 99% of the rows")
     assert not db.execute(f"{mining} WITH K 2").notes
+
+
+@pytest.mark.parametrize("clauses", ["", "USING BIRCH"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_rows_of_noise_are_not_cut_into_tiny_clusters(db, seed, clauses):
+    assert len(chosen(db, np.random.default_rng(seed).normal(size=(50, 2)), clauses)[0]) <= 7
+
+
+@pytest.mark.parametrize("size", [150, 1500])
+def test_the_steps_of_a_rounded_column_are_not_clusters(db, size):
+    values = np.random.default_rng(0).normal(np.arange(size) % 2 * 16, 2.5).round()
+    rows, note = chosen(db, values[:, None])
+    assert [row[1] for row in rows] == pytest.approx([size / 2] * 2, abs=2)
+    assert note.endswith(f"from 2 to {math.isqrt(len(set(values)))}")
+
+
+@pytest.mark.parametrize(
+    ("k", "each", "spread"),
+    [(4, 2, 0.02), (9, 3, 0.02), (16, 4, 0.02), (16, 11, 0.02), (5, 2, 0), (16, 8, 0), (16, 30, 0)],
+)
+def test_plain_clusters_are_found_however_small(db, k, each, spread):
+    centres = np.column_stack(np.divmod(np.arange(k), math.isqrt(k))).repeat(each, axis=0)
+    rows, note = chosen(db, np.random.default_rng(0).normal(centres, spread))
+    assert [row[1] for row in rows] == [each] * k
+    assert "the best silhouette" in note
+
+
+@given(st.integers(0, 1000), st.lists(st.integers(1, 30), min_size=1, max_size=3))
+@settings(max_examples=25)
+def test_choices_among_few_points_equal_the_twin(job, seed, sizes):
+    random = np.random.default_rng(seed)
+    each = [random.normal(random.integers(0, 3, (size, 2)), random.choice([0, 0.03, 0.3])).round(2) for size in sizes]
+    each = [points[np.lexsort(points.T[::-1])] for points in each]
+    found = choosing_each.choose_each(job, np.concatenate(each), np.cumsum([0, *sizes]), seed)
+    for points, k, score in zip(each, found.k, found.silhouettes, strict=True):
+
+        def labels_for(k, is_quick, points=points):
+            return kmeans_of_each(job, points, np.array([0, len(points)]), k, seed, is_quick=is_quick).tolist()
+
+        scores = twin.silhouettes_that_count(points.tolist(), labels_for)
+        assert score == pytest.approx(max(scores.values(), default=-math.inf))
+        assert not scores or scores[k] == pytest.approx(score)
+
+
+@pytest.mark.filterwarnings("ignore::mql.DataWarning")
+@pytest.mark.parametrize("method", ["KMEANS", "BIRCH"])
+@pytest.mark.parametrize("size", [120, 300])
+def test_doubts_name_their_partitions(db, method, size):
+    x = "CASE shop WHEN 'a' THEN i % 2 * 10 + sin(i) WHEN 'd' THEN if(i = 0, 1e6, sin(i)) ELSE i END"
+    rows = f"SELECT shop, {x} AS x FROM unnest(['a', 'b', 'c', 'd']) s(shop), range({size}) r(i)"
+    no_fit, lopsided = db.execute(f"MINE CLUSTERS OF x FROM ({rows}) PARTITION BY shop USING {method}").notes
+    assert no_fit.startswith("where shop = b and in 1 other partition, no number of clusters fits well; ")
+    assert lopsided.startswith("where shop = d, one cluster has over 99% of the rows")

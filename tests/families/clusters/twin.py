@@ -142,3 +142,16 @@ def priority_sample(points, priorities, size):
     """The distinct points of the highest priority, each with its number of copies."""
     ranked = sorted(set(zip(priorities, points, strict=True)), reverse=True)
     return [(point, points.count(point)) for _, point in ranked[:size]]
+
+
+def silhouettes_that_count(points, labels_for):
+    """For each K that may be chosen among a few points."""
+    places = sorted({points.index(point) for point in points})
+    room, scores = max(len(places) // 8, math.isqrt(len(places)), 3), {}
+    for k in range(2, min(max(len(points) - 1, 2), len(places), 20) + 1):
+        score = silhouette(points, labels := labels_for(k, k > room))
+        without_repeats = silhouette([points[at] for at in places], [labels[at] for at in places])
+        is_one_each = k == len(places) and k <= max(len(points) // 8, 10)
+        if k <= room or (score >= 0.7 and (is_one_each or without_repeats >= 0.7)):
+            scores[k] = score
+    return scores
