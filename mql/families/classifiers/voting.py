@@ -42,6 +42,8 @@ _COPIES = 4
 _TOLERANCE = 1e-12
 # With at most so many rows, a model measures them all for each query, since an index would cost more than it saves.
 _MOST_UNINDEXED = 128
+# A mean is rounded in the order in which a tree meets the rows. That is their own order only while it has one leaf.
+_LEAF_SIZE = 16
 
 # One model's votes, for some queries and their slacks.
 _Search = Callable[[Job, QueryPoints, Array], Votes]
@@ -51,9 +53,15 @@ def index_runs(job: Job, stack: Stack) -> tuple[list[Array], int]:
     """Runs of sets that can share a `VoterIndex`, and the bytes of all those."""
     widths = input_counts(stack)
     is_wide = widths > _MOST_INPUTS_FOR_A_TREE
-    kinds = np.arange(len(stack)) if stack.schema.has_vectors else 2 * is_wide + (stack.sizes > _MOST_UNINDEXED)
+    kinds = np.arange(len(stack)) if stack.schema.has_vectors else 2 * is_wide + _are_indexed(stack, is_wide)
     sizes = 8 * _COPIES * stack.sizes * (2 * len(stack.values) + _MOST_INPUTS_FOR_A_TREE)
     return alike_runs(kinds, sizes, thread_capacity(job)), int(sizes.sum())
+
+
+def _are_indexed(stack: Stack, is_wide: Array | bool) -> Array:
+    return stack.sizes > np.where(
+        is_wide | bool(stack.class_count), _MOST_UNINDEXED, min(_MOST_UNINDEXED, 2 * _LEAF_SIZE)
+    )
 
 
 class VoterIndex:
@@ -97,15 +105,16 @@ class VoterIndex:
         work_per_row = np.diff(sets.bounds).max() * max(width + len(self._coded), sets.ks.max())
         self._step = _MOST_WARPED_AT_ONCE if warped else int(np.clip(_WORK_PER_TASK // work_per_row, 1, 1024))
         self._searches: VoterSets | list[_Search] = sets
+        is_indexed = self._vectors or _are_indexed(stack, self._is_wide)[0]
         if warped:
             from mql.kernels.warping import Warping
 
             warping = Warping(sets.of_model(0), warped, how.band)
             self._searches = [lambda job, queries, slacks: warping.vote(job, queries.numbers, slacks)]
-        elif self._is_wide and (self._vectors or stack.sizes[0] > _MOST_UNINDEXED):
+        elif self._is_wide and is_indexed:
             counts = inputs.widths[:, self._coded]
             self._searches = [self._wide_search(sets, at, counts[at]) for at in range(len(stack))]
-        elif self._vectors or stack.sizes[0] > _MOST_UNINDEXED:
+        elif is_indexed:
             self._searches = [_tree_search(sets.of_model(at)) for at in range(len(stack))]
 
     def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
@@ -207,7 +216,7 @@ def _kd_tree(points: Array) -> tuple[Array, KdTree]:
     """The points' order in the tree, and the tree."""
     from sklearn.neighbors import KDTree
 
-    _, order, nodes, boxes = KDTree(points, leaf_size=16).get_arrays()
+    _, order, nodes, boxes = KDTree(points, leaf_size=_LEAF_SIZE).get_arrays()
     return order, KdTree(nodes["idx_start"].copy(), nodes["idx_end"].copy(), *np.array(boxes))
 
 

@@ -142,3 +142,12 @@ def test_blas_stays_on_one_thread_until_the_last_worker_is_done():
             assert counts() == limited
             assert min(limited, default=1) == 1
         assert counts() == before
+
+
+@pytest.mark.parametrize("rows", [20, 32, 33, 100])
+def test_a_mean_of_few_rows_is_rounded_as_with_an_index(db, monkeypatch, rows):
+    source = f"(SELECT sin(i) AS a, cos(3 * i) AS b, exp(sin(5 * i)) AS v FROM range({rows}) r(i))"
+    text = f"CREATE OR REPLACE MODEL m AS MINE MODEL PREDICTING v FROM {source} USING NEAREST NEIGHBORS; PREDICT FROM {source} USING m"
+    usual = db.execute(text).fetchall()
+    monkeypatch.setattr(voting, "_MOST_UNINDEXED", 0)
+    assert db.execute(text).fetchall() == usual

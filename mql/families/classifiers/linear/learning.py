@@ -88,16 +88,20 @@ class _Fitted(NamedTuple):
         if outline.class_count:
             has_rows, own = design.class_sizes.T > 0, _with_zero(scores.swapaxes(1, 2))
             scores = np.where(has_rows, own[:, models, layout.places.T], 0)
-            scores = np.where(has_rows, scores - (_sum(scores.swapaxes(0, 1)) / has_rows.sum(axis=0))[:, None], 0)
+            totals = scores.cumsum(axis=1)[:, -1:]  # In order, so that classes without rows change no digit.
+            scores = np.where(has_rows, scores - totals / has_rows.sum(axis=0), 0)
             scores[0, ~has_rows] = _NEVER
         all_effects, all_sizes = scores[layout.terms.T, :, models].swapaxes(1, 2), design.counts.sum(axis=2).T[:, None]
         base, weights = scores[0] + layout.centres[:, -1], []
-        for is_category, (start, stop) in zip(layout.is_category, pairwise(layout.starts.tolist()), strict=True):
+        for at, (start, stop) in enumerate(pairwise(layout.starts.tolist())):
             effects, sizes = all_effects[start:stop], all_sizes[start:stop]
-            if not is_category:
+            is_own = np.ones((stop - start, len(models)), bool)
+            if layout.is_category[at]:
+                is_own[:-1] = outline.codes[at].T >= 0
+            else:
                 weights.append(effects[:1].copy())
                 effects[0] = 0
-            average = _sum(sizes / sizes.sum(axis=0) * effects)
+            average = _sum(sizes / sizes.sum(axis=0) * effects, is_own)
             effects, base = effects - average, base + average
             # What no row has shown counts as missing, and if nothing was missing, as the average.
             weights.append(np.where(sizes > 0, effects, np.where(sizes[-1] > 0, effects[-1], 0)))
@@ -192,6 +196,10 @@ def _with_zero(array: Array) -> Array:
     return np.concatenate([array, np.zeros((*array.shape[:-1], 1))], axis=-1)
 
 
-def _sum(array: Array) -> Array:
-    """Along the first axis, and in order, so that padding with zeros changes no digit."""
-    return array.cumsum(axis=0)[-1]
+def _sum(array: Array, is_own: Array) -> Array:
+    """Of array[entry, score, model], over the entries that are each model's own. Padding would change the rounding."""
+    sums, counts = np.empty(array.shape[1:]), is_own.sum(axis=0)
+    for count in np.unique(counts).tolist():
+        own = array.transpose(2, 0, 1)[(is_own & (counts == count)).T]
+        sums[:, counts == count] = own.reshape(-1, count, len(sums)).sum(axis=1).T
+    return sums
