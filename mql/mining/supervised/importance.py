@@ -16,7 +16,7 @@ from mql.mining.supervised.charts import Shuffled
 from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.predictor import Predictor, Stacked
 from mql.mining.supervised.request import Request
-from mql.mining.supervised.scores import ScoreSums, merged, score_sums
+from mql.mining.supervised.scores import ClassSums, ScoreSums, merged, score_sums
 from mql.mining.supervised.stacks import Stack
 from mql.mining.supervised.trials import Assessment, Trials, judged
 
@@ -78,7 +78,8 @@ def _scored(
     """The rows as they are, and then each set so many times, with each column in turn from the drawn donors."""
 
     def score(rows: Stack, values: list[Array] | None = None) -> ScoreSums:
-        return score_sums(rows.class_count, judged(job, Request().to_score, predictor, rows, len(donors), values))
+        found = judged(job, Request().to_score, predictor, rows, len(donors), values)
+        return ClassSums.for_auc(found) if rows.class_count == 2 else score_sums(rows.class_count, found)
 
     yield score(rows)
     repeated = rows.take(rows.rows_of(np.arange(len(rows)).repeat(times)), rows.sizes * times)

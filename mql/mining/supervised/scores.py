@@ -18,6 +18,7 @@ from mql.data.arrow import defined, from_numpy, to_numpy
 from mql.data.types import BIGINT, DOUBLE, Column
 from mql.execution.dataset import Dataset, by_place
 from mql.kernels.job import Array, Job
+from mql.kernels.segments import sort_segments
 from mql.mining.supervised.charts import Confusion, Estimates
 from mql.mining.supervised.examples import GROWTH
 from mql.mining.supervised.folds import by_group
@@ -56,9 +57,12 @@ class KeyCounts(NamedTuple):
         order = keys.argsort()
         if owners.any():
             owners = owners[order := by_group(order, owners)]
-        keys = keys[order]
+        return KeyCounts.of_sorted(owners, keys[order], [each[order] for each in weights])
+
+    @staticmethod
+    def of_sorted(owners: Array, keys: Array, weights: Sequence[Array]) -> "KeyCounts":
         starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]) | (owners[1:] != owners[:-1])))
-        counts = [np.add.reduceat(each[order], starts, dtype=np.int64) for each in weights]
+        counts = [np.add.reduceat(each, starts, dtype=np.int64) for each in weights]
         return KeyCounts(owners[starts], keys[starts], np.array(counts))
 
     @staticmethod
@@ -116,10 +120,13 @@ class ClassSums(NamedTuple):
         pairs, counts = np.unique(
             owners * width + truth * np.int64(class_count) + answers.predicted, return_counts=True
         )
-        ranking = KeyCounts.none(2)
-        if class_count == 2:
-            ranking = KeyCounts.of(owners, answers.probabilities, [truth == 0, truth == 1])
+        ranking = _ranking(judged) if class_count == 2 else KeyCounts.none(2)
         return ClassSums(partitions, class_count, KeyCounts(pairs // width, pairs % width, counts[None]), ranking)
+
+    @staticmethod
+    def for_auc(judged: Judged) -> "ClassSums":
+        """Of two classes. It gives no other figure, and takes half the time."""
+        return ClassSums(judged.partitions, 2, KeyCounts.none(1), _ranking(judged))
 
     def merged(self, other: "ScoreSums") -> "ClassSums":
         assert isinstance(other, ClassSums)
@@ -157,6 +164,25 @@ class ClassSums(NamedTuple):
         cells = np.zeros((size + 1, size), np.int64)
         np.add.at(cells, (np.minimum(truth, size), predicted), self.cells.counts[0])
         return Confusion(target, schema.classes, cells)
+
+
+def _ranking(judged: Judged) -> KeyCounts:
+    """A probability's bits sort as it does, and leave two free for the truth. That spares a slow argsort."""
+    count, owners, truth, answers = judged
+    if not len(truth):
+        return KeyCounts.none(2)
+    words = answers.probabilities.view(np.uint64) << 2 | np.minimum(truth, 2).astype(np.uint8)
+    if (owners[1:] < owners[:-1]).any():
+        order = by_group(np.arange(len(owners)), owners)
+        owners, words = owners[order], words[order]
+    bounds = owners.searchsorted(np.arange(count + 1))
+    sort_segments(words, bounds[:-1], np.diff(bounds))
+    is_first = np.append(True, words[1:] != words[:-1])
+    is_first[bounds[bounds < len(words)]] = True
+    starts = np.flatnonzero(is_first)
+    owners, words, sizes = owners[starts], words[starts], np.diff(starts, append=len(words))
+    weights = [sizes * (words & 3 == label) for label in (0, 1)]
+    return KeyCounts.of_sorted(owners, (words >> 2).view(np.float64), weights)
 
 
 class ValueSums(NamedTuple):
