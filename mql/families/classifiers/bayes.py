@@ -13,9 +13,8 @@ from mql.data.rows import Rows
 from mql.data.types import Column
 from mql.errors import Error
 from mql.families.classifiers.inputs import FARTHEST, as_matrix, as_rows, standardised
-from mql.families.classifiers.perceptrons import softmax
 from mql.families.classifiers.spec import BAYES_COLUMNS
-from mql.families.classifiers.stacked import ContributingInRuns, StackMiner, for_rows
+from mql.families.classifiers.stacked import ContributingInRuns, StackMiner, for_rows, softmax
 from mql.kernels.job import Array, Job
 from mql.kernels.rounding import differ_by_rounding
 from mql.mining.checking import are_shares, require

@@ -22,9 +22,8 @@ from mql.families.classifiers.inputs import (
     input_counts,
     z_scores,
 )
-from mql.families.classifiers.perceptrons import Perceptrons, forward, softmax, weight_count
 from mql.families.classifiers.spec import NETWORK_COLUMNS
-from mql.families.classifiers.stacked import InRuns, StackMiner
+from mql.families.classifiers.stacked import InRuns, StackMiner, softmax
 from mql.kernels.blas import one_blas_thread
 from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job
@@ -45,7 +44,7 @@ _BATCHES_AT_ONCE = 25
 _DECAY_FOR_CLASSES, _DECAY_FOR_VALUES = 1.0, 0.1
 _PREDICTED_AT_ONCE = 1024
 # Networks are trained together while their buffers take about so many bytes, which stay in a core's cache.
-_CACHE_BYTES = 1 << 20
+_CACHE_BYTES = 1 << 21
 
 
 class NeuralNetwork(NamedTuple):
@@ -97,6 +96,8 @@ class _Networks(NamedTuple):
         return NeuralNetwork(Inputs(schema, self.inputs.scales[at]), [layer[at] for layer in self.layers])
 
     def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
+        from mql.families.classifiers.perceptrons import forward
+
         outputs = np.empty((values.shape[1], self.layers[-1].shape[2]))
 
         def predict_from(start: int) -> None:
@@ -162,8 +163,8 @@ class MineNeuralNetwork(StackMiner[NeuralNetwork]):
     def _runs(self, job: Job, stack: Stack) -> tuple[list[Array], int]:
         """Runs of sets that have as many rows and inputs, and the bytes of all their networks."""
         widths, later = input_counts(stack), [*self.options["LAYERS"], max(stack.class_count, 1)]
-        weights = (widths + 1) * later[0] + weight_count(later)
-        buffers = 8 * (6 * weights + stack.sizes.clip(max=_BATCH) * (widths + sum(later)))
+        weights = (widths + 1) * later[0] + sum((fan_in + 1) * units for fan_in, units in pairwise(later))
+        buffers = 8 * (5 * weights + stack.sizes.clip(max=_BATCH) * (widths + sum(later)))
         kinds = stack.sizes * (widths.max() + 1) + widths
         return alike_runs(kinds, buffers, min(_CACHE_BYTES, thread_capacity(job))), 8 * int(weights.sum())
 
@@ -189,6 +190,8 @@ class MineNeuralNetwork(StackMiner[NeuralNetwork]):
 
     def _trained(self, job: Job, stack: Stack, inputs: StackedInputs, targets: Array) -> list[Array]:
         """The layers, for targets[set, row, 1]."""
+        from mql.families.classifiers.perceptrons import Perceptrons
+
         (count, size, _), class_count, width = targets.shape, stack.class_count, int(inputs.widths[0].sum())
         batch, seed = min(_BATCH, size), self.options["SEED"]
         check_points(job, _BATCHES_AT_ONCE * batch * width)

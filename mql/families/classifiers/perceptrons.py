@@ -9,34 +9,21 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from mql.families.classifiers.stacked import softmax
 from mql.kernels.job import Array
+from mql.kernels.perceptrons import BETA_1, BETA_2, adam_step, pass_back, rectify
 
 RATE = 0.003
-# How much of its running means of the gradient, and of its square, Adam keeps at each step.
-_BETA_1, _BETA_2 = 0.9, 0.999
-_EPSILON = 1e-8
 
 
 def forward(layers: Sequence[Array], signals: Array, buffers: Sequence[Array] | None = None) -> Array:
     """From signals[network, row, input] to the last layer's sums. `buffers` would take each layer's signals."""
     for at, layer in enumerate(layers):
         signals = np.matmul(signals, layer[:, :-1], out=buffers[at] if buffers else None)
-        signals += layer[:, -1:]
         if at < len(layers) - 1:
-            np.maximum(signals, 0.0, out=signals)
+            rectify(signals, layer)
+    signals += layers[-1][:, -1:]
     return signals
-
-
-def softmax(logits: Array) -> Array:
-    """Along the last axis, in place."""
-    logits -= logits.max(axis=-1, keepdims=True)
-    np.exp(logits, out=logits)
-    logits /= logits.sum(axis=-1, keepdims=True)
-    return logits
-
-
-def weight_count(sizes: Sequence[int]) -> int:
-    return sum((fan_in + 1) * units for fan_in, units in pairwise(sizes))
 
 
 class Perceptrons:
@@ -55,7 +42,7 @@ class Perceptrons:
 
         # All the layers are views of one array, so that Adam takes them together.
         self._weights = np.empty(ends[-1])
-        self._gradient, self._decays, self._means, self._squares, self._spare = np.zeros((5, ends[-1]))
+        self._gradient, self._decays, self._means, self._squares = np.zeros((4, ends[-1]))
         # [network, input and then the bias, unit]
         self.layers, self._gradients = by_layer(self._weights), by_layer(self._gradient)
         random = np.random.RandomState(seed)
@@ -63,7 +50,7 @@ class Perceptrons:
             bound = np.sqrt(6.0 / (fan_in + units))
             layer[:], decays[:, :-1] = random.uniform(-bound, bound, layer.shape[1:]), decay
         self._signals = [np.empty((count, batch, units)) for units in sizes[1:]]
-        self._are_active = [np.empty(signals.shape, bool) for signals in self._signals[:-1]]
+        self._errors = [np.empty(signals.shape) for signals in self._signals[:-1]]
 
     def step(self, points: Array, wanted: Array) -> None:
         """Learn from one batch: points[network, row, input] and wanted[network, row, output]."""
@@ -83,25 +70,18 @@ class Perceptrons:
         for at in reversed(range(len(self.layers))):
             signals, gradient = self._signals[at - 1] if at else points, self._gradients[at]
             np.matmul(signals.mT, errors, out=gradient[:, :-1])
-            np.add.reduce(errors, axis=1, out=gradient[:, -1])
+            # `pass_back` has summed those of a hidden layer, but numpy takes a single column in another order.
+            if at == len(self.layers) - 1 or errors.shape[2] == 1:
+                np.add.reduce(errors, axis=1, out=gradient[:, -1])
             if at:
-                is_active = np.greater(signals, 0.0, out=self._are_active[at - 1])
-                # With one unit there is nothing to sum, and matmul would be slow.
-                product = np.multiply if errors.shape[2] == 1 else np.matmul
-                errors = product(errors, self.layers[at][:, :-1].mT, out=signals)
-                errors *= is_active
+                factors = self.layers[at].reshape(len(errors), -1)
+                if errors.shape[2] > 1:  # With one unit there is nothing to sum, and matmul would be slow.
+                    errors = np.matmul(errors, self.layers[at][:, :-1].mT, out=self._errors[at - 1])
+                    factors = np.empty((len(errors), 0))
+                pass_back(signals, errors, factors, self._gradients[at - 1])
+                errors = signals
 
     def _descend(self) -> None:
-        gradient, means, squares, spare = self._gradient, self._means, self._squares, self._spare
-        gradient += np.multiply(self._decays, self._weights, out=spare)
-        gradient /= self._batch
-        means *= _BETA_1
-        means += np.multiply(gradient, 1 - _BETA_1, out=spare)
-        squares *= _BETA_2
-        gradient *= gradient
-        squares += np.multiply(gradient, 1 - _BETA_2, out=spare)
         self._steps += 1
-        rate = RATE * np.sqrt(1 - _BETA_2**self._steps) / (1 - _BETA_1**self._steps)
-        np.sqrt(squares, out=spare)
-        spare += _EPSILON
-        self._weights -= np.divide(np.multiply(means, rate, out=gradient), spare, out=spare)
+        rate = RATE * np.sqrt(1 - BETA_2**self._steps) / (1 - BETA_1**self._steps)
+        adam_step(self._weights, self._gradient, self._decays, self._means, self._squares, self._batch, rate)

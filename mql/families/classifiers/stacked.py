@@ -46,6 +46,14 @@ def for_rows(table: Array, bounds: Array) -> Array:
     return table if len(table) == 1 else table.repeat(np.diff(bounds), axis=0)
 
 
+def softmax(logits: Array) -> Array:
+    """Along the last axis, in place."""
+    logits -= logits.max(axis=-1, keepdims=True)
+    np.exp(logits, out=logits)
+    logits /= logits.sum(axis=-1, keepdims=True)
+    return logits
+
+
 class InRuns(Generic[Models]):
     """The models of a stack, learnt a run of sets at a time.
 

@@ -27,7 +27,7 @@ MARGIN = 0.03
 _FEW_VALUES = 10
 
 
-class Choices(NamedTuple):
+class ChoicesOfK(NamedTuple):
     """For each partition."""
 
     k: Array
@@ -56,7 +56,7 @@ def labels_by_chosen_k(
     return dense_labels(places), fits_well
 
 
-def choose_each(job: Job, points: Array, bounds: Array, seed: int) -> Choices:
+def choose_each(job: Job, points: Array, bounds: Array, seed: int) -> ChoicesOfK:
     """Each partition has from one to MOST_POINTS points, in the order of their values."""
     most, is_first = np.clip(np.diff(bounds) - 1, 2, MOST_SMALL_K), first_of_equals(points, bounds)
     distinct = np.add.reduceat(is_first, bounds[:-1], dtype=int)
@@ -84,7 +84,7 @@ def choose_each(job: Job, points: Array, bounds: Array, seed: int) -> Choices:
         noise = _noise_like_each(points[rows], own, seed)
         usual = silhouette_of_each(noise, own, kmeans_of_each(job, noise, own, k, seed, is_quick=True))
         fits_well[is_wanted] = best[is_wanted] > usual + luck(np.diff(own))
-    return Choices(chosen, best, np.where(scores.max(axis=0) > best, np.maximum(room, chosen), most), fits_well)
+    return ChoicesOfK(chosen, best, np.where(scores.max(axis=0) > best, np.maximum(room, chosen), most), fits_well)
 
 
 def first_of_equals(points: Array, bounds: Array) -> Array:

@@ -20,8 +20,8 @@ from mql.mining.supervised.schema import CLASSES, Schema
 
 # Partitions of fewer rows are stacked, since a learner's Python calls would cost as much as their rows.
 STACKED_ROWS = 5000
-# About so many values make a stack, which is one thread's task.
-STACK_VALUES = 1 << 16
+# About so many values make a stack, which is one thread's task; and at least so many are worth a thread.
+STACK_VALUES, _FEWEST_SHARED = 1 << 16, 1 << 11
 
 
 @dataclass(frozen=True)
@@ -195,9 +195,12 @@ def batches(job: Job, sizes: Array, width: int) -> list[Array]:
     """Places of the partitions to stack, in batches for the threads. A batch's sizes are alike, so padding is cheap."""
     if len(small := np.flatnonzero((sizes > 0) & (sizes < STACKED_ROWS))) < 2:
         return []
-    order, most = small[sizes[small].argsort(kind="stable")], min(STACK_VALUES, thread_capacity(job) / 1024)
+    order = small[sizes[small].argsort(kind="stable")]
+    weights = sizes[order] * (width + 1)
+    # Even a few partitions are shared among the threads, since some learners make much work of each.
+    most = min(STACK_VALUES, thread_capacity(job) / 1024, max(weights.sum() // job.threads + 1, _FEWEST_SHARED))
     # Sizes are alike if they have as many binary digits.
-    return [order[run] for run in alike_runs(np.frexp(sizes[order])[1], sizes[order] * (width + 1), most)]
+    return [order[run] for run in alike_runs(np.frexp(sizes[order])[1], weights, most)]
 
 
 def stacks(examples: Examples, sizes: Array) -> Iterator[tuple[Array, Stack]]:
