@@ -26,7 +26,7 @@ from mql.mining.supervised.trials import Assess, Assessment, Trial, Trials
 from mql.wording import counted
 
 # The training sets of all the folds that are learnt at once have about so many values.
-_FOLDED_VALUES = 1 << 20
+_FOLDED_VALUES = 1 << 17
 
 
 class Evaluation:

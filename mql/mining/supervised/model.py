@@ -42,7 +42,7 @@ from mql.mining.supervised.reading import (
 from mql.mining.supervised.request import Request, check_reasons, class_texts, prediction_columns
 from mql.mining.supervised.schema import PORTABLE, Attribute, Schema, kind_of
 from mql.mining.supervised.scores import score_partitions
-from mql.mining.supervised.stacks import Stack
+from mql.mining.supervised.stacks import Stack, cut_by_weight
 from mql.mining.supervised.trials import Assessment, Trial, Trials
 from mql.syntax.tokens import split_statements
 from mql.syntax.tree import Command
@@ -54,6 +54,8 @@ _SUITS = {
     "time": ("time", "text"),
 }
 _UNSEEN_TO_NAME = 5
+# Of small partitions. Importance repeats each row ten times, so a whole stack would take much memory.
+_ROWS_ASSESSED_AT_ONCE = 1 << 12
 # The types that numpy makes doubles of just as SQL does.
 _PLAIN_NUMBERS = {"double", "float", "tinyint", "smallint", "integer", "bigint"}
 
@@ -213,6 +215,10 @@ class PredictiveModel(ABC):
         def assess(job: Job, examples: TrainingSet | Stack) -> list[Assessment]:
             return form(job, Trials(examples, request, [Trial(predictor, examples)]))
 
+        def in_bulk(job: Job, stack: Stack) -> list[Assessment]:
+            runs = cut_by_weight(stack.sizes, _ROWS_ASSESSED_AT_ONCE)
+            return [own for sets in runs for own in assess(job, stack.only(sets))]
+
         def judge(job: Job, table: pa.Table) -> tuple[Array, Answers]:
             truth = table.column(0) if decoder.labels is None else pc.index_in(table.column(0), decoder.labels)
             values, unseen = _encoded(schema, table.columns[1 : 1 + len(schema.attributes)])
@@ -224,7 +230,7 @@ class PredictiveModel(ABC):
             met = [(one, found) for one, found in zip(schema.attributes, columns, strict=True) if one.is_category]
             self.note_oddities({one.name: new for one, found in met if (new := _unseen(found, one.categories))})
         if not evaluation.is_scores:
-            work = PartitionWork(lambda job, examples: assess(job, examples)[0], assess)
+            work = PartitionWork(lambda job, examples: assess(job, examples)[0], in_bulk)
             return partitions, labelled.each_partition(job, decoder, work, lambda _: None)
         # Scores need no regrouping by partition, and the AUC can be ranked on disk.
         sums, target = score_partitions(labelled, schema.class_count, judge), None if source.partition.columns else name

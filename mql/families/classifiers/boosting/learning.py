@@ -54,8 +54,8 @@ COLUMN_SHARE = 0.5
 FEW_ROWS = 1000
 # The bytes of a node of a finished tree.
 _NODE_BYTES = 60
-# A stack is learnt in runs of sets, whose scores or trees take up to about so much.
-_RUN_BYTES, _KEPT_RUNS = 1 << 24, 4
+# A stack is learnt in runs of sets, whose scores or trees take up to about so much. So much of them may be kept.
+_RUN_BYTES, _KEPT_BYTES = 1 << 21, 1 << 25
 
 
 class BoostingPlan(NamedTuple):
@@ -206,7 +206,7 @@ class BoostedSets:
     def _grown_to_predict(self, job: Job, run: slice) -> BoostedTrees:
         """Models that are asked twice may be asked often, as for permutation importance, so a few runs are kept."""
         models = self.grown(job, run)
-        is_kept = run.start in self._asked and self._kept_bytes < _KEPT_RUNS * _run_bytes(job)
+        is_kept = run.start in self._asked and self._kept_bytes < min(_KEPT_BYTES, thread_capacity(job) / 2)
         if is_kept:
             models = replace(models, forest=Forest(*map(np.copy, models.forest)))  # Without their spare room.
             self._kept_bytes += _NODE_BYTES * len(models.forest.lefts)
@@ -222,13 +222,10 @@ class BoostedSets:
         return StackBooster(job, plan.settings, plan.bases, codes, self._targets[rows], weights)
 
 
-def _run_bytes(job: Job) -> float:
-    return min(_RUN_BYTES, thread_capacity(job) / (2 * _KEPT_RUNS))
-
-
 def _runs(job: Job, sizes: Array) -> list[slice]:
     """Of things that take so many bytes."""
-    return [slice(int(run[0]), int(run[-1]) + 1) for run in cut_by_weight(sizes, _run_bytes(job))]
+    budget = min(_RUN_BYTES, thread_capacity(job) / 8)
+    return [slice(int(run[0]), int(run[-1]) + 1) for run in cut_by_weight(sizes, budget)]
 
 
 def _forest_of_sets(job: Job, booster: StackBooster, rounds: Array, round_bytes: Array, outputs: int) -> Forest:
