@@ -29,10 +29,6 @@ class Partitions(NamedTuple):
     # Partition p is the rows from bounds[p] up to bounds[p + 1] of what was read.
     bounds: Sequence[int]
 
-    @property
-    def slices(self) -> list[slice]:
-        return [slice(*pair) for pair in pairwise(self.bounds)]
-
     def where(self, keep: Array) -> "Partitions":
         """After some rows are left out. A partition goes with its last row."""
         bounds = np.append(0, np.cumsum(keep))[self.bounds]

@@ -134,9 +134,12 @@ class ItemInput:
     def discover(self) -> tuple[Partitions, list[Observed]]:
         (data, baskets), found = self._read(), list[Observed]()
         variable = cache(lambda item: Variable(cell_text(data.vocabulary.values[item].as_py()), ["false", "true"]))
+        # Small partitions often hold the same items.
+        described = cache(lambda held: (list(map(variable, held)), [2] * len(held)))
         for are_small, bounds in _runs(data.partitions):
             for held, codes in (self._together if are_small else self._each_alone)(baskets, bounds):
-                found.append(Observed(list(map(variable, held)), Cases(codes, [2] * len(held))))
+                variables, sizes = described(tuple(held))
+                found.append(Observed(variables, Cases(codes, sizes)))
         return data.partitions, found
 
     def _each_alone(self, baskets: Baskets, bounds: Array) -> Iterator[tuple[list[int], Array]]:

@@ -13,6 +13,7 @@ from mql.kernels.jit import helper, inline, kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.networks.model import Knowledge, Structure, VariableSet
 from mql.kernels.networks.scores import CELLS_PER_ROW, Scorer, term_of
+from mql.kernels.sorting import shell_sort
 
 # The keys of a partition's cells must fit in 64 bits, if it is to be searched with others.
 MOST_CELLS = 2.0**62
@@ -136,15 +137,7 @@ def _count(keys: Array, cells: int, counts: Array) -> int:
         for key in keys:
             counts[key] += 1
         return cells
-    gap = len(keys)
-    while gap > 1:  # Shell's sort, which needs no memory.
-        gap = gap // 3 + 1
-        for row in range(gap, len(keys)):
-            key, at = keys[row], row
-            while at >= gap and keys[at - gap] > key:
-                keys[at] = keys[at - gap]
-                at -= gap
-            keys[at] = key
+    shell_sort(keys)
     found = 0
     for row in range(len(keys)):
         if row == 0 or keys[row] != keys[row - 1]:

@@ -142,7 +142,7 @@ class ExampleInput:
         (partitions, examples), site = self.read(), self.source.context.workspace
         work = self._isolated(work_for(examples.schema))
         with step.timed():
-            outcomes = each_part(site, work, examples, partitions.slices)
+            outcomes = each_part(site, work, examples, partitions.bounds)
         return partitions, examples.schema, outcomes
 
     def _isolated(self, work: PartitionWork[Outcome]) -> PartitionWork[Outcome]:

@@ -15,9 +15,11 @@ from mql.data.query import Piece, Query
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column, SqlType
 from mql.execution.dataset import Dataset, by_place
-from mql.inputs.partitions import PartitionKeys, find_partitions, key_aliases, rows_by_number, with_first_value
+from mql.inputs.partitions import PartitionKeys, find_partitions, key_aliases, with_first_value
 from mql.inputs.source import Source
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array, Job
+from mql.kernels.links import ranges
 from mql.mining.supervised.examples import GROWTH, Examples, TrainingSet
 from mql.mining.supervised.schema import Attribute, Schema, each_column
 from mql.mining.supervised.stacks import Stack, batches, stacks
@@ -147,7 +149,7 @@ class LabelledRows(NamedTuple):
             return [work.alone(job, TrainingSet(decoder.schema, dataset, inventory.size, decoder.examples))]
 
         def of_slices(site: Workspace, table: pa.Table) -> list[Outcome]:
-            return each_part(site, work, decoder.examples(site, table), keys.partitions.slices)
+            return each_part(site, work, decoder.examples(site, table), keys.partitions.bounds)
 
         return dataset.coalesce(_LEARNING, of_slices, with_target)
 
@@ -172,8 +174,10 @@ class LabelledRows(NamedTuple):
             return by_place(rows.append_column("partition", from_numpy(numbers)), places, count)
 
         def of_small(site: Workspace, table: pa.Table) -> dict[int, Outcome]:
-            parts = dict(rows_by_number(to_numpy(table.columns[-1])))
-            return dict(zip(parts, each_part(site, work, decoder.examples(site, table), parts.values()), strict=True))
+            numbers = to_numpy(table.columns[-1])
+            order, (present, counts) = numbers.argsort(kind="stable"), np.unique(numbers, return_counts=True)
+            outcomes = each_part(site, work, decoder.examples(site, table), bounds_of(counts).tolist(), order)
+            return dict(zip(present.tolist(), outcomes, strict=True))
 
         def merge(some: dict[int, Outcome], others: dict[int, Outcome]) -> dict[int, Outcome]:
             some |= others
@@ -193,20 +197,22 @@ class LabelledRows(NamedTuple):
 
 
 def each_part(
-    site: Workspace, work: PartitionWork[Outcome], examples: Examples, parts: Iterable[Array | slice]
+    site: Workspace, work: PartitionWork[Outcome], examples: Examples, bounds: Sequence[int], order: Array | None = None
 ) -> list[Outcome]:
-    """The task for each of some parts of the examples. Small ones stay on one worker, and so never wait for another."""
-    job, parts = site.job, list(parts)
-    sizes = np.array([part.stop - part.start if isinstance(part, slice) else len(part) for part in parts])
-    found = dict[int, Outcome]()
+    """The task for each part of the examples, which lies between two bounds once they are in `order`.
+
+    Small ones stay on one worker, and so never wait for another.
+    """
+    job, starts, sizes, found = site.job, np.array(bounds[:-1], int), np.diff(bounds), dict[int, Outcome]()
+
+    def rows_at(places: Array | slice) -> Examples:
+        return examples.take(places if order is None else order[places])
 
     def learn(at: int) -> Outcome:
-        return work.alone(job, TrainingSet.of(site, examples.take(parts[at])))
+        return work.alone(job, TrainingSet.of(site, rows_at(slice(bounds[at], bounds[at + 1]))))
 
     def learn_together(in_bulk: BulkTask[Outcome], places: Array) -> None:
-        own = (parts[at] for at in places.tolist())
-        rows = np.concatenate([np.arange(part.start, part.stop) if isinstance(part, slice) else part for part in own])
-        some = examples.take(rows), sizes[places]
+        some = rows_at(ranges(starts[places], sizes[places])), sizes[places]
         for alike, stack in stacks(*some) if work.is_isolated else [(np.arange(len(places)), Stack.of(*some))]:
             pairs = zip(places[alike].tolist(), in_bulk(job, stack), strict=True)
             found.update((at, outcome) for at, outcome in pairs if outcome is not None)
@@ -215,4 +221,4 @@ def each_part(
         job.map(_LEARNING, partial(learn_together, work.in_bulk), together)
     if len(left := [at for at in np.flatnonzero(sizes < _FEW_ROWS).tolist() if at not in found]) > 1:
         found.update(zip(left, job.run(_LEARNING, partial(job.map, _LEARNING, learn, left)), strict=True))
-    return [found[at] if at in found else learn(at) for at in range(len(parts))]
+    return [found[at] if at in found else learn(at) for at in range(len(sizes))]
