@@ -25,8 +25,8 @@ DEEPEST_BREATH = 5
 # Random numbers are drawn ahead for so many steps of breathing, and one more for each centre.
 BREATHS_AHEAD = 16
 
-# Tolerances for Lloyd's algorithm: during the search, and at its end.
-_ROUGH, _FINE = 1e-4, 1e-8
+# Tolerances for Lloyd's algorithm: during the search, at its end, and at the end of a quick one.
+_ROUGH, _FINE, _QUICK = 1e-4, 1e-8, 1e-3
 # Small inputs cost little, and their optima differ by single points, which fresh starts find best.
 _RESTART_BUDGET, _MOST_STARTS = 100_000, 8
 # A new centre lies within this share of the points' mean distance from the one that it helps.
@@ -103,7 +103,7 @@ def kmeans(job: Job, coordinates: Array, k: int, seed: int, weights: Array | Non
         state.centres[:most], count = rough, most
     else:
         count = job.run("k-means", search)
-    refine(job, points, state, count, 10 * _ROUGH if quick else _FINE)
+    refine(job, points, state, count, _QUICK if quick else _FINE)
     used = np.flatnonzero(sizes := np.bincount(state.labels, minlength=count))
     return Solution(state.centres[used], (np.cumsum(sizes > 0) - 1)[state.labels], state.errors[used])
 
@@ -113,15 +113,17 @@ def kmeans_of_each(
 ) -> Array:
     """The labels of `kmeans` in each partition, numbered on through them all. None is empty, sampled or projected.
 
-    A quick search has one start.
+    `is_quick` stands for a `quick` that samples nothing.
     """
+    if len(bounds) == 2:  # A small table should not wait for one more kernel to be compiled.
+        return kmeans(job, coordinates, k, seed, weights, quick=is_quick * len(coordinates)).labels
     points, sizes, dimensions = WeightedPoints.of(coordinates, weights), np.diff(bounds), coordinates.shape[1]
     size, labels = int(sizes.max()), np.empty(len(coordinates), np.int32)
     starts, k = np.ones_like(sizes) if is_quick else _starts(sizes, k), min(k, size)
     state, work = LloydState.of(size, dimensions, k + DEEPEST_BREATH), _Search.of(int(starts.max()), dimensions, k)
 
     def label(draws: _Draws) -> None:
-        _label_each(points, bounds, starts, state, work, draws, labels, job.cancelled)
+        _label_each(points, bounds, starts, state, work, draws, _QUICK if is_quick else _FINE, labels, job.cancelled)
 
     job.run(
         "k-means", lambda: _with_draws(np.random.default_rng(seed), _draws_ahead(len(work.seeds), dimensions, k), label)
@@ -181,6 +183,7 @@ def _label_each(
     state: LloydState,
     work: _Search,
     draws: _Draws,
+    tolerance: float,
     labels: Array,
     cancelled: Array,
 ) -> None:
@@ -188,7 +191,7 @@ def _label_each(
         first, stop = bounds[part], bounds[part + 1]
         own, draws.used[0] = WeightedPoints(points.coordinates[first:stop], points.weights[first:stop]), 0
         work.sizes[0] = _seed(own, work.seeds[0], state.squares, draws, cancelled)
-        lloyd(own, state, _search(own, state, work, starts[part], draws, cancelled), _FINE, cancelled)
+        lloyd(own, state, _search(own, state, work, starts[part], draws, cancelled), tolerance, cancelled)
         if cancelled[0] or draws.used[0] > len(draws.values):
             return
         for at in range(stop - first):
