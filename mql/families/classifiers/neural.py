@@ -96,8 +96,6 @@ class _Networks(NamedTuple):
         return NeuralNetwork(Inputs(schema, self.inputs.scales[at]), [layer[at] for layer in self.layers])
 
     def predict(self, job: Job, values: Array, bounds: Array) -> Predictions:
-        from mql.families.classifiers.perceptrons import forward
-
         outputs = np.empty((values.shape[1], self.layers[-1].shape[2]))
 
         def predict_from(start: int) -> None:
@@ -106,16 +104,25 @@ class _Networks(NamedTuple):
             rows, own_bounds = ranges(bounds[:-1] + start, sizes), bounds_of(sizes)
             points = self.inputs.points(job, values.take(rows, axis=1), own_bounds)
             if len(sizes) == 1:
-                outputs[rows] = forward(self.layers, points[None])[0]
+                outputs[rows] = _forward(self.layers, points[None])[0]
                 return
             for size in set(sizes.tolist()) - {0}:
                 sets = np.flatnonzero(sizes == size)
                 places = own_bounds[sets, None] + np.arange(size)
-                outputs[rows[places]] = forward([layer[sets] for layer in self.layers], points[places])
+                outputs[rows[places]] = _forward([layer[sets] for layer in self.layers], points[places])
 
         with one_blas_thread():
             job.map("predicting", predict_from, range(0, np.diff(bounds).max(), _PREDICTED_AT_ONCE))
         return Predictions(softmax(outputs) if self.class_count else outputs[:, 0])
+
+
+def _forward(layers: Sequence[Array], signals: Array) -> Array:
+    """From signals[network, row, input] to the last layer's sums. Without a kernel, PREDICT need not load numba."""
+    for layer in layers[:-1]:
+        signals = signals @ layer[:, :-1]
+        signals += layer[:, -1:]
+        np.maximum(signals, 0.0, out=signals)
+    return signals @ layers[-1][:, :-1] + layers[-1][:, -1:]
 
 
 class MineNeuralNetwork(StackMiner[NeuralNetwork]):

@@ -16,16 +16,6 @@ from mql.kernels.perceptrons import BETA_1, BETA_2, adam_step, pass_back, rectif
 RATE = 0.003
 
 
-def forward(layers: Sequence[Array], signals: Array, buffers: Sequence[Array] | None = None) -> Array:
-    """From signals[network, row, input] to the last layer's sums. `buffers` would take each layer's signals."""
-    for at, layer in enumerate(layers):
-        signals = np.matmul(signals, layer[:, :-1], out=buffers[at] if buffers else None)
-        if at < len(layers) - 1:
-            rectify(signals, layer)
-    signals += layers[-1][:, -1:]
-    return signals
-
-
 class Perceptrons:
     """Networks in training. They all start from the same weights, and every step uses the same buffers."""
 
@@ -54,7 +44,12 @@ class Perceptrons:
 
     def step(self, points: Array, wanted: Array) -> None:
         """Learn from one batch: points[network, row, input] and wanted[network, row, output]."""
-        outputs = forward(self.layers, points, self._signals)
+        outputs = points
+        for layer, signals in zip(self.layers, self._signals, strict=True):
+            outputs = np.matmul(outputs, layer[:, :-1], out=signals)
+            if layer is not self.layers[-1]:
+                rectify(outputs, layer)
+        outputs += self.layers[-1][:, -1:]
         if outputs.shape[2] > 1:
             softmax(outputs)
         elif not self._is_regression:

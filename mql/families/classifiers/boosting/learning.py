@@ -54,7 +54,8 @@ COLUMN_SHARE = 0.5
 FEW_ROWS = 1000
 # The bytes of a node of a finished tree.
 _NODE_BYTES = 60
-# A stack is learnt in runs of sets, whose scores or trees take up to about so much. So much of them may be kept.
+# A stack is learnt in runs of sets, whose scores or trees take up to about the first figure.
+# Trees that are asked for again are kept, up to the second.
 _RUN_BYTES, _KEPT_BYTES = 1 << 21, 1 << 25
 
 
