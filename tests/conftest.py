@@ -1,4 +1,5 @@
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,11 @@ _shared = {"deadline": None, "database": None, "suppress_health_check": list(Hea
 settings.register_profile("seeded", derandomize=True, max_examples=30, **_shared)
 settings.register_profile("thorough", max_examples=300, **_shared)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and the tests that send one would then wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
