@@ -112,8 +112,8 @@ def _through_a_sample(settings: ClusterSettings, job: Job, size: int, held: int)
         space.units, some, nearest(job, space.scaled(some), anchors, Measure.euclidean(width))
     )
     detail = f"; error {counts @ squares:.6g}"
-    found = Clusters(space, counts, radii, centres, anchors, np.arange(len(counts)), chart_data, notes, detail)
-    return found._replace(fits_well=fits_well)
+    numbers = np.arange(len(counts))
+    return Clusters(space, counts, radii, centres, anchors, numbers, chart_data, notes, detail, fits_well=fits_well)
 
 
 def k_for(settings: ClusterSettings, job: Job, sample: Array) -> tuple[int, list[str], bool]:

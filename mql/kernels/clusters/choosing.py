@@ -48,7 +48,7 @@ class Choice(NamedTuple):
     k: int
     # None if the points are all alike.
     silhouette: float | None
-    # No number up to this has a better silhouette.
+    # The end of the range that it was chosen from.
     most: int
     fits_well: bool
     # A large number that fits well too, though less so, and its silhouette.
@@ -84,7 +84,7 @@ def choose_k(job: Job, points: Array, seed: int) -> Choice:
 
 
 def _best_small(job: Job, points: Array, is_first: Array, seed: int) -> tuple[int, float | None, int]:
-    """The best small number, its silhouette, and up to what number none has a better one."""
+    """The best small number, its silhouette, and the end of the range that it was chosen from."""
     quick = _SEARCHED if points.size > MOST_VALUES_SEARCHED and len(points) > _SEARCHED else 0
     step = max(len(points) // (PROBES // 2 if quick else PROBES), 1)
     choices, room, bounds = range(2, MOST_SMALL_K + 1), int(room_for(int(is_first.sum()))), np.array([0, len(points)])

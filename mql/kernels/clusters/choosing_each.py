@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mql.kernels.bounds import bounds_of
 from mql.kernels.clusters.distances import allowing_gaps, measure_tile, prepared
 from mql.kernels.clusters.kmeans import dense_labels, kmeans_of_each
 from mql.kernels.clusters.model import Measure
@@ -32,7 +33,7 @@ class ChoicesOfK(NamedTuple):
 
     k: Array
     silhouettes: Array  # -inf if its points are all alike.
-    # No number up to this has a better silhouette.
+    # The end of the range that it was chosen from.
     most: Array
     fits_well: Array
 
@@ -108,7 +109,7 @@ def are_plain(is_first: Array, points: Array, bounds: Array, labels: Array, scor
     if is_plain.any():
         rows, own = _of_partitions(bounds, is_plain)
         distinct, rows = np.add.reduceat(is_first[rows], own[:-1], dtype=int), rows[is_first[rows]]
-        ends, labels = np.append(0, np.cumsum(distinct)), dense_labels(labels[rows])
+        ends, labels = bounds_of(distinct), dense_labels(labels[rows])
         are_apart = np.diff(np.append(-1, np.maximum.reduceat(labels, ends[:-1]))) == distinct
         are_few = distinct <= np.maximum(np.diff(own) // POINTS_PER_CLUSTER, _FEW_VALUES)
         is_plain[is_plain.copy()] = are_apart & are_few | (silhouette_of_each(points[rows], ends, labels) >= STRONG)
@@ -142,14 +143,14 @@ def _noise_like_each(points: Array, bounds: Array, seed: int) -> Array:
 def _of_partitions(bounds: Array, is_wanted: Array) -> tuple[Array, Array]:
     """The rows of some partitions, and their bounds among those."""
     sizes = np.diff(bounds)[is_wanted]
-    return ranges(bounds[:-1][is_wanted], sizes), np.append(0, np.cumsum(sizes))
+    return ranges(bounds[:-1][is_wanted], sizes), bounds_of(sizes)
 
 
 def silhouette_of_each(points: Array, bounds: Array, labels: Array, measure: Measure | None = None) -> Array:
     """As `silhouette` to the last digit, for labels that run on through the partitions. One cluster gives -inf."""
     measure = allowing_gaps(measure or Measure.euclidean(points.shape[1]), points)
     points = prepared(points[np.argsort(labels, kind="stable")], measure)
-    starts, means = np.append(0, np.cumsum(np.bincount(labels))), np.empty(len(bounds) - 1)
+    starts, means = bounds_of(np.bincount(labels)), np.empty(len(bounds) - 1)
     row, scores = np.empty((2, np.diff(bounds).max()))
     columns = np.ascontiguousarray(points.T)
     _score_each(points, columns, measure, starts, np.searchsorted(starts, bounds), row, scores, means)
