@@ -123,6 +123,25 @@ def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         raise too_large() from None
 
 
+def taken(table: pa.Table, places: _Numbers) -> pa.Table:
+    """As `take`, in memory that numpy can use after it, and for columns of any size."""
+    columns = [_taken(column, places) for column in table.columns]
+    return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def _taken(column: pa.ChunkedArray, places: _Numbers) -> pa.ChunkedArray:
+    if column.nbytes <= _MOST_OFFSET:
+        return pc.take(column, from_numpy(places), memory_pool=pa.system_memory_pool())
+    # Arrow would join the chunks first, and their offsets would overflow.
+    starts, pieces = np.cumsum([0, *map(len, column.chunks)]), []
+    for wanted in np.array_split(places, 8 * column.nbytes // _MOST_OFFSET):
+        order = np.argsort(wanted, kind="stable")
+        by_chunk = np.split(wanted[order], wanted[order].searchsorted(starts[1:-1]))
+        found = whole(chained([column.chunk(at).take(from_numpy(own - starts[at])) for at, own in enumerate(by_chunk)]))
+        pieces.append(found.take(from_numpy(np.argsort(order))))
+    return chained(pieces)
+
+
 def _narrowed(offsets: _Numbers) -> _Numbers:
     if offsets[-1] > _MOST_OFFSET:
         raise too_large()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy, to_numpy, to_python
+from mql.data.arrow import from_numpy, taken, to_numpy, to_python
 from mql.data.failures import translated
 from mql.data.opening import isolated
 from mql.data.query import quoted
@@ -47,7 +47,7 @@ class Rows:
 
     def take(self, rows: Any) -> "Rows":
         """The rows at the places in a numpy array."""
-        return Rows(self.columns, self.table.take(from_numpy(rows)))
+        return Rows(self.columns, taken(self.table, rows))
 
     def distinct_names(self) -> list[str]:
         """For a frame. A repeated name gets a number, as in DuckDB."""

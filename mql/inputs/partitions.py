@@ -1,6 +1,6 @@
 """PARTITION BY: one query reads every partition, each is mined by itself, and their keys lead the result."""
 
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,17 +9,16 @@ import pyarrow as pa
 
 from mql.binder.workspace import Workspace
 from mql.data.arrow import chained, from_numpy, to_numpy
-from mql.data.database import Database
-from mql.data.query import PRIVATE, Piece, Query
+from mql.data.query import Piece, Query
 from mql.data.rows import NO_ROWS, Rows
 from mql.data.scratch import Scratch
 from mql.data.types import BIGINT, Column
 from mql.execution.dataset import Dataset
+from mql.inputs.ranking import rank_rows
 from mql.inputs.source import Field, Selection, Source, beside
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array
 from mql.wording import element_text, listing
-
-_PLACE = f"{PRIVATE}place"
 
 
 class Partitions(NamedTuple):
@@ -77,40 +76,32 @@ def pass_on(source: Source, own: Sequence[Column]) -> PassedOn:
     return PassedOn(everything, kept, with_partition_keys(source, [*theirs, *own]))
 
 
-def in_source_order(source: Source, rows: Query) -> tuple[Query, str]:
-    return in_given_order(source.partition.columns, rows)
-
-
-def in_given_order(keys: Sized, rows: Query) -> tuple[Query, str]:
-    """The rows, and the `order` that keeps them as they came, since sorting by the keys alone would shuffle them."""
-    if not keys:
-        return rows, ""
-    return Query(f"(SELECT *, row_number() OVER () AS {_PLACE} FROM ", rows, ")"), f"{_PLACE} ASC"
-
-
 def key_aliases(source: Source) -> list[str]:
     return [field.alias for field in source.partition.fields("part")]
 
 
 def read_partitioned(source: Source, select_list: str, rows: Piece, order: str = "") -> tuple[Partitions, Rows]:
-    """`rows` must have the fields of `source.partition`, under the prefix `part`. `order` is within a partition."""
-    return read_by_keys(source.context.database, key_aliases(source), select_list, rows, order)
+    """`rows` must have the fields of `source.partition`, under the prefix `part`."""
+    return read_by_keys(source.context.workspace, key_aliases(source), select_list, rows, order)
 
 
 def read_by_keys(
-    database: Database, keys: Sequence[str], select_list: str, rows: Piece, order: str = "", chunk_rows: int = 0
+    site: Workspace, keys: Sequence[str], select_list: str, rows: Piece, order: str = "", chunk_rows: int = 0
 ) -> tuple[Partitions, Rows]:
+    """Within a partition, the rows are in `order`, or else as they came."""
+    query = Query(f"SELECT {', '.join([select_list, *keys])} FROM ", rows, f" ORDER BY {order}" if order else "")
+    found = site.database.run(query, chunk_rows=chunk_rows)
     if not keys:
-        found = database.run(
-            f"SELECT {select_list} FROM ", rows, f" ORDER BY {order}" if order else "", chunk_rows=chunk_rows
-        )
         return Partitions(NO_ROWS, [0, len(found)]), found
-    rank = f"dense_rank() OVER (ORDER BY {', '.join(f'{key} ASC NULLS LAST' for key in keys)}) AS {PRIVATE}rank"
-    order = order if order == "ALL ASC" else f"{PRIVATE}rank ASC{', ' if order else ''}{order}"
-    found = database.run(f"SELECT {rank}, {', '.join(keys)}, {select_list} FROM ", rows, f" ORDER BY {order}")
-    starts = np.flatnonzero(np.diff(to_numpy(found.table.column(0)), prepend=0))
-    key_rows = found.select(range(1, len(keys) + 1)).take(starts)
-    return Partitions(key_rows, [*starts.tolist(), len(found)]), found.select(range(len(keys) + 1, len(found.columns)))
+    count = len(found.columns) - len(keys)
+    partitions, places = sorted_by_keys(site, found.select(range(count, len(found.columns))), rows)
+    return partitions, found.select(range(count)).take(places)
+
+
+def sorted_by_keys(site: Workspace, keys: Rows, origin: Piece = "") -> tuple[Partitions, Array]:
+    """The partitions, and the places of their rows in turn."""
+    ranks, distinct = rank_rows(site, keys, origin)
+    return Partitions(distinct, bounds_of(np.bincount(ranks)).tolist()), np.argsort(ranks, kind="stable")
 
 
 def partition_numbers(scratch: Scratch, rows: pa.Table, keys: Rows) -> Array:
@@ -153,13 +144,10 @@ class PartitionKeys(NamedTuple):
         return partition_numbers(site, table.select(keys), Rows(self.columns, self.partitions.keys.table))
 
 
-def find_partitions(
-    source: Source, dataset: Dataset, keeps_order: bool = False, needs_first: bool = False
-) -> tuple[Dataset, PartitionKeys, int]:
+def find_partitions(source: Source, dataset: Dataset, needs_first: bool = False) -> tuple[Dataset, PartitionKeys, int]:
     """For rows that end with the source's keys. Gives the dataset to go on with, its partitions, and the rows read.
 
-    `keeps_order` keeps each partition's rows as they came. With `needs_first`, a row whose first column is NULL counts
-    for no key, and may be dropped.
+    With `needs_first`, a row whose first column is NULL counts for no key, and may be dropped.
     """
     keys, stage = key_aliases(source), "listing partitions"
 
@@ -167,9 +155,7 @@ def find_partitions(
         return with_first_value(table) if needs_first else table
 
     def sort(site: Workspace, rows: Query) -> tuple[pa.Table, tuple[PartitionKeys, int]]:
-        rows, order = in_given_order(keys, rows) if keeps_order else (rows, "")
-        others = f"* EXCLUDE ({', '.join([*keys, _PLACE] if order else keys)})" if keys else "*"
-        partitions, found = read_by_keys(site.database, keys, others, rows, order)
+        partitions, found = read_by_keys(site, keys, f"* EXCLUDE ({', '.join(keys)})" if keys else "*", rows)
         if len(kept := narrow(found.table)) < len(found):
             partitions = partitions.where(to_numpy(found.table.column(0).is_valid()))
         return kept, (PartitionKeys([], partitions), len(found))
@@ -191,7 +177,7 @@ def find_partitions(
         found = workspace.database.run(
             f"SELECT {names}, sum(n)::BIGINT FROM ({view}) GROUP BY {names} ORDER BY {order}"
         )
-        bounds = np.append(0, np.cumsum(to_numpy(found.table.column(count)))).tolist()
+        bounds = bounds_of(to_numpy(found.table.column(count))).tolist()
         return PartitionKeys(columns, Partitions(found.select(range(count)), bounds)), size
 
     blocks, summary = dataset.sort_or_survey(stage, sort, survey)

@@ -137,7 +137,7 @@ def run_method(
         if not keys and dataset.can_stream:
             return _over_stream(source.context.job, dataset, len(features.fields), categories, keeps_gaps, method)
         place = dataset.description
-        dataset, found, _ = find_partitions(source, dataset, keeps_order=True)
+        dataset, found, _ = find_partitions(source, dataset)
         points, summary = dataset.replace_blocks(_READING, partial(encode, found), merge)
     sizes, problems = summary
     each = _over_blocks(source.context.job, points, found, len(categories), sizes, method, together)

@@ -11,7 +11,7 @@ from mql.data.rows import Rows
 from mql.errors import Error
 from mql.families.screening.spec import OUTLIER_COLUMNS
 from mql.inputs.features import Features
-from mql.inputs.partitions import Partitions, in_source_order, pass_on, read_partitioned
+from mql.inputs.partitions import Partitions, pass_on, read_partitioned
 from mql.inputs.source import Source
 from mql.kernels.job import Array
 from mql.mining.reasons import REASONS, reasons_of
@@ -63,8 +63,7 @@ class MineOutliers:
         # The other columns may take less than they are counted as, so they are judged once they are read.
         bulk = [*(field.alias for field in self._kept if field.type.id == "varchar"), *selected[len(self._kept) :]]
         self._source.check_memory(f"SELECT {', '.join(bulk)} FROM ", rows, hint=_FEWER_VALUES)
-        rows, order = in_source_order(self._source, rows)
-        return read_partitioned(self._source, ", ".join(selected), rows, order)
+        return read_partitioned(self._source, ", ".join(selected), rows)
 
     def _score(self, columns: list[pa.ChunkedArray], bounds: Array) -> tuple[Array, Array]:
         from mql.families.screening.scoring import by_mad, by_rarity

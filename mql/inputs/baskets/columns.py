@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from mql.binder.workspace import Workspace
-from mql.data.arrow import from_numpy, to_numpy
+from mql.data.arrow import taken, to_numpy
 from mql.data.query import Query
 from mql.data.rows import NO_ROWS, Rows
-from mql.data.types import BIGINT, Column
+from mql.data.types import Column
 from mql.execution.dataset import Dataset
 from mql.inputs.baskets.dataset import BasketBlock
 from mql.inputs.baskets.gathering import Gathered
 from mql.inputs.baskets.layout import BasketLayout
 from mql.inputs.baskets.one_hot import is_plain
 from mql.inputs.baskets.wide import choose_over_blocks, read_one_hot_frame, read_wide
-from mql.inputs.partitions import Partitions, read_by_keys
+from mql.inputs.partitions import Partitions, sorted_by_keys
 from mql.inputs.source import Field, Selection, Source
 
 
@@ -75,10 +75,8 @@ class ColumnGathering:
         if not self._partition:
             return Partitions(NO_ROWS, [0, len(table)]), table
         keys = [Column(alias, kind) for _, kind, alias in self._partition_fields]
-        numbered = [*table.select(self._partition).columns, from_numpy(np.arange(len(table)))]
-        view = site.view(Rows.of([*keys, Column("place", BIGINT)], numbered))
-        partitions, order = read_by_keys(site.database, [name for name, _ in keys], "place", f"({view})", "place ASC")
-        return partitions, table.take(order.table.column(0))
+        partitions, places = sorted_by_keys(site, Rows(keys, table.select(self._partition)))
+        return partitions, taken(table, places)
 
 
 def plain_frame(source: Source, layout: BasketLayout) -> Any:

@@ -25,7 +25,8 @@ from mql.execution.dataset import Block, Dataset
 from mql.inputs.baskets.dataset import PARTITION, BasketBlock, BasketDataset
 from mql.inputs.baskets.hierarchy import Generalisation
 from mql.inputs.baskets.items import ItemVocabulary, encode
-from mql.inputs.partitions import Partitions, in_given_order, partition_numbers, read_by_keys
+from mql.inputs.partitions import Partitions, partition_numbers, read_by_keys
+from mql.inputs.ranking import rank_rows
 from mql.kernels.itemsets.model import UNBOUNDED, Baskets, ItemCounts
 from mql.kernels.job import Array, check_memory
 
@@ -109,12 +110,12 @@ class Gathering:
             rows = Query(f"(SELECT {gathered}, {items} AS items FROM ", rows, f" GROUP BY {keys})")
             order = ", ".join(f"{key} ASC" for key in grouping.keys) if self.kept else ""
         else:
-            rows, order = in_given_order(self.partition, rows)
+            order = ""
         select_list = ", ".join([*self.kept, *self.traits, *(extras if grouping else named), self.items])
         first_trait, first_extra, first = accumulate(map(len, (self.kept, self.traits, extras)))
         # INTEGER items that come in one chunk can be their own codes, with no copy.
         chunk_rows = _CHUNK_ROWS if self.item_type.id == "bigint" and not grouping else 0
-        partitions, found = read_by_keys(workspace.database, self.partition, select_list, rows, order, chunk_rows)
+        partitions, found = read_by_keys(workspace, self.partition, select_list, rows, order, chunk_rows)
         workspace.job.check_memory(found.table.nbytes, "mine fewer rows")
         columns = found.table.columns
         extra = dict(zip(extras, columns[first_extra:first], strict=True))
@@ -235,9 +236,7 @@ def _merged(memory_limit: float, first: _Summary, second: _Summary) -> _Summary:
 def _distinct_keys(workspace: Workspace, partitions: Sequence[Partitions]) -> Rows:
     if not (columns := partitions[0].keys.columns):
         return NO_ROWS
-    seen = workspace.view(Rows(columns, pa.concat_tables([own.keys.table for own in partitions])))
-    distinct = read_by_keys(workspace.database, [name for name, _ in columns], "true", f"({seen})")[0]
-    return Rows(columns, distinct.keys.table)
+    return rank_rows(workspace, Rows(columns, pa.concat_tables([own.keys.table for own in partitions]))).keys
 
 
 def _in_common_codes(

@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from mql.binder.operator import Step
-from mql.data.arrow import to_numpy
 from mql.data.query import Query
 from mql.data.types import DOUBLE, Column, SqlType
 from mql.errors import Error
 from mql.execution.dataset import Dataset
 from mql.inputs.baskets.items import item_type
 from mql.inputs.features import Features, kept_select_list
-from mql.inputs.partitions import Partitions, PassedOn, in_source_order, key_aliases
+from mql.inputs.partitions import Partitions, PassedOn, key_aliases
 from mql.inputs.profiles import MOST_WHOLE_CLASSES, ColumnStatistics, are_classes, has_fraction
+from mql.inputs.ranking import rank_rows
 from mql.inputs.source import Source
 from mql.inputs.vectors import as_array, is_vector
 from mql.kernels.job import Array
@@ -99,16 +99,16 @@ class ExampleInput:
         source, keys, (attributes, inputs) = self.source, key_aliases(self.source), self._select_list()
         shown = [*keys, *(field.alias for field in passed.fields)]
         rows = self.features.rows(target=self._target, source=passed.selection)
-        source.check_memory(f"SELECT {', '.join([inputs, *shown])} FROM ", rows, hint=hint)
-        rows, order = in_source_order(source, rows)
-        rank = f"dense_rank() OVER (ORDER BY {', '.join(f'{key} ASC NULLS LAST' for key in keys)})" if keys else "0"
+        source.check_memory(query := Query(f"SELECT {', '.join([inputs, *shown])} FROM ", rows), hint=hint)
         with self._step.timed():
-            table = source.context.database.run(
-                f"SELECT {', '.join([inputs, *shown, rank])} FROM ", rows, order and f" ORDER BY {order}"
-            ).table
-            labelled = table.select(range(1 + len(attributes)))
+            found, count = source.context.database.run(query), 1 + len(attributes)
+            labelled, ranks = found.table.select(range(count)), np.zeros(len(found), np.int64)
+            if keys:
+                ranks[:] = rank_rows(
+                    source.context.workspace, found.select(range(count, count + len(keys))), rows
+                ).ranks
             decoder = self._decoder(Inventory.of(source.context.job, labelled, attributes), attributes, 1)
-        return decoder, labelled, to_numpy(table.columns[-1]).astype(np.int64), table.columns[1 + len(attributes) : -1]
+        return decoder, labelled, ranks, found.table.columns[count:]
 
     def each(
         self,
