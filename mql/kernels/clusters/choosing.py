@@ -19,6 +19,7 @@ from mql.kernels.clusters.choosing_each import (
     STRONG,
     are_plain,
     choose_each,
+    fewest_near_best,
     first_of_equals,
     luck,
     noise_like,
@@ -62,8 +63,9 @@ def choose_k(job: Job, points: Array, seed: int) -> Choice:
         k, score, most, fits_well = (one.item() for one in choose_each(job, points, bounds, seed))
         return Choice(k, score if math.isfinite(score) else None, most, fits_well)
     is_first = first_of_equals(points, bounds)
-    k, score, most = _best_small(job, points, is_first, seed)
-    if score is None:
+    small = _SmallNumbers(job, points, is_first, seed)
+    k, score, most = small.best()
+    if score == -math.inf:
         return Choice(k, None, most, True)
     if (distinct := int(is_first.sum())) > MOST_POINTS:
         most = min(MOST_K, distinct // POINTS_PER_CLUSTER)
@@ -79,31 +81,46 @@ def choose_k(job: Job, points: Array, seed: int) -> Choice:
                 if is_apart:
                     return Choice(k, score, most, True, (large, other))
         elif score < STRONG and estimate > score + MARGIN:  # Ever smaller pieces score ever better.
-            return Choice(k, score, most, False)
-    return Choice(k, score, most, _beats_noise(job, points, k, score, seed))
+            return Choice(*small.fewest(), most, False)
+    if _beats_noise(job, points, k, score, seed):
+        return Choice(k, score, most, True)
+    return Choice(*small.fewest(), most, False)
 
 
-def _best_small(job: Job, points: Array, is_first: Array, seed: int) -> tuple[int, float | None, int]:
-    """The best small number, its silhouette, and the end of the range that it was chosen from."""
-    quick = _SEARCHED if points.size > MOST_VALUES_SEARCHED and len(points) > _SEARCHED else 0
-    step = max(len(points) // (PROBES // 2 if quick else PROBES), 1)
-    choices, room, bounds = range(2, MOST_SMALL_K + 1), int(room_for(int(is_first.sum()))), np.array([0, len(points)])
+class _SmallNumbers:
+    """A k-means for each small number, and an estimate of its silhouette. The lists begin with K 2."""
 
-    def attempt(k: int) -> tuple[Array, float, bool]:
-        labels = kmeans(job, points, k, seed, quick=quick).labels
-        score = _silhouette(job, points, labels, step)
-        return labels, score, k <= room or are_plain(is_first, points, bounds, labels, np.array([score])).item()
+    def __init__(self, job: Job, points: Array, is_first: Array, seed: int) -> None:
+        self._job, self._points, self._room = job, points, int(room_for(int(is_first.sum())))
+        quick = _SEARCHED if points.size > MOST_VALUES_SEARCHED and len(points) > _SEARCHED else 0
+        self._rough_step = max(len(points) // (PROBES // 2 if quick else PROBES), 1)
+        self._final_step, bounds = len(points) // quick if quick else 1, np.array([0, len(points)])
 
-    labels, every, counts = zip(*job.map("choosing k", attempt, choices), strict=True)
-    estimates = np.where(counts, every, -math.inf).tolist()
-    scores = dict(enumerate(estimates))
-    if step > 1:
-        best = sorted(scores, key=lambda at: -estimates[at])[:_FINALISTS]
-        close = [at for at in sorted(best) if estimates[at] >= max(estimates) - _ESTIMATE_ERROR]
-        scores = {at: _silhouette(job, points, labels[at], len(points) // quick if quick else 1) for at in close}
-    at = max(scores, key=scores.__getitem__)
-    most = max(room, choices[at]) if max(every) > max(estimates) else MOST_SMALL_K
-    return choices[at], scores[at] if math.isfinite(scores[at]) else None, most
+        def attempt(k: int) -> tuple[Array, float, bool]:
+            labels = kmeans(job, points, k, seed, quick=quick).labels
+            score = _silhouette(job, points, labels, self._rough_step)
+            counts = k <= self._room or are_plain(is_first, points, bounds, labels, np.array([score])).item()
+            return labels, score, counts
+
+        self._labels, every, counts = zip(*job.map("choosing k", attempt, range(2, MOST_SMALL_K + 1)), strict=True)
+        self._estimates = np.where(counts, every, -math.inf)
+        self._lacks_room = max(every) > self._estimates.max()
+
+    def best(self) -> tuple[int, float, int]:
+        """The number, its silhouette, and the end of the range that it was chosen from."""
+        finalists = np.sort(np.argsort(-self._estimates, kind="stable")[:_FINALISTS])
+        close = finalists[self._estimates[finalists] >= self._estimates.max() - _ESTIMATE_ERROR]
+        k, score = max(map(self._scored, close.tolist()), key=lambda pair: pair[1])
+        return k, score, max(self._room, k) if self._lacks_room else MOST_SMALL_K
+
+    def fewest(self) -> tuple[int, float]:
+        """The number to take if none fits well, and its silhouette."""
+        return self._scored(int(fewest_near_best(self._estimates)))
+
+    def _scored(self, at: int) -> tuple[int, float]:
+        if self._rough_step == 1:
+            return at + 2, float(self._estimates[at])
+        return at + 2, _silhouette(self._job, self._points, self._labels[at], self._final_step)
 
 
 def _best_large(job: Job, points: Array, most: int, seed: int) -> tuple[Array, float, bool]:

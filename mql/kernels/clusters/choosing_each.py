@@ -24,6 +24,8 @@ MOST_POINTS = (MOST_SMALL_K + 1) * POINTS_PER_CLUSTER - 1
 STRONG = 0.7
 # A smaller difference of two silhouettes means nothing, even among many points.
 MARGIN = 0.03
+# Less leaves small tables of noise in many clusters, and more merges faint groups.
+_NEAR_BEST = 0.05
 # So few distinct points are grades or codes, however seldom they repeat.
 _FEW_VALUES = 10
 
@@ -85,7 +87,17 @@ def choose_each(job: Job, points: Array, bounds: Array, seed: int) -> ChoicesOfK
         noise = _noise_like_each(points[rows], own, seed)
         usual = silhouette_of_each(noise, own, kmeans_of_each(job, noise, own, k, seed, is_quick=True))
         fits_well[is_wanted] = best[is_wanted] > usual + luck(np.diff(own))
-    return ChoicesOfK(chosen, best, np.where(scores.max(axis=0) > best, np.maximum(room, chosen), most), fits_well)
+    most = np.where(scores.max(axis=0) > best, np.maximum(room, chosen), most)
+    chosen = np.where(fits_well, chosen, fewest_near_best(counted) + 2)
+    return ChoicesOfK(chosen, counted[chosen - 2, np.arange(len(chosen))], most, fits_well)
+
+
+def fewest_near_best(scores: Array) -> Array:
+    """The place of the first silhouette that is nearly the best, for points where no K fits well.
+
+    Without groups, silhouettes are much the same for any K, and the best is as likely to be at 19 as at 2.
+    """
+    return np.asarray((scores >= scores.max(axis=0) - _NEAR_BEST).argmax(axis=0))
 
 
 def first_of_equals(points: Array, bounds: Array) -> Array:

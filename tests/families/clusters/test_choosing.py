@@ -99,9 +99,17 @@ def test_noise_is_not_cut_into_tiny_clusters_and_gets_a_note(db, kind):
         "grid": random.integers(0, 7, shape),
     }
     rows, note = chosen(db, points[kind])
-    assert len(rows) <= 20
+    assert len(rows) <= 6
     assert "fits well; " in note
     assert "HDBSCAN" in note
+
+
+@pytest.mark.parametrize("clauses", ["", "USING BIRCH"])
+@pytest.mark.parametrize("shape", [(160, 2), (700, 1), (700, 2), (3000, 2)])
+def test_one_smooth_heap_of_rows_gets_few_clusters(db, shape, clauses):
+    rows, note = chosen(db, np.random.default_rng(1).normal(size=shape), clauses)
+    assert len(rows) <= 3
+    assert note.startswith(f"chose K {len(rows)} (silhouette ")
 
 
 def test_birch_chooses_from_summaries_of_many_rows(db, monkeypatch):
@@ -170,13 +178,14 @@ def test_choices_among_few_points_equal_the_twin(job, seed, sizes):
     each = [random.normal(random.integers(0, 3, (size, 2)), random.choice([0, 0.03, 0.3])).round(2) for size in sizes]
     each = [points[np.lexsort(points.T[::-1])] for points in each]
     found = choosing_each.choose_each(job, np.concatenate(each), np.cumsum([0, *sizes]), seed)
-    for points, k, score in zip(each, found.k, found.silhouettes, strict=True):
+    for points, k, score, fits_well in zip(each, found.k, found.silhouettes, found.fits_well, strict=True):
 
         def labels_for(k, is_quick, points=points):
             return kmeans_of_each(job, points, np.array([0, len(points)]), k, seed, is_quick=is_quick).tolist()
 
         scores = twin.silhouettes_that_count(points.tolist(), labels_for)
-        assert score == pytest.approx(max(scores.values(), default=-math.inf))
+        best = max(scores.values(), default=-math.inf)
+        assert score == pytest.approx(best if fits_well else scores[min(k for k in scores if scores[k] >= best - 0.05)])
         assert not scores or scores[k] == pytest.approx(score)
 
 
