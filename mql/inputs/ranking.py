@@ -9,7 +9,7 @@ import pyarrow as pa
 from mql.binder.workspace import Workspace
 from mql.data.arrow import dictionary_encoded, from_numpy, to_numpy
 from mql.data.query import PRIVATE, Piece, Query
-from mql.data.rows import Rows
+from mql.data.rows import NO_ROWS, Rows
 from mql.data.types import BIGINT, Column
 from mql.kernels.job import Array
 
@@ -25,6 +25,8 @@ class Ranking(NamedTuple):
 
 def rank_rows(site: Workspace, keys: Rows, origin: Piece = "") -> Ranking:
     """Keys whose types lack their collations need the rows that they came from, with the same names. None is read."""
+    if not keys.columns:
+        return Ranking(np.zeros(len(keys), np.uint8), NO_ROWS)
     codes = reduce(_of_pairs, map(_codes, keys.table.columns))
     distinct = keys.take(np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=np.int32(-1))))
     numbered = [*distinct.table.columns, from_numpy(np.arange(len(distinct)))]

@@ -57,3 +57,30 @@ def test_the_work_on_small_partitions_can_travel_to_spark(db, statement):
         assert outcome(db, statement) == expected
     assert len(expected[1]) > SHOPS
     assert 0 < passes.call_count < SHOPS / 2
+
+
+@pytest.mark.filterwarnings("ignore::mql.DataWarning")
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "MINE ITEMSETS OF item FROM t GROUP BY basket PARTITION BY shop WITH SUPPORT 30%",
+        "MINE ITEMSETS OF [item, step::VARCHAR] FROM t PARTITION BY shop WITH SUPPORT 30%",
+        "MINE ITEMSETS OF item, step FROM t PARTITION BY shop WITH SUPPORT 30%",
+        "MINE SEQUENCES OF item FROM t GROUP BY basket SEQUENCE BY step PARTITION BY shop WITH SUPPORT 30%",
+        "MINE PAIRS OF item FROM t GROUP BY basket PARTITION BY shop WITH SUPPORT 30%",
+        "EVALUATE FROM t USING rules GROUP BY basket PARTITION BY shop",
+        "MINE CLUSTERS OF step FROM t PARTITION BY shop WITH K 3",
+        "MINE TREE PREDICTING item OF step FROM t PARTITION BY shop",
+        "EVALUATE FROM t USING tree PARTITION BY shop",
+    ],
+)
+def test_a_key_keeps_its_collation_in_shards(db, statement):
+    shop = "['a', 'A', 'b', 'B'][shop % 4 + 1] COLLATE nocase"
+    db.execute(f"CREATE TABLE t AS SELECT * REPLACE ({shop} AS shop) FROM ({LINES})")
+    db.execute("CREATE MODEL rules AS MINE RULES OF item FROM t GROUP BY basket LIMIT 5")
+    db.execute("CREATE MODEL tree AS MINE TREE PREDICTING item OF step FROM t")
+    query = f"SELECT * REPLACE (lower(shop) AS shop) FROM ({statement})"
+    expected = db.execute(query).fetchall()
+    with little_capacity(20_000):
+        assert db.execute(query).fetchall() == expected
+    assert {row[0] for row in expected} == {"a", "b"}

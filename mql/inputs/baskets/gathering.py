@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 from mql.binder.workspace import Workspace
 from mql.data.arrow import from_numpy, to_numpy, whole
 from mql.data.query import Query
-from mql.data.rows import NO_ROWS, Rows
-from mql.data.types import SqlType
+from mql.data.rows import Rows
+from mql.data.types import Column, SqlType
 from mql.errors import Error, Span
 from mql.execution.dataset import Block, Dataset
 from mql.inputs.baskets.dataset import PARTITION, BasketBlock, BasketDataset
@@ -190,7 +190,7 @@ def gather(
     if own.entries is not None and not generalisation:
         return BasketDataset(workspace, blocks, vocabulary, own.partitions[0], own.entries, own_counts=own.item_counts)
 
-    keys = _distinct_keys(workspace, own.partitions)
+    keys = _distinct_keys(workspace, own.partitions, rows)
     recode = partial(_in_common_codes, vocabulary, keys, generalisation)
     blocks, (sizes, entries, counts) = blocks.replace_blocks("coding items", recode, lambda *both: (*map(add, *both),))
     return BasketDataset(
@@ -233,9 +233,9 @@ def _merged(memory_limit: float, first: _Summary, second: _Summary) -> _Summary:
     return _Summary(vocabulary, first.left_out + second.left_out, first.partitions + second.partitions)
 
 
-def _distinct_keys(workspace: Workspace, partitions: Sequence[Partitions]) -> Rows:
-    if not (columns := partitions[0].keys.columns):
-        return NO_ROWS
+def _distinct_keys(workspace: Workspace, partitions: Sequence[Partitions], rows: Dataset) -> Rows:
+    """With the types that they have in the rows, since those of the blocks' own keys lack their collations."""
+    columns = [Column(name, dict(rows.columns)[name]) for name, _ in partitions[0].keys.columns]
     return rank_rows(workspace, Rows(columns, pa.concat_tables([own.keys.table for own in partitions]))).keys
 
 
