@@ -76,7 +76,7 @@ def test_predictions_for_a_class_that_some_partitions_lack(db, monkeypatch, form
 @pytest.mark.parametrize("verb", ["EVALUATE", "PREDICT"])
 def test_the_first_partition_that_is_too_small_is_named(db, verb):
     ((rows,),) = db.execute("SELECT count(y) FROM t WHERE p = 0").fetchall()
-    with pytest.raises(mql.Error, match=f"a partition of {rows} rows cannot make 45 folds"):
+    with pytest.raises(mql.Error, match=rf"where p = 0, {rows} rows cannot make 45 folds; nor can those of \d+ other"):
         db.execute(f"{verb} ({mining(LEARNERS[0], 'y')}) WITH FOLDS 45").arrow()
 
 
@@ -86,7 +86,7 @@ def test_the_hint_for_a_partition_that_is_too_small_works(db, verb):
         "CREATE OR REPLACE TABLE source AS SELECT i // 10 AS key, i AS x, if(i < 24, i % 2 = 0, NULL) AS target FROM range(30) r(i)"
     )
     text = verb + " (MINE TREE PREDICTING target OF x {} PARTITION BY key)"
-    with pytest.raises(mql.Error, match="a partition of 4 rows") as caught:
+    with pytest.raises(mql.Error, match="where key = 2, 4 rows") as caught:
         db.execute(text.format("FROM source")).arrow()
     result = db.execute(text.format(caught.value.hint.partition("as in ")[2])).arrow()
     assert set(result["key"].to_pylist()) == {0, 1}

@@ -72,14 +72,20 @@ def _check_forms(options: Options) -> None:
                 raise Error(f"{form} has no use for {other}", f"leave {other} out", options.spans[other])
 
 
-def check_folds(rows: int, folds: int, is_partition: bool) -> None:
-    if rows >= folds:
+def check_folds(source: Source, partitions: Partitions, folds: int) -> None:
+    """A partition without rows has nothing to learn, and is passed over."""
+    sizes = np.diff(partitions.bounds)
+    if not len(small := np.flatnonzero((sizes > 0) & (sizes < folds))):
         return
-    shortfall = f"{counted(rows, 'row')} cannot make {folds} folds"
-    if not is_partition:
+    shortfall = f"{counted(int(sizes[small[0]]), 'row')} cannot make {folds} folds"
+    if not source.partition.columns:
         raise Error(shortfall, "lower FOLDS, or use more rows")
+    others = f"; nor can those of {counted(len(small) - 1, 'other partition')}" if len(small) > 1 else ""
     kept = f"FROM (FROM source QUALIFY count(target) OVER (PARTITION BY key) >= {folds})"
-    raise Error(f"a partition of {shortfall}", f"lower FOLDS, or leave such partitions out, as in {kept}")
+    raise Error(
+        f"where {partitions.named(source, int(small[0]))}, {shortfall}{others}",
+        f"lower FOLDS, or leave such partitions out, as in {kept}",
+    )
 
 
 def foldable(job: Job, stack: Stack, request: Request, folds: int) -> Iterator[tuple[Array, Request]]:
@@ -103,10 +109,8 @@ class CrossValidation(NamedTuple):
     learn_stack: LearnStack
     folds: int
     seed: int
-    has_partitions: bool
 
     def alone(self, job: Job, examples: TrainingSet) -> Assessment:
-        check_folds(len(examples), self.folds, self.has_partitions)
         each = (Trial(self.learn(job, others), held) for others, held in examples.splits(self.folds, self.seed))
         return self.assess(job, Trials(examples, self.request.within(self.schema, examples.schema), each))[0]
 

@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from mql.binder.operator import Step
@@ -17,10 +16,9 @@ from mql.inputs.baskets.items import item_type
 from mql.inputs.features import Features, kept_select_list
 from mql.inputs.partitions import Partitions, PassedOn, key_aliases
 from mql.inputs.profiles import MOST_WHOLE_CLASSES, ColumnStatistics, are_classes, has_fraction
-from mql.inputs.ranking import rank_rows
+from mql.inputs.ranking import Ranking, rank_rows
 from mql.inputs.source import Source
 from mql.inputs.vectors import as_array, is_vector
-from mql.kernels.job import Array
 from mql.mining.supervised.examples import GROWTH, Examples
 from mql.mining.supervised.reading import (
     BulkTask,
@@ -41,7 +39,7 @@ from mql.wording import counted
 
 Outcome = TypeVar("Outcome")
 # For work that depends on the schema of all the partitions.
-WorkFor = Callable[[Schema], PartitionWork[Outcome]]
+WorkFor = Callable[[Schema, Partitions], PartitionWork[Outcome]]
 
 MOST_CLASSES = 1000
 _FEWER_ROWS = "learn from fewer rows, with SAMPLE"
@@ -91,10 +89,10 @@ class ExampleInput:
             (examples,) = rows.dataset.scan("reading rows", decoder.examples)
         return rows.keys.partitions, examples
 
-    def read_beside(self, passed: PassedOn, hint: str) -> tuple[Decoder, pa.Table, Array, list[pa.ChunkedArray]]:
+    def read_beside(self, passed: PassedOn, hint: str) -> tuple[Decoder, pa.Table, Ranking, list[pa.ChunkedArray]]:
         """All the rows in the source's order, even those without a target. They must fit in memory.
 
-        Gives their decoder, the table that it reads, each row's partition, and the columns that are passed on.
+        Gives their decoder, the table that it reads, their partitions, and the columns that are passed on.
         """
         source, keys, (attributes, inputs) = self.source, key_aliases(self.source), self._select_list()
         shown = [*keys, *(field.alias for field in passed.fields)]
@@ -102,13 +100,10 @@ class ExampleInput:
         source.check_memory(query := Query(f"SELECT {', '.join([inputs, *shown])} FROM ", rows), hint=hint)
         with self._step.timed():
             found, count = source.context.database.run(query), 1 + len(attributes)
-            labelled, ranks = found.table.select(range(count)), np.zeros(len(found), np.int64)
-            if keys:
-                ranks[:] = rank_rows(
-                    source.context.workspace, found.select(range(count, count + len(keys))), rows
-                ).ranks
+            ranking = rank_rows(source.context.workspace, found.select(range(count, count + len(keys))), rows)
+            labelled = found.table.select(range(count))
             decoder = self._decoder(Inventory.of(source.context.job, labelled, attributes), attributes, 1)
-        return decoder, labelled, ranks, found.table.columns[count:]
+        return decoder, labelled, ranking, found.table.columns[count:]
 
     def each(
         self,
@@ -118,7 +113,7 @@ class ExampleInput:
         in_bulk: BulkTask[Outcome] | None = None,
     ) -> tuple[Partitions, Schema, list[Outcome]]:
         """The task's outcome for each partition, however many its rows are and wherever they lie."""
-        return self.each_for(lambda _: PartitionWork(task, in_bulk), step, check)
+        return self.each_for(lambda *_: PartitionWork(task, in_bulk), step, check)
 
     def each_for(
         self, work_for: WorkFor[Outcome], step: Step, check: SizeCheck[Outcome] = lambda _: None
@@ -126,7 +121,7 @@ class ExampleInput:
         attributes, query = self._selected()
         with self._step.timed():
             rows, decoder = self._labelled(self.source.dataset(query, growth=GROWTH), attributes)
-        work = self._isolated(work_for(decoder.schema))
+        work = self._isolated(work_for(decoder.schema, rows.keys.partitions))
         with step.timed():
             outcomes = rows.each_partition(self.source.context.job, decoder, work, check)
         rows.dataset.release()
@@ -135,12 +130,12 @@ class ExampleInput:
     def each_in_memory(
         self, task_for: Callable[[Schema], PartitionTask[Outcome]], step: Step, in_bulk: BulkTask[Outcome] | None = None
     ) -> tuple[Partitions, Schema, list[Outcome]]:
-        return self.each_in_memory_for(lambda schema: PartitionWork(task_for(schema), in_bulk), step)
+        return self.each_in_memory_for(lambda schema, _: PartitionWork(task_for(schema), in_bulk), step)
 
     def each_in_memory_for(self, work_for: WorkFor[Outcome], step: Step) -> tuple[Partitions, Schema, list[Outcome]]:
         """As `each_for`, for work that needs its rows as one block, and cannot travel to another machine."""
         (partitions, examples), site = self.read(), self.source.context.workspace
-        work = self._isolated(work_for(examples.schema))
+        work = self._isolated(work_for(examples.schema, partitions))
         with step.timed():
             outcomes = each_part(site, work, examples, partitions.bounds)
         return partitions, examples.schema, outcomes

@@ -18,7 +18,7 @@ from mql.inputs.partitions import Partitions, with_partition_keys
 from mql.inputs.source import Source
 from mql.kernels.job import Job
 from mql.mining.models import BoundModel, Fitted
-from mql.mining.supervised.evaluation import CrossValidation, Evaluation
+from mql.mining.supervised.evaluation import CrossValidation, Evaluation, check_folds
 from mql.mining.supervised.examples import Examples, TrainingSet
 from mql.mining.supervised.input import ExampleInput, WorkFor
 from mql.mining.supervised.out_of_fold import out_of_fold
@@ -112,14 +112,12 @@ class Predicting(ABC):
 
     def cross_validate(self, options: Options) -> BoundModel:
         evaluation = Evaluation(self.input.source, options, self.input.name, self.input.class_count)
-        learners, has_partitions = (
-            (self.fold_learner(), self.stack_learner()),
-            bool(self.input.source.partition.columns),
-        )
+        learners, folds = (self.fold_learner(), self.stack_learner()), options["FOLDS"]
 
-        def work_for(schema: Schema) -> PartitionWork[Assessment]:
-            request, folds, seed = Request.of(options, schema, self.context), options["FOLDS"], options["SEED"]
-            validation = CrossValidation(evaluation.assess, request, schema, *learners, folds, seed, has_partitions)
+        def work_for(schema: Schema, partitions: Partitions) -> PartitionWork[Assessment]:
+            request = Request.of(options, schema, self.context)
+            check_folds(self.input.source, partitions, folds)
+            validation = CrossValidation(evaluation.assess, request, schema, *learners, folds, options["SEED"])
             return PartitionWork(validation.alone, validation.in_bulk)
 
         return evaluation.bound(lambda: self.each_partition(work_for)[::2])

@@ -12,7 +12,8 @@ from mql.binder.options import Options
 from mql.binder.workspace import Workspace
 from mql.data.arrow import chained, from_numpy, to_numpy
 from mql.data.rows import Rows
-from mql.inputs.partitions import pass_on, rows_by_number
+from mql.inputs.partitions import Partitions, pass_on, rows_by_number
+from mql.kernels.bounds import bounds_of
 from mql.kernels.job import Array
 from mql.kernels.links import ranges
 from mql.mining.models import BoundModel
@@ -39,14 +40,13 @@ def out_of_fold(given: ExampleInput, learn: Learn, learn_stack: LearnStack, opti
     passed, has_partitions = pass_on(source, own), bool(source.partition.columns)
 
     def run() -> Rows:
-        decoder, table, numbers, shown = given.read_beside(passed, f"use fewer rows, with SAMPLE, or {_STORE_IT}")
+        decoder, table, ranking, shown = given.read_beside(passed, f"use fewer rows, with SAMPLE, or {_STORE_IT}")
         request, is_known = Request.of(options, decoder.schema, context), to_numpy(table.column(0).is_valid())
-        count, site = int(numbers.max(initial=-1)) + 1, context.workspace
+        numbers, count, site = ranking.ranks, max(len(ranking.keys), 1), context.workspace
         known, unknown = (_PartitionRows.of(np.flatnonzero(own), numbers, count) for own in (is_known, ~is_known))
         folding = _Folding(site, decoder, table.combine_chunks(), known, unknown, request, options)
         found: list[_Predicted] = []
-        for size in known.sizes[(known.sizes > 0) & (known.sizes < options["FOLDS"])][:1].tolist():
-            check_folds(size, options["FOLDS"], has_partitions)
+        check_folds(source, Partitions(ranking.keys, bounds_of(known.sizes).tolist()), options["FOLDS"])
         with step.timed():
             is_left = known.sizes > 0
             if together := batches(site.job, known.sizes, decoder.schema.width):
