@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import llvmlite.binding
 import numba
+from llvmlite.binding import get_host_cpu_name, parse_assembly, parse_bitcode
 from numba.core import caching
 
 _FOLDER = Path(__file__).parent
@@ -25,7 +25,7 @@ def completion_mark() -> Path | None:
     """A file beside the cached kernels, to be made once all are compiled. None if nothing can be cached."""
     with suppress(RuntimeError):
         sources = _digest(_FOLDER.rglob("*.py"))
-        build = (sources, numba.__version__, sys.version, llvmlite.binding.get_host_cpu_name())
+        build = (sources, numba.__version__, sys.version, get_host_cpu_name())
         return Path(KernelCache(completion_mark).cache_path) / f"compiled-{_number(build)}"
     return None
 
@@ -57,7 +57,30 @@ class _CacheFile(caching.IndexDataCacheFile):
         return pickle.loads(code) if code and checksum == _checksum(code) else None
 
 
+class _Packing(caching.CompileResultCacheImpl):
+    """A kernel's LLVM bitcode is parsed only when another is compiled that calls it.
+
+    numba parses it on loading, just to list its names, which takes half the time and megabytes for a large kernel.
+    So it gets a stub with the one name that it looks up.
+    """
+
+    def reduce(self, cres: Any) -> Any:
+        match payload := super().reduce(cres):
+            case (name, "object", (machine_code, bytes(bitcode))), *rest:
+                stub = parse_assembly(f'define void @"{cres.fndesc.llvm_cpython_wrapper_name}"() {{ ret void }}')
+                return zlib.compress(bitcode), ((name, "object", (machine_code, stub.as_bitcode())), *rest)
+        return None, payload
+
+    def rebuild(self, target_context: Any, payload: Any) -> Any:
+        bitcode, compiled = payload[0], super().rebuild(target_context, payload[1])
+        if bitcode:
+            compiled.library._get_module_for_linking = lambda: parse_bitcode(zlib.decompress(bitcode))
+        return compiled
+
+
 class KernelCache(caching.FunctionCache):
+    _impl_class = _Packing
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         # numba looks only at the kernel's own file, and would keep old code for a helper from another.

@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 
+import numba
 import pytest
 
 from mql.kernels import cache as kernel_cache
-from mql.kernels.jit import kernel
+from mql.kernels.jit import helper, kernel
 from mql.shell import warm_up
 from tests.conftest import ROOT
 
@@ -87,6 +88,15 @@ def test_kernels_run_with_no_folder_to_cache_them_in(monkeypatch):
 
     monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
     assert not is_read_from_the_cache()
+
+
+def test_a_kernel_from_the_cache_can_be_compiled_into_another(cache):
+    inner = kernel(doubled)
+    assert inner(4) == 8
+    assert inner.stats.cache_hits
+    outer = helper(lambda number: inner(number) + 1)
+    assert numba.njit(lambda number: outer(number))(20) == 41
+    assert "shl" in outer.inspect_llvm(outer.signatures[0])  # So it would run without the other, if it were cached.
 
 
 def test_a_numba_with_other_internals_caches_kernels_in_its_own_way(tmp_path, monkeypatch):
