@@ -1,6 +1,6 @@
 """numpy to Arrow and back, through buffers. pyarrow's own converters import pandas, which is slow to load."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from mql.errors import Error
 
 _Numbers = np.ndarray[Any, Any]
-_FEW = 64
+_FEW, _LONG_CHUNK = 64, 1 << 12
+# Arrow's own allocator keeps megabytes for each thread and size of buffer, which numpy can then not use.
+_HEAP = pa.system_memory_pool()
 _MOST_OFFSET = 2**31 - 1
 
 
@@ -28,6 +30,8 @@ def defined(numbers: _Numbers) -> pa.Array:
 
 def to_numpy(array: pa.Array | pa.ChunkedArray, null: float = 0) -> _Numbers:
     """Numbers or truth values, with `null` for each NULL. The result may be a read-only view."""
+    if _has_long_chunks(array):
+        return np.concatenate([to_numpy(chunk, null) for chunk in array.chunks])
     array = whole(array)
     if pa.types.is_boolean(array.type):
         return to_numpy(array.cast(pa.uint8()), null).view(bool)
@@ -37,6 +41,34 @@ def to_numpy(array: pa.Array | pa.ChunkedArray, null: float = 0) -> _Numbers:
         return np.empty(0, dtype)
     values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
     return np.where(to_numpy(array.is_valid()), values, dtype.type(null)) if array.null_count else values
+
+
+def copy_numbers(column: pa.Array | pa.ChunkedArray, into: _Numbers, null: float = 0) -> None:
+    """As `to_numpy`, with no copy of the whole column in between."""
+    for rows, some in in_runs(column):
+        into[rows] = to_numpy(some, null)
+
+
+def in_runs(column: pa.Array | pa.ChunkedArray, most: int = 1 << 16) -> Iterator[tuple[slice, pa.Array]]:
+    """So many rows at a time, and their place, so that what is made of each is small. Long chunks are not joined."""
+    start = 0
+    for part in column.chunks if _has_long_chunks(column) else [column]:
+        for offset in range(0, len(part), most):
+            some = whole(part.slice(offset, most))
+            yield slice(start, start := start + len(some)), some
+
+
+def _has_long_chunks(column: pa.Array | pa.ChunkedArray) -> bool:
+    return isinstance(column, pa.ChunkedArray) and 1 < column.num_chunks <= len(column) // _LONG_CHUNK
+
+
+def distinct(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return pc.unique(column, memory_pool=_HEAP)
+
+
+def places_among(column: pa.Array | pa.ChunkedArray, known: pa.Array) -> _Numbers:
+    """-1 for NULL, and for what is not known."""
+    return to_numpy(pc.index_in(column, value_set=known.cast(column.type), memory_pool=_HEAP), -1)
 
 
 def to_python(values: pa.Array | pa.ChunkedArray, container: Callable[[Any], Any] = list) -> list[Any]:
@@ -106,7 +138,7 @@ def rows_as_lists(matrix: _Numbers) -> pa.Array:
 
 def dictionary_encoded(array: pa.Array | pa.ChunkedArray, nulls: str = "mask") -> tuple[_Numbers, pa.Array]:
     """Each value's place among the distinct ones, and those. NULL's is -1, or with `encode` a place like any other."""
-    encoded = pc.dictionary_encode(array, null_encoding=nulls)
+    encoded = pc.dictionary_encode(array, null_encoding=nulls, memory_pool=_HEAP)
     chunks = getattr(encoded, "chunks", [encoded])
     places = to_numpy(pa.chunked_array([chunk.indices for chunk in chunks], pa.int32()), -1)
     return places, chunks[-1].dictionary if chunks else pa.nulls(0, array.type)
@@ -131,7 +163,7 @@ def taken(table: pa.Table, places: _Numbers) -> pa.Table:
 
 def _taken(column: pa.ChunkedArray, places: _Numbers) -> pa.ChunkedArray:
     if column.nbytes <= _MOST_OFFSET:
-        return pc.take(column, from_numpy(places), memory_pool=pa.system_memory_pool())
+        return pc.take(column, from_numpy(places), memory_pool=_HEAP)
     # Arrow would join the chunks first, and their offsets would overflow.
     starts, pieces = np.cumsum([0, *map(len, column.chunks)]), []
     for wanted in np.array_split(places, 8 * column.nbytes // _MOST_OFFSET):

@@ -15,6 +15,9 @@ RANGE_LABEL = re.compile(r"\[([^,]+), ([^,]+)([)\]])")
 
 def equal_frequency(counts: Array, bins: int) -> list[int]:
     """The first value of each range, as a place in `counts`, which has the rows of each distinct value in order."""
+    total = int(counts.sum())
+    if total and int(counts.max()) * bins < total:  # No value has a range's share, so they start at quantiles.
+        return np.unique(counts.cumsum().searchsorted(np.arange(bins) * total // bins, "right")).tolist()
     from mql.kernels.levels import keep_range_starts
 
     places = counts.astype(np.int64)

@@ -16,7 +16,7 @@ from mql.data.types import BIGINT, Column
 from mql.execution.dataset import Dataset
 from mql.inputs.ranking import rank_rows
 from mql.inputs.source import Field, Selection, Source, beside
-from mql.kernels.bounds import bounds_of
+from mql.kernels.bounds import bounds_of, bounds_of_kept
 from mql.kernels.job import Array
 from mql.wording import element_text, listing
 
@@ -30,7 +30,7 @@ class Partitions(NamedTuple):
 
     def where(self, keep: Array) -> "Partitions":
         """After some rows are left out. A partition goes with its last row."""
-        bounds = np.append(0, np.cumsum(keep))[self.bounds]
+        bounds = bounds_of_kept(keep, np.array(self.bounds))
         if not self.keys.columns:
             return Partitions(self.keys, bounds.tolist())
         return Partitions(self.keys.take(np.flatnonzero(np.diff(bounds))), np.unique(bounds).tolist())

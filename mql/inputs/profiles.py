@@ -104,9 +104,14 @@ def comparable_in_arrow(database: Database, kinds: Sequence[SqlType]) -> list[bo
 
 def distinct_numbers(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
     """In order and without NaN, and how many rows have each. Truth values count as numbers."""
-    numbers = to_numpy(column.drop_null() if column.null_count else column)
-    values, counts = np.unique(numbers, return_counts=True)
-    return (values[:-1], counts[:-1]) if len(values) and np.isnan(values[-1]) else (values, counts)
+    # `np.unique` would hold five copies of a column whose values differ.
+    ordered = np.require(to_numpy(column.drop_null() if column.null_count else column), requirements=["O", "W"])
+    ordered.sort()
+    ordered = ordered[: ordered.searchsorted(np.nan)] if ordered.dtype.kind == "f" else ordered
+    is_edge = np.ones(len(ordered) + 1, bool)
+    is_edge[1:-1] = ordered[1:] != ordered[:-1]
+    counts = np.diff(np.flatnonzero(is_edge))
+    return ordered if len(counts) == len(ordered) else ordered[is_edge[:-1]], counts
 
 
 def profile_of_numbers(field: Field, size: int, values: Array, counts: Array) -> Profile:

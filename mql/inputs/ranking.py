@@ -16,17 +16,17 @@ from mql.kernels.job import Array
 _CODE = f"{PRIVATE}code"
 
 
-class Ranking(NamedTuple):
+class KeyRanks(NamedTuple):
     # For each row, from 0, with one rank for keys that DuckDB holds equal. NULL comes last.
     ranks: Array
     # For each rank, the keys of its first row.
     keys: Rows
 
 
-def rank_rows(site: Workspace, keys: Rows, origin: Piece = "") -> Ranking:
+def rank_rows(site: Workspace, keys: Rows, origin: Piece = "") -> KeyRanks:
     """Keys whose types lack their collations need the rows that they came from, with the same names. None is read."""
     if not keys.columns:
-        return Ranking(np.zeros(len(keys), np.uint8), NO_ROWS)
+        return KeyRanks(np.zeros(len(keys), np.uint8), NO_ROWS)
     codes = reduce(_of_pairs, map(_codes, keys.table.columns))
     distinct = keys.take(np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=np.int32(-1))))
     numbered = [*distinct.table.columns, from_numpy(np.arange(len(distinct)))]
@@ -41,7 +41,7 @@ def rank_rows(site: Workspace, keys: Rows, origin: Piece = "") -> Ranking:
     # numpy sorts numbers of up to 16 bits by radix.
     ranks = np.empty(len(distinct), np.min_scalar_type(len(distinct)))
     ranks[to_numpy(found.table.column(0))] = to_numpy(found.table.column(1))
-    return Ranking(ranks[codes], distinct.take(np.unique(ranks, return_index=True)[1]))
+    return KeyRanks(ranks[codes], distinct.take(np.unique(ranks, return_index=True)[1]))
 
 
 def _codes(column: pa.ChunkedArray) -> Array:

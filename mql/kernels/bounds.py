@@ -20,7 +20,7 @@ def owners_of(bounds: Array) -> Array:
 
 def bounds_of_kept(keep: Array, bounds: Array) -> Array:
     """The parts' bounds among the places that are kept."""
-    return np.flatnonzero(keep).searchsorted(bounds)
+    return np.minimum(bounds, len(keep)) if keep.all() else np.flatnonzero(keep).searchsorted(bounds)
 
 
 def sums_between(values: Array, bounds: Array) -> Array:

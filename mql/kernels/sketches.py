@@ -83,7 +83,10 @@ def row_hashes(values: Array, targets: Array, seed: int) -> Array:
 
 
 def _least(ordered: Array, count: int) -> Array:
-    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]][: count - 1])
+    """So many of the distinct values."""
+    is_new = ordered[1:] != ordered[:-1]
+    stop = count if is_new[:count].all() else None  # Then the rest need not be copied.
+    return np.append(ordered[:1], ordered[1:][:stop][is_new[:stop]][: count - 1])
 
 
 def _hash_of_nan() -> np.uint64:

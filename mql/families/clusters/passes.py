@@ -26,6 +26,7 @@ from mql.families.clusters.space import InputProblems, as_input, raw_points
 from mql.inputs.features import Features
 from mql.inputs.partitions import PartitionKeys, Partitions, find_partitions, key_aliases
 from mql.inputs.source import Field
+from mql.kernels.bounds import bounds_of_kept
 from mql.kernels.job import Array, Job
 
 Answer = TypeVar("Answer")
@@ -177,8 +178,7 @@ def read_points(
 
 def complete_bounds(partitions: Partitions, complete: Array) -> Array:
     """The partitions' bounds among the complete rows of a block. It may hold only a part of a single partition."""
-    bounds: Array = np.append(0, np.cumsum(complete))[np.minimum(partitions.bounds, len(complete))]
-    return bounds
+    return bounds_of_kept(complete, np.array(partitions.bounds))
 
 
 def in_tasks(costs: Array) -> list[slice]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import defined, to_numpy, whole
+from mql.data.arrow import copy_numbers, defined, places_among, to_numpy, whole
 from mql.errors import Caution, Error
 from mql.inputs.source import Field
 from mql.inputs.vectors import as_array, copy_vectors, width_of
@@ -95,15 +95,15 @@ def raw_points(
     for at, column in zip(accumulate(map(width_of, columns), initial=0), columns, strict=False):
         if pa.types.is_fixed_size_list(column.type):
             copy_vectors(column, vectors := raw[:, at : at + width_of(column)])
-            vectors += 0.0
             complete &= np.isfinite(vectors).all(axis=1)
         elif (values := categories[at]) is None:
-            raw[:, at] = numbers = to_numpy(column, np.nan) + 0.0  # Zero has two forms, which would hash apart.
-            complete &= np.isfinite(numbers)
+            copy_numbers(column, raw[:, at], np.nan)
+            complete &= np.isfinite(raw[:, at])
         else:
-            raw[:, at] = to_numpy(pc.index_in(column, value_set=values), -1)
+            raw[:, at] = places_among(column, values)
             complete &= (is_valid := to_numpy(column.is_valid()))
             raw[~is_valid, at] = np.nan
+    raw += 0.0  # Zero has two forms, which would hash apart.
     if keeps_gaps:
         raw[gaps := ~np.isfinite(raw)] = np.nan
         complete[:] = ~gaps.all(axis=1)

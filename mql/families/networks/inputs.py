@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.binder.options import Options
-from mql.data.arrow import from_numpy
+from mql.data.arrow import from_numpy, in_runs
 from mql.data.pinning import Pinning
 from mql.errors import Error
 from mql.families.networks.variables import TEXT, UNKNOWN, Variable, check_count, coded_by_partition
@@ -235,7 +235,8 @@ def _in_own_spelling(variable: Variable, field: Field, column: pa.ChunkedArray) 
 def _codes(variables: Sequence[Variable], table: pa.Table) -> Array:
     codes = np.empty((len(variables), table.num_rows), np.int32)
     for at, variable in enumerate(variables):
-        codes[at] = variable.codes(table.column(at))
+        for rows, some in in_runs(table.column(at)):
+            codes[at, rows] = variable.codes(some)
     return codes
 
 

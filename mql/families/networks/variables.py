@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, from_texts, to_numpy
+from mql.data.arrow import from_numpy, from_texts, places_among, to_numpy
 from mql.errors import Error, Span
 from mql.inputs.binning import MOST_UNBINNED, equal_frequency, range_labels
+from mql.inputs.profiles import distinct_numbers
 from mql.kernels.job import Array
 from mql.kernels.networks.model import MOST_VARIABLES, Structure, cycle_in
 from mql.wording import did_you_mean, listing
@@ -34,7 +35,7 @@ class Variable(NamedTuple):
         null = [None] if column.null_count else []
         if not pa.types.is_floating(column.type):
             return Variable(name, [*sorted(pc.unique(column).drop_null().to_pylist()), *null])
-        numbers, counts = np.unique(to_numpy(column.drop_null()), return_counts=True)
+        numbers, counts = distinct_numbers(column)
         if len(numbers) <= MOST_UNBINNED:
             return Variable(name, [*map(_text, numbers), *null], NUMBER, numbers.tolist())
         starts = equal_frequency(counts, bins)
@@ -48,7 +49,7 @@ class Variable(NamedTuple):
         else:
             texts = [value for value in self.values if value is not None]
             known = from_texts(texts) if self.kind == TEXT else from_numpy(np.array(self.numbers, float))
-            codes = to_numpy(pc.index_in(column, value_set=known), UNKNOWN)
+            codes = places_among(column, known)
         null = len(self.values) - 1 if None in self.values else UNKNOWN
         return np.where(to_numpy(column.is_valid()), codes, null)
 

@@ -210,7 +210,10 @@ def _grow_pruned(
 
 
 def _encoded(bins: Bins, unit: float, numeric: list[int], job: Job, examples: Examples) -> pa.Table:
-    return as_table(coded(job, bins, examples.values), examples.targets / unit + 0.0, examples.values[numeric] + 0.0)
+    targets, numbers = examples.targets / unit, examples.values[numeric]
+    targets += 0.0
+    numbers += 0.0
+    return as_table(coded(job, bins, examples.values), targets, numbers)
 
 
 class ValueSummary(NamedTuple):

@@ -173,7 +173,8 @@ def ward_merges(job: Job, centres: Array, counts: Array) -> list[tuple[int, int]
     costs, counts = np.empty((len(centres), len(centres))), counts.astype(float)
 
     def weigh(rows: slice, distances: Array) -> None:
-        costs[rows] = distances**2 / (1 / counts[rows, None] + 1 / counts)
+        np.add(1 / counts[rows, None], 1 / counts, out=costs[rows])
+        np.divide(np.square(distances, out=distances), costs[rows], out=costs[rows])
 
     each_block(job, "choosing k", centres, centres, Measure.euclidean(centres.shape[1]), weigh)
     np.fill_diagonal(costs, np.inf)

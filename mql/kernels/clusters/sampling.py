@@ -55,8 +55,7 @@ class PrioritySample(NamedTuple):
         size: int, points: Array, hashes: Array, importances: Array, counts: Array | None = None
     ) -> "PrioritySample":
         priorities = _priorities(hashes, importances)
-        levels = np.unique(priorities)
-        chosen = np.flatnonzero(priorities >= levels[-size - 1 :][:1].sum())
+        chosen = np.flatnonzero(priorities >= _least_of_highest(priorities, size + 1))
         equal = EqualHashes.of(hashes[chosen])
         firsts = np.flatnonzero(equal.counts)
         firsts = firsts[np.argsort(-priorities[chosen[firsts]])[: size + 1]]
@@ -121,9 +120,20 @@ def _is_before(one: Array, other: Array) -> bool:
     return False
 
 
+def _least_of_highest(values: Array, count: int) -> float:
+    """Of so many distinct values."""
+    ordered = np.sort(values)
+    highest = ordered[-count:]
+    levels = highest if (highest[1:] != highest[:-1]).all() else np.unique(ordered)[-count:]
+    return float(levels[:1].sum())
+
+
 def _priorities(hashes: Array, importances: Array) -> Array:
     # The sketch uses the low bits, and the draw depends on the high ones.
-    priorities: Array = importances * 2.0**53 / ((hashes >> np.uint64(11)).astype(np.float64) + 1)
+    draws = np.right_shift(hashes, np.uint64(11), out=np.empty(len(hashes)))
+    draws += 1
+    draws *= 2.0**-53
+    priorities: Array = np.divide(importances, draws, out=draws)
     return priorities
 
 

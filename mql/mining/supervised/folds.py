@@ -44,12 +44,14 @@ class Folds(NamedTuple):
     def of_rows(self, hashes: Array, absent: Array | None = None) -> Array:
         """Each row's fold. Equal rows must be given together, except as `spread` has parted them."""
         firsts, numbers, counts = _copies(hashes)
-        apart = hashes + _mixed(numbers)
+        apart = _mixed(numbers)
+        apart += hashes
         if self.ranks:
             order, folds = np.argsort(apart), np.empty(len(hashes), np.int64)
             folds[order] = self.ranks[1][np.searchsorted(self.ranks[0], apart[order])]
             return (folds % self.number).astype(np.uint16)
-        folds, totals = _drawn(apart ^ np.uint64(self.size)), counts
+        apart ^= np.uint64(self.size)
+        folds, totals = _drawn(apart, out=apart), counts
         if absent is not None:
             totals = counts + np.bincount(firsts, absent * (absent != _DEALT), len(hashes)).astype(np.int64)
         if len(common := np.flatnonzero(totals >= _COMMON * self.number)):
@@ -61,7 +63,8 @@ class Folds(NamedTuple):
             folds[rows] = in_turn[starts[firsts[rows]] + numbers[rows]]
         if absent is not None:
             folds = np.where(absent == _DEALT, numbers, folds)
-        return (folds % self.number).astype(np.uint16)
+        folds %= self.number
+        return folds.astype(np.uint16)
 
     def spread(self, hashes: Array) -> tuple[Array, Array]:
         """For a block that is one of several: hashes by which to regroup its rows, even if most of them are equal.
@@ -116,7 +119,9 @@ def _copies(hashes: Array) -> tuple[Array, Array, Array]:
     from mql.kernels.grouping import EqualHashes
 
     ordered = np.sort(hashes)  # Where all differ, a sort shows it sooner than a hash table would.
-    if (ordered[1:] == ordered[:-1]).any():
+    has_repeats = (ordered[1:] == ordered[:-1]).any()
+    del ordered
+    if has_repeats:
         return EqualHashes.of(hashes)
     return np.arange(len(hashes), dtype=np.int32), np.zeros(len(hashes), np.int32), np.ones(len(hashes), np.int32)
 
@@ -130,6 +135,8 @@ def _mixed(numbers: Array) -> Array:
     return bits
 
 
-def _drawn(hashes: Array) -> Array:
+def _drawn(hashes: Array, out: Array | None = None) -> Array:
     """Numbers below 2**31."""
-    return (hashes * _MIXER >> np.uint64(33)).view(np.int64)
+    bits: Array = np.multiply(hashes, _MIXER, out=out)
+    bits >>= np.uint64(33)
+    return bits.view(np.int64)

@@ -16,7 +16,7 @@ from mql.inputs.baskets.items import item_type
 from mql.inputs.features import Features, kept_select_list
 from mql.inputs.partitions import Partitions, PassedOn, key_aliases
 from mql.inputs.profiles import MOST_WHOLE_CLASSES, ColumnStatistics, are_classes, has_fraction
-from mql.inputs.ranking import Ranking, rank_rows
+from mql.inputs.ranking import KeyRanks, rank_rows
 from mql.inputs.source import Source
 from mql.inputs.vectors import as_array, is_vector
 from mql.mining.supervised.examples import GROWTH, Examples
@@ -89,7 +89,7 @@ class ExampleInput:
             (examples,) = rows.dataset.scan("reading rows", decoder.examples)
         return rows.keys.partitions, examples
 
-    def read_beside(self, passed: PassedOn, hint: str) -> tuple[Decoder, pa.Table, Ranking, list[pa.ChunkedArray]]:
+    def read_beside(self, passed: PassedOn, hint: str) -> tuple[Decoder, pa.Table, KeyRanks, list[pa.ChunkedArray]]:
         """All the rows in the source's order, even those without a target. They must fit in memory.
 
         Gives their decoder, the table that it reads, their partitions, and the columns that are passed on.
@@ -123,7 +123,7 @@ class ExampleInput:
             rows, decoder = self._labelled(self.source.dataset(query, growth=GROWTH), attributes)
         work = self._isolated(work_for(decoder.schema, rows.keys.partitions))
         with step.timed():
-            outcomes = rows.each_partition(self.source.context.job, decoder, work, check)
+            outcomes = rows.each_partition(self.source.context.workspace, decoder, work, check)
         rows.dataset.release()
         return rows.keys.partitions, decoder.schema, outcomes
 

@@ -203,7 +203,7 @@ class PredictiveModel(ABC):
     def _assessed(
         self, source: Source, name: str, query: Query, evaluation: Evaluation, request: Request
     ) -> tuple[Partitions, list[Assessment]]:
-        schema, job, predictor = self._schema, self._job, self._predictor
+        schema, predictor = self._schema, self._predictor
         dataset = (source.dataset if self.can_travel else source.local_dataset)(query, growth=GROWTH)
         # Scoring notes unseen categories as it goes, which saves listing them all, unless it is done elsewhere.
         note = self.note_oddities if evaluation.is_scores and dataset.can_stream else None
@@ -231,7 +231,7 @@ class PredictiveModel(ABC):
             self.note_oddities({one.name: new for one, found in met if (new := _unseen(found, one.categories))})
         if not evaluation.is_scores:
             work = PartitionWork(lambda job, examples: assess(job, examples)[0], in_bulk)
-            return partitions, labelled.each_partition(job, decoder, work, lambda _: None)
+            return partitions, labelled.each_partition(source.context.workspace, decoder, work, lambda _: None)
         # Scores need no regrouping by partition, and the AUC can be ranked on disk.
         sums, target = score_partitions(labelled, schema.class_count, judge), None if source.partition.columns else name
         return partitions, assessed_sums(schema.class_count or None, target, request, schema, sums)

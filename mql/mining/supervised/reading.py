@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.binder.workspace import Workspace
-from mql.data.arrow import from_numpy, to_numpy, whole
+from mql.data.arrow import distinct, from_numpy, places_among, to_numpy, whole
 from mql.data.query import Piece, Query
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, Column, SqlType
@@ -66,7 +66,7 @@ class Inventory(NamedTuple):
 
         def survey(at: int) -> pa.Array | bool:
             if kinds[at] in ("text", "boolean"):
-                return pc.unique(known.column(at))
+                return distinct(known.column(at))
             return kinds[at] == "float" and bool(pc.any(pc.is_nan(known.column(at))).as_py())
 
         columns = each_column(job, len(known), survey, range(len(kinds)))
@@ -104,8 +104,8 @@ class Decoder(NamedTuple):
 
     def examples(self, site: Workspace, table: pa.Table) -> Examples:
         labels, *columns = with_target(table).columns[: 1 + len(self.schema.attributes)]
-        targets = labels if self.labels is None else pc.index_in(labels, value_set=self.labels.cast(labels.type))
-        return Examples(self.schema, self.schema.encode(site.job, columns), to_numpy(targets))
+        targets = to_numpy(labels) if self.labels is None else places_among(labels, self.labels)
+        return Examples(self.schema, self.schema.encode(site.job, columns), targets)
 
 
 def target_input(value: str, kind: SqlType, is_regression: bool) -> str:
@@ -139,14 +139,22 @@ class LabelledRows(NamedTuple):
         )
 
     def each_partition(
-        self, job: Job, decoder: Decoder, work: PartitionWork[Outcome], check: SizeCheck[Outcome]
+        self, here: Workspace, decoder: Decoder, work: PartitionWork[Outcome], check: SizeCheck[Outcome]
     ) -> list[Outcome]:
-        """A partition that fits in memory is given to the task as one block, and a larger one as several."""
-        dataset, inventory, keys = self
+        """A partition that fits in memory is given to the task as one block, and a larger one as several.
+
+        No pass over the dataset may follow.
+        """
+        (dataset, inventory, keys), job = self, here.job
         if keys.columns:
             return self._regrouped(job, decoder, work, check) if inventory.size else []
         if not dataset.can_coalesce(GROWTH * inventory.nbytes):
             return [work.alone(job, TrainingSet(decoder.schema, dataset, inventory.size, decoder.examples))]
+        if (block := dataset.as_table()) is not None:
+            examples = decoder.examples(here, block)
+            del block  # The learner needs only the examples.
+            dataset.release()
+            return each_part(here, work, examples, keys.partitions.bounds)
 
         def of_slices(site: Workspace, table: pa.Table) -> list[Outcome]:
             return each_part(site, work, decoder.examples(site, table), keys.partitions.bounds)

@@ -10,9 +10,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from mql.data.arrow import from_numpy, from_texts, lists_of, to_numpy, whole
+from mql.data.arrow import from_numpy, from_texts, in_runs, lists_of, places_among, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
 from mql.data.untrusted_sql import check_expressions
@@ -43,6 +42,7 @@ Codes = dict[int, Array]
 CLASSES = -1
 # From so many rows, each column is work enough for a thread.
 _MANY_ROWS = 1 << 15
+_LOOKED_UP_AT_ONCE = 1 << 16
 
 Outcome = TypeVar("Outcome")
 
@@ -113,10 +113,22 @@ class Attribute(NamedTuple):
             copy_vectors(column, matrix := np.empty((len(column), math.prod(self.shape))))
             return matrix.T
         if self.categories is not None:
-            column = pc.index_in(column, value_set=self.categories.cast(column.type)).cast(pa.float64())
-        elif not pa.types.is_floating(column.type):
+            self.encode_into(column, values := np.empty(len(column)))
+            return values
+        if not pa.types.is_floating(column.type):
             column = column.cast(pa.float64(), safe=False)
         return to_numpy(column, np.nan)
+
+    def encode_into(self, column: pa.Array | pa.ChunkedArray, values: Array) -> None:
+        """As `encode`, for one that is no vector. It takes a run of rows at a time, so that no copy is large."""
+        if self.categories is None:
+            for rows, some in in_runs(column):
+                values[rows] = self.encode(some)
+            return
+        # Each look-up first hashes the categories.
+        for rows, some in in_runs(column, max(_LOOKED_UP_AT_ONCE, 8 * len(self.categories))):
+            values[rows] = places = places_among(some, self.categories)
+            values[rows][places < 0] = np.nan
 
 
 @dataclass(frozen=True)
@@ -160,10 +172,8 @@ class Schema:
             attribute, column = self.attributes[at], columns[at]
             if attribute.shape:
                 copy_vectors(column, values[spans[at]].T)
-            elif attribute.is_category or not len(column):
-                values[spans[at]] = attribute.encode(column)
-            else:  # Joining the chunks first would copy them twice.
-                np.concatenate(list(map(attribute.encode, column.chunks)), out=values[spans[at].start])
+            else:
+                attribute.encode_into(column, values[spans[at].start])
 
         each_column(job, len(columns[0]), encode, range(len(columns)))
         return values
