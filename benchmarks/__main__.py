@@ -29,6 +29,7 @@ SUITES = (
     "files",
     "startup",
     "growth",
+    "memory",
     "interrupts",
     "limits",
     "scale",
@@ -40,10 +41,13 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time 
 parser.add_argument("data", nargs="?", type=Path, help="the folder of public data; without it, data is generated")
 parser.add_argument("--only", action="append", choices=SUITES, help="run this suite alone")
 parser.add_argument(
-    "--match", default="", help="in the first four suites, beyond_memory and spark, run only what this pattern finds"
+    "--match",
+    default="",
+    help="in the first four suites, memory, beyond_memory and spark, run only what this pattern finds",
 )
+parser.add_argument("--against", type=Path, help="for memory, another checkout of MQL to compare with")
 arguments = parser.parse_args()
-timing.chosen = arguments.match
+timing.chosen, timing.against = arguments.match, arguments.against
 
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 for suite in arguments.only or SUITES:

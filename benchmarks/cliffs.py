@@ -53,9 +53,13 @@ PARTITIONED = {
 }
 
 
-def partitioned_rows(db, _data, text, rows=100_000):
+def partitioned_rows_sql(rows):
     more = "x0 + 2 * x1 + x2 * x3 AS v, 'c' || hash(x3) % 4 AS c, (row_number() OVER () - 1) // 50 AS shop"
-    db.execute(f"CREATE TABLE t AS SELECT *, {more} FROM ({generated.labelled_rows_sql(rows)}) ORDER BY x9")
+    return f"SELECT *, {more} FROM ({generated.labelled_rows_sql(rows)}) ORDER BY x9"
+
+
+def partitioned_rows(db, _data, text, rows=100_000):
+    db.execute(f"CREATE TABLE t AS {partitioned_rows_sql(rows)}")
     db.execute(f"CREATE MODEL tree AS MINE TREE {LEARN.format('')}")
     return arrow_of(db, text.format("PARTITION BY shop")), arrow_of(db, text.format(""))
 

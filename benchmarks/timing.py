@@ -5,8 +5,8 @@ import subprocess
 import sys
 import time
 
-# What --match has asked for.
-chosen = ""
+# What --match and --against have asked for.
+chosen, against = "", None
 
 
 def is_chosen(name):
