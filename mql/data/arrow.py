@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from mql.errors import Error
 
 _Numbers = np.ndarray[Any, Any]
-_FEW, _LONG_CHUNK = 64, 1 << 12
+_FEW, _RUN = 64, 1 << 16
 # Arrow's own allocator keeps megabytes for each thread and size of buffer, which numpy can then not use.
 _HEAP = pa.system_memory_pool()
 _MOST_OFFSET = 2**31 - 1
@@ -49,17 +49,19 @@ def copy_numbers(column: pa.Array | pa.ChunkedArray, into: _Numbers, null: float
         into[rows] = to_numpy(some, null)
 
 
-def in_runs(column: pa.Array | pa.ChunkedArray, most: int = 1 << 16) -> Iterator[tuple[slice, pa.Array]]:
-    """So many rows at a time, and their place, so that what is made of each is small. Long chunks are not joined."""
+def in_runs(column: pa.Array | pa.ChunkedArray, most: int = _RUN) -> Iterator[tuple[slice, pa.Array]]:
+    """Up to so many rows at a time, and their place, so that what is made of each is small."""
     start = 0
-    for part in column.chunks if _has_long_chunks(column) else [column]:
+    for part in column.chunks if _has_long_chunks(column, most) else [column]:
         for offset in range(0, len(part), most):
             some = whole(part.slice(offset, most))
-            yield slice(start, start := start + len(some)), some
+            yield slice(start, start + len(some)), some
+            start += len(some)
 
 
-def _has_long_chunks(column: pa.Array | pa.ChunkedArray) -> bool:
-    return isinstance(column, pa.ChunkedArray) and 1 < column.num_chunks <= len(column) // _LONG_CHUNK
+def _has_long_chunks(column: pa.Array | pa.ChunkedArray, run: int = _RUN) -> bool:
+    """Whether a call for each costs less than joining them."""
+    return isinstance(column, pa.ChunkedArray) and 1 < column.num_chunks <= 16 * len(column) // run
 
 
 def distinct(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -68,7 +70,7 @@ def distinct(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def places_among(column: pa.Array | pa.ChunkedArray, known: pa.Array) -> _Numbers:
     """-1 for NULL, and for what is not known."""
-    return to_numpy(pc.index_in(column, value_set=known.cast(column.type), memory_pool=_HEAP), -1)
+    return to_numpy(pc.index_in(column, value_set=known, memory_pool=_HEAP), -1)
 
 
 def to_python(values: pa.Array | pa.ChunkedArray, container: Callable[[Any], Any] = list) -> list[Any]:

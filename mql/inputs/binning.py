@@ -16,7 +16,8 @@ RANGE_LABEL = re.compile(r"\[([^,]+), ([^,]+)([)\]])")
 def equal_frequency(counts: Array, bins: int) -> list[int]:
     """The first value of each range, as a place in `counts`, which has the rows of each distinct value in order."""
     total = int(counts.sum())
-    if total and int(counts.max()) * bins < total:  # No value has a range's share, so they start at quantiles.
+    # If no value has a range's share, they start at quantiles, and numba need not be loaded beside the source's rows.
+    if total and int(counts.max()) * bins < total:
         return np.unique(counts.cumsum().searchsorted(np.arange(bins) * total // bins, "right")).tolist()
     from mql.kernels.levels import keep_range_starts
 

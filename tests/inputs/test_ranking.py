@@ -28,6 +28,13 @@ KEYS = [
     "['10:00:00+01', '09:00:00+00', '09:30:00+00'][i % 3 + 1]::TIMETZ",
     "['101', '1', '0111'][i % 3 + 1]::BIT",
     "md5((i % 3)::VARCHAR)::UUID",
+    "(-(i % 3))::VARCHAR::BLOB",
+    "(i % 3 - 1)::BIGNUM",
+    "to_timestamp(-(i % 3))",
+    "MAP {i % 2: 'a'}",
+    "to_json(i % 11)",
+    "(i % 3)::UNION(number BIGINT, word VARCHAR)",
+    "[(i % 3)::VARIANT, 'a'::VARIANT][i % 2 + 1]",
 ]
 
 
@@ -58,6 +65,12 @@ def test_several_keys_and_any_number_of_partitions(keys, size):
 
 def test_the_default_collation_holds():
     check_partitions(["['a', 'B', 'A', 'b'][i % 4 + 1]"], 30, "SET default_collation = 'nocase';")
+
+
+def test_a_stream_that_can_be_read_only_once_is_partitioned_by_text(db):
+    db.register("once", pa.table({"shop": list("bab") * 3, "x": range(9)}).to_reader())
+    found = db.execute("SELECT shop, x FROM (MINE OUTLIERS OF x FROM once PARTITION BY shop)").fetchall()
+    assert found == sorted(zip("bab" * 3, range(9), strict=True))
 
 
 @given(sizes=st.lists(st.integers(0, 40), min_size=1, max_size=5), count=st.integers(0, 80), seed=st.integers(0, 99))

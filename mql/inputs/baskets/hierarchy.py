@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.binder.context import Context
-from mql.data.arrow import to_numpy, whole
+from mql.data.arrow import places_among, whole
 from mql.data.query import Query, literal
 from mql.data.rows import Rows
 from mql.data.types import VARCHAR, SqlType
@@ -57,9 +57,9 @@ class Ancestry(NamedTuple):
         names = names.take(pc.sort_indices(names))
 
         def codes(texts: pa.Array | pa.ChunkedArray) -> Array:
-            return to_numpy(pc.index_in(texts.cast(pa.string()), value_set=names), -1)
+            return places_among(texts.cast(pa.string()), names)
 
-        sources = np.concatenate([np.arange(len(items) + 1), to_numpy(pc.index_in(children, value_set=items), -1)])
+        sources = np.concatenate([np.arange(len(items) + 1), places_among(children, items)])
         own, (lower, upper) = np.append(codes(items), len(names)), map(codes, self.conflicts.table.columns)
         return Generalisation(
             ItemVocabulary(VARCHAR, names, names),

@@ -12,7 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mql.binder.context import Context
-from mql.data.arrow import dictionary_encoded, from_numpy, list_array, text_buffers, texts_from_buffers, to_numpy, whole
+from mql.data.arrow import (
+    dictionary_encoded,
+    from_numpy,
+    list_array,
+    places_among,
+    text_buffers,
+    texts_from_buffers,
+    to_numpy,
+    whole,
+)
 from mql.data.types import VARCHAR, SqlType
 from mql.kernels.itemsets.model import Baskets
 from mql.kernels.job import Array, Job
@@ -77,11 +86,11 @@ class ItemVocabulary:
 
     def codes_of(self, items: pa.Table) -> list[int]:
         """The codes of a list from `select_items`, with -1 for an unknown item."""
-        return list(map(int, to_numpy(pc.index_in(pc.list_flatten(items.columns[-1]), value_set=self.keys), -1)))
+        return list(map(int, places_among(pc.list_flatten(items.columns[-1]), self.keys)))
 
     def recoding(self, keys: pa.Array) -> Array:
         """For the codes of a vocabulary with these keys, the codes here, or -1. The extra last entry serves -1."""
-        return np.append(to_numpy(pc.index_in(keys, value_set=self.keys), -1), np.int32(-1))
+        return np.append(places_among(keys, self.keys), np.int32(-1))
 
     def unknown_in(self, items: pa.Table) -> str:
         """A note on the first of these items, from `select_items`, that no basket holds. Empty if all are known."""

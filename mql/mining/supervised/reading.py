@@ -104,7 +104,7 @@ class Decoder(NamedTuple):
 
     def examples(self, site: Workspace, table: pa.Table) -> Examples:
         labels, *columns = with_target(table).columns[: 1 + len(self.schema.attributes)]
-        targets = to_numpy(labels) if self.labels is None else places_among(labels, self.labels)
+        targets = to_numpy(labels) if self.labels is None else places_among(labels, self.labels.cast(labels.type))
         return Examples(self.schema, self.schema.encode(site.job, columns), targets)
 
 

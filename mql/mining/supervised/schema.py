@@ -127,7 +127,7 @@ class Attribute(NamedTuple):
             return
         # Each look-up first hashes the categories.
         for rows, some in in_runs(column, max(_LOOKED_UP_AT_ONCE, 8 * len(self.categories))):
-            values[rows] = places = places_among(some, self.categories)
+            values[rows] = places = places_among(some, self.categories.cast(some.type))
             values[rows][places < 0] = np.nan
 
 
