@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import duckdb
 
-from mql.data.database import Database
+from mql.data.database import ARROW_LAYOUT, Database
 from mql.data.failures import translated
 from mql.data.memo import Memo
 from mql.data.opening import isolated
@@ -24,14 +24,7 @@ DuckDBConnection: TypeAlias = duckdb.DuckDBPyConnection
 
 _POLICY, _OPEN_POLICY = "default_transaction_invalidation_policy", "current_transaction_invalidation_policy"
 _LENIENT = "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE"
-# Under other values, rows would come in another order, or in a layout that kernels do not read.
-_NEEDED = {
-    "preserve_insertion_order": "true",
-    "arrow_large_buffer_size": "false",
-    "arrow_lossless_conversion": "false",
-    "arrow_output_list_view": "false",
-    "arrow_output_version": "1.0",
-}
+_NEEDED = {"preserve_insertion_order": "true", **ARROW_LAYOUT}
 # As in opening.py. Where the configuration is locked, MQL does without them.
 _WANTED = {
     "errors_as_json": "true",

@@ -28,6 +28,13 @@ from mql.wording import did_you_mean
 Outcome = TypeVar("Outcome")
 
 _UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
+# Under other values, columns come in a layout that kernels do not read.
+ARROW_LAYOUT = {
+    "arrow_large_buffer_size": "false",
+    "arrow_lossless_conversion": "false",
+    "arrow_output_list_view": "false",
+    "arrow_output_version": "1.0",
+}
 
 
 class Database:
@@ -213,8 +220,12 @@ class Database:
             self.remove_function(name)
 
     def limits(self) -> tuple[int, float]:
-        """The settings `threads` and `memory_limit`, the second in bytes."""
-        ((threads, memory),) = self.recall("SELECT current_setting('threads'), current_setting('memory_limit')")
+        """The settings `threads` and `memory_limit`, the second in bytes. All work on columns first asks for them."""
+        asked = ", ".join(f"current_setting('{name}')" for name in ("threads", "memory_limit", *ARROW_LAYOUT))
+        ((threads, memory, *layout),) = self.recall(f"SELECT {asked}")
+        for (name, needed), value in zip(ARROW_LAYOUT.items(), layout, strict=True):
+            if str(value).lower() != needed:
+                raise Error(f"this statement needs {name} at its default", f"RESET {name}", code="unsupported")
         size = re.fullmatch(r"([\d.]+) (\w+)", memory)
         return threads, float(size[1]) * 1024 ** _UNITS[size[2]] if size and size[2] in _UNITS else float("inf")
 

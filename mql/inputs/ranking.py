@@ -48,7 +48,7 @@ def _codes(column: pa.ChunkedArray) -> Array:
     """Numbers in the order of first appearance. Rows with one number are equal, and others may be too."""
     if pa.types.is_dictionary(column.type):
         column = pa.chunked_array([chunk.indices for chunk in column.chunks], column.type.index_type)
-    if pa.types.is_primitive(column.type) or pa.types.is_string(column.type) or pa.types.is_decimal(column.type):
+    if pa.types.is_primitive(column.type) or pa.types.is_string(column.type) or pa.types.is_decimal128(column.type):
         return dictionary_encoded(column, nulls="encode")[0]
     return np.arange(len(column))
 

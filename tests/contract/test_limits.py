@@ -215,3 +215,14 @@ def test_the_sandbox_looks_inside_brackets(folder):
         assert db.execute("((SELECT 1))").fetchall() == [(1,)]
         with pytest.raises(mql.Error, match="sandbox does not allow COPY"):
             db.execute("((WITH c AS (COPY (SELECT 1) TO 'out.csv') SELECT 1))")
+
+
+@pytest.mark.parametrize(
+    "setting", ["arrow_large_buffer_size = true", "arrow_lossless_conversion = true", "arrow_output_version = '1.4'"]
+)
+def test_mining_is_refused_in_another_layout_of_arrow_and_the_hint_works(db, setting):
+    mining = "MINE ITEMSETS FROM (SELECT ['a']) WITH SUPPORT 1"
+    assert db.execute(f"SET {setting}; SELECT 'a'").fetchall() == [("a",)]
+    with pytest.raises(mql.Error, match=f"needs {setting.split()[0]} at its default") as caught:
+        db.execute(mining)
+    assert db.execute(f"{caught.value.hint}; {mining}").fetchall() == [(["a"], 1, 1.0)]

@@ -224,7 +224,7 @@ def _over_stream(
     """Each pass reads the stream again."""
     problems = none = InputProblems.none(fields)
     # Each batch costs a call to DuckDB, which counts where the rows are narrow.
-    rows = min(ROWS_PER_BATCH * max(1, 8 // len(categories)), _most_rows(len(categories)))
+    rows = min(ROWS_PER_BATCH * max(1, 4 // len(categories)), _most_rows(len(categories)))
 
     def blocks() -> Iterator[Block]:
         nonlocal problems
