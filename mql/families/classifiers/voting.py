@@ -9,7 +9,7 @@ from mql.families.classifiers.inputs import StackedInputs, input_counts
 from mql.families.classifiers.stacked import for_rows
 from mql.families.classifiers.vectors import Comparison, VectorInputs
 from mql.kernels.blas import one_blas_thread
-from mql.kernels.clusters.sampling import in_value_order, sorted_within
+from mql.kernels.clusters.sampling import first_of_equals, in_value_order, sorted_within
 from mql.kernels.job import Array, Job
 from mql.kernels.neighbours import (
     CategoryTrees,
@@ -143,17 +143,16 @@ class VoterIndex:
         bounds, class_count, codes = stack.bounds, stack.class_count, self._codes(stack.values).T
         rows = np.column_stack([numbers, codes, stack.targets])
         order = in_value_order(rows) if len(stack) == 1 else sorted_within(rows, np.arange(len(rows)), bounds)
-        rows = rows[order]
-        differs = rows[1:] != rows[:-1]
-        is_new_point = np.append(True, differs[:, :-1].any(axis=1))
-        is_new_point[bounds[:-1]] = True
-        starts = np.flatnonzero(is_new_point | np.append(True, differs[:, -1]) if class_count else is_new_point)
-        del rows, differs
-        weights, targets, firsts = np.diff(starts, append=len(order)), stack.targets[order], order[starts]
+        is_new_point, targets = first_of_equals(rows[:, :-1], bounds, order), stack.targets[order]
+        del rows
+        starts = np.flatnonzero(is_new_point | (first_of_equals(targets[:, None], bounds) if class_count else False))
+        weights, firsts = np.diff(starts, append=len(order)), order[starts]
+        del order
         if class_count:
-            classes, totals = targets[starts].astype(np.int64), weights.astype(np.float64)
             groups = for_rows(np.arange(len(stack)) * class_count, bounds) + targets.astype(np.int64)
             ranks = class_ranks(np.cumsum(is_new_point), groups, len(stack), class_count)
+            del groups
+            classes, totals = targets[starts].astype(np.int64), weights.astype(np.float64)
         else:
             classes, ranks = np.zeros(len(starts), np.int64), np.zeros((len(stack), 1), np.int64)
             totals = np.add.reduceat(targets / for_rows(self._units, bounds), starts)

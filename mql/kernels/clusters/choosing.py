@@ -20,7 +20,6 @@ from mql.kernels.clusters.choosing_each import (
     are_plain,
     choose_each,
     fewest_near_best,
-    first_of_equals,
     luck,
     noise_like,
     room_for,
@@ -29,6 +28,7 @@ from mql.kernels.clusters.distances import each_block, silhouette
 from mql.kernels.clusters.kmeans import kmeans, seeds_for
 from mql.kernels.clusters.lloyd import Bounds, LloydState, WeightedPoints, nearest_centres, refine
 from mql.kernels.clusters.model import Measure, summarise
+from mql.kernels.clusters.sampling import first_of_equals
 from mql.kernels.job import Array, Job
 
 # The most that can be chosen.

@@ -9,6 +9,7 @@ from mql.kernels.bounds import bounds_of
 from mql.kernels.clusters.distances import allowing_gaps, measure_tile, prepared
 from mql.kernels.clusters.kmeans import dense_labels, kmeans_of_each
 from mql.kernels.clusters.model import Measure
+from mql.kernels.clusters.sampling import first_of_equals
 from mql.kernels.jit import kernel
 from mql.kernels.job import Array, Job
 from mql.kernels.links import ranges
@@ -98,13 +99,6 @@ def fewest_near_best(scores: Array) -> Array:
     Without groups, silhouettes are much the same for any K, and the best is as likely to be at 19 as at 2.
     """
     return np.asarray((scores >= scores.max(axis=0) - _NEAR_BEST).argmax(axis=0))
-
-
-def first_of_equals(points: Array, bounds: Array) -> Array:
-    """Of sorted points, those that do not repeat the one before them in their partition."""
-    is_first = np.append(True, (points[1:] != points[:-1]).any(axis=1))
-    is_first[bounds[:-1]] = True
-    return is_first
 
 
 def room_for(distinct: Array | int) -> Array:

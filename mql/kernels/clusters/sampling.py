@@ -15,6 +15,7 @@ from mql.kernels.job import Array
 
 _SKETCH_LINES, _SKETCH_BITS = 3, 17
 _SKETCH_MASK = (1 << _SKETCH_BITS) - 1
+_CELLS_AT_ONCE = 1 << 17
 
 
 def hashes_of(points: Array, seed: int) -> Array:
@@ -94,6 +95,17 @@ def sorted_within(points: Array, order: Array, bounds: Array) -> Array:
     """The order, with each stretch between two bounds sorted by its points' values. Equal points keep their order."""
     _merge_sort(np.require(points, np.float64, ["C", "W"]), order, bounds, np.empty_like(order))
     return order
+
+
+def first_of_equals(points: Array, bounds: Array, order: Array | None = None) -> Array:
+    """Of points that are sorted, or are so in this order, those unlike the one before them in their partition."""
+    is_first, step = np.ones(len(points), bool), max(_CELLS_AT_ONCE // points.shape[1], 1)
+    for start in range(1, len(points), step):
+        rows = slice(start - 1, start + step)
+        some = points[rows if order is None else order[rows]]
+        is_first[start : start + step] = (some[1:] != some[:-1]).any(axis=1)
+    is_first[bounds[:-1]] = True
+    return is_first
 
 
 @kernel

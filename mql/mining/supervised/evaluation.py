@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -111,7 +112,10 @@ class CrossValidation(NamedTuple):
     seed: int
 
     def alone(self, job: Job, examples: TrainingSet) -> Assessment:
-        each = (Trial(self.learn(job, others), held) for others, held in examples.splits(self.folds, self.seed))
+        # A generator would keep the rows that were learnt from, until the next fold.
+        each = starmap(
+            lambda others, held: Trial(self.learn(job, others), held), examples.splits(self.folds, self.seed)
+        )
         return self.assess(job, Trials(examples, self.request.within(self.schema, examples.schema), each))[0]
 
     def in_bulk(self, job: Job, stack: Stack) -> list[Assessment | None]:

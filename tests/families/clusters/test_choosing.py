@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
 from mql.families.clusters import birch
-from mql.kernels.clusters import choosing, choosing_each
+from mql.kernels.clusters import choosing, choosing_each, sampling
 from mql.kernels.clusters.kmeans import kmeans_of_each
 from mql.kernels.job import Job
 from tests.families.clusters import twin
@@ -63,6 +63,17 @@ def test_silhouettes_of_many_partitions_are_those_of_each_to_the_last_digit(job,
     labels = np.unique(drawn, return_inverse=True)[1]
     alone = [choosing._silhouette(job, points[own], labels[own]) for own in map(slice, bounds, bounds[1:])]
     assert choosing_each.silhouette_of_each(points, bounds, labels).tolist() == alone
+
+
+@given(seeds, st.lists(st.integers(1, 9), min_size=1, max_size=4), st.sampled_from([1, 5, 1000]))
+def test_repeats_are_found_however_the_points_are_cut_into_runs(seed, sizes, cells):
+    random, bounds = np.random.default_rng(seed), np.cumsum([0, *sizes])
+    points, order = random.integers(0, 2, (sum(sizes), 2)), random.permutation(sum(sizes))
+    rows = points[order].tolist()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sampling, "_CELLS_AT_ONCE", cells)
+        found = sampling.first_of_equals(points, bounds, order)
+    assert found.tolist() == [at in bounds or row != rows[at - 1] for at, row in enumerate(rows)]
 
 
 def test_estimates_choose_as_whole_silhouettes_do(db, monkeypatch):
