@@ -100,8 +100,8 @@ def read_by_keys(
 
 def sorted_by_keys(site: Workspace, keys: Rows, origin: Piece = "") -> tuple[Partitions, Array]:
     """The partitions, and the places of their rows in turn."""
-    ranks, distinct = rank_rows(site, keys, origin)
-    return Partitions(distinct, bounds_of(np.bincount(ranks)).tolist()), np.argsort(ranks, kind="stable")
+    ranked = rank_rows(site, keys, origin)
+    return Partitions(ranked.keys, bounds_of(np.bincount(ranked.ranks)).tolist()), ranked.order()
 
 
 def partition_numbers(scratch: Scratch, rows: pa.Table, keys: Rows) -> Array:

@@ -16,6 +16,8 @@ KEYS = [
     "-(i % 3)::HUGEINT",
     "(i % 3 / 2)::DECIMAL(4, 1)",
     "DATE '2020-01-01' - (i % 4)::INTEGER",
+    "['infinity', NULL, '2020-01-01', '-infinity', '1900-01-01'][i % 5 + 1]::TIMESTAMP",
+    "[18446744073709551615, 0, NULL][i % 3 + 1]::UBIGINT",
     "['b', '', NULL, 'A', 'a'][i % 5 + 1]",
     "['a', 'B', 'A', 'b'][i % 4 + 1] COLLATE nocase",
     "['z', 'ä', 'a'][i % 3 + 1] COLLATE de",
@@ -58,6 +60,8 @@ def test_each_type_of_key_is_ordered_and_compared_as_in_sql(key):
 @settings(max_examples=20)
 @given(keys=st.lists(st.sampled_from(KEYS), min_size=1, max_size=3), size=st.sampled_from([0, 1, 7, 300]))
 @example(keys=["i % 256"], size=600)
+@example(keys=["nullif(i % 3, 0)", "nullif(i % 2 = 0, true)", "-(i % 5)"], size=0)
+@example(keys=["nullif(i % 3, 0)", "nullif(i % 2 = 0, true)", "-(i % 5)"], size=90)
 @example(keys=["i % 70000 // 300", "-(i % 70000)"], size=140_000)
 def test_several_keys_and_any_number_of_partitions(keys, size):
     check_partitions(keys, size)
