@@ -54,6 +54,7 @@ def by_kmeans(settings: ClusterSettings, job: Job, size: int, can_stream: bool) 
     points = space.scaled(raw)
     k, notes, fits_well = k_for(settings, job, points[silhouette_sample(size, settings.seed)])
     found = kmeans(job, points, k, settings.seed)
+    del points
     return labelled(space, raw, found.labels)._replace(
         anchors=found.centres,
         anchor_clusters=np.arange(len(found.centres)),

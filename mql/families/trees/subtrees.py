@@ -76,16 +76,17 @@ class GrowthPlan(NamedTuple):
         return self.prune(self.unpruned(job, batch, depth))
 
     def unpruned(self, job: Job, batch: Batch, depth: int) -> UnprunedTree:
-        if not self.rules.class_count:
+        if self.rules.class_count:
+            sums: Array | ScatterMatrix = self.counts(batch)
+        else:
             batch = batch.take(summing_order(batch))
+            sums = ScatterMatrix.of(ranges := ValueRanges.of(batch), ranges.words(batch))
         held = batch.take(batch.held.nonzero()[0])
         own = batch.take((~batch.held).nonzero()[0]) if len(held.targets) else batch
+        del batch
         tree, leaves = grow_subtree(job, own, self.bins, self.rules, depth, self.least_error)
         figures, held_errors = fit_nodes(job, tree, self.bins, self.rules.class_count, own, leaves, held)
-        if self.rules.class_count:
-            return UnprunedTree(tree, figures, held_errors, self.counts(batch))
-        ranges = ValueRanges.of(batch)
-        return UnprunedTree(tree, figures, held_errors, ScatterMatrix.of(ranges, ranges.words(batch)))
+        return UnprunedTree(tree, figures, held_errors, sums)
 
     def prune(self, grown: UnprunedTree) -> Subtree:
         tree, figures, held_errors, sums = grown

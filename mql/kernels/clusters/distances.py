@@ -62,14 +62,15 @@ def nearest(job: Job, points: Array, others: Array, measure: Measure) -> Array:
 
 def paired(points: Array, others: Array, measure: Measure) -> Array:
     """The distance from each point to the other in the same row."""
-    gaps = np.abs(prepared(points, measure) - prepared(others, measure))
+    gaps = prepared(points, measure) - prepared(others, measure)
+    np.abs(gaps, out=gaps)
     if measure.metric == Metric.MANHATTAN:
         return gaps.sum(axis=1)
     if measure.metric == Metric.GOWER:
         shared = (~np.isnan(gaps)).sum(axis=1)
         totals = np.nansum(np.where(measure.is_category, np.sign(gaps), gaps), axis=1)
         return np.where(shared > 0, totals / np.maximum(shared, 1), 1.0)
-    squares = (gaps * gaps).sum(axis=1)
+    squares = np.square(gaps, out=gaps).sum(axis=1)
     return squares / 2 if measure.metric == Metric.COSINE else np.sqrt(squares)
 
 

@@ -13,6 +13,8 @@ from mql.mining.supervised.schema import Schema
 
 # So many values stay in a core's cache while they are predicted from.
 _CELLS_AT_ONCE, _FEWEST_AT_ONCE = 1 << 17, 1024
+# About so many numbers are made for each row on the way, however few its attributes are.
+_CELLS_OF_AN_ANSWER = 8
 
 
 class Predictions(NamedTuple):
@@ -108,7 +110,8 @@ def runs(
     job: Job, predictor: Predictor | Stacked, class_count: int, columns: Sequence[Array] | Array
 ) -> Iterator[tuple[slice, Predictor | Stacked, Array]]:
     """Some rows at a time, with their predictor and their values[attribute, row]."""
-    step = max(_CELLS_AT_ONCE // max(class_count, len(columns)) // _FEWEST_AT_ONCE, 1) * _FEWEST_AT_ONCE
+    step = max(_CELLS_AT_ONCE // max(class_count, len(columns), _CELLS_OF_AN_ANSWER) // _FEWEST_AT_ONCE, 1)
+    step *= _FEWEST_AT_ONCE
     for start in range(0, len(columns[0]), step):
         if job.cancelled[0]:
             raise CancelledError
