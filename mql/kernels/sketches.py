@@ -32,11 +32,11 @@ class DistinctSketch(NamedTuple):
         )
         while done < len(values):
             done, count = _draw(values, done, hashes[-1] if len(hashes) > most else _ALL, recent, drawn)
-            hashes = _least(np.sort(np.append(hashes, drawn[:count])), most + 1)
+            hashes = first_distinct(np.sort(np.append(hashes, drawn[:count])), most + 1)
         return DistinctSketch(most, hashes, float(np.fmax.reduce(values, initial=-np.inf)) + 0.0)
 
     def merged(self, other: "DistinctSketch") -> "DistinctSketch":
-        hashes = _least(np.sort(np.append(self.hashes, other.hashes)), self.most + 1)
+        hashes = first_distinct(np.sort(np.append(self.hashes, other.hashes)), self.most + 1)
         return DistinctSketch(self.most, hashes, max(self.greatest, other.greatest))
 
     @property
@@ -62,7 +62,9 @@ class RowSample(NamedTuple):
     @staticmethod
     def of(hashes: Array, values: Array, most: int, ordered: Array | None = None) -> "RowSample":
         """`ordered` are the hashes sorted, if they are at hand."""
-        rows = np.flatnonzero(hashes <= _least(np.sort(hashes) if ordered is None else ordered, most).max(initial=0))
+        rows = np.flatnonzero(
+            hashes <= first_distinct(np.sort(hashes) if ordered is None else ordered, most).max(initial=0)
+        )
         kept, firsts = np.unique(hashes[rows], return_index=True)
         return RowSample(most, kept, values[:, rows[firsts]])
 
@@ -82,8 +84,8 @@ def row_hashes(values: Array, targets: Array, seed: int) -> Array:
     return hashes
 
 
-def _least(ordered: Array, count: int) -> Array:
-    """So many of the distinct values."""
+def first_distinct(ordered: Array, count: int) -> Array:
+    """Of values that are sorted, either way, the first so many that differ."""
     is_new = ordered[1:] != ordered[:-1]
     stop = count if is_new[:count].all() else None  # Then the rest need not be copied.
     return np.append(ordered[:1], ordered[1:][:stop][is_new[:stop]][: count - 1])

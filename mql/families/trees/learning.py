@@ -210,10 +210,7 @@ def _grow_pruned(
 
 
 def _encoded(bins: Bins, unit: float, numeric: list[int], job: Job, examples: Examples) -> pa.Table:
-    targets, numbers = examples.targets / unit, examples.values[numeric]
-    targets += 0.0
-    numbers += 0.0
-    return as_table(coded(job, bins, examples.values), targets, numbers)
+    return as_table(coded(job, bins, examples.values), examples.targets / unit + 0.0, examples.values[numeric] + 0.0)
 
 
 class ValueSummary(NamedTuple):

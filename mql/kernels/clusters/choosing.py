@@ -105,6 +105,8 @@ class _SmallNumbers:
         self._labels, every, counts = zip(*job.map("choosing k", attempt, range(2, MOST_SMALL_K + 1)), strict=True)
         self._estimates = np.where(counts, every, -math.inf)
         self._lacks_room = max(every) > self._estimates.max()
+        # With every point in them, the estimates are the silhouettes.
+        self._scores = dict(enumerate(self._estimates.tolist())) if self._rough_step == 1 else {}
 
     def best(self) -> tuple[int, float, int]:
         """The number, its silhouette, and the end of the range that it was chosen from."""
@@ -118,9 +120,9 @@ class _SmallNumbers:
         return self._scored(int(fewest_near_best(self._estimates)))
 
     def _scored(self, at: int) -> tuple[int, float]:
-        if self._rough_step == 1:
-            return at + 2, float(self._estimates[at])
-        return at + 2, _silhouette(self._job, self._points, self._labels[at], self._final_step)
+        if at not in self._scores:
+            self._scores[at] = _silhouette(self._job, self._points, self._labels[at], self._final_step)
+        return at + 2, self._scores[at]
 
 
 def _best_large(job: Job, points: Array, most: int, seed: int) -> tuple[Array, float, bool]:

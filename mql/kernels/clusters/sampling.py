@@ -12,6 +12,7 @@ import numpy as np
 from mql.kernels.grouping import EqualHashes
 from mql.kernels.jit import inline, kernel
 from mql.kernels.job import Array
+from mql.kernels.sketches import first_distinct
 
 _SKETCH_LINES, _SKETCH_BITS = 3, 17
 _SKETCH_MASK = (1 << _SKETCH_BITS) - 1
@@ -56,7 +57,8 @@ class PrioritySample(NamedTuple):
         size: int, points: Array, hashes: Array, importances: Array, counts: Array | None = None
     ) -> "PrioritySample":
         priorities = _priorities(hashes, importances)
-        chosen = np.flatnonzero(priorities >= _least_of_highest(priorities, size + 1))
+        highest = first_distinct(np.sort(priorities)[::-1], size + 1)
+        chosen = np.flatnonzero(priorities >= highest[-1:].sum())
         equal = EqualHashes.of(hashes[chosen])
         firsts = np.flatnonzero(equal.counts)
         firsts = firsts[np.argsort(-priorities[chosen[firsts]])[: size + 1]]
@@ -130,14 +132,6 @@ def _is_before(one: Array, other: Array) -> bool:
         if one[at] != other[at] and not (math.isnan(one[at]) and math.isnan(other[at])):
             return bool(one[at] < other[at]) or math.isnan(other[at])
     return False
-
-
-def _least_of_highest(values: Array, count: int) -> float:
-    """Of so many distinct values."""
-    ordered = np.sort(values)
-    highest = ordered[-count:]
-    levels = highest if (highest[1:] != highest[:-1]).all() else np.unique(ordered)[-count:]
-    return float(levels[:1].sum())
 
 
 def _priorities(hashes: Array, importances: Array) -> Array:
