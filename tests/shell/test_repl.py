@@ -42,17 +42,18 @@ def test_a_newcomer_completes_a_statement_and_mines(repl):
 
 
 def test_statements_span_lines_and_errors_are_survived(repl):
-    repl.ask("SELECT 'a;\r.b' AS text,\r 6 * 7;", "42")
+    repl.ask("SELECT 'a;\r.b' AS text,\r 6 * 7;", 42)
     repl.ask("BEGIN;", "in a transaction")
     repl.ask("SELECT nope;", "^^^^")
     assert "the transaction failed" in repl.text
     repl.type("RO\t", "ROLLBACK")
     repl.type(CTRL_C, "mql> ")
     repl.ready()
-    repl.ask("ROLLBACK; SELECT 7 * 7;", "49")
+    repl.ask("ROLLBACK; SELECT 7 * 7;", 49)
     repl.type(PASTE.format(".maxrows 2\nSELECT 8 * 8;\nFROM\trange(1000000);\n"), "range(1000000)")
-    assert "64" not in repl.text
+    assert repl.numbers == [42, 49]
     repl.ask("", "(the first 2 of 1,000,000 rows")
+    assert repl.numbers == [42, 49, 64, 0, 1]
     repl.ask("help", "LOAD TABLE")
     repl.child.send("\\q\r")
     assert repl.exit_code() == 0
@@ -76,16 +77,16 @@ def test_an_interrupted_script_exits_with_130(folder):
 
 
 def test_history_is_private_and_is_recalled_suggested_and_searched(repl, folder):
-    repl.ask("SELECT 6 * 7, len('postgresql://me:hunter2@host');", "42")
-    repl.ask("SELECT 5 * 5;", "25")
+    repl.ask("SELECT 6 * 7, len('postgresql://me:hunter2@host');", 42)
+    repl.ask("SELECT 5 * 5;", 25)
     assert "me:***@host" in (folder / "mql/history").read_text()
     assert stat.S_IMODE((folder / "mql/history").stat().st_mode) == 0o600
     with Terminal(folder) as second:
         second.ready()
         second.type(UP, "SELECT 5 * 5;")
-        second.ask("", "25")
+        second.ask("", 25)
         second.type("SELECT 6", "SELECT 6 * 7, len(")
-        second.ask(RIGHT, "42")
+        second.ask(RIGHT, 42)
         second.type(CTRL_R + "5 \r", "mql> SELECT 5")
         second.until(lambda: second.text.count("mql> SELECT 5 * 5;") == 2)
 
@@ -94,9 +95,9 @@ def test_a_statement_goes_to_the_editor_and_back(folder):
     with Terminal(folder, VISUAL="sed -i s/6/60/") as repl:
         repl.ready()
         repl.type("SELECT 6 * 7;\x18\x05", "SELECT 60 * 7;")
-        repl.ask("", "420")
+        repl.ask("", 420)
         repl.type("\\e\r", "SELECT 600 * 7;")
-        repl.ask("", "4200")
+        repl.ask("", 4200)
 
 
 def test_names_and_items_cannot_drive_the_terminal(folder):
@@ -144,5 +145,5 @@ def test_commands_say_what_they_did_at_the_prompt(repl):
     repl.ask("SELECT 1 AS one;", "wrote 1 row to")
     repl.ask(".output", "results go here")
     repl.ask("CREATE TABLE t AS FROM range(3);", "done: 3 rows")
-    repl.ask("SELECT 6 * 7;", "42")
+    repl.ask("SELECT 6 * 7;", 42)
     assert Path("rows.txt").read_text().startswith("one\n")

@@ -1,6 +1,7 @@
 """The real `mql` on a pseudo-terminal, whose screen is emulated so that a test sees what a person would."""
 
 import os
+import re
 import sys
 import time
 
@@ -39,6 +40,12 @@ class Terminal:
         return "\n".join(line.rstrip() for line in self.screen.display).rstrip()
 
     @property
+    def numbers(self):
+        """The whole numbers that fill a cell of a result. Times and paths have digits too, and those vary by run."""
+        cells = (cell for line in self.text.splitlines() for cell in re.split(" {2,}", line.strip()))
+        return [int(cell) for cell in cells if cell.isdecimal()]
+
+    @property
     def line(self):
         """The line that the cursor is on, up to the cursor."""
         cursor = self.screen.cursor
@@ -56,8 +63,9 @@ class Terminal:
             self._stream.feed(output)
 
     def type(self, keys, shows):
+        """Wait for `shows`: text anywhere on the screen, or a number in a result."""
         self.child.send(keys)
-        self.until(lambda: shows in self.text)
+        self.until(lambda: shows in (self.numbers if isinstance(shows, int) else self.text))
 
     def ready(self):
         self.until(lambda: self.line == "mql> " and self.screen.display[-1].strip())
