@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from mql.errors import Error
 
 _Numbers = np.ndarray[Any, Any]
-_FEW, _RUN = 64, 1 << 16
+_FEW = 64
+ROWS_PER_RUN = 1 << 16
 # Arrow's own allocator keeps megabytes for each thread and size of buffer, which numpy can then not use.
 _HEAP = pa.system_memory_pool()
 _MOST_OFFSET = 2**31 - 1
@@ -49,7 +50,7 @@ def copy_numbers(column: pa.Array | pa.ChunkedArray, into: _Numbers, null: float
         into[rows] = to_numpy(some, null)
 
 
-def in_runs(column: pa.Array | pa.ChunkedArray, most: int = _RUN) -> Iterator[tuple[slice, pa.Array]]:
+def in_runs(column: pa.Array | pa.ChunkedArray, most: int = ROWS_PER_RUN) -> Iterator[tuple[slice, pa.Array]]:
     """Up to so many rows at a time, and their place, so that what is made of each is small."""
     start = 0
     for part in column.chunks if _has_long_chunks(column, most) else [column]:
@@ -59,7 +60,7 @@ def in_runs(column: pa.Array | pa.ChunkedArray, most: int = _RUN) -> Iterator[tu
             start += len(some)
 
 
-def _has_long_chunks(column: pa.Array | pa.ChunkedArray, run: int = _RUN) -> bool:
+def _has_long_chunks(column: pa.Array | pa.ChunkedArray, run: int = ROWS_PER_RUN) -> bool:
     """Whether a call for each costs less than joining them."""
     return isinstance(column, pa.ChunkedArray) and 1 < column.num_chunks <= 16 * len(column) // run
 

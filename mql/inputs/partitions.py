@@ -30,7 +30,7 @@ class Partitions(NamedTuple):
 
     def where(self, keep: Array) -> "Partitions":
         """After some rows are left out. A partition goes with its last row."""
-        bounds = bounds_of_kept(keep, np.array(self.bounds))
+        bounds = bounds_of_kept(keep, self.bounds)
         if not self.keys.columns:
             return Partitions(self.keys, bounds.tolist())
         return Partitions(self.keys.take(np.flatnonzero(np.diff(bounds))), np.unique(bounds).tolist())

@@ -18,8 +18,8 @@ def owners_of(bounds: Array) -> Array:
     return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
-def bounds_of_kept(keep: Array, bounds: Array) -> Array:
-    """The parts' bounds among the places that are kept."""
+def bounds_of_kept(keep: Array, bounds: Array | Sequence[int]) -> Array:
+    """The parts' bounds among the places that are kept. The last part may reach beyond `keep`, as for one block."""
     return np.minimum(bounds, len(keep)) if keep.all() else np.flatnonzero(keep).searchsorted(bounds)
 
 

@@ -11,7 +11,7 @@ from mql.binder.options import Options
 from mql.errors import Error
 from mql.families.clusters.charts import HierarchyChartData
 from mql.families.clusters.clustering import Clusters, each_ranked, labelled
-from mql.families.clusters.passes import PartitionResults, complete_bounds, in_tasks, largest_partition, read_points
+from mql.families.clusters.passes import PartitionResults, in_tasks, largest_partition, read_points
 from mql.families.clusters.space import (
     Space,
     as_input,
@@ -22,6 +22,7 @@ from mql.families.clusters.space import (
 from mql.inputs.features import Features
 from mql.inputs.partitions import read_partitioned
 from mql.inputs.vectors import widths_of
+from mql.kernels.bounds import bounds_of_kept
 from mql.kernels.clusters.model import Linkage, Metric
 from mql.kernels.job import Array, Job
 
@@ -67,7 +68,7 @@ def merge_partitions(features: Features, options: Options, standardises: bool | 
     categories += [None] * (sum(widths_of(fields)) - len(fields))
     job = source.context.job
     raw, complete, problems = read_points(job, rows.table.columns, categories, is_gower)
-    bounds = complete_bounds(partitions, complete)
+    bounds = bounds_of_kept(complete, partitions.bounds)
     sizes = np.diff(bounds)
     _check_size(sizes.max(initial=0))
 

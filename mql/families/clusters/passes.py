@@ -26,7 +26,7 @@ from mql.families.clusters.space import InputProblems, as_input, raw_points
 from mql.inputs.features import Features
 from mql.inputs.partitions import PartitionKeys, Partitions, find_partitions, key_aliases
 from mql.inputs.source import Field
-from mql.kernels.bounds import bounds_of_kept
+from mql.kernels.bounds import bounds_of, bounds_of_kept
 from mql.kernels.job import Array, Job
 
 Answer = TypeVar("Answer")
@@ -176,11 +176,6 @@ def read_points(
     return raw, complete, InputProblems.of(columns, categories, len(raw))
 
 
-def complete_bounds(partitions: Partitions, complete: Array) -> Array:
-    """The partitions' bounds among the complete rows of a block. It may hold only a part of a single partition."""
-    return bounds_of_kept(complete, np.array(partitions.bounds))
-
-
 def in_tasks(costs: Array) -> list[slice]:
     """Runs of partitions that each cost about as much as `ROWS_TOGETHER` rows, or one that costs more."""
     starts = np.flatnonzero(np.diff(np.cumsum(costs) // ROWS_TOGETHER, prepend=-1)).tolist()
@@ -200,7 +195,7 @@ def _each_whole(
 
     def run_together(numbers: Array) -> list[Answer]:
         raw = np.concatenate([partitions[number] for number in numbers.tolist()])
-        return together.work(job, raw, np.append(0, np.cumsum(sizes[numbers])))
+        return together.work(job, raw, bounds_of(sizes[numbers]))
 
     sizes = np.array([len(raw) for raw in partitions], np.int64)
     is_small = (sizes > 0) & (sizes <= together.most_rows)
@@ -252,7 +247,7 @@ def _over_blocks(
     needs = _GROWTH * 8.0 * (width + 1) * sizes
 
     def cluster_slices(site: Workspace, block: pa.Table) -> list[Any]:
-        raw, bounds = _matrix(block), np.append(0, np.cumsum(sizes)).tolist()
+        raw, bounds = _matrix(block), bounds_of(sizes).tolist()
         return _each_whole(site.job, method, together, [raw[start:stop] for start, stop in pairwise(bounds)])
 
     if not keys.columns and points.can_coalesce(needs.sum()):
@@ -297,7 +292,7 @@ def _as_points(
         order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers, minlength=len(keys.partitions.keys))
         raw, columns = raw[order], {"partition": from_numpy(numbers[order])}
     else:
-        sizes, columns = np.diff(complete_bounds(keys.partitions, complete)), {}
+        sizes, columns = np.diff(bounds_of_kept(complete, keys.partitions.bounds)), {}
     columns["point"] = pa.FixedSizeListArray.from_arrays(from_numpy(raw.ravel()), len(categories))
     return pa.table(columns), (sizes, problems)
 

@@ -108,9 +108,7 @@ class Gathering:
             )
             gathered = ", ".join([keys, *(f"min({name}) AS {name}" for name in self.traits), *named])
             rows = Query(f"(SELECT {gathered}, {items} AS items FROM ", rows, f" GROUP BY {keys})")
-            order = ", ".join(f"{key} ASC" for key in grouping.keys) if self.kept else ""
-        else:
-            order = ""
+        order = ", ".join(f"{key} ASC" for key in grouping.keys) if grouping and self.kept else ""
         select_list = ", ".join([*self.kept, *self.traits, *(extras if grouping else named), self.items])
         first_trait, first_extra, first = accumulate(map(len, (self.kept, self.traits, extras)))
         # INTEGER items that come in one chunk can be their own codes, with no copy.

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from mql.data.arrow import from_numpy, from_texts, in_runs, lists_of, places_among, to_numpy, whole
+from mql.data.arrow import ROWS_PER_RUN, from_numpy, from_texts, in_runs, lists_of, places_among, to_numpy, whole
 from mql.data.rows import Rows
 from mql.data.types import DOUBLE, VARCHAR, Column, SqlType
 from mql.data.untrusted_sql import check_expressions
@@ -42,7 +42,6 @@ Codes = dict[int, Array]
 CLASSES = -1
 # From so many rows, each column is work enough for a thread.
 _MANY_ROWS = 1 << 15
-_LOOKED_UP_AT_ONCE = 1 << 16
 
 Outcome = TypeVar("Outcome")
 
@@ -126,7 +125,7 @@ class Attribute(NamedTuple):
                 values[rows] = self.encode(some)
             return
         # Each look-up first hashes the categories.
-        for rows, some in in_runs(column, max(_LOOKED_UP_AT_ONCE, 8 * len(self.categories))):
+        for rows, some in in_runs(column, max(ROWS_PER_RUN, 8 * len(self.categories))):
             values[rows] = places = places_among(some, self.categories.cast(some.type))
             values[rows][places < 0] = np.nan
 
